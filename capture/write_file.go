@@ -59,8 +59,7 @@ func Create(path string, options WriterOptions) (*Writer, error) {
 		w.out, w.file = file, file
 		return w, nil
 	}
-	extension := filepath.Ext(path)
-	w.ring = &ring{Rotation: options.Rotation, stem: strings.TrimSuffix(path, extension) + "-", extension: extension}
+	w.ring = newRing(path, options.Rotation)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
@@ -137,6 +136,22 @@ type ring struct {
 	latest  int
 	// first and last are the times of the current file's packets.
 	first, last time.Time
+}
+
+func newRing(path string, rotation Rotation) *ring {
+	extension := filepath.Ext(path)
+	return &ring{Rotation: rotation, stem: strings.TrimSuffix(path, extension) + "-", extension: extension}
+}
+
+// RotatedFiles lists the existing files that a rotation of path would take over, and in time delete.
+func RotatedFiles(path string) (files []string) {
+	r := newRing(path, Rotation{})
+	// A directory that cannot be listed fails in Create too.
+	_ = r.findEarlierFiles()
+	for _, number := range r.numbers {
+		files = append(files, r.path(number))
+	}
+	return files
 }
 
 func (r *ring) path(number int) string { return fmt.Sprintf("%s%06d%s", r.stem, number, r.extension) }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/internal/input"
@@ -36,6 +37,11 @@ var formats = []format{
 	{capture.Recognize, openPackets},
 	{isRecording, openRecording},
 	{serverlog.Recognize, openLog},
+}
+
+// Recognize reports whether head, the unpacked start of a file, begins a capture, a server's recording or its log.
+func Recognize(head []byte) bool {
+	return slices.ContainsFunc(formats, func(f format) bool { return f.recognize(head) })
 }
 
 var (

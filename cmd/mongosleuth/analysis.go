@@ -27,6 +27,7 @@ func (a *analysisFlags) register(cmd *cobra.Command) {
 	a.rules.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&a.dump, "dump", "", "mongodump directory or archive at `PATH` with the state before the capture")
+	declare(cmd, reads, "dump")
 	flags.BoolVar(&a.noReplay, "no-replay", false, "judge from the wire alone, without the bundled server")
 	a.maxMemory = defaultMaxMemory
 	flags.Var(&a.maxMemory, "max-memory", "stop replaying when the bundled server's data reaches this size; 0 is no limit")

@@ -50,7 +50,7 @@ replay still see everything.`,
 }
 
 func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
-	if err := cmp.Or(c.check(files), c.follow.check(cmd)); err != nil {
+	if err := cmp.Or(c.check(), c.follow.check(cmd)); err != nil {
 		return err
 	}
 	if c.follow.on {
@@ -75,7 +75,7 @@ func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
 
 func (c *analyzeCommand) gated() bool { return c.failOn != "" || len(c.require) > 0 }
 
-func (c *analyzeCommand) check(files []string) error {
+func (c *analyzeCommand) check() error {
 	if c.failOn != "" {
 		if _, err := finding.ParseSeverity(c.failOn); err != nil {
 			return fmt.Errorf("--fail-on: %w", err)
@@ -84,7 +84,7 @@ func (c *analyzeCommand) check(files []string) error {
 	if err := analyze.CheckRuleNames(c.require); err != nil {
 		return fmt.Errorf("--require: %w", err)
 	}
-	return c.output.check(files)
+	return c.output.check()
 }
 
 func (c *analyzeCommand) gate(report *analyze.Report) error {

@@ -50,6 +50,7 @@ A capture holds your data. Files are readable by their owner only.`,
 	flags.SortFlags = false
 	c.source.register(cmd)
 	flags.StringVarP(&c.path, "write", "w", "", "write the capture to `FILE`, or to standard output for -")
+	declare(cmd, writesCapture, "write")
 	flags.BoolVar(&c.file.Force, "force", false, "overwrite the file, or take over an earlier run's rotated files")
 	flags.DurationVar(&c.duration, "duration", 0, "stop after this `DURATION`, such as 10m")
 	flags.Var((*byteSize)(&c.file.Rotation.Size), "rotate-size", "begin a new numbered file at this size, such as 100MB")

@@ -44,6 +44,8 @@ func (f *liveAnalysisFlags) register(cmd *cobra.Command) {
 	f.watchFlags.register(cmd)
 	f.rules.register(cmd)
 	flags.StringVar(&f.keyLog, "keylog", "", "let the analysis decrypt TLS with the secrets in `FILE`")
+	declare(cmd, reads, "keylog")
+	declare(cmd, keepsDirectory, "keep-dir")
 	f.output.register(cmd, render.Table, render.JSON, render.HTML, render.Markdown)
 }
 
@@ -66,13 +68,10 @@ func (f *liveAnalysisFlags) check(cmd *cobra.Command, path string, rotation *cap
 	if path == "-" {
 		return errors.New("-w - takes standard output, where findings go: pipe it into mongosleuth analyze --follow - instead")
 	}
-	if path != "" && filepath.Clean(path) == filepath.Clean(f.output.path) {
-		return errors.New("-w and -o name the same file")
-	}
 	if keeps {
 		err = f.checkRing(path, rotation)
 	}
-	return cmp.Or(err, f.output.check([]string{path}))
+	return cmp.Or(err, f.output.check())
 }
 
 func (f *liveAnalysisFlags) checkRing(path string, rotation *capture.Rotation) error {

@@ -35,6 +35,7 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.certFile, "tls-cert", "", "speak TLS to the proxy's clients, with the certificate in this PEM `FILE`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "PEM `FILE` with that certificate's key (default: the same file)")
 	flags.StringVar(&f.proxy.Advertise, "advertise", "", "`HOST` by which clients reach the proxy, if not that of --listen")
+	declare(cmd, reads, "upstream", "tls-cert", "tls-key")
 }
 
 func (f *sourceFlags) check(cmd *cobra.Command) error {

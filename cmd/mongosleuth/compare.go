@@ -39,8 +39,9 @@ that now differ. Latency counts only with --fail-on-latency.`,
 		Example: `  mongosleuth compare last-week.pcap today.pcap
   mongosleuth compare baseline.json ci.pcap --format markdown
   mongosleuth compare on-7.0.json on-8.0.json --fail-on-latency`,
-		Args: cobra.ExactArgs(2),
-		RunE: c.run,
+		Args:        cobra.ExactArgs(2),
+		Annotations: map[string]string{readsReports: ""},
+		RunE:        c.run,
 	}
 	c.analysis.register(cmd)
 	c.output.register(cmd, render.Table, render.JSON, render.Markdown, render.HTML)
@@ -59,7 +60,7 @@ func (c *compareCommand) run(cmd *cobra.Command, paths []string) error {
 	if slices.ContainsFunc(paths, deployment.IsURI) {
 		return errors.New("a URI cannot be compared: save a report with replay --target, and give that")
 	}
-	if err := c.output.check(paths); err != nil {
+	if err := c.output.check(); err != nil {
 		return err
 	}
 	var sides [2]compare.Side

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -63,13 +62,14 @@ several. Login payloads and passwords are always masked.`,
 	flags.BoolVar(&c.options.Bodies, "bodies", false, "show requests and replies in a table or CSV too")
 	flags.BoolVar(&c.options.Canonical, "canonical", false, "write canonical Extended JSON, which keeps the type of every number")
 	flags.StringVarP(&c.capturePath, "write", "w", "", "write the selected traffic to `FILE` as pcapng, instead of listing it")
+	declare(cmd, writesCapture, "write")
 	flags.BoolVar(&c.force, "force", false, "let -w overwrite a file")
 	_ = flags.MarkHidden("show-values") // no format here is redacted by default
 	return cmd
 }
 
 func (c *decodeCommand) run(cmd *cobra.Command, paths []string) error {
-	if err := c.output.check(paths); err != nil {
+	if err := c.output.check(); err != nil {
 		return err
 	}
 	if c.capturePath != "" {
@@ -105,23 +105,17 @@ func (c *decodeCommand) noteIfEmpty(cmd *cobra.Command, picked int64, summary de
 	}
 }
 
-func (c *decodeCommand) checkCapturePath(cmd *cobra.Command, paths []string) error {
-	if c.output.redact {
-		return errors.New("-w writes real messages, which cannot be redacted: use --redact with --format jsonl instead")
-	}
+func checkCaptureFlags(cmd *cobra.Command) error {
 	for _, name := range []string{"format", "output", "messages", "bodies", "canonical"} {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("-w writes a capture instead of a listing, so it does not go with --%s", name)
 		}
 	}
-	if slices.ContainsFunc(paths, func(input string) bool { return sameFile(input, c.capturePath) }) {
-		return fmt.Errorf("cannot write %s: it is one of the inputs", c.capturePath)
-	}
 	return nil
 }
 
 func (c *decodeCommand) writeCapture(cmd *cobra.Command, paths []string) error {
-	if err := c.checkCapturePath(cmd, paths); err != nil {
+	if err := checkCaptureFlags(cmd); err != nil {
 		return err
 	}
 	// Nothing is created, or replaced, until the input has proved readable.

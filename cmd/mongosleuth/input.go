@@ -21,6 +21,7 @@ type inputFlags struct {
 func (in *inputFlags) register(cmd *cobra.Command) {
 	flags, chosen := cmd.Flags(), &in.selection
 	flags.StringVar(&in.keyLog, "keylog", "", "decrypt TLS with the secrets in `FILE` (SSLKEYLOGFILE format)")
+	declare(cmd, reads, "keylog")
 	flags.Var(&chosen.Since, "since", "only from this time: 2026-08-14T09:00:00Z, 09:00:30 (UTC), or 90s into the capture")
 	flags.Var(&chosen.Until, "until", "only before this time")
 	flags.StringSliceVar(&chosen.Namespaces, "ns", nil, "only this `NAMESPACE`: db, db.collection or db.prefix*")

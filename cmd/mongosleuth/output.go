@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/guard"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 	"github.com/mongosleuth/mongosleuth/internal/render"
@@ -36,6 +37,7 @@ func (o *outputFlags) register(cmd *cobra.Command, formats ...render.Format) {
 	flags.StringVar((*string)(&o.format), "format", "",
 		fmt.Sprintf("`FORMAT` of the result: %s (default: by the extension of -o, or %s)", strings.Join(o.names(), ", "), formats[0]))
 	flags.StringVarP(&o.path, "output", "o", "", "write the result to `FILE`, whole or not at all")
+	declare(cmd, writesReport, "output")
 	flags.BoolVar(&o.redact, "redact", false, "show pseudonyms for document values and server error texts")
 	flags.BoolVar(&o.showValues, "show-values", false, "show real values in HTML and Markdown too")
 	cmd.MarkFlagsMutuallyExclusive("redact", "show-values")
@@ -51,8 +53,8 @@ func (o *outputFlags) names() []string {
 }
 
 // check settles the format and redaction, and refuses a destination that
-// cannot be written or is one of the inputs, before any long work begins.
-func (o *outputFlags) check(inputs []string) error {
+// cannot be written, before any long work begins.
+func (o *outputFlags) check() error {
 	if o.format == "" {
 		o.format = o.formats[0]
 		if named := render.FormatOf(o.path); slices.Contains(o.formats, named) {
@@ -74,16 +76,7 @@ func (o *outputFlags) check(inputs []string) error {
 	if info, err := os.Stat(o.path); err == nil && info.IsDir() {
 		return fmt.Errorf("cannot write %s: it is a directory", o.path)
 	}
-	if slices.ContainsFunc(inputs, func(input string) bool { return sameFile(input, o.path) }) {
-		return fmt.Errorf("cannot write %s: it is one of the inputs", o.path)
-	}
 	return nil
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 func (o *outputFlags) toStdout() bool { return o.path == "" || o.path == "-" }
@@ -109,6 +102,10 @@ func (o *outputFlags) write(cmd *cobra.Command, produce func(io.Writer) error) e
 			return err
 		}
 		return errors.Join(unlessClosedPipe(buffered(device, produce)), device.Close())
+	}
+	// A watcher writes for days, in which the path may have come to hold something else.
+	if err := guard.CheckContent(guard.Output{Path: o.path, Kind: guard.Report}); err != nil {
+		return err
 	}
 	// Renaming over a symbolic link would replace the link.
 	path, err := filepath.EvalSymlinks(o.path)

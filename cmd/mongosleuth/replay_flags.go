@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/guard"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/render"
@@ -57,6 +58,8 @@ func (f *replayFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.failOnDiff, "fail-on-diff", false, "exit with status 1 if a reply differed")
 	flags.StringVarP(&f.write, "write", "w", "", "save the replayed traffic as a capture in `FILE`")
 	flags.BoolVar(&f.force, "force", false, "let -w overwrite a file")
+	declare(cmd, reads, "target", "dump")
+	declare(cmd, writesCapture, "write")
 }
 
 func (f *replayFlags) setSpeed(text string) error {
@@ -107,8 +110,8 @@ func (f *replayFlags) check(files []string) error {
 		return errors.New("--dry-run sends nothing, so there is nothing for -w to save or --fail-on-diff to judge")
 	case f.write == "-" && f.output.toStdout():
 		return errors.New("-w - takes standard output: send the report elsewhere with -o")
-	case slices.ContainsFunc(files, func(file string) bool { return sameFile(file, f.write) }):
-		return fmt.Errorf("cannot write %s: it is one of the inputs", f.write)
+	case f.repeat > 1 && f.write != "" && f.write != "-" && slices.ContainsFunc(files, func(file string) bool { return guard.Within(file, f.write) }):
+		return fmt.Errorf("cannot write %s into an input directory: the next pass of --repeat would replay it too", f.write)
 	}
 	f.options.ConnectionOrder = f.order == "connection"
 	if chosen := &f.input.selection; !chosen.All() {
@@ -116,7 +119,7 @@ func (f *replayFlags) check(files []string) error {
 			return chosen.Time(r.At.Time) && chosen.Conn(conn.Client, conn.Server, application) && chosen.Namespace(r.DB, r.Collection)
 		}
 	}
-	return f.output.check(files)
+	return f.output.check()
 }
 
 // rereadable reports whether no input is a pipe or a device.

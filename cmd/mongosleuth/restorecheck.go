@@ -54,7 +54,7 @@ func (c *restoreCheckCommand) run(cmd *cobra.Command, sides []string) error {
 	if err != nil {
 		return fmt.Errorf("--fail-on: %w", err)
 	}
-	if err := c.output.check(sides); err != nil {
+	if err := c.output.check(); err != nil {
 		return err
 	}
 	c.options.Namespaces, c.options.Redacted = c.input.selection.Namespaces, c.output.redactor != nil

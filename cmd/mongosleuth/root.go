@@ -33,9 +33,10 @@ func newRootCommand() *cobra.Command {
 		Short: "Find the faults in MongoDB traffic that test suites miss",
 		Example: `  mongosleuth analyze incident.pcap
   mongosleuth compare before.pcap after.pcap`,
-		Version:       buildVersion(),
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Version:           buildVersion(),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: guardFiles,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())

@@ -33,7 +33,7 @@ it shows the values that an analysis would use, and so checks them.`,
 			if err := analyze.CheckRuleNames(names); err != nil {
 				return err
 			}
-			if err := output.check([]string{settings.path}); err != nil {
+			if err := output.check(); err != nil {
 				return err
 			}
 			rules := analyze.Rules(config)
@@ -68,6 +68,7 @@ type ruleFlags struct {
 func (r *ruleFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&r.path, "config", "", "TOML `FILE` of thresholds, rule selection, message-bus fields and accepted findings")
+	declare(cmd, reads, "config")
 	flags.StringSliceVar(&r.only, "rules", nil, "check only these `RULES`")
 	flags.StringSliceVar(&r.disable, "disable", nil, "do not check these `RULES`")
 	flags.StringSliceVar(&r.thresholds, "threshold", nil, "set a threshold, as `RULE.NAME=NUMBER`")

@@ -66,6 +66,8 @@ The password of --user is read from $` + passwordVariable + ` or --password-file
 	flags.StringVar(&c.data, "data", "", "load from `DIR` at start, and save there on an interval and at exit")
 	flags.DurationVar(&c.saveEvery, "save-every", time.Minute, "`DURATION` between saves to --data")
 	flags.Var(&c.maxMemory, "max-memory", "refuse writes once documents and indexes take this `SIZE`; 0 is no limit")
+	declare(cmd, reads, "tls-cert", "tls-key", "password-file", "dump")
+	declare(cmd, keepsDirectory, "data")
 	cmd.MarkFlagsMutuallyExclusive("standalone", "replica-set")
 	c.watch.register(cmd)
 	return cmd
@@ -128,7 +130,7 @@ func (c *serveCommand) check(cmd *cobra.Command) (password string, err error) {
 		}
 		c.listen.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	}
-	if err := c.watch.check(c.dump, c.certFile, c.keyFile, c.passwordFile); err != nil {
+	if err := c.watch.check(); err != nil {
 		return "", err
 	}
 	return c.password()

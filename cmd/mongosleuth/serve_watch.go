@@ -41,16 +41,15 @@ func (w *serveWatch) register(cmd *cobra.Command) {
 	flags.Lookup("format").Usage = "`FORMAT` of the report: table, json, html, markdown (default: by the extension of --report, or table)"
 	flags.StringVarP(&w.capturePath, "write", "w", "", "record the traffic as pcapng in `FILE`, without TLS and with logins blanked")
 	flags.BoolVar(&w.force, "force", false, "overwrite the file of -w")
+	declare(cmd, writesReport, "report")
+	declare(cmd, writesCapture, "write")
 }
 
-func (w *serveWatch) check(inputs ...string) error {
+func (w *serveWatch) check() error {
 	if w.capturePath == "-" && w.report.toStdout() {
 		return errors.New("-w - takes standard output: name a file with --report")
 	}
-	if w.capturePath != "" && w.capturePath == w.report.path {
-		return errors.New("-w and --report name the same file")
-	}
-	return w.report.check(inputs)
+	return w.report.check()
 }
 
 // start readies the rules, which learn the first indexes from the dump if there is one.

@@ -1,0 +1,178 @@
+// Package guard refuses a run whose output would destroy a file of value.
+package guard
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/dump"
+	"github.com/mongosleuth/mongosleuth/internal/render"
+)
+
+// Kind is what an output is.
+type Kind uint8
+
+// The kinds of output.
+const (
+	Report Kind = iota
+	Capture
+	// Directory is one that the run fills and prunes.
+	Directory
+)
+
+// Output is a path that a run writes.
+type Output struct {
+	// Flag is the flag that named it, such as "-o".
+	Flag string
+	Path string
+	Kind Kind
+}
+
+// Run lists the files of one command line.
+type Run struct {
+	// Inputs are the files and directories that are read. Those that do not exist are ignored.
+	Inputs []string
+	// ReadsReports is set if the JSON reports in an input directory are read too.
+	ReadsReports bool
+	// Stdin and Stdout describe the standard streams, or are nil.
+	Stdin, Stdout fs.FileInfo
+	Outputs       []Output
+}
+
+// inputDepth is how many levels of an input directory are read: a dump has a folder for each database.
+const inputDepth = 2
+
+var errInput = errors.New("it is one of the inputs")
+
+// Check returns an error for the first output that would replace an input,
+// another output, or a file that [CheckContent] protects. Links are followed.
+func (r *Run) Check() error {
+	if input := r.inputThatIs(r.Stdout); input != "" {
+		return fmt.Errorf("cannot write to standard output: it goes to %s, which is one of the inputs", input)
+	}
+	for i, out := range r.Outputs {
+		for _, other := range r.Outputs[:i] {
+			if err := checkApart(other, out); err != nil {
+				return err
+			}
+		}
+		if err := r.checkInputs(out); err != nil {
+			return fmt.Errorf("cannot write %s: %w", out.Path, err)
+		}
+		if err := CheckContent(out); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkApart(a, b Output) error {
+	if b.Kind == Directory {
+		a, b = b, a
+	}
+	switch {
+	case isStream(a.Path):
+	case Within(a.Path, b.Path) && Within(b.Path, a.Path):
+		return fmt.Errorf("%s and %s name the same file", a.Flag, b.Flag)
+	case a.Kind == Directory && dump.IsPart(resolve(b.Path)) && Within(a.Path, b.Path):
+		return fmt.Errorf("cannot write %s: that name is taken in the directory of %s", b.Path, a.Flag)
+	}
+	return nil
+}
+
+func (r *Run) checkInputs(out Output) error {
+	existing := stat(out.Path)
+	if r.inputThatIs(existing) != "" {
+		return errInput
+	}
+	for _, dir := range r.Inputs {
+		if info := stat(dir); info == nil || !info.IsDir() {
+			continue
+		}
+		switch {
+		case out.Kind == Directory && (Within(dir, out.Path) || Within(out.Path, dir)):
+			return fmt.Errorf("it overlaps %s, which is one of the inputs", dir)
+		case dump.IsPart(resolve(out.Path)) && Within(dir, out.Path),
+			isRegular(existing) && !r.isUnreadReport(out) && holds(dir, existing, inputDepth):
+			return fmt.Errorf("it is part of %s, which is one of the inputs", dir)
+		}
+	}
+	return nil
+}
+
+// inputThatIs returns the name under which a regular file is read, or "".
+func (r *Run) inputThatIs(file fs.FileInfo) string {
+	if !isRegular(file) {
+		return ""
+	}
+	if os.SameFile(file, r.Stdin) {
+		return "standard input"
+	}
+	if i := slices.IndexFunc(r.Inputs, func(input string) bool { return os.SameFile(file, stat(input)) }); i >= 0 {
+		return r.Inputs[i]
+	}
+	return ""
+}
+
+// isUnreadReport reports whether an output is named as reports are, so that in an
+// input directory it may be an earlier one, which the run passes over.
+func (r *Run) isUnreadReport(out Output) bool {
+	format := render.FormatOf(resolve(out.Path))
+	if r.ReadsReports && format == render.JSON {
+		return false
+	}
+	return out.Kind == Report && slices.Contains([]render.Format{render.JSON, render.JSONLines, render.CSV, render.HTML, render.Markdown}, format)
+}
+
+// holds reports whether a file, or a link to it, is among the first levels of a directory.
+func holds(dir string, file fs.FileInfo, levels int) bool {
+	entries, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		path := filepath.Join(dir, entry.Name())
+		info := stat(path)
+		return os.SameFile(info, file) || levels > 1 && info != nil && info.IsDir() && holds(path, file, levels-1)
+	})
+}
+
+// Within reports whether path is dir or lies below it. Neither needs to exist.
+func Within(dir, path string) bool {
+	dir, path = resolve(dir), resolve(path)
+	for info := stat(dir); path != dir && !os.SameFile(info, stat(path)); path = filepath.Dir(path) {
+		if path == filepath.Dir(path) {
+			return false
+		}
+	}
+	return true
+}
+
+// resolve makes a path absolute, and follows its links as far as it exists.
+func resolve(path string) string {
+	resolved, err := filepath.EvalSymlinks(path)
+	// Split does not clean the path, which would drop a link before "..".
+	parent, name := filepath.Split(strings.TrimRight(path, string(filepath.Separator)))
+	if err != nil && name != "" && path != "." {
+		return filepath.Join(resolve(cmp.Or(parent, ".")), name)
+	}
+	absolute, _ := filepath.Abs(resolved)
+	return absolute
+}
+
+// stat returns nil for a path that leads nowhere.
+func stat(path string) fs.FileInfo {
+	info, _ := os.Stat(path)
+	return info
+}
+
+func isRegular(info fs.FileInfo) bool { return info != nil && info.Mode().IsRegular() }
+
+// isStream reports whether path is a device or a pipe, in which nothing can be replaced.
+func isStream(path string) bool {
+	info := stat(path)
+	return info != nil && !info.IsDir() && !isRegular(info)
+}

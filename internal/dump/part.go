@@ -1,0 +1,15 @@
+package dump
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// IsPart reports whether a file is named as those of a dump directory or a data directory are.
+func IsPart(path string) bool {
+	name := filepath.Base(path)
+	_, suffix := splitName(name)
+	return suffix != "" || strings.HasSuffix(name, poppySuffix) ||
+		slices.Contains([]string{"prelude.json", "prelude.json.gz", manifestName, lockName}, name)
+}
