@@ -1,5 +1,5 @@
-// Package secrets takes login payloads, passwords and stored credentials out
-// of messages. It is the one place that knows where they are.
+// Package secrets takes login payloads, passwords, secret parameters and stored
+// credentials out of messages. It is the one place that knows where they are.
 //
 // It judges each document alone, so a reply is safe even if its request was not seen.
 package secrets
@@ -90,9 +90,12 @@ func (h hider) hideLogin(doc bsonx.Doc) (bsonx.Doc, bool) {
 			secret = entry.fields
 		}
 	}
+	if strings.EqualFold(first, "setParameter") || strings.EqualFold(first, "setClusterParameter") {
+		return h.hideParameters(doc)
+	}
 	return replaceFields(doc, func(name string, value bsonx.Value) (bsonx.Value, bool) {
 		switch {
-		case slices.Contains(secret, name), name == "payload" && isLoginReply(doc):
+		case slices.Contains(secret, name), name == "payload" && isLoginReply(doc), isParameterReply(doc, name, value):
 			return h(value), true
 		case name == "speculativeAuthenticate", name == "$query", name == first && (name == "query" || name == "explain"):
 			inner, changed := h.hideLogin(bsonx.Nested(value))
@@ -106,6 +109,36 @@ func (h hider) hideLogin(doc bsonx.Doc) (bsonx.Doc, bool) {
 func isLoginReply(doc bsonx.Doc) bool {
 	has := func(name string) bool { return bsonx.Get(doc, name).Type != bsonx.TypeMissing }
 	return has("conversationId") && (has("done") || has("ok")) && !has("_id")
+}
+
+// secretWords mark the name of a server parameter whose value is a secret.
+var secretWords = []string{"password", "passwd", "pwd", "passphrase", "secret", "token", "credential", "key"}
+
+// hideParameters hides the values of server parameters, at any depth, that their names show to be secret.
+func (h hider) hideParameters(doc bsonx.Doc) (bsonx.Doc, bool) {
+	return replaceFields(doc, func(name string, value bsonx.Value) (bsonx.Value, bool) {
+		lower := strings.ToLower(name)
+		switch {
+		case name == "$clusterTime":
+			return value, false
+		case mayBeSecret(value) && slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(lower, word) }):
+			return h(value), true
+		}
+		inner, changed := h.hideParameters(bsonx.Nested(value))
+		return bsonx.Value{Type: value.Type, Data: inner}, changed
+	})
+}
+
+// isParameterReply reports whether a field is a password in the reply to getParameter, or the earlier
+// value in that to setParameter, which does not say of which parameter.
+func isParameterReply(doc bsonx.Doc, name string, value bsonx.Value) bool {
+	return (name == "was" && value.Type != bsonx.TypeDocument || strings.HasSuffix(name, "Password")) && mayBeSecret(value) &&
+		bsonx.Get(doc, "ok").Type != bsonx.TypeMissing && bsonx.Get(doc, "_id").Type == bsonx.TypeMissing
+}
+
+// mayBeSecret is false for a number or a switch, such as the lifetime of a token.
+func mayBeSecret(value bsonx.Value) bool {
+	return value.Type == bsonx.TypeString || value.Type == bsonx.TypeBinary || bsonx.Nested(value) != nil
 }
 
 // hideCredentials hides SCRAM keys at any depth. They travel in usersInfo, in

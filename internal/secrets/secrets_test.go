@@ -46,6 +46,12 @@ var cases = []struct{ body, secret, blanked string }{
 	{`{"createUser":"app","pwd":%,"roles":[]}`, `"SECRET"`, `"***"`},
 	{`{"updateuser":"app","pwd":%}`, `"SECRET"`, `"***"`},
 	{`{"$query":{"createUser":"app","pwd":%},"$readPreference":{"mode":"primary"}}`, `"SECRET"`, `"***"`},
+	{`{"setParameter":1,"ldapQueryPassword":%,"logLevel":1,"ldapQueryUser":"app"}`, `"SECRET"`, `"***"`},
+	{`{"setParameter":1,"ldapQueryPassword":%,"KeysRotationIntervalSec":5}`, `["SECRET","SECRET2"]`, `"***"`},
+	{`{"setParameter":1,"oidcIdentityProviders":[{"issuer":"idp","clientSecret":%}]}`, `"SECRET"`, `"***"`},
+	{`{"setClusterParameter":{"vault":{"accessToken":%}}}`, `"SECRET"`, `"***"`},
+	{`{"was":%,"ok":1}`, `"SECRET"`, `"***"`},
+	{`{"logLevel":0,"ldapQueryPassword":%,"ok":1}`, `"SECRET"`, `"***"`},
 	{`{"users":[{"credentials":{"SCRAM-SHA-1":{"iterationCount":1,"storedKey":%}}}],"ok":1}`, `"SECRET"`, `"***"`},
 }
 
