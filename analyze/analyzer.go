@@ -80,7 +80,7 @@ func (a *Analyzer) Feed(events []wire.Event) {
 			a.workload.event(event)
 		}
 		if a.options.OnChange != nil && a.watch.due(a.state.Now) {
-			a.watch.look(a.state.Now, a.findings(true), a.options.OnChange)
+			a.tellChanges()
 		}
 	}
 }

@@ -118,7 +118,10 @@ func openAtOnce(f *flood, n int) {
 func distinctShapes(f *flood, n int) {
 	c := f.connect(0)
 	for i := range n {
-		filter := bsoncore.NewDocumentBuilder().AppendInt32(fmt.Sprint("field", i), 1).Build()
+		// Few names in many combinations, since many names would be the keys of a map, and one shape.
+		const names = 30
+		filter := bsoncore.NewDocumentBuilder().AppendInt32(fmt.Sprint("a", i%names), 1).AppendInt32(fmt.Sprint("b", i/names%names), 1).
+			AppendInt32(fmt.Sprint("c", i/names/names%names), 1).AppendInt32(fmt.Sprint("d", i/names/names/names), 1).Build()
 		f.exchange(c, bsoncore.NewDocumentBuilder().AppendString("count", "orders").AppendDocument("query", filter).AppendString("$db", wiretest.DefaultDB).Build(), f.done)
 	}
 }

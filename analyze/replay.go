@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/replay"
 )
 
@@ -84,7 +85,7 @@ type ReplayShape struct {
 
 // Difference is the first place where a replayed reply parts from the recorded one.
 type Difference struct {
-	Path string `json:"path"`
+	Path captured.Path `json:"path"`
 	// A value is absent if that reply lacks it.
 	Recorded captured.Value `json:"recorded,omitzero"`
 	Replayed captured.Value `json:"replayed,omitzero"`
@@ -134,8 +135,8 @@ type replayTally struct {
 	reasons map[replay.Verdict]map[string]int64
 }
 
-// add counts an outcome. Its row is nil if it is no part of the workload.
-func (t *replayTally) add(row *shapeRow, o *replay.Outcome) {
+// add counts an outcome, and reports whether its difference will be shown. Its row is nil if it is no part of the workload.
+func (t *replayTally) add(row *shapeRow, o *replay.Outcome) bool {
 	if t.shapes == nil {
 		t.shapes, t.reasons = map[*shapeRow]*ReplayShape{}, map[replay.Verdict]map[string]int64{}
 	}
@@ -144,18 +145,36 @@ func (t *replayTally) add(row *shapeRow, o *replay.Outcome) {
 		t.countReason(o.Verdict, o.Reason)
 	}
 	if row == nil {
-		return
+		return false
 	}
 	s := t.shapes[row]
 	if s == nil {
-		s = &ReplayShape{Namespace: row.Namespace, Command: row.Command, Shape: row.Shape.Shape}
+		s = new(ReplayShape)
 		t.shapes[row] = s
 	}
 	s.count(o.Verdict)
-	if o.Verdict == replay.Differed && len(s.Differences) < maxDifferences {
-		field := withoutPositions(o.Difference.Path)
-		if !slices.ContainsFunc(s.Differences, func(d Difference) bool { return withoutPositions(d.Path) == field }) {
-			s.Differences = append(s.Differences, differenceOf(o))
+	if o.Verdict != replay.Differed || !s.hasRoomFor(captured.Path(o.Difference.Path)) {
+		return false
+	}
+	s.Differences = append(s.Differences, differenceOf(o))
+	return true
+}
+
+func (s *ReplayShape) hasRoomFor(path captured.Path) bool {
+	return len(s.Differences) < maxDifferences &&
+		!slices.ContainsFunc(s.Differences, func(d Difference) bool { return withoutPositions(d.Path) == withoutPositions(path) })
+}
+
+// add counts the outcomes of another shape too.
+func (s *ReplayShape) add(other *ReplayShape) {
+	s.Matched += other.Matched
+	s.Differed += other.Differed
+	s.Unsupported += other.Unsupported
+	s.Unverifiable += other.Unverifiable
+	s.Skipped += other.Skipped
+	for _, d := range other.Differences {
+		if s.hasRoomFor(d.Path) {
+			s.Differences = append(s.Differences, d)
 		}
 	}
 }
@@ -169,15 +188,14 @@ func (t *replayTally) countReason(verdict replay.Verdict, reason string) {
 	countBounded(counts, reason, otherReasons)
 }
 
-func withoutPositions(path string) string {
-	isPosition := func(part string) bool { return strings.Trim(part, "0123456789") == "" }
-	return strings.Join(slices.DeleteFunc(strings.Split(path, "."), isPosition), ".")
+func withoutPositions(path captured.Path) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(string(path), "."), fieldname.IsNumber), ".")
 }
 
 func differenceOf(o *replay.Outcome) Difference {
 	at := o.Exchange.Request.At
 	d := Difference{
-		Path: strings.Clone(o.Difference.Path), Note: o.Reason,
+		Path: captured.Path(strings.Clone(o.Difference.Path)), Note: o.Reason,
 		Recorded: captured.Of(o.Difference.Recorded), Replayed: captured.Of(o.Difference.Replayed),
 		Time: at.Time.UTC(), File: at.File, Frame: at.Frame, Connection: o.Exchange.Conn.ID,
 	}
@@ -187,18 +205,22 @@ func differenceOf(o *replay.Outcome) Difference {
 	return d
 }
 
-func (t *replayTally) fill(report *Report) {
+func (t *replayTally) fill(report *Report, groups map[shapeKey][]*shapeRow) {
 	r := Replay{
 		Verdicts: t.total, Shapes: []ReplayShape{},
 		UnsupportedFeatures: ranked(t.reasons[replay.Unsupported]),
 		UnverifiableReasons: ranked(t.reasons[replay.Unverifiable]),
 		SkippedReasons:      ranked(t.reasons[replay.Skipped]),
 	}
-	for _, s := range t.shapes {
+	for key, rows := range groups {
+		s := ReplayShape{Namespace: key.namespace, Command: rows[0].Command, Shape: key.shape, Differences: []Difference{}}
+		for _, row := range rows {
+			if counted := t.shapes[row]; counted != nil {
+				s.add(counted)
+			}
+		}
 		if s.Verdicts != (Verdicts{Skipped: s.Skipped}) {
-			shape := *s
-			shape.Differences = append([]Difference{}, s.Differences...)
-			r.Shapes = append(r.Shapes, shape)
+			r.Shapes = append(r.Shapes, s)
 		}
 	}
 	slices.SortFunc(r.Shapes, func(a, b ReplayShape) int {

@@ -6,6 +6,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 // ReportVersion is the version of the report format. Fields are added without changing it.
@@ -31,6 +32,8 @@ type Report struct {
 	// Shapes are sorted with the most total time first.
 	Shapes []Shape `json:"shapes"`
 	Series Series  `json:"series"`
+	// Maps names the documents whose keys are data, for whoever redacts the report.
+	Maps []fieldname.Map `json:"maps,omitempty"`
 }
 
 // Capture describes the input as a whole, whatever was selected from it.

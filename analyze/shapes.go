@@ -3,13 +3,13 @@ package analyze
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/latency"
 	"github.com/mongosleuth/mongosleuth/internal/shape"
 	"github.com/mongosleuth/mongosleuth/replay"
@@ -19,6 +19,9 @@ const (
 	maxShapes = 10_000
 	// otherShapes is the shape under which those past maxShapes are counted.
 	otherShapes = "(other shapes)"
+	// The documents of a shape's first exchanges are searched for maps, and then those of one in sampleEvery.
+	sampleFirst = 32
+	sampleEvery = 512
 )
 
 // Latency is a distribution of response times, in milliseconds.
@@ -45,11 +48,17 @@ type Shape struct {
 
 // shapeTally groups operations by shape.
 type shapeTally struct {
-	rows map[string]*shapeRow
-	key  []byte
+	rows map[shapeKey]*shapeRow
+	// byRequest finds a row by the namespace and the shape as the request spells it, which key is room for.
+	byRequest map[string]*shapeRow
+	key       []byte
+	// maps knows the field names that are data. It learns as shapes are counted, so two rows can turn out to be one shape.
+	maps fieldname.Maps
 	// recent spares an outcome, which follows its exchange, the making of the same shape.
 	recent *bounded.Recent[requestKey, *shapeRow]
 }
+
+type shapeKey struct{ namespace, shape string }
 
 type requestKey struct {
 	conn      uint64
@@ -78,6 +87,7 @@ func (t *shapeTally) rowAgain(x *wire.Exchange) *shapeRow {
 type shapeRow struct {
 	Shape
 	recorded, replayed latency.Recorder
+	exchanges          int64
 }
 
 // row returns the row of a request, and nil for one that is no part of the workload.
@@ -89,26 +99,49 @@ func (t *shapeTally) row(r *wire.Request) *shapeRow {
 	t.key = append(append(append(t.key, 0), r.Collection...), 0)
 	start := len(t.key)
 	if r.Partial {
-		t.key = append(append(t.key, r.Command...), " (cut short)"...)
+		t.key = append(append(t.key, r.Command...), shape.CutShort...)
 	} else {
 		t.key = shape.Append(t.key, r.Command, r.Body)
 	}
-	if row := t.rows[string(t.key)]; row != nil {
+	if row := t.byRequest[string(t.key)]; row != nil {
 		return row
 	}
-	if t.rows == nil {
-		t.rows = map[string]*shapeRow{}
+	spelled, namespace := string(t.key), strings.Clone(r.Namespace())
+	t.maps.Sample(fieldname.Message(namespace), r.Body)
+	row := t.rowFor(shapeKey{namespace, shape.Generalize(spelled[start:], namespace, &t.maps)}, r.Command)
+	if len(t.byRequest) == 2*maxShapes {
+		clear(t.byRequest)
 	}
-	if len(t.rows) >= maxShapes {
-		if t.rows[otherShapes] == nil {
-			t.rows[otherShapes] = &shapeRow{Shape: Shape{Shape: otherShapes}}
-		}
-		return t.rows[otherShapes]
+	if len(spelled) <= start+shape.MaxLength {
+		t.byRequest[spelled] = row
 	}
-	key := string(t.key)
-	row := &shapeRow{Shape: Shape{Namespace: strings.Clone(r.Namespace()), Command: strings.Clone(r.Command), Shape: key[start:]}}
-	t.rows[key] = row
 	return row
+}
+
+func (t *shapeTally) rowFor(key shapeKey, command string) *shapeRow {
+	if t.rows == nil {
+		t.rows, t.byRequest = map[shapeKey]*shapeRow{}, map[string]*shapeRow{}
+	}
+	if t.rows[key] == nil && len(t.rows) >= maxShapes {
+		key, command = shapeKey{shape: otherShapes}, ""
+	}
+	if t.rows[key] == nil {
+		t.rows[key] = &shapeRow{Shape: Shape{Namespace: key.namespace, Command: strings.Clone(command), Shape: key.shape}}
+	}
+	return t.rows[key]
+}
+
+// groups returns the rows by the shape that they have, given all the maps that are known by now.
+func (t *shapeTally) groups() map[shapeKey][]*shapeRow {
+	groups := make(map[shapeKey][]*shapeRow, len(t.rows))
+	for key, row := range t.rows {
+		key.shape = shape.Generalize(key.shape, key.namespace, &t.maps)
+		groups[key] = append(groups[key], row)
+	}
+	for _, rows := range groups {
+		slices.SortFunc(rows, func(a, b *shapeRow) int { return cmp.Compare(a.Shape.Shape, b.Shape.Shape) })
+	}
+	return groups
 }
 
 func (t *shapeTally) exchange(x *wire.Exchange) {
@@ -118,6 +151,11 @@ func (t *shapeTally) exchange(x *wire.Exchange) {
 	}
 	if t.recent != nil {
 		t.recent.Put(keyOf(x), row)
+	}
+	if row.exchanges++; row.exchanges <= sampleFirst || row.exchanges%sampleEvery == 0 {
+		message := fieldname.Message(x.Request.Namespace())
+		t.maps.Sample(message, x.Request.Body)
+		t.maps.Sample(message, x.Reply.Body)
 	}
 	if !x.Continuation {
 		row.Count++
@@ -159,22 +197,45 @@ func (row *shapeRow) outcome(o *replay.Outcome) {
 	}
 }
 
-// fill adds the shapes to a report, the costliest first.
-func (t *shapeTally) fill(report *Report) {
-	report.Shapes = make([]Shape, 0, len(t.rows))
-	for row := range maps.Values(t.rows) {
-		s := row.Shape
-		s.Latency = row.recorded.Summary()
-		if replayed := row.replayed.Summary(); replayed.Samples > 0 {
-			s.Replayed = &replayed
+// sum describes rows as one shape.
+func sum(key shapeKey, rows []*shapeRow) Shape {
+	total := rows[0]
+	if len(rows) > 1 {
+		total = &shapeRow{Shape: Shape{Command: rows[0].Command}}
+		for _, row := range rows {
+			total.add(row)
 		}
-		report.Shapes = append(report.Shapes, s)
+	}
+	s := total.Shape
+	s.Namespace, s.Shape, s.Latency = key.namespace, key.shape, total.recorded.Summary()
+	if replayed := total.replayed.Summary(); replayed.Samples > 0 {
+		s.Replayed = &replayed
+	}
+	return s
+}
+
+func (row *shapeRow) add(other *shapeRow) {
+	row.Count += other.Count
+	row.Errors += other.Errors
+	row.RequestBytes += other.RequestBytes
+	row.ReplyBytes += other.ReplyBytes
+	row.Documents += other.Documents
+	row.Plan = cmp.Or(row.Plan, other.Plan)
+	row.recorded.Merge(other.recorded.Summary())
+	row.replayed.Merge(other.replayed.Summary())
+}
+
+// fill adds the shapes to a report, the costliest first.
+func (t *shapeTally) fill(report *Report, groups map[shapeKey][]*shapeRow) {
+	report.Shapes, report.Maps = make([]Shape, 0, len(groups)), t.maps.List()
+	for key, rows := range groups {
+		report.Shapes = append(report.Shapes, sum(key, rows))
 	}
 	slices.SortFunc(report.Shapes, func(a, b Shape) int {
 		return cmp.Or(cmp.Compare(b.Latency.Total, a.Latency.Total), cmp.Compare(b.Count, a.Count),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Shape, b.Shape))
 	})
-	if other := t.rows[otherShapes]; other != nil {
+	if other := t.rows[shapeKey{shape: otherShapes}]; other != nil {
 		report.Warnings = append(report.Warnings, Warning{Code: "too-many-shapes", Message: fmt.Sprintf(
 			"There are more than %d query shapes; %d operations are counted under %q. Select fewer with --ns or --client.",
 			maxShapes, other.Count, otherShapes)})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 const (
@@ -21,6 +22,23 @@ const (
 type Change struct {
 	Finding finding.Finding
 	Ended   bool
+	// Linked are the finding's causes and effects, and Maps is as in a [Report].
+	// Redaction needs both to know which field names are data.
+	Linked []finding.Finding
+	Maps   []fieldname.Map
+}
+
+func (a *Analyzer) tellChanges() {
+	results := a.findings(true)
+	a.watch.look(a.state.Now, results, func(change Change) {
+		for _, link := range slices.Concat(change.Finding.Causes, change.Finding.Effects) {
+			if i := slices.IndexFunc(results, func(r rules.Result) bool { return r.ID == link.ID }); i >= 0 {
+				change.Linked = append(change.Linked, results[i].Finding)
+			}
+		}
+		change.Maps = a.workload.shapes.maps.List()
+		a.options.OnChange(change)
+	})
 }
 
 // watch turns successive lists of findings into changes.

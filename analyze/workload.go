@@ -3,6 +3,7 @@ package analyze
 import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/replay"
 )
 
@@ -28,13 +29,19 @@ func (w *workload) outcome(o *replay.Outcome) {
 	if row != nil {
 		row.outcome(o)
 	}
-	w.replay.add(row, o)
+	if w.replay.add(row, o) {
+		// The path of a difference may lead through a map that no sample has shown.
+		message := fieldname.Message(o.Exchange.Request.Namespace())
+		w.shapes.maps.Learn(message, o.Exchange.Reply.Body)
+		w.shapes.maps.Learn(message, o.Reply)
+	}
 }
 
 func (w *workload) fill(report *Report) {
-	w.shapes.fill(report)
+	groups := w.shapes.groups()
+	w.shapes.fill(report, groups)
 	w.series.fill(report)
-	w.replay.fill(report)
+	w.replay.fill(report, groups)
 }
 
 // isLogin reports whether a request begins a login.

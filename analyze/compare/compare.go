@@ -11,6 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 // Options say what counts as a regression.
@@ -81,6 +82,9 @@ type Result struct {
 	Shapes   []Shape           `json:"shapes"`
 	Indexes  []Index           `json:"indexes"`
 	Clients  []Client          `json:"clients"`
+	// Reports are those of both sides, and Maps is as in a report. Redaction needs both to know which field names are data.
+	Reports []*analyze.Report `json:"-"`
+	Maps    []fieldname.Map   `json:"-"`
 }
 
 // Run describes one side.
@@ -103,8 +107,10 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	if options.LatencyRatio <= 1 || options.LatencyFloor < 0 {
 		return nil, errors.New("the latency ratio must be more than 1, and the latency floor not negative")
 	}
-	before, errBefore := digestOf(beforeSide)
-	after, errAfter := digestOf(afterSide)
+	reports := slices.Concat(beforeSide.Reports, afterSide.Reports)
+	maps := mapsOf(reports)
+	before, errBefore := digestOf(beforeSide, maps)
+	after, errAfter := digestOf(afterSide, maps)
 	if err := errors.Join(errBefore, errAfter); err != nil {
 		return nil, err
 	}
@@ -117,6 +123,7 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 		Shapes:   compareShapes(before, after, options),
 		Indexes:  compareIndexes(before, after),
 		Clients:  compareClients(before, after),
+		Reports:  reports, Maps: maps.List(),
 	}
 	noteRegressions(r, r.Findings)
 	noteRegressions(r, r.Errors)

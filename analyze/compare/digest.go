@@ -4,11 +4,13 @@ import (
 	"fmt"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 // digest is one run, summed over its shards and keyed by what two runs have in common.
 type digest struct {
 	Run
+	maps     *fieldname.Maps
 	warnings []analyze.Warning
 	rules    map[string]analyze.Status
 	findings map[subject]*findingGroup
@@ -24,9 +26,9 @@ type digest struct {
 	replayed bool
 }
 
-func digestOf(side Side) (*digest, error) {
+func digestOf(side Side, maps *fieldname.Maps) (*digest, error) {
 	d := &digest{
-		Run:   Run{Name: side.Name},
+		Run: Run{Name: side.Name}, maps: maps,
 		rules: map[string]analyze.Status{}, findings: map[subject]*findingGroup{}, errors: map[subject]*analyze.ErrorCount{},
 		shapes: map[subject]*shapeGroup{}, replies: map[subject]*replyGroup{}, clients: map[subject]*analyze.Activity{},
 		indexes: map[subject]*analyze.Index{}, operations: map[string]int64{}, allIndexesKnown: map[string]bool{},

@@ -37,7 +37,7 @@ func (d *digest) addReplies(replay *analyze.Replay) {
 	}
 	d.replayed = true
 	for _, s := range replay.Shapes {
-		g := entry(d.replies, subject{namespace: s.Namespace, name: s.Shape})
+		g := entry(d.replies, d.shapeSubject(s.Namespace, s.Shape))
 		g.compared += s.Matched + s.Differed
 		g.differed += s.Differed
 		if g.first == nil && len(s.Differences) > 0 {

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/latency"
+	"github.com/mongosleuth/mongosleuth/internal/shape"
 )
 
 // Shape is one query shape in both runs. Its change is that of its latency,
@@ -42,10 +44,27 @@ type shapeGroup struct {
 	latency latency.Recorder
 }
 
+// mapsOf pools what reports know of maps. One run may have seen too few keys to tell, and
+// both must have the same wildcards for their shapes to match.
+func mapsOf(reports []*analyze.Report) *fieldname.Maps {
+	maps := new(fieldname.Maps)
+	for _, r := range reports {
+		maps.Add(r.Maps...)
+		for _, s := range r.Shapes {
+			shape.Learn(s.Shape, s.Namespace, maps)
+		}
+	}
+	return maps
+}
+
+func (d *digest) shapeSubject(namespace, text string) subject {
+	return subject{namespace: namespace, name: shape.Generalize(text, namespace, d.maps)}
+}
+
 // addShapes takes from a replay only the latencies that it measured itself.
 func (d *digest) addShapes(shapes []analyze.Shape, replayed bool) {
 	for _, s := range shapes {
-		g := entry(d.shapes, subject{namespace: s.Namespace, name: s.Shape})
+		g := entry(d.shapes, d.shapeSubject(s.Namespace, s.Shape))
 		g.count += s.Count
 		d.operations[s.Namespace] += s.Count
 		if !replayed {

@@ -82,6 +82,14 @@ func (c *decodeCommand) list(cmd *cobra.Command, paths []string, out io.Writer) 
 	// A progress bar would be drawn between the rows.
 	c.input.quiet = c.output.toStdout() && isTerminal(cmd.OutOrStdout())
 	c.options.Format, c.options.Redactor, c.options.Live = c.output.format, c.output.redactor, slices.Contains(paths, "-")
+	if c.options.RedactsBodies() {
+		var done func()
+		var err error
+		if paths, done, err = c.survey(cmd, paths); err != nil {
+			return err
+		}
+		defer done()
+	}
 	rows := listing.NewWriter(out, &c.filter, c.options)
 	picker := listing.NewPicker(&c.filter, rows.Write)
 	summary, err := c.input.read(cmd, paths, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {

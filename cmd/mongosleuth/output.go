@@ -38,7 +38,7 @@ func (o *outputFlags) register(cmd *cobra.Command, formats ...render.Format) {
 		fmt.Sprintf("`FORMAT` of the result: %s (default: by the extension of -o, or %s)", strings.Join(o.names(), ", "), formats[0]))
 	flags.StringVarP(&o.path, "output", "o", "", "write the result to `FILE`, whole or not at all")
 	declare(cmd, writesReport, "output")
-	flags.BoolVar(&o.redact, "redact", false, "show pseudonyms for document values and server error texts")
+	flags.BoolVar(&o.redact, "redact", false, "show pseudonyms for document values, field names that are data, and server error texts")
 	flags.BoolVar(&o.showValues, "show-values", false, "show real values in HTML and Markdown too")
 	cmd.MarkFlagsMutuallyExclusive("redact", "show-values")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(o.names(), cobra.ShellCompDirectiveNoFileComp))

@@ -10,6 +10,7 @@ import (
 	"reflect"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 // Redactor turns values into pseudonyms under a key of its own, which is never
@@ -30,50 +31,71 @@ func (r *Redactor) pseudonym(v Value) string {
 	return "~" + hex.EncodeToString(r.mac.Sum(nil)[:6])
 }
 
-// Redact returns a copy of result with a pseudonym for each [Value] that can
-// be reached through exported fields, which are all that output can show.
+// Redact returns a copy of result with a pseudonym for each [Value], and for
+// each field name that is data, in a [Path] or in the key patterns of its
+// strings. It reaches all exported fields, which are all that output can show.
+// A list of [fieldname.Map] in the result says where more names are data, and is left out.
 func Redact[T any](r *Redactor, result T) T {
-	r.replace(reflect.ValueOf(&result).Elem())
+	n := &names{Redactor: r, quoted: map[quotedPath]bool{}, hidden: map[string]string{}}
+	root := reflect.ValueOf(&result).Elem()
+	edit(root, "", n.collect)
+	n.settle()
+	edit(root, "", n.replace)
 	return result
 }
 
-// replace redacts v in place, having first copied whatever v only refers to.
-func (r *Redactor) replace(v reflect.Value) {
+func (n *names) replace(v reflect.Value, namespace string) {
+	switch part := v.Addr().Interface().(type) {
+	case *Value:
+		*part = Text(n.pseudonym(*part))
+	case *Path:
+		*part = n.inPath(*part, namespace)
+	case *string:
+		*part = n.inText(*part)
+	case *[]fieldname.Map:
+		*part = nil
+	}
+}
+
+// edit lets visit change each part of v in place, having first copied whatever v only
+// refers to. The namespace of a part is the nearest field of that name around it.
+func edit(v reflect.Value, namespace string, visit func(v reflect.Value, namespace string)) {
 	if !v.CanSet() || v.IsZero() {
+		return
+	}
+	edited := func(v reflect.Value) reflect.Value {
+		clone := reflect.New(v.Type()).Elem()
+		clone.Set(v)
+		edit(clone, namespace, visit)
+		return clone
+	}
+	if visit(v, namespace); v.IsZero() {
 		return
 	}
 	switch v.Kind() {
 	case reflect.Struct:
-		if value, ok := v.Addr().Interface().(*Value); ok {
-			*value = Text(r.pseudonym(*value))
-			return
+		if field := v.FieldByName("Namespace"); field.Kind() == reflect.String {
+			namespace = field.String()
 		}
 		for i := range v.NumField() {
-			r.replace(v.Field(i))
+			edit(v.Field(i), namespace, visit)
 		}
 	case reflect.Slice:
 		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
 		fallthrough
 	case reflect.Array:
 		for i := range v.Len() {
-			r.replace(v.Index(i))
+			edit(v.Index(i), namespace, visit)
 		}
 	case reflect.Pointer:
-		v.Set(r.redacted(v.Elem()).Addr())
+		v.Set(edited(v.Elem()).Addr())
 	case reflect.Interface:
-		v.Set(r.redacted(v.Elem()))
+		v.Set(edited(v.Elem()))
 	case reflect.Map:
 		entries := reflect.MakeMapWithSize(v.Type(), v.Len())
 		for key, value := range v.Seq2() {
-			entries.SetMapIndex(r.redacted(key), r.redacted(value))
+			entries.SetMapIndex(edited(key), edited(value))
 		}
 		v.Set(entries)
 	}
-}
-
-func (r *Redactor) redacted(v reflect.Value) reflect.Value {
-	clone := reflect.New(v.Type()).Elem()
-	clone.Set(v)
-	r.replace(clone)
-	return clone
 }

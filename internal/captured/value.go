@@ -1,6 +1,9 @@
 // Package captured is the one way in which a document's value or a server's
 // error text enters a report. Keeping them out of sentences, in a type of their
 // own, is what lets [Redact] find every one.
+//
+// A field path, which can hold data too, enters a sentence only if the result
+// also has it as a quoted key, as in {"customer": 1}.
 package captured
 
 import (

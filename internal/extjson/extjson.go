@@ -26,9 +26,6 @@ import (
 type Format struct {
 	// Canonical keeps the type of every number and date.
 	Canonical bool
-	// Replace, if set, is given each value that is not a document or an array.
-	// What it returns is written in that value's place.
-	Replace func(bsonx.Value) bsonx.Value
 }
 
 // AppendDocument appends doc as relaxed Extended JSON.
@@ -64,9 +61,6 @@ func (f Format) appendArray(dst, array []byte) []byte {
 
 // AppendValue appends v. A missing value is null.
 func (f Format) AppendValue(dst []byte, v bsonx.Value) []byte {
-	if f.Replace != nil && bsonx.Nested(v) == nil {
-		v, f.Replace = f.Replace(v), nil
-	}
 	switch v.Type {
 	case bsoncore.TypeString:
 		return AppendString(dst, bsonx.Text(v))

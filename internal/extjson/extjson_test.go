@@ -108,16 +108,6 @@ func FuzzAgainstDriver(f *testing.F) {
 	})
 }
 
-func TestReplaceSeesOnlyLeaves(t *testing.T) {
-	format := Format{Replace: func(v bsonx.Value) bsonx.Value {
-		return bsonx.Value{Type: bsoncore.TypeString, Data: bsoncore.AppendString(nil, v.Type.String())}
-	}}
-	got := format.AppendDocument(nil, marshal(t, bson.A{"secret", bson.D{{Key: "n", Value: 1.5}}}))
-	if want := `{"v":["string",{"n":"double"}]}`; string(got) != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
 func TestMissingValueIsNull(t *testing.T) {
 	if got := AppendValue(nil, bsonx.Value{}); string(got) != "null" {
 		t.Errorf("got %s", got)

@@ -7,6 +7,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/secrets"
 )
 
@@ -44,31 +45,24 @@ var protocolFields = func() kept {
 // bodyWriter appends message bodies as Extended JSON, without their secrets.
 type bodyWriter struct {
 	shown extjson.Format
-	// hidden writes pseudonyms. Its Replace is nil if values are shown.
-	hidden extjson.Format
-}
-
-func newBodyWriter(canonical bool, redactor *captured.Redactor) bodyWriter {
-	b := bodyWriter{shown: extjson.Format{Canonical: canonical}}
-	if redactor != nil {
-		b.hidden.Replace = func(v bsonx.Value) bsonx.Value { return bsonx.String(redactor.Pseudonym(v)) }
-	}
-	return b
+	// redactor is nil if values are shown.
+	redactor *captured.Redactor
+	maps     *fieldname.Maps
 }
 
 // append writes the body of m, which is a message of r.
 func (b *bodyWriter) append(dst []byte, r *row, m *wire.Message) []byte {
 	body := secrets.Mask(m.Body)
-	if b.hidden.Replace == nil {
+	if b.redactor == nil {
 		return b.shown.AppendDocument(dst, body)
 	}
 	_, subject := bsonx.First(body)
 	keepFirst := m == r.request && (subject.Type == bsonx.TypeString && bsonx.Text(subject) == r.x.Request.Collection ||
 		bsonx.Equal(subject, bsonx.Int32(1), nil))
-	return b.appendFields(dst, body, protocolFields, keepFirst)
+	return b.appendFields(dst, body, fieldname.Message(r.x.Request.Namespace()), protocolFields, keepFirst)
 }
 
-func (b *bodyWriter) appendFields(dst, doc []byte, keep kept, keepFirst bool) []byte {
+func (b *bodyWriter) appendFields(dst, doc []byte, parent fieldname.Parent, keep kept, keepFirst bool) []byte {
 	dst = append(dst, '{')
 	start := len(dst)
 	for name, value := range bsonx.Fields(doc) {
@@ -78,28 +72,43 @@ func (b *bodyWriter) appendFields(dst, doc []byte, keep kept, keepFirst bool) []
 		} else if keepFirst {
 			node = kept{}
 		}
-		dst = b.appendValue(append(extjson.AppendString(dst, name), ':'), value, node)
+		if node != nil && name == "name" && b.hidesKey(parent, doc) {
+			node = nil
+		}
+		shown, child := b.maps.Rewrite(parent, name, b.redactor.Name)
+		dst = b.appendValue(append(extjson.AppendString(dst, shown), ':'), value, child, node)
 	}
 	return append(dst, '}')
 }
 
-func (b *bodyWriter) appendValue(dst []byte, v bsonx.Value, keep kept) []byte {
+// hidesKey reports whether doc defines an index on a path that holds data. Its name is made of its paths.
+func (b *bodyWriter) hidesKey(parent fieldname.Parent, doc bsonx.Doc) bool {
+	_, key := b.maps.Rewrite(parent, "key", b.redactor.Name)
+	for path := range bsonx.Fields(bsonx.Nested(bsonx.Get(doc, "key"))) {
+		if shown, _ := b.maps.Rewrite(key, path, b.redactor.Name); shown != path {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *bodyWriter) appendValue(dst []byte, v bsonx.Value, parent fieldname.Parent, keep kept) []byte {
 	switch {
-	case keep != nil && v.Type == bsonx.TypeDocument:
-		return b.appendFields(dst, v.Data, keep, false)
-	case keep != nil && v.Type == bsonx.TypeArray:
+	case v.Type == bsonx.TypeDocument:
+		return b.appendFields(dst, v.Data, parent, keep, false)
+	case v.Type == bsonx.TypeArray:
 		dst = append(dst, '[')
 		start := len(dst)
 		for _, element := range bsonx.Fields(v.Data) {
 			if len(dst) > start {
 				dst = append(dst, ',')
 			}
-			dst = b.appendValue(dst, element, keep)
+			dst = b.appendValue(dst, element, parent, keep)
 		}
 		return append(dst, ']')
 	case keep != nil && len(keep) == 0:
 		return b.shown.AppendValue(dst, v)
 	default:
-		return b.hidden.AppendValue(dst, v)
+		return extjson.AppendString(dst, b.redactor.Pseudonym(v))
 	}
 }

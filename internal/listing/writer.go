@@ -6,6 +6,8 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/internal/extjson"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/render"
 )
 
@@ -19,10 +21,12 @@ type Options struct {
 	Bodies bool
 	// Canonical keeps the type of every number and date in the bodies.
 	Canonical bool
-	// Redactor, if set, turns the values in the bodies into pseudonyms.
+	// Redactor, if set, turns the values in the bodies into pseudonyms, and the field names that are data.
 	Redactor *captured.Redactor
 	// Live prints a table's rows as they come, without first measuring a page of them.
 	Live bool
+
+	maps fieldname.Maps
 }
 
 // layout is what the rows of a listing hold.
@@ -59,7 +63,7 @@ type Writer struct {
 
 // NewWriter returns a Writer of the events that filter picks.
 func NewWriter(out io.Writer, filter *Filter, options Options) *Writer {
-	l := &layout{bodyWriter: newBodyWriter(options.Canonical, options.Redactor)}
+	l := &layout{bodyWriter: bodyWriter{shown: extjson.Format{Canonical: options.Canonical}, redactor: options.Redactor, maps: &options.maps}}
 	if options.Messages {
 		l.columns = slices.Concat(commonColumns, messageColumns)
 		l.bodies = []bodyColumn{{"body", (*row).message}}

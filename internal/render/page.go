@@ -170,7 +170,7 @@ func draw[T any](w io.Writer, result T, style Style, layout func(*page, T)) erro
 		layout(p, result)
 		if style.Redacted {
 			p.section("Redaction")
-			p.say("", "Document values and server error texts are shown as pseudonyms, such as ~3fa91c07d2e4. "+
+			p.say("", "Document values, field names that are data and server error texts are shown as pseudonyms, such as ~3fa91c07d2e4. "+
 				"Equal values have equal pseudonyms within this report.")
 		}
 		return p

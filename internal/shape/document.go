@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 // grammar says what the values of a document are. A string that starts with $
@@ -129,7 +130,7 @@ func (w *writer) expression(f field) {
 		w.document(f.value.Data, expression)
 	case f.value.Type == bsoncore.TypeArray:
 		w.list(f.value, expression)
-	case isOperator(text):
+	case fieldname.IsReference(text):
 		w.path(text)
 	default:
 		w.add("?")
@@ -146,25 +147,35 @@ func (w *writer) stage(f field) {
 		w.sortKeys(f.value)
 	case "$group", "$project", "$addFields", "$set", "$unwind", "$replaceRoot", "$replaceWith", "$sortByCount", "$redact":
 		w.expression(f)
-	case "$lookup", "$graphLookup", "$unionWith", "$out", "$merge":
-		if name := bsonx.Text(f.value); name != "" {
-			w.add(name)
-		} else {
-			w.document(bsonx.Nested(f.value), join)
-		}
 	case "$facet":
 		w.document(bsonx.Nested(f.value), facet)
 	default:
-		w.add("?")
+		switch name := bsonx.Text(f.value); {
+		case !isJoin(f.name):
+			w.add("?")
+		case name != "":
+			w.add(quoted(name))
+		default:
+			w.document(bsonx.Nested(f.value), join)
+		}
 	}
+}
+
+// isJoin reports whether a stage names another collection.
+func isJoin(stage string) bool {
+	return stage == "$lookup" || stage == "$graphLookup" || stage == "$unionWith" || stage == "$out" || stage == "$merge"
+}
+
+func namesCollection(option string) bool {
+	return option == "from" || option == "coll" || option == "into"
 }
 
 func (w *writer) join(f field) {
 	switch name := bsonx.Text(f.value); {
 	case f.name == "pipeline":
 		w.pipeline(f.value)
-	case name != "" && (f.name == "from" || f.name == "coll" || f.name == "into" || strings.HasSuffix(f.name, "Field")):
-		w.add(name)
+	case name != "" && (namesCollection(f.name) || strings.HasSuffix(f.name, "Field")):
+		w.add(quoted(name))
 	default:
 		w.add("?")
 	}

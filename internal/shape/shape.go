@@ -1,26 +1,44 @@
 // Package shape reduces a command to its query shape: what it asks, with every
-// literal removed. Names of fields, operators and collections remain, so a
-// shape is safe to show in a redacted report.
+// literal removed. Names of operators and collections remain, and those of
+// fields unless they are data, so a shape is safe to show in a redacted report.
 package shape
 
 import (
+	"strconv"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
-// MaxLength is where a shape is cut off.
-const MaxLength = 1000
+const (
+	// MaxLength is where a shape is cut off, and cut what marks that.
+	MaxLength = 1000
+	cut       = "…"
+	// maxAppended leaves room for the many keys of a map, which become one wildcard.
+	maxAppended = 256 << 10
+	// CutShort follows the name of a command that was not captured whole, in place of its fields.
+	CutShort = " (cut short)"
+)
+
+// A field name, and any other word, is quoted if it holds a character that would end it.
+const (
+	nameEnds = ` ,:{}"`
+	wordEnds = nameEnds + "[]"
+)
 
 // Of returns the shape of a command, such as "find {status: ?} sort {at: -1}".
-func Of(command string, body bsonx.Doc) string { return string(Append(nil, command, body)) }
+func Of(command string, body bsonx.Doc) string {
+	return Generalize(string(Append(nil, command, body)), "", new(fieldname.Maps))
+}
 
-// Append appends the shape of a command to dst. A batch of writes takes the
-// shape of its first statement.
+// Append appends to dst the shape of a command with all its field names, which
+// is quick to make, and not for showing before [Generalize]. A batch of writes
+// takes the shape of its first statement.
 func Append(dst []byte, command string, body bsonx.Doc) []byte {
-	w := writer{text: append(dst, command...), limit: len(dst) + MaxLength}
+	w := writer{text: append(dst, command...), limit: len(dst) + maxAppended}
 	switch command {
 	case "find":
 		w.clause(bsonx.Get(body, "filter"))
@@ -29,7 +47,7 @@ func Append(dst []byte, command string, body bsonx.Doc) []byte {
 		w.clause(bsonx.Get(body, "query"))
 	case "distinct":
 		w.add(" ")
-		w.path(bsonx.Text(bsonx.Get(body, "key")))
+		w.add(quoted(replaceParts(bsonx.Text(bsonx.Get(body, "key")), fieldname.IsNumber, "#")))
 		w.clause(bsonx.Get(body, "query"))
 	case "delete":
 		w.clause(bsonx.Path(body, "deletes.0.q"))
@@ -47,9 +65,8 @@ func Append(dst []byte, command string, body bsonx.Doc) []byte {
 		w.add(" ")
 		w.pipeline(bsonx.Get(body, "pipeline"))
 	}
-	if len(w.text) > w.limit {
-		cut := strings.ToValidUTF8(string(w.text[len(dst):w.limit]), "")
-		return append(append(w.text[:len(dst)], cut...), "…"...)
+	if w.full() {
+		return append(w.text[:w.limit], cut...)
 	}
 	return w.text
 }
@@ -119,18 +136,32 @@ func (w *writer) update(update bsonx.Value) {
 // path writes a field name, with # for each part that is a number: a position
 // in an array, or an id used as a key.
 func (w *writer) path(name string) {
-	for {
-		part, rest, more := strings.Cut(name, ".")
-		if part != "" && part[0] >= '0' && part[0] <= '9' && strings.Trim(part, "0123456789") == "" {
-			part = "#"
-		}
-		w.add(part)
-		if !more {
-			return
-		}
-		w.add(".")
-		name = rest
+	if isPlain(name) {
+		w.add(name)
+		return
 	}
+	name = replaceParts(name, fieldname.IsNumber, "#")
+	if strings.ContainsAny(name, nameEnds) {
+		name = strconv.Quote(name)
+	}
+	w.add(name)
+}
+
+// isPlain is the quick test that a name has no digit, and nothing that needs quotes.
+func isPlain(name string) bool {
+	for i := range len(name) {
+		if c := name[i]; (c < 'A' || c > 'z') && c != '$' && c != '.' {
+			return false
+		}
+	}
+	return true
+}
+
+func quoted(word string) string {
+	if strings.ContainsAny(word, wordEnds) {
+		return strconv.Quote(word)
+	}
+	return word
 }
 
 const emptyDoc = 5

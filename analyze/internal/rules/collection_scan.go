@@ -157,7 +157,11 @@ func appendFields(fields []string, filter bsonx.Doc) []string {
 }
 
 func (c *scanChecker) count(op *state.Op, filter bsonx.Doc, size int64) {
-	detail := state.Clip("by " + strings.Join(slices.Sorted(slices.Values(c.fields)), ", "))
+	// Each field is spelled as in the suggested key, by which redaction knows it.
+	for i, field := range c.fields {
+		c.fields[i] = strings.ToValidUTF8(state.Clip(field), "\uFFFD")
+	}
+	detail := "by " + strings.Join(slices.Sorted(slices.Values(c.fields)), ", ")
 	f := c.groups.add(where{}.in(op.NS).with(detail), op.Asked(), op.NS, func() note {
 		took, _ := op.Latency()
 		return note{text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Request.Command, counted(size, "document"), span(took))}
@@ -166,7 +170,7 @@ func (c *scanChecker) count(op *state.Op, filter bsonx.Doc, size int64) {
 	if f.key == "" {
 		key := bsonx.NewBuilder(0)
 		for _, field := range c.fields {
-			key.Add(state.Clip(field), bsonx.Int32(1))
+			key.Add(field, bsonx.Int32(1))
 		}
 		f.key = (&state.IndexSpec{Key: key.Doc()}).KeyText()
 	}
@@ -187,7 +191,7 @@ func (c *scanChecker) report(s *sheet) {
 		v.summary = fmt.Sprintf("%s %s find no index to use, and scan up to %s each.", counted(g.count, "operation"), g.detail, counted(f.documents, "document"))
 		v.advice = fmt.Sprintf("Create an index such as %s.", f.key)
 		if f.lost != nil {
-			v.cause, v.advice = "index-lost", "Create the lost index again."
+			v.cause, v.advice = "index-lost", fmt.Sprintf("Create the lost index again, or one such as %s.", f.key)
 			v.summary += fmt.Sprintf(" The lost index %s served them.", describeIndex(&f.lost.IndexSpec))
 		}
 		if f.lost != nil || c.reached(f.documents, scanWarning) {

@@ -1,0 +1,124 @@
+package captured
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+)
+
+// Path is a place in a reply, such as "3.items.0.price". Its first part is the
+// reply's own, and the rest is a field path, which may hold data.
+type Path string
+
+// keyPattern finds the field paths in text such as {"customer": 1, "created": -1}.
+var keyPattern = regexp.MustCompile(`[{,] ?("(?:[^"\\]|\\.)*"): `)
+
+// names hides the field names of one result that are data.
+type names struct {
+	*Redactor
+	maps fieldname.Maps
+	// quoted holds the field paths of the result's key patterns, as they are spelled there.
+	quoted map[quotedPath]bool
+	// hidden gives the stand-in for each spelling of a path that holds data, and lengths their lengths, the longest first.
+	hidden  map[string]string
+	lengths []int
+}
+
+type quotedPath struct{ namespace, json string }
+
+// Name returns the pseudonym of a field name, which is that of the equal string.
+func (r *Redactor) Name(name string) string { return r.Pseudonym(bsonx.String(name)) }
+
+// collect notes what one part of the result says of maps and paths.
+func (n *names) collect(v reflect.Value, namespace string) {
+	switch v.Type() {
+	case reflect.TypeFor[[]fieldname.Map]():
+		n.maps.Add(v.Interface().([]fieldname.Map)...)
+	case reflect.TypeFor[string]():
+		if !strings.Contains(v.String(), `": `) {
+			return
+		}
+		for _, match := range keyPattern.FindAllStringSubmatch(v.String(), -1) {
+			n.quoted[quotedPath{namespace, match[1]}] = true
+		}
+	}
+}
+
+// settle decides which of the collected paths hold data.
+func (n *names) settle() {
+	paths := map[quotedPath]string{}
+	for q := range n.quoted {
+		var path string
+		if json.Unmarshal([]byte(q.json), &path) != nil {
+			path = q.json[1 : len(q.json)-1]
+		}
+		paths[q] = path
+		n.maps.LearnPath(fieldname.Top(q.namespace), path)
+	}
+	lengths := map[int]bool{}
+	for q, path := range paths {
+		if shown, _ := n.maps.Rewrite(fieldname.Top(q.namespace), path, n.Name); shown != path && path != "" {
+			for _, spelling := range []string{path, q.json[1 : len(q.json)-1]} {
+				n.hidden[spelling], lengths[len(spelling)] = shown, true
+			}
+		}
+	}
+	n.lengths = slices.Sorted(maps.Keys(lengths))
+	slices.Reverse(n.lengths)
+}
+
+// inText hides each path that holds data wherever it stands by itself: in a
+// key pattern, in a sentence, and in the name that an index takes from its keys.
+func (n *names) inText(text string) string {
+	if len(n.hidden) == 0 {
+		return text
+	}
+	var out strings.Builder
+	for i := 0; i < len(text); {
+		shown, length := n.pathAt(text, i)
+		if length == 0 {
+			shown, length = text[i:i+1], 1
+		}
+		out.WriteString(shown)
+		i += length
+	}
+	return out.String()
+}
+
+func (n *names) pathAt(text string, start int) (shown string, length int) {
+	if start > 0 && isAlphanumeric(text[start-1]) {
+		return "", 0
+	}
+	for _, length := range n.lengths {
+		end := start + length
+		if end > len(text) || end < len(text) && isAlphanumeric(text[end]) {
+			continue
+		}
+		if shown, ok := n.hidden[text[start:end]]; ok {
+			return shown, length
+		}
+	}
+	return "", 0
+}
+
+func isAlphanumeric(c byte) bool {
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+}
+
+func (n *names) inPath(path Path, namespace string) Path {
+	own, fields, nested := strings.Cut(string(path), ".")
+	if !fieldname.IsNumber(own) {
+		own, _ = n.maps.Rewrite(fieldname.Message(namespace), own, n.Name)
+	}
+	if !nested {
+		return Path(own)
+	}
+	fields, _ = n.maps.Rewrite(fieldname.Top(namespace), fields, n.Name)
+	return Path(own + "." + fields)
+}

@@ -1,0 +1,121 @@
+// Package fieldname tells the field names that a programmer chose from those
+// that are data: a user, a token or a tenant that is the key of a map.
+package fieldname
+
+import "strings"
+
+const (
+	maxLength = 64
+	// maxDigits lets in sha256 and address2, and keeps out serial numbers.
+	maxDigits = 3
+	// maxAbbreviation is the length up to which a word need not be pronounceable.
+	maxAbbreviation = 4
+	// maxCapitals is the length past which a word in capitals is unusual.
+	maxCapitals = 10
+	// maxOddity is what the words of an identifier may add up to. It rejects about 1 in 100 of the
+	// names in a sample of Go and TypeScript libraries, and 99 in 100 random tokens of 16 characters.
+	maxOddity = 4
+)
+
+// followers has, for each letter, the consonants that commonly follow it within a word or an abbreviation.
+var followers = [26]string{
+	'a' - 'a': "bcdfghjklmnprstvwxyz", 'b' - 'a': "bcjlrsty", 'c' - 'a': "cfhklrstyz", 'd' - 'a': "bdglmnprstxy",
+	'e' - 'a': "bcdfghjklmnpqrstvwxyz", 'f' - 'a': "fglrsty", 'g' - 'a': "ghlmnrsty", 'h' - 'a': "dlmnrty",
+	'i' - 'a': "bcdfgjklmnpqrstvxz", 'j' - 'a': "s", 'k' - 'a': "gnsty", 'l' - 'a': "bcdfgklmpstvy",
+	'm' - 'a': "bdlmpsty", 'n' - 'a': "cdfghklmnrstvyz", 'o' - 'a': "bcdfghjklmnprstvwxyz", 'p' - 'a': "cdhlprstwy",
+	'q' - 'a': "lt", 'r' - 'a': "bcdfgklmnprstvwyz", 's' - 'a': "cfghklmnpqrstwyz", 't' - 'a': "chlmnprstwxyz",
+	'u' - 'a': "bcdfghklmnprstxyz", 'v' - 'a': "g", 'w' - 'a': "dhlnrs", 'x' - 'a': "cmnpty",
+	'y' - 'a': "blmnprstw", 'z' - 'a': "hy",
+}
+
+// IsIdentifier reports whether a name looks like one that a programmer chose:
+// ASCII words in camel or snake case, with few digits. A random token has the
+// same characters, but mixes them as words do not.
+func IsIdentifier(name string) bool {
+	if name == "" || len(name) > maxLength || isDigit(name[0]) {
+		return false
+	}
+	digits, oddity := 0, 0
+	for start, end := 0, 0; start < len(name); start = end {
+		end = wordEnd(name, start)
+		switch c := name[start]; {
+		case c == '_':
+		case isDigit(c):
+			digits += end - start
+			oddity++
+		case isLower(c) || isUpper(c):
+			oddity += wordOddity(name[start:end]) + jointOddity(name[:start], name[start:end])
+		default:
+			return false
+		}
+	}
+	return digits <= maxDigits && oddity <= maxOddity
+}
+
+// wordEnd returns the end of the word or the number at start. Any other character stands alone.
+func wordEnd(name string, start int) int {
+	first, end := name[start], start+1
+	switch {
+	case isDigit(first):
+		return runEnd(name, end, isDigit)
+	case isLower(first), isUpper(first) && runEnd(name, end, isLower) > end:
+		return runEnd(name, end, isLower)
+	case isUpper(first):
+		// In HTTPStatus, the last capital begins the next word.
+		if end = runEnd(name, end, isUpper); runEnd(name, end, isLower) > end {
+			end--
+		}
+	}
+	return end
+}
+
+func runEnd(name string, at int, in func(byte) bool) int {
+	for at < len(name) && in(name[at]) {
+		at++
+	}
+	return at
+}
+
+// wordOddity grows with the pairs of letters that words seldom have.
+func wordOddity(word string) int {
+	const toLower = 'a' - 'A'
+	rare := 0
+	for i := 1; i < len(word); i++ {
+		first, second := word[i-1]|toLower, word[i]|toLower
+		isVowel := second == 'u' || first != 'q' && strings.IndexByte("aeio", second) >= 0
+		if !isVowel && strings.IndexByte(followers[first-'a'], second) < 0 {
+			rare++
+		}
+	}
+	switch {
+	case len(word) <= 2:
+		return rare
+	case len(word) <= maxAbbreviation:
+		return 2 * min(rare, 1)
+	case len(word) > maxCapitals && isUpper(word[1]):
+		rare++
+	}
+	return 2 * rare
+}
+
+// jointOddity grows where case and digits change more often than words begin.
+func jointOddity(before, word string) (oddity int) {
+	if before == "" || before[len(before)-1] == '_' {
+		return 0
+	}
+	isAcronym := isUpper(word[len(word)-1])
+	if isDigit(before[len(before)-1]) && (isAcronym || isLower(word[0])) {
+		oddity++
+	}
+	if isAcronym {
+		oddity++
+	}
+	if len(word) <= 2 {
+		oddity++
+	}
+	return oddity
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
+func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
