@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"hash/crc64"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -18,7 +20,6 @@ import (
 var (
 	archiveMagic = []byte{0x6d, 0xe2, 0x99, 0x81}
 	terminator   = []byte{0xff, 0xff, 0xff, 0xff}
-	gzipMagic    = []byte{0x1f, 0x8b}
 )
 
 // ErrNoDump is the error for a path that holds something else, as opposed to a damaged dump.
@@ -27,25 +28,26 @@ var ErrNoDump = errors.New("this is not a dump: expected a mongodump directory o
 func (d *Dump) openArchive(path string) error {
 	d.Format = Archive
 	source := file{path: path}
-	err := source.read(func(r *bufio.Reader) error {
-		source.gzipped = skip(r, gzipMagic)
-		return nil
-	})
-	if err != nil {
+	if err := source.sniff(); err != nil {
 		return err
 	}
-	d.streams = append(d.streams, func(visit Visitor) error {
+	stream := func(visit Visitor) error {
 		return source.read(func(r *bufio.Reader) error { return d.readArchive(r, visit) })
-	})
-	return source.read(func(r *bufio.Reader) error {
+	}
+	err := source.read(func(r *bufio.Reader) error {
 		return readPrelude(r, func(entry bsonx.Doc) error { return d.addEntry(path, entry) })
 	})
+	if d.streams = append(d.streams, stream); slices.ContainsFunc(d.aside, func(c *Collection) bool { return isOplog(c.DB, c.Name) }) {
+		d.oplog = stream
+	}
+	return err
 }
 
 // addEntry adds the collection that an entry of the prelude describes.
 func (d *Dump) addEntry(path string, entry bsonx.Doc) error {
 	c := &Collection{Type: Ordinary, File: path}
-	if c.DB, c.Name = entryName(entry); d.setsAside(c.DB, c.Name) {
+	if c.DB, c.Name = entryName(entry); isAside(c.DB, c.Name) {
+		d.setAside(c)
 		return nil
 	}
 	if c.DB == "" || c.Name == "" {
@@ -96,12 +98,12 @@ type progress struct {
 }
 
 func (d *Dump) readArchive(r *bufio.Reader, visit Visitor) error {
-	ignore := func(bsonx.Doc) error { return nil }
-	if err := readPrelude(r, ignore); err != nil {
+	if err := readPrelude(r, func(bsonx.Doc) error { return nil }); err != nil {
 		return err
 	}
 	read := map[[2]string]*progress{}
-	for _, c := range d.Collections {
+	listed := slices.Concat(d.Collections, d.aside)
+	for _, c := range listed {
 		read[[2]string{c.DB, c.Name}] = &progress{collection: c}
 	}
 	for {
@@ -113,21 +115,18 @@ func (d *Dump) readArchive(r *bufio.Reader, visit Visitor) error {
 			return err
 		}
 		db, name := entryName(header)
-		switch p := read[[2]string{db, name}]; {
-		case p != nil:
+		if p := read[[2]string{db, name}]; p != nil {
 			err = p.readBlock(r, header, visit)
-		case d.setsAside(db, name):
-			err = readBlock(r, ignore)
-		default:
+		} else {
 			err = errors.New("the archive has documents for it, but does not list it")
 		}
 		if err != nil {
-			return fmt.Errorf("%s.%s: %w", db, name, err)
+			return fmt.Errorf("%s: %w", strings.TrimPrefix(db+"."+name, "."), err)
 		}
 	}
-	for _, c := range d.Collections {
+	for _, c := range listed {
 		if c.Type != View && !read[[2]string{c.DB, c.Name}].ended {
-			return fmt.Errorf("%s: %w", c.Namespace(), errCutShort)
+			return fmt.Errorf("%s: %w", strings.TrimPrefix(c.Namespace(), "."), errCutShort)
 		}
 	}
 	return nil

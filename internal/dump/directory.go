@@ -120,7 +120,8 @@ func (d *Dump) addFiles(dir string, files listing) error {
 		if db == "." {
 			db = ""
 		}
-		if pairs[stem].metadata.path == "" && d.setsAside(db, name) {
+		if pairs[stem].metadata.path == "" && isAside(db, name) {
+			d.addAside(db, name, pairs[stem].data)
 			continue
 		}
 		if db == "" {
@@ -131,6 +132,22 @@ func (d *Dump) addFiles(dir string, files listing) error {
 		}
 	}
 	return nil
+}
+
+func (d *Dump) addAside(db, name string, f file) {
+	c := &Collection{DB: db, Name: name, File: f.path}
+	stream := func(visit Visitor) error {
+		// Under --gzip, mongodump compresses the oplog without naming it so.
+		if err := f.sniff(); err != nil {
+			return err
+		}
+		return f.read(func(r *bufio.Reader) error { return readDocuments(r, c, visit) })
+	}
+	if d.setAside(c); isOplog(db, name) {
+		d.oplog = stream
+	} else {
+		d.accounts = append(d.accounts, stream)
+	}
 }
 
 func (d *Dump) addPair(db, escaped string, p *pair) error {

@@ -3,6 +3,7 @@
 // It reads mongodump directories and archives, plain or gzipped, and PoppyDB
 // dumps. [Open] reads only what describes the collections; documents are
 // streamed, so memory does not grow with the dump. Every error names its file.
+// [Dump.Restore] adds what the dump holds beside its collections.
 package dump
 
 import (
@@ -50,6 +51,8 @@ type Collection struct {
 	// Described is false where the dump holds the documents alone, so that
 	// the lack of options and indexes says nothing about the original.
 	Described bool
+	// Relaxed is set where the description is in a form of Extended JSON that mongorestore refuses.
+	Relaxed bool
 	// UUID is 16 bytes long, or nil.
 	UUID []byte
 	// File is where the description came from, or else the documents.
@@ -73,6 +76,11 @@ type Dump struct {
 
 	// streams each deliver the documents of one file.
 	streams []func(Visitor) error
+	// aside are the oplog, and the users and roles of --dumpDbUsersAndRoles. In
+	// an archive their documents come among all others.
+	aside    []*Collection
+	oplog    func(Visitor) error
+	accounts []func(Visitor) error
 }
 
 // Open reads the description of the dump at path: a mongodump directory, one
@@ -103,7 +111,16 @@ func Open(path string) (*Dump, error) {
 // their order, but an archive interleaves collections. Damage may show only at
 // the end of a file, so what was visited is sound only if the result is nil.
 func (d *Dump) Documents(ctx context.Context, visit Visitor) error {
-	for _, stream := range d.streams {
+	return readAll(ctx, d.streams, func(c *Collection, doc bsonx.Doc) error {
+		if isAside(c.DB, c.Name) {
+			return nil
+		}
+		return visit(c, doc)
+	})
+}
+
+func readAll(ctx context.Context, streams []func(Visitor) error, visit Visitor) error {
+	for _, stream := range streams {
 		err := stream(func(c *Collection, doc bsonx.Doc) error {
 			if err := ctx.Err(); err != nil {
 				return err
@@ -135,19 +152,29 @@ func (d *Dump) note(sentence string) {
 	}
 }
 
-// setsAside reports whether mongodump's entry of this name is something other
-// than a collection, and notes that it is not read.
-func (d *Dump) setsAside(db, name string) bool {
-	switch {
-	case db == "" && name == "oplog":
-		d.note("The dump has an oplog, which is not applied: writes made while it was taken may be missing.")
-	case strings.HasPrefix(name, "$admin."):
-		d.note("The users and roles that --dumpDbUsersAndRoles saved are not read.")
-	default:
-		return false
-	}
-	return true
+// accountsPrefix starts the names under which --dumpDbUsersAndRoles saves collections of admin.
+const accountsPrefix = "$admin."
+
+func isOplog(db, name string) bool { return db == "" && name == "oplog" }
+
+// isAside reports whether mongodump's entry of this name is something other than a collection.
+func isAside(db, name string) bool {
+	return isOplog(db, name) || strings.HasPrefix(name, accountsPrefix)
 }
+
+// setAside keeps an entry for [Dump.Restore], and notes that it is not among the collections.
+func (d *Dump) setAside(c *Collection) {
+	if d.aside = append(d.aside, c); isOplog(c.DB, c.Name) {
+		d.note(oplogNote)
+	} else {
+		d.note(accountsNote)
+	}
+}
+
+const (
+	oplogNote    = "The dump has an oplog, which is not applied: writes made while it was taken may be missing."
+	accountsNote = "The users and roles that --dumpDbUsersAndRoles saved are not read."
+)
 
 // inFile names the file that err is about.
 func inFile(path string, err error) error {

@@ -61,6 +61,14 @@ func (f file) read(use func(*bufio.Reader) error) error {
 	return inFile(f.path, err)
 }
 
+// sniff learns from the file's first bytes whether it is gzipped.
+func (f *file) sniff() error {
+	return file{path: f.path}.read(func(r *bufio.Reader) error {
+		f.gzipped = skip(r, []byte{0x1f, 0x8b, 0x08})
+		return nil
+	})
+}
+
 // digest is the size and checksum of what was written to it.
 type digest struct {
 	Size int64  `json:"size"`

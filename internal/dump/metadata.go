@@ -39,7 +39,7 @@ func (c *Collection) describe(text []byte) (name string, err error) {
 	if err := bson.UnmarshalExtJSON(text, false, &m); err != nil {
 		return "", fmt.Errorf("the metadata is not mongodump's: %w", err)
 	}
-	c.Described = true
+	c.Described, c.Relaxed = true, bson.UnmarshalExtJSON(text, true, new(metadata)) != nil
 	if len(m.Options) > 0 {
 		if err := bsonx.Validate(m.Options); err != nil {
 			return "", fmt.Errorf("the options: %w", err)
@@ -82,6 +82,8 @@ func (c *Collection) metadataText() ([]byte, error) {
 	return bson.MarshalExtJSON(m, true, false)
 }
 
+const bucketsPrefix = "system.buckets."
+
 // owner is the collection whose documents are dumped under name: those of a
 // time series go by the name of its buckets.
-func owner(name string) string { return strings.TrimPrefix(name, "system.buckets.") }
+func owner(name string) string { return strings.TrimPrefix(name, bucketsPrefix) }

@@ -28,6 +28,13 @@ type Process struct {
 	Addr string
 	// Log is the path of its log file.
 	Log string
+	cmd *exec.Cmd
+}
+
+// Kill ends the process as a power cut would.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill()
+	_ = p.cmd.Wait()
 }
 
 // URI connects to this process alone.
@@ -36,7 +43,18 @@ func (p *Process) URI() string { return "mongodb://" + p.Addr + "/?directConnect
 // Standalone starts an empty mongod with any further arguments.
 func Standalone(t testing.TB, args ...string) *Process {
 	t.Helper()
-	return Start(t, "mongod", append([]string{
+	return standalone(t, "mongod", args)
+}
+
+// Newest is like [Standalone] with MongoDB 8.3, which is on PATH as mongod-8.3.
+func Newest(t testing.TB, args ...string) *Process {
+	t.Helper()
+	return standalone(t, "mongod-8.3", args)
+}
+
+func standalone(t testing.TB, program string, args []string) *Process {
+	t.Helper()
+	return Start(t, program, append([]string{
 		"--dbpath", t.TempDir(), "--wiredTigerCacheSizeGB", "0.25", "--setParameter", "enableTestCommands=1",
 	}, args...)...)
 }
@@ -52,13 +70,32 @@ func ReplicaSet(t testing.TB, args ...string) *Process {
 // Mongos starts a sharded cluster, whose one shard is also its config server, and returns its router.
 func Mongos(t testing.TB) *Process {
 	t.Helper()
-	config := ReplicaSet(t, "--configsvr")
-	router := Start(t, "mongos", "--configdb", SetName+"/"+config.Addr)
+	router, _ := mongos(t)
+	return router
+}
+
+func mongos(t testing.TB) (router, config *Process) {
+	t.Helper()
+	config = ReplicaSet(t, "--configsvr")
+	router = Start(t, "mongos", "--configdb", SetName+"/"+config.Addr)
 	admin := Connect(t, router.URI()).Database("admin")
 	Await(t, "a shard", func() bool {
 		return admin.RunCommand(t.Context(), bson.M{"transitionFromDedicatedConfigServer": 1}).Err() == nil
 	})
-	return router
+	return router, config
+}
+
+// Cluster starts a sharded cluster of two shards, and returns its router and their one member each.
+// The first shard is also the config server. The shards are named "config" and "second".
+func Cluster(t testing.TB) (router *Process, shards [2]*Process) {
+	t.Helper()
+	router, shards[0] = mongos(t)
+	shards[1] = Standalone(t, "--replSet", "second", "--shardsvr")
+	Initiate(t, "second", shards[1])
+	if err := Connect(t, router.URI()).Database("admin").RunCommand(t.Context(), bson.M{"addShard": "second/" + shards[1].Addr}).Err(); err != nil {
+		t.Fatal(err)
+	}
+	return router, shards
 }
 
 // Initiate joins members into a replica set and waits until the first takes writes.
@@ -84,19 +121,22 @@ func Initiate(t testing.TB, name string, members ...*Process) {
 // Start runs mongod or mongos on a free loopback port and waits until it listens.
 func Start(t testing.TB, program string, args ...string) *Process {
 	t.Helper()
-	port := FreePort(t)
+	return StartAt(t, "127.0.0.1", FreePort(t), program, args...)
+}
+
+// StartAt is like [Start] on a given port of some loopback addresses, among them 127.0.0.1.
+func StartAt(t testing.TB, addresses string, port int, program string, args ...string) *Process {
+	t.Helper()
 	p := &Process{Addr: fmt.Sprintf("127.0.0.1:%d", port), Log: filepath.Join(t.TempDir(), program+".log")}
 	cmd := exec.Command(program, append([]string{
-		"--bind_ip", "127.0.0.1", "--port", fmt.Sprint(port), "--nounixsocket", "--logpath", p.Log,
+		"--bind_ip", addresses, "--port", fmt.Sprint(port), "--nounixsocket", "--logpath", p.Log,
 	}, args...)...)
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
+	p.cmd = cmd
+	t.Cleanup(p.Kill)
 	Await(t, program+" to listen", func() bool {
 		conn, err := net.Dial("tcp", p.Addr)
 		return err == nil && conn.Close() == nil

@@ -1,0 +1,78 @@
+// Package spill keeps records that would not fit in memory in a private temporary file.
+package spill
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+)
+
+const (
+	bufferSize = 1 << 20
+	headSize   = 4
+)
+
+// File is a row of records. Its zero value is ready for use, and touches the
+// disk only once it holds a megabyte.
+type File struct {
+	file    *os.File
+	written int64
+	buffer  []byte
+}
+
+// Add copies a record, and returns the offset by which to read it.
+func (f *File) Add(record []byte) (int64, error) {
+	offset := f.written + int64(len(f.buffer))
+	f.buffer = append(binary.LittleEndian.AppendUint32(f.buffer, uint32(len(record))), record...)
+	if len(f.buffer) < bufferSize {
+		return offset, nil
+	}
+	return offset, explain(f.flush())
+}
+
+func (f *File) flush() (err error) {
+	if f.file == nil {
+		if f.file, err = os.CreateTemp("", "mongosleuth-"); err != nil {
+			return err
+		}
+		// Where an open file can lose its name, not even a kill leaves it behind.
+		_ = os.Remove(f.file.Name())
+	}
+	n, err := f.file.Write(f.buffer)
+	f.written, f.buffer = f.written+int64(n), f.buffer[:0]
+	return err
+}
+
+// Read returns a record in new memory.
+func (f *File) Read(offset int64) ([]byte, error) {
+	var head [headSize]byte
+	if err := f.readAt(head[:], offset); err != nil {
+		return nil, err
+	}
+	record := make([]byte, binary.LittleEndian.Uint32(head[:]))
+	return record, f.readAt(record, offset+headSize)
+}
+
+func (f *File) readAt(into []byte, offset int64) error {
+	if offset >= f.written {
+		copy(into, f.buffer[offset-f.written:])
+		return nil
+	}
+	_, err := f.file.ReadAt(into, offset)
+	return explain(err)
+}
+
+// Close removes the file.
+func (f *File) Close() {
+	if f.file != nil {
+		_ = f.file.Close()
+		_ = os.Remove(f.file.Name())
+	}
+}
+
+func explain(err error) error {
+	if err != nil {
+		return fmt.Errorf("using temporary space (TMPDIR says where): %w", err)
+	}
+	return nil
+}
