@@ -74,7 +74,7 @@ func (d *DataDir) Save() error {
 			sources = append(sources, source(coll, d.versions[weak.Make(coll)]))
 		}
 	}
-	if err := d.keeper.Save(sources); err != nil {
+	if err := d.keeper.Save(sources, dump.Mark{}); err != nil {
 		d.versions = nil // It may have failed before or after its commit.
 		return err
 	}

@@ -27,12 +27,19 @@ type listing map[string]file
 func (d *Dump) openDirectory(dir string) error {
 	d.Format = Directory
 	files, saved, err := listSaved(dir)
-	if err == nil && !saved {
-		files, err = list(dir)
-	}
 	if err != nil {
 		return err
 	}
+	if saved != nil {
+		if err := d.addFiles(dir, files); err != nil {
+			return err
+		}
+		return d.applyJournal(dir, saved)
+	}
+	if files, err = list(dir); err != nil {
+		return err
+	}
+	d.noteJournal(dir)
 	var poppy []string
 	for name, f := range files {
 		if strings.HasSuffix(name, poppySuffix) {
@@ -40,7 +47,7 @@ func (d *Dump) openDirectory(dir string) error {
 		}
 	}
 	switch {
-	case len(files) == 0 && !saved:
+	case len(files) == 0:
 		return inFile(dir, ErrNoDump)
 	case len(poppy) == 0:
 		return d.addFiles(dir, files)

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
 )
 
 // Format is the way a dump is laid out.
@@ -73,6 +74,8 @@ type Dump struct {
 	Collections []*Collection
 	// Notes say, in sentences, what the dump lacks or holds that is not read.
 	Notes []string
+	// Sessions are those that have written to a data directory.
+	Sessions []journal.Session
 
 	// streams each deliver the documents of one file.
 	streams []func(Visitor) error

@@ -8,8 +8,11 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/gofrs/flock"
+
+	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
 )
 
 // Keeper keeps a directory holding the latest of a series of mongodumps.
@@ -18,6 +21,10 @@ import (
 // there. Its files are then renamed into place. Whatever the moment of a crash,
 // [Open] finds the earlier save or the later one, and [Keep] finishes the move.
 type Keeper struct {
+	// Journal takes the changes between saves. If the directory already had a journal,
+	// whose end may be torn, it starts suspended until that is saved.
+	Journal *journal.Writer
+
 	dir  string
 	lock *flock.Flock
 	// rename is os.Rename. Each call is a step after which a test may stop.
@@ -42,12 +49,41 @@ func Keep(dir string) (*Keeper, error) {
 		return nil, inFile(dir, errors.New("another server is using this directory"))
 	}
 	if err = k.finish(); err == nil && !exists(filepath.Join(dir, manifestName)) {
-		err = k.Save(nil)
+		err = k.Save(nil, Mark{})
+	}
+	if err == nil {
+		err = k.openJournal()
 	}
 	if err != nil {
 		return nil, errors.Join(err, k.Close())
 	}
 	return k, nil
+}
+
+func (k *Keeper) openJournal() error {
+	m, err := readManifest(k.dir)
+	if err != nil {
+		return err
+	}
+	numbers, err := listSegments(k.dir)
+	if len(numbers) == 0 {
+		k.Journal = journal.NewWriter(m.Journal, k.createSegment)
+	} else {
+		k.Journal = journal.NewWriter(max(m.Journal, slices.Max(numbers)+1), k.createSegment)
+		k.Journal.Suspend(errors.New("the journal of the last run is not yet saved"))
+	}
+	return err
+}
+
+func (k *Keeper) createSegment(number int) (journal.File, error) {
+	handle, err := os.OpenFile(filepath.Join(k.dir, journal.FileName(number)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syncFolders(k.dir); err != nil {
+		return nil, errors.Join(err, handle.Close(), os.Remove(handle.Name()))
+	}
+	return handle, nil
 }
 
 // checkOurs accepts a directory with a manifest, an empty one, and what a
@@ -73,15 +109,21 @@ func checkOurs(dir string) error {
 var ErrForeign = errors.New("the directory is not empty and was not made by this server")
 
 // Close gives the directory up.
-func (k *Keeper) Close() error { return k.lock.Close() }
+func (k *Keeper) Close() error {
+	if k.Journal != nil {
+		k.Journal.Cut()
+		k.Journal.Suspend(os.ErrClosed)
+	}
+	return k.lock.Close()
+}
 
-// Save replaces the directory's dump. If it fails, the earlier one stays.
-func (k *Keeper) Save(collections []Source) error {
+// Save replaces the directory's dump, and removes the journal up to the mark. If it fails, both stay.
+func (k *Keeper) Save(collections []Source, mark Mark) error {
 	if err := k.finish(); err != nil {
 		return err
 	}
 	staging := filepath.Join(k.dir, stagingName)
-	draft, err := stage(k.dir, collections)
+	draft, err := stage(k.dir, collections, mark)
 	if err != nil {
 		// On a full disk, the space is wanted back.
 		return errors.Join(err, os.RemoveAll(filepath.Join(k.dir, scratchName)))
@@ -128,6 +170,9 @@ func (k *Keeper) place(next *manifest) error {
 	if err := syncFolders(next.folders(k.dir)...); err != nil {
 		return err
 	}
+	if err := k.removeJournal(next.Journal); err != nil {
+		return err
+	}
 	if err := k.rename(filepath.Join(staging, manifestName), filepath.Join(k.dir, manifestName)); err != nil {
 		return err
 	}
@@ -151,6 +196,17 @@ func (k *Keeper) removeDropped(next *manifest) error {
 		_ = os.Remove(filepath.Join(k.dir, path.Dir(name)))
 	}
 	return nil
+}
+
+// removeJournal deletes the segments before first.
+func (k *Keeper) removeJournal(first int) error {
+	numbers, err := listSegments(k.dir)
+	for _, number := range numbers {
+		if number < first {
+			err = errors.Join(err, os.Remove(filepath.Join(k.dir, journal.FileName(number))))
+		}
+	}
+	return err
 }
 
 // folders returns root and the folders below it that hold m's files.

@@ -44,7 +44,7 @@ func TestSaveStoppedAtAnyStepLeavesAWholeDump(t *testing.T) {
 	for steps, done := 0, false; !done; steps++ {
 		dir := t.TempDir()
 		k := keep(t, dir)
-		must(t, k.Save(sources(t, earlier)))
+		must(t, k.Save(sources(t, earlier), Mark{}))
 		left := steps
 		k.rename = func(from, to string) error {
 			if left--; left < 0 {
@@ -52,7 +52,7 @@ func TestSaveStoppedAtAnyStepLeavesAWholeDump(t *testing.T) {
 			}
 			return os.Rename(from, to)
 		}
-		err := k.Save(sources(t, later))
+		err := k.Save(sources(t, later), Mark{})
 		if done = err == nil; !done && !errors.Is(err, stopped) {
 			t.Fatal(err)
 		}
@@ -93,7 +93,7 @@ func TestSavedDirectoryShowsAnyChange(t *testing.T) {
 		"stranger.bson":       func(path string) { write(t, path, nil) },
 	} {
 		dir := t.TempDir()
-		must(t, keep(t, dir).Save(sources(t, corpus+"restore-dump")))
+		must(t, keep(t, dir).Save(sources(t, corpus+"restore-dump"), Mark{}))
 		path := filepath.Join(dir, "bus", name)
 		change(path)
 		_, err := load(dir)
@@ -106,7 +106,7 @@ func TestNamesThatDifferInCaseGetTheirOwnFiles(t *testing.T) {
 	must(t, keep(t, dir).Save([]Source{
 		{Collection: Collection{DB: "d", Name: "Item", Type: Ordinary}, Documents: none},
 		{Collection: Collection{DB: "d", Name: "item", Type: Ordinary}, Documents: none},
-	}))
+	}, Mark{}))
 	names, _ := filepath.Glob(filepath.Join(dir, "d", "*.bson"))
 	if all := mustLoad(t, dir); all["d.Item"] == nil || all["d.item"] == nil || strings.EqualFold(names[0], names[1]) {
 		t.Errorf("saved %v as %v", all, names)

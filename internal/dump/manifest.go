@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
 )
 
 const (
@@ -24,11 +26,19 @@ const (
 	stagingName = scratchName + "/next"
 )
 
+// Mark is the moment of a save.
+type Mark struct {
+	// Journal is the number of the first segment that is later than the save.
+	Journal  int               `json:"journal,omitempty"`
+	Sessions []journal.Session `json:"sessions,omitempty"`
+}
+
 // manifest lists the files of a save. A .bson file has no count or checksum of
 // its own, so without this one cut between two documents would pass for whole.
 type manifest struct {
 	Version int               `json:"version"`
 	Files   map[string]digest `json:"files"`
+	Mark
 	// mu guards Files while a save is written.
 	mu sync.Mutex
 }
@@ -68,17 +78,17 @@ func (m *manifest) parse(text []byte) error {
 	return nil
 }
 
-// listSaved lists a directory that a [Keeper] saved, and reports false for any
+// listSaved lists a directory that a [Keeper] saved, and returns no manifest for any
 // other. It sees a committed save even if that was not yet moved into place.
-func listSaved(dir string) (listing, bool, error) {
+func listSaved(dir string) (listing, *manifest, error) {
 	placed, err := readManifest(dir)
 	if placed == nil || err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
 	staging := filepath.Join(dir, stagingName)
 	staged, err := readManifest(staging)
 	if err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
 	latest := placed
 	if staged != nil {
@@ -94,14 +104,14 @@ func listSaved(dir string) (listing, bool, error) {
 	}
 	present, err := list(dir)
 	if err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(present)) {
 		if _, old := placed.Files[name]; !old && files[name].path == "" {
-			return nil, false, inFile(present[name].path, fmt.Errorf("the file is not part of the save that %s lists", manifestName))
+			return nil, nil, inFile(present[name].path, fmt.Errorf("the file is not part of the save that %s lists", manifestName))
 		}
 	}
-	return files, true, nil
+	return files, latest, nil
 }
 
 func exists(path string) bool {

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
 )
 
 // Source is a collection to be saved.
@@ -32,19 +33,30 @@ type Source struct {
 	Unchanged bool
 }
 
+// IsSaved reports whether a data directory keeps a collection. Like mongodump, it leaves
+// out the database "local", and saves each view as itself.
+func IsSaved(db, name string) bool { return db != scratchName && name != "system.views" }
+
+// Definition is the journal's record of a collection's options and indexes.
+func (c *Collection) Definition() (journal.Record, error) {
+	text, err := c.metadataText()
+	doc := new(bsonx.Builder).Add("metadata", bsonx.String(string(text))).Doc()
+	return journal.Record{Kind: journal.Define, DB: c.DB, Name: c.Name, Doc: doc}, err
+}
+
 // writers is how many collections are written at once. Most of the time goes
 // into waiting for the disk, which confirms many files in one step.
 const writers = 32
 
 // stage writes the files that root lacks to its staging folder, and returns the
-// path of the draft manifest. Like mongodump, it leaves out the database "local".
-func stage(root string, collections []Source) (draft string, err error) {
+// path of the draft manifest.
+func stage(root string, collections []Source, mark Mark) (draft string, err error) {
 	earlier, err := readManifest(root)
 	if err != nil {
 		return "", err
 	}
 	dir := filepath.Join(root, stagingName)
-	m, folders := &manifest{Version: manifestVersion, Files: map[string]digest{}}, map[string]bool{dir: true}
+	m, folders := &manifest{Version: manifestVersion, Files: map[string]digest{}, Mark: mark}, map[string]bool{dir: true}
 	spellings := map[string]int{}
 	for _, c := range collections {
 		spellings[strings.ToLower(c.Namespace())]++
@@ -52,7 +64,7 @@ func stage(root string, collections []Source) (draft string, err error) {
 	group, failed := errgroup.WithContext(context.Background())
 	group.SetLimit(writers)
 	for _, c := range collections {
-		if c.DB == scratchName || failed.Err() != nil {
+		if !IsSaved(c.DB, c.Name) || failed.Err() != nil {
 			continue
 		}
 		stem := c.DB + "/" + fileName(c.Name, spellings[strings.ToLower(c.Namespace())] > 1)
