@@ -63,6 +63,7 @@ func New(options Options) (*Analyzer, error) {
 		settings.Evidence = allCases
 	}
 	a := &Analyzer{options: options, state: state.New(cmp.Or(options.Selection, new(selection.Selection)))}
+	a.state.Maps = &a.workload.shapes.maps
 	if options.replayed != nil {
 		a.workload.shapes.expectOutcomes()
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,8 +11,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/internal/wiretest"
 )
 
 // checkShown fails if text holds one of the hidden words, or lacks one of the shown.
@@ -101,6 +106,27 @@ func TestKeysOfAMapAreRedacted(t *testing.T) {
 		checkShown(t, fmt.Sprint(c.args), text.Bytes(), hidden, []string{"tenants.", "seats", "address.city"})
 	}
 	checkShown(t, "restore-check", output(t, statusTripped, "restore-check", path, path, "--format", "html"), hidden[:1], []string{"acl."})
+}
+
+func TestServeRedactsFindingsAsTheyArise(t *testing.T) {
+	var (
+		watch   serveWatch
+		cmd     cobra.Command
+		printed bytes.Buffer
+	)
+	watch.register(&cmd)
+	cmd.SetOut(&printed)
+	if err := errors.Join(cmd.ParseFlags([]string{"--redact"}), watch.check(), watch.start(&cmd, "")); err != nil {
+		t.Fatal(err)
+	}
+	s := wiretest.New(t)
+	c := s.Connect(wiretest.Client{})
+	c.Send(`{"createIndexes": "c", "indexes": [{"name": "acl.alice@corp_1", "key": {"acl.alice@corp": 1}}]}`).Reply(`{"numIndexesBefore": 1, "numIndexesAfter": 2}`)
+	s.Wait(time.Minute)
+	c.Send(`{"listIndexes": "c"}`).Batch(0, `{"v": 2, "name": "_id_", "key": {"_id": 1}}`)
+	s.Wait(time.Minute)
+	watch.observe(s.Finish())
+	checkShown(t, "serve", printed.Bytes(), []string{"alice"}, []string{"index-lost", "acl."})
 }
 
 func TestKeysOfAMapAreOneShape(t *testing.T) {

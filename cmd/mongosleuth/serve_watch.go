@@ -12,6 +12,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/internal/record"
 	"github.com/mongosleuth/mongosleuth/internal/render"
 )
@@ -60,7 +61,12 @@ func (w *serveWatch) start(cmd *cobra.Command, dump string) (err error) {
 	}
 	// The server goes on whether or not anyone still reads its findings.
 	style := render.Style{Format: render.Table, Color: colorful(w.live)}
-	options := analyze.Options{Dump: dump, OnChange: func(change analyze.Change) { _ = render.Change(w.live, change, style) }}
+	options := analyze.Options{Dump: dump, OnChange: func(change analyze.Change) {
+		if w.report.redact {
+			change = captured.Redact(w.report.redactor, change)
+		}
+		_ = render.Change(w.live, change, style)
+	}}
 	if options.Config, err = w.rules.config(); err != nil {
 		return err
 	}

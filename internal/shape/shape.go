@@ -29,14 +29,9 @@ const (
 	wordEnds = nameEnds + "[]"
 )
 
-// Of returns the shape of a command, such as "find {status: ?} sort {at: -1}".
-func Of(command string, body bsonx.Doc) string {
-	return Generalize(string(Append(nil, command, body)), "", new(fieldname.Maps))
-}
-
-// Append appends to dst the shape of a command with all its field names, which
-// is quick to make, and not for showing before [Generalize]. A batch of writes
-// takes the shape of its first statement.
+// Append appends to dst the shape of a command, such as "find {status: ?} sort {at: -1}".
+// It has all field names, and is not for showing before [Generalize]. A batch of
+// writes takes the shape of its first statement.
 func Append(dst []byte, command string, body bsonx.Doc) []byte {
 	w := writer{text: append(dst, command...), limit: len(dst) + maxAppended}
 	switch command {

@@ -58,11 +58,16 @@ func parse(t testing.TB, text string) bsonx.Doc {
 	return bsonx.Doc(raw)
 }
 
+// of is a command's shape where no map is known.
+func of(command string, body bsonx.Doc) string {
+	return Generalize(string(Append(nil, command, body)), "", new(fieldname.Maps))
+}
+
 func TestOf(t *testing.T) {
 	for _, c := range cases {
 		body := parse(t, c.command)
 		name, _ := bsonx.First(body)
-		if got := Of(name, body); got != c.want {
+		if got := of(name, body); got != c.want {
 			t.Errorf("%s\n got %s\nwant %s", c.command, got, c.want)
 		}
 		if again := Generalize(c.want, "", new(fieldname.Maps)); again != c.want {
@@ -109,7 +114,7 @@ func TestLongShapeIsCut(t *testing.T) {
 	for i := range fields {
 		fields[i] = fmt.Sprintf(`"a%d_b%c": 1`, i/26, 'a'+i%26)
 	}
-	got := Of("find", parse(t, `{"find": "c", "filter": {`+strings.Join(fields, ",")+`}}`))
+	got := of("find", parse(t, `{"find": "c", "filter": {`+strings.Join(fields, ",")+`}}`))
 	if len(got) > MaxLength+len("…") || !strings.HasSuffix(got, "…") {
 		t.Errorf("shape of %d bytes ends in %q", len(got), got[len(got)-10:])
 	}
@@ -124,7 +129,7 @@ func FuzzOf(f *testing.F) {
 			return
 		}
 		name, _ := bsonx.First(body)
-		if got := Of(name, body); len(got) > MaxLength+len("…") {
+		if got := of(name, body); len(got) > MaxLength+len("…") {
 			t.Errorf("shape of %d bytes", len(got))
 		}
 	})

@@ -49,9 +49,12 @@ type window struct {
 	operations, hits int64
 	tally
 	// worst is the rule's measure of the worst hit.
-	worst           float64
-	shapes, clients map[string]int
+	worst   float64
+	shapes  map[namedShape]int
+	clients map[string]int
 }
+
+type namedShape struct{ namespace, shape string }
 
 type burstFigures struct {
 	windows int64
@@ -59,7 +62,8 @@ type burstFigures struct {
 	start            time.Time
 	operations, hits int64
 	usual, worst     float64
-	shapes, clients  []string
+	shapes           map[namedShape]int
+	clients          []string
 	after            string
 }
 
@@ -96,9 +100,10 @@ func (w *window) hit(e *env, op *state.Op, measure float64, describe func() note
 		return
 	}
 	if w.shapes == nil {
-		w.shapes, w.clients = map[string]int{}, map[string]int{}
+		w.shapes, w.clients = map[namedShape]int{}, map[string]int{}
 	}
-	w.shapes[op.NS.Name+" "+state.Clip(shape.Of(op.Request.Command, op.Request.Body))]++
+	spelled := shape.Append(nil, op.Request.Command, op.Request.Body)
+	w.shapes[namedShape{op.NS.Name, shape.Generalize(string(spelled), op.NS.Name, e.Maps)}]++
 	w.clients[clientName(op.Conn.Owner.Address, op.Conn.Owner.Application)]++
 }
 
@@ -131,7 +136,7 @@ func (b *bursts) count(into groups[burstFigures], server *state.Server, base *ba
 	if f.windows++; w.hits > f.hits {
 		*f = burstFigures{
 			windows: f.windows, start: w.history.first, operations: w.operations, hits: w.hits, usual: usual, worst: w.worst,
-			shapes: commonest(w.shapes), clients: commonest(w.clients),
+			shapes: w.shapes, clients: commonest(w.clients),
 		}
 		if incident, ok := b.RecentIncident(server, w.history.first.Add(-burstLead), w.history.last.Add(burstWindow)); ok {
 			f.after = fmt.Sprintf("It comes with the %s at %s.", joinFilled(" on ", incident.Kind.Words(), incident.Namespace), clock(incident.At.Time))
@@ -158,8 +163,13 @@ func (b *bursts) describe(s *sheet, lead func(*burstFigures) (string, metrics)) 
 		f := &g.figures
 		summary, figures := lead(f)
 		figures["windows"] = float64(f.windows)
+		// More field names may be known as data by now.
+		shapes := map[string]int{}
+		for named, n := range f.shapes {
+			shapes[named.namespace+" "+state.Clip(shape.Generalize(named.shape, named.namespace, b.Maps))] += n
+		}
 		s.add(g.where, &g.tally, verdict{severity: finding.Info, metrics: figures, summary: sentences(summary,
-			fmt.Sprintf("Most were %s, from %s.", listed(f.shapes), listed(f.clients)), f.after,
+			fmt.Sprintf("Most were %s, from %s.", listed(commonest(shapes)), listed(f.clients)), f.after,
 			when(f.windows > 1, "That is the worst of %d such windows.", f.windows))})
 	}
 }

@@ -66,6 +66,17 @@ func TestErrorBurst(t *testing.T) {
 			s.Connect(member("10.0.0.2:1", "primary"))
 			load(s, c, 1, 0, 40)
 		}},
+		{name: "on a key of a map", want: "info 40", says: "shop.orders find {tenants.*.plan: ?}, from", play: func(s *script) {
+			c := s.Connect(app)
+			load(s, c, 5, 0, 0)
+			for range 40 {
+				c.Send(`{"find": "orders", "filter": {"tenants.globex.plan": 1}}`).Fail(50, "timed out")
+			}
+			s.Wait(5 * second)
+			for i := range 30 {
+				c.Send(`{"find": "orders", "filter": {"tenants.initech%d.plan": 1}}`, i).Batch(0, "")
+			}
+		}},
 
 		{name: "steady errors", play: phases([2]int{0, 20}, [2]int{0, 30}), status: analyze.Checked},
 		{name: "streams closed by their client", play: func(s *script) {

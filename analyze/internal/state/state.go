@@ -10,6 +10,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/selection"
 )
 
@@ -51,6 +52,8 @@ type State struct {
 	Traffic   Span
 	Selection *selection.Selection
 	Coverage  Coverage
+	// Maps knows the field names that are data. It is the tally of shapes that teaches it.
+	Maps *fieldname.Maps
 
 	Clients    *bounded.Table[clientKey, *Client]
 	Servers    *bounded.Table[netip.AddrPort, *Server]
@@ -90,6 +93,7 @@ type Sighting struct {
 func New(selected *selection.Selection) *State {
 	s := &State{
 		Selection:      selected,
+		Maps:           new(fieldname.Maps),
 		Clients:        bounded.New[clientKey, *Client](MaxClients),
 		Servers:        bounded.New[netip.AddrPort, *Server](MaxServers),
 		Namespaces:     bounded.New[namespaceKey, *Namespace](MaxNamespaces),
