@@ -71,7 +71,10 @@ type ReplayRun struct {
 type Planned struct {
 	Namespace string `json:"namespace"`
 	Command   string `json:"command"`
-	Count     int64  `json:"count"`
+	// Output is "written" or "replaced" for a collection that the commands name in
+	// their arguments, as with $out. Another row then counts them under their own namespace.
+	Output string `json:"output,omitempty"`
+	Count  int64  `json:"count"`
 }
 
 // ReplayShape is the outcomes of one query shape. Its latencies are in the [Shape] of the same name.

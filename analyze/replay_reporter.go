@@ -38,7 +38,7 @@ func (r *ReplayReporter) Feed(outcomes []replay.Outcome) {
 			countBounded(r.commands, request.Command, otherReasons)
 		}
 		if o.Reason == replay.DryRun {
-			countBounded(r.planned, Planned{Namespace: request.Namespace(), Command: request.Command}, Planned{Command: otherReasons})
+			r.addToPlan(o)
 			continue
 		}
 		r.workload.outcome(o)
@@ -56,6 +56,27 @@ func (r *ReplayReporter) Feed(outcomes []replay.Outcome) {
 			key := ErrorCount{Code: failure.code, Name: strings.Clone(failure.name), Command: request.Command, Namespace: request.Namespace()}
 			countBounded(r.errors, key, ErrorCount{Command: otherReasons})
 		}
+	}
+}
+
+// maxPlanned bounds the rows of a dry run's plan, at a few for each collection that a replay can keep track of.
+const maxPlanned = 1_000_000
+
+func (r *ReplayReporter) addToPlan(o *replay.Outcome) {
+	add := func(key Planned) {
+		if len(r.planned) >= maxPlanned && r.planned[key] == 0 {
+			key = Planned{Command: otherReasons, Output: key.Output}
+		}
+		r.planned[key]++
+	}
+	request := &o.Exchange.Request
+	add(Planned{Namespace: request.Namespace(), Command: request.Command})
+	for _, output := range o.Outputs {
+		key := Planned{Namespace: output.Namespace, Command: request.Command, Output: "written"}
+		if output.Replaced {
+			key.Output = "replaced"
+		}
+		add(key)
 	}
 }
 
@@ -102,7 +123,8 @@ func (r *ReplayReporter) plan(mapDB map[string]string) (plan []Planned) {
 		plan = append(plan, key)
 	}
 	slices.SortFunc(plan, func(a, b Planned) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Command, b.Command), cmp.Compare(a.Count, b.Count))
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Command, b.Command),
+			cmp.Compare(a.Output, b.Output), cmp.Compare(a.Count, b.Count))
 	})
 	return plan
 }

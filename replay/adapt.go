@@ -2,13 +2,11 @@ package replay
 
 import (
 	"bytes"
-	"crypto/subtle"
 	"strings"
 	"sync"
 	"time"
 
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
@@ -36,20 +34,37 @@ func (c *clusterClock) latest() (operationTime, clusterTime bsonx.Value) {
 	return bsonx.Get(c.reply, "operationTime"), bsonx.Get(c.reply, "$clusterTime")
 }
 
-// adapt rewrites what in a command belongs to the recorded deployment.
-func (l *link) adapt(o *op, body bsonx.Doc, wait time.Duration) bsonx.Doc {
+// fit returns a command as it goes to the target, or nil if no message can hold that.
+func (l *link) fit(o *op, body bsonx.Doc, wait time.Duration) bsonx.Doc {
+	// A driver fills a message to the brim, which leaves no room for extras.
+	for _, extras := range [...]bool{true, false} {
+		if adapted := l.adapt(o, body, wait, extras); wire.Fits(adapted) {
+			return adapted
+		}
+	}
+	return nil
+}
+
+// adapt rewrites what in a command belongs to the recorded deployment. The
+// extras are the ids for its upserts, and a session if it has none.
+func (l *link) adapt(o *op, body bsonx.Doc, wait time.Duration, extras bool) bsonx.Doc {
 	remote := l.pass.remote
 	command, _ := bsonx.First(body)
 	if len(remote.options.MapDB) > 0 {
 		body = databaseMap(remote.options.MapDB).command(body)
 	}
-	if ids := o.generatedIDs(); ids != nil && command != "getMore" && command != "killCursors" {
+	if ids := o.generatedIDs(); ids != nil && extras && command != "getMore" && command != "killCursors" {
 		body = withIDs(o.request.Command, body, ids)
 	}
 	awaits := command == "getMore" && o.cursor != nil && o.cursor.awaits
+	sessionless := extras && remote.target.Sessions
 	var clusterTime bsonx.Value
 	adapted := bsonx.NewBuilder(len(body) + 128)
 	for name, value := range bsonx.Fields(body) {
+		if name == "lsid" && value.Type == bsonx.TypeNull {
+			continue
+		}
+		sessionless = sessionless && name != "lsid" && name != "txnNumber"
 		switch {
 		case name == "$clusterTime" || name == "recoveryToken" || name == "maxTimeMS" && awaits:
 			continue
@@ -60,11 +75,16 @@ func (l *link) adapt(o *op, body bsonx.Doc, wait time.Duration) bsonx.Doc {
 		case name == "writeConcern" && remote.standalone():
 			value = standaloneWriteConcern(value)
 		case name == "lsid":
-			value = l.pass.freshSession(value)
+			if id, ok := sessionIDOf(bsonx.Nested(value)); ok {
+				value = l.pass.lsid(id)
+			}
 		case name == "readConcern":
 			value, clusterTime = l.pass.readConcern(value)
 		}
 		adapted.Add(name, value)
+	}
+	if sessionless {
+		adapted.Add("lsid", l.pass.lsid(sharedSession))
 	}
 	if awaits {
 		// It is sent once its events are due, so it has nothing to wait for.
@@ -74,16 +94,6 @@ func (l *link) adapt(o *op, body bsonx.Doc, wait time.Duration) bsonx.Doc {
 		adapted.Add("$readPreference", bsonx.Document(with(nil, "mode", bsonx.String("primaryPreferred"))))
 	}
 	return adapted.Add("$clusterTime", clusterTime).Doc()
-}
-
-func (p *pass) freshSession(lsid bsonx.Value) bsonx.Value {
-	id, ok := sessionIDOf(bsonx.Nested(lsid))
-	if !ok {
-		return lsid
-	}
-	const subtypeUUID = 4
-	subtle.XORBytes(id[:], id[:], p.salt[:])
-	return bsonx.Document(with(nil, "id", bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, subtypeUUID, id[:])}))
 }
 
 // readConcern moves a read concern to the target's clock, and returns the $clusterTime to go with it.
@@ -113,16 +123,10 @@ func standaloneWriteConcern(concern bsonx.Value) bsonx.Value {
 
 // withIDs makes upserts insert the ids that the recorded server generated.
 func withIDs(command string, body bsonx.Doc, ids map[int]bsonx.Value) bsonx.Doc {
-	statements := func(list, filter, update string) bsonx.Doc {
-		return with(body, list, rewriteEach(bsonx.Get(body, list), func(i int, statement bsonx.Doc) bsonx.Doc {
-			return withID(statement, filter, update, ids[i])
+	if form, batched := batchForms[command]; batched {
+		return with(body, form.statements, rewriteEach(bsonx.Get(body, form.statements), func(i int, statement bsonx.Doc) bsonx.Doc {
+			return withID(statement, form.filter, form.update, ids[i])
 		}))
-	}
-	switch command {
-	case "update":
-		return statements("updates", "q", "u")
-	case "bulkWrite":
-		return statements("ops", "filter", "updateMods")
 	}
 	return withID(body, "query", "update", ids[0])
 }

@@ -34,6 +34,8 @@ type command struct {
 	skip string
 	// allowed is set if it may be sent to a deployment. This is the allowlist.
 	allowed bool
+	// destroys is set on a write that is as final as a drop.
+	destroys bool
 }
 
 var commands = func() map[string]command {
@@ -102,7 +104,7 @@ func classify(r *wire.Request) command {
 		if first, _ := bsonx.First(bsonx.Nested(bsonx.Path(r.Body, "pipeline.0"))); diagnosticStages[first] {
 			return skipped(reasonServer)
 		}
-		if hasField(r.Body, "$out", "$merge") {
+		if hasStage(r.Body, "$out", "$merge") && !bsonx.Truthy(bsonx.Get(r.Body, "explain")) {
 			c.kind = kindWrite
 		}
 	case "mapReduce":
@@ -114,6 +116,7 @@ func classify(r *wire.Request) command {
 			c.kind = kindDrop
 		}
 	}
+	c.destroys = c.kind == kindDrop || c.kind != kindRead && destroys(r)
 	return c
 }
 
@@ -138,54 +141,6 @@ func hasField(doc bsonx.Doc, names ...string) bool {
 		if nested := bsonx.Nested(value); nested != nil && hasField(nested, names...) {
 			return true
 		}
-	}
-	return false
-}
-
-// Error codes that replay acts on.
-const (
-	codeNamespaceNotFound = 26
-	codeCursorNotFound    = 43
-	codeCommandNotFound   = 59
-	codeNoSuchTransaction = 251
-)
-
-// notPrimary reports whether a server turned a command away because of its role.
-func notPrimary(code int32) bool { return code == 10107 || code == 13435 || code == 13436 }
-
-// refused reports whether an error says that nothing was done, for a reason
-// that lies outside the request: the member's role, the login, another's lock.
-func refused(code int32) bool {
-	switch code {
-	case 13, 18, 24, 112, 391: // Unauthorized, AuthenticationFailed, LockTimeout, WriteConflict, ReauthenticationRequired
-		return true
-	}
-	return notPrimary(code)
-}
-
-// steppingDown reports whether an error is that of a server that is losing its role or its network.
-func steppingDown(code int32) bool {
-	switch code {
-	case 6, 7, 89, 91, 133, 189, 9001, 11600, 11602:
-		return true
-	}
-	return notPrimary(code)
-}
-
-// interrupted reports whether an error came of circumstance, part way through a command.
-func interrupted(code int32) bool {
-	switch code {
-	case codeCursorNotFound, 50, 134, 136, 175, 237, 239, 246, 262, 286, 11601: // time limits, killed cursors, lost history
-		return true
-	}
-	return steppingDown(code) || refused(code)
-}
-
-// aboutRequest reports whether an error depends on the request alone, so that no data can explain it.
-func aboutRequest(code int32) bool {
-	switch code {
-	case 9, 13, codeCommandNotFound, 115, 168, 40324, 40415: // syntax, privileges, unknown names
-		return true
 	}
 	return false
 }

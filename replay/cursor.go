@@ -84,6 +84,8 @@ func (s *sequencer) endCursors(o *op) {
 		id, _, _ = batchOf(o.recorded())
 	}
 	switch {
+	case o.refused:
+		// Its cursor is as it was, and the client may ask again.
 	case o.kind == kindKillCursors:
 		for _, c := range o.killed {
 			s.cursors.delete(c.key)
@@ -166,12 +168,18 @@ func (c *cursor) impliedGetMore(x *wire.Exchange) *wire.Request {
 	return &r
 }
 
-// withContext ends a command with the session and the database of another.
+var stableAPIFields = []string{"apiVersion", "apiStrict", "apiDeprecationErrors"}
+
+// withContext ends a command with the session, the transaction, the Stable API
+// fields and the database of another. A server holds a cursor and a transaction to those that they began with.
 func withContext(command *bsonx.Builder, from bsonx.Doc) bsonx.Doc {
 	for name, value := range bsonx.Fields(from) {
-		switch name {
-		case "lsid", "txnNumber", "autocommit", "apiVersion", "apiStrict", "apiDeprecationErrors", "$db":
+		switch {
+		case name == "lsid" || name == "$db" || slices.Contains(stableAPIFields, name):
 			command.Add(name, value)
+		case name == "autocommit":
+			// Without this, the number is a retryable write's own.
+			command.Add("txnNumber", bsonx.Get(from, "txnNumber")).Add(name, value)
 		}
 	}
 	return command.Doc()

@@ -17,7 +17,7 @@ const expiryLag = 2 * time.Minute
 func (l *ledger) explain(o *op, r *result) string {
 	d := r.diff
 	switch {
-	case interrupted(o.recordedCode()):
+	case o.interrupted:
 		return doubtInterrupted
 	case d.Kind == match.Failure && (aboutRequest(o.recordedCode()) || aboutRequest(match.Code(r.reply))):
 		return ""
@@ -122,6 +122,8 @@ func (l *ledger) explainIn(c *collection, o *op, d *match.Difference, e *evidenc
 	case c.computed && d.Kind == match.Membership && hasObjectID(d.RecordedDoc) && hasObjectID(d.ReplayedDoc),
 		c.computed && d.Kind != match.Content && o.reach().namesObjectID():
 		return doubtGeneratedID
+	case c.leeway.excuses(o, d, e):
+		return doubtOpen
 	default:
 		if reason := cmp.Or(taintOf(c, o, d, e), l.expiryOf(c, o, e)); reason != "" {
 			return reason

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -192,4 +193,34 @@ func read(t testing.TB, name string) (events []wire.Event) {
 		}
 		events = append(events, batch...)
 	}
+}
+
+// watchedServer keeps the requests that it is sent.
+type watchedServer struct {
+	*server.Listener
+	mu       sync.Mutex
+	requests map[string][]bsonx.Doc
+}
+
+func newWatchedServer(t testing.TB) *watchedServer {
+	w := &watchedServer{requests: map[string][]bsonx.Doc{}}
+	w.Listener = listen(t, server.New(server.Options{}), server.ListenOptions{Observe: func(events []wire.Event) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		for _, event := range events {
+			if event.Kind == wire.Requested {
+				r := &event.Exchange.Request
+				w.requests[r.Command] = append(w.requests[r.Command], r.Body)
+			}
+		}
+	}})
+	return w
+}
+
+// stop closes the server, and returns the requests of one command.
+func (w *watchedServer) stop(command string) []bsonx.Doc {
+	_ = w.Close()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.requests[command]
 }

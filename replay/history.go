@@ -30,6 +30,10 @@ type history struct {
 	expiries []expiry
 	// computed is set once a pipeline has written to it, and so may have generated ids.
 	computed bool
+	// leeway is nil until a write has had several of its documents to choose from.
+	leeway *leeway
+	// oddIndex is set if it has a hashed, text, geospatial or wildcard index.
+	oddIndex bool
 }
 
 // expiry is a TTL index.
@@ -99,8 +103,11 @@ func (db *database) reset(h history) {
 // maxExpiries is MongoDB's limit on the indexes of one collection.
 const maxExpiries = 64
 
-// noteIndex remembers an index if it expires documents.
+// noteIndex remembers an index if it is of an odd kind, or expires documents.
 func (h *history) noteIndex(spec bsonx.Doc) {
+	for field, kind := range bsonx.Fields(bsonx.Nested(bsonx.Get(spec, "key"))) {
+		h.oddIndex = h.oddIndex || kind.Type == bsonx.TypeString || strings.HasSuffix(field, "$**")
+	}
 	seconds, ok := bsonx.Int(bsonx.Get(spec, "expireAfterSeconds"))
 	if !ok {
 		return

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
 	"hash/maphash"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -24,14 +25,16 @@ type ledger struct {
 
 // settle gives the verdict on an op, and notes what it did to the target.
 func (l *ledger) settle(o *op, r *result) Outcome {
-	out := Outcome{Exchange: o.x, Reply: r.reply, Plan: r.plan, Latency: r.latency, Lag: r.lag}
+	out := Outcome{Exchange: cmp.Or(o.whole, o.x), Reply: r.reply, Plan: r.plan, Latency: r.latency, Lag: r.lag}
 	if o.site == nil {
 		out.Reason = o.skip
 		return out
 	}
 	o.meet()
 	out.Complete = l.complete(o)
-	out.Verdict, out.Reason = l.judge(o, r)
+	if out.Verdict, out.Reason = l.judge(o, r); out.Reason == DryRun {
+		out.Outputs = o.outputs()
+	}
 	if d := r.diff; d != nil && out.Verdict != Matched && out.Verdict != Unsupported {
 		out.Difference = &Difference{Path: d.Path, Recorded: d.Recorded, Replayed: d.Replayed}
 	}
@@ -124,10 +127,12 @@ func aftermath(o *op, out *Outcome) string {
 		return doubtRandom
 	case o.request.Command == "bulkWrite" && hidesUpsertedIDs(o):
 		return doubtGeneratedID
-	case o.request.Command == "aggregate" && !o.x.Reply.OK && hasField(o.request.Body, "$merge"):
+	case o.request.Command == "aggregate" && !o.x.Reply.OK && hasStage(o.request.Body, "$merge"):
 		return doubtOpen // It keeps whichever documents came before the one that failed.
 	case o.request.Command == "aggregate" && hasField(o.request.Body, "$addToSet"):
 		return doubtOpen // It stores arrays in no fixed order.
+	case o.interrupted:
+		return doubtUnanswered
 	}
 	return ""
 }
@@ -176,6 +181,7 @@ func (l *ledger) learn(o *op, r *result, out *Outcome) {
 	}
 	if applied {
 		l.apply(o)
+		l.learnChoices(o, r.choices)
 	}
 	if reason != "" {
 		l.distrust(o, reason)
@@ -214,6 +220,8 @@ func (l *ledger) apply(o *op) {
 			}
 			if reason := max(o.doubt, source.doubt, source.taintIn(&footprint{})); reason != "" && source != c {
 				c.doubt = reason
+			} else if source.leeway != nil {
+				c.doubt = doubtOpen
 			}
 		}
 	}

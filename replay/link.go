@@ -37,8 +37,11 @@ func (l *link) close() {
 
 func (l *link) send(o *op, body bsonx.Doc, wait time.Duration) (a answer) {
 	for range maxAttempts {
+		if l.pass.ctx.Err() != nil {
+			return answer{lapse: reasonTimeout}
+		}
 		var again bool
-		if a, again = l.attempt(l.pass.ctx, o, body, wait); !again {
+		if a, again = l.attempt(l.pass.landing, o, body, wait); !again {
 			break
 		}
 	}
@@ -52,7 +55,12 @@ func (l *link) attempt(ctx context.Context, o *op, body bsonx.Doc, wait time.Dur
 		return failedOver, false
 	}
 	name, _ := bsonx.First(body)
-	body = l.adapt(o, body, wait)
+	if body = l.fit(o, body, wait); body == nil {
+		return answer{lapse: doubtTooLarge}, false
+	}
+	if l.conn.Observe = nil; l.tape != nil && !o.aside {
+		l.conn.Observe = l.tape.Message
+	}
 	recorded, _ := o.x.Latency()
 	limit := remote.options.Timeout + recorded
 	began := time.Now()
@@ -94,7 +102,6 @@ func (l *link) connect(ctx context.Context, o *op) (err error) {
 	}
 	if tap := remote.options.Tap; tap != nil {
 		l.tape = tap(l.conn.Addresses())
-		l.conn.Observe = l.tape.Message
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 func TestStoriesOnMongod(t *testing.T) {
 	uri := mongotest.ReplicaSet(t).URI()
 	shop := mongotest.Connect(t, uri).Database("shop")
-	for name, c := range stories {
+	for name, c := range allStories() {
 		t.Run(name, func(t *testing.T) {
 			// A story drops only shop.c, and an earlier one may have written elsewhere.
 			if err := shop.Drop(t.Context()); err != nil {
@@ -28,6 +28,30 @@ func TestStoriesOnMongod(t *testing.T) {
 			expect(t, onRemote(t, uri, everything, s.Finish()), c.want...)
 		})
 	}
+}
+
+func TestNothingIsLeftOpenOnMongod(t *testing.T) {
+	uri := mongotest.ReplicaSet(t).URI()
+	shop := mongotest.Connect(t, uri).Database("shop")
+	for name, run := range endings {
+		t.Run(name, func(t *testing.T) {
+			if err := shop.Drop(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			run(t, uri)
+			expectClean(t, uri)
+		})
+	}
+}
+
+func TestAServerThatRequiresAnAPIVersionIsLeftClean(t *testing.T) {
+	uri := mongotest.Standalone(t, "--setParameter", "requireApiVersion=true").URI()
+	s := wiretest.New(t)
+	c := s.Connect(wiretest.Client{})
+	c.Send(`{"insert": "c", "documents": [{"_id": 1}], "apiVersion": "1"}`).Reply(`{"n": 1}`)
+	c.Send(`{"find": "c", "batchSize": 0, "apiVersion": "1", "apiStrict": true}`).Batch(1, ``)
+	expect(t, onRemote(t, uri, everything, s.Finish()))
+	expectClean(t, uri)
 }
 
 func TestAFailoverIsFollowed(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 // player reads it, and the ledger turns it into an outcome.
 type op struct {
 	x *wire.Exchange
+	// whole is the recorded exchange, if x lacks the statements that the recorded server refused.
+	whole *wire.Exchange
 	// request is that of x, except in an exhaust stream, where it is the getMore that was implied.
 	request *wire.Request
 	command
@@ -33,6 +35,8 @@ type op struct {
 
 	// hidden is set if it has no outcome: it is not selected, or replay made it up.
 	hidden bool
+	// aside is set on a question of replay's own, which is no part of the replayed traffic.
+	aside bool
 	// foreign is set if it belongs to another shard, and so sets the pace without being sent.
 	foreign bool
 	// void says why it cannot be sent, although it is not skipped by design.
@@ -44,6 +48,11 @@ type op struct {
 	// snapshot is set on a read whose reply gives a cluster time for later ones to name.
 	snapshot  bool
 	txnNumber int64
+	// routed is set if it went to a mongos.
+	routed bool
+	// refused is set if the recorded server did none of it, for a reason that lies outside
+	// the request, and interrupted if such a reason brought about its error.
+	refused, interrupted bool
 
 	// doubt is what in the recording would explain a difference in its reply.
 	doubt string

@@ -53,6 +53,17 @@ type Outcome struct {
 	Latency time.Duration
 	// Lag is how long after its time in the schedule the request was sent.
 	Lag time.Duration
+	// Outputs is set in a dry run, on a request that names the collections that it
+	// writes in its arguments: $out, $merge, mapReduce, renameCollection and bulkWrite.
+	Outputs []Output
+}
+
+// Output is a collection that a request would write.
+type Output struct {
+	// Namespace is "db.collection", as recorded.
+	Namespace string
+	// Replaced is set if it would lose all that it holds.
+	Replaced bool
 }
 
 // Difference is the first place where two replies part.

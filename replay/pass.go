@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -66,7 +68,10 @@ type pass struct {
 	remote *Remote
 	ctx    context.Context
 	stop   context.CancelFunc
-	player player
+	// landing is that of the connections. It ends landingTime after ctx.
+	landing context.Context
+	landed  context.CancelFunc
+	player  player
 	// salt turns the recorded session ids into fresh ones.
 	salt sessionID
 
@@ -91,8 +96,10 @@ type pass struct {
 	early    map[uint64]bool
 	// transactions holds those that are open on the target, or soon will be.
 	transactions map[*transaction]bool
-	nextCheck    time.Time
-	timeouts     timeouts
+	// sessions holds those that the target was sent, by their recorded ids.
+	sessions  recent[sessionID, struct{}]
+	nextCheck time.Time
+	timeouts  timeouts
 	// idle holds the workers that wait for a job.
 	idle []chan job
 
@@ -103,6 +110,8 @@ type pass struct {
 	late          time.Duration
 	// withheld counts the ops that were not sent, by reason.
 	withheld map[string]int
+	// spared holds what the drops that were not sent name, as the target calls it.
+	spared map[string]bool
 	// incomplete is set once a write was not sent, so that its events are not waited for.
 	incomplete bool
 }
@@ -110,8 +119,10 @@ type pass struct {
 func (r *Remote) newPass(ctx context.Context) *pass {
 	p := &pass{
 		remote: r, running: map[*op]time.Time{}, awaiting: map[*op]bool{}, early: map[uint64]bool{},
-		transactions: map[*transaction]bool{}, withheld: map[string]int{},
+		transactions: map[*transaction]bool{}, withheld: map[string]int{}, spared: map[string]bool{},
 	}
+	p.sessions.size = maxSessions
+	p.landing, p.landed = context.WithCancel(context.WithoutCancel(ctx))
 	p.ctx, p.stop = context.WithCancel(ctx)
 	p.changed.L = &p.mu
 	rand.Read(p.salt[:])
@@ -119,6 +130,7 @@ func (r *Remote) newPass(ctx context.Context) *pass {
 	p.salt[6] &= 0x0f
 	p.salt[8] &= 0x3f
 	p.player.matcher = match.New(r.options.Ignore, r.options.MapDB)
+	p.player.choices.always, p.player.loadTest = true, r.options.ConnectionOrder
 	p.sequencer = newSequencer(&chooser{Selection: r.options.Selection}, p.release)
 	p.sequencer.withhold, p.sequencer.hangsUp = r.withhold, true
 	if r.passes > 0 && r.options.AllowWrites {
@@ -134,7 +146,10 @@ func (r *Remote) newPass(ctx context.Context) *pass {
 		}
 	}
 	p.alarm = time.AfterFunc(time.Hour, p.wake)
-	context.AfterFunc(p.ctx, p.wake)
+	context.AfterFunc(p.ctx, func() {
+		time.AfterFunc(landingTime, p.landed)
+		p.wake()
+	})
 	return p
 }
 
@@ -160,8 +175,9 @@ func (p *pass) flush() ([]Outcome, error) {
 	for len(p.running) > 0 || len(p.ready)+p.outstanding > 0 && p.ctx.Err() == nil {
 		p.changed.Wait()
 	}
-	p.abortOpen()
 	p.stop()
+	p.landed()
+	p.cleanUp()
 	p.alarm.Stop()
 	for _, worker := range p.idle {
 		close(worker)
@@ -260,6 +276,7 @@ func (p *pass) leaveOut(o *op) {
 		o.void = DryRun
 	} else if !o.hidden {
 		p.withheld[o.skip]++
+		p.spare(o)
 	}
 	p.incomplete = p.incomplete || o.site != nil && o.writes() && o.skip != reasonRefused
 	p.settle(o, &result{})
@@ -345,7 +362,10 @@ func (p *pass) warnings() []Warning {
 		}
 	}
 	add("replay-writes-skipped", p.withheld[reasonWrite], "writes not sent: %d; --allow-writes sends them")
-	add("replay-drops-skipped", p.withheld[reasonDrop], "drops not sent: %d; --allow-drop with --allow-writes sends them")
+	if n := p.withheld[reasonDrop]; n > 0 {
+		warnings = append(warnings, Warning{"replay-drops-skipped", fmt.Sprintf(
+			"drops not sent: %d; --allow-drop with --allow-writes sends them, to %s", n, p.remote.list(slices.Collect(maps.Keys(p.spared))))})
+	}
 	add("replay-standalone", p.withheld[reasonNeedsReplica],
 		"requests in transactions or opening change streams not sent: %d; they need a replica set, which may have one member")
 	add("replay-started-late", int(p.late.Seconds()), "--start-at had passed %d s earlier, so the replay began at once")

@@ -34,6 +34,8 @@ type result struct {
 	// doubt is what on the target's side would explain diff.
 	doubt string
 	lag   time.Duration
+	// choices are those that a write had.
+	choices []choice
 }
 
 // player sends ops to a target and compares the replies. Ops that share no
@@ -41,6 +43,9 @@ type result struct {
 type player struct {
 	matcher   *match.Matcher
 	positions positions
+	choices   choices
+	// loadTest is set where questions of replay's own would distort what is measured.
+	loadTest bool
 }
 
 // streamPath leads to the options of a change stream.
@@ -55,7 +60,14 @@ func (p *player) play(o *op, to target, patience time.Duration) result {
 		return p.getMore(o, to, patience)
 	}
 	body, placed := p.prepare(o)
-	r := result{answer: to.send(o, body, 0)}
+	var r result
+	if !p.loadTest {
+		r.choices = p.choices.before(o, to)
+	}
+	r.answer = to.send(o, body, 0)
+	if o.writesByPipeline() && r.reply != nil {
+		r.arbitrary = r.arbitrary || match.StoresOpenValues(o.request.Body, p.oracle(o, to))
+	}
 	if !placed {
 		r.doubt = doubtOlderCursor
 	}

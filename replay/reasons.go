@@ -51,6 +51,7 @@ const (
 	doubtNoCursor    = "its cursor failed on the target"
 	doubtFailover    = "the target failed over"
 	doubtOvertaken   = "sent out of order to pass an open transaction"
+	doubtTooLarge    = "too large for a message once adapted to the target"
 	doubtEarlierPass = "data from an earlier pass"
 )
 

@@ -31,7 +31,8 @@ type RemoteOptions struct {
 	// Timeout replaces [DefaultTimeout].
 	Timeout time.Duration
 
-	// AllowWrites sends writes, and AllowDrop with it sends drops as well.
+	// AllowWrites sends writes, and AllowDrop with it sends drops as well,
+	// and the writes that replace a collection or have the server trim one.
 	AllowWrites, AllowDrop bool
 	// AllowRecordedTarget accepts a target that is one of the capture's own servers.
 	AllowRecordedTarget bool
@@ -128,7 +129,7 @@ func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
 			return err
 		}
 		if r.options.DryRun {
-			r.warnings = append(r.warnings, Warning{"dump", fmt.Sprintf("the dump's %d collections would be loaded first", len(r.dump.Collections))})
+			r.warnings = append(r.warnings, r.planLoad())
 		}
 	}
 	if err := r.Connect(ctx, survey); err != nil || r.options.DryRun {
@@ -155,6 +156,9 @@ func (r *Remote) Feed(ctx context.Context, events []wire.Event) ([]Outcome, erro
 	if r.survey != nil {
 		r.survey.Feed(events)
 		if err := r.survey.refuse(r.members); err != nil {
+			if r.pass != nil {
+				r.pass.stop()
+			}
 			return nil, err
 		}
 	}
@@ -209,7 +213,7 @@ func (r *Remote) withhold(o *op) string {
 		return reasonVendor
 	case !o.allowed:
 		return reasonNotAllowed
-	case o.kind == kindDrop && !r.options.AllowDrop:
+	case o.destroys && !r.options.AllowDrop:
 		return reasonDrop
 	case o.kind != kindEndTransaction && o.writes() && !r.options.AllowWrites:
 		return reasonWrite

@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/wiretest"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -26,24 +24,7 @@ import (
 // failCommand sets a failpoint over the wire, where alone it has effect.
 func failCommand(t *testing.T, uri, mode, data string) {
 	t.Helper()
-	parsed, err := deployment.Parse(uri)
-	if err != nil {
-		t.Fatal(err)
-	}
-	target, err := parsed.Connect(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer target.Close()
-	conn, err := target.Dial(t.Context(), 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	request := wiretest.Doc(t, `{"configureFailPoint": "failCommand", "mode": %s, "data": {%s}}`, mode, data)
-	if _, err := conn.Do("admin", new(bsonx.Builder).AddAll(request)); err != nil {
-		t.Fatal(err)
-	}
+	administer(t, uri, `{"configureFailPoint": "failCommand", "mode": %s, "data": {%s}}`, mode, data)
 }
 
 func TestEachPassHasFreshSessions(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -32,19 +33,34 @@ func TestNothingIsChangedWithoutLeave(t *testing.T) {
 		`{"update": "c", "updates": [{"q": {}, "u": {"$set": {"n": 1}}}]}`,
 		`{"findandmodify": "c", "query": {}, "update": {"$set": {"n": 2}}}`,
 		`{"delete": "c", "deletes": [{"q": {"_id": 2}, "limit": 1}]}`,
-		`{"aggregate": "c", "pipeline": [{"$out": "copy"}], "cursor": {}}`,
+		`{"aggregate": "c", "pipeline": [{"$merge": "copy"}], "cursor": {}}`,
 		`{"aggregate": "c", "pipeline": [{"$merge": {"into": "merged"}}], "cursor": {}}`,
-		`{"mapReduce": "c", "map": "", "reduce": "", "out": "reduced"}`,
+		`{"mapReduce": "c", "map": "", "reduce": "", "out": {"merge": "reduced"}}`,
+		`{"mapReduce": "c", "map": "", "reduce": "", "out": {"db": "far", "reduce": "reduced"}}`,
+		`{"collMod": "c", "validationLevel": "off"}`,
 		`{"createIndexes": "c", "indexes": [{"key": {"n": 1}, "name": "n_1"}]}`,
 		`{"renameCollection": "shop.copy", "to": "shop.other", "$db": "admin"}`,
 	}
 	drops := []string{
+		`{"aggregate": "c", "pipeline": [{"$out": "merged"}], "cursor": {}}`,
+		`{"aggregate": "c", "pipeline": [{"$out": {"db": "shop", "coll": "merged"}}], "explain": false, "cursor": {}}`,
+		`{"mapreduce": "c", "map": "", "reduce": "", "out": "merged"}`,
+		`{"mapReduce": "c", "map": "", "reduce": "", "out": {"replace": "merged", "db": "shop"}}`,
+		`{"collMod": "c", "cappedMax": 1}`,
+		`{"collMod": "c", "cappedSize": 256}`,
 		`{"dropIndexes": "c", "index": "n_1"}`,
 		`{"renameCollection": "shop.other", "to": "shop.c", "dropTarget": true, "$db": "admin"}`,
 		`{"drop": "c"}`,
 		`{"dropDatabase": 1}`,
 	}
-	for _, request := range append(append(writes, drops...), `{"convertToCapped": "c", "size": 1}`, `{"compact": "c"}`) {
+	reads := []string{
+		`{"aggregate": "c", "pipeline": [{"$out": "copy"}], "explain": true}`,
+		`{"explain": {"aggregate": "c", "pipeline": [{"$out": "copy"}], "cursor": {}}}`,
+		`{"explain": {"delete": "c", "deletes": [{"q": {}, "limit": 0}]}, "verbosity": "executionStats"}`,
+		`{"aggregate": "c", "pipeline": [{"$project": {"text": {"$literal": {"$out": "copy"}}}}], "cursor": {}}`,
+		`{"mapReduce": "c", "map": "", "reduce": "", "out": {"inline": 1}}`,
+	}
+	for _, request := range slices.Concat(reads, writes, drops, []string{`{"convertToCapped": "c", "size": 1}`, `{"compact": "c"}`}) {
 		c.Send("%s", request).Reply(`{}`)
 	}
 	events := s.Finish()
@@ -72,7 +88,7 @@ func TestNothingIsChangedWithoutLeave(t *testing.T) {
 		if !c.options.AllowWrites && !bytes.Equal(before, target.Document("shop", "c", bsonx.Int32(1))) {
 			t.Errorf("%+v changed the document", c.options)
 		}
-		if warned(remote.Warnings(), "replay-drops-skipped", "4") != (c.drops > 0) || warned(remote.Warnings(), "replay-writes-skipped", "") != (c.writes > 0) {
+		if warned(remote.Warnings(), "replay-drops-skipped", "10; --allow-drop with --allow-writes sends them, to shop, shop.c, shop.merged") != (c.drops > 0) || warned(remote.Warnings(), "replay-writes-skipped", "") != (c.writes > 0) {
 			t.Errorf("%+v: warnings %v", c.options, remote.Warnings())
 		}
 	}

@@ -177,6 +177,7 @@ func (s *sequencer) begin(x *wire.Exchange, r *wire.Request) *op {
 	if o.kind == kindRead && (h.secondary || o.conn.member.identity != nil && o.conn.member.identity.secondary) {
 		o.suspect(doubtSecondary)
 	}
+	o.routed = o.conn.member.identity != nil && o.conn.member.identity.mongos
 	startRace(o)
 	if o.sent() && !s.playsAtReply(o) {
 		s.queue.push(o)
@@ -219,8 +220,8 @@ func (s *sequencer) end(o *op) {
 		s.gap = s.newGap(doubtGap)
 	case o.kind == kindUnknown && o.skip == "" && code != codeCommandNotFound:
 		o.skip = reasonVendor
-	case refused(code) && !o.x.Reply.OK:
-		o.skip = reasonRefused
+	default:
+		o.readFailure()
 	}
 	if o.gap = s.gap; o.site.restart.number > s.gap.number {
 		o.gap = o.site.restart

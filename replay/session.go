@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"bytes"
 	"slices"
 	"time"
 
@@ -22,6 +21,7 @@ func sessionIDOf(lsid bsonx.Doc) (id sessionID, ok bool) {
 
 // session is a recorded logical session.
 type session struct {
+	id  sessionID
 	txn *transaction
 	// lastWrite is the transaction number of its last retryable write.
 	lastWrite int64
@@ -32,9 +32,10 @@ type session struct {
 type transaction struct {
 	session *session
 	number  int64
-	lsid    bsonx.Doc
 	conn    *wire.Conn
 	site    *site
+	// context is the fields that each of its commands must carry.
+	context bsonx.Doc
 	// first is its first statement, until that ends.
 	first *op
 	// subject is the collection of a selected statement, by which its commit is selected.
@@ -79,7 +80,7 @@ func (s *sequencer) joinSession(o *op, h *header) {
 		return
 	}
 	if o.session, ok = s.byID.get(id); !ok {
-		o.session = &session{lastWrite: -1}
+		o.session = &session{id: id, lastWrite: -1}
 		s.byID.put(id, o.session)
 	}
 	txn := o.session.txn
@@ -92,7 +93,7 @@ func (s *sequencer) joinSession(o *op, h *header) {
 		return
 	}
 	if txn == nil || txn.number != number {
-		txn = &transaction{session: o.session, number: number, lsid: bytes.Clone(h.lsid), conn: o.conn.Conn, site: o.site, first: o}
+		txn = &transaction{session: o.session, number: number, conn: o.conn.Conn, site: o.site, first: o}
 		if !h.starts {
 			txn.doubt = doubtOlderCursor
 		}
@@ -116,6 +117,9 @@ func (s *sequencer) beforeStatement(o *op) (moved bool) {
 		}
 	}
 	o.suspect(txn.doubt)
+	if !txn.started {
+		txn.context = withContext(new(bsonx.Builder), o.request.Body)
+	}
 	switch {
 	case !o.sent():
 	case o.kind == kindEndTransaction && !txn.started && s.live():
@@ -142,9 +146,9 @@ func (s *sequencer) afterStatement(o *op) {
 	case txn == nil:
 	case o.kind == kindEndTransaction && o.sent():
 		txn.open = false
-	case o.kind == kindEndTransaction && o.skip == reasonRefused:
+	case o.kind == kindEndTransaction && o.refused && !o.labelled("TransientTransactionError"):
 		// The client will try its commit again.
-	case o.kind == kindEndTransaction || interrupted(o.recordedCode()):
+	case o.kind == kindEndTransaction || o.endedTransaction():
 		s.abandon(txn)
 	}
 }
@@ -197,11 +201,8 @@ func (s *sequencer) abandon(txn *transaction) {
 // abort makes up an abortTransaction. It gets a connection of its own: the
 // transaction's may be closed, or be the very one that is blocked.
 func (t *transaction) abort() *op {
-	var body bsonx.Builder
-	body.Add("abortTransaction", bsonx.Int32(1)).Add("lsid", bsonx.Document(t.lsid)).Add("txnNumber", bsonx.Int64(t.number))
-	body.Add("autocommit", bsonx.Bool(false)).Add("$db", bsonx.String("admin"))
 	x := &wire.Exchange{Conn: t.conn, Request: wire.Request{Command: "abortTransaction", DB: "admin"}}
-	x.Request.Body = body.Doc()
+	x.Request.Body = with(withContext(new(bsonx.Builder).Add("abortTransaction", bsonx.Int32(1)), t.context), "$db", bsonx.String("admin"))
 	return &op{
 		x: x, request: &x.Request, command: commands["abortTransaction"], conn: &connection{Conn: t.conn},
 		site: t.site, session: t.session, txn: t, hidden: true, ended: true,

@@ -138,7 +138,7 @@ func (s *simulator) send(o *op, body bsonx.Doc, _ time.Duration) answer {
 			l.tape = tap(o.conn.Client, o.conn.Server)
 		}
 		s.taped += 2
-		l.tape.Message(wire.Client, wire.AppendMsg(nil, s.taped, 0, 0, body))
+		l.tape.Message(wire.Client, wire.AppendCommand(nil, s.taped, body))
 		l.tape.Message(wire.Server, wire.AppendMsg(nil, s.taped+1, s.taped, 0, done.Reply))
 	}
 	return answer{reply: done.Reply, unsupported: done.Unsupported, plan: describePlan(done.Plan), blocked: done.Blocked, arbitrary: done.Arbitrary}

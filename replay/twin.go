@@ -119,7 +119,9 @@ func (p *player) compareBatch(o *op, c *cursor, to target, r *result, patience t
 			patience = 0
 		}
 		tries := 1 + int(patience/eventWait)
+		c.results.Oracle = p.oracle(o, to)
 		diff := c.results.Take(batch, id == 0 && !c.tailing, func() bool { return c.readOn(o, to, r, &tries) })
+		c.results.Oracle = nil // A cursor must not keep the exchange.
 		if diff != nil && r.diff == nil {
 			diff.Path = "cursor." + field + "." + diff.Path
 			r.diff = diff

@@ -1,9 +1,7 @@
 package replay
 
 import (
-	"context"
 	"fmt"
-	"sync"
 	"time"
 )
 
@@ -42,23 +40,6 @@ func (p *pass) unblock() {
 		}
 		p.launch(next, &link{})
 	}
-}
-
-// abortOpen ends the transactions that an interrupted pass leaves on the
-// target, where they would block others for a minute. No op may be running.
-func (p *pass) abortOpen() {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), 2*time.Second)
-	defer cancel()
-	var aborts sync.WaitGroup
-	for txn := range p.transactions {
-		aborts.Go(func() {
-			l, o := link{pass: p}, txn.abort()
-			defer l.close()
-			l.attempt(ctx, o, o.request.Body, 0)
-		})
-	}
-	aborts.Wait()
-	clear(p.transactions)
 }
 
 // A replay gives up after maxTimeouts in a row: each of a request sent after the

@@ -2,6 +2,8 @@ package replay
 
 import (
 	"fmt"
+	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,11 +27,20 @@ func inserted(token string, id int) string {
 		"ns": {"db": "shop", "coll": "c"}, "documentKey": {"_id": %[2]d}}`, token, id)
 }
 
-// stories have the same outcomes on any correct target. Each lists those that are not matched.
-var stories = map[string]struct {
+// tale is a story with the same outcomes on any correct target. It lists those that are not matched.
+type tale struct {
 	write func(s story)
 	want  []string
-}{
+}
+
+func allStories() map[string]tale {
+	all := maps.Clone(stories)
+	maps.Copy(all, refusalStories)
+	maps.Copy(all, choiceStories)
+	return all
+}
+
+var stories = map[string]tale{
 	"a changed field": {func(s story) {
 		s.insert(2, `{"_id": 1, "n": 1}, {"_id": 2, "n": 2}`)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": 1}, {"_id": 2, "n": 3}`)
@@ -172,6 +183,21 @@ var stories = map[string]struct {
 		s.b.Send(setN, 1, 1).Reply(updated)
 	}, nil},
 
+	"a killed transaction under the Stable API": {func(s story) {
+		const api = `"apiVersion": "1", "apiStrict": true, "apiDeprecationErrors": true`
+		s.insert(1, `{"_id": 1, "n": 0}`)
+		s.a.Send(`{"update": "c", "updates": [{"q": {"_id": 1}, "u": {"$set": {"n": 1}}}], %s, %s}`, startsTxn, api).Reply(updated)
+		s.b.Send(`{"killSessions": [%s], "$db": "admin"}`, strings.TrimPrefix(sessionA, `"lsid": `)).Reply(`{}`)
+		s.b.Send(setN, 1, 1).Reply(updated)
+		s.b.Send(`{"find": "c", "batchSize": 0, %s, %s}`, sessionB, api).Batch(0, `{"_id": 1, "n": 1}`)
+	}, []string{"killSessions skipped: " + reasonSession}},
+
+	"the results of a retryable bulkWrite are read on": {func(s story) {
+		s.a.Send(`{"bulkWrite": 1, "nsInfo": [{"ns": "shop.c"}], "cursor": {"batchSize": 1}, "$db": "admin", %s,
+			"ops": [{"insert": 0, "document": {"_id": 1}}, {"insert": 0, "document": {"_id": 2}}]}`, retryable).
+			Reply(bulkReply, `{"ok": 1, "idx": 0, "n": 1}, {"ok": 1, "idx": 1, "n": 1}`, 0, 2)
+	}, nil},
+
 	"a cluster time from the future": {func(s story) {
 		const then = `{"$timestamp": {"t": 4000000000, "i": 1}}`
 		s.insert(1, `{"_id": 1}`)
@@ -230,7 +256,7 @@ var stories = map[string]struct {
 }
 
 func TestStories(t *testing.T) {
-	for name, c := range stories {
+	for name, c := range allStories() {
 		t.Run(name, func(t *testing.T) {
 			s := newStory(t)
 			c.write(s)

@@ -14,6 +14,10 @@ type job struct {
 func (p *pass) launch(o *op, l *link) {
 	o.started, l.pass = true, p
 	p.running[o] = time.Now()
+	if o.session != nil {
+		p.sessions.put(o.session.id, struct{}{})
+	}
+	p.sessions.put(sharedSession, struct{}{})
 	j := job{o, l, eventPatience}
 	if p.incomplete {
 		j.patience = 0
@@ -66,7 +70,8 @@ func (p *pass) finish(o *op, r *result, failure error, worker chan job) {
 			delete(p.transactions, o.txn)
 		}
 	}
-	if r.reply != nil || p.ctx.Err() == nil {
+	// One that the end of the pass cut short has no outcome.
+	if p.ctx.Err() == nil || r.reply != nil && r.lapse == "" {
 		p.settle(o, r)
 	}
 	if failure != nil && p.ctx.Err() == nil {

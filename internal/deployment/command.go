@@ -18,11 +18,18 @@ const (
 	Sharded    Kind = "mongos"
 )
 
-const codeUnauthorized = 13
+const (
+	codeUnauthorized       = 13
+	codeAPIVersionRequired = 498870
+)
 
 // Do finishes a command with its database and runs it. A reply that reports any failure is an error.
 func (c *Conn) Do(db string, command *bsonx.Builder) (bsonx.Doc, error) {
-	reply, err := c.Run(command.Add("$db", bsonx.String(db)).Doc(), time.Time{})
+	return c.do(db, command, time.Time{})
+}
+
+func (c *Conn) do(db string, command *bsonx.Builder, deadline time.Time) (bsonx.Doc, error) {
+	reply, err := c.Run(c.finish(db, command), deadline)
 	if err != nil {
 		return nil, err
 	}
@@ -37,6 +44,13 @@ func (c *Conn) Do(db string, command *bsonx.Builder) (bsonx.Doc, error) {
 	return nil, fmt.Errorf("%s (error %d)", message, reply.Code)
 }
 
+func (c *Conn) finish(db string, command *bsonx.Builder) bsonx.Doc {
+	if c.versioned {
+		command.Add("apiVersion", bsonx.String("1"))
+	}
+	return command.Add("$db", bsonx.String(db)).Doc()
+}
+
 func named(command string) *bsonx.Builder { return new(bsonx.Builder).Add(command, bsonx.Int32(1)) }
 
 // probe logs in, and learns what the deployment is.
@@ -49,7 +63,7 @@ func (t *Topology) probe(ctx context.Context) error {
 	}
 	defer conn.Close()
 	// Any user may list databases, so this fails only for want of a login.
-	listing, err := conn.Run(named("listDatabases").Add("nameOnly", bsonx.Bool(true)).Add("$db", bsonx.String("admin")).Doc(), time.Time{})
+	listing, err := conn.Run(conn.finish("admin", named("listDatabases").Add("nameOnly", bsonx.Bool(true))), time.Time{})
 	if err == nil && listing.Code == codeUnauthorized && t.from.options.Auth == nil {
 		return fmt.Errorf("%s requires a login: put it in the URI, or in %s and %s", t.from.Name(), UserVariable, PasswordVariable)
 	}
@@ -64,6 +78,7 @@ func (t *Topology) probe(ctx context.Context) error {
 		return fmt.Errorf("%s does not answer as MongoDB does: %w", t.from.Name(), err)
 	}
 	t.Version, t.Kind = bsonx.Text(bsonx.Get(build, "version")), Standalone
+	t.Sessions = bsonx.Truthy(bsonx.Get(hello, "logicalSessionTimeoutMinutes"))
 	if bsonx.Text(bsonx.Get(hello, "msg")) == "isdbgrid" {
 		t.Kind = Sharded
 	} else if bsonx.Text(bsonx.Get(hello, "setName")) != "" {

@@ -11,8 +11,10 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/description"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/mnet"
@@ -38,14 +40,36 @@ type Topology struct {
 	// Version is the release of the server that answered first.
 	Version string
 	Kind    Kind
+	// Sessions is set if it has logical sessions.
+	Sessions bool
+	// versioned is set if it requires an API version on every command.
+	versioned bool
+
+	mu sync.Mutex
+	// dialed holds the address of each server that a connection has gone to.
+	dialed []string
 }
+
+var errUnversioned = errors.New("the server requires an API version")
 
 // Connect reaches the deployment and logs in. Unlike a driver it does not wait
 // for a server to come up: it fails as soon as every one has.
 func (d *Deployment) Connect(ctx context.Context) (*Topology, error) {
+	t, err := d.connect(ctx, false)
+	if errors.Is(err, errUnversioned) {
+		// Releases before 5.0 know no API version, so it is given only on demand.
+		return d.connect(ctx, true)
+	}
+	return t, err
+}
+
+func (d *Deployment) connect(ctx context.Context, versioned bool) (*Topology, error) {
 	// A caller holds each connection for as long as it likes, so the pool must not run out.
 	settings := d.Options().SetMaxPoolSize(0).SetMinPoolSize(0).SetMaxConnecting(maxConnecting)
-	t := &Topology{from: d, sockets: sockets{open: map[ends]*socket{}}}
+	t := &Topology{from: d, sockets: sockets{open: map[ends]*socket{}}, versioned: versioned}
+	if versioned {
+		settings.SetServerAPIOptions(options.ServerAPI(options.ServerAPIVersion1))
+	}
 	if settings.ServerMonitoringMode == nil {
 		// A streaming monitor can miss the call to stop, and then holds up Close for ten seconds.
 		settings.SetServerMonitoringMode("poll")
@@ -63,10 +87,14 @@ func (d *Deployment) Connect(ctx context.Context) (*Topology, error) {
 	if err = t.inner.Connect(); err != nil {
 		return nil, d.Scrub(err)
 	}
-	if err = t.awaitAnswer(ctx); err != nil {
-		err = fmt.Errorf("cannot reach %s: %w", d.Name(), d.Scrub(err))
-	} else {
+	var refusal driver.Error
+	switch err = t.awaitAnswer(ctx); {
+	case err == nil:
 		err = t.probe(ctx)
+	case errors.As(err, &refusal) && refusal.Code == codeAPIVersionRequired:
+		err = errUnversioned
+	default:
+		err = fmt.Errorf("cannot reach %s: %w", d.Name(), d.Scrub(err))
 	}
 	if err != nil {
 		t.Close()
@@ -153,6 +181,22 @@ func (s selector) SelectServer(whole description.Topology, servers []description
 	return usable[chosen : chosen+1], nil
 }
 
+// atAddress picks one server, whatever its role.
+type atAddress string
+
+func (a atAddress) SelectServer(_ description.Topology, servers []description.Server) ([]description.Server, error) {
+	return slices.DeleteFunc(slices.Clone(servers), func(s description.Server) bool {
+		return s.Addr.String() != string(a) || s.Kind == description.Unknown
+	}), nil
+}
+
+// answers reports whether a server passed its latest check.
+func (t *Topology) answers(address string) bool {
+	whole := t.inner.Description()
+	found, _ := atAddress(address).SelectServer(whole, whole.Servers)
+	return len(found) > 0
+}
+
 func takesWrites(kind description.ServerKind) bool {
 	return kind == description.ServerKindRSPrimary || kind == description.ServerKindStandalone ||
 		kind == description.ServerKindMongos || kind == description.ServerKindLoadBalancer
@@ -167,9 +211,10 @@ type Conn struct {
 	server  *topology.SelectedServer
 	conn    *mnet.Connection
 	// socket is nil where only the driver can read and write: under TLS, or on a Unix socket.
-	socket *socket
-	kind   description.ServerKind
-	parser wire.Parser
+	socket    *socket
+	kind      description.ServerKind
+	parser    wire.Parser
+	versioned bool
 	// Observe, if set, is given each message, uncompressed and to keep.
 	Observe func(from wire.Side, message []byte)
 }
@@ -178,17 +223,25 @@ type Conn struct {
 // Where there are several mongos, the same affinity leads to the same one.
 // The connection lasts until ctx is done.
 func (t *Topology) Dial(ctx context.Context, affinity uint32) (*Conn, error) {
-	selecting, cancel := context.WithTimeout(ctx, max(electionTime, t.inner.GetServerSelectionTimeout()))
+	return t.dial(ctx, selector(affinity), max(electionTime, t.inner.GetServerSelectionTimeout()))
+}
+
+func (t *Topology) dial(ctx context.Context, pick description.ServerSelector, patience time.Duration) (*Conn, error) {
+	selecting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
-		server, err := t.inner.SelectServer(selecting, selector(affinity))
+		server, err := t.inner.SelectServer(selecting, pick)
+		if _, one := pick.(atAddress); err != nil && one {
+			return nil, errors.New("it does not answer")
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s has no server that takes writes: %w", t.from.Name(), t.from.Scrub(err))
 		}
 		conn, err := server.Connection(selecting)
 		if err == nil {
 			selected := server.(*topology.SelectedServer)
-			c := &Conn{ctx: ctx, from: t.from, server: selected, conn: conn, kind: selected.Server.Description().Kind}
+			c := &Conn{ctx: ctx, from: t.from, server: selected, conn: conn, kind: selected.Server.Description().Kind, versioned: t.versioned}
+			t.noteDialed(conn.Address().String())
 			c.socket = t.sockets.take(ends{c.localAddress(), conn.Address().String()})
 			c.unwatch = context.AfterFunc(ctx, func() {
 				if c.socket != nil {
@@ -208,16 +261,27 @@ func (t *Topology) Dial(ctx context.Context, affinity uint32) (*Conn, error) {
 	}
 }
 
+func (t *Topology) noteDialed(address string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !slices.Contains(t.dialed, address) {
+		t.dialed = append(t.dialed, address)
+	}
+}
+
 // Run sends a command, which names its $db, and returns the reply. The deadline
 // may be zero, for none. After an error, or a reply that says the server has lost its role,
 // [Conn.Usable] is false.
 func (c *Conn) Run(command bsonx.Doc, deadline time.Time) (*wire.Reply, error) {
-	message := wire.AppendMsg(make([]byte, 0, len(command)+32), wiremessage.NextRequestID(), 0, 0, command)
+	message := wire.AppendCommand(make([]byte, 0, len(command)+32), wiremessage.NextRequestID(), command)
 	if c.Observe != nil {
 		c.Observe(wire.Client, message)
 	}
 	reply := new(wire.Reply)
-	message, err := c.conn.CompressWireMessage(message, nil)
+	compressed, err := c.conn.CompressWireMessage(message, nil)
+	if len(compressed) <= wire.MaxMessageSize {
+		message = compressed
+	}
 	if err == nil {
 		message, err = c.exchange(message, deadline)
 	}

@@ -40,13 +40,20 @@ func layoutDryRun(p *page, r *analyze.Report) {
 	p.subtitle = describeRun(run)
 	var total int64
 	for _, planned := range run.WouldSend {
-		total += planned.Count
+		if planned.Output == "" {
+			total += planned.Count
+		}
 	}
 	p.section("Would send " + counted(total, "request"))
 	// Whoever checks a plan needs the whole of it.
 	p.room = max(p.room, len(run.WouldSend))
 	addTable(p, []column{{Title: "Namespace"}, {Title: "Command"}, {Title: "Count", Numeric: true}}, run.WouldSend,
-		func(c analyze.Planned) []cell { return []cell{text(c.Namespace), text(c.Command), count(c.Count)} })
+		func(c analyze.Planned) []cell {
+			if c.Output != "" {
+				c.Command = c.Output + " by " + c.Command
+			}
+			return []cell{text(c.Namespace), text(c.Command), count(c.Count)}
+		})
 	sayReasons(p, "Would skip", slices.Concat(r.Replay.SkippedReasons, r.Replay.UnverifiableReasons))
 	layoutWarnings(p, r.Warnings)
 }

@@ -35,6 +35,10 @@ type Difference struct {
 	RecordedDoc, ReplayedDoc bsonx.Doc
 	// Open is set when the request allows both results, as with a limit and no sort.
 	Open bool
+	// Limited is set when the results are a part of all that matched, so that a document outside them can shift them.
+	Limited bool
+	// inOpenValue is set when it lies in a value that was computed from an order that is not fixed.
+	inOpenValue bool
 }
 
 func (d *Difference) under(name string) *Difference {

@@ -1,6 +1,8 @@
 package match
 
 import (
+	"cmp"
+	"maps"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -24,6 +26,7 @@ type promise struct {
 	identity []string
 	// unique is set when those fields cannot repeat.
 	unique bool
+	openValues
 }
 
 var byID = []string{"_id"}
@@ -37,15 +40,16 @@ func promiseOf(command string, request bsonx.Doc) *promise {
 		p.ordered = p.ordered || bsonx.Truthy(get("tailable"))
 		p.keysHidden = bsonx.Len(bsonx.Nested(get("projection"))) > 0
 		p.limited = bsonx.Truthy(get("limit")) || bsonx.Truthy(get("skip")) || bsonx.Truthy(get("singleBatch"))
-		p.limited = p.limited && !findsOne(get("filter"))
+		p.limited = p.limited && !FindsOne(get("filter"))
 	case "findAndModify":
 		p.sort(bsonx.Nested(get("sort")))
 		p.keysHidden = bsonx.Len(bsonx.Nested(get("fields"))) > 0
-		p.limited = !findsOne(get("query"))
+		p.limited = !FindsOne(get("query"))
 		// The update may have changed the very keys that tied.
 		p.ordered = p.ordered && (p.total || !bsonx.Truthy(get("new")))
 	case "aggregate":
 		p.unique, p.rounding, p.sets = false, true, map[string]bool{}
+		p.request = request
 		p.pipeline(bsonx.Nested(get("pipeline")))
 	case "listCollections", "listIndexes":
 		p.identity, p.anyNumberType = []string{"name"}, true
@@ -56,8 +60,8 @@ func promiseOf(command string, request bsonx.Doc) *promise {
 	return p
 }
 
-// findsOne reports whether a filter names one _id.
-func findsOne(filter bsonx.Value) bool {
+// FindsOne reports whether a filter names one _id.
+func FindsOne(filter bsonx.Value) bool {
 	id := bsonx.Get(bsonx.Nested(filter), "_id")
 	if id.Type == bsonx.TypeDocument {
 		name, _ := bsonx.First(id.Data)
@@ -88,11 +92,12 @@ func (p *promise) pipeline(stages bsonx.Doc) {
 	for _, stage := range bsonx.Fields(stages) {
 		name, argument := bsonx.First(bsonx.Nested(stage))
 		spec := bsonx.Nested(argument)
+		p.traceOrder(name, argument, single, repeats)
 		switch name {
 		case "$changeStream":
 			p.ordered, p.total, p.unique, p.identity = true, true, true, []string{"operationType", "documentKey"}
 		case "$match":
-			single = single || findsOne(argument)
+			single = single || FindsOne(argument)
 		case "$sort":
 			p.regroup()
 			p.sort(spec)
@@ -103,12 +108,12 @@ func (p *promise) pipeline(stages bsonx.Doc) {
 			p.regroup()
 			p.sortedBy("count")
 		case "$group":
-			p.accumulators(spec, single)
+			p.accumulators(spec, single || p.total)
 			p.regroup()
 			p.sort(nil)
 			repeats = false
 		case "$bucket", "$bucketAuto":
-			p.accumulators(bsonx.Nested(bsonx.Get(spec, "output")), single)
+			p.accumulators(bsonx.Nested(bsonx.Get(spec, "output")), single || p.total)
 			p.regroup()
 			p.sortedBy("_id")
 		case "$facet":
@@ -124,11 +129,22 @@ func (p *promise) pipeline(stages bsonx.Doc) {
 		case "$project", "$addFields", "$set", "$unset", "$replaceRoot", "$replaceWith", "$redact":
 			p.keysHidden = true
 			p.computed(spec)
+		case "$setWindowFields":
+			p.accumulators(bsonx.Nested(bsonx.Get(spec, "output")), bsonx.Path(spec, "sortBy._id").Type != bsonx.TypeMissing && !repeats)
+			p.regroup()
+			p.sort(nil)
+		case "$unionWith":
+			p.branch("", promise{leniency: p.leniency}, bsonx.Nested(bsonx.Get(spec, "pipeline")))
+			p.regroup()
+			p.sort(nil)
+			single, repeats = false, true
+		case "$out", "$merge":
 		default:
 			p.regroup()
 			p.sort(nil)
-			single, repeats = false, repeats || name == "$unionWith"
+			single = false
 		}
+		p.stage++
 	}
 }
 
@@ -138,26 +154,35 @@ func (p *promise) regroup() {
 	p.limited = false
 }
 
-// branch notes a pipeline whose results become an array.
+// branch notes a pipeline whose results become an array, or with no field join the others.
 func (p *promise) branch(field string, inner promise, stages bsonx.Doc) {
+	// A question about ties repeats the stages before it, which cannot be done for a branch.
+	inner.openValues = openValues{open: maps.Clone(p.open), untold: true}
 	inner.pipeline(stages)
+	for name := range inner.open {
+		p.markOpen(name, cmp.Or(p.open[name], untold))
+	}
+	if inner.spread != 0 && field == "" {
+		p.spread |= untold
+	} else if inner.spread != 0 {
+		p.markOpen(field, untold)
+	}
 	p.arbitrary = p.arbitrary || inner.arbitrary || inner.limited && !inner.total
 	if !inner.total {
 		p.markSet(field)
 	}
 }
 
-func (p *promise) accumulators(spec bsonx.Doc, single bool) {
+// accumulators finds the arrays of no fixed order. fixed says whether their input has one.
+func (p *promise) accumulators(spec bsonx.Doc, fixed bool) {
 	for field, accumulator := range bsonx.Fields(spec) {
 		switch name, _ := bsonx.First(bsonx.Nested(accumulator)); name {
 		case "$addToSet":
 			p.markSet(field)
 		case "$push":
-			if !p.total && !single {
+			if !fixed {
 				p.markSet(field)
 			}
-		case "$first", "$last", "$firstN", "$lastN", "$mergeObjects":
-			p.arbitrary = p.arbitrary || !p.ordered && !single
 		}
 	}
 }
@@ -182,7 +207,9 @@ func (p *promise) computed(spec bsonx.Doc) (fromSet bool) {
 	return fromSet
 }
 
-func (p *promise) markSet(path string) { p.sets[path[strings.LastIndexByte(path, '.')+1:]] = true }
+func (p *promise) markSet(path string) { p.sets[lastName(path)] = true }
+
+func lastName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
 
 // tie says whether the request lets two documents come in either order.
 type tie uint8

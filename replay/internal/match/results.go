@@ -17,6 +17,8 @@ const MaxAhead = 32 << 20
 type Results struct {
 	// Paired, if set, is called with each recorded document and its counterpart.
 	Paired func(recorded, replayed bsonx.Doc)
+	// Oracle, if set, is asked whether the data left open a value that differs.
+	Oracle Oracle
 
 	matcher *Matcher
 	command string
@@ -30,8 +32,8 @@ type Results struct {
 	// No document before oldest is left. next is the first that is neither taken nor passed over.
 	oldest, next int
 	// The indexes cover waiting[:indexed]. They are built only once the order parts.
-	byContent, byIdentity map[uint64][]int
-	indexed               int
+	byContent, byIdentity, byFixedPart map[uint64][]int
+	indexed                            int
 	// overflowed is set once documents were forgotten, so that a difference proves nothing.
 	overflowed bool
 }
@@ -81,7 +83,8 @@ func (r *Results) Take(batch bsonx.Doc, last bool, more func() bool) *Difference
 		missing []int
 	)
 	note := func(d *Difference, position int) {
-		if d != nil && (first == nil || position < firstAt) {
+		// An open value must not stand in the way of a difference in a fixed one.
+		if d != nil && (first == nil || first.inOpenValue && !d.inOpenValue || first.inOpenValue == d.inOpenValue && position < firstAt) {
 			first, firstAt = d, position
 		}
 	}
@@ -95,7 +98,7 @@ func (r *Results) Take(batch bsonx.Doc, last bool, more func() bool) *Difference
 	for _, position := range missing {
 		note(r.takeNearest(recorded[position].Data), position)
 	}
-	if last && first == nil {
+	if last && (first == nil || first.inOpenValue) {
 		for r.left == 0 && fetch() {
 			continue
 		}
@@ -107,7 +110,8 @@ func (r *Results) Take(batch bsonx.Doc, last bool, more func() bool) *Difference
 	if first == nil {
 		return nil
 	}
-	first.Open = first.Open || r.overflowed || r.promise.arbitrary
+	first.Open = first.Open || r.overflowed || r.promise.arbitrary || r.promise.holds(r.promise.spread, r.Oracle)
+	first.Limited = r.promise.limited
 	return first.under(strconv.Itoa(firstAt))
 }
 
@@ -130,9 +134,35 @@ func (r *Results) takeEqual(whole bsonx.Doc, fetch func() bool) (_ *Difference, 
 			return d, true
 		}
 		if r.promise.unique && r.sameIdentity(doc) >= 0 || !fetch() {
-			return nil, false
+			return r.takeAlike(whole, doc)
 		}
 	}
+}
+
+// takeAlike claims a document that differs only in values that the pipeline may have left open.
+func (r *Results) takeAlike(whole, doc bsonx.Doc) (_ *Difference, found bool) {
+	if len(r.promise.open) == 0 {
+		return nil, false
+	}
+	alike := func(i int) bool { return !r.waiting[i].taken && r.diffFixed(doc, i) == nil }
+	i, ok := r.find(r.byFixedPart, hash(r.promise.fixedPart(bsonx.Document(doc))), alike)
+	if !ok {
+		return nil, false
+	}
+	var d *Difference
+	if i != r.next {
+		d = r.displaced(whole, doc, i)
+	}
+	if d == nil {
+		d = r.diff(doc, i)
+	}
+	if d != nil && d.Kind != Order {
+		d.Kind, d.RecordedDoc, d.ReplayedDoc = Content, whole, r.waiting[i].whole
+		d.Open = r.promise.holds(r.promise.along(d.Path), r.Oracle)
+		d.inOpenValue = d.Open
+	}
+	r.take(i, whole)
+	return d, true
 }
 
 // displaced judges a document that was found at i rather than next in line.
@@ -164,7 +194,7 @@ func (r *Results) takeNearest(whole bsonx.Doc) *Difference {
 		kind = Membership
 	}
 	other := r.waiting[i]
-	d := r.diff(doc, i)
+	d := r.diffFixed(doc, i)
 	if d == nil || kind == Membership && identified {
 		d = &Difference{Recorded: bsonx.Document(whole), Replayed: bsonx.Document(other.whole)}
 	}
@@ -179,6 +209,15 @@ func (r *Results) takeNearest(whole bsonx.Doc) *Difference {
 
 func (r *Results) diff(doc bsonx.Doc, i int) *Difference {
 	return r.promise.diff(bsonx.Document(doc), bsonx.Document(r.waiting[i].compared), false)
+}
+
+// diffFixed is [Results.diff] for the values that are not open.
+func (r *Results) diffFixed(doc bsonx.Doc, i int) *Difference {
+	p := r.promise
+	if len(p.open) == 0 {
+		return r.diff(doc, i)
+	}
+	return p.diff(p.fixedPart(bsonx.Document(doc)), p.fixedPart(bsonx.Document(r.waiting[i].compared)), false)
 }
 
 func (r *Results) identity(doc bsonx.Doc) (h uint64, ok bool) {
@@ -225,7 +264,7 @@ func (r *Results) untaken(index map[uint64][]int, h uint64) []int {
 
 func (r *Results) index() {
 	if r.byContent == nil {
-		r.byContent, r.byIdentity = map[uint64][]int{}, map[uint64][]int{}
+		r.byContent, r.byIdentity, r.byFixedPart = map[uint64][]int{}, map[uint64][]int{}, map[uint64][]int{}
 	}
 	for ; r.indexed < len(r.waiting); r.indexed++ {
 		if doc := r.waiting[r.indexed]; !doc.taken {
@@ -233,6 +272,10 @@ func (r *Results) index() {
 			r.byContent[h] = append(r.byContent[h], r.indexed)
 			if h, ok := r.identity(doc.compared); ok {
 				r.byIdentity[h] = append(r.byIdentity[h], r.indexed)
+			}
+			if len(r.promise.open) > 0 {
+				h := hash(r.promise.fixedPart(bsonx.Document(doc.compared)))
+				r.byFixedPart[h] = append(r.byFixedPart[h], r.indexed)
 			}
 		}
 	}
@@ -278,7 +321,7 @@ func (r *Results) tidy() {
 
 func (r *Results) keep(docs []replayedDoc) {
 	r.waiting, r.left, r.size = docs, len(docs), 0
-	r.next, r.oldest, r.indexed, r.byContent, r.byIdentity = 0, 0, 0, nil, nil
+	r.next, r.oldest, r.indexed, r.byContent, r.byIdentity, r.byFixedPart = 0, 0, 0, nil, nil, nil
 	for _, doc := range docs {
 		r.size += len(doc.whole)
 	}
