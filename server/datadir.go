@@ -67,7 +67,8 @@ func (d *DataDir) Save() error {
 		return nil
 	}
 	var sources []dump.Source
-	snapshot := d.engine.Snapshot()
+	snapshot, release := d.engine.Pin()
+	defer release()
 	for coll := range snapshot.All() {
 		// A view is saved as itself, and lists itself again when it is loaded.
 		if coll.NS.Coll != "system.views" {

@@ -42,7 +42,8 @@ type ListenOptions struct {
 	TLS *tls.Config
 	// AllowAnonymous permits an address beyond loopback while there is no user.
 	AllowAnonymous bool
-	// MaxConnections is the number past which new ones are closed at once.
+	// MaxConnections is the number past which new ones are closed at once. If it
+	// is zero, a small [Options.MaxMemory] lowers the default.
 	MaxConnections int
 	// StallTimeout is how long a client may pause before its first message,
 	// within a message, or in reading a reply.
@@ -99,13 +100,22 @@ func (s *Server) Listen(options ListenOptions) (*Listener, error) {
 		Engine:         s.engine,
 		Node:           node,
 		TLS:            options.TLS,
-		MaxConnections: cmp.Or(options.MaxConnections, DefaultMaxConnections),
+		MaxConnections: cmp.Or(options.MaxConnections, s.defaultMaxConnections()),
 		Stall:          cmp.Or(options.StallTimeout, DefaultStallTimeout),
 		DropReply:      options.DropReply,
 		Observe:        options.Observe,
 		Warn:           options.Warn,
 	})
 	return l, nil
+}
+
+// defaultMaxConnections keeps what idle connections take to about half the memory limit.
+func (s *Server) defaultMaxConnections() int {
+	const bytesEach, least = 40_000, 1000
+	if limit := s.engine.MaxMemory(); limit > 0 {
+		return int(min(max(limit/bytesEach, least), DefaultMaxConnections))
+	}
+	return DefaultMaxConnections
 }
 
 func uri(host, setName string, secure bool) string {

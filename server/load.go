@@ -19,6 +19,9 @@ const (
 	loadBatchCount = 10_000
 )
 
+// ErrMaxMemory is in the error of a [Server.Load] whose dump does not fit into [Options.MaxMemory].
+var ErrMaxMemory = errors.New("the data does not fit into the memory limit")
+
 // Load adds the collections, indexes and users of a mongodump directory or
 // archive, or of a PoppyDB dump, which it only reads. The notes say in sentences
 // what was left out. After an error, which names the file at fault, the server
@@ -66,6 +69,14 @@ type loader struct {
 	target *dump.Collection
 }
 
+func (l *loader) do(db string, body *bsonx.Builder) error {
+	_, err := l.engine.Do(db, body)
+	if failure, ok := errors.AsType[*errs.Error](err); ok && failure.OutOfMemory {
+		return fmt.Errorf("%w of %d bytes", ErrMaxMemory, l.engine.MaxMemory())
+	}
+	return err
+}
+
 func (l *loader) note(format string, args ...any) {
 	l.notes = append(l.notes, fmt.Sprintf(format, args...))
 }
@@ -85,7 +96,7 @@ func (l *loader) create(c *dump.Collection) error {
 		return nil
 	}
 	create := new(bsonx.Builder).Add("create", bsonx.String(c.Name))
-	_, err := l.engine.Do(c.DB, addExcept(create, c.Options, "autoIndexId", "flags", "uuid"))
+	err := l.do(c.DB, addExcept(create, c.Options, "autoIndexId", "flags", "uuid"))
 	if c.Type == dump.View && l.lacking(err, "The view "+c.Namespace()) {
 		return nil
 	}
@@ -125,7 +136,7 @@ func (l *loader) flush() error {
 	insert := new(bsonx.Builder).Add("insert", bsonx.String(l.target.Name)).Add("documents", l.batch.Array()).
 		Add("bypassDocumentValidation", bsonx.Bool(true)).Add("bypassEmptyTsReplacement", bsonx.Bool(true))
 	l.batch = bsonx.Builder{}
-	if _, err := l.engine.Do(l.target.DB, insert); err != nil {
+	if err := l.do(l.target.DB, insert); err != nil {
 		return &insertError{l.target, err}
 	}
 	return nil
@@ -141,6 +152,8 @@ func (e *insertError) Error() string {
 	return fmt.Sprintf("%s: loading the documents of %s: %v", e.into.File, e.into.Namespace(), e.cause)
 }
 
+func (e *insertError) Unwrap() error { return e.cause }
+
 func (l *loader) index(c *dump.Collection) error {
 	if !l.loaded[c] {
 		return nil
@@ -155,7 +168,7 @@ func (l *loader) index(c *dump.Collection) error {
 		if bsonx.Get(definition, "collation").Type == bsonx.TypeMissing && bsonx.Get(c.Options, "collation").Type != bsonx.TypeMissing {
 			spec.Add("collation", new(bsonx.Builder).Add("locale", bsonx.String("simple")).Document())
 		}
-		_, err := l.engine.Do(c.DB, new(bsonx.Builder).Add("createIndexes", bsonx.String(c.Name)).
+		err := l.do(c.DB, new(bsonx.Builder).Add("createIndexes", bsonx.String(c.Name)).
 			Add("indexes", bsonx.Array(spec.Document())).Add("ignoreUnknownIndexOptions", bsonx.Bool(true)))
 		if name := bsonx.Text(bsonx.Get(definition, "name")); err != nil && !l.lacking(err, "The index "+name+" of "+c.Namespace()) {
 			return err

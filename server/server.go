@@ -16,8 +16,13 @@ type Options struct {
 	// is read at each call. If it is nil the wall clock is used. If it is set,
 	// generated ids and random operators are the same on every run.
 	Clock func() time.Time
-	// MaxMemory is the size in bytes of documents and indexes past which writes
-	// are refused, while reads and deletes go on. Zero is no limit.
+	// MaxMemory bounds, in bytes, all that the server holds between commands. The
+	// command that runs may take as much again. Zero is no limit.
+	//
+	// Writes are refused once documents and indexes fill it, while reads and
+	// deletes go on. Snapshots, transactions, cursors, the history of change
+	// streams and the results of retryable writes have what is left, and at least
+	// an eighth of the limit. Past that, the oldest of them are ended.
 	MaxMemory int64
 }
 
@@ -30,6 +35,10 @@ type Server struct {
 func New(options Options) *Server {
 	return &Server{engine: command.New(command.Config{Clock: options.Clock, MaxMemory: options.MaxMemory})}
 }
+
+// Sibling returns an empty server with the same options. The two share one
+// memory limit, and only one of them runs a command at a time.
+func (s *Server) Sibling() *Server { return &Server{engine: s.engine.Sibling()} }
 
 // Request is a command for [Server.Run].
 type Request struct {
@@ -52,7 +61,9 @@ type Result struct {
 	// held it until an open transaction ended. Run it again after that. Its
 	// reply is a WriteConflict error.
 	Blocked bool
-	// OutOfMemory is set when a write was refused for [Options.MaxMemory].
+	// OutOfMemory is set when the result may not be MongoDB's because of
+	// [Options.MaxMemory]: the command was refused, it needed something that had
+	// been ended, or it made the server end a transaction.
 	OutOfMemory bool
 	// Arbitrary is set when a write to one document had several to choose from,
 	// and several indexes to find them by, so that MongoDB may take another.

@@ -51,7 +51,7 @@ func (c compiler) facet(spec bsonx.Value) (stage, error) {
 		}
 		var out bsonx.Builder
 		for i, name := range fieldNames(spec.Data) {
-			results, err := collectArray(c.chain(streamOf(docs), facets[i].stages))
+			results, err := c.collectArray(c.chain(streamOf(docs), facets[i].stages))
 			if err == nil {
 				err = memory.charge(len(results.Data))
 			}

@@ -26,6 +26,9 @@ type Query struct {
 	Env *expr.Env
 	// Main marks the command's own input, to which its hint and its plan belong.
 	Main bool
+	// Reader is the pipeline whose input this is. It reads only its latest. A
+	// stream without one is read to its end, or dropped, within one call of Next.
+	Reader *Pipeline
 }
 
 // Index is what a pipeline needs to know of an index.

@@ -89,7 +89,7 @@ func (g *graphLookup) apply(doc bsonx.Doc) (bsonx.Doc, error) {
 			if frontier = valuesAt(frontier, bsonx.Document(node), g.connectFrom); g.depthField != "" {
 				node = setNested(node, g.depthField, bsonx.Int64(depth))
 			}
-			return expr.CheckSize(found.Push(bsonx.Document(node)).Size())
+			return g.env.Limit.CheckSize(found.Push(bsonx.Document(node)).Size())
 		})
 		if err != nil {
 			return nil, err

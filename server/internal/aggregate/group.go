@@ -72,6 +72,15 @@ func (t tally) add(doc bsonx.Doc, memory *account) error {
 	return memory.charge(grown)
 }
 
+// checkResult checks that there is room to copy a group's values into its result.
+func (t tally) checkResult(memory *account) error {
+	size := 0
+	for _, state := range t.states {
+		size += state.Size()
+	}
+	return memory.budget.limit.Check(2*memory.budget.used+size, "the pipeline")
+}
+
 func (t tally) result(id bsonx.Value) bsonx.Doc {
 	var out bsonx.Builder
 	out.Add("_id", id)
@@ -162,7 +171,10 @@ func (g grouping) run(in Stream, memory *account) ([]bsonx.Doc, error) {
 	}
 	docs := make([]bsonx.Doc, len(ids))
 	for i, id := range ids {
-		docs[i] = tallies[i].result(id)
+		if err := tallies[i].checkResult(memory); err != nil {
+			return nil, err
+		}
+		docs[i], tallies[i] = tallies[i].result(id), tally{}
 	}
 	return docs, nil
 }

@@ -40,7 +40,7 @@ func bind(all []binding, doc bsonx.Doc) error {
 	for _, b := range all {
 		v, err := b.value.Eval(doc)
 		size += len(v.Data)
-		if err := cmp.Or(err, expr.CheckSize(size)); err != nil {
+		if err := cmp.Or(err, b.value.Limit().CheckSize(size)); err != nil {
 			return err
 		}
 		b.variable.Set(v)
@@ -146,14 +146,14 @@ func (l *lookup) equality() (string, *expr.Variable) {
 
 func (l *lookup) pipe(in Stream) Stream {
 	var found bsonx.Value
-	return mapped(in, func(doc bsonx.Doc) (bsonx.Doc, error) {
+	return l.own.mapped(in, func(doc bsonx.Doc) (bsonx.Doc, error) {
 		if err := bind(l.let, doc); err != nil {
 			return nil, err
 		}
 		if l.correlated || !given(found) {
 			joined, err := l.open(doc)
 			if err == nil {
-				found, err = collectArray(joined)
+				found, err = l.own.collectArray(joined)
 			}
 			if err == nil {
 				err = l.memory.holdOnly(len(found.Data))

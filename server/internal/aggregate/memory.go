@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
 // maxMemory limits the bytes that the stages of one pipeline hold at one time.
@@ -18,9 +19,8 @@ const perValue = 32
 
 // budget counts the memory of a pipeline and of the pipelines inside it.
 type budget struct {
-	used int
-	// results is the size of what each blocking stage gave when it last ran, which waits to be read.
-	results int
+	used  int
+	limit expr.Limit
 }
 
 // account is one stage's share of a budget.
@@ -39,7 +39,8 @@ func (a *account) charge(size int) error {
 	if a.budget.used += size; a.budget.used > maxMemory {
 		return errs.New(errs.ExceededMemoryLimit, "the pipeline needs more than its limit of %d MiB of memory", maxMemory>>20)
 	}
-	return nil
+	// Lists that grow and results that are copied take as much again as is charged.
+	return a.budget.limit.Check(2*a.budget.used, "the pipeline")
 }
 
 // collect reads a whole stream into memory.
@@ -53,6 +54,17 @@ func (a *account) collect(in Stream) (docs []bsonx.Doc, err error) {
 
 // holdOnly replaces all that was charged.
 func (a *account) holdOnly(size int) error { return a.charge(size - a.held) }
+
+// release streams documents that are charged for, and lets go of each that it gives.
+func (a *account) release(docs []bsonx.Doc) Stream {
+	return streamFunc(func() (doc bsonx.Doc, _ error) {
+		if len(docs) == 0 {
+			return nil, nil
+		}
+		doc, docs[0], docs = docs[0], nil, docs[1:]
+		return doc, a.charge(-len(doc) - perItem)
+	})
+}
 
 // detached copies a small part of a document. Keeping the part itself would
 // keep the whole document, while only the part is charged for.

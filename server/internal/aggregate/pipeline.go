@@ -43,7 +43,7 @@ type compiler struct {
 // Compile checks a pipeline, given as an array of stages, and resolves the views it reads.
 func Compile(pipeline bsonx.Doc, ns Namespace, env *expr.Env, catalog Catalog) (p *Pipeline, err error) {
 	err = env.ParseFirst(func(env *expr.Env) error {
-		p, err = compiler{env: env, ns: ns, catalog: catalog, memory: &budget{}}.pipeline(pipeline)
+		p, err = compiler{env: env, ns: ns, catalog: catalog, memory: &budget{limit: env.Limit}}.pipeline(pipeline)
 		return err
 	})
 	return p, err
@@ -100,7 +100,7 @@ func (p *Pipeline) Open() (Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mapped(out, checkResult), nil
+	return p.mapped(out, checkResult), nil
 }
 
 func (p *Pipeline) open() (Stream, error) {
@@ -109,7 +109,7 @@ func (p *Pipeline) open() (Stream, error) {
 		return p.chain(in, p.stages[1:]), err
 	}
 	q, rest := pushDown(p.stages)
-	q.Env, q.Main = p.env, p.depth == 0
+	q.Env, q.Main, q.Reader = p.env, p.depth == 0, p
 	in, err := p.catalog.Find(p.ns, q)
 	return p.chain(in, withEngineCodes(q, rest)), err
 }
@@ -118,10 +118,10 @@ func (p *Pipeline) open() (Stream, error) {
 func (c compiler) chain(in Stream, stages []stage) Stream {
 	for i, s := range stages {
 		if in = interruptible(in, c.env); (i+1)%depthCheckStride == 0 {
-			in = mapped(in, checkDepth)
+			in = c.mapped(in, checkDepth)
 		}
 		if s.each != nil {
-			in = mapped(in, s.each)
+			in = c.mapped(in, s.each)
 		} else {
 			in = s.pipe(in)
 		}
@@ -140,12 +140,12 @@ func checkResult(doc bsonx.Doc) (bsonx.Doc, error) {
 
 func checkDepth(doc bsonx.Doc) (bsonx.Doc, error) { return doc, expr.CheckDepth(doc) }
 
-// Kept is the most bytes that the pipeline may be keeping between calls of Next. A nil Pipeline keeps none.
+// Kept is the bytes that the stages keep between calls of Next. A nil Pipeline keeps none.
 func (p *Pipeline) Kept() int {
 	if p == nil {
 		return 0
 	}
-	return p.memory.used + p.memory.results
+	return p.memory.used
 }
 
 // Writes returns the target of a final $out or $merge.

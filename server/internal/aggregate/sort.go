@@ -83,7 +83,7 @@ func (c compiler) skip(spec bsonx.Value) (stage, error) {
 	}
 	return stage{count: count, pipe: func(in Stream) Stream {
 		left := count
-		return mapped(in, func(doc bsonx.Doc) (bsonx.Doc, error) {
+		return c.mapped(in, func(doc bsonx.Doc) (bsonx.Doc, error) {
 			if left > 0 {
 				left, doc = left-1, nil
 			}

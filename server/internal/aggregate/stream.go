@@ -18,18 +18,9 @@ func streamOf(docs []bsonx.Doc) Stream {
 	})
 }
 
-// releasing is streamOf for a slice that nothing else reads. It lets go of each document that it gives.
-func releasing(docs []bsonx.Doc) Stream {
-	return streamFunc(func() (doc bsonx.Doc, _ error) {
-		if len(docs) > 0 {
-			doc, docs[0], docs = docs[0], nil, docs[1:]
-		}
-		return doc, nil
-	})
-}
-
 // mapped applies each to every document, and leaves out those for which it gives nil.
-func mapped(in Stream, each func(bsonx.Doc) (bsonx.Doc, error)) Stream {
+func (c compiler) mapped(in Stream, each func(bsonx.Doc) (bsonx.Doc, error)) Stream {
+	limit := c.env.Limit
 	return streamFunc(func() (bsonx.Doc, error) {
 		for {
 			doc, err := in.Next()
@@ -40,7 +31,7 @@ func mapped(in Stream, each func(bsonx.Doc) (bsonx.Doc, error)) Stream {
 				return nil, err
 			}
 			if doc != nil {
-				return doc, expr.CheckSize(len(doc))
+				return doc, limit.CheckSize(len(doc))
 			}
 		}
 	})
@@ -90,25 +81,27 @@ func drain(in Stream, visit func(bsonx.Doc) error) error {
 
 // blocking is a stage that reads all its input before it gives any output.
 func (c compiler) blocking(run func(in Stream, memory *account) ([]bsonx.Doc, error)) stage {
-	result := 0
+	memory := c.memory.open()
 	return stage{pipe: func(in Stream) Stream {
 		return lazily(func() (Stream, error) {
-			memory := c.memory.open()
-			defer memory.close()
+			// In an inner pipeline, the last run's results may not have been read to their end.
+			memory.close()
 			docs, err := run(in, memory)
-			c.memory.results, result = c.memory.results-result, 0
-			for _, doc := range docs {
-				result += len(doc) + perItem
+			if err != nil {
+				return nil, err
 			}
-			c.memory.results += result
-			return releasing(docs), err
+			size := 0
+			for _, doc := range docs {
+				size += len(doc) + perItem
+			}
+			return memory.release(docs), memory.holdOnly(size)
 		})
 	}}
 }
 
 // collectArray reads a whole stream into an array.
-func collectArray(in Stream) (bsonx.Value, error) {
+func (c compiler) collectArray(in Stream) (bsonx.Value, error) {
 	var out bsonx.Builder
-	err := drain(in, func(doc bsonx.Doc) error { return expr.CheckSize(out.Push(bsonx.Document(doc)).Size()) })
+	err := drain(in, func(doc bsonx.Doc) error { return c.env.Limit.CheckSize(out.Push(bsonx.Document(doc)).Size()) })
 	return out.Array(), err
 }

@@ -128,7 +128,7 @@ func column(rows []row, of func(bsonx.Doc) (bsonx.Value, error)) (values []bsonx
 	for i, size := 0, 0; err == nil && i < len(rows); i++ {
 		values[i], err = of(rows[i].doc)
 		size += len(values[i].Data) - len(rows[i].doc) // What a row holds is already charged for.
-		err = cmp.Or(err, expr.CheckSize(size))
+		err = cmp.Or(err, expr.Limit(0).CheckSize(size))
 	}
 	return values, err
 }

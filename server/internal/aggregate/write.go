@@ -44,7 +44,7 @@ func (c compiler) out(spec bsonx.Value) (stage, error) {
 	}
 	ns := c.target(args, 17385, 31321)
 	s := c.blocking(func(in Stream, memory *account) ([]bsonx.Doc, error) {
-		docs, err := memory.collect(mapped(in, checkResult))
+		docs, err := memory.collect(c.mapped(in, checkResult))
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +87,9 @@ func (c compiler) merge(spec bsonx.Value) (stage, error) {
 	if args.err == nil {
 		args.check(m.compileUpdate(c, args))
 	}
-	s := c.blocking(func(in Stream, _ *account) ([]bsonx.Doc, error) { return nil, drain(mapped(in, checkResult), m.write) })
+	s := c.blocking(func(in Stream, _ *account) ([]bsonx.Doc, error) {
+		return nil, drain(c.mapped(in, checkResult), m.write)
+	})
 	s.target = m.into
 	return s, args.err
 }

@@ -26,6 +26,8 @@ const (
 	trimStep = 1 << 20
 	// entryBytes is what an entry takes beside its documents.
 	entryBytes = 160
+	// definitionBytes is what more a change to the catalogue keeps of its collection.
+	definitionBytes = 512
 	// minEntries is the least that room is made for.
 	minEntries = 64
 )
@@ -68,9 +70,9 @@ type detail struct {
 }
 
 func (e *entry) size() int {
-	size := entryBytes + len(e.before) + len(e.after)
-	if e.more != nil {
-		size += len(e.more.description) + len(e.more.state)
+	size := entryBytes + cap(e.before) + cap(e.after) + e.trace.Size()
+	if e.kind >= store.Create {
+		size += definitionBytes + len(e.meta.Options) + len(e.more.description) + len(e.more.state)
 	}
 	return size
 }
@@ -82,6 +84,8 @@ type History struct {
 	run uint32
 	// readers yields the streams that are open.
 	readers func(yield func(*Stream) bool)
+	// room gives the most that the memory limit leaves for the history.
+	room func() int64
 
 	// entries are a part of buffer, which is used again once they reach its end.
 	entries, buffer []entry
@@ -89,11 +93,13 @@ type History struct {
 	lost Position
 	// bytes is the size of the entries, and added how much of it came since the last trim.
 	bytes, added int
+	// cut is set once changes have been forgotten for want of memory.
+	cut bool
 }
 
 // NewHistory returns an empty history of a store's changes.
-func NewHistory(s *store.Store, run uint32, readers func(yield func(*Stream) bool)) *History {
-	return &History{store: s, run: run, readers: readers}
+func NewHistory(s *store.Store, run uint32, readers func(yield func(*Stream) bool), room func() int64) *History {
+	return &History{store: s, run: run, readers: readers, room: room}
 }
 
 // Record adds a change set.
@@ -123,8 +129,9 @@ func (h *History) Record(set store.ChangeSet, now time.Time) {
 		}
 		h.entries = append(h.entries, e)
 		h.bytes += e.size()
-		if h.added += e.size(); h.added > trimStep && h.bytes > keptBytes {
+		if h.added += e.size(); h.added > trimStep {
 			h.trim()
+			h.Shrink(h.Bytes() - h.room())
 		}
 	}
 }
@@ -142,6 +149,9 @@ func (h *History) makeRoom() {
 
 // trim forgets the oldest changes, but spares those that an open stream has yet to read while it can.
 func (h *History) trim() {
+	if h.added = 0; h.bytes <= keptBytes {
+		return
+	}
 	read := After(math.MaxUint64)
 	for s := range h.readers {
 		if s.position.compare(read) < 0 && s.position.compare(h.lost) >= 0 {
@@ -156,8 +166,25 @@ func (h *History) trim() {
 		}
 		h.bytes, h.lost = h.bytes-e.size(), e.Position
 	}
+	h.drop(n)
+}
+
+// Bytes is the memory that the history keeps, as if it shared no document with the store.
+func (h *History) Bytes() int64 { return int64(h.bytes) }
+
+// Shrink forgets the oldest changes until so many bytes are free, whoever has yet to read them.
+func (h *History) Shrink(bytes int64) {
+	n := 0
+	for left := h.Bytes() - bytes; n < len(h.entries) && h.Bytes() > left; n++ {
+		e := &h.entries[n]
+		h.bytes, h.lost, h.cut = h.bytes-e.size(), e.Position, true
+	}
+	h.drop(n)
+}
+
+func (h *History) drop(n int) {
 	clear(h.entries[:n])
-	if h.entries, h.added = h.entries[n:], 0; n > len(h.entries) {
+	if h.entries = h.entries[n:]; n > len(h.entries) || len(h.buffer) > max(8*len(h.entries), minEntries) {
 		h.makeRoom()
 	}
 }

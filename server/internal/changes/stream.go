@@ -31,8 +31,14 @@ type Options struct {
 	Pipeline func(event bsonx.Doc) (bsonx.Doc, error)
 }
 
-var errHistoryLost = errs.New(errs.ChangeStreamHistoryLost,
-	"Resume of change stream was not possible, as the resume point may no longer be in the oplog.")
+const historyLost = "Resume of change stream was not possible, as the resume point may no longer be in the oplog."
+
+var errHistoryLost = errs.New(errs.ChangeStreamHistoryLost, historyLost)
+
+// errLost is the error for a stream that needs changes which have been forgotten.
+func (h *History) errLost() error {
+	return &errs.Error{Code: errs.ChangeStreamHistoryLost, Message: historyLost, OutOfMemory: h.cut}
+}
 
 // Stream reads the events of one change stream.
 type Stream struct {
@@ -63,7 +69,7 @@ func (h *History) Open(options Options) (*Stream, error) {
 		s.position = After(options.StartAt - 1)
 	}
 	if err == nil && s.position.compare(h.lost) < 0 {
-		err = errHistoryLost
+		err = h.errLost()
 	}
 	s.ResumeAfter, s.StartAfter = nil, nil
 	return s, err
@@ -91,7 +97,7 @@ func (s *Stream) Next() (bsonx.Doc, error) {
 	}
 	s.previous = s.token()
 	if s.position.compare(s.history.lost) < 0 {
-		return nil, errHistoryLost
+		return nil, s.history.errLost()
 	}
 	for unread := s.history.after(s.position); s.ending == nil && len(unread) > 0; unread = unread[1:] {
 		e := &unread[0]

@@ -59,6 +59,9 @@ func (o *options) tag() language.Tag {
 	return language.Make(tag)
 }
 
+// Bytes is about the memory of a collator.
+const Bytes = 10 << 10
+
 type collator struct {
 	options
 	mu      sync.Mutex

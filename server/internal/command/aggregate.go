@@ -49,7 +49,7 @@ func (c *call) aggregate() error {
 		// MongoDB would leave the writing to a getMore, but no client depends on that.
 		batchSize = anyBatchSize
 	}
-	c.pipeline = pipeline
+	c.pipeline, c.sources = pipeline, source
 	docs, err := pipeline.Open()
 	if err != nil {
 		return err

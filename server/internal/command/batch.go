@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 const (
@@ -38,6 +39,9 @@ func (c *call) statement(index int, run func() (outcome, error)) (done outcome, 
 	done, err = c.once(index, run)
 	if err == nil {
 		return done, nil, nil
+	}
+	if c.piecemeal && errors.Is(err, store.ErrFull) {
+		err = c.errFull() // The reply must show the statements that have been committed.
 	}
 	failure, ok := errors.AsType[*errs.Error](err)
 	if !ok || failure.Code == errs.MaxTimeMSExpired || failure.Code == errs.Interrupted || c.trial != nil && failure.Code != errs.DuplicateKey {

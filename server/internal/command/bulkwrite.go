@@ -52,6 +52,10 @@ func (c *call) bulkWrite() error {
 	if err != nil {
 		return err
 	}
+	// The reply's size is known only after writes that cannot always be undone.
+	if err := c.needRoom(bsonx.MaxSize); err != nil {
+		return err
+	}
 	var (
 		sum     bulkTally
 		results listed

@@ -36,7 +36,7 @@ type Result struct {
 	// Blocked is set when a call in process did nothing, because it would have
 	// had to wait for an open transaction.
 	Blocked bool
-	// OutOfMemory is set when a write was refused for [Config.MaxMemory].
+	// OutOfMemory is set when [Config.MaxMemory] has made the command, or a part of it, fail, or has ended a transaction.
 	OutOfMemory bool
 	// Arbitrary is set when a call in process wrote to one of several documents, and MongoDB may take another.
 	Arbitrary bool
@@ -91,10 +91,16 @@ type progress struct {
 	search *search.Search
 	// pipeline is the one whose results the command returns, if any.
 	pipeline *aggregate.Pipeline
+	// sources is what that pipeline reads.
+	sources *pipelineCatalog
+	// held is the memory of the cursor that the command has left open, if any.
+	held *hold
 	// remembered are the statements of a retryable write that this attempt has
 	// run, and retried those that an earlier request had.
 	remembered, retried []int32
 	statementIDs        []bsonx.Value
+	// atomic is set while writes must be undone together, and piecemeal once some have been committed to save memory.
+	atomic, piecemeal bool
 	// failed is set when a write error has been reported.
 	failed bool
 	// changeStreamed is set for a getMore on a change stream.

@@ -29,6 +29,8 @@ type Conn struct {
 	Streaming bool
 	// Waiting, if set, is called before a command waits.
 	Waiting func()
+	// Replies, if set, bounds the memory of large replies.
+	Replies ReplyRoom
 
 	application string
 	// user is who has logged in, and login the attempt under way. Either may be nil.

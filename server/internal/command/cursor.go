@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -21,8 +22,11 @@ const (
 	anyBatchSize = math.MaxInt64
 	// maxCursors is how many cursors may be open. MongoDB has no such limit.
 	maxCursors = 100_000
-	// maxKeptByCursors limits the bytes of the sorted and grouped results in all open cursors.
-	maxKeptByCursors = 1 << 30
+	// cursorBytes is what an open cursor takes beside its command and its results, as measured.
+	cursorBytes = 1024
+	// maxCopied is the size of stored documents up to which a cursor counts them as its own.
+	// Past it, they count only once they have been replaced, but so does all else that is.
+	maxCopied = 1 << 20
 )
 
 // stream yields documents, under the engine's lock. Next returns nil at the
@@ -70,10 +74,15 @@ type cursor struct {
 	pending bsonx.Doc
 	// busy is set while a getMore waits on the cursor.
 	busy bool
-	// search and pipeline, either of which may be nil, are what the stream reads. kept is their size when last counted.
+	// search, pipeline and sources, any of which may be nil, are what the stream reads.
 	search   *search.Search
 	pipeline *aggregate.Pipeline
-	kept     int
+	sources  *pipelineCatalog
+	// fixedBytes is the memory that it keeps however far it has been read.
+	fixedBytes int
+	hold       hold
+	// pin is set while it keeps old versions alive. One from a snapshot read lasts as long as the cursor.
+	pin *store.Pin
 }
 
 // listed is a stream of documents that are all known.
@@ -84,6 +93,14 @@ func (l *listed) Next() (doc bsonx.Doc, _ error) {
 		doc, *l = (*l)[0], (*l)[1:]
 	}
 	return doc, nil
+}
+
+func (l *listed) bytes() (total int) {
+	const sliceBytes = 24
+	for _, doc := range *l {
+		total += sliceBytes + cap(doc)
+	}
+	return total
 }
 
 func (l *listed) Done() bool { return len(*l) == 0 }
@@ -106,6 +123,8 @@ func (c *call) openCursor(cur *cursor, batchSize int64) error {
 	if c.snapshot != nil {
 		cur.at = c.snapshot.at
 	}
+	// Pipelines go on compiling as they run, but keep none of that.
+	cur.fixedBytes = c.engine.compiled
 	var start int
 	c.reply, start = bsonx.Begin(c.reply, bsonx.TypeDocument, "cursor")
 	_, over, err := c.addBatch(cur, "firstBatch", batchSize)
@@ -133,6 +152,13 @@ func (c *call) addBatch(cur *cursor, name string, size int64) (n int64, over boo
 		}
 		if n > 0 && len(reply)-start+len(doc) > bsonx.MaxSize {
 			cur.pending = doc
+			break
+		}
+		if crowded := c.needRoom(len(reply) + len(doc)); crowded != nil {
+			// A getMore may give a short batch. Clients take a short first batch, or an empty one, for the end.
+			if cur.pending = doc; cur.id == 0 || n == 0 {
+				err = crowded
+			}
 			break
 		}
 		reply = strconv.AppendInt(append(reply, byte(bsonx.TypeDocument)), n, 10)
@@ -165,14 +191,29 @@ func (c *call) keepCursor(cur cursor) (int64, error) {
 	if len(e.cursors) >= maxCursors {
 		return 0, errs.New(errs.ExceededMemoryLimit, "the bundled server's limit of %d open cursors is reached: read cursors to their end, or close them", maxCursors)
 	}
-	cur.search, cur.pipeline = c.search, c.pipeline
-	if err := e.countKept(&cur); err != nil {
+	cur.search, cur.pipeline, cur.sources = c.search, c.pipeline, c.sources
+	cur.fixedBytes += cursorBytes
+	if results, ok := cur.stream.(*listed); ok {
+		cur.fixedBytes += results.bytes()
+	} else {
+		cur.fixedBytes += query.CompiledSize(c.Body)
+	}
+	cur.hold.end = func() {
+		e.shed.cursors = true
+		e.closeCursor(&cur)
+	}
+	if c.snapshot != nil {
+		cur.pin = c.snapshot.pin.Share(cur.hold.end)
+	}
+	cur.inTransaction = c.inTransaction()
+	if err := c.park(&cur); err != nil {
+		cur.pin.Release()
 		return 0, err
 	}
 	for cur.id == 0 || e.cursors[cur.id] != nil {
 		cur.id = e.random.Int64()
 	}
-	cur.ns, cur.lastUse, cur.session, cur.inTransaction = cur.ns.Clone(), e.now, c.session, c.inTransaction()
+	cur.ns, cur.lastUse, cur.session = cur.ns.Clone(), e.now, c.session
 	e.cursors[cur.id] = &cur
 	e.totals.cursorsOpened++
 	if s := c.session; s != nil {
@@ -184,19 +225,40 @@ func (c *call) keepCursor(cur cursor) (int64, error) {
 	return cur.id, nil
 }
 
-// countKept brings a cursor's share of the memory of all cursors up to date, unless that would pass their limit.
-func (e *Engine) countKept(cur *cursor) error {
-	kept := cur.search.Kept() + cur.pipeline.Kept()
-	total := e.keptByCursors - cur.kept + kept
-	if total > maxKeptByCursors {
-		return errs.New(errs.ExceededMemoryLimit, "the results in open cursors would pass the bundled server's limit of %d MiB: read cursors to their end, or close them", maxKeptByCursors>>20)
+// park readies a cursor to wait for its next getMore, and accounts for what it keeps meanwhile.
+func (c *call) park(cur *cursor) error {
+	e := c.engine
+	own, stored := cur.fixedBytes+cur.pipeline.Kept()+cur.sources.park(), 0
+	if cur.search != nil {
+		var bytes int
+		bytes, stored = cur.search.Park()
+		own += bytes
 	}
-	e.keptByCursors, cur.kept = total, kept
+	if cur.stream == stream(cur.search) {
+		stored += len(cur.pending)
+	} else {
+		own += len(cur.pending)
+	}
+	switch {
+	case cur.at != 0 || cur.inTransaction: // Its snapshot is pinned.
+	case stored <= maxCopied:
+		cur.pin.Release()
+		cur.pin, own = nil, own+stored
+	case cur.pin == nil || !cur.search.Sorts: // Only a sort holds documents that were read before this command.
+		cur.pin.Release()
+		cur.pin = e.store.Pin(cur.hold.end)
+	}
+	if int64(own) > e.budget.room() {
+		return errs.OutOfMemory("the results of the cursor")
+	}
+	c.held = &cur.hold
+	e.budget.use(c.held, int64(own))
 	return nil
 }
 
 func (e *Engine) closeCursor(cur *cursor) {
-	e.keptByCursors, cur.kept = e.keptByCursors-cur.kept, 0
+	e.budget.free(&cur.hold)
+	cur.pin.Release()
 	delete(e.cursors, cur.id)
 	if cur.session != nil {
 		delete(cur.session.cursors, cur.id)

@@ -20,7 +20,8 @@ var dbHashFields = schema{{"collections", array}}
 func (c *call) dbHash() error {
 	start, wanted := time.Now(), texts(c.fields.doc("collections"))
 	var hashes, capped, uuids bsonx.Builder
-	whole, catalog := md5.New(), c.engine.store.Snapshot()
+	whole, pin, catalog := md5.New(), c.engine.store.Pin(nil), c.engine.store.Snapshot()
+	defer c.engine.unpin(pin)
 	c.unlocked(func() {
 		for coll := range catalog.In(c.db) {
 			name := coll.NS.Coll

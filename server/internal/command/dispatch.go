@@ -49,6 +49,7 @@ func (c *call) dispatch() {
 	}
 	c.finish(err)
 	c.addClusterTime()
+	c.account()
 	e.running = nil
 }
 

@@ -45,6 +45,9 @@ func (c *call) distinct() error {
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		values.Push(found[key])
 	}
+	if err := c.needRoom(values.Size()); err != nil {
+		return err
+	}
 	c.add("values", values.Array())
 	if c.snapshot != nil {
 		c.add("atClusterTime", c.snapshot.at.Value())

@@ -24,13 +24,14 @@ type Config struct {
 	// Clock is the server's time. If it is nil the wall clock is used. If it is
 	// set, generated ids and random operators are the same on every run.
 	Clock func() time.Time
-	// MaxMemory is the size of documents and indexes past which writes are refused, or 0.
+	// MaxMemory is the limit of the engine's [budget] in bytes, or 0.
 	MaxMemory int64
 }
 
 // Engine is the state that all connections share.
 type Engine struct {
 	config Config
+	clock  func() time.Time
 	// processID tells this engine from one that had its address before.
 	processID [12]byte
 	started   time.Time
@@ -43,7 +44,8 @@ type Engine struct {
 	commits    atomic.Uint64
 
 	// mu guards all that follows.
-	mu      sync.Mutex
+	mu      *sync.Mutex
+	budget  *budget
 	store   *store.Store
 	history *changes.History
 	// now is the clock as the running command read it.
@@ -55,14 +57,18 @@ type Engine struct {
 	timetable timetable
 	totals    totals
 	cursors   map[int64]*cursor
-	// keptByCursors is the sum of what they keep.
-	keptByCursors int
-	sessions      map[sessionID]*session
+	sessions  map[sessionID]*session
+	// stateful counts the sessions that must not be forgotten before their time.
+	stateful int
 	// transactions are the sessions that have one open.
 	transactions map[*session]struct{}
-	snapshots    []snapshot
+	snapshots    []*snapshot
+	// shed says of which things some have been ended for want of memory.
+	shed struct{ cursors, snapshots bool }
 	// baseEnv is what every command's environment starts from.
 	baseEnv expr.Env
+	// compiled is the memory that the running command has compiled beside its own text.
+	compiled int
 	// running is the call that holds mu. Compiled queries outlive the call that
 	// made them, so they ask it whether to stop.
 	running *call
@@ -73,29 +79,47 @@ type Engine struct {
 }
 
 // New returns an engine with no data.
-func New(config Config) *Engine {
+func New(config Config) *Engine { return newEngine(config, newBudget(config.MaxMemory)) }
+
+// Sibling returns an engine with no data that shares this one's clock and memory limit.
+func (e *Engine) Sibling() *Engine {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return newEngine(e.config, e.budget)
+}
+
+// MaxMemory is the limit that the engine was made with.
+func (e *Engine) MaxMemory() int64 { return e.config.MaxMemory }
+
+func newEngine(config Config, b *budget) *Engine {
 	var seed [32]byte
-	if config.Clock == nil {
-		config.Clock = time.Now
+	clock := config.Clock
+	if clock == nil {
+		clock = time.Now
 		crand.Read(seed[:])
 	}
 	e := &Engine{
-		config: config, random: rand.New(rand.NewChaCha8(seed)), settings: defaultSettings,
+		config: config, clock: clock, mu: &b.mu, budget: b, random: rand.New(rand.NewChaCha8(seed)), settings: defaultSettings,
 		cursors: map[int64]*cursor{}, sessions: map[sessionID]*session{}, transactions: map[*session]struct{}{},
 	}
-	e.baseEnv = expr.Env{Random: e.random.Float64, Interrupt: func() error { return e.running.interrupted() }}
-	e.store = store.New(func() time.Time { return e.now }, config.MaxMemory)
+	e.baseEnv = expr.Env{
+		Random: e.random.Float64, Interrupt: func() error { return e.running.interrupted() },
+		Limit: b.workLimit(), Constants: &e.compiled,
+	}
+	e.store = store.New(func() time.Time { return e.now }, func() int64 { return b.dataLimit(e) })
 	e.store.OnCommit(e.committed)
 	e.lastID = e.random.Uint64()
-	e.started, e.processID = config.Clock(), e.newObjectID()
-	e.history = changes.NewHistory(e.store, binary.BigEndian.Uint32(e.processID[8:]), e.openChangeStreams)
+	e.started, e.processID = clock(), e.newObjectID()
+	e.history = changes.NewHistory(e.store, binary.BigEndian.Uint32(e.processID[8:]), e.openChangeStreams, b.room)
+	b.engines = append(b.engines, e)
 	return e
 }
 
 // Tick does what has come due on the clock, as every command does first.
 func (e *Engine) Tick() {
 	e.lock()
-	e.mu.Unlock()
+	defer e.mu.Unlock()
+	e.budget.relieve()
 }
 
 // Inspect calls read with the live catalogue and the time, while no command runs.
@@ -105,7 +129,8 @@ func (e *Engine) Inspect(read func(catalog *store.Catalog, now time.Time)) {
 	read(e.store.Live(), e.now)
 }
 
-// Snapshot returns all collections as they are now, to be read without the engine's lock.
+// Snapshot returns all collections as they are now, to be read without the engine's
+// lock. The memory limit does not see it, so a reader that takes long needs [Engine.Pin].
 func (e *Engine) Snapshot() *store.Catalog {
 	e.lock()
 	defer e.mu.Unlock()
@@ -129,7 +154,7 @@ func (e *Engine) Empty(ns store.Namespace) {
 // lock takes the engine's lock and brings it up to the clock.
 func (e *Engine) lock() {
 	e.mu.Lock()
-	e.now = e.config.Clock()
+	e.now = e.clock()
 	e.housekeep()
 }
 

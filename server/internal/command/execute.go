@@ -4,12 +4,13 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 // execute runs a parsed command under the engine's lock. One that meets an
-// open transaction is undone, and starts again when something has changed.
+// open transaction, or has no room for its reply, is undone and starts again later.
 func (c *call) execute() error {
 	if err := c.checkGeneric(); err != nil {
 		return err
@@ -20,18 +21,25 @@ func (c *call) execute() error {
 		case err == nil:
 			return nil
 		case errors.Is(err, store.ErrFull):
-			c.result.OutOfMemory = true
-			return errs.New(errs.ExceededMemoryLimit, "the write is refused because the data would pass the server's memory limit of %d bytes; reads and deletes still work", c.engine.config.MaxMemory)
+			return c.errFull()
 		case errors.Is(err, store.ErrConflict):
 			return errs.New(errs.WriteConflict, "Write conflict: %v. Please retry your operation or multi-document transaction.", err)
-		case !errors.Is(err, store.ErrBlocked):
+		case !errors.Is(err, store.ErrBlocked) && !errors.Is(err, errCrowded):
 			return err
 		case c.Conn == nil:
 			c.result.Blocked = true
 			return errs.New(errs.WriteConflict, "%v", err)
 		}
+		if c.inTransaction() {
+			c.startTransaction = bsonx.Value{} // It has started.
+		}
 		c.progress, c.result, c.reply = progress{}, Result{}, c.reply[:4]
-		if err := c.wait(time.Time{}); err != nil {
+		if errors.Is(err, errCrowded) {
+			err = c.awaitRoom()
+		} else {
+			err = c.wait(time.Time{})
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -39,7 +47,12 @@ func (c *call) execute() error {
 
 // attempt runs the handler within its session, and settles what it wrote.
 func (c *call) attempt() (err error) {
-	c.txn = c.engine.store.Direct()
+	if c.spec.has(writes) && !c.spec.has(reads) {
+		if err := c.checkSaves(); err != nil {
+			return err
+		}
+	}
+	c.txn, c.engine.compiled = c.engine.store.Direct(), 0
 	if err := c.joinSession(); err != nil {
 		return err
 	}
@@ -62,10 +75,10 @@ func (c *call) settle(err error) {
 	c.notePlan()
 	switch {
 	case c.inTransaction():
-		if err != nil || c.failed {
+		if err != nil && !errors.Is(err, errCrowded) || c.failed {
 			c.engine.abort(c.session)
 		}
-	case err != nil && (errors.Is(err, store.ErrBlocked) || errors.Is(err, store.ErrFull)):
+	case err != nil && !c.piecemeal && (errors.Is(err, store.ErrBlocked) || errors.Is(err, store.ErrFull) || errors.Is(err, errCrowded)):
 		c.undo()
 	default:
 		c.commit()
@@ -85,15 +98,16 @@ func (c *call) commit() {
 func (c *call) undo() {
 	c.engine.store.Direct().Rollback()
 	for _, id := range c.remembered {
-		delete(c.session.outcomes, id)
+		c.session.forget(id)
 	}
 	c.remembered = nil
 }
 
 // atomically runs f so that, if it fails, none of the command's writes stay.
 func (c *call) atomically(f func() error) error {
+	c.atomic = true
 	err := f()
-	if err != nil {
+	if c.atomic = false; err != nil {
 		c.undo()
 	}
 	return err

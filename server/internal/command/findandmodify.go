@@ -29,6 +29,12 @@ func (c *call) findAndModify() error {
 	if err != nil {
 		return err
 	}
+	// A transaction's write cannot be undone by itself if its reply turns out to be large.
+	if c.inTransaction() {
+		if err := c.needRoom(bsonx.MaxSize); err != nil {
+			return err
+		}
+	}
 	var value bsonx.Doc
 	done, err := c.once(0, func() (outcome, error) { return t.apply(ch) })
 	if value = done.before; f.bool("new") {
@@ -43,6 +49,9 @@ func (c *call) findAndModify() error {
 		if value, err = projection.Apply(value); err != nil {
 			return err
 		}
+	}
+	if err := c.needRoom(len(value)); err != nil {
+		return err
 	}
 	c.addModified(done, value)
 	return c.checkpoint()

@@ -2,6 +2,7 @@ package command
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -27,10 +28,14 @@ func (c *call) getMore() error {
 	cur.busy = true
 	over, err := c.nextBatch(cur)
 	cur.busy, cur.lastUse = false, c.engine.now
-	if !over && err == nil {
-		err = c.engine.countKept(cur)
+	if crowded := errors.Is(err, errCrowded); !over && (err == nil || crowded) {
+		if failure := c.park(cur); failure != nil {
+			over, err = true, failure
+		}
+	} else {
+		over = true
 	}
-	if over || err != nil {
+	if over {
 		c.engine.closeCursor(cur)
 	}
 	c.endCursorReply(cur, start)
@@ -45,7 +50,7 @@ func (c *call) checkOutCursor() (*cursor, error) {
 	id, ns := c.arg.Int64(), store.Namespace{DB: c.db, Coll: c.fields.text("collection")}
 	switch cur := c.engine.cursors[id]; {
 	case cur == nil:
-		return nil, errs.New(errs.CursorNotFound, "cursor id %d not found", id)
+		return nil, gone(c.engine.shed.cursors, errs.CursorNotFound, "cursor id %d not found", id)
 	case cur.busy:
 		return nil, errs.New(errs.CursorInUse, "cursor id %d is already in use", id)
 	case cur.ns != ns:

@@ -22,7 +22,7 @@ func (c *call) hello() error {
 	if err := c.awaitTopologyChange(); err != nil {
 		return err
 	}
-	now := c.engine.config.Clock()
+	now := c.engine.clock()
 	if c.fields.bool("helloOk") {
 		c.add("helloOk", bsonx.Bool(true))
 	}

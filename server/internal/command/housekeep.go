@@ -2,7 +2,7 @@ package command
 
 import (
 	"maps"
-	"slices"
+	"sort"
 	"time"
 )
 
@@ -51,6 +51,7 @@ func (e *Engine) housekeep() {
 			e.abort(session)
 		}
 	}
+	e.shedIdleSessions()
 	if e.due(&s.ttl, e.settings.ttlPeriod) && e.settings.ttlEnabled {
 		e.totals.expired += e.store.Expire(s.ttl)
 		e.totals.ttlPasses++
@@ -68,7 +69,7 @@ func (e *Engine) sweep() {
 	e.expireSessions()
 	e.expireCursors()
 	e.sessions, e.cursors, e.transactions = shrunk(e.sessions), shrunk(e.cursors), shrunk(e.transactions)
-	e.snapshots = slices.DeleteFunc(e.snapshots, func(s snapshot) bool { return e.now.Sub(s.taken) > snapshotHistory })
+	e.dropSnapshots(sort.Search(len(e.snapshots), func(i int) bool { return e.now.Sub(e.snapshots[i].taken) <= snapshotHistory }))
 }
 
 // shrunk returns a copy of m that is no larger than it need be: a map never gives memory back.

@@ -18,6 +18,7 @@ func (c *call) killCursors() error {
 			killed.Push(id)
 		} else {
 			notFound.Push(id)
+			c.result.OutOfMemory = c.engine.shed.cursors
 		}
 	}
 	c.add("cursorsKilled", killed.Array())

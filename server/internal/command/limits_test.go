@@ -44,9 +44,11 @@ func TestLargestBatch(t *testing.T) {
 }
 
 func TestPastMaxMemoryOnlyGrowthIsRefused(t *testing.T) {
-	r := newRig(t, 10_000)
-	r.succeed(insertBody(8, func(i int) bsonx.Doc { return padded(i, 900) }))
+	r := newRig(t, 0)
+	r.succeed(insertBody(5, func(i int) bsonx.Doc { return padded(i, 1000) }))
 	more := insertBody(2, func(i int) bsonx.Doc { return padded(10+i, 400) })
+	// That leaves room for one of the two.
+	r.budget.limit = r.store.Live().Bytes() + 600
 	for _, body := range []bsonx.Doc{
 		more,
 		r.body(`{update: "c", updates: [{q: {}, u: [{$set: {copy: "$pad"}}]}]}`),
@@ -57,7 +59,7 @@ func TestPastMaxMemoryOnlyGrowthIsRefused(t *testing.T) {
 			t.Errorf("%.60s gave %s", body, result.Reply)
 		}
 	}
-	r.expectIDs("[0, 1, 2, 3, 4, 5, 6, 7]")
+	r.expectIDs("[0, 1, 2, 3, 4]")
 	r.must(`{delete: "c", deletes: [{q: {}, limit: 1}]}`)
 	r.succeed(more)
 }
@@ -122,24 +124,4 @@ func TestHeapIsLevelAfterAbandonedWorkExpires(t *testing.T) {
 	r.pass(time.Hour)
 	r.Tick()
 	r.expectLevel(before)
-}
-
-func TestOpenCursorsShareALimit(t *testing.T) {
-	const docs, size = 65, 1 << 20
-	r := newRig(t, 0)
-	for id := range docs {
-		r.succeed(insertBody(1, func(int) bsonx.Doc { return padded(id, size) }))
-	}
-	const sorted = `{aggregate: "c", pipeline: [{$skip: 0}, {$sort: {n: 1}}], cursor: {batchSize: %d}}`
-	var last bsonx.Doc
-	for range maxKeptByCursors / (docs * size) {
-		last = r.must(sorted, 1)
-	}
-	r.expect(r.run(sorted, 1).Reply, "code", "146")
-	unstarted := r.must(sorted, 0)
-	r.expect(r.run(`{getMore: %s, collection: "c", batchSize: 1}`, cursorID(unstarted)).Reply, "code", "146")
-	r.must(`{find: "c", batchSize: 1}`)
-
-	r.must(`{killCursors: "c", cursors: [%s]}`, cursorID(last))
-	r.must(sorted, 1)
 }

@@ -20,6 +20,7 @@ func (e *Engine) Do(db string, body *bsonx.Builder) (bsonx.Doc, error) {
 		Code:        errs.Code(clamp(bsonx.Get(failure, "code"))),
 		Message:     bsonx.Text(bsonx.Get(failure, "errmsg")),
 		Unsupported: result.Unsupported,
+		OutOfMemory: result.OutOfMemory,
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
+	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
@@ -24,6 +25,10 @@ type pipelineCatalog struct {
 	// found is the last document that Lookup gave, and output where writes go.
 	found  search.Hit
 	output *target
+	// inner has the latest search of each pipeline inside the main one.
+	inner map[*aggregate.Pipeline]*search.Search
+	// listedBytes is the size of the lists of sessions that it has been given.
+	listedBytes int
 }
 
 func (c *call) pipelineCatalog(env *expr.Env, hint bsonx.Value) *pipelineCatalog {
@@ -39,7 +44,20 @@ func (p *pipelineCatalog) prepareToWrite() error {
 		return errs.New(errs.InvalidOptions, "$out and $merge cannot be used with a '%s' read concern level", c.readLevel())
 	}
 	p.catalog = p.catalog.Snapshot()
-	return nil
+	return p.engine.running.checkSaves()
+}
+
+// park readies the inner searches to wait, and returns the memory that the pipeline's sources keep. A nil catalogue has none.
+func (p *pipelineCatalog) park() int {
+	if p == nil {
+		return 0
+	}
+	total := p.listedBytes
+	for _, inner := range p.inner {
+		own, stored := inner.Park()
+		total += own + stored
+	}
+	return total
 }
 
 func (p *pipelineCatalog) View(ns aggregate.Namespace) (string, bsonx.Doc, bool) {
@@ -47,6 +65,7 @@ func (p *pipelineCatalog) View(ns aggregate.Namespace) (string, bsonx.Doc, bool)
 	if coll == nil || !coll.IsView() {
 		return "", nil, false
 	}
+	p.engine.compiled += query.CompiledSize(coll.Options)
 	return coll.ViewOn, bsonx.Nested(bsonx.Get(coll.Options, "pipeline")), true
 }
 
@@ -68,6 +87,11 @@ func (p *pipelineCatalog) Find(ns aggregate.Namespace, q aggregate.Query) (aggre
 	}
 	if q.Main {
 		c.search = found
+	} else if q.Reader != nil {
+		if p.inner == nil {
+			p.inner = map[*aggregate.Pipeline]*search.Search{}
+		}
+		p.inner[q.Reader] = found
 	}
 	// Only Next is passed on: MongoDB's pipelines learn of their end by reading it.
 	return struct{ aggregate.Stream }{found}, nil

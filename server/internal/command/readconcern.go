@@ -22,6 +22,7 @@ type snapshot struct {
 	at      store.Timestamp
 	catalog *store.Catalog
 	taken   time.Time
+	pin     *store.Pin
 }
 
 var readConcernFields = schema{
@@ -97,21 +98,39 @@ func (c *call) chooseSnapshot() error {
 		// The time asked for is another server's name for this session's last snapshot.
 		at = c.session.snapshotTime
 	}
-	if c.session != nil {
+	if c.session != nil && c.Conn == nil {
+		if err := e.keepSession(c.session); err != nil {
+			return err
+		}
 		c.session.snapshotTime = at
 	}
-	i := slices.IndexFunc(e.snapshots, func(s snapshot) bool { return s.at == at })
+	i := slices.IndexFunc(e.snapshots, func(s *snapshot) bool { return s.at == at })
 	if i < 0 && at < e.store.Changed() {
-		return errs.New(errs.SnapshotTooOld, "the bundled server keeps only the times of its last %d snapshot reads, for %v", maxSnapshots, snapshotHistory)
+		return gone(e.shed.snapshots, errs.SnapshotTooOld, "the bundled server keeps only the times of its last %d snapshot reads, for %v", maxSnapshots, snapshotHistory)
 	}
-	if i < 0 {
-		if len(e.snapshots) == maxSnapshots {
-			e.snapshots = slices.Delete(e.snapshots, 0, 1)
-		}
-		i, e.snapshots = len(e.snapshots), append(e.snapshots, snapshot{at, e.store.Snapshot(), e.now})
+	if i >= 0 {
+		c.snapshot = e.snapshots[i]
+		return nil
 	}
-	c.snapshot = new(e.snapshots[i])
+	if len(e.snapshots) == maxSnapshots {
+		e.dropSnapshots(1)
+	}
+	// Snapshots are listed in the order of their pins, of which the oldest is ended first.
+	pin := e.store.Pin(func() {
+		e.shed.snapshots = true
+		e.dropSnapshots(1)
+	})
+	c.snapshot = &snapshot{at, e.store.Snapshot(), e.now, pin}
+	e.snapshots = append(e.snapshots, c.snapshot)
 	return nil
+}
+
+// dropSnapshots forgets the n oldest.
+func (e *Engine) dropSnapshots(n int) {
+	for _, s := range e.snapshots[:n] {
+		s.pin.Release()
+	}
+	e.snapshots = slices.Delete(e.snapshots, 0, n)
 }
 
 func timestampOf(v bsonx.Value) store.Timestamp {

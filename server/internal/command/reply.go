@@ -54,6 +54,7 @@ func (c *call) failure(err error) *errs.Error {
 	if c.result.Unsupported == "" {
 		c.result.Unsupported = failure.Unsupported
 	}
+	c.result.OutOfMemory = c.result.OutOfMemory || failure.OutOfMemory
 	return failure
 }
 

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"bytes"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -16,6 +18,13 @@ type outcome struct {
 	wrote bool
 }
 
+// What the smallest table of outcomes takes, and each outcome in a larger one.
+const outcomesBytes, outcomeBytes = 1024, 224
+
+func (o *outcome) bytes() int64 {
+	return int64(outcomeBytes + len(o.upserted.Data) + cap(o.before) + cap(o.after))
+}
+
 func (c *call) isRetryableWrite() bool { return present(c.txnNumber) && !present(c.autocommit) }
 
 // joinRetryableWrite starts or repeats a retryable write whose number is not too old.
@@ -24,6 +33,8 @@ func (c *call) joinRetryableWrite(number int64) error {
 		c.engine.renumber(s, number)
 	} else if s.state != retryableWrite {
 		return errs.New(errs.IncompleteTransactionHistory, "Cannot retry a retryable write that has been converted into a transaction")
+	} else if s.shed {
+		return gone(true, errs.IncompleteTransactionHistory, "Incomplete history detected for the retryable write with txnNumber %d", number)
 	}
 	return nil
 }
@@ -47,11 +58,32 @@ func (c *call) once(index int, run func() (outcome, error)) (outcome, error) {
 		s.outcomes = map[int32]outcome{}
 	}
 	kept := result
-	if !c.fields.has("remove") && !c.fields.has("update") {
-		kept.before, kept.after = nil, nil // only findAndModify replies with them
+	kept.upserted.Data = bytes.Clone(kept.upserted.Data)
+	// Only findAndModify replies with a document, and needs to know whether there was one before.
+	switch {
+	case !c.fields.has("remove") && !c.fields.has("update"):
+		kept.before, kept.after = nil, nil
+	case !c.fields.bool("new"):
+		kept.after = nil
+	case kept.before != nil:
+		kept.before = bsonx.Empty
 	}
-	s.outcomes[id], c.remembered = kept, append(c.remembered, id)
+	s.outcomes[id], s.outcomeBytes, c.remembered = kept, s.outcomeBytes+kept.bytes(), append(c.remembered, id)
 	return result, nil
+}
+
+// forget takes back the outcome of a statement that has been undone.
+func (s *session) forget(id int32) {
+	if undone, found := s.outcomes[id]; found {
+		s.outcomeBytes -= undone.bytes()
+		delete(s.outcomes, id)
+	}
+}
+
+func (e *Engine) dropOutcomes(s *session) {
+	if s.outcomes, s.outcomeBytes = nil, 0; s.hold != nil {
+		e.budget.free(s.hold)
+	}
 }
 
 // statementID is the statement's index, unless mongos has split the batch and numbered it.

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"fmt"
+	"maps"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -8,8 +10,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
-// maxSessions is how many sessions may be open, as in MongoDB.
-const maxSessions = 1_000_000
+const (
+	// maxSessions is how many sessions may be open, as in MongoDB.
+	maxSessions = 1_000_000
+	// sessionBytes is what a session takes with its place in the table, and transactionBytes an empty transaction.
+	sessionBytes, transactionBytes = 208, 1024
+)
 
 type sessionID [16]byte
 
@@ -26,11 +32,29 @@ type session struct {
 	// number is the highest txnNumber so far, or -1, and state what it stands for.
 	number int64
 	state  txnState
-	// txn and began are set while a transaction is open.
+	// stateful is set once forgetting the session could change a result, as by applying a retry again.
+	stateful bool
+	// shed is set when what its latest number stands for has been ended for want of memory.
+	shed bool
+	// txn, pin and began are set while a transaction is open.
 	txn   *store.Txn
+	pin   *store.Pin
 	began time.Time
 	// outcomes are what the statements of a retryable write did, by statement id.
-	outcomes map[int32]outcome
+	outcomes     map[int32]outcome
+	outcomeBytes int64
+	// hold is the memory of the transaction or of the outcomes. It is nil before the first txnNumber.
+	hold *hold
+}
+
+func (s *session) bytes() int64 {
+	if s.txn != nil {
+		return transactionBytes + s.txn.Bytes()
+	}
+	if s.outcomes != nil {
+		return outcomesBytes + s.outcomeBytes
+	}
+	return 0
 }
 
 func parseSessionID(lsid bsonx.Value) (sessionID, error) {
@@ -65,6 +89,40 @@ func (e *Engine) useSession(id sessionID) (*session, error) {
 	return s, nil
 }
 
+// sessionLimit is how many sessions fit into a quarter of the memory limit.
+func (e *Engine) sessionLimit() int {
+	return int(min(max(e.budget.limit/4, minRoom)/sessionBytes, maxSessions))
+}
+
+// keepSession marks a session as one that must last until it ends or expires.
+func (e *Engine) keepSession(s *session) error {
+	if s.stateful {
+		return nil
+	}
+	if e.stateful >= e.sessionLimit() {
+		return &errs.Error{Code: errs.TooManyLogicalSessions, OutOfMemory: true, Message: fmt.Sprintf(
+			"Unable to add a session, because the server's memory limit has room for only %d: end those that are not in use", e.stateful)}
+	}
+	s.stateful = true
+	e.stateful++
+	return nil
+}
+
+// shedIdleSessions forgets, if there are too many, the sessions that their next command would bring back as they are.
+func (e *Engine) shedIdleSessions() {
+	if len(e.sessions) > e.sessionLimit() {
+		maps.DeleteFunc(e.sessions, func(_ sessionID, s *session) bool { return !s.stateful && len(s.cursors) == 0 })
+	}
+}
+
+// shedSession ends a session's transaction, or forgets its retryable write, for want of memory.
+func (e *Engine) shedSession(s *session) {
+	e.budget.disturbed = e.budget.disturbed || s.state == txnOpen
+	s.shed = s.shed || s.state == txnOpen || len(s.outcomes) > 0
+	e.abort(s)
+	e.dropOutcomes(s)
+}
+
 // joinSession makes the call part of its session, transaction or retryable write.
 func (c *call) joinSession() error {
 	if err := c.checkSessionFields(); err != nil || !present(c.lsid) {
@@ -77,16 +135,20 @@ func (c *call) joinSession() error {
 	if c.session, err = c.engine.useSession(id); err != nil {
 		return err
 	}
-	switch number := clamp(c.txnNumber); {
+	number := clamp(c.txnNumber)
+	switch {
 	case !present(c.txnNumber):
 		return nil
 	case number < c.session.number:
 		return errs.New(errs.TransactionTooOld, "txnNumber %d is prohibited on this session, because the newer txnNumber %d has already started on it", number, c.session.number)
-	case present(c.autocommit):
-		return c.joinTransaction(number)
-	default:
-		return c.joinRetryableWrite(number)
 	}
+	if err := c.engine.keepSession(c.session); err != nil {
+		return err
+	}
+	if present(c.autocommit) {
+		return c.joinTransaction(number)
+	}
+	return c.joinRetryableWrite(number)
 }
 
 func (c *call) checkSessionFields() error {
@@ -126,7 +188,10 @@ func (e *Engine) interrupt(s *session) {
 
 func (e *Engine) endSession(s *session) {
 	e.interrupt(s)
-	delete(e.sessions, s.id)
+	e.dropOutcomes(s)
+	if delete(e.sessions, s.id); s.stateful {
+		e.stateful--
+	}
 }
 
 func (e *Engine) expireSessions() {

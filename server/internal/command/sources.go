@@ -26,7 +26,9 @@ func (p *pipelineCatalog) Source(ns aggregate.Namespace, stage string, spec bson
 	case "$indexStats":
 		return indexStatsStage(coll), nil
 	case "$listLocalSessions", "$listSessions":
-		return e.listSessionsStage(), nil
+		sessions := e.listSessionsStage()
+		p.listedBytes += sessions.bytes()
+		return sessions, nil
 	}
 	return nil, errs.Unsupported(stage)
 }
@@ -59,7 +61,7 @@ func indexStatsStage(coll *store.Collection) aggregate.Stream {
 	return &docs
 }
 
-func (e *Engine) listSessionsStage() aggregate.Stream {
+func (e *Engine) listSessionsStage() *listed {
 	var docs listed
 	for _, id := range slices.SortedFunc(maps.Keys(e.sessions), func(a, b sessionID) int { return bytes.Compare(a[:], b[:]) }) {
 		docs = append(docs, new(bsonx.Builder).

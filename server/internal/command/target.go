@@ -82,6 +82,9 @@ func (t *target) add(doc bsonx.Doc) error {
 	if err := t.validate(coll, nil, doc); err != nil {
 		return err
 	}
+	if err := t.call.beforeWrite(); err != nil {
+		return err
+	}
 	return t.call.txn.Insert(t.ns, doc)
 }
 
@@ -200,7 +203,11 @@ func (ch *change) compile(env *expr.Env) (*update.Update, error) {
 
 func (t *target) delete(hits []search.Hit) (outcome, error) {
 	var done outcome
-	for _, hit := range hits {
+	for i, hit := range hits {
+		hits[i] = search.Hit{} // so that the document can go with its commit
+		if err := t.call.beforeWrite(); err != nil {
+			return outcome{}, err
+		}
 		if err := t.call.txn.Delete(t.ns, hit.Record, hit.Doc); err != nil {
 			return outcome{}, err
 		}
@@ -212,7 +219,8 @@ func (t *target) delete(hits []search.Hit) (outcome, error) {
 // update changes the hits. If borrowed is set, a result may be part of the request, and is copied.
 func (t *target) update(coll *store.Collection, hits []search.Hit, modifier *update.Update, filter *query.Filter, borrowed bool) (outcome, error) {
 	done := outcome{n: len(hits)}
-	for _, hit := range hits {
+	for i, hit := range hits {
+		hits[i] = search.Hit{} // so that the old version can go with its commit
 		result, err := modifier.Apply(hit.Doc, filter)
 		if err != nil {
 			return outcome{}, err
@@ -233,6 +241,9 @@ func (t *target) update(coll *store.Collection, hits []search.Hit, modifier *upd
 
 func (t *target) replace(coll *store.Collection, hit search.Hit, result update.Result) error {
 	if err := t.validate(coll, hit.Doc, result.Doc); err != nil {
+		return err
+	}
+	if err := t.call.beforeWrite(); err != nil {
 		return err
 	}
 	return t.call.txn.Update(t.ns, hit.Record, hit.Doc, result)

@@ -31,11 +31,12 @@ func (c *call) joinTransaction(number int64) error {
 	case starts:
 		e.renumber(s, number)
 		s.state, s.began, s.txn = txnOpen, e.now, e.store.Isolate(s.id.document(), number)
+		s.pin = e.store.Pin(s.hold.end)
 		e.transactions[s] = struct{}{}
 	case number > s.number || s.state == retryableWrite:
 		return errs.New(errs.NoSuchTransaction, "Given transaction number %d does not match any in-progress transactions. The active transaction number is %d", number, s.number)
 	case s.state == txnAborted:
-		return errs.New(errs.NoSuchTransaction, "Transaction with { txnNumber: %d } has been aborted.", number)
+		return gone(s.shed, errs.NoSuchTransaction, "Transaction with { txnNumber: %d } has been aborted.", number)
 	case s.state == txnCommitted && c.name != "commitTransaction":
 		return errs.New(errs.TransactionCommitted, "Transaction with { txnNumber: %d } has been committed.", number)
 	}
@@ -48,7 +49,10 @@ func (c *call) joinTransaction(number int64) error {
 // renumber moves a session on to a higher txnNumber, which ends whatever had the last.
 func (e *Engine) renumber(s *session, number int64) {
 	e.abort(s)
-	s.number, s.state = number, retryableWrite
+	s.number, s.state, s.shed, s.outcomeBytes = number, retryableWrite, false, 0
+	if s.hold == nil {
+		s.hold = &hold{end: func() { e.shedSession(s) }}
+	}
 	if len(s.outcomes) > 1 {
 		s.outcomes = nil // so that a large batch's memory is not kept
 	}
@@ -65,7 +69,9 @@ func (e *Engine) abort(s *session) {
 }
 
 func (e *Engine) closeTransaction(s *session, state txnState) {
-	s.state, s.txn = state, nil
+	s.pin.Release()
+	s.state, s.txn, s.pin, s.outcomes = state, nil, nil, nil
+	e.budget.free(s.hold)
 	delete(e.transactions, s)
 	for _, cur := range s.cursors {
 		if cur.inTransaction {

@@ -34,11 +34,12 @@ func (c *call) readView(ns store.Namespace, q search.Query, env *expr.Env) (stre
 	add(filled(q.Sort), "$sort", bsonx.Document(q.Sort))
 	add(q.Skip > 0, "$skip", bsonx.Int64(q.Skip))
 	add(q.Limit > 0, "$limit", bsonx.Int64(q.Limit))
-	pipeline, err := aggregate.Compile(stages.Doc(), pipelineNamespace(ns), env, c.pipelineCatalog(env, q.Hint))
+	source := c.pipelineCatalog(env, q.Hint)
+	pipeline, err := aggregate.Compile(stages.Doc(), pipelineNamespace(ns), env, source)
 	if err != nil {
 		return nil, err
 	}
-	c.pipeline = pipeline
+	c.pipeline, c.sources = pipeline, source
 	return pipeline.Open()
 }
 

@@ -13,6 +13,8 @@ type Error struct {
 	Message string
 	// Unsupported names a feature that MongoDB has and this server lacks.
 	Unsupported string
+	// OutOfMemory is set where the cause is, or may be, the server's memory limit, which MongoDB would not have had.
+	OutOfMemory bool
 	// Extra holds further fields of the reply, such as keyValue or errInfo.
 	Extra bsoncore.Document
 }
@@ -22,6 +24,11 @@ func (e *Error) Error() string { return e.Message }
 // New returns an error with a code. MongoDB's unnamed Location codes are given as numbers.
 func New(code Code, format string, args ...any) error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// OutOfMemory returns the error for something that does not fit into the server's memory limit.
+func OutOfMemory(what string) error {
+	return &Error{Code: ExceededMemoryLimit, Message: "the server's memory limit leaves no room for " + what, OutOfMemory: true}
 }
 
 // Unsupported returns the error for a feature that MongoDB has and this server lacks.

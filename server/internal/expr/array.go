@@ -134,7 +134,7 @@ func eachArray(f frame, operands []*node, name string, notArray errs.Code, visit
 			return false, wrongType(notArray, name, "arrays", v)
 		}
 		size += len(v.Data)
-		if err := cmp.Or(CheckSize(size), f.hold(len(v.Data))); err != nil {
+		if err := cmp.Or(f.limit.CheckSize(size), f.hold(len(v.Data))); err != nil {
 			return false, err
 		}
 		visit(v.Data)
@@ -185,7 +185,7 @@ func numberRange(c call) (value, error) {
 		return c.fail(34449, "requires a non-zero step value")
 	}
 	const elementSize = 16 // As MongoDB reckons it, so that the same ranges are refused.
-	if err := CheckSize((end - start) / step * elementSize); err != nil {
+	if err := c.Limit.CheckSize((end - start) / step * elementSize); err != nil {
 		return missing, err
 	}
 	var out bsonx.Builder
@@ -250,7 +250,7 @@ func zip(f frame, inputs, defaults []*node, longest bool) (value, error) {
 				row[j] = array[i]
 			}
 		}
-		if err := CheckSize(out.Push(bsonx.Array(row...)).Size()); err != nil {
+		if err := f.limit.CheckSize(out.Push(bsonx.Array(row...)).Size()); err != nil {
 			return missing, err
 		}
 	}

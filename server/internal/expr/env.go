@@ -23,6 +23,9 @@ type Env struct {
 	Interrupt func() error
 	// Random, if set, gives $rand and $sample their numbers in [0, 1).
 	Random func() float64
+	Limit  Limit
+	// Constants, if set, has the bytes added to it of the values that compiling computes and keeps.
+	Constants *int
 
 	variables *Variable
 	unfolded  bool
@@ -33,8 +36,7 @@ type Env struct {
 type parsing struct {
 	// failure is the first error of constant folding.
 	failure error
-	// folded is the bytes of the constants that folding has made.
-	folded int
+	folded  folding
 	// over is set for what is compiled later with the same Env.
 	over bool
 }
@@ -90,13 +92,14 @@ func (e *Env) Let(let bsonx.Doc) (*Env, error) {
 		}
 		value, err := compiled.Eval(bsonx.Empty)
 		size += len(value.Data)
-		if err := cmp.Or(err, checkHeld(size)); err != nil {
+		if err := cmp.Or(err, e.Limit.checkHeld(size)); err != nil {
 			return nil, err
 		}
 		var variable *Variable
 		e, variable = e.Declare(name)
 		variable.Set(value)
 	}
+	e.keep(size)
 	return e, nil
 }
 
@@ -108,7 +111,7 @@ func (e *Env) ParseFirst(compile func(*Env) error) error {
 		return compile(e)
 	}
 	inner := *e
-	inner.parsing = &parsing{}
+	inner.parsing = &parsing{folded: folding{limit: e.Limit}}
 	err := compile(&inner)
 	inner.parsing.over = true
 	return cmp.Or(err, inner.parsing.failure)
@@ -123,12 +126,18 @@ func (e *Env) foldingFailed(err error) error {
 	return nil
 }
 
-// foldedBytes returns the count that the expressions of one ParseFirst share.
-func (e *Env) foldedBytes() *int {
+// folding returns the count that the expressions of one ParseFirst share.
+func (e *Env) folding() *folding {
 	if e.parsing.active() {
 		return &e.parsing.folded
 	}
-	return new(int)
+	return &folding{limit: e.Limit}
+}
+
+func (e *Env) keep(bytes int) {
+	if e.Constants != nil {
+		*e.Constants += bytes
+	}
 }
 
 // Check returns the error that should end the work, if there is one.

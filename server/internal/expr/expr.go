@@ -14,13 +14,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-// MaxValueSize limits the bytes of any value that is computed, and of one operator's arguments together.
-const MaxValueSize = 100 << 20
-
-// maxHeld limits the bytes of the values that nested operators hold at one
-// time, and of the constants that one command computes ahead.
-const maxHeld = 256 << 20
-
 type value = bsonx.Value
 
 // missing is the result of reading a field that is not there.
@@ -31,6 +24,7 @@ type Expr struct {
 	root      *node
 	slots     int
 	readsRoot bool
+	limit     Limit
 }
 
 // Compile parses an expression and folds its constants. env may be nil.
@@ -38,12 +32,13 @@ func Compile(spec bsonx.Value, env *Env) (*Expr, error) {
 	if env == nil {
 		env = &Env{}
 	}
-	p := &parser{env: env, folded: env.foldedBytes()}
+	p := &parser{env: env, folded: env.folding()}
+	before := p.folded.bytes
 	root := p.operand(spec)
 	if p.err != nil {
 		return nil, p.err
 	}
-	if err := checkHeld(*p.folded); err != nil {
+	if err := p.folded.check(); err != nil {
 		return nil, err
 	}
 	if !env.unfolded {
@@ -51,18 +46,22 @@ func Compile(spec bsonx.Value, env *Env) (*Expr, error) {
 			return nil, err
 		}
 	}
-	return &Expr{root: root, slots: p.slots, readsRoot: p.readsRoot}, nil
+	env.keep(p.folded.bytes - before)
+	return &Expr{root: root, slots: p.slots, readsRoot: p.readsRoot, limit: env.Limit}, nil
 }
 
 // Eval evaluates the expression on a document. The result may be missing, and
 // may share the document's memory.
 func (e *Expr) Eval(root bsonx.Doc) (bsonx.Value, error) {
-	f := frame{root: root}
+	f := frame{root: root, limit: e.limit}
 	if e.slots > 0 {
 		f.locals = make([]value, e.slots)
 	}
 	return e.root.eval(f)
 }
+
+// Limit is that of the command which the expression belongs to.
+func (e *Expr) Limit() Limit { return e.limit }
 
 // Constant returns the expression's value, if it is known without a document.
 func (e *Expr) Constant() (bsonx.Value, bool) { return e.root.value, e.root.constant }
@@ -108,20 +107,14 @@ type frame struct {
 	// locals holds the variables of $let, $map and the like.
 	locals []value
 	// held is the bytes that the operators around the current one are keeping.
-	held int
+	held  int
+	limit Limit
 }
 
 // hold counts bytes that stay in memory while further operands are evaluated in this frame.
 func (f *frame) hold(size int) error {
 	f.held += size
-	return checkHeld(f.held)
-}
-
-func checkHeld(size int) error {
-	if size > maxHeld {
-		return errs.New(errs.ExceededMemoryLimit, "the values of expressions would exceed the limit of %d MiB in all", maxHeld>>20)
-	}
-	return nil
+	return f.limit.checkHeld(f.held)
 }
 
 type evaluator func(frame) (value, error)
@@ -145,11 +138,18 @@ type node struct {
 
 	// varies keeps a node from being folded when its operands are all constant.
 	varies bool
-	// folded counts the bytes of the constants that folding has made for the command.
-	folded *int
+	folded *folding
 	// customFold, if set, replaces the usual folding.
 	customFold func() error
 }
+
+// folding counts the constants that folding has made for a command.
+type folding struct {
+	bytes int
+	limit Limit
+}
+
+func (f *folding) check() error { return f.limit.checkHeld(f.bytes) }
 
 func constant(v value) *node {
 	return &node{constant: true, value: v, eval: func(frame) (value, error) { return v, nil }}
@@ -177,7 +177,7 @@ func (n *node) foldUsually() error {
 	if !known {
 		return nil
 	}
-	v, err := n.eval(frame{})
+	v, err := n.eval(frame{limit: n.folded.limit})
 	if err == nil {
 		err = n.countConstant(v, n.operands)
 	}
@@ -190,13 +190,13 @@ func (n *node) foldUsually() error {
 
 // countConstant counts a value that takes the place of some operands.
 func (n *node) countConstant(v value, operands []*node) error {
-	*n.folded += len(v.Data)
+	n.folded.bytes += len(v.Data)
 	for _, operand := range operands {
 		if operand != nil && operand.computed {
-			*n.folded -= len(operand.value.Data)
+			n.folded.bytes -= len(operand.value.Data)
 		}
 	}
-	return checkHeld(*n.folded)
+	return n.folded.check()
 }
 
 // evalAll evaluates nodes in order. A nil node gives missing.
@@ -211,19 +211,11 @@ func evalAll(f frame, nodes []*node) ([]value, error) {
 			return nil, err
 		}
 		values[i], size = v, size+len(v.Data)
-		if err := cmp.Or(CheckSize(size), f.hold(len(v.Data))); err != nil {
+		if err := cmp.Or(f.limit.CheckSize(size), f.hold(len(v.Data))); err != nil {
 			return nil, err
 		}
 	}
 	return values, nil
-}
-
-// CheckSize refuses a value of more than [MaxValueSize] bytes.
-func CheckSize(size int) error {
-	if size > MaxValueSize {
-		return errs.New(errs.ExceededMemoryLimit, "a computed value would exceed the limit of %d MiB", MaxValueSize>>20)
-	}
-	return nil
 }
 
 // CheckDepth refuses a computed document or array that nests deeper than BSON may.

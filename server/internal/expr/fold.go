@@ -34,7 +34,7 @@ func chain(rules algebra, body chained) operator {
 			if err := n.foldUsually(); err != nil || n.constant || rules == opaque {
 				return err
 			}
-			return n.regroup(rules, func(constants []*node) (value, error) { return body(env, frame{}, constants) })
+			return n.regroup(rules, func(constants []*node) (value, error) { return body(env, frame{limit: env.Limit}, constants) })
 		}
 		return n
 	}

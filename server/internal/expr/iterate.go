@@ -64,7 +64,7 @@ func parseMap(p *parser, name string, spec value) *node {
 		var out bsonx.Builder
 		for _, element := range bsonx.Fields(array) {
 			v, err := l.step(f, out.Len(), element, out.Size())
-			if err := cmp.Or(err, CheckSize(out.Size()+len(v.Data))); err != nil {
+			if err := cmp.Or(err, f.limit.CheckSize(out.Size()+len(v.Data))); err != nil {
 				return missing, err
 			}
 			out.Push(OrNull(v))

@@ -72,7 +72,7 @@ func parseSetField(p *parser, name string, spec value) *node {
 		if err != nil {
 			return missing, err
 		}
-		return bsonx.Document(WithField(doc.Data, bsonx.Text(field.value), v)), CheckSize(len(doc.Data) + len(v.Data))
+		return bsonx.Document(WithField(doc.Data, bsonx.Text(field.value), v)), f.limit.CheckSize(len(doc.Data) + len(v.Data))
 	}}
 	return n.unfolded()
 }

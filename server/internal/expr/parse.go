@@ -18,7 +18,7 @@ type parser struct {
 	locals    []string
 	slots     int
 	readsRoot bool
-	folded    *int
+	folded    *folding
 }
 
 // check records err, if it is the first, and returns a placeholder.
@@ -189,7 +189,7 @@ func (c call) load(i int) (null bool) {
 		for _, loaded := range c.args {
 			c.frame.held += len(loaded.Data)
 		}
-		if *c.failure = checkHeld(c.frame.held); *c.failure == nil {
+		if *c.failure = c.Limit.checkHeld(c.frame.held); *c.failure == nil {
 			c.args[i], *c.failure = c.nodes[i].eval(c.frame)
 		}
 	}

@@ -78,12 +78,12 @@ func regexMatch(_ *Env, re *regex.Regexp, text string) (value, error) {
 	return bsonx.Bool(matched), err
 }
 
-func regexFind(_ *Env, re *regex.Regexp, text string) (value, error) {
+func regexFind(env *Env, re *regex.Regexp, text string) (value, error) {
 	match, err := re.Find(text)
 	if match == nil {
 		return bsonx.Null, err
 	}
-	return describeMatch(text, match, utf8.RuneCountInString(text[:match[0]]))
+	return describeMatch(env, text, match, utf8.RuneCountInString(text[:match[0]]))
 }
 
 func regexFindAll(env *Env, re *regex.Regexp, text string) (value, error) {
@@ -94,8 +94,8 @@ func regexFindAll(env *Env, re *regex.Regexp, text string) (value, error) {
 			return missing, err
 		}
 		counted, index = match[0], index+utf8.RuneCountInString(text[counted:match[0]])
-		found, err := describeMatch(text, match, index)
-		if err = cmp.Or(err, CheckSize(out.Push(found).Size()), env.Check()); err != nil {
+		found, err := describeMatch(env, text, match, index)
+		if err = cmp.Or(err, env.Limit.CheckSize(out.Push(found).Size()), env.Check()); err != nil {
 			return missing, err
 		}
 		next := match[1]
@@ -111,14 +111,14 @@ func regexFindAll(env *Env, re *regex.Regexp, text string) (value, error) {
 }
 
 // describeMatch builds the document for one match, which starts at that code point.
-func describeMatch(text string, match []int, index int) (value, error) {
+func describeMatch(env *Env, text string, match []int, index int) (value, error) {
 	var captures, out bsonx.Builder
 	for i := 2; i < len(match); i += 2 {
 		capture := bsonx.Null
 		if match[i] >= 0 {
 			capture = bsonx.String(text[match[i]:match[i+1]])
 		}
-		if err := CheckSize(captures.Push(capture).Size()); err != nil {
+		if err := env.Limit.CheckSize(captures.Push(capture).Size()); err != nil {
 			return missing, err
 		}
 	}

@@ -21,7 +21,7 @@ func concat(_ *Env, f frame, operands []*node) (value, error) {
 		if v.Type != bsonx.TypeString {
 			return missing, wrongType(16702, "$concat", "strings", v)
 		}
-		if err := cmp.Or(CheckSize(out.Len()+len(v.Data)), f.hold(len(v.Data))); err != nil {
+		if err := cmp.Or(f.limit.CheckSize(out.Len()+len(v.Data)), f.hold(len(v.Data))); err != nil {
 			return missing, err
 		}
 		out.WriteString(bsonx.Text(v))
@@ -43,7 +43,7 @@ func split(c call) (value, error) {
 	}
 	var out bsonx.Builder
 	for part := range strings.SplitSeq(text, separator) {
-		if err := CheckSize(out.Push(bsonx.String(part)).Size()); err != nil {
+		if err := c.Limit.CheckSize(out.Push(bsonx.String(part)).Size()); err != nil {
 			return missing, err
 		}
 	}
@@ -275,7 +275,7 @@ func replacing(limit int) operator {
 		}
 		text, find, replacement := bsonx.Text(c.args[0]), bsonx.Text(c.args[1]), bsonx.Text(c.args[2])
 		if limit < 0 {
-			if err := CheckSize(len(text) + strings.Count(text, find)*(len(replacement)-len(find))); err != nil {
+			if err := c.Limit.CheckSize(len(text) + strings.Count(text, find)*(len(replacement)-len(find))); err != nil {
 				return missing, err
 			}
 		}

@@ -120,6 +120,20 @@ func checkPartial(nodes []query.Node) error {
 
 // Keys returns a document's keys, sorted and distinct, and none if the index leaves it out.
 func (ix *Index) Keys(doc bsonx.Doc) ([][]byte, Multikey, error) {
+	return ix.KeysWithin(doc, math.MaxInt64)
+}
+
+// KeyBytes is the memory that keys take on their way into an index.
+func KeyBytes(keys ...[]byte) (total int64) {
+	const overhead = 128
+	for _, key := range keys {
+		total += overhead + int64(cap(key))
+	}
+	return total
+}
+
+// KeysWithin is [Index.Keys] that gives up once the keys of an array take more than room.
+func (ix *Index) KeysWithin(doc bsonx.Doc, room int64) ([][]byte, Multikey, error) {
 	if ix.Kind != "" {
 		return nil, 0, nil
 	}
@@ -134,10 +148,14 @@ func (ix *Index) Keys(doc bsonx.Doc) ([][]byte, Multikey, error) {
 	}
 	var keys [][]byte
 	multikey, err := ix.pattern.Tuples(doc, func(tuple []bsonx.Value) {
-		if ix.holds(tuple) {
-			keys = append(keys, ix.pattern.AppendKey(make([]byte, 0, 32), tuple, ix.Collator))
+		if ix.holds(tuple) && (room >= 0 || len(keys) < 2) {
+			key := ix.pattern.AppendKey(make([]byte, 0, 32), tuple, ix.Collator)
+			keys, room = append(keys, key), room-KeyBytes(key)
 		}
 	})
+	if room < 0 && len(keys) > 1 {
+		return nil, 0, errs.OutOfMemory("the keys of a document in index " + ix.Name)
+	}
 	slices.SortFunc(keys, bytes.Compare)
 	return slices.CompactFunc(keys, bytes.Equal), multikey, err
 }

@@ -30,7 +30,7 @@ func AddFields(spec bsonx.Doc, env *expr.Env) (*Projection, error) {
 		if err != nil {
 			return err
 		}
-		return p.root.add(path, node{action: compute, eval: e.Eval})
+		return p.root.add(path, node{action: compute, eval: e.Eval, limit: e.Limit()})
 	})
 }
 

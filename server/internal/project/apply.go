@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
 // Projection is a compiled projection. A nil one leaves documents as they are.
@@ -90,7 +89,7 @@ func (w *writer) field(n *node, name string, v bsonx.Value) {
 	case compute:
 		if v, w.err = n.eval(w.root); w.err == nil && v.Type != bsonx.TypeMissing {
 			w.out = bsonx.AppendField(w.out, name, v)
-			w.err = expr.CheckSize(len(w.out))
+			w.err = n.limit.CheckSize(len(w.out))
 		}
 	case descend:
 		w.nested(n, name, v)

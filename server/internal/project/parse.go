@@ -165,5 +165,5 @@ func (p *parser) computed(path string, v bsonx.Value) error {
 		return err
 	}
 	p.inclusive = true
-	return p.root.add(path, node{action: compute, eval: e.Eval})
+	return p.root.add(path, node{action: compute, eval: e.Eval, limit: e.Limit()})
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
 type action uint8
@@ -24,6 +25,7 @@ type node struct {
 	name   string
 	action action
 	eval   func(root bsonx.Doc) (bsonx.Value, error)
+	limit  expr.Limit
 	// computes is set if this field, or one below it, is computed.
 	computes bool
 	children []*node

@@ -26,6 +26,12 @@ func programSize(pattern string) int {
 	return expandedSize(parsed)
 }
 
+// Bytes estimates the memory of a pattern once it is compiled.
+func Bytes(pattern string) int {
+	const overhead, perStep = 2048, 160
+	return overhead + perStep*programSize(pattern[:min(len(pattern), maxPattern)])
+}
+
 func expandedSize(re *syntax.Regexp) int {
 	size := 1
 	if re.Op == syntax.OpLiteral {

@@ -44,7 +44,7 @@ const (
 type Report struct {
 	Method Method
 	// Index is the first index that is read, if any.
-	Index   *store.Index
+	Index   *plan.Index
 	Reverse bool
 	// Sorts is set when the order does not come from an index.
 	Sorts bool
@@ -72,8 +72,8 @@ type scanning struct {
 	sort *order.Sort
 	// sorted is what remains of the sorted hits, and nil before they are gathered.
 	sorted []Hit
-	// gathered is how many there were.
-	gathered int
+	// gathered is how many there were, and sortedBytes the size of the documents that remain.
+	gathered, sortedBytes int
 	// contested is set if MongoDB may read the documents in another order.
 	contested bool
 }
@@ -82,7 +82,7 @@ type scanning struct {
 func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env) (*Search, error) {
 	s := &Search{env: env, skip: q.Skip, limit: q.Limit}
 	if id, ok := query.IDEquality(q.Filter); ok && coll != nil && coll.HasIDIndex() && q.plain() && collation.Same(env.Collator, coll.Collator) {
-		s.Report = Report{Method: Lookup, Index: coll.Indexes()[0], Held: coll.Len()}
+		s.Report = Report{Method: Lookup, Index: coll.Indexes()[0].Index, Held: coll.Len()}
 		if s.hit.Record, s.hit.Doc = coll.ByID(id); s.hit.Doc != nil {
 			s.Examined = 1
 		}
@@ -91,6 +91,13 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 		}
 		_, err := order.Compile(q.Sort, env) // One document needs no sorting, but the sort must be valid.
 		return s, err
+	}
+	// Only a long filter is worth the estimate.
+	const long = 64 << 10
+	if len(q.Filter) > long {
+		if err := env.Limit.Check(query.CompiledSize(q.Filter), "the filter"); err != nil {
+			return nil, err
+		}
 	}
 	var err error
 	if s.Filter, err = query.Compile(q.Filter, env); err != nil {
@@ -107,7 +114,7 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 	s.scanning = &scanning{scan: catalog.Scan(coll, p), sort: sort, contested: p.Contested}
 	s.Report = Report{Method: CollectionScan, Reverse: p.Reverse, Sorts: sort != nil && !p.Sorted, Held: coll.Len()}
 	if len(p.Scans) > 0 {
-		s.Method, s.Index = IndexScan, coll.Indexes()[p.Scans[0].Candidate]
+		s.Method, s.Index = IndexScan, coll.Indexes()[p.Scans[0].Candidate].Index
 	}
 	return s, nil
 }
@@ -204,7 +211,8 @@ func (s *Search) ordered() (hit Hit, err error) {
 		}
 	}
 	if len(s.sorted) > 0 {
-		hit, s.sorted = s.sorted[0], s.sorted[1:]
+		hit, s.sorted[0], s.sorted = s.sorted[0], Hit{}, s.sorted[1:]
+		s.sortedBytes -= len(hit.Doc)
 	}
 	return hit, nil
 }

@@ -24,6 +24,7 @@ func (s *Search) gather() error {
 	}
 	hits := []keyedHit{}
 	var key, worst []byte
+	size := 0
 	for {
 		hit, err := s.matching()
 		if err != nil {
@@ -39,29 +40,38 @@ func (s *Search) gather() error {
 			continue
 		}
 		hits = append(hits, keyedHit{hit, bytes.Clone(key), s.Examined})
+		size += keyedHitSize + len(key)
 		if wanted > 0 && int64(len(hits))-wanted > max(wanted, minSurplus) {
 			slices.SortFunc(hits, compareHits)
 			hits = hits[:wanted]
-			worst = hits[wanted-1].key
+			worst, size = hits[wanted-1].key, 0
+			for _, kept := range hits {
+				size += keyedHitSize + len(kept.key)
+			}
+		}
+		if err := s.env.Limit.Check(size, "the sort"); err != nil {
+			return err
 		}
 	}
 	slices.SortFunc(hits, compareHits)
 	s.sorted, s.gathered = make([]Hit, len(hits)), len(hits)
 	for i := range hits {
-		s.sorted[i] = hits[i].Hit
+		s.sorted[i], s.sortedBytes = hits[i].Hit, s.sortedBytes+len(hits[i].Doc)
 	}
 	return nil
 }
 
-// hitSize is the bytes of a [Hit] that shares its document.
-const hitSize = 32
+// What a [Hit] takes beside its document, and a keyedHit in a list that grows beside its key.
+const hitSize, keyedHitSize = 32, 112
 
-// Kept is the bytes that the search keeps for its sort, beside the stored documents. A nil Search keeps none.
-func (s *Search) Kept() int {
-	if s == nil || s.scanning == nil {
-		return 0
+// Park readies a search to wait for a later command. It returns the memory that
+// the search has to itself, and the size of the stored documents that it holds on to.
+func (s *Search) Park() (own, documents int) {
+	if s.scanning == nil {
+		return 0, len(s.hit.Doc)
 	}
-	return s.gathered * hitSize
+	s.scan.Park()
+	return s.gathered*hitSize + s.scan.Bytes(), s.sortedBytes
 }
 
 func compareHits(a, b keyedHit) int {

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"math"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
 )
@@ -83,31 +85,34 @@ func (c *Catalog) undo(change *Change, scratch *edit) {
 func (c *Catalog) rewrite(ns Namespace, id RecordID, before, after bsonx.Doc, e *edit) {
 	coll := c.Collection(ns)
 	// Both documents have had their keys made before, so this cannot fail.
-	_ = e.prepare(coll, id, before, after)
+	_ = e.prepare(coll, id, before, after, math.MaxInt64)
 	c.write(coll, e)
 }
 
 // write changes a document and its index keys together.
 func (c *Catalog) write(coll *Collection, e *edit) {
 	coll = c.writable(coll)
-	c.bytes += e.growth()
-	switch {
-	case e.after == nil:
-		coll.records.Delete(e.record)
-	case e.before == nil:
-		coll.records.Load(e.record, e.after) // a Set that is quickest at the end
-	default:
-		coll.records.Set(e.record, e.after)
+	size := coll.contentBytes()
+	var old, fresh record
+	if e.after == nil {
+		old, _ = coll.records.Delete(&c.writer, record{id: e.record})
+	} else {
+		fresh = record{e.record, e.after, c.writer.Epoch}
+		old, _ = coll.records.Set(&c.writer, fresh)
 	}
-	coll.bytes += int64(len(e.after) - len(e.before))
+	born, freed := old.held()
+	_, taken := fresh.held()
+	c.replaced(born, freed, taken)
+	coll.bytes, coll.allocated = coll.bytes+int64(len(fresh.doc)-len(old.doc)), coll.allocated+taken-freed
 	for _, k := range e.keys {
 		index := coll.indexes[k.index]
 		if !k.added {
-			index.remove(k.key, e.record)
-		} else if index.add(k.key, e.record); index.expires() {
+			index.remove(c, k.key, e.record)
+		} else if index.add(c, k.key, e.record); index.expires() {
 			c.reschedule(coll, 0)
 		}
 	}
+	c.bytes += coll.contentBytes() - size
 	for i, multikey := range e.multikey {
 		coll.candidates[i].Multikey |= multikey
 	}

@@ -4,35 +4,60 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/server/internal/btree"
+	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
+	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
 // RecordID is a document's place in natural order. It grows with each insert.
 type RecordID uint64
 
-// What a collection, a document and an index key take beside their own bytes, as measured.
+// What the definitions of a collection and of an index take beside their
+// options, and what a new version of either takes, as measured.
 const (
-	collectionOverhead = 1024
-	recordOverhead     = 80
-	keyOverhead        = 88
+	collectionOverhead = 640
+	indexOverhead      = 640
+	versionOverhead    = 192
 )
+
+// record is a document in its place.
+type record struct {
+	id   RecordID
+	doc  bsonx.Doc
+	born btree.Epoch
+}
+
+func (r record) held() (btree.Epoch, int64) { return r.born, allocated(cap(r.doc)) }
+
+func findRecord(records []record, r record) (int, bool) {
+	low, high := 0, len(records)
+	for low < high {
+		if middle := (low + high) / 2; records[middle].id < r.id {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low, low < len(records) && records[low].id == r.id
+}
 
 // Collection is one version of a collection or a view.
 type Collection struct {
 	*Meta
-	records *btree.Map[RecordID, bsonx.Doc]
+	records btree.Tree[record]
 	indexes []*Index
 	// candidates are the indexes, in the same order, as the planner sees them.
 	candidates []plan.Candidate
-	bytes      int64
+	// bytes is the size of the documents, and allocated the memory that they take.
+	bytes, allocated int64
 	// lastRecord is shared by all versions, so that transactions never pick the same id.
 	lastRecord *RecordID
 	// due is the time of its [visit].
-	due   int64
-	owner *owner
+	due int64
+	// born is when this version was made, and defined when its Meta was.
+	born, defined btree.Epoch
 }
 
 // Len counts the documents.
@@ -78,26 +103,51 @@ func (c *Collection) ByID(id bsonx.Value) (RecordID, bsonx.Doc) {
 }
 
 // Documents iterates over the documents in natural order. Nothing may be written meanwhile.
-func (c *Collection) Documents() iter.Seq2[RecordID, bsonx.Doc] { return c.records.Scan }
+func (c *Collection) Documents() iter.Seq2[RecordID, bsonx.Doc] {
+	return func(yield func(RecordID, bsonx.Doc) bool) {
+		c.records.All()(func(r record) bool { return yield(r.id, r.doc) })
+	}
+}
 
 // Record returns a document, and nil if there is none.
 func (c *Collection) Record(id RecordID) bsonx.Doc {
-	doc, _ := c.records.Get(id)
-	return doc
+	r, _ := c.records.Get(record{id: id})
+	return r.doc
 }
 
-func (c *Collection) clone(o *owner) *Collection {
-	clone := &Collection{Meta: c.Meta, records: c.records.Copy(), candidates: slices.Clone(c.candidates), bytes: c.bytes, lastRecord: c.lastRecord, due: c.due, owner: o}
-	for _, index := range c.indexes {
-		clone.indexes = append(clone.indexes, index.clone())
+func (c *Collection) clone(born btree.Epoch) *Collection {
+	clone := *c
+	clone.born, clone.candidates, clone.indexes = born, slices.Clone(c.candidates), slices.Clone(c.indexes)
+	for i, index := range c.indexes {
+		clone.indexes[i] = new(*index)
 	}
-	return clone
+	return &clone
 }
 
-func (c *Collection) footprint() int64 {
-	total := collectionOverhead + int64(len(c.Options)) + c.bytes + int64(c.Len())*recordOverhead
+// headerBytes is what a clone takes.
+func (c *Collection) headerBytes() int64 { return int64(1+len(c.indexes)) * versionOverhead }
+
+// definitionBytes is what the collection takes when it is empty.
+func (c *Collection) definitionBytes() int64 {
+	total := collectionOverhead + len(c.NS.DB) + len(c.NS.Coll) + cap(c.Options)
+	if c.Collator != nil {
+		total += collation.Bytes
+	}
+	for _, index := range c.indexes {
+		if total += indexOverhead + cap(index.Spec) + query.CompiledSize(index.Partial); index.Collator != nil {
+			total += collation.Bytes
+		}
+	}
+	return int64(total)
+}
+
+// contentBytes is what the documents and the index entries take.
+func (c *Collection) contentBytes() int64 {
+	total := c.allocated + c.records.Bytes()
 	for _, index := range c.indexes {
 		total += index.Bytes()
 	}
 	return total
 }
+
+func (c *Collection) footprint() int64 { return c.definitionBytes() + c.contentBytes() }

@@ -3,15 +3,15 @@ package store
 import (
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 )
 
 // Create adds an empty collection, or a view, under a name that is free.
 func (t *Txn) Create(meta *Meta, indexes ...*Index) error {
-	coll := &Collection{Meta: meta, records: btree.NewMap[RecordID, bsonx.Doc](0), indexes: indexes, lastRecord: new(RecordID)}
+	coll := &Collection{Meta: meta, records: btree.New(findRecord), indexes: indexes, lastRecord: new(RecordID)}
+	coll.born, coll.defined = t.catalog.writer.Epoch, t.catalog.writer.Epoch
 	for _, index := range indexes {
 		coll.candidates = append(coll.candidates, plan.Candidate{Index: index.Index})
 	}
@@ -32,14 +32,14 @@ func (t *Txn) DropDatabase(db string) error {
 		}
 	}
 	if len(all) > 0 {
-		t.changes = append(t.changes, Change{Kind: DropDatabase, Meta: &Meta{NS: Namespace{DB: all[0].NS.DB}}, DDL: &DDL{}})
+		t.note(Change{Kind: DropDatabase, Meta: &Meta{NS: Namespace{DB: all[0].NS.DB}}, DDL: &DDL{}})
 	}
 	return nil
 }
 
 // Rename moves a collection, over any that has the new name. It keeps to.
 func (t *Txn) Rename(coll *Collection, to Namespace) error {
-	renamed := coll.redefine()
+	renamed := t.catalog.redefine(coll)
 	renamed.NS = to
 	return t.define(Change{Kind: Rename, Meta: coll.Meta}, DDL{Old: coll, New: renamed, Displaced: t.catalog.Collection(to)})
 }
@@ -49,11 +49,11 @@ func (t *Txn) CreateIndex(coll *Collection, index *Index) error {
 	if err := t.claimName(coll.NS); err != nil { // before the work of building
 		return err
 	}
-	multikey, err := index.build(coll)
+	multikey, err := t.build(index, coll, 0)
 	if err != nil {
 		return err
 	}
-	next := coll.redefine()
+	next := t.catalog.redefine(coll)
 	next.indexes = append(next.indexes, index)
 	next.candidates = append(next.candidates, plan.Candidate{Index: index.Index, Multikey: multikey})
 	return t.define(Change{Kind: CreateIndex, Meta: coll.Meta, After: index.Spec}, DDL{Old: coll, New: next})
@@ -61,7 +61,7 @@ func (t *Txn) CreateIndex(coll *Collection, index *Index) error {
 
 // DropIndex removes one of a collection's indexes.
 func (t *Txn) DropIndex(coll *Collection, name string) error {
-	at, next := coll.position(name), coll.redefine()
+	at, next := coll.position(name), t.catalog.redefine(coll)
 	next.indexes, next.candidates = slices.Delete(next.indexes, at, at+1), slices.Delete(next.candidates, at, at+1)
 	return t.define(Change{Kind: DropIndex, Meta: coll.Meta, Before: coll.indexes[at].Spec}, DDL{Old: coll, New: next})
 }
@@ -69,13 +69,13 @@ func (t *Txn) DropIndex(coll *Collection, name string) error {
 // Modify gives a collection new options, and, unless index is nil, new options
 // for the index of that name. The request is what change streams show of it.
 func (t *Txn) Modify(coll *Collection, options bsonx.Doc, index *Index, request bsonx.Doc) error {
-	next := coll.redefine()
+	next := t.catalog.redefine(coll)
 	next.Meta = NewMeta(coll.NS, coll.UUID, options)
 	if index != nil {
 		at := coll.position(index.Name)
 		if old := next.indexes[at]; old.Unique == index.Unique {
-			index.tree, index.keyBytes = old.tree, old.keyBytes
-		} else if _, err := index.build(coll); err != nil {
+			index.tree, index.tailBytes = old.tree, old.tailBytes
+		} else if _, err := t.build(index, coll, old.Bytes()); err != nil {
 			return err
 		}
 		next.indexes[at], next.candidates[at].Index = index, index.Index
@@ -86,21 +86,18 @@ func (t *Txn) Modify(coll *Collection, options bsonx.Doc, index *Index, request 
 // Empty removes a collection's documents without a change set, as if it had never held
 // them. No isolated transaction may be using it.
 func (s *Store) Empty(coll *Collection) {
-	next := coll.redefine()
-	next.records.Clear()
-	next.bytes = 0
+	next := s.live.redefine(coll)
+	next.records, next.bytes, next.allocated = next.records.Cleared(), 0, 0
 	for _, index := range next.indexes {
-		index.tree.Clear()
-		index.keyBytes = 0
+		index.tree, index.tailBytes = index.tree.Cleared(), 0
 	}
 	s.live.swap(coll, next)
 }
 
-// redefine returns a copy with its own Meta. No catalogue owns it, so it will
-// be copied again before a write, and stays true as the record of a change.
-func (c *Collection) redefine() *Collection {
-	next, meta := c.clone(nil), *c.Meta
-	next.Meta, next.due = &meta, 0
+// redefine returns a copy of a collection with its own Meta.
+func (c *Catalog) redefine(coll *Collection) *Collection {
+	next := coll.clone(c.writer.Epoch)
+	next.Meta, next.due, next.defined = new(*coll.Meta), 0, c.writer.Epoch
 	return next
 }
 
@@ -123,6 +120,6 @@ func (t *Txn) define(change Change, ddl DDL) error {
 	}
 	change.DDL = &ddl
 	t.catalog.apply(&change, nil)
-	t.changes = append(t.changes, change)
+	t.note(change)
 	return nil
 }

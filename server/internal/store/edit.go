@@ -25,7 +25,8 @@ type keyEdit struct {
 }
 
 // prepare reuses e for another change. Before is nil for an insert, and after for a delete.
-func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc) error {
+// It gives up if the new keys take more than room.
+func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc, room int64) error {
 	*e = edit{record: id, before: before, after: after, keys: e.keys[:0], multikey: e.multikey[:0]}
 	for i, index := range coll.indexes {
 		var (
@@ -38,7 +39,8 @@ func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc) e
 			stale, _, err = index.Keys(before)
 		}
 		if affected && after != nil && err == nil {
-			fresh, multikey, err = index.Keys(after)
+			fresh, multikey, err = index.KeysWithin(after, room)
+			room -= plan.KeyBytes(fresh...)
 		}
 		if err != nil {
 			return err
@@ -77,20 +79,23 @@ func (e *edit) checkUnique(coll *Collection) error {
 	return nil
 }
 
-// growth is how much the edit adds to a collection's footprint.
+// What a record and an index entry take in their trees.
+const recordBytes, entryBytes = 40, 56
+
+// growth is about how much the edit adds to a collection's footprint. It is not positive for one that replaces like by like.
 func (e *edit) growth() int64 {
-	total := len(e.after) - len(e.before)
+	total := allocated(len(e.after)) - allocated(len(e.before))
 	if e.before == nil {
-		total += recordOverhead
+		total += recordBytes
 	} else if e.after == nil {
-		total -= recordOverhead
+		total -= recordBytes
 	}
 	for _, k := range e.keys {
-		if k.added {
-			total += entrySize(k.key)
+		if size := entryBytes + allocated(max(len(k.key)-headSize, 0)); k.added {
+			total += size
 		} else {
-			total -= entrySize(k.key)
+			total -= size
 		}
 	}
-	return int64(total)
+	return total
 }

@@ -3,7 +3,7 @@ package store
 import (
 	"encoding/binary"
 
-	"github.com/tidwall/btree"
+	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 )
 
 // headSize is how much of a key an entry holds in itself. That is enough for
@@ -54,22 +54,30 @@ func (k *key) less(other *key) bool {
 type entry struct {
 	key
 	record RecordID
+	born   btree.Epoch
 }
+
+func (e entry) held() (btree.Epoch, int64) { return e.born, allocated(len(e.tail)) }
 
 // newEntries returns an empty tree. Equal keys are in natural order, or one and the same if it is unique.
-func newEntries(unique bool) *btree.BTreeG[entry] {
-	less := byKeyAndRecord
-	if unique {
-		less = byKey
-	}
-	return btree.NewBTreeGOptions(less, btree.Options{Degree: 16, NoLocks: true})
-}
-
-func byKey(a, b entry) bool { return a.less(&b.key) }
-
-func byKeyAndRecord(a, b entry) bool {
-	if a.key == b.key {
-		return a.record < b.record
-	}
-	return a.less(&b.key)
+func newEntries(unique bool) btree.Tree[entry] {
+	return btree.New(func(entries []entry, e entry) (int, bool) {
+		low, high := 0, len(entries)
+		for low < high {
+			middle := (low + high) / 2
+			switch other := &entries[middle]; {
+			case other.less(&e.key):
+				low = middle + 1
+			case other.key != e.key:
+				high = middle
+			case unique || other.record == e.record:
+				return middle, true
+			case other.record < e.record:
+				low = middle + 1
+			default:
+				high = middle
+			}
+		}
+		return low, false
+	})
 }

@@ -1,40 +1,41 @@
 package store
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 )
 
 // visit is the next time that the TTL monitor must look at a collection.
 type visit struct {
 	// due is in Unix milliseconds. Zero stands for the next pass.
-	due  int64
-	name string
+	due int64
+	ns  Namespace
 }
 
-func (v visit) before(other visit) bool {
-	return v.due < other.due || v.due == other.due && v.name < other.name
+func (v visit) compare(other visit) int {
+	return cmp.Or(cmp.Compare(v.due, other.due), v.ns.compare(other.ns))
 }
 
 // Expire deletes the documents whose time was up at now, as one pass of the
 // TTL monitor. Those that a transaction has claimed are left for a later pass.
 // It looks only at the collections that have a document due, or a new one.
 func (s *Store) Expire(now time.Time) (deleted int64) {
-	var names []string
-	s.live.visits.Scan(func(v visit) bool {
+	var names []Namespace
+	for v := range s.live.visits.All() {
 		if v.due > max(now.UnixMilli(), 0) {
-			return false
+			break
 		}
-		names = append(names, v.name)
-		return true
-	})
-	slices.Sort(names)
+		names = append(names, v.ns)
+	}
+	slices.SortFunc(names, Namespace.compare)
 	for _, name := range names {
-		coll, _ := s.live.collections.Get(name)
+		coll := s.live.Collection(name)
 		for i, id := range coll.Expired(now) {
 			// A write may have copied the collection, but the other documents are the same in both.
 			if s.direct.Delete(coll.NS, id, coll.Record(id)) == nil {
@@ -54,9 +55,8 @@ func (s *Store) Expire(now time.Time) (deleted int64) {
 // reschedule moves the visit to a writable collection that has a TTL index.
 func (c *Catalog) reschedule(coll *Collection, due int64) {
 	if coll.due != due {
-		name := coll.NS.String()
-		c.visits.Delete(visit{coll.due, name})
-		c.visits.Set(visit{due, name})
+		c.visits.Delete(&c.writer, visit{coll.due, coll.NS})
+		c.visits.Set(&c.writer, visit{due, coll.NS})
 		coll.due = due
 	}
 }
@@ -103,10 +103,18 @@ func (x *Index) datedUpTo(last int64) iter.Seq[entry] {
 	}
 	from, to := keyOf(low), keyOf(high)
 	return func(yield func(entry) bool) {
-		if descending {
-			x.tree.Descend(entry{from, math.MaxUint64}, func(e entry) bool { return !e.less(&to) && yield(e) })
-		} else {
-			x.tree.Ascend(entry{from, 0}, func(e entry) bool { return !to.less(&e.key) && yield(e) })
+		if !descending {
+			x.tree.From(entry{key: from})(func(e entry) bool { return !to.less(&e.key) && yield(e) })
+			return
+		}
+		var it btree.Iter[entry]
+		start := entry{key: from, record: math.MaxUint64}
+		ok, equal := it.Seek(&x.tree, start)
+		if !equal {
+			ok = it.Before(&x.tree, start)
+		}
+		for ok && !new(it.Item()).less(&to) && yield(it.Item()) {
+			ok = it.Prev()
 		}
 	}
 }

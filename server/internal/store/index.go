@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/btree"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
+	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
@@ -22,9 +21,9 @@ type Index struct {
 	*plan.Index
 	// Spec is as listIndexes shows it.
 	Spec bsonx.Doc
-	tree *btree.BTreeG[entry]
-	// keyBytes is the sum of each entry's [entrySize].
-	keyBytes int64
+	tree btree.Tree[entry]
+	// tailBytes is the memory of the keys that are too long for their entries.
+	tailBytes int64
 	// reads are the top-level fields that keys depend on, or nil if that is not known.
 	reads []string
 	// refusesDuplicates is set for a unique index, and one that is being made unique.
@@ -64,16 +63,8 @@ func NewIndex(spec bsonx.Doc) (*Index, error) {
 	return x, nil
 }
 
-// Bytes estimates the memory that the index takes.
-func (x *Index) Bytes() int64 { return x.keyBytes }
-
-func entrySize(key []byte) int { return keyOverhead + max(len(key)-headSize, 0) }
-
-func (x *Index) clone() *Index {
-	clone := *x
-	clone.tree = x.tree.Copy()
-	return &clone
-}
+// Bytes is the memory that the entries take.
+func (x *Index) Bytes() int64 { return x.tree.Bytes() + x.tailBytes }
 
 // unaffected reports whether two documents are sure to have the same keys.
 func (x *Index) unaffected(a, b bsonx.Doc) bool {
@@ -82,30 +73,33 @@ func (x *Index) unaffected(a, b bsonx.Doc) bool {
 	})
 }
 
-func (x *Index) add(key []byte, id RecordID) {
-	x.tree.Set(entry{keyOf(key), id})
-	x.keyBytes += int64(entrySize(key))
+func (x *Index) add(c *Catalog, key []byte, id RecordID) {
+	e := entry{keyOf(key), id, c.writer.Epoch}
+	x.tree.Set(&c.writer, e)
+	_, bytes := e.held()
+	x.tailBytes += bytes
+	c.replaced(0, 0, bytes)
 }
 
-func (x *Index) remove(key []byte, id RecordID) {
-	x.tree.Delete(entry{keyOf(key), id})
-	x.keyBytes -= int64(entrySize(key))
+func (x *Index) remove(c *Catalog, key []byte, id RecordID) {
+	old, _ := x.tree.Delete(&c.writer, entry{key: keyOf(key), record: id})
+	born, bytes := old.held()
+	x.tailBytes -= bytes
+	c.replaced(born, bytes, 0)
 }
 
 // holder returns the first document with that key, or 0.
-func (x *Index) holder(key []byte) (id RecordID) {
+func (x *Index) holder(key []byte) RecordID {
 	wanted := entry{key: keyOf(key)}
 	if x.Unique {
 		found, _ := x.tree.Get(wanted)
 		return found.record
 	}
-	x.tree.Ascend(wanted, func(e entry) bool {
-		if e.key == wanted.key {
-			id = e.record
-		}
-		return false
-	})
-	return id
+	var it btree.Iter[entry]
+	if ok, _ := it.Seek(&x.tree, wanted); ok && it.Item().key == wanted.key {
+		return it.Item().record
+	}
+	return 0
 }
 
 // Duplicates returns each group of documents that share a key.
@@ -117,7 +111,7 @@ func (x *Index) Duplicates() (groups [][]RecordID) {
 		last  key
 		group []RecordID
 	)
-	x.tree.Scan(func(e entry) bool {
+	for e := range x.tree.All() {
 		if e.key != last {
 			last, group = e.key, nil
 		}
@@ -127,15 +121,14 @@ func (x *Index) Duplicates() (groups [][]RecordID) {
 		case len(group) > 2:
 			groups[len(groups)-1] = group
 		}
-		return true
-	})
+	}
 	return groups
 }
 
-// build adds the keys of every document.
-func (x *Index) build(coll *Collection) (multikey plan.Multikey, err error) {
+// build adds the keys of every document to an index that is to take the place of so many bytes.
+func (t *Txn) build(x *Index, coll *Collection, replaces int64) (multikey plan.Multikey, err error) {
 	for id, doc := range coll.Documents() {
-		keys, multi, err := x.Keys(doc)
+		keys, multi, err := x.KeysWithin(doc, t.store.limit())
 		if err != nil {
 			return multikey, err
 		}
@@ -144,7 +137,10 @@ func (x *Index) build(coll *Collection) (multikey plan.Multikey, err error) {
 			if x.Unique && x.holder(key) != 0 {
 				return multikey, x.duplicate(coll.NS, doc, key)
 			}
-			x.add(key, id)
+			x.add(t.catalog, key, id)
+		}
+		if err := t.checkRoom(x.Bytes() - replaces); err != nil {
+			return multikey, err
 		}
 	}
 	return multikey, nil

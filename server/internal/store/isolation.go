@@ -11,6 +11,8 @@ type isolation struct {
 	session bsonx.Doc
 	number  int64
 	held    []claim
+	// base is the size of the snapshot, and claimed that of the claims.
+	base, claimed int64
 	// used are the collections that may not be dropped or altered meanwhile.
 	used map[Namespace]struct{}
 }
@@ -22,9 +24,12 @@ type claim struct {
 	index, key string
 }
 
-// Isolate starts a client's transaction on a snapshot. It keeps session.
+// claimBytes is what a claim takes in the store's table and in its transaction's list.
+const claimBytes = 256
+
+// Isolate starts a client's transaction on a snapshot, which the caller is to pin. It keeps session.
 func (s *Store) Isolate(session bsonx.Doc, number int64) *Txn {
-	t := &Txn{store: s, catalog: s.Snapshot(), isolation: &isolation{session: session, number: number, used: map[Namespace]struct{}{}}}
+	t := &Txn{store: s, catalog: s.Snapshot(), isolation: &isolation{session: session, number: number, base: s.live.bytes, used: map[Namespace]struct{}{}}}
 	s.open[t] = struct{}{}
 	return t
 }
@@ -33,6 +38,7 @@ func (s *Store) Isolate(session bsonx.Doc, number int64) *Txn {
 func (t *Txn) Use(ns Namespace) {
 	if !t.Uses(ns) {
 		t.used[ns.Clone()] = struct{}{}
+		t.claimed += claimBytes + int64(len(ns.Coll))
 	}
 }
 
@@ -69,7 +75,7 @@ func (t *Txn) take(c claim, unchanged bool) error {
 		return ErrConflict
 	}
 	t.store.claims[c] = t
-	t.held = append(t.held, c)
+	t.held, t.claimed = append(t.held, c), t.claimed+claimBytes+int64(len(c.key))
 	return nil
 }
 

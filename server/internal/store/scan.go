@@ -1,9 +1,8 @@
 package store
 
 import (
-	"github.com/tidwall/btree"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 )
@@ -14,15 +13,18 @@ import (
 type Scan struct {
 	catalog *Catalog
 	version uint64
+	// coll is nil while the scan is parked. Its meta and indexes then tell it from others of its name.
 	coll    *Collection
+	meta    *Meta
+	indexes []plan.Candidate
 	plan    plan.Plan
 	// placed is set while the iterator is at the last entry that was read.
 	placed bool
 	record RecordID
 
-	records btree.MapIter[RecordID, bsonx.Doc]
+	records btree.Iter[record]
 
-	entries btree.IterG[entry]
+	entries btree.Iter[entry]
 	// scan and done count the plan's finished scans, and the finished ranges of the current one.
 	scan, done int
 	// entry is the last that was read in the current range, or zero, and end is the side of the range that it nears.
@@ -33,17 +35,28 @@ type Scan struct {
 
 // Scan starts to read one of the catalogue's collections.
 func (c *Catalog) Scan(coll *Collection, p plan.Plan) Scan {
-	s := Scan{catalog: c, version: c.version, coll: coll, plan: p}
+	s := Scan{catalog: c, version: c.version, coll: coll, meta: coll.Meta, indexes: coll.candidates, plan: p}
 	if p.Dedupe {
 		s.seen = map[RecordID]struct{}{}
 	}
 	return s
 }
 
+// Park lets go of the collection, so that a scan that waits keeps no old version of it alive.
+func (s *Scan) Park() {
+	s.coll, s.placed, s.records, s.entries = nil, false, btree.Iter[record]{}, btree.Iter[entry]{}
+}
+
+// Bytes is the memory that the scan keeps to know where it has been.
+func (s *Scan) Bytes() int {
+	const seenBytes = 32
+	return len(s.seen)*seenBytes + len(s.entry.tail)
+}
+
 // Next returns the next document, or nil at the end. In natural order it may
 // be called again after that, for documents that have come since.
 func (s *Scan) Next() (RecordID, bsonx.Doc, error) {
-	if s.version != s.catalog.version {
+	if s.version != s.catalog.version || s.coll == nil {
 		if err := s.refresh(); err != nil {
 			return 0, nil, err
 		}
@@ -52,8 +65,9 @@ func (s *Scan) Next() (RecordID, bsonx.Doc, error) {
 		if s.placed = s.nextRecord(); !s.placed {
 			return 0, nil, nil
 		}
-		s.record = s.records.Key()
-		return s.record, s.records.Value(), nil
+		r := s.records.Item()
+		s.record = r.id
+		return r.id, r.doc, nil
 	}
 	for s.nextEntry() {
 		id := s.entry.record
@@ -73,26 +87,26 @@ func (s *Scan) Key(doc bsonx.Doc) bsonx.Doc {
 	if s.entry.record == 0 {
 		return bsonx.Empty
 	}
-	return s.index().KeyValue(doc, s.entry.bytes())
+	return s.indexes[s.plan.Scans[s.scan].Candidate].Index.KeyValue(doc, s.entry.bytes())
 }
 
 // refresh follows the collection into the catalogue's current version.
 func (s *Scan) refresh() error {
-	coll := s.catalog.Collection(s.coll.NS)
-	if coll == nil || coll.UUID != s.coll.UUID {
-		return errs.New(errs.QueryPlanKilled, "collection %s was dropped or renamed", s.coll.NS)
+	coll := s.catalog.Collection(s.meta.NS)
+	if coll == nil || coll.UUID != s.meta.UUID {
+		return errs.New(errs.QueryPlanKilled, "collection %s was dropped or renamed", s.meta.NS)
 	}
 	if coll.Capped() && s.record != 0 && coll.Record(s.record) == nil {
 		return errs.New(errs.CappedPositionLost, "the cursor's position in capped collection %s was overwritten", coll.NS)
 	}
 	for i := range s.plan.Scans {
 		at := &s.plan.Scans[i].Candidate
-		old := s.coll.indexes[*at]
+		old := s.indexes[*at].Index
 		if *at = coll.position(old.Name); *at < 0 || coll.indexes[*at].Unique != old.Unique || !bsonx.Identical(bsonx.Document(coll.indexes[*at].Key), bsonx.Document(old.Key)) {
 			return errs.New(errs.QueryPlanKilled, "query plan killed :: index '%s' dropped", old.Name)
 		}
 	}
-	s.coll, s.version, s.placed = coll, s.catalog.version, false
+	s.coll, s.meta, s.indexes, s.version, s.placed = coll, coll.Meta, coll.candidates, s.catalog.version, false
 	return nil
 }
 
@@ -104,17 +118,16 @@ func (s *Scan) nextRecord() bool {
 	case s.placed:
 		return it.Next()
 	}
-	*it = s.coll.records.Iter()
+	tree := &s.coll.records
 	switch {
 	case !s.plan.Reverse:
-		return it.Seek(s.record + 1)
-	case s.record != 0 && it.Seek(s.record):
-		return it.Prev()
+		ok, _ := it.Seek(tree, record{id: s.record + 1})
+		return ok
+	case s.record != 0:
+		return it.Before(tree, record{id: s.record})
 	}
-	return it.Last()
+	return it.Last(tree)
 }
-
-func (s *Scan) index() *Index { return s.coll.indexes[s.plan.Scans[s.scan].Candidate] }
 
 // nextEntry moves to the next index entry within the plan's ranges.
 func (s *Scan) nextEntry() bool {
@@ -147,22 +160,19 @@ func (s *Scan) advance(r plan.Range) bool {
 	case s.placed:
 		return it.Next()
 	}
-	tree, from := s.index().tree, s.entry
+	tree, from := &s.coll.indexes[s.plan.Scans[s.scan].Candidate].tree, s.entry
 	resumed := from.record != 0
 	if !resumed {
 		if from.key, s.end = keyOf(r.Low), keyOf(r.High); s.plan.Reverse {
 			from.key, s.end = s.end, from.key
 		}
 	}
-	it.Init(tree, false)
-	switch found := it.Seek(from); {
-	case s.plan.Reverse && found:
-		return it.Prev()
-	case s.plan.Reverse:
-		return it.Last()
-	case found && resumed && !tree.Less(from, it.Item()):
-		return it.Next()
-	default:
-		return found
+	if s.plan.Reverse {
+		return it.Before(tree, from)
 	}
+	ok, equal := it.Seek(tree, from)
+	if equal && resumed {
+		return it.Next()
+	}
+	return ok
 }

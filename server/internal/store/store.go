@@ -2,8 +2,8 @@
 //
 // Documents are immutable and every tree is copy-on-write, so a snapshot costs
 // nothing until the next write, and writes cost nothing extra while no
-// snapshot is held. Every write goes through a [Txn], and becomes a [Change]
-// that is applied to documents and indexes together.
+// snapshot is held. A [Pin] counts what a snapshot keeps alive. Every write
+// goes through a [Txn], and becomes a [Change] that is applied to documents and indexes together.
 //
 // A Store needs one lock around all its uses. A snapshot may be read without it.
 package store
@@ -23,9 +23,10 @@ func (t Timestamp) Value() bsonx.Value { return bsonx.Timestamp(uint32(t>>32), u
 
 // Store is every database of a server.
 type Store struct {
-	live     *Catalog
-	now      func() time.Time
-	maxBytes int64
+	live  *Catalog
+	pins  pins
+	now   func() time.Time
+	limit func() int64
 	// time is the cluster time.
 	time atomic.Uint64
 	// changed is the time of the last change.
@@ -39,9 +40,10 @@ type Store struct {
 }
 
 // New returns an empty store whose cluster time follows now. It refuses to
-// grow past maxBytes, unless that is 0.
-func New(now func() time.Time, maxBytes int64) *Store {
-	s := &Store{live: newCatalog(), now: now, maxBytes: maxBytes, claims: map[claim]*Txn{}, open: map[*Txn]struct{}{}}
+// let documents and indexes grow past the bytes that limit gives.
+func New(now func() time.Time, limit func() int64) *Store {
+	s := &Store{live: newCatalog(), now: now, limit: limit, claims: map[claim]*Txn{}, open: map[*Txn]struct{}{}}
+	s.pins.live = &s.live.writer
 	s.direct = Txn{store: s, catalog: s.live}
 	return s
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"maps"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -33,7 +34,7 @@ func document(id, u int32) bsonx.Doc {
 }
 
 func newTestStore(t *rapid.T) *Store {
-	s := New(func() time.Time { return time.Unix(1, 0) }, 0)
+	s := New(func() time.Time { return time.Unix(1, 0) }, func() int64 { return math.MaxInt64 })
 	var indexes []*Index
 	for _, field := range []string{"_id", "u", "many"} {
 		index, err := NewIndex(new(bsonx.Builder).Add("key", new(bsonx.Builder).Add(field, bsonx.Int32(1)).Document()).

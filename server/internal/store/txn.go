@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
 )
 
@@ -26,6 +27,8 @@ type Txn struct {
 	store   *Store
 	catalog *Catalog
 	changes []Change
+	// undoBytes is what the changes keep in memory beside the catalogue.
+	undoBytes int64
 	// isolation is nil for the direct transaction.
 	*isolation
 }
@@ -49,8 +52,9 @@ func (t *Txn) Insert(ns Namespace, doc bsonx.Doc) error {
 		if !overfull || coll.Len() == 1 {
 			break
 		}
-		id, oldest, _ := coll.records.Min()
-		err = t.Delete(ns, id, oldest)
+		var oldest btree.Iter[record]
+		oldest.First(&coll.records)
+		err = t.Delete(ns, oldest.Item().id, oldest.Item().doc)
 	}
 	return err
 }
@@ -71,7 +75,7 @@ func (t *Txn) Delete(ns Namespace, id RecordID, before bsonx.Doc) error {
 
 func (t *Txn) write(coll *Collection, change Change) error {
 	e := &t.store.edit
-	if err := e.prepare(coll, change.Record, change.Before, change.After); err != nil {
+	if err := e.prepare(coll, change.Record, change.Before, change.After, t.store.limit()); err != nil {
 		return err
 	}
 	if err := t.claimEdit(coll, e); err != nil {
@@ -85,12 +89,36 @@ func (t *Txn) write(coll *Collection, change Change) error {
 	}
 	t.catalog.write(coll, e)
 	change.Meta = coll.Meta
-	t.changes = append(t.changes, change)
+	t.note(change)
 	return nil
 }
 
+// changeBytes is what a change takes in a list that grows.
+const changeBytes = 192
+
+func (t *Txn) note(change Change) {
+	t.changes = append(t.changes, change)
+	t.undoBytes += changeBytes + int64(change.Trace.Size())
+	if t.isolation == nil {
+		t.undoBytes += allocated(cap(change.Before))
+	}
+}
+
+// Bytes is the memory that the uncommitted writes take: the new versions in an
+// isolated transaction, and the old ones in the direct transaction.
+func (t *Txn) Bytes() int64 {
+	if t.isolation == nil {
+		return t.undoBytes
+	}
+	return t.undoBytes + t.claimed + t.catalog.writer.Made
+}
+
 func (t *Txn) checkRoom(growth int64) error {
-	if limit := t.store.maxBytes; limit > 0 && growth > 0 && max(t.catalog.bytes, t.store.live.bytes)+growth > limit {
+	size := t.store.live.bytes
+	if t.isolation != nil {
+		size += t.catalog.bytes - t.base
+	}
+	if growth > 0 && growth > t.store.limit()-size {
 		return ErrFull
 	}
 	return nil
@@ -135,6 +163,7 @@ func (t *Txn) end() {
 		return
 	}
 	clear(t.changes)
+	t.undoBytes, t.store.edit.before, t.store.edit.after = 0, nil, nil
 	if t.changes = t.changes[:0]; cap(t.changes) > maxKeptChanges || cap(t.store.edit.keys) > maxKeptChanges {
 		t.changes, t.store.edit = nil, edit{}
 	}

@@ -34,12 +34,16 @@ func (c *connection) answer() error {
 		}
 		more := c.streams(result.Reply)
 		message := c.encode(responseTo, result.Reply, more)
+		c.replyRoom.trim(int64(len(message)))
 		// The observer must hear of a reply before anything that it causes.
 		feed.answered(exchange, message, c.closing.Load())
 		c.listener.Engine.Traffic().BytesOut.Add(int64(len(message)))
-		if err := c.socket.send(message); err != nil || !more {
+		stop := c.hurry()
+		err := c.socket.send(message)
+		if stop(); err != nil || !more {
 			return err
 		}
+		c.giveBack(&c.replyRoom.share)
 		exchange, responseTo, c.state.Streaming = continuation(exchange), c.lastID, true
 	}
 }

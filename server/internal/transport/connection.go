@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/server/internal/command"
@@ -17,6 +18,11 @@ import (
 
 // errHangUp ends a connection on purpose, for a failpoint or a dropped reply.
 var errHangUp = errors.New("the server hung up")
+
+// hurriedShare is the part of the stall time that a client has while others wait for its room.
+const hurriedShare = 12
+
+var errTooSlow = errors.New("it was too slow with a large message while others waited for memory")
 
 // connection is one client's connection.
 type connection struct {
@@ -31,6 +37,9 @@ type connection struct {
 	// request is the one being answered.
 	request wire.Request
 	lastID  int32
+	// requestRoom and replyRoom are the memory that it has set aside for them.
+	requestRoom share
+	replyRoom   replyShare
 	// out is the buffer for replies.
 	out []byte
 	// watched delivers the result of the read that watch began, if it did.
@@ -46,8 +55,12 @@ func newConnection(l *Listener, raw net.Conn, id int64) *connection {
 		conn = tls.Server(raw, l.TLS)
 	}
 	c.socket = newSocket(conn, l.Stall)
+	c.requestRoom.room, c.replyRoom.room = l.requests, l.replies
 	c.info = &wire.Conn{ID: uint64(id), Client: address(raw.RemoteAddr()), Server: address(raw.LocalAddr()), Source: wire.FromServer}
 	c.state = &command.Conn{ID: id, Client: c.info.Client.String(), Node: l.Node, Waiting: c.watch}
+	if l.replies != nil {
+		c.state.Replies = &c.replyRoom
+	}
 	if c.state.Host == "" {
 		c.state.Host = c.info.Server.String()
 	}
@@ -69,6 +82,9 @@ func (c *connection) serve() {
 		if err = c.receive(); err == nil {
 			err = c.answer()
 		}
+		c.request = wire.Request{}
+		c.giveBack(&c.requestRoom)
+		c.giveBack(&c.replyRoom.share)
 	}
 	c.end(err)
 	c.socket.conn.Close()
@@ -90,7 +106,7 @@ func (c *connection) receive() (err error) {
 	if err != nil {
 		return err
 	}
-	message, err := c.socket.receive()
+	message, err := c.read()
 	if err != nil {
 		return err
 	}
@@ -102,6 +118,57 @@ func (c *connection) receive() (err error) {
 	}
 	c.request.Raw = message
 	return check(&c.request)
+}
+
+// read reads a message that has begun, once there is room for it.
+func (c *connection) read() ([]byte, error) {
+	if c.requestRoom.room != nil {
+		size, err := c.socket.nextSize()
+		if err == nil && size > command.SmallMessage {
+			// Parsing copies a message to fold its document sequences in.
+			err = c.requestRoom.take(c.listener.ctx, 2*size)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	defer c.hurry()()
+	return c.socket.receive()
+}
+
+// hurry closes the connection if, until the result is called, it holds room
+// that others wait for and its client is too slow.
+func (c *connection) hurry() (stop func()) {
+	requests, replies := c.requestRoom, c.replyRoom.share
+	if requests.held+replies.held == 0 {
+		return func() {}
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for {
+			moved := c.socket.moved.Load()
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(c.listener.Stall / hurriedShare):
+			}
+			if c.socket.moved.Load()-moved < writeStep && (requests.wanted() || replies.wanted()) {
+				c.end(errTooSlow)
+				c.raw.Close()
+				return
+			}
+		}
+	}()
+	return stop
+}
+
+// giveBack frees a share once the observer is done with the message too.
+func (c *connection) giveBack(s *share) {
+	if s.held > 0 {
+		used := *s
+		s.held = 0
+		c.listener.feed.then(func() { used.trim(0) })
+	}
 }
 
 // check refuses what the parser reads for the sake of captures, but MongoDB 8.0 does not take.
@@ -118,6 +185,7 @@ func check(r *wire.Request) error {
 // watch reads ahead while a command waits, to learn when the client goes. As
 // in MongoDB, that ends a request for news, but a write is still carried out.
 func (c *connection) watch() {
+	c.replyRoom.trim(0) // A command that waits has no reply yet.
 	if c.watched != nil {
 		return
 	}
@@ -145,6 +213,8 @@ func (c *connection) end(err error) {
 	_, broken := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, errHangUp):
+	case errors.Is(err, errTooSlow):
+		l.Warn(fmt.Errorf("closed the connection from %s: %w", c.info.Client, err))
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		l.Warn(fmt.Errorf("closed the connection from %s: it stalled for %v", c.info.Client, l.Stall))
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), broken:

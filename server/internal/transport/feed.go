@@ -12,7 +12,7 @@ const (
 	feedPause = 20 * time.Millisecond
 	// maxBacklog is the size of waiting events past which connections wait for
 	// the observer. Dropping events instead would make the rules see faults.
-	maxBacklog = 64 << 20
+	maxBacklog = 16 << 20
 	// eventSize is about what an event takes beside its message.
 	eventSize = 256
 )
@@ -28,6 +28,8 @@ type feed struct {
 	changed sync.Cond
 	backlog []wire.Event
 	size    int
+	// waiting are called once the observer has had the backlog.
+	waiting []func()
 	closed  bool
 }
 
@@ -98,10 +100,22 @@ func (f *feed) add(event wire.Event) {
 	}
 }
 
+// then calls done once the observer has had all events so far.
+func (f *feed) then(done func()) {
+	if f == nil {
+		done()
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiting = append(f.waiting, done)
+	f.changed.Broadcast()
+}
+
 func (f *feed) deliver() {
 	defer close(f.done)
 	var parser wire.Parser
-	for batch := f.take(); len(batch) > 0; batch = f.take() {
+	for batch, waiting := f.take(); len(batch)+len(waiting) > 0; batch, waiting = f.take() {
 		for _, event := range batch {
 			if x := event.Exchange; event.Kind == wire.Ended && x.Ending == wire.Answered {
 				raw := x.Reply.Raw
@@ -111,22 +125,29 @@ func (f *feed) deliver() {
 				x.Reply.At, x.Reply.Raw = event.At, raw
 			}
 		}
-		f.observe(batch)
-		time.Sleep(feedPause)
+		if len(batch) > 0 {
+			f.observe(batch)
+		}
+		for _, done := range waiting {
+			done()
+		}
+		if len(waiting) == 0 {
+			time.Sleep(feedPause)
+		}
 	}
 }
 
 // take waits for events. It returns none once the feed is closed and drained.
-func (f *feed) take() []wire.Event {
+func (f *feed) take() (batch []wire.Event, waiting []func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for len(f.backlog) == 0 && !f.closed {
+	for len(f.backlog)+len(f.waiting) == 0 && !f.closed {
 		f.changed.Wait()
 	}
-	batch := f.backlog
+	batch, waiting, f.waiting = f.backlog, f.waiting, nil
 	f.backlog, f.size = make([]wire.Event, 0, len(batch)+len(batch)/4), 0
 	f.changed.Broadcast()
-	return batch
+	return batch, waiting
 }
 
 // close returns once the observer has had every event.

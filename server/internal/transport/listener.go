@@ -2,6 +2,7 @@
 //
 // Each connection has one goroutine that reads a request, runs it and writes
 // the reply, so nothing that a client sends or fails to read holds up another.
+// The exception is large messages, which take turns when memory is short.
 package transport
 
 import (
@@ -44,11 +45,14 @@ type Listener struct {
 	// feed is nil where nobody observes.
 	feed   *feed
 	writes atomic.Int64
+	// requests and replies are nil where memory has no limit.
+	requests, replies *room
 }
 
 // Serve answers the clients of socket until [Listener.Close].
 func Serve(socket net.Listener, config Config) *Listener {
 	l := &Listener{Config: config, socket: socket}
+	l.requests, l.replies = newRoom(l.Engine.MaxMemory()), newRoom(l.Engine.MaxMemory())
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	if config.Observe != nil {
 		l.feed = startFeed(config.Observe)

@@ -2,7 +2,9 @@ package transport
 
 import (
 	"bufio"
+	"encoding/binary"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -23,6 +25,8 @@ type socket struct {
 	stall  time.Duration
 	// due is set while the client owes bytes.
 	due bool
+	// moved counts the bytes read and written.
+	moved atomic.Int64
 }
 
 func newSocket(conn net.Conn, stall time.Duration) *socket {
@@ -40,13 +44,40 @@ func (s *socket) Read(p []byte) (int, error) {
 		_ = s.conn.SetReadDeadline(time.Now().Add(s.stall))
 		defer func() { _ = s.conn.SetReadDeadline(time.Time{}) }()
 	}
-	return s.conn.Read(p)
+	n, err := s.conn.Read(p)
+	s.moved.Add(int64(n))
+	return n, err
 }
 
 // await returns once the next message has begun.
 func (s *socket) await() error {
 	_, err := s.buffer.Peek(1)
 	return err
+}
+
+// nextSize returns the size of a message that has begun, with what it decompresses to.
+// It is 0 for one that [socket.receive] will refuse.
+func (s *socket) nextSize() (int64, error) {
+	// A compressed message goes on with the inner opcode and size.
+	const innerSizeAt = wire.HeaderSize + 4
+	s.due = true
+	head, err := s.buffer.Peek(wire.HeaderSize)
+	if err != nil {
+		return 0, err
+	}
+	header := wire.ParseHeader(head)
+	valid := header.Check() == nil
+	switch size := int64(header.Length); {
+	case !valid:
+		return 0, nil
+	case header.Op != wire.OpCompressed || size < innerSizeAt+4:
+		return size, nil
+	default:
+		if head, err = s.buffer.Peek(innerSizeAt + 4); err != nil {
+			return 0, err
+		}
+		return size + int64(binary.LittleEndian.Uint32(head[innerSizeAt:])), nil
+	}
 }
 
 // receive reads a message that has begun.
@@ -65,6 +96,7 @@ func (s *socket) send(message []byte) error {
 			return err
 		}
 		message = message[n:]
+		s.moved.Add(int64(n))
 	}
 	return nil
 }

@@ -40,6 +40,15 @@ func (t *Trace) mark(at *place, m mark) {
 	t.marks[at.join(stepSeparator)] |= m
 }
 
+// Size is about the memory that the trace takes.
+func (t Trace) Size() (size int) {
+	const mapBytes, markBytes = 256, 48
+	for path := range t.marks {
+		size = max(size, mapBytes) + markBytes + len(path)
+	}
+	return size
+}
+
 func (t Trace) has(at *place, m mark) bool {
 	return len(t.marks) > 0 && t.marks[at.join(stepSeparator)]&m != 0
 }
