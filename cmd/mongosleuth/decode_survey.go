@@ -11,6 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
 
 // survey reads the input once before it is listed, since only the whole of it
@@ -39,15 +40,9 @@ func (c *decodeCommand) survey(cmd *cobra.Command, paths []string) (listed []str
 		defer named.Close()
 		source, paths = named, slices.Replace(slices.Clone(paths), pipe, pipe+1, "-")
 	}
-	kept, err := os.CreateTemp("", "mongosleuth-")
+	kept, done, err := spill.Create()
 	if err != nil {
 		return nil, nil, err
-	}
-	// Where an open file can be removed, not even a kill leaves the traffic behind.
-	_ = os.Remove(kept.Name())
-	done = func() {
-		kept.Close()
-		_ = os.Remove(kept.Name())
 	}
 	cmd.SetIn(io.TeeReader(source, kept))
 	_, err = c.input.scan(cmd, paths, decode.Options{}, learn)

@@ -1,4 +1,4 @@
-// Package spill keeps records that would not fit in memory in a private temporary file.
+// Package spill keeps what would not fit in memory in a private temporary file.
 package spill
 
 import (
@@ -12,10 +12,24 @@ const (
 	headSize   = 4
 )
 
+// Create returns an empty file that only this user can read, and what closes and removes it.
+func Create() (file *os.File, remove func(), err error) {
+	if file, err = os.CreateTemp("", "mongosleuth-"); err != nil {
+		return nil, nil, explain(err)
+	}
+	// Where an open file can lose its name, not even a kill leaves it behind.
+	_ = os.Remove(file.Name())
+	return file, func() {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	}, nil
+}
+
 // File is a row of records. Its zero value is ready for use, and touches the
 // disk only once it holds a megabyte.
 type File struct {
 	file    *os.File
+	remove  func()
 	written int64
 	buffer  []byte
 }
@@ -27,20 +41,18 @@ func (f *File) Add(record []byte) (int64, error) {
 	if len(f.buffer) < bufferSize {
 		return offset, nil
 	}
-	return offset, explain(f.flush())
+	return offset, f.flush()
 }
 
 func (f *File) flush() (err error) {
 	if f.file == nil {
-		if f.file, err = os.CreateTemp("", "mongosleuth-"); err != nil {
+		if f.file, f.remove, err = Create(); err != nil {
 			return err
 		}
-		// Where an open file can lose its name, not even a kill leaves it behind.
-		_ = os.Remove(f.file.Name())
 	}
 	n, err := f.file.Write(f.buffer)
 	f.written, f.buffer = f.written+int64(n), f.buffer[:0]
-	return err
+	return explain(err)
 }
 
 // Read returns a record in new memory.
@@ -65,8 +77,7 @@ func (f *File) readAt(into []byte, offset int64) error {
 // Close removes the file.
 func (f *File) Close() {
 	if f.file != nil {
-		_ = f.file.Close()
-		_ = os.Remove(f.file.Name())
+		f.remove()
 	}
 }
 
