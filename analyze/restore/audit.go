@@ -4,15 +4,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
 )
 
-// auditDefinitions reports a dump that holds documents alone.
-func (c *checker) auditDefinitions(s *source) {
+// auditDescribed reports a dump that holds documents alone.
+func (c *checker) auditDescribed(s *source) {
 	var bare []string
 	collections := s.states[0].collections
 	for _, namespace := range slices.Sorted(maps.Keys(collections)) {
@@ -23,14 +22,9 @@ func (c *checker) auditDefinitions(s *source) {
 	if len(bare) == 0 {
 		return
 	}
-	const named = 10
-	list := strings.Join(bare[:min(len(bare), named)], ", ")
-	if len(bare) > named {
-		list += fmt.Sprintf(" and %d more", len(bare)-named)
-	}
 	c.report(Finding{Kind: NoIndexDefinitions, Severity: finding.Error, Summary: fmt.Sprintf(
 		"%s carries no index definitions for %s. A restore from it brings back no indexes, so nothing expires and nothing is kept unique. "+
-			"Keep the definitions elsewhere, or dump with mongodump.", s.Name, list)})
+			"Keep the definitions elsewhere, or dump with mongodump.", s.Name, list(bare))})
 }
 
 func (c *checker) auditMember(st *state) {
@@ -51,10 +45,10 @@ func (c *checker) auditMember(st *state) {
 func (c *checker) auditTTLs(p pair) {
 	for _, ix := range p.got.indexes {
 		seconds := ix.option("expireAfterSeconds")
-		if seconds.Type == 0 {
+		if !present(seconds) {
 			continue
 		}
-		if monitor := p.state.member.TTLMonitor; monitor != nil && !*monitor {
+		if monitor := p.got.state.member.TTLMonitor; monitor != nil && !*monitor {
 			c.report(Finding{
 				Kind: TTLMonitorOff, Severity: finding.Warning, Namespace: p.namespace, Index: ix.name(),
 				Summary: "The TTL monitor is off, so this index deletes nothing.",
@@ -70,6 +64,18 @@ func (c *checker) auditTTLs(p pair) {
 		if _, usable := bsonx.Int(seconds); !usable {
 			f.Severity, f.Summary = finding.Error, fmt.Sprintf(
 				"expireAfterSeconds has the type %s and is no number of seconds, so the index expires nothing or cannot be restored.", bsonx.TypeName(seconds.Type))
+		}
+		c.report(f)
+	}
+}
+
+// auditBuilds reports the indexes that are listed but not yet in force.
+func (c *checker) auditBuilds(p pair) {
+	for _, name := range p.got.building {
+		f := Finding{Kind: IndexBuilding, Severity: finding.Warning, Namespace: p.namespace, Index: name,
+			Summary: "The index is still being built. Until it is done it serves no query, expires nothing and lets in duplicates, which then fail the build."}
+		if c.want != nil {
+			f.Severity = finding.Error
 		}
 		c.report(f)
 	}

@@ -1,5 +1,5 @@
 // Package restore answers whether a restore brought everything back: indexes,
-// TTLs, collection options and documents.
+// TTLs, collection options, documents, users and roles.
 package restore
 
 import (
@@ -14,30 +14,42 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
+
+// DefaultTimeout is the usual [Options.Timeout].
+const DefaultTimeout = 5 * time.Minute
 
 // Options say how closely to look.
 type Options struct {
-	// Scan counts documents exactly on a deployment, and the overdue among them.
+	// Scan reads a deployment's documents, to count the overdue among them.
 	Scan bool
 	// Hash compares the documents themselves. It implies Scan.
 	Hash bool
-	// Timeout limits the time spent on each member of a deployment.
+	// Timeout limits the time spent counting and reading the documents of each member. Zero is [DefaultTimeout].
 	Timeout time.Duration
 	// Namespaces, if not empty, are the only ones to check: db, db.collection or db.prefix*.
 	Namespaces []string
-	// Redacted leaves out the suggested lines that would hold values.
+	// Redacted prepares the result for redaction: it learns which field names are data, and leaves out the suggested lines that would hold any.
 	Redacted bool
 	// Analyze reads a side that is a capture.
 	Analyze func(path string) (*analyze.Report, error)
+
+	// maps is nil unless Redacted is set.
+	maps *fieldname.Maps
 }
 
 // Check compares actual with expected. Each is a dump, a URI or a capture. If
 // expected is empty, actual is audited alone.
 func Check(ctx context.Context, expected, actual string, options Options) (*Result, error) {
-	c := &checker{options: options, scope: scope{namespaces: options.Namespaces}, found: map[findingKey]int{}, result: &Result{
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	if options.Redacted {
+		options.maps = new(fieldname.Maps)
+	}
+	c := &checker{options: options, scope: scope{namespaces: options.Namespaces}, found: map[findingKey]int{}, gaps: gaps{}, result: &Result{
 		Version: analyze.ReportVersion, Findings: []Finding{}, Members: []Member{}, Collections: []Collection{}, Notes: []string{},
 	}}
+	as := auditedRole
 	if expected != "" {
 		want, err := open(ctx, expected, c.scope, expectedRole, options)
 		if err != nil {
@@ -47,8 +59,9 @@ func Check(ctx context.Context, expected, actual string, options Options) (*Resu
 		if err := c.expect(want); err != nil {
 			return nil, err
 		}
+		as = actualRole
 	}
-	got, err := open(ctx, actual, c.scope, actualRole, options)
+	got, err := open(ctx, actual, c.scope, as, options)
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +70,11 @@ func Check(ctx context.Context, expected, actual string, options Options) (*Resu
 		return nil, err
 	}
 	slices.SortStableFunc(c.result.Findings, func(a, b Finding) int { return cmp.Compare(b.Severity.Rank(), a.Severity.Rank()) })
+	c.result.Unfinished = c.gaps.String()
+	if options.Redacted {
+		c.result.Maps = options.maps.List()
+		c.result.withholdLines()
+	}
 	return c.result, nil
 }
 
@@ -65,18 +83,20 @@ type checker struct {
 	result  *Result
 	scope   scope
 	// want is nil in an audit.
-	want *state
+	want  *state
+	clock clock
 	// member is the one being checked.
 	member string
 	// found joins the findings that several members share.
 	found map[findingKey]int
-	// judged is set once any collection could be checked for anything.
+	gaps  gaps
+	// judged is set once anything could be checked.
 	judged bool
 }
 
 type findingKey struct {
-	kind                               Kind
-	namespace, index, summary, caution string
+	kind                                    Kind
+	namespace, index, summary, caution, fix string
 }
 
 func (c *checker) expect(want *source) error {
@@ -84,14 +104,17 @@ func (c *checker) expect(want *source) error {
 	if c.want.fault != "" {
 		return errors.New(strings.TrimSpace(want.Name + " " + c.want.fault + " " + c.want.refusal))
 	}
-	if len(c.want.collections) == 0 {
+	c.noteSource(want)
+	if len(c.want.collections) == 0 && len(c.gaps) > 0 {
+		return fmt.Errorf("%s: %s", want.Name, c.gaps)
+	}
+	if len(c.want.collections) == 0 && !c.want.accounts.any() && (want.dump == nil || len(c.want.accounts) == 0) {
 		return fmt.Errorf("nothing to judge: %s shows no collection of an application, or --ns selects none", want.Name)
 	}
-	c.scope.databases = map[string]bool{}
+	c.scope.expected, c.scope.databases = c.want, map[string]bool{}
 	for _, coll := range c.want.collections {
 		c.scope.databases[coll.db] = true
 	}
-	c.noteSource(want)
 	return nil
 }
 
@@ -99,17 +122,23 @@ func (c *checker) noteSource(s *source) {
 	for _, note := range s.notes {
 		c.result.note(s.Name + ": " + note)
 	}
-	c.auditDefinitions(s)
+	for _, st := range s.states {
+		c.gaps.add(st.gaps...)
+	}
+	c.auditDescribed(s)
 }
 
 func (c *checker) check(ctx context.Context, got *source) error {
-	c.result.Actual = got.Side
+	c.result.Actual, c.clock = got.Side, newClock(append(slices.Clone(got.states), c.want))
 	c.noteSource(got)
+	if c.want == nil && got.dump != nil {
+		c.auditRestore(got.dump)
+	}
 	wanted, err := c.surveyExpected(ctx, got.states)
+	defer wanted.close()
 	if err != nil {
 		return err
 	}
-	defer wanted.close()
 	for _, member := range got.states {
 		if c.member = member.member.Address; c.member != "" {
 			c.result.Members = append(c.result.Members, member.member)
@@ -121,87 +150,121 @@ func (c *checker) check(ctx context.Context, got *source) error {
 			return err
 		}
 	}
-	if !c.judged && c.result.Unfinished == "" {
-		c.result.Unfinished = "nothing to judge: " + got.Name + " shows neither the indexes nor the documents of any collection to check"
+	if !c.judged && len(c.gaps) == 0 {
+		c.gaps.add(gap{"nothing to judge: %s shows neither the indexes nor the documents of any collection to check", got.Name})
 	}
 	return nil
 }
 
-// surveyExpected reads the expected documents once for all members, on the first one's clock.
+// surveyExpected reads the expected documents once for all members.
 func (c *checker) surveyExpected(ctx context.Context, members []*state) (*survey, error) {
 	first := members[0]
-	s := newSurvey(first.now, c.options.Hash, c.want != nil && c.want.untyped || first.untyped)
 	if c.want == nil {
-		return s, nil
+		return c.newSurvey(first, first.untyped), nil
 	}
-	for namespace, coll := range c.want.collections {
-		// A TTL index that should not be there excuses no loss.
-		ttls := ttlsOf(coll)
-		if !coll.allIndexes {
-			ttls = ttlsOf(coll, first.collections[namespace])
+	prepare := func() *survey {
+		s := c.newSurvey(first, c.want.untyped || first.untyped)
+		for namespace, coll := range c.want.collections {
+			t := c.include(s, c.want, coll, expiryOf(coll, first.collections[namespace]), first.shares[namespace])
+			if t != nil && c.want.count == nil {
+				s.inspectKeys(t, uniqueToBuild(coll, members))
+			}
 		}
-		s.include(coll, ttls)
+		return s
 	}
-	return s, c.run(ctx, c.want, s)
+	s := prepare()
+	err := c.run(ctx, c.want, s)
+	if err == nil && c.want.count == nil && s.overflows() {
+		// Which documents a cap pushes out is known only once all have been seen.
+		sizes := s
+		sizes.close()
+		s = prepare()
+		for namespace, t := range s.tallies {
+			t.excess = sizes.tallies[namespace].overflow()
+		}
+		err = c.run(ctx, c.want, s)
+	}
+	return s, err
 }
 
-// run surveys a state. Running out of time costs the survey, not the check.
+// include gives a collection a tally if its documents are to be read. A server counts the others itself.
+func (c *checker) include(s *survey, st *state, coll *collection, e expiry, part share) *tally {
+	// Stored functions are few, and one that changed is as bad as one that is gone.
+	hashed := c.options.Hash || coll.name == functions && c.want != nil
+	countable := st.count != nil && part.key == nil && !coll.bare && e.countable()
+	if coll.view() || countable && !hashed && !c.options.Scan {
+		return nil
+	}
+	t := &tally{collection: coll, expiry: e, share: part, expiring: map[int64]int64{}, hashed: hashed}
+	s.tallies[coll.namespace()] = t
+	return t
+}
+
 func (c *checker) run(ctx context.Context, st *state, s *survey) error {
 	if st.survey == nil {
 		return nil
 	}
-	err := st.survey(ctx, s)
-	if errors.Is(err, errTimeLimit) {
-		c.result.Unfinished = fmt.Sprintf("the scan of %s was stopped after %v, so its documents were not judged: raise --timeout, or narrow it with --ns",
-			st.member.Address, c.options.Timeout)
-		return nil
+	if err := st.survey(ctx, s); err != nil {
+		return err
 	}
-	s.done = err == nil
-	return err
+	c.gaps.add(s.gaps...)
+	return s.findDuplicates()
 }
 
 func (c *checker) checkState(ctx context.Context, got *state, wanted *survey) error {
-	found := newSurvey(got.now, c.options.Hash, wanted.untyped)
+	found := c.newSurvey(got, wanted.untyped)
 	defer found.close()
-	found.origin = wanted.origin
-	want := map[string]*collection{}
+	want, expiries := map[string]*collection{}, map[string]expiry{}
 	if c.want != nil {
 		want = c.want.collections
 	}
 	for namespace, coll := range got.collections {
-		if c.want == nil || want[namespace] != nil {
-			found.include(coll, ttlsOf(coll, want[namespace]))
+		if c.want != nil && want[namespace] == nil {
+			continue
+		}
+		if expiries[namespace] = expiryOf(want[namespace], coll); wanted.tallies[namespace] != nil {
+			expiries[namespace] = wanted.tallies[namespace].expiry
+		}
+		if t := c.include(found, got, coll, expiries[namespace], got.shares[namespace]); t != nil {
+			if t.overdue = overdueUnder(ttlsOf(coll, want[namespace])); c.want == nil && got.count == nil {
+				found.inspectAll(t)
+			}
 		}
 	}
 	if err := c.run(ctx, got, found); err != nil {
 		return err
 	}
-	elapsed := time.Since(wanted.began)
-	differences, err := compareDocuments(wanted, found, elapsed)
+	differences, err := compareDocuments(wanted, found, c.clock.now().UnixMilli())
 	if err != nil {
 		return err
 	}
 	namespaces := slices.Concat(slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(got.collections)))
 	slices.Sort(namespaces)
 	for _, namespace := range slices.Compact(namespaces) {
-		c.checkCollection(pair{
-			namespace: namespace, state: got, difference: differences[namespace], elapsed: elapsed,
-			want: half{want[namespace], wanted.tally(namespace)}, got: half{got.collections[namespace], found.tally(namespace)},
+		err := c.checkCollection(ctx, pair{
+			namespace: namespace, expiry: expiries[namespace], difference: differences[namespace],
+			want: half{want[namespace], c.want, wanted.tallies[namespace]}, got: half{got.collections[namespace], got, found.tallies[namespace]},
 		})
+		if err != nil {
+			return err
+		}
+	}
+	if c.want != nil {
+		c.compareAccounts(got)
 	}
 	return nil
 }
 
 // report records a finding on the current member.
 func (c *checker) report(f Finding) {
-	key := findingKey{f.Kind, f.Namespace, f.Index, f.Summary, f.Caution}
+	key := findingKey{f.Kind, f.Namespace, f.Index, f.Summary, f.Caution, f.Fix}
 	i, known := c.found[key]
 	if !known {
 		i, c.found[key] = len(c.result.Findings), len(c.result.Findings)
 		f.Members, f.Values = []string{}, append([]finding.Value{}, f.Values...)
 		c.result.Findings = append(c.result.Findings, f)
 	}
-	if c.member != "" {
+	if c.member != "" && !slices.Contains(c.result.Findings[i].Members, c.member) {
 		c.result.Findings[i].Members = append(c.result.Findings[i].Members, c.member)
 	}
 }

@@ -99,7 +99,7 @@ func TestDefinitions(t *testing.T) {
 }
 
 func TestAuditAlone(t *testing.T) {
-	for seconds, want := range map[string]string{`600`: "", `600.0`: "warning ttl-option-type", `"600"`: "error ttl-option-type"} {
+	for seconds, want := range map[string]string{`600`: "", `600.0`: "warning ttl-option-type", `"600"`: "error unrestorable, error ttl-option-type"} {
 		result, err := Check(t.Context(), "", held{indexes: `{"name": "t", "key": {"at": 1}, "expireAfterSeconds": ` + seconds + `}`}.dump(t), Options{})
 		if err != nil || kinds(result) != want {
 			t.Errorf("%s: found %q, %v", seconds, kinds(result), err)
@@ -215,6 +215,7 @@ func TestSuggestedLineQuotesNames(t *testing.T) {
 		`{"name": "\");drop()//", "expireAfterSeconds": 5, ` +
 		`"partialFilterExpression": {"at": {"$gt": EJSON.parse("{\"$date\":{\"$numberLong\":\"1000\"}}", {relaxed: false})}}, ` +
 		`"collation": {"locale": "simple"}})`
+	ix, _ = ix.mended()
 	if diff := cmp.Diff(want, createIndexLine(c, ix)); diff != "" {
 		t.Error(diff)
 	}
@@ -224,5 +225,75 @@ func TestRedactedLineHoldsNoValue(t *testing.T) {
 	want := held{indexes: `{"name": "p", "key": {"a": 1}, "partialFilterExpression": {"a": "marker"}}`}
 	if f := check(t, want, held{}, Options{Redacted: true}).Findings[0]; strings.Contains(fmt.Sprint(f), "marker") {
 		t.Errorf("finding is %v", f)
+	}
+}
+
+func TestWhatMongoDBIgnoresIsNoDifference(t *testing.T) {
+	on := func(spec string) held { return held{indexes: `{"name": "i", ` + spec + `}`} }
+	for name, c := range map[string]struct {
+		want, got held
+		findings  string
+	}{
+		"stray option":     {on(`"key": {"a": 1}, "w": 1, "bits": 5`), on(`"key": {"a": 1}`), ""},
+		"simple collation": {on(`"key": {"a": 1}, "collation": {"locale": "simple"}`), on(`"key": {"a": 1}`), ""},
+		"other collation":  {on(`"key": {"a": 1}, "collation": {"locale": "de"}`), on(`"key": {"a": 1}, "collation": {"locale": "de", "strength": 1}`), "error index-changed"},
+		"projection":       {on(`"key": {"$**": 1}, "wildcardProjection": {"a": 1, "b.c": 1}`), on(`"key": {"$**": 1}, "wildcardProjection": {"b": {"c": true}, "a": true, "_id": false}`), ""},
+		"other projection": {on(`"key": {"$**": 1}, "wildcardProjection": {"a": 1}`), on(`"key": {"$**": 1}, "wildcardProjection": {"a": 0}`), "error index-changed"},
+		"other weights":    {on(`"key": {"a": "text"}`), on(`"key": {"a": "text"}, "weights": {"a": 2}`), "error index-changed"},
+		"legacy twins":     {held{indexes: `{"name": "i", "key": {"a": 1}}, {"name": "j", "key": {"a": ""}}`}, on(`"key": {"a": 1}`), ""},
+		"rounded cap":      {held{options: `"capped": true, "size": 1000, "max": 0`}, held{options: `"capped": true, "size": 1024`}, ""},
+		"other cap":        {held{options: `"capped": true, "size": 1000`}, held{options: `"capped": true, "size": 2000`}, "error option-changed"},
+		"order of a sort":  {held{options: `"viewOn": "x", "pipeline": [{"$sort": {"a": 1, "b": 1}}]`}, held{options: `"viewOn": "x", "pipeline": [{"$sort": {"b": 1, "a": 1}}]`}, "error option-changed"},
+	} {
+		if got := kinds(check(t, c.want, c.got, Options{})); got != c.findings {
+			t.Errorf("%s: found %q, want %q", name, got, c.findings)
+		}
+	}
+}
+
+func TestOnlyAWorkingTTLExcusesALoss(t *testing.T) {
+	old := dated(1, time.Hour, `, "place": [1, 1]`)
+	for spec, want := range map[string]string{
+		`"key": {"at": 1}, "expireAfterSeconds": 60`:         "passes",
+		`"key": {"at": 1}, "expireAfterSeconds": 3630`:       "fails",
+		`"key": {"at": 1}, "expireAfterSeconds": -1`:         "fails",
+		`"key": {"at": "hashed"}, "expireAfterSeconds": 60`:  "fails",
+		`"key": {"at": 1, "b": 1}, "expireAfterSeconds": 60`: "fails",
+		`"key": {"at": 1}, "expireAfterSeconds": 60, "partialFilterExpression": {"place": {"$geoWithin": {"$center": [[1, 1], 1]}}}`: "unjudged",
+	} {
+		indexes := `{"name": "t", ` + spec + `}`
+		for _, hash := range []bool{false, true} {
+			if got := outcome(check(t, held{"", indexes, []string{old}}, held{indexes: indexes}, Options{Hash: hash})); got != want {
+				t.Errorf("%s, hash %v: it %s", spec, hash, got)
+			}
+		}
+	}
+}
+
+func TestOverdueDocumentsHideNoLossAtEqualCounts(t *testing.T) {
+	want, got := held{"", ttlIndex, []string{dated(1, 0, "")}}, held{"", ttlIndex, []string{dated(2, time.Hour, "")}}
+	if found := kinds(check(t, want, got, Options{})); found != "error documents-missing" {
+		t.Errorf("found %q", found)
+	}
+}
+
+func TestUsersAreComparedAndTheirCredentialsNotShown(t *testing.T) {
+	with := func(user string) string {
+		dump := held{}.dump(t)
+		must(t, os.WriteFile(filepath.Join(dump, "shop", "$admin.system.users.bson"), raw(t, user), 0o600))
+		return dump
+	}
+	want := with(`{"_id": "shop.app", "userId": 1, "roles": ["a", "b"], "credentials": {"storedKey": "marker"}}`)
+	for user, findings := range map[string]string{
+		`{"_id": "shop.app", "userId": 2, "roles": ["b", "a"], "credentials": {"storedKey": "marker"}}`: "",
+		`{"_id": "shop.app", "roles": ["a", "b"], "credentials": {"storedKey": "marker2"}}`:             "error user-changed",
+		`{"_id": "shop.other"}`: "error user-missing",
+	} {
+		if result := run(t, want, with(user), Options{Hash: true}); kinds(result) != findings || strings.Contains(fmt.Sprint(result), "marker") {
+			t.Errorf("%s: %v", user, result)
+		}
+		if result := run(t, want, with(user), Options{Namespaces: []string{"shop"}}); kinds(result) != "" {
+			t.Errorf("%s, with --ns: %v", user, result.Findings)
+		}
 	}
 }

@@ -1,9 +1,10 @@
 package restore
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -14,27 +15,28 @@ import (
 type pair struct {
 	namespace string
 	want, got half
-	// state is the actual side.
-	state *state
+	expiry    expiry
 	// difference is nil unless the documents were compared.
 	difference *difference
-	// elapsed is how long the check has run.
-	elapsed time.Duration
 }
 
-// half has no collection where that does not exist, and no tally where its documents were not read.
+// half has no collection where that does not exist, and no tally where its documents were not to be read.
 type half struct {
 	*collection
+	state *state
 	tally *tally
 }
+
+// read reports whether all its documents were read.
+func (h half) read() bool { return h.tally != nil && h.tally.done }
 
 func (h half) totals() Totals {
 	if h.collection == nil {
 		return Totals{}
 	}
-	t := Totals{Documents: h.documents, Estimated: h.estimated}
-	if h.tally != nil {
-		t = Totals{Documents: &h.tally.documents, Hash: h.tally.hashText()}
+	t := Totals{Documents: h.documents, Estimated: h.documents != nil && !h.counted}
+	if h.read() {
+		t = Totals{Documents: &h.tally.seen.documents, Hash: h.tally.hashText()}
 	}
 	if h.allIndexes {
 		t.Indexes = new(len(h.indexes))
@@ -42,36 +44,59 @@ func (h half) totals() Totals {
 	return t
 }
 
-func (c *checker) checkCollection(p pair) {
+func (c *checker) checkCollection(ctx context.Context, p pair) (err error) {
 	row := Collection{Namespace: p.namespace, Member: c.member, Expected: p.want.totals(), Actual: p.got.totals(), TTLs: []TTL{}}
-	switch {
-	case p.got.collection == nil && p.state.partial:
+	row.KeyPatterns = keyPatterns(p.want.collection, p.got.collection)
+	switch st := p.got.state; {
+	case p.got.collection == nil && (st.partial || st.hides(p.want.collection)):
+	case st.shares[p.namespace].elsewhere, p.got.collection == nil && st.shares != nil && !st.shares[p.namespace].due:
+		c.result.note("This is one shard, so only the collections and documents that it owns are judged. A check through mongos judges the whole.")
 	case p.got.collection == nil:
 		c.report(Finding{Kind: CollectionMissing, Severity: finding.Error, Namespace: p.namespace,
 			Summary: "The collection does not exist. Restore it again."})
 	case c.want != nil && p.want.collection == nil:
-		if !c.want.partial {
+		if !c.want.partial && !c.want.hides(p.got.collection) {
 			c.report(Finding{Kind: CollectionExtra, Severity: finding.Info, Namespace: p.namespace, Summary: "The collection was not expected."})
 		}
 	default:
 		c.judged = c.judged || p.got.allIndexes || row.Actual.Documents != nil
 		row.TTLs = ttlRows(p)
 		c.auditTTLs(p)
-		c.noteUnreadable(p)
+		c.auditBuilds(p)
+		c.compareDefinitions(p, row.TTLs)
 		if c.want != nil {
-			c.compareOptions(p)
-			c.compareIndexes(p, row.TTLs)
-			c.compareContent(p, &row)
+			err = c.compareContent(ctx, p, &row)
+		} else if p.got.read() {
+			c.auditDocuments(p.got.tally)
 		}
 	}
 	c.result.Collections = append(c.result.Collections, row)
+	return err
+}
+
+// compareDefinitions holds each shard against the expected side, or in an audit against the other shards.
+func (c *checker) compareDefinitions(p pair, ttls []TTL) {
+	places, member := p.got.shards, c.member
+	switch {
+	case c.want == nil:
+		p.want = half{collection: p.got.collection, state: p.got.state}
+	case len(places) == 0:
+		places = map[string]*collection{member: p.got.collection}
+	}
+	for _, c.member = range slices.Sorted(maps.Keys(places)) {
+		p.got.collection = places[c.member]
+		if c.compareOptions(p); !p.got.view() {
+			c.compareIndexes(p, ttls)
+		}
+	}
+	c.member = member
 }
 
 func (c *checker) compareOptions(p pair) {
-	if p.want.options == nil || p.got.options == nil {
+	if p.want.options == nil || p.got.options == nil || slices.Equal(p.want.options, p.got.options) {
 		return
 	}
-	for _, name := range differingOptions(p.want.options, p.got.options, incidentalOptions) {
+	for _, name := range differingOptions(normalOptions(p.want.options), normalOptions(p.got.options)) {
 		c.report(Finding{
 			Kind: OptionChanged, Severity: finding.Error, Namespace: p.namespace,
 			Summary: fmt.Sprintf("The collection's option %s is not as expected.", name),
@@ -80,18 +105,12 @@ func (c *checker) compareOptions(p pair) {
 	}
 }
 
-// incidentalOptions of a collection say how a server stores it, not how it behaves.
-var incidentalOptions = []string{"uuid", "flags", "autoIndexId", "storageEngine", "indexOptionDefaults", "recordIdsReplicated"}
-
-// defaults are the values that an option has when it is left out, other than false.
-var defaults = map[string]string{"validationLevel": "strict", "validationAction": "error"}
-
-// differingOptions names the fields that differ in meaning between two definitions.
-func differingOptions(want, got bsonx.Doc, ignored []string) []string {
+// differingOptions names the fields that differ between two definitions in normal form.
+func differingOptions(want, got bsonx.Doc) []string {
 	var names []string
 	for _, doc := range []bsonx.Doc{want, got} {
 		for name := range bsonx.Fields(doc) {
-			if !slices.Contains(ignored, name) && !slices.Contains(names, name) && !sameOption(name, bsonx.Get(want, name), bsonx.Get(got, name)) {
+			if !slices.Contains(names, name) && !sameOption(name, bsonx.Get(want, name), bsonx.Get(got, name)) {
 				names = append(names, name)
 			}
 		}
@@ -99,20 +118,12 @@ func differingOptions(want, got bsonx.Doc, ignored []string) []string {
 	return names
 }
 
+// sameOption minds the order of fields only in a key pattern and a pipeline. Tools and servers reorder the others.
 func sameOption(name string, a, b bsonx.Value) bool {
-	switch name {
-	case "unique", "sparse", "hidden", "capped", "prepareUnique":
-		return bsonx.Truthy(a) == bsonx.Truthy(b)
-	case "collation", "timeseries", "clusteredIndex", "weights", "changeStreamPreAndPostImages":
-		// Servers fill these in, in an order and with a version of their own.
-		if a.Type == bsonx.TypeDocument && b.Type == bsonx.TypeDocument {
-			return len(differingOptions(a.Data, b.Data, []string{"version", "v"})) == 0
-		}
+	if name == "key" || name == "pipeline" {
+		return bsonx.Equal(a, b, nil)
 	}
-	if usual, ok := defaults[name]; ok && (a.Type == 0 || b.Type == 0) {
-		return bsonx.Text(a)+bsonx.Text(b) == usual
-	}
-	return bsonx.Equal(a, b, nil)
+	return contentHash(a, true) == contentHash(b, true)
 }
 
 func beside(name string, want, got bsonx.Doc) []finding.Value {

@@ -1,86 +1,127 @@
 package restore
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
 )
 
-// noteUnreadable says that a collection's documents were not judged, which fails a check that asked for them.
-func (c *checker) noteUnreadable(p pair) {
-	if !p.got.unreadable && (p.want.collection == nil || !p.want.unreadable) {
-		return
+func (c *checker) compareContent(ctx context.Context, p pair, row *Collection) error {
+	if p.want.read() && p.want.tally.pushedOut > 0 {
+		c.result.note(fmt.Sprintf("The dump of %s holds more than its cap has room for, so its %d oldest documents may be gone.", p.namespace, p.want.tally.pushedOut))
 	}
-	why := "documents of the time series " + p.namespace + " were not judged: reading its buckets needs the role backup"
-	if c.options.Scan || c.options.Hash {
-		c.result.Unfinished = "the " + why
-	} else {
-		c.result.note("The " + why + ".")
-	}
-}
-
-func (c *checker) compareContent(p pair, row *Collection) {
-	if p.difference != nil {
-		row.Content = &p.difference.Content
-		c.reportDifference(p.namespace, p.difference)
-	} else if row.Expected.Documents != nil && row.Actual.Documents != nil {
-		c.compareCounts(p, *row.Expected.Documents, *row.Actual.Documents, row.Expected.Estimated || row.Actual.Estimated)
-	}
-}
-
-func (c *checker) compareCounts(p pair, want, got int64, estimated bool) {
-	// Overdue documents that are still there must not stand in for lost ones.
-	var expired, overdue int64
-	if p.want.tally != nil {
-		if expired = p.want.tally.expired(p.elapsed); p.got.tally != nil && p.got.tally.expiresLike(p.want.tally) {
-			overdue = min(expired, p.got.tally.expired(p.elapsed))
+	if d := p.difference; d != nil {
+		row.Content = &Content{
+			Same: d.same, Reordered: d.reordered.documents, Changed: d.changed.documents, Missing: d.missing.documents, Expired: d.expired, Extra: d.extra.documents,
 		}
+		c.reportDifference(p, d)
+		return nil
 	}
-	f := Finding{Kind: DocumentsMissing, Severity: finding.Error, Namespace: p.namespace,
-		Summary: fmt.Sprintf("It has %d documents where %d were expected.", got, want)}
-	_, hasLifetime := p.want.lifetime()
-	switch {
-	case got > want:
+	if !p.want.countable() || !p.got.countable() {
+		return nil
+	}
+	want, got, err := c.countLive(ctx, p)
+	if g, ok := errors.AsType[gap](err); ok {
+		c.gaps.add(g)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	f := Finding{Kind: DocumentsMissing, Severity: finding.Error, Namespace: p.namespace, Summary: fmt.Sprintf("It has %d documents where %d were expected.", got, want)}
+	if row.Expected, row.Actual = p.want.totals(), p.got.totals(); len(p.expiry.ttls) > 0 {
+		row.Expected.Live, row.Actual.Live = &want, &got
+		f.Summary = fmt.Sprintf("It has %d documents that have not expired where %d were expected.", got, want)
+	}
+	if got < want {
+		c.reportLoss(p, f)
+	} else if got > want && (!p.want.read() || got > want+p.want.tally.pushedOut) {
 		f.Kind, f.Severity = DocumentsExtra, finding.Info
-	case got == want:
-		return
-	case got-overdue >= want-expired:
-		if p.got.tally == nil {
-			c.result.note(fmt.Sprintf("%s has fewer documents than expected, but no fewer than expiry can explain. --scan tells whether it does.", p.namespace))
-		}
-		return
-	case expired > 0:
-		f.Summary += fmt.Sprintf(" At least %d that have not expired are missing.", want-expired-(got-overdue))
-	case p.want.tally == nil && (hasLifetime || len(ttlsOf(p.want.collection)) > 0):
-		f.Severity = finding.Warning
-		f.Summary += " Its TTL may explain that: --scan tells."
+		c.report(f)
 	}
-	if estimated {
-		f.Caution = "The count is the server's estimate, which an unclean shutdown can leave wrong: --scan counts, and --hash names the documents."
-	}
-	c.report(f)
+	return nil
 }
 
-func (c *checker) reportDifference(namespace string, d *difference) {
+// countLive counts on both sides the documents that outlive one moment, so that
+// overdue ones stand in for none that are lost. That moment lies just after the
+// counts, as a server goes on deleting while it counts.
+func (c *checker) countLive(ctx context.Context, p pair) (want, got int64, err error) {
+	for margin := 200 * time.Millisecond; ; {
+		began := c.clock.now()
+		tick := c.clock.tick(began.Add(margin).UnixMilli())
+		cutoff := c.clock.origin.Add(time.Duration(tick) * time.Second)
+		if want, err = p.want.live(ctx, p.expiry, tick, cutoff); err == nil {
+			got, err = p.got.live(ctx, p.expiry, tick, cutoff)
+		}
+		ended := c.clock.now()
+		if err != nil || len(p.expiry.ttls) == 0 || !ended.After(cutoff) || p.want.read() && got >= want {
+			return want, got, err
+		}
+		margin = 2 * ended.Sub(began)
+	}
+}
+
+// countable is false for a view, a capture, and a collection whose survey was cut short.
+func (h half) countable() bool {
+	return h.read() || h.tally == nil && h.state.count != nil && !h.view()
+}
+
+func (h half) live(ctx context.Context, e expiry, tick int64, cutoff time.Time) (int64, error) {
+	if h.read() {
+		return h.tally.live(tick), nil
+	}
+	if h.counted {
+		return *h.documents, nil
+	}
+	n, err := h.state.count(ctx, h.collection, e, cutoff)
+	if err == nil && len(e.ttls) == 0 {
+		h.documents, h.counted = &n, true
+	}
+	return n, err
+}
+
+// reportLoss reports missing documents, unless it is not known that they should be there.
+func (c *checker) reportLoss(p pair, f Finding) {
+	switch {
+	case p.got.state.shares[p.namespace].unknown:
+		c.gaps.add(gap{"this shard does not say which documents of %s it owns, and lacks some: check through mongos", p.namespace})
+	case p.expiry.unknown:
+		c.gaps.add(gap{"%s lacks documents, and the bundled server cannot follow the filter of its TTL index to tell whether they expired", p.namespace})
+	default:
+		c.report(f)
+	}
+}
+
+func (c *checker) reportDifference(p pair, d *difference) {
 	for _, part := range []struct {
 		kind     Kind
 		severity finding.Severity
-		count    int64
-		what     string
+		sample
+		what string
 	}{
-		{DocumentsMissing, finding.Error, d.Missing, "Documents that are missing and have not expired"},
-		{DocumentsChanged, finding.Error, d.Changed, "Documents with other content"},
-		{DocumentsExtra, finding.Info, d.Extra, "Documents that were not expected"},
-		{FieldOrder, finding.Info, d.Reordered, "Documents with the same data in another field order"},
+		{DocumentsMissing, finding.Error, d.missing, "Documents that are missing and have not expired"},
+		{DocumentsChanged, finding.Error, d.changed, "Documents with other content"},
+		{DocumentsExtra, finding.Info, d.extra, "Documents that were not expected"},
+		{FieldOrder, finding.Info, d.reordered, "Documents with the same data in another field order"},
 	} {
-		if part.count == 0 {
-			continue
+		f := Finding{Kind: part.kind, Severity: part.severity, Namespace: p.namespace, Summary: fmt.Sprintf("%s: %d.", part.what, part.documents), Values: part.values()}
+		switch {
+		case part.documents == 0:
+		case part.kind == DocumentsMissing:
+			c.reportLoss(p, f)
+		default:
+			c.report(f)
 		}
-		f := Finding{Kind: part.kind, Severity: part.severity, Namespace: namespace, Summary: fmt.Sprintf("%s: %d.", part.what, part.count)}
-		for _, id := range d.examples[part.kind] {
-			f.Values = append(f.Values, finding.Value{Name: "_id", Value: captured.Of(id)})
-		}
-		c.report(f)
 	}
+}
+
+func (s sample) values() (values []finding.Value) {
+	for _, id := range s.ids {
+		values = append(values, finding.Value{Name: "_id", Value: captured.Of(id)})
+	}
+	return values
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 )
 
@@ -23,7 +25,11 @@ type node struct {
 	address string
 	client  *mongo.Client
 	hello   hello
-	err     error
+	// ahead is how far its clock is ahead of ours, at most.
+	ahead time.Duration
+	err   error
+	// limit is the time that its documents may take, and spent what they have taken.
+	limit, spent time.Duration
 }
 
 type hello struct {
@@ -45,14 +51,6 @@ type hello struct {
 	} `bson:"lastWrite"`
 }
 
-// setStatus is the part of replSetGetStatus that names hidden members too, and exact states.
-type setStatus struct {
-	Members []struct {
-		Name  string `bson:"name"`
-		State string `bson:"stateStr"`
-	} `bson:"members"`
-}
-
 func openDeployment(ctx context.Context, uri string, chosen scope, as role, options Options) (*source, error) {
 	d, err := deployment.Parse(uri)
 	if err != nil {
@@ -60,16 +58,20 @@ func openDeployment(ctx context.Context, uri string, chosen scope, as role, opti
 	}
 	nodes, states, err := discover(ctx, d)
 	s := &source{Side: Side{d.Name(), "deployment"}, close: func() { disconnect(nodes) }}
+	var shares map[string]share
+	if err == nil && as == actualRole {
+		shares, err = nodes[0].shares(ctx, chosen.expected)
+	}
 	if err != nil {
 		s.close()
 		return nil, fmt.Errorf("%s: %w", d.Name(), d.Scrub(err))
 	}
-	if as == actualRole && !options.Scan && !options.Hash {
-		s.notes = append(s.notes, "Only metadata and estimated counts were read. --scan counts documents and the overdue among them, and --hash compares their content.")
+	if as != expectedRole {
+		s.notes = deploymentNotes(nodes[0], states, as, options)
 	}
 	newest := slices.MaxFunc(nodes, func(a, b *node) int { return a.hello.LastWrite.OpTime.At.Compare(b.hello.LastWrite.OpTime.At) }).hello.LastWrite.OpTime.At
 	for _, n := range nodes {
-		st := &state{member: Member{Address: n.address, State: n.state(states[n.address])}, now: time.Now()}
+		st := &state{member: Member{Address: n.address, State: n.state(states[n.address])}, now: time.Now().Add(n.ahead), ahead: n.ahead, shares: shares}
 		switch {
 		case n.err != nil:
 			st.fault, st.refusal = "is "+st.member.State+" and could not be asked.", d.Scrub(n.err).Error()
@@ -78,7 +80,7 @@ func openDeployment(ctx context.Context, uri string, chosen scope, as role, opti
 			st.fault = "is in " + st.member.State + ": it serves no reads and cannot take over. Its log says why."
 		default:
 			st.lagging = !n.catchUp(ctx, newest)
-			if err := n.describe(ctx, st, chosen, options); err != nil {
+			if err := n.describe(ctx, st, chosen, as, options); err != nil {
 				s.close()
 				return nil, fmt.Errorf("%s: %w", n.address, d.Scrub(err))
 			}
@@ -87,7 +89,32 @@ func openDeployment(ctx context.Context, uri string, chosen scope, as role, opti
 			break
 		}
 	}
+	if first := s.states[0]; as == expectedRole && first.accounts == nil && chosen.accounts("admin", users) {
+		s.notes = append(s.notes, "Its users and roles are not compared: reading them needs the role backup.")
+	}
+	if d.Options().Auth == nil && len(s.states[0].hidden) > 0 {
+		s.close()
+		return nil, fmt.Errorf("%s: not authorised without a login: put one with the role read in the URI, or in %s and %s",
+			d.Name(), deployment.UserVariable, deployment.PasswordVariable)
+	}
 	return s, nil
+}
+
+func deploymentNotes(first *node, states map[string]string, as role, options Options) (notes []string) {
+	switch {
+	case options.Hash:
+	case options.Scan || as == actualRole:
+		notes = append(notes, "Documents were counted, but not compared. --hash compares their content.")
+	default:
+		notes = append(notes, "Only metadata and estimated counts were read. --scan counts documents and the overdue among them.")
+	}
+	if first.router() {
+		notes = append(notes, "mongos shows neither the members of a shard nor their TTL monitors. A check of the shard's replica set does.")
+	}
+	if first.hello.SetName != "" && states == nil {
+		notes = append(notes, "Seeing hidden members and the TTL monitor, and telling a shard from a whole deployment, needs the role clusterMonitor.")
+	}
+	return notes
 }
 
 // discover connects to every member, primary first, without needing a primary.
@@ -103,15 +130,13 @@ func discover(ctx context.Context, d *deployment.Deployment) ([]*node, map[strin
 		disconnect(slices.Delete(seeds, answered, answered+1))
 		return []*node{first}, nil, nil
 	}
-	var status setStatus
-	// This needs a privilege that reading does not. Without it, hello names all but hidden members.
-	_ = first.client.Database("admin").RunCommand(ctx, bson.M{"replSetGetStatus": 1}).Decode(&status)
-	addresses, states := slices.Concat(first.hello.Hosts, first.hello.Passives, first.hello.Arbiters), map[string]string{}
-	for _, member := range status.Members {
-		addresses, states[member.Name] = append(addresses, member.Name), member.State
-	}
+	states := first.memberStates(ctx)
+	addresses := slices.AppendSeq(slices.Concat(first.hello.Hosts, first.hello.Passives, first.hello.Arbiters), maps.Keys(states))
 	if d.Direct() {
-		return seeds, map[string]string{first.address: states[first.hello.Me]}, nil
+		if states != nil {
+			states[first.address] = states[first.hello.Me]
+		}
+		return seeds, states, nil
 	}
 	// A seed may be a member under another name, such as the end of a tunnel.
 	var nodes []*node
@@ -130,6 +155,33 @@ func discover(ctx context.Context, d *deployment.Deployment) ([]*node, map[strin
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.address, b.address))
 	})
 	return nodes, states, nil
+}
+
+// memberStates asks the set for the states of its members, hidden ones too. That
+// needs a privilege that reading does not, without which the result is nil.
+func (n *node) memberStates(ctx context.Context) map[string]string {
+	status, err := n.run(ctx, "admin", bson.M{"replSetGetStatus": 1})
+	if err != nil {
+		return nil
+	}
+	// The status has the names that the members call each other. Under a split horizon clients know them by others.
+	config, _ := n.run(ctx, "admin", bson.M{"replSetGetConfig": 1})
+	horizon, horizons := "", map[string]bsonx.Doc{}
+	for _, member := range bsonx.Fields(bsonx.Nested(bsonx.Path(config, "config.members"))) {
+		names := bsonx.Nested(bsonx.Get(bsonx.Nested(member), "horizons"))
+		horizons[bsonx.Text(bsonx.Get(bsonx.Nested(member), "host"))] = names
+		for name, address := range bsonx.Fields(names) {
+			if strings.EqualFold(bsonx.Text(address), n.hello.Me) {
+				horizon = name
+			}
+		}
+	}
+	states := map[string]string{}
+	for _, member := range bsonx.Fields(bsonx.Nested(bsonx.Get(status, "members"))) {
+		name := bsonx.Text(bsonx.Get(bsonx.Nested(member), "name"))
+		states[cmp.Or(bsonx.Text(bsonx.Get(horizons[name], horizon)), name)] = bsonx.Text(bsonx.Get(bsonx.Nested(member), "stateStr"))
+	}
+	return states
 }
 
 func connectAll(ctx context.Context, d *deployment.Deployment, addresses []string) []*node {
@@ -161,8 +213,15 @@ func disconnect(nodes []*node) {
 func (n *node) ask(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
-	return n.client.Database("admin").RunCommand(ctx, bson.M{"isMaster": 1}).Decode(&n.hello)
+	asked := time.Now()
+	err := n.client.Database("admin").RunCommand(ctx, bson.M{"isMaster": 1}).Decode(&n.hello)
+	if !n.hello.LocalTime.IsZero() {
+		n.ahead = n.hello.LocalTime.Sub(asked)
+	}
+	return err
 }
+
+func (n *node) router() bool { return n.hello.Message == "isdbgrid" }
 
 // catchUp waits for a member to reach a point in the oplog, and reports whether it did.
 func (n *node) catchUp(ctx context.Context, to bson.Timestamp) bool {
@@ -186,7 +245,7 @@ func (n *node) state(reported string) string {
 		return reported
 	case n.err != nil:
 		return "UNREACHABLE"
-	case n.hello.Message == "isdbgrid":
+	case n.router():
 		return "MONGOS"
 	case n.hello.Writable && n.hello.SetName == "":
 		return "STANDALONE"

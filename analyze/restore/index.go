@@ -9,101 +9,109 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
-// index is a definition, as listIndexes gives it.
-type index bsonx.Doc
-
-func (ix index) option(name string) bsonx.Value { return bsonx.Get(ix, name) }
-func (ix index) name() string                   { return bsonx.Text(ix.option("name")) }
-func (ix index) key() bsonx.Doc                 { return bsonx.Nested(ix.option("key")) }
-
 // keyText is the key pattern, to be read and not run.
-func (ix index) keyText() string {
+func (ix index) keyText() string { return patternText(ix.key()) }
+
+// patternText has the form in which redaction finds field paths.
+func patternText(pattern bsonx.Doc) string {
 	var fields []string
-	for name, value := range bsonx.Fields(ix.key()) {
+	for name, value := range bsonx.Fields(pattern) {
 		fields = append(fields, quoted(name)+": "+literal(value))
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
 }
 
-// secondaryIndexes leaves out the index on _id, which no collection can lose.
-func secondaryIndexes(specs []bsonx.Doc) []index {
-	var indexes []index
-	for _, spec := range specs {
-		ix := index(spec)
-		if field, direction := bsonx.First(ix.key()); field != "_id" || bsonx.Len(ix.key()) > 1 || !bsonx.IsNumber(direction) {
-			indexes = append(indexes, ix)
-		}
-	}
-	return indexes
-}
-
-// incidentalIndexOptions are compared apart, or change nothing that an application can see.
-var incidentalIndexOptions = []string{
-	"name", "key", "v", "ns", "background", "dropDups", "safe", "storageEngine", "textIndexVersion", "2dsphereIndexVersion", "originalSpec",
-}
-
-// changes names what differs between two definitions, their names aside.
+// changes names what differs between two definitions in normal form.
 func changes(want, got index, unorderedKeys bool) []string {
-	names := differingOptions(bsonx.Doc(want), bsonx.Doc(got), incidentalIndexOptions)
-	sameKey := bsonx.Equal(want.option("key"), got.option("key"), nil) || unorderedKeys && len(differingOptions(want.key(), got.key(), nil)) == 0
-	if !sameKey {
-		names = slices.Insert(names, 0, "key")
+	names := differingOptions(bsonx.Doc(want), bsonx.Doc(got))
+	return slices.DeleteFunc(names, func(name string) bool {
+		return name == "key" && unorderedKeys && len(differingOptions(want.key(), got.key())) == 0
+	})
+}
+
+// signature is the options by which a server tells indexes apart. It refuses a second that agrees in all.
+var signature = []string{"key", "unique", "sparse", "partialFilterExpression", "collation", "wildcardProjection"}
+
+// candidate is an index with its normal form, and the one on the other side that it was matched with.
+type candidate struct {
+	index
+	form  index
+	match *candidate
+}
+
+func candidates(indexes []index) []*candidate {
+	all := make([]*candidate, len(indexes))
+	for i, ix := range indexes {
+		all[i] = &candidate{index: ix, form: ix.normal()}
 	}
-	return names
+	return all
+}
+
+// excludes reports whether two indexes cannot be on one collection.
+func (a *candidate) excludes(b *candidate) bool {
+	return a.kind() == "text" && b.kind() == "text" ||
+		!slices.ContainsFunc(changes(a.form, b.form, false), func(name string) bool { return slices.Contains(signature, name) })
 }
 
 func (c *checker) compareIndexes(p pair, ttls []TTL) {
-	unordered := p.state.untyped || c.want.untyped
-	spare := slices.Clone(p.got.indexes)
-	take := func(match func(index) bool) index {
-		i := slices.IndexFunc(spare, match)
-		if i < 0 {
-			return nil
+	unordered := p.got.state.untyped || p.want.state.untyped
+	wanted, found := candidates(p.want.indexes), candidates(p.got.indexes)
+	same := func(want, got *candidate) bool { return len(changes(want.form, got.form, unordered)) == 0 }
+	named := func(want, got *candidate) bool { return want.namedAlike(got.index) }
+	for _, fits := range []func(want, got *candidate) bool{
+		func(want, got *candidate) bool { return named(want, got) && same(want, got) }, same, (*candidate).excludes, named,
+	} {
+		for _, want := range wanted {
+			if i := slices.IndexFunc(found, func(got *candidate) bool { return want.match == nil && got.match == nil && fits(want, got) }); i >= 0 {
+				want.match, found[i].match = found[i], want
+			}
 		}
-		taken := spare[i]
-		spare = slices.Delete(spare, i, i+1)
-		return taken
 	}
-	for _, want := range p.want.indexes {
-		got := take(func(ix index) bool { return ix.name() == want.name() })
-		if got == nil {
-			got = take(func(ix index) bool { return len(changes(want, ix, unordered)) == 0 })
-		}
-		f := Finding{Severity: finding.Error, Namespace: p.namespace, Index: want.name()}
+	for i, want := range wanted {
+		// Old servers took two indexes where a current one takes one.
+		rival := slices.IndexFunc(wanted, func(other *candidate) bool {
+			return want.match == nil && other.excludes(want) && (other.match != nil || slices.Contains(wanted[:i], other))
+		})
 		switch {
-		case got != nil:
-			c.compareIndex(p, want, got, changes(want, got, unordered), ttls)
-		case p.got.allIndexes || p.got.undescribed:
-			f.Kind, f.Summary = IndexMissing, "The index on "+want.keyText()+" is missing."
-			c.suggest(&f, createIndexLine(p.got.collection, want), want, ttls)
-			c.report(f)
+		case want.match == nil && !p.got.allIndexes && !p.got.undescribed:
+		case rival < 0:
+			c.compareIndex(p, want, found, unordered, ttls)
+		case !same(want, wanted[rival]):
+			c.report(Finding{Kind: IndexMissing, Severity: finding.Error, Namespace: p.namespace, Index: want.name(),
+				Summary: "The index on " + want.keyText() + " is missing.", Caution: "A current server does not take it beside " + wanted[rival].name() + "."})
 		}
 	}
-	if !p.want.allIndexes {
-		return
-	}
-	for _, extra := range spare {
+	for _, extra := range found {
+		if extra.match != nil || !p.want.allIndexes {
+			continue
+		}
 		f := Finding{Kind: IndexExtra, Severity: finding.Info, Namespace: p.namespace, Index: extra.name(),
 			Summary: "The index on " + extra.keyText() + " was not expected."}
-		if extra.option("expireAfterSeconds").Type != 0 {
+		if _, expires := extra.lifetime(); expires {
 			f.Severity, f.Summary = finding.Warning, f.Summary+" It is a TTL index, so it deletes documents."
 		}
 		c.report(f)
 	}
 }
 
-func (c *checker) compareIndex(p pair, want, got index, changed []string, ttls []TTL) {
-	f := Finding{Kind: IndexChanged, Severity: finding.Error, Namespace: p.namespace, Index: want.name()}
+func (c *checker) compareIndex(p pair, want *candidate, found []*candidate, unordered bool, ttls []TTL) {
+	f, got := Finding{Kind: IndexChanged, Severity: finding.Error, Namespace: p.namespace, Index: want.name()}, want.match
+	if got == nil {
+		f.Kind, f.Summary = IndexMissing, "The index on "+want.keyText()+" is missing."
+		c.suggestRebuild(&f, p, want, found, ttls)
+		c.report(f)
+		return
+	}
+	_, expires := got.lifetime()
 	wantType, gotType := want.option("expireAfterSeconds").Type, got.option("expireAfterSeconds").Type
-	switch {
+	switch changed := changes(want.form, got.form, unordered); {
 	case len(changed) > 0:
 		f.Summary = "The index differs in " + strings.Join(changed, ", ") + "."
 		for _, name := range changed {
-			f.Values = append(f.Values, beside(name, bsonx.Doc(want), bsonx.Doc(got))...)
+			f.Values = append(f.Values, beside(name, bsonx.Doc(want.index), bsonx.Doc(got.index))...)
 		}
-		c.suggest(&f, dropIndexLine(p.got.collection, got)+"; "+createIndexLine(p.got.collection, want), want, ttls)
-		f.Caution = strings.TrimSpace("Queries have no such index while it is rebuilt. " + f.Caution)
-	case wantType != gotType:
+		c.suggestRebuild(&f, p, want, found, ttls)
+	case expires && wantType != gotType:
 		f.Kind, f.Summary = TTLOptionType, fmt.Sprintf("expireAfterSeconds has the type %s where it had %s.", bsonx.TypeName(gotType), bsonx.TypeName(wantType))
 		if gotType == bsonx.TypeInt32 {
 			f.Severity, f.Summary = finding.Info, f.Summary+" That is how current servers store it."
@@ -118,23 +126,56 @@ func (c *checker) compareIndex(p pair, want, got index, changed []string, ttls [
 	c.report(f)
 }
 
-// suggest gives a finding the line that creates an index, and what creating it may do.
-func (c *checker) suggest(f *Finding, line string, ix index, ttls []TTL) {
-	var cautions []string
-	if i := slices.IndexFunc(ttls, func(t TTL) bool { return t.Index == ix.name() }); i >= 0 {
+// suggestRebuild gives a finding the line that drops what stands in an index's way, and then creates it.
+func (c *checker) suggestRebuild(f *Finding, p pair, want *candidate, found []*candidate, ttls []TTL) {
+	if p.want.read() && slices.ContainsFunc(p.want.tally.keyed, func(ix *inspectedIndex) bool { return ix.namedAlike(want.index) && ix.duplicates.documents > 0 }) {
+		f.Caution = "The dump itself has duplicates under this unique index, so it cannot be created until they are mended. An audit of the dump names them."
+		return
+	}
+	ix, drops := want.index, ""
+	for _, got := range found {
+		if got == want.match || got.match == nil && got.namedAlike(ix) {
+			drops += dropIndexLine(p.got.collection, got.index) + "; "
+		} else if got.namedAlike(ix) {
+			// Its name is taken by one that is needed.
+			ix = ix.with("name", bsonx.String(ix.name()+"_restored"))
+		}
+	}
+	if c.suggest(f, newTrial(), p.got.collection, ix, ttls); f.Fix == "" {
+		return
+	}
+	if f.Fix = drops + f.Fix; drops != "" {
+		f.Caution = strings.TrimSpace("Queries have no such index while it is rebuilt. " + f.Caution)
+	}
+	if p.got.state.shares != nil {
+		f.Caution = strings.TrimSpace("Run it through mongos. " + f.Caution)
+	}
+}
+
+// suggest gives a finding the line that creates an index, if a server would take it, and what creating it may do.
+func (c *checker) suggest(f *Finding, t trial, coll *collection, original index, ttls []TTL) {
+	ix, cautions := original.mended()
+	if ix.name() == "" {
+		ix = ix.with("name", bsonx.String(fmt.Sprintf("restored_%08x", uint32(contentHash(bsonx.Document(ix), true)))))
+	}
+	if t.restoreIndex(coll, ix).refusal != "" {
+		f.Caution = "A current server refuses its definition, and there is no plain way to mend that."
+		return
+	}
+	if _, expires := ix.lifetime(); expires {
 		overdue := "every overdue document (--scan counts them)"
-		if n := ttls[i].Overdue; n != nil {
-			overdue = fmt.Sprintf("the overdue documents (%d now)", *n)
+		if i := slices.IndexFunc(ttls, func(t TTL) bool { return t.Index == f.Index }); i >= 0 && ttls[i].Overdue != nil {
+			overdue = fmt.Sprintf("the overdue documents (%d now)", *ttls[i].Overdue)
 		}
 		cautions = append(cautions, "This is a TTL index: within a minute it will delete "+overdue+".")
 	}
-	if bsonx.Truthy(ix.option("unique")) {
+	if ix.unique() {
 		cautions = append(cautions, "This is a unique index: creating it will fail if duplicates were written while it was gone.")
 	}
-	if c.options.Redacted && ix.option("partialFilterExpression").Type != 0 {
-		cautions = append(cautions, "Its createIndex line holds values, so only a report with values shows it.")
+	if c.options.Redacted && (ix.filter() != nil || present(ix.option("wildcardProjection"))) {
+		cautions = append(cautions, lineWithheld)
 	} else {
-		f.Fix = line
+		f.Fix = createIndexLine(coll, ix)
 	}
 	f.Caution = strings.Join(cautions, " ")
 }

@@ -2,42 +2,29 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
-const codeUnauthorized = 13
-
-var errTimeLimit = errors.New("the time limit passed")
-
 // describe reads a member's metadata, which costs it next to nothing.
-func (n *node) describe(ctx context.Context, st *state, chosen scope, options Options) error {
-	// Metadata gets a fair time even where scans are given very little.
+func (n *node) describe(ctx context.Context, st *state, chosen scope, as role, options Options) error {
+	// Metadata gets a fair time even where documents are given very little.
 	ctx, cancel := context.WithTimeout(ctx, max(options.Timeout, time.Minute))
 	defer cancel()
-	st.collections, st.untyped = map[string]*collection{}, n.hello.PoppyDB
-	if !n.hello.LocalTime.IsZero() {
-		st.now = n.hello.LocalTime
-	}
-	var parameters struct {
-		TTLMonitor *bool `bson:"ttlMonitorEnabled"`
-	}
+	st.collections, st.hidden, st.untyped = map[string]*collection{}, map[string]bool{}, n.hello.PoppyDB
+	n.limit, st.survey, st.count = options.Timeout, n.scan, n.count
 	// mongos has no monitor, and a managed service may refuse the question.
-	_ = n.client.Database("admin").RunCommand(ctx, bson.D{{Key: "getParameter", Value: 1}, {Key: "ttlMonitorEnabled", Value: 1}}).Decode(&parameters)
-	st.member.TTLMonitor = parameters.TTLMonitor
-	if options.Scan || options.Hash {
-		st.survey = func(ctx context.Context, s *survey) error { return n.scan(ctx, s, options.Timeout) }
+	parameters, _ := n.run(ctx, "admin", bson.D{{Key: "getParameter", Value: 1}, {Key: "ttlMonitorEnabled", Value: 1}})
+	if on, known := bsonx.Get(parameters, "ttlMonitorEnabled").BooleanOK(); known {
+		st.member.TTLMonitor = &on
 	}
-	databases, err := n.client.ListDatabaseNames(ctx, bson.D{})
+	databases, err := n.databases(ctx, st, chosen)
 	if err != nil {
 		return fmt.Errorf("listing databases: %w", err)
 	}
@@ -45,131 +32,143 @@ func (n *node) describe(ctx context.Context, st *state, chosen scope, options Op
 		if !chosen.database(db) {
 			continue
 		}
-		if err := n.describeDatabase(ctx, st, db, chosen); err != nil {
+		if err := st.hide(&collection{db: db}, n.describeDatabase(ctx, st, db, chosen)); err != nil {
 			return fmt.Errorf("reading the metadata of %s: %w", db, err)
 		}
+	}
+	for _, c := range st.collections {
+		if options.maps == nil || c.view() || c.bare {
+			continue
+		}
+		if err := st.hide(c, n.sample(ctx, c, options.maps)); err != nil {
+			return fmt.Errorf("reading the first documents of %s: %w", c.namespace(), err)
+		}
+	}
+	if as == auditedRole {
+		return nil
+	}
+	if st.accounts, err = n.accounts(ctx, chosen); err != nil && !refused(err) {
+		return fmt.Errorf("reading the users and roles: %w", err)
 	}
 	return nil
 }
 
+// hide takes in an error that is for want of a privilege, and returns any other. A collection without a name stands for its database.
+func (st *state) hide(c *collection, err error) error {
+	if !unauthorized(err) {
+		return err
+	}
+	st.hidden[c.namespace()], st.gaps = true, append(st.gaps, mayNotRead(c))
+	return nil
+}
+
+func (n *node) databases(ctx context.Context, st *state, chosen scope) ([]string, error) {
+	if names, ok := chosen.named(); ok {
+		return names, nil
+	}
+	// Unless it is told not to, a server silently leaves out what the login may not read.
+	command := bson.D{{Key: "listDatabases", Value: 1}, {Key: "nameOnly", Value: true}, {Key: "authorizedDatabases", Value: false}}
+	reply, err := n.run(ctx, "admin", command)
+	if unauthorized(err) {
+		st.gaps = append(st.gaps, gap{"not authorised to list the databases of %s: grant the role readAnyDatabase, or name them with --ns", n.address})
+		reply, err = n.run(ctx, "admin", command[:2])
+	}
+	var names []string
+	for _, entry := range bsonx.Fields(bsonx.Nested(bsonx.Get(reply, "databases"))) {
+		names = append(names, bsonx.Text(bsonx.Get(bsonx.Nested(entry), "name")))
+	}
+	return names, st.hide(&collection{db: "admin"}, err)
+}
+
 func (n *node) describeDatabase(ctx context.Context, st *state, db string, chosen scope) error {
-	cursor, err := n.client.Database(db).ListCollections(ctx, bson.D{})
+	listed, err := n.all(ctx, db, bson.M{"listCollections": 1})
 	if err != nil {
 		return err
 	}
-	listed, err := all(ctx, cursor)
-	if err != nil {
-		return err
+	names := map[string]bool{}
+	for _, entry := range listed {
+		names[bsonx.Text(bsonx.Get(entry, "name"))] = true
 	}
 	for _, entry := range listed {
-		kind := bsonx.Text(bsonx.Get(entry, "type"))
-		c := &collection{
-			db: db, name: bsonx.Text(bsonx.Get(entry, "name")), view: kind == "view", timeSeries: kind == "timeseries",
-			options: bsonx.Nested(bsonx.Get(entry, "options")), allIndexes: true,
+		c := &collection{db: db, name: bsonx.Text(bsonx.Get(entry, "name")), options: bsonx.Nested(bsonx.Get(entry, "options")), allIndexes: true}
+		if series, ok := strings.CutPrefix(c.name, bucketsPrefix); ok && st.shares != nil && !names[series] {
+			c.name, c.bare, c.options = series, true, bsonx.Without(c.options, "validator", "clusteredIndex")
 		}
 		if !chosen.collection(db, c.name) {
 			continue
 		}
-		if st.collections[c.namespace()] = c; c.view {
-			continue
+		var err error
+		if !c.view() {
+			err = n.describeCollection(ctx, st, c)
 		}
-		if err := n.describeCollection(ctx, c); err != nil {
+		if err == nil {
+			st.collections[c.namespace()] = c
+		}
+		if err := st.hide(c, err); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (n *node) describeCollection(ctx context.Context, c *collection) error {
-	cursor, err := n.client.Database(c.db).Collection(c.name).Indexes().List(ctx)
+func (n *node) describeCollection(ctx context.Context, st *state, c *collection) error {
+	specs, err := n.all(ctx, c.db, bson.M{"listIndexes": c.name})
 	if err != nil {
 		return err
 	}
-	specs, err := all(ctx, cursor)
-	if err != nil {
-		return err
+	// A server has no estimate of a time series' measurements.
+	if c.indexes = secondaryIndexes(specs); !c.timeSeries() {
+		reply, err := n.run(ctx, c.db, bson.M{"count": c.name})
+		if err != nil {
+			return err
+		}
+		estimate, _ := bsonx.Int(bsonx.Get(reply, "n"))
+		c.documents = &estimate
 	}
-	count, err := n.stored(c).EstimatedDocumentCount(ctx)
-	c.indexes = secondaryIndexes(specs)
-	// The role read does not reach a time series' buckets.
-	if refusal, ok := errors.AsType[mongo.CommandError](err); ok && refusal.Code == codeUnauthorized && c.timeSeries {
-		c.unreadable = true
+	if n.hello.PoppyDB || len(c.indexes) == 0 && !n.router() {
 		return nil
 	}
-	c.documents, c.estimated = &count, true
+	// listIndexes shows an unfinished index like any other, and through mongos asks only one shard.
+	stats, err := n.all(ctx, c.db, aggregate(c, bson.M{"$collStats": bson.M{"storageStats": bson.M{}}}, bson.M{"$project": bson.M{"storageStats.indexBuilds": 1}}))
+	if refused(err) && !unauthorized(err) {
+		st.gaps = append(st.gaps, gap{"the server would not say whether the indexes of %s are finished: it refuses $collStats", c.namespace()})
+		return nil
+	}
+	for _, shard := range stats {
+		for _, name := range bsonx.Fields(bsonx.Nested(bsonx.Path(shard, "storageStats.indexBuilds"))) {
+			if !slices.Contains(c.building, bsonx.Text(name)) {
+				c.building = append(c.building, bsonx.Text(name))
+			}
+		}
+	}
+	if len(stats) > 1 {
+		return n.describeShards(ctx, st, c)
+	}
 	return err
 }
 
-func all(ctx context.Context, cursor *mongo.Cursor) ([]bsonx.Doc, error) {
-	var docs []bsonx.Doc
-	err := each(ctx, cursor, func(doc bsonx.Doc) error {
-		docs = append(docs, slices.Clone(doc))
-		return nil
-	})
-	return docs, err
-}
-
-func each(ctx context.Context, cursor *mongo.Cursor, visit func(bsonx.Doc) error) error {
-	defer cursor.Close(context.WithoutCancel(ctx))
-	for cursor.Next(ctx) {
-		if err := bsonx.Validate(cursor.Current); err != nil {
-			return err
+// accounts reads the users and roles that are in scope.
+func (n *node) accounts(ctx context.Context, chosen scope) (accounts, error) {
+	all := accounts{}
+	for _, name := range []string{users, roles} {
+		if !chosen.accounts("admin", name) {
+			continue
 		}
-		if err := visit(bsonx.Doc(cursor.Current)); err != nil {
-			return err
-		}
-	}
-	return cursor.Err()
-}
-
-// stored is where a collection's documents are kept, which is also what mongodump saves.
-func (n *node) stored(c *collection) *mongo.Collection {
-	if c.timeSeries {
-		return n.client.Database(c.db).Collection("system.buckets." + c.name)
-	}
-	return n.client.Database(c.db).Collection(c.name)
-}
-
-// scan reads one collection at a time, through one cursor.
-func (n *node) scan(ctx context.Context, s *survey, limit time.Duration) error {
-	deadline := time.Now().Add(limit)
-	// The driver would turn a deadline into a second maxTimeMS, so the context gets none.
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer time.AfterFunc(limit, func() { cancel(errTimeLimit) }).Stop()
-	for _, namespace := range slices.Sorted(maps.Keys(s.tallies)) {
-		t := s.tallies[namespace]
-		stored := n.stored(t.collection)
-		find := bson.D{{Key: "find", Value: stored.Name()}, {Key: "maxTimeMS", Value: max(1, time.Until(deadline).Milliseconds())}}
-		if s.prints == nil {
-			find = append(find, t.projection()...)
-		}
-		cursor, err := stored.Database().RunCommandCursor(ctx, find)
-		if err == nil {
-			err = each(ctx, cursor, func(doc bsonx.Doc) error { return s.visit(t, doc) })
-		}
-		if err != nil && (errors.Is(context.Cause(ctx), errTimeLimit) || mongo.IsTimeout(err)) {
-			return errTimeLimit
-		}
-		if err != nil {
-			return fmt.Errorf("scanning %s on %s: %w", namespace, n.address, err)
-		}
-	}
-	return nil
-}
-
-// projection asks for no more than it takes to tell when a document expires.
-func (t *tally) projection() bson.D {
-	fields := bson.M{"_id": 1}
-	if t.timeSeries {
-		fields["control"] = 1
-	}
-	for _, index := range t.ttls {
-		if index.option("partialFilterExpression").Type != 0 {
+		all[name] = map[string]account{}
+		err := n.each(ctx, "admin", bson.M{"find": name}, func(doc bsonx.Doc) error {
+			all.add(name, doc)
 			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
-		top, _, _ := strings.Cut(index.field, ".")
-		fields[top] = 1
 	}
-	return bson.D{{Key: "projection", Value: fields}}
+	status, _ := n.run(ctx, "admin", bson.M{"connectionStatus": 1})
+	login := bsonx.Nested(bsonx.Path(status, "authInfo.authenticatedUsers.0"))
+	name := bsonx.Text(bsonx.Get(login, "db")) + "." + bsonx.Text(bsonx.Get(login, "user"))
+	if own, ok := all[users][name]; ok {
+		own.own = true
+		all[users][name] = own
+	}
+	return all, nil
 }

@@ -13,27 +13,12 @@ import (
 // Names come from dumps and captures, so in a line for mongosh each one is a
 // quoted string and never an identifier.
 
+// createIndexLine takes a definition that has been mended.
 func createIndexLine(c *collection, ix index) string {
-	var options bsonx.Builder
-	for name, value := range bsonx.Fields(ix) {
-		switch name {
-		case "key", "v", "ns", "background", "dropDups", "safe", "originalSpec":
-		case "expireAfterSeconds":
-			if seconds, ok := bsonx.Int(value); ok {
-				value = bsonx.Integer(seconds)
-			}
-			options.Add(name, value)
-		case "collation":
-			options.Add(name, without(value, "version"))
-		default:
-			options.Add(name, value)
-		}
-	}
+	options := new(bsonx.Builder).AddAll(bsonx.Without(ix, "key"))
 	// Without this, the index would take on the collection's collation.
-	if ix.option("collation").Type == 0 && bsonx.Get(c.options, "collation").Type != 0 {
-		var simple bsonx.Builder
-		simple.Add("locale", bsonx.String("simple"))
-		options.Add("collation", simple.Document())
+	if !present(ix.option("collation")) && present(c.option("collation")) {
+		options.Add("collation", bsonx.Document(simpleCollation))
 	}
 	key := literal(ix.option("key"))
 	if strings.HasPrefix(key, "{") {
@@ -50,16 +35,6 @@ func dropIndexLine(c *collection, ix index) string {
 
 func collectionLiteral(c *collection) string {
 	return fmt.Sprintf("db.getSiblingDB(%s).getCollection(%s)", quoted(c.db), quoted(c.name))
-}
-
-func without(doc bsonx.Value, field string) bsonx.Value {
-	var rest bsonx.Builder
-	for name, value := range bsonx.Fields(bsonx.Nested(doc)) {
-		if name != field {
-			rest.Add(name, value)
-		}
-	}
-	return rest.Document()
 }
 
 // literal writes a value as JavaScript.

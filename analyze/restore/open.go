@@ -3,6 +3,7 @@ package restore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -13,11 +14,13 @@ import (
 )
 
 // role is which side an input stands on.
-type role bool
+type role int
 
 const (
-	expectedRole role = true
-	actualRole   role = false
+	expectedRole role = iota
+	actualRole
+	// auditedRole is that of an actual side with no expected one.
+	auditedRole
 )
 
 func open(ctx context.Context, input string, chosen scope, as role, options Options) (*source, error) {
@@ -26,7 +29,7 @@ func open(ctx context.Context, input string, chosen scope, as role, options Opti
 	}
 	d, err := dump.Open(input)
 	if err == nil {
-		return fromDump(input, d, chosen), nil
+		return fromDump(ctx, input, d, chosen)
 	}
 	if input != "-" && !errors.Is(err, dump.ErrNoDump) {
 		return nil, err
@@ -35,33 +38,57 @@ func open(ctx context.Context, input string, chosen scope, as role, options Opti
 	if captureErr != nil {
 		return nil, errors.Join(err, captureErr)
 	}
+	if options.maps != nil {
+		options.maps.Add(report.Maps...)
+	}
 	return fromCapture(input, report, chosen, as), nil
 }
 
-func fromDump(path string, d *dump.Dump, chosen scope) *source {
-	st := &state{now: time.Now(), collections: map[string]*collection{}, untyped: d.Format == dump.PoppyDB}
+func fromDump(ctx context.Context, path string, opened *dump.Dump, chosen scope) (*source, error) {
+	d, err := opened.Restore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	st := &state{now: time.Now(), collections: map[string]*collection{}, accounts: accounts{}, untyped: opened.Format == dump.PoppyDB}
+	s := &source{Side: Side{path, string(opened.Format)}, states: []*state{st}, notes: d.Notes, dump: d, close: d.Close}
+	if d.Applied > 0 {
+		s.notes = append(s.notes, fmt.Sprintf("Its oplog was applied, as by mongorestore --oplogReplay. Writes and commands in it: %d.", d.Applied))
+	}
 	for _, c := range d.Collections {
+		if chosen.accounts(c.DB, c.Name) {
+			st.accounts[c.Name] = map[string]account{}
+		}
 		if !chosen.collection(c.DB, c.Name) {
 			continue
 		}
-		coll := &collection{
-			db: c.DB, name: c.Name, view: c.Type == dump.View, timeSeries: c.Type == dump.TimeSeries,
-			options: c.Options, indexes: secondaryIndexes(c.Indexes), allIndexes: c.Described, undescribed: !c.Described,
-		}
+		coll := &collection{db: c.DB, name: c.Name, options: c.Options, indexes: secondaryIndexes(c.Indexes), allIndexes: c.Described, undescribed: !c.Described}
 		if c.Described && c.Options == nil {
 			coll.options = bsonx.Empty
 		}
 		st.collections[coll.namespace()] = coll
 	}
 	st.survey = func(ctx context.Context, s *survey) error {
-		return d.Documents(ctx, func(c *dump.Collection, doc bsonx.Doc) error {
-			if t := s.tallies[c.Namespace()]; t != nil {
-				return s.visit(t, doc)
-			}
-			return nil
-		})
+		err := d.Documents(ctx, func(c *dump.Collection, doc bsonx.Doc) error { return st.visitDumped(s, c, doc) })
+		for _, t := range s.tallies {
+			t.done = err == nil
+		}
+		return err
 	}
-	return &source{Side: Side{path, string(d.Format)}, states: []*state{st}, notes: d.Notes, close: func() {}}
+	return s, nil
+}
+
+func (st *state) visitDumped(s *survey, c *dump.Collection, doc bsonx.Doc) error {
+	if c.DB == "admin" && st.accounts[c.Name] != nil {
+		st.accounts.add(c.Name, doc)
+	}
+	t := s.tallies[c.Namespace()]
+	if t == nil {
+		return nil
+	}
+	if c.Type == dump.TimeSeries {
+		return s.visitBucket(t, doc)
+	}
+	return s.visit(t, doc)
 }
 
 // fromCapture takes as expected the indexes that the traffic declared or listed
@@ -86,7 +113,7 @@ func fromCapture(path string, report *analyze.Report, chosen scope, as role) *so
 		if c.Observed.Overdue != nil {
 			coll.overdueSeen = &c.Observed.Overdue.Value
 		}
-		if as == actualRole || len(coll.indexes) > 0 {
+		if as != expectedRole || len(coll.indexes) > 0 {
 			st.collections[c.Namespace] = coll
 		}
 	}

@@ -3,16 +3,12 @@ package restore
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
-	"iter"
-	"os"
 	"slices"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
 
 const (
@@ -27,152 +23,146 @@ type fingerprint struct {
 	id             bsonx.Value
 	content, exact uint64
 	expiry         int64
+	// byContent is set where the _id does not tell it from others.
+	byContent bool
 }
 
 // key is the same for the same document on both sides.
 func (f fingerprint) key() string {
 	key := append([]byte(f.namespace), 0)
-	if f.id.Type == 0 {
-		return string(binary.LittleEndian.AppendUint64(key, f.content))
+	if f.byContent {
+		return string(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(append(key, 0), f.content), f.exact))
 	}
 	return string(bsonx.AppendKey(key, f.id, nil))
 }
 
 // prints holds fingerprints in partitions by key, spilling to a temporary file,
-// so that two sides can be matched a thousandth at a time whatever their order.
+// so that they can be matched a thousandth at a time whatever their order.
 type prints struct {
-	file    *os.File
-	size    int64
+	file    spill.File
 	buffers [partitions][]byte
-	blocks  [partitions][]extent
+	blocks  [partitions][]int64
 }
 
-type extent struct{ offset, length int64 }
-
 func (p *prints) add(f fingerprint) error {
-	n := xxhash.Sum64String(f.key()) % partitions
+	n, kind := xxhash.Sum64String(f.key())%partitions, uint64(f.id.Type)<<1
+	if f.byContent {
+		kind++
+	}
 	b := p.buffers[n]
-	for _, word := range [...]uint64{f.content, f.exact, uint64(f.expiry), uint64(len(f.namespace)), uint64(f.id.Type), uint64(len(f.id.Data))} {
+	for _, word := range [...]uint64{f.content, f.exact, uint64(f.expiry), uint64(len(f.namespace)), kind, uint64(len(f.id.Data))} {
 		b = binary.AppendUvarint(b, word)
 	}
 	b = append(append(b, f.namespace...), f.id.Data...)
 	if p.buffers[n] = b; len(b) < blockSize {
 		return nil
 	}
-	var err error
-	if p.file == nil {
-		p.file, err = os.CreateTemp("", "mongosleuth-hash-")
-	}
-	if err == nil {
-		_, err = p.file.Write(b)
-	}
-	if err != nil {
-		return fmt.Errorf("--hash needs about 70 bytes of temporary space per document (TMPDIR says where): %w", err)
-	}
-	p.blocks[n] = append(p.blocks[n], extent{p.size, int64(len(b))})
-	p.size, p.buffers[n] = p.size+int64(len(b)), b[:0]
-	return nil
+	offset, err := p.file.Add(b)
+	p.blocks[n], p.buffers[n] = append(p.blocks[n], offset), b[:0]
+	return err
 }
 
-func (p *prints) partition(n int) (iter.Seq[fingerprint], error) {
-	data := slices.Clone(p.buffers[n])
-	for _, block := range p.blocks[n] {
-		start := len(data)
-		data = append(data, make([]byte, block.length)...)
-		if _, err := p.file.ReadAt(data[start:], block.offset); err != nil {
-			return nil, err
-		}
-	}
-	return func(yield func(fingerprint) bool) {
-		for r := bytes.NewBuffer(data); r.Len() > 0; {
+// each visits a partition, in the order in which it was filled.
+func (p *prints) each(n int, visit func(fingerprint)) error {
+	decode := func(block []byte) {
+		for r := bytes.NewBuffer(block); r.Len() > 0; {
 			var w [6]uint64
 			for i := range w {
 				w[i], _ = binary.ReadUvarint(r)
 			}
 			namespace := string(r.Next(int(w[3])))
-			if !yield(fingerprint{namespace, bsonx.Value{Type: bsoncore.Type(w[4]), Data: r.Next(int(w[5]))}, w[0], w[1], int64(w[2])}) {
-				return
-			}
+			visit(fingerprint{namespace, bsonx.Value{Type: bsonx.Type(w[4] >> 1), Data: r.Next(int(w[5]))}, w[0], w[1], int64(w[2]), w[4]&1 == 1})
 		}
-	}, nil
-}
-
-func (p *prints) close() {
-	if p.file != nil {
-		_ = p.file.Close()
-		_ = os.Remove(p.file.Name())
 	}
+	for _, offset := range p.blocks[n] {
+		block, err := p.file.Read(offset)
+		if err != nil {
+			return err
+		}
+		decode(block)
+	}
+	decode(p.buffers[n])
+	return nil
 }
 
-// difference is how the documents of one collection compare, with the smallest ids of each kind.
-type difference struct {
-	Content
-	examples map[Kind][]bsonx.Value
+// sample counts documents, and keeps the smallest of their ids.
+type sample struct {
+	documents int64
+	ids       []bsonx.Value
 }
 
-func (d *difference) count(n *int64, kind Kind, id bsonx.Value) {
-	*n++
-	ids := d.examples[kind]
-	if i, _ := slices.BinarySearchFunc(ids, id, func(a, b bsonx.Value) int { return bsonx.Compare(a, b, nil) }); i < examples {
+func (s *sample) add(id bsonx.Value) {
+	s.documents++
+	i, known := slices.BinarySearchFunc(s.ids, id, func(a, b bsonx.Value) int { return bsonx.Compare(a, b, nil) })
+	if i < examples && !known && present(id) {
 		id.Data = slices.Clone(id.Data)
-		d.examples[kind] = slices.Insert(ids, i, id)[:min(len(ids)+1, examples)]
+		s.ids = slices.Insert(s.ids, i, id)[:min(len(s.ids)+1, examples)]
 	}
 }
 
-// compareDocuments matches two surveys by namespace and _id. elapsed is the
-// time since the first began, in which more documents may have expired.
-func compareDocuments(want, got *survey, elapsed time.Duration) (map[string]*difference, error) {
+// difference is how the documents of one collection compare.
+type difference struct {
+	same, expired                      int64
+	reordered, changed, missing, extra sample
+}
+
+// compareDocuments matches two surveys by namespace and _id. What is due by now may be gone.
+func compareDocuments(want, got *survey, now int64) (map[string]*difference, error) {
 	differences := map[string]*difference{}
-	if want.prints == nil || !want.done || !got.done {
-		return differences, nil
-	}
-	for namespace := range want.tallies {
-		if got.tallies[namespace] != nil {
-			differences[namespace] = &difference{examples: map[Kind][]bsonx.Value{}}
+	for namespace, t := range want.tallies {
+		if other := got.tallies[namespace]; t.hashed && t.done && other != nil && other.done {
+			differences[namespace] = new(difference)
 		}
 	}
-	for n := range partitions {
-		wanted, err := want.prints.partition(n)
-		if err != nil {
+	for n := 0; n < partitions && len(differences) > 0; n++ {
+		if err := comparePartition(&want.documents, &got.documents, n, differences, now); err != nil {
 			return nil, err
 		}
-		found, err := got.prints.partition(n)
-		if err != nil {
-			return nil, err
-		}
-		comparePartition(wanted, found, differences, want.now.Add(elapsed).UnixMilli())
 	}
 	return differences, nil
 }
 
-func comparePartition(wanted, found iter.Seq[fingerprint], differences map[string]*difference, now int64) {
-	unmatched := map[string]fingerprint{}
-	for f := range wanted {
-		if differences[f.namespace] != nil {
-			unmatched[f.key()] = f
-		}
+func comparePartition(wanted, found *prints, n int, differences map[string]*difference, now int64) error {
+	type copies struct {
+		fingerprint
+		left int
 	}
-	for f := range found {
+	unmatched := map[string]copies{}
+	err := wanted.each(n, func(f fingerprint) {
+		// Of documents with one _id, a restore keeps the first.
+		if key := f.key(); differences[f.namespace] != nil && (f.byContent || unmatched[key].left == 0) {
+			unmatched[key] = copies{f, unmatched[key].left + 1}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	err = found.each(n, func(f fingerprint) {
 		d, key := differences[f.namespace], f.key()
-		want, expected := unmatched[key]
-		delete(unmatched, key)
+		want := unmatched[key]
+		if want.left > 0 {
+			unmatched[key] = copies{want.fingerprint, want.left - 1}
+		}
 		switch {
 		case d == nil:
-		case !expected:
-			d.count(&d.Extra, DocumentsExtra, f.id)
+		case want.left == 0:
+			d.extra.add(f.id)
 		case want.content != f.content:
-			d.count(&d.Changed, DocumentsChanged, f.id)
+			d.changed.add(f.id)
 		case want.exact != f.exact:
-			d.count(&d.Reordered, FieldOrder, f.id)
+			d.reordered.add(f.id)
 		default:
-			d.Same++
+			d.same++
 		}
-	}
+	})
 	for _, f := range unmatched {
-		if d := differences[f.namespace]; f.expiry <= now {
-			d.Expired++
-		} else {
-			d.count(&d.Missing, DocumentsMissing, f.id)
+		for range f.left {
+			if d := differences[f.namespace]; f.expiry <= now {
+				d.expired++
+			} else {
+				d.missing.add(f.id)
+			}
 		}
 	}
+	return err
 }

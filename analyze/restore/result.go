@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 // Result is what a check found. Its lists are never nil.
@@ -21,6 +22,8 @@ type Result struct {
 	Notes []string `json:"notes"`
 	// Unfinished says why part of what was asked for could not be judged.
 	Unfinished string `json:"unfinished,omitempty"`
+	// Maps names the documents whose keys are data, for whoever redacts the result.
+	Maps []fieldname.Map `json:"-"`
 }
 
 // Side names an input. A URI is given without its credentials.
@@ -51,6 +54,7 @@ const (
 	OptionChanged      Kind = "option-changed"
 	IndexMissing       Kind = "index-missing"
 	IndexChanged       Kind = "index-changed"
+	IndexBuilding      Kind = "index-building"
 	IndexExtra         Kind = "index-extra"
 	TTLOptionType      Kind = "ttl-option-type"
 	TTLMonitorOff      Kind = "ttl-monitor-off"
@@ -58,6 +62,11 @@ const (
 	DocumentsChanged   Kind = "documents-changed"
 	DocumentsExtra     Kind = "documents-extra"
 	FieldOrder         Kind = "field-order"
+	UserMissing        Kind = "user-missing"
+	UserChanged        Kind = "user-changed"
+	RoleMissing        Kind = "role-missing"
+	RoleChanged        Kind = "role-changed"
+	Unrestorable       Kind = "unrestorable"
 )
 
 // Finding is one difference or fault.
@@ -66,7 +75,7 @@ type Finding struct {
 	Severity  finding.Severity `json:"severity"`
 	Namespace string           `json:"namespace,omitempty"`
 	Index     string           `json:"index,omitempty"`
-	// Members are the servers on which it holds.
+	// Members are the servers on which it holds, or behind mongos the shards.
 	Members []string `json:"members"`
 	Summary string   `json:"summary"`
 	// Values are the settings or ids that the summary speaks of.
@@ -85,6 +94,8 @@ type Collection struct {
 	TTLs      []TTL  `json:"ttls"`
 	// Content is set when the documents were compared.
 	Content *Content `json:"content,omitempty"`
+	// KeyPatterns are those of its indexes on both sides. They tell redaction which parts of an index's name are field paths.
+	KeyPatterns []string `json:"-"`
 }
 
 // Totals describes a collection on one side. What is unknown is nil.
@@ -92,6 +103,8 @@ type Totals struct {
 	Documents *int64 `json:"documents"`
 	// Estimated is set when Documents comes from the server's metadata.
 	Estimated bool `json:"estimated"`
+	// Live counts the documents that have not expired. It is set where some can expire and the sides were compared.
+	Live *int64 `json:"live,omitempty"`
 	// Indexes leaves out the one on _id.
 	Indexes *int `json:"indexes"`
 	// Hash depends on neither the order of documents nor that of their fields.
@@ -121,7 +134,7 @@ type Content struct {
 	Reordered int64 `json:"reordered"`
 	Changed   int64 `json:"changed"`
 	Missing   int64 `json:"missing"`
-	// Expired are missing too, but past their TTL, so no loss.
+	// Expired are missing too, but past their TTL or beyond the collection's cap, so no loss.
 	Expired int64 `json:"expired"`
 	Extra   int64 `json:"extra"`
 }

@@ -7,12 +7,29 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/selection"
 )
 
+// functions is the collection of a database's stored functions.
+const functions = "system.js"
+
 // scope is what to check.
 type scope struct {
 	// namespaces, if not empty, are those that the user chose.
 	namespaces []string
-	// databases, if not nil, are those of the expected side.
+	// expected, if not nil, is the side that the other is held against, and databases are its databases.
+	expected  *state
 	databases map[string]bool
+}
+
+// named returns the databases to look at, or false if that is all there are.
+func (s scope) named() (databases []string, ok bool) {
+	for db := range s.databases {
+		databases = append(databases, db)
+	}
+	for _, pattern := range s.namespaces {
+		db, _, _ := strings.Cut(pattern, ".")
+		databases = append(databases, db)
+	}
+	slices.Sort(databases)
+	return slices.Compact(databases), s.databases != nil || len(s.namespaces) > 0
 }
 
 // database reports whether any collection of a database can be in scope.
@@ -21,9 +38,18 @@ func (s scope) database(db string) bool {
 		name, _, _ := strings.Cut(pattern, ".")
 		return name == db
 	})
-	return named && db != "admin" && db != "config" && db != "local" && (s.databases == nil || s.databases[db])
+	return named && db != "config" && db != "local" && (s.databases == nil || s.databases[db])
 }
 
 func (s scope) collection(db, name string) bool {
-	return s.database(db) && !strings.HasPrefix(name, "system.") && (&selection.Selection{Namespaces: s.namespaces}).Namespace(db, name)
+	return s.database(db) && (name == functions || !strings.HasPrefix(name, "system.")) && s.chosen(db, name)
+}
+
+// accounts reports whether a collection holds users or roles that are to be compared.
+func (s scope) accounts(db, name string) bool {
+	return db == "admin" && (name == users || name == roles) && s.chosen(db, name) && (s.expected == nil || s.expected.accounts[name] != nil)
+}
+
+func (s scope) chosen(db, name string) bool {
+	return (&selection.Selection{Namespaces: s.namespaces}).Namespace(db, name)
 }

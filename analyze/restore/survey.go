@@ -2,132 +2,135 @@ package restore
 
 import (
 	"fmt"
-	"slices"
+	"math"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server"
+	"github.com/mongosleuth/mongosleuth/internal/dump/bucket"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
-
-// longestCheck is how many minutes ahead expiries are counted, since documents go on expiring while the check runs.
-const longestCheck = 24 * 60
 
 // survey is one pass over the documents of a side.
 type survey struct {
-	// now is the actual side's time when the survey began, and began is our own.
-	now, began time.Time
-	// origin is the time from which both sides count the minutes to an expiry.
-	origin  time.Time
+	clock clock
+	// now is the time against which documents are overdue.
+	now     time.Time
 	tallies map[string]*tally
-	// prints is nil unless documents are to be compared.
-	prints  *prints
-	untyped bool
-	// engine evaluates the filters of partial indexes.
-	engine *server.Server
-	done   bool
+	// documents has the fingerprints of those that are to be compared.
+	documents prints
+	// keys has those of the keys of the indexes in inspected, which it names by position.
+	keys      prints
+	inspected []*inspectedIndex
+	untyped   bool
+	gaps      []gap
+	// maps is nil unless the result is to be redacted.
+	maps *fieldname.Maps
 }
 
 // tally is what a survey found in one collection.
 type tally struct {
 	*collection
-	ttls      []*ttl
-	documents int64
-	// expiring counts documents by the minute after the survey's origin in which they expire.
+	expiry expiry
+	share  share
+	hashed bool
+	// excess is what a capped collection has no room for. Its oldest documents make way.
+	excess volume
+
+	seen volume
+	// expiring counts documents by the tick at which they expire.
 	expiring map[int64]int64
-	hashed   bool
-	hash     uint64
+	// pushedOut counts the documents that make way.
+	pushedOut int64
+	overdue   []*overdue
+	hash      uint64
+	inspection
+	// done is set once the whole collection was read.
+	done bool
 }
 
-func newSurvey(now time.Time, hash, untyped bool) *survey {
-	s := &survey{now: now, origin: now, began: time.Now(), tallies: map[string]*tally{}, untyped: untyped, engine: server.New(server.Options{})}
-	if hash {
-		s.prints = new(prints)
-	}
-	return s
-}
+type volume struct{ documents, bytes int64 }
 
-func (s *survey) include(c *collection, ttls []*ttl) {
-	if !c.view && !c.unreadable {
-		s.tallies[c.namespace()] = &tally{collection: c, ttls: ttls, expiring: map[int64]int64{}, hashed: s.prints != nil}
-	}
-}
-
-// tally returns nil unless the whole collection was read.
-func (s *survey) tally(namespace string) *tally {
-	if !s.done {
-		return nil
-	}
-	return s.tallies[namespace]
+func (c *checker) newSurvey(st *state, untyped bool) *survey {
+	return &survey{clock: c.clock, now: st.now, tallies: map[string]*tally{}, untyped: untyped, maps: c.options.maps}
 }
 
 func (s *survey) close() {
-	if s.prints != nil {
-		s.prints.close()
-	}
+	s.documents.file.Close()
+	s.keys.file.Close()
 }
 
 func (s *survey) visit(t *tally, doc bsonx.Doc) error {
-	t.documents++
-	expiry := s.expiry(t, doc)
-	if minute := (max(expiry, s.origin.UnixMilli()) - s.origin.UnixMilli()) / time.Minute.Milliseconds(); minute < longestCheck {
-		t.expiring[minute]++
-	}
-	if s.prints == nil {
+	if !t.share.owns(doc) {
 		return nil
 	}
-	content := contentHash(bsonx.Document(doc), s.untyped)
-	t.hash += content
-	exact := xxhash.Sum64(doc)
-	if s.untyped {
-		exact = content
+	s.sample(t, doc)
+	due := t.expiry.of(doc)
+	if t.seen.documents < t.excess.documents || t.seen.bytes < t.excess.bytes {
+		due = math.MinInt64
+		t.pushedOut++
 	}
-	return s.prints.add(fingerprint{t.namespace(), bsonx.Get(doc, "_id"), content, exact, expiry})
+	t.seen = volume{t.seen.documents + 1, t.seen.bytes + int64(len(doc))}
+	if tick := s.clock.tick(due); tick < lastTick {
+		t.expiring[tick]++
+	}
+	for _, o := range t.overdue {
+		o.visit(doc, s.now)
+	}
+	if err := s.inspect(t, doc); err != nil || !t.hashed {
+		return err
+	}
+	f := fingerprint{namespace: t.namespace(), id: bsonx.Get(doc, "_id"), content: contentHash(bsonx.Document(doc), s.untyped), expiry: due}
+	f.byContent = t.timeSeries() || !present(f.id)
+	if f.exact = f.content; !s.untyped && !f.byContent {
+		f.exact = xxhash.Sum64(doc)
+	}
+	t.hash += f.content
+	return s.documents.add(f)
 }
 
-// expiry returns when a document expires, and counts it under each index by which it already has.
-func (s *survey) expiry(t *tally, doc bsonx.Doc) int64 {
-	expiry := int64(never)
-	// Under an option of the collection, a clustered one expires by _id, and a time series by whole buckets.
-	if seconds, ok := t.lifetime(); ok {
-		path := "_id"
-		if t.timeSeries {
-			path = "control.max." + bsonx.Text(bsonx.Path(t.options, "timeseries.timeField"))
-		}
-		if date := earliestDate(bsonx.Document(doc), path); date < never/2 {
-			expiry = date + seconds*1000
-		}
+func (s *survey) visitBucket(t *tally, doc bsonx.Doc) error {
+	measurements, err := bucket.Measurements(doc, bsonx.Nested(t.option("timeseries")))
+	for i := 0; i < len(measurements) && err == nil; i++ {
+		err = s.visit(t, measurements[i])
 	}
-	for _, index := range t.ttls {
-		date := earliestDate(bsonx.Document(doc), index.field)
-		if date >= never/2 || !index.covers(s.engine, doc) {
-			continue
-		}
-		due := date + index.seconds*1000
-		if expiry = min(expiry, due); due <= s.now.UnixMilli() {
-			index.overdue++
-			index.oldest = min(index.oldest, date)
-		}
-	}
-	return expiry
+	return err
 }
 
-// expired counts the documents that may have expired by the time that the check has run for so long.
-func (t *tally) expired(elapsed time.Duration) (n int64) {
-	for minute, documents := range t.expiring {
-		if minute <= int64(elapsed/time.Minute) {
-			n += documents
+// live counts the documents that expire after a tick, or never.
+func (t *tally) live(tick int64) int64 {
+	n := t.seen.documents
+	for due, documents := range t.expiring {
+		if due <= tick {
+			n -= documents
 		}
 	}
 	return n
 }
 
-// expiresLike reports whether two tallies were made under the same TTL indexes.
-func (t *tally) expiresLike(other *tally) bool {
-	return len(t.ttls) == len(other.ttls) && !slices.ContainsFunc(t.ttls, func(a *ttl) bool {
-		return !slices.ContainsFunc(other.ttls, func(b *ttl) bool { return len(changes(a.index, b.index, false)) == 0 })
-	})
+// overflow is by how much the documents exceed the collection's cap. A dump can,
+// because it is taken while the collection rolls over, or just after the cap was lowered.
+func (t *tally) overflow() (excess volume) {
+	if !bsonx.Truthy(t.option("capped")) {
+		return excess
+	}
+	if size, _ := bsonx.Int(t.option("size")); size > 0 {
+		excess.bytes = max(0, t.seen.bytes-size)
+	}
+	if most, _ := bsonx.Int(t.option("max")); most > 0 {
+		excess.documents = max(0, t.seen.documents-most)
+	}
+	return excess
+}
+
+func (s *survey) overflows() bool {
+	for _, t := range s.tallies {
+		if t.overflow() != (volume{}) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *tally) hashText() string {
@@ -139,17 +142,12 @@ func (t *tally) hashText() string {
 
 // contentHash ignores the order of fields at every depth, but not that of array elements.
 func contentHash(v bsonx.Value, untyped bool) uint64 {
-	const odd = 0x9e3779b97f4a7c15
-	mix := func(a, b uint64) uint64 {
-		x := (a*odd ^ b) * odd
-		return (x ^ x>>29) * odd
-	}
 	switch {
 	case v.Type == bsonx.TypeDocument || v.Type == bsonx.TypeArray:
 		// An element's name is its position, so a sum keeps the order of an array.
 		sum := uint64(v.Type)
 		for name, value := range bsonx.Fields(v.Data) {
-			sum += mix(xxhash.Sum64String(name), contentHash(value, untyped))
+			sum += fieldHash(name, contentHash(value, untyped))
 		}
 		return mix(sum>>32, sum)
 	case untyped && bsonx.IsNumber(v):
@@ -157,4 +155,12 @@ func contentHash(v bsonx.Value, untyped bool) uint64 {
 	default:
 		return mix(uint64(v.Type), xxhash.Sum64(v.Data))
 	}
+}
+
+func fieldHash(name string, value uint64) uint64 { return mix(xxhash.Sum64String(name), value) }
+
+func mix(a, b uint64) uint64 {
+	const odd = 0x9e3779b97f4a7c15
+	x := (a*odd ^ b) * odd
+	return (x ^ x>>29) * odd
 }

@@ -105,7 +105,7 @@ func TestKeysOfAMapAreRedacted(t *testing.T) {
 		input.Close()
 		checkShown(t, fmt.Sprint(c.args), text.Bytes(), hidden, []string{"tenants.", "seats", "address.city"})
 	}
-	checkShown(t, "restore-check", output(t, statusTripped, "restore-check", path, path, "--format", "html"), hidden[:1], []string{"acl."})
+	checkShown(t, "restore-check", output(t, statusTripped, "restore-check", path, path, "--format", "html"), hidden, []string{"acl."})
 }
 
 func TestServeRedactsFindingsAsTheyArise(t *testing.T) {

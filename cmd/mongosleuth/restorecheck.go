@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,13 +24,14 @@ func newRestoreCheckCommand() *cobra.Command {
 	var c restoreCheckCommand
 	cmd := &cobra.Command{
 		Use:   "restore-check [EXPECTED] ACTUAL",
-		Short: "Check that a restore brought back indexes, TTLs and data",
+		Short: "Check that a restore brought back indexes, TTLs, users and data",
 		Long: `Compare what a restore should have brought back with what is there. Each side
 is a mongodump directory or archive, a PoppyDB dump, a URI or a capture. With one
-argument, that side is audited alone. The exit status is 1 on a loss.
+argument, that side is audited alone. The exit status is 1 on a loss, and 2 if
+part of it could not be judged.
 
-A URI is only read, and only its metadata unless --scan or --hash is given. Each
-member of a replica set is asked directly. The login can come from
+A URI is only read: its metadata and counts, and with --scan or --hash its
+documents. Each member of a replica set is asked directly. The login can come from
 $` + deployment.UserVariable + ` and $` + deployment.PasswordVariable + `.`,
 		Example: `  mongosleuth restore-check backup/ 'mongodb://db1,db2,db3/?replicaSet=rs0'
   mongosleuth restore-check backup.archive.gz mongodb://localhost --hash
@@ -42,9 +42,9 @@ $` + deployment.UserVariable + ` and $` + deployment.PasswordVariable + `.`,
 	c.input.register(cmd)
 	c.output.register(cmd, render.Table, render.JSON, render.HTML, render.Markdown)
 	flags := cmd.Flags()
-	flags.BoolVar(&c.options.Scan, "scan", false, "read a deployment's documents, to count them and the overdue ones")
+	flags.BoolVar(&c.options.Scan, "scan", false, "read a deployment's documents, to count the overdue ones")
 	flags.BoolVar(&c.options.Hash, "hash", false, "compare the documents' content too")
-	flags.DurationVar(&c.options.Timeout, "timeout", 5*time.Minute, "stop the scan of a member after this long")
+	flags.DurationVar(&c.options.Timeout, "timeout", restore.DefaultTimeout, "stop counting and reading the documents of a member after this long")
 	flags.StringVar(&c.failOn, "fail-on", string(finding.Error), "exit with status 1 on a finding of this `SEVERITY` or worse")
 	return cmd
 }

@@ -82,6 +82,9 @@ type Parent struct {
 // Top is the parent of the field paths of a namespace.
 func Top(namespace string) Parent { return Parent{namespace: namespace} }
 
+// Stored is the parent of the fields of a whole document of a namespace.
+func Stored(namespace string) Parent { return Parent{namespace: namespace, literal: true} }
+
 // asMap is what would describe the parent if it were a map.
 func (p Parent) asMap() Map {
 	if p.field == "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
@@ -47,7 +48,8 @@ func layoutLosses(p *page, r *restore.Result) {
 	for _, f := range shown {
 		p.item(strings.TrimRight(fmt.Sprintf("%s %s: %s %s", f.Severity, f.Kind, f.Namespace, f.Index), ": "), tone(f.Severity), "")
 		p.say("", f.Summary)
-		if len(r.Members) > 1 {
+		// Behind mongos a finding can hold on some shards only.
+		if len(r.Members) > 1 || len(r.Members) == 1 && !slices.Equal(f.Members, []string{r.Members[0].Address}) {
 			p.say("On", strings.Join(f.Members, ", "))
 		}
 		p.list("", mapped(f.Values, func(v finding.Value) string { return v.Name + " " + v.Value.String() }))
@@ -97,6 +99,9 @@ func layoutRestoredCollections(p *page, r *restore.Result) {
 		show = beside
 	}
 	documents := func(t restore.Totals) cell {
+		if t.Live != nil {
+			return text(number(*t.Live) + " live")
+		}
 		c := optional(t.Documents)
 		if t.Estimated {
 			c.Text = "~" + c.Text

@@ -1,0 +1,113 @@
+package restore
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/captured"
+)
+
+// The collections of admin that hold accounts.
+const (
+	users = "system.users"
+	roles = "system.roles"
+)
+
+// accounts holds users and roles, by their collection and then by "db.name".
+type accounts map[string]map[string]account
+
+// account has a hash for each of accountParts, so that no credential is kept.
+type account struct {
+	parts [len(accountParts)]uint64
+	// own is set for the login that the check runs under.
+	own bool
+}
+
+var accountParts = [...]string{"roles", "privileges", "authenticationRestrictions", "customData", "credentials"}
+
+func (a accounts) add(collection string, doc bsonx.Doc) {
+	var hashed account
+	for i, part := range accountParts {
+		if v := bsonx.Get(doc, part); part == "customData" && present(v) {
+			hashed.parts[i] = contentHash(v, true)
+		} else {
+			hashed.parts[i] = setHash(v)
+		}
+	}
+	a[collection][strings.Clone(bsonx.Text(bsonx.Get(doc, "_id")))] = hashed
+}
+
+// setHash ignores the order of fields and of array elements. An empty list counts as none.
+func setHash(v bsonx.Value) (sum uint64) {
+	if v.Type != bsonx.TypeArray && v.Type != bsonx.TypeDocument && present(v) {
+		return contentHash(v, true)
+	}
+	for name, element := range bsonx.Fields(v.Data) {
+		if v.Type == bsonx.TypeArray {
+			name = ""
+		}
+		sum += fieldHash(name, setHash(element))
+	}
+	return sum
+}
+
+func (a accounts) any() bool { return len(a[users])+len(a[roles]) > 0 }
+
+func (c *checker) compareAccounts(got *state) {
+	switch {
+	case !c.want.accounts.any():
+	case got.shares != nil:
+		c.result.note("A cluster's users and roles are not on its shards: a check through mongos judges them.")
+	case got.accounts != nil:
+		c.judged = true
+		c.compareAccountsIn(users, got.accounts, "Users", UserMissing, UserChanged)
+		c.compareAccountsIn(roles, got.accounts, "Roles", RoleMissing, RoleChanged)
+	case got.count != nil:
+		c.gaps.add(gap{"not authorised to read %s: grant the role backup, or leave them out by naming the databases with --ns", "the users and roles"})
+	}
+}
+
+func (c *checker) compareAccountsIn(collection string, got accounts, noun string, missing, changed Kind) {
+	type outcome struct {
+		kind     Kind
+		severity finding.Severity
+		what     string
+	}
+	names := map[outcome][]string{}
+	for name, want := range c.want.accounts[collection] {
+		found, exists := got[collection][name]
+		var differing []string
+		for i, part := range accountParts {
+			if want.parts[i] != found.parts[i] {
+				differing = append(differing, part)
+			}
+		}
+		o := outcome{changed, finding.Error, "with other " + strings.Join(differing, ", ")}
+		switch {
+		case !exists:
+			o.kind, o.what = missing, "that are missing"
+		case len(differing) == 0:
+			continue
+		case found.own && slices.Equal(differing, []string{"credentials"}):
+			// A server needs a first user before anything can be restored to it, and this one's password works.
+			o.severity = finding.Warning
+		}
+		names[o] = append(names[o], name)
+	}
+	for _, o := range slices.SortedFunc(maps.Keys(names), func(a, b outcome) int {
+		return cmp.Or(cmp.Compare(a.what, b.what), cmp.Compare(a.severity, b.severity))
+	}) {
+		f := Finding{Kind: o.kind, Severity: o.severity, Namespace: "admin." + collection, Summary: fmt.Sprintf("%s %s: %d.", noun, o.what, len(names[o])),
+			Caution: "mongorestore keeps those that exist unless it is given --drop, and skips those of --dumpDbUsersAndRoles unless it is given --restoreDbUsersAndRoles."}
+		slices.Sort(names[o])
+		for _, name := range names[o][:min(len(names[o]), examples)] {
+			f.Values = append(f.Values, finding.Value{Name: "_id", Value: captured.Text(name)})
+		}
+		c.report(f)
+	}
+}

@@ -1,0 +1,228 @@
+package restore
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+)
+
+// index is a definition, as listIndexes gives it.
+type index bsonx.Doc
+
+func (ix index) option(name string) bsonx.Value { return bsonx.Get(ix, name) }
+func (ix index) name() string                   { return bsonx.Text(ix.option("name")) }
+func (ix index) key() bsonx.Doc                 { return bsonx.Nested(ix.option("key")) }
+func (ix index) unique() bool                   { return bsonx.Truthy(ix.option("unique")) }
+func (ix index) namedAlike(other index) bool    { return ix.name() == other.name() }
+
+func (ix index) with(name string, v bsonx.Value) index { return index(bsonx.With(ix, name, v)) }
+func (ix index) without(names ...string) index         { return index(bsonx.Without(ix, names...)) }
+
+// filter is that of a partial index, or nil.
+func (ix index) filter() bsonx.Doc {
+	if filter := bsonx.Nested(ix.option("partialFilterExpression")); bsonx.Len(filter) > 0 {
+		return filter
+	}
+	return nil
+}
+
+var simpleCollation = bsonx.With(nil, "locale", bsonx.String("simple"))
+
+// collation is nil for the simple one, and leaves out the version of the server's library.
+func (ix index) collation() bsonx.Doc {
+	collation := bsonx.Nested(ix.option("collation"))
+	if bsonx.Len(collation) == 0 || bsonx.Text(bsonx.Get(collation, "locale")) == "simple" {
+		return nil
+	}
+	return bsonx.Without(collation, "version")
+}
+
+// kindOptions are the special kinds of index, with the options that a server ignores on any other.
+var kindOptions = map[string][]string{
+	"text":            {"weights", "textIndexVersion", "default_language", "language_override"},
+	"2d":              {"bits", "min", "max"},
+	"2dsphere":        {"2dsphereIndexVersion", "coarsestIndexedLevel", "finestIndexedLevel"},
+	"2dsphere_bucket": {"2dsphereIndexVersion", "coarsestIndexedLevel", "finestIndexedLevel"},
+	"wildcard":        {"wildcardProjection"},
+	"hashed":          {},
+	"geoHaystack":     {},
+}
+
+var generalOptions = []string{
+	"key", "name", "unique", "sparse", "hidden", "prepareUnique", "expireAfterSeconds", "partialFilterExpression", "collation",
+	"background", "dropDups", "storageEngine",
+}
+
+func wildcard(path string) bool { return strings.HasSuffix("."+path, ".$**") }
+
+// kind is a key of kindOptions, or "" for an ordinary index.
+func (ix index) kind() (kind string) {
+	for path, v := range bsonx.Fields(ix.key()) {
+		if kindOptions[bsonx.Text(v)] != nil {
+			return bsonx.Text(v)
+		}
+		if wildcard(path) {
+			kind = "wildcard"
+		}
+	}
+	return kind
+}
+
+// lifetime returns expireAfterSeconds, unless MongoDB ignores it, as it does on a compound or a special index.
+func (ix index) lifetime() (int64, bool) {
+	seconds, ok := bsonx.Float(ix.option("expireAfterSeconds"))
+	if field, _ := bsonx.First(ix.key()); !ok || !(seconds >= 0) || bsonx.Len(ix.key()) != 1 || ix.kind() != "" || field == "_id" {
+		return 0, false
+	}
+	return int64(min(seconds, math.MaxInt32)), true
+}
+
+// onID reports whether this is the index on _id, which no collection can lose.
+func (ix index) onID() bool {
+	field, _ := bsonx.First(ix.key())
+	return field == "_id" && bsonx.Len(ix.key()) == 1 && ix.kind() == ""
+}
+
+func secondaryIndexes(specs []bsonx.Doc) []index {
+	var indexes []index
+	for _, spec := range specs {
+		if !index(spec).onID() {
+			indexes = append(indexes, index(spec))
+		}
+	}
+	return indexes
+}
+
+// sent is the definition less what mongorestore and the server drop without a word.
+func (ix index) sent() index {
+	var b bsonx.Builder
+	for name, v := range bsonx.Fields(ix) {
+		known := slices.Contains(generalOptions, name) || slices.Contains(kindOptions[ix.kind()], name)
+		if known && (name != "partialFilterExpression" || ix.filter() != nil) {
+			b.Add(name, v)
+		}
+	}
+	return index(b.Doc())
+}
+
+// mended is the definition that does on a current server what this one did on
+// its own. The sentences say what a reader might not expect of it.
+func (ix index) mended() (m index, cautions []string) {
+	var key bsonx.Builder
+	for path, v := range bsonx.Fields(ix.key()) {
+		switch direction, _ := bsonx.Float(v); {
+		case bsonx.Text(v) == "geoHaystack":
+			v, cautions = bsonx.String("2d"), append(cautions, "MongoDB 5.0 removed geoHaystack indexes, so this is a 2d index, and geoSearch must become $geoNear.")
+		case kindOptions[bsonx.Text(v)] == nil && !(direction < 0 || direction > 0):
+			// Before 3.4 any other value meant ascending.
+			v = bsonx.Int32(1)
+		}
+		key.Add(path, v)
+	}
+	m = ix.with("key", key.Document()).sent().without("background", "dropDups", "storageEngine")
+	for _, name := range []string{"unique", "sparse", "hidden", "prepareUnique"} {
+		if !bsonx.Truthy(m.option(name)) || name == "prepareUnique" && m.unique() {
+			m = m.without(name)
+		} else {
+			m = m.with(name, bsonx.Bool(true))
+		}
+	}
+	if seconds, expires := ix.lifetime(); expires {
+		m = m.with("expireAfterSeconds", bsonx.Integer(seconds))
+	} else if present(m.option("expireAfterSeconds")) {
+		m, cautions = m.without("expireAfterSeconds"), append(cautions, "It leaves out expireAfterSeconds, which expired nothing on this index.")
+	}
+	for _, name := range []string{"textIndexVersion", "2dsphereIndexVersion"} {
+		// Left out, it is the newest that the server has.
+		if !within(m.option(name), 1, 2) {
+			m = m.without(name)
+		}
+	}
+	if name := m.name(); name == "" || name == "*" || name == "_id_" {
+		m = m.without("name")
+	}
+	if collation := m.collation(); collation != nil {
+		return m.with("collation", bsonx.Document(collation)), cautions
+	}
+	return m.without("collation"), cautions
+}
+
+// within reports whether an option is missing, or a number in a range.
+func within(v bsonx.Value, low, high int64) bool {
+	n, ok := bsonx.Int(v)
+	return !present(v) || ok && low <= n && n <= high
+}
+
+// normal is the form in which two definitions are equal if an application cannot tell them apart. It has no name.
+func (ix index) normal() index {
+	n, _ := ix.mended()
+	if bsonx.Text(n.option("weights")) == "$**" {
+		n = n.with("weights", bsonx.Document(bsonx.With(nil, "$**", bsonx.Int32(1))))
+	}
+	if n.kind() == "text" || n.collation() != nil {
+		// A server fills in their defaults.
+		n = listedIndex(n)
+	}
+	if collation := n.collation(); collation != nil {
+		n = n.with("collation", bsonx.Document(collation))
+	}
+	if projection := bsonx.Nested(n.option("wildcardProjection")); projection != nil {
+		n = n.with("wildcardProjection", flatten(new(bsonx.Builder), "", projection).Document())
+	}
+	if bits, ok := bsonx.Int(n.option("bits")); ok {
+		n = n.with("bits", bsonx.Int64(bits))
+	}
+	for name, usual := range map[string]int32{"bits": 26, "min": -180, "max": 180} {
+		if bsonx.Equal(n.option(name), bsonx.Int32(usual), nil) {
+			n = n.without(name)
+		}
+	}
+	return n.without("name", "v", "textIndexVersion", "2dsphereIndexVersion")
+}
+
+// flatten writes a projection as paths and booleans. _id is left out unless it is included, which is the default.
+func flatten(b *bsonx.Builder, prefix string, projection bsonx.Doc) *bsonx.Builder {
+	for name, v := range bsonx.Fields(projection) {
+		if v.Type == bsonx.TypeDocument {
+			flatten(b, prefix+name+".", v.Data)
+		} else if prefix+name != "_id" || bsonx.Truthy(v) {
+			b.Add(prefix+name, bsonx.Bool(bsonx.Truthy(v)))
+		}
+	}
+	return b
+}
+
+// incidentalOptions of a collection say how a server stores it, or are those of servers long gone.
+var incidentalOptions = []string{
+	"uuid", "flags", "autoIndexId", "storageEngine", "indexOptionDefaults", "recordIdsReplicated",
+	"create", "temp", "usePowerOf2Sizes", "noPadding", "recordPreImages",
+}
+
+// normalOptions is to a collection's options what [index.normal] is to an index.
+func normalOptions(options bsonx.Doc) bsonx.Doc {
+	options = bsonx.Without(options, incidentalOptions...)
+	if !bsonx.Truthy(bsonx.Get(options, "capped")) {
+		options = bsonx.Without(options, "capped", "size", "max")
+	}
+	options = listedOptions(options)
+	var b bsonx.Builder
+	for name, v := range bsonx.Fields(options) {
+		n, _ := bsonx.Int(v)
+		switch {
+		case name == "validationLevel" && bsonx.Text(v) == "strict", name == "validationAction" && bsonx.Text(v) == "error",
+			name == "max" && (n <= 0 || n >= math.MaxInt32):
+			continue
+		case name == "size":
+			// Servers before 6.2 round it up.
+			v = bsonx.Int64((n + 255) &^ 255)
+		case name == "collation" || name == "clusteredIndex":
+			v = bsonx.Document(bsonx.Without(bsonx.Nested(v), "version", "v"))
+		case name == "timeseries" && present(bsonx.Get(bsonx.Nested(v), "granularity")):
+			v = bsonx.Document(bsonx.Without(v.Data, "bucketMaxSpanSeconds", "bucketRoundingSeconds"))
+		}
+		b.Add(name, v)
+	}
+	return b.Doc()
+}

@@ -1,0 +1,59 @@
+package restore
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// gap is something that could not be judged. As an error it costs that one thing, and not the check.
+type gap struct {
+	// why is a format for the list of all subjects with the same reason. It ends in the remedy.
+	why     string
+	subject string
+}
+
+func (g gap) Error() string { return fmt.Sprintf(g.why, g.subject) }
+
+func mayNotRead(c *collection) gap {
+	if c.bare {
+		return gap{"not authorised to read the buckets of %s: grant the role backup", c.namespace()}
+	}
+	return gap{"not authorised to read %[1]s: grant the role read on %[1]s", c.db}
+}
+
+// lacking is the gap for a definition that the bundled server, which judges them, cannot follow.
+func lacking(subject string) gap {
+	return gap{"%s could not be judged, for a feature that the bundled server lacks: try the restore, or leave it out with --ns", subject}
+}
+
+// gaps holds the subjects of each reason.
+type gaps map[string]map[string]bool
+
+func (all gaps) add(more ...gap) {
+	for _, g := range more {
+		if all[g.why] == nil {
+			all[g.why] = map[string]bool{}
+		}
+		all[g.why][g.subject] = true
+	}
+}
+
+func (all gaps) String() string {
+	var reasons []string
+	for _, why := range slices.Sorted(maps.Keys(all)) {
+		reasons = append(reasons, gap{why, list(slices.Sorted(maps.Keys(all[why])))}.Error())
+	}
+	return strings.Join(reasons, "; ")
+}
+
+// list names the first few.
+func list(names []string) string {
+	const named = 10
+	text := strings.Join(names[:min(len(names), named)], ", ")
+	if len(names) > named {
+		text += fmt.Sprintf(" and %d more", len(names)-named)
+	}
+	return text
+}

@@ -1,0 +1,188 @@
+package restore
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+)
+
+// The bundled server judges most of a definition. It keeps special indexes, time
+// series and storage options without looking into them, so their rules are here.
+
+// rule is broken when a server would refuse a definition for that reason.
+type rule struct {
+	broken bool
+	reason string
+}
+
+func firstBroken(rules ...rule) string {
+	if i := slices.IndexFunc(rules, func(r rule) bool { return r.broken }); i >= 0 {
+		return rules[i].reason
+	}
+	return ""
+}
+
+// restoreCollection tries the options as mongorestore sends them.
+func (t trial) restoreCollection(c *collection) verdict {
+	options := bsonx.Without(c.options, "autoIndexId", "recordIdsReplicated")
+	if bsonx.Text(c.option("validationAction")) == "errorAndLog" {
+		// MongoDB 8.1 added it.
+		options = bsonx.Without(options, "validationAction")
+	}
+	listedSpan := bsonx.Path(listedOptions(options), "timeseries.bucketMaxSpanSeconds")
+	span, rounding := c.option("timeseries.bucketMaxSpanSeconds"), c.option("timeseries.bucketRoundingSeconds")
+	refusal := cmp.Or(storageRefusal(c.option("storageEngine")), storageRefusal(c.option("indexOptionDefaults.storageEngine")), firstBroken(
+		rule{bsonx.Identical(c.option("collation"), bsonx.Document(bsonx.Empty)), "the collation is empty"},
+		rule{present(c.option("temp")), "temp is no option of create"},
+		rule{present(c.option("clusteredIndex")) && present(c.option("size")), "a clustered collection has no size"},
+		rule{present(rounding) && (present(c.option("timeseries.granularity")) || !bsonx.Equal(rounding, span, nil)),
+			"bucketRoundingSeconds must equal bucketMaxSpanSeconds, and stand without granularity"},
+		rule{present(span) && !bsonx.Equal(span, listedSpan, nil), "bucketMaxSpanSeconds does not fit the granularity"},
+	))
+	if refusal != "" {
+		return verdict{refusal: refusal}
+	}
+	return t.create(c.db, c.name, options)
+}
+
+func storageRefusal(engines bsonx.Value) string {
+	return firstBroken(
+		rule{bsonx.Len(bsonx.Without(bsonx.Nested(engines), "wiredTiger")) > 0, "storageEngine names an engine other than WiredTiger"},
+		rule{strings.Contains(bsonx.Text(bsonx.Path(bsonx.Nested(engines), "wiredTiger.configString")), "encryption=("), "a configString must not set encryption"},
+	)
+}
+
+// restoreIndex tries an index as mongorestore sends it.
+func (t trial) restoreIndex(c *collection, ix index) verdict {
+	_, direction := bsonx.First(ix.key())
+	descending, _ := bsonx.Float(direction)
+	switch {
+	case ix.option("name").Type != bsonx.TypeString:
+		return verdict{refusal: "an index without a name is skipped"}
+	case ix.name() == "_id_" && !present(c.option("clusteredIndex")):
+		collation := func(in bsonx.Doc) bsonx.Value {
+			return bsonx.Get(normalOptions(bsonx.With(nil, "collation", bsonx.Get(in, "collation"))), "collation")
+		}
+		// This one goes with create, which ignores nothing.
+		return verdict{refusal: firstBroken(
+			rule{!ix.onID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"},
+			rule{bsonx.Len(ix.without("v", "key", "name", "ns", "collation")) > 0, "the index _id_ takes no options"},
+			rule{!sameOption("collation", collation(bsonx.Doc(ix)), collation(c.options)), "the index _id_ must have the collection's collation"},
+		)}
+	case ix.onID() && !(descending < 0):
+		return verdict{}
+	}
+	ix = ix.sent()
+	if refusal := cmp.Or(generalRefusal(ix), textRefusal(ix), geoRefusal(ix), wildcardRefusal(ix), timeSeriesRefusal(c, ix)); refusal != "" {
+		return verdict{refusal: refusal}
+	}
+	return t.createIndex(c.db, c.name, ix)
+}
+
+func generalRefusal(ix index) string {
+	var paths []string
+	for path := range bsonx.Fields(ix.key()) {
+		paths = append(paths, path)
+	}
+	slices.Sort(paths)
+	isFlag := func(name string) bool {
+		v := ix.option(name)
+		return !present(v) || v.Type == bsonx.TypeBool || bsonx.IsNumber(v) && name != "hidden"
+	}
+	return cmp.Or(storageRefusal(ix.option("storageEngine")), firstBroken(
+		rule{ix.kind() == "geoHaystack", "MongoDB 5.0 removed geoHaystack indexes"},
+		rule{len(slices.Compact(paths)) < bsonx.Len(ix.key()), "a field is in the key twice"},
+		rule{!isFlag("unique") || !isFlag("sparse") || !isFlag("hidden") || !isFlag("background") || !isFlag("dropDups"), "an option that must be a boolean is not"},
+		rule{ix.unique() && bsonx.Truthy(ix.option("prepareUnique")), "unique and prepareUnique exclude each other"},
+		rule{present(ix.option("collation")) && bsonx.Len(bsonx.Nested(ix.option("collation"))) == 0, "the collation is empty"},
+		rule{ix.collation() != nil && (ix.kind() == "text" || ix.kind() == "2d"), "text and 2d indexes take no collation"},
+		rule{ix.kind() != "text" && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"},
+	))
+}
+
+var (
+	languages = strings.Fields(`none da danish nl dutch en english fi finnish fr french de german hu hungarian it italian nb norwegian
+		pt portuguese ro romanian ru russian es spanish sv swedish tr turkish`)
+	languageField = regexp.MustCompile(`^[^$.][^.]*$`)
+)
+
+func textRefusal(ix index) string {
+	if ix.kind() != "text" {
+		return ""
+	}
+	var kinds string
+	for _, v := range bsonx.Fields(ix.key()) {
+		kinds += cmp.Or(bsonx.Text(v), "-")
+	}
+	weights, language, override := ix.option("weights"), ix.option("default_language"), ix.option("language_override")
+	// The first version took any word for a language.
+	strict := !bsonx.Equal(ix.option("textIndexVersion"), bsonx.Int32(1), nil)
+	return firstBroken(
+		rule{strings.Contains(strings.Trim(kinds, "-"), "-"), "the text fields of a key must be adjacent"},
+		rule{present(bsonx.Get(ix.key(), "_fts")) && bsonx.Len(bsonx.Nested(weights)) == 0 && bsonx.Text(weights) != "$**", "weights names no field"},
+		rule{slices.ContainsFunc(bsonx.Values(bsonx.Nested(weights)), func(v bsonx.Value) bool { return !within(v, 1, 99_999) }), "a weight must be from 1 to 99,999"},
+		rule{!within(ix.option("textIndexVersion"), 1, 3), "textIndexVersion is unknown"},
+		rule{strict && present(language) && !slices.Contains(languages, strings.ToLower(bsonx.Text(language))), "default_language is unknown"},
+		rule{present(override) && !languageField.MatchString(bsonx.Text(override)), "language_override must be a plain field name"},
+	)
+}
+
+func geoRefusal(ix index) string {
+	number := func(name string, usual float64) float64 {
+		if f, ok := bsonx.Float(ix.option(name)); ok {
+			return f
+		}
+		return usual
+	}
+	directions := bsonx.Values(ix.key())
+	return firstBroken(
+		rule{len(directions) > 1 && slices.ContainsFunc(directions[1:], func(v bsonx.Value) bool { return bsonx.Text(v) == "2d" }), "2d must be first in a key, and only there"},
+		rule{!within(ix.option("bits"), 1, 32), "bits must be from 1 to 32"},
+		rule{number("min", -180) >= number("max", 180), "min must be less than max"},
+		rule{!within(ix.option("2dsphereIndexVersion"), 1, 4), "2dsphereIndexVersion is unknown"},
+		rule{!within(ix.option("finestIndexedLevel"), 0, 30) || !within(ix.option("coarsestIndexedLevel"), 0, int64(number("finestIndexedLevel", 30))),
+			"the indexed levels must be in order, and from 0 to 30"},
+	)
+}
+
+func wildcardRefusal(ix index) string {
+	if ix.kind() != "wildcard" {
+		return ""
+	}
+	var stems, plain []string
+	for path := range bsonx.Fields(ix.key()) {
+		if wildcard(path) {
+			stems = append(stems, strings.TrimSuffix(path, "$**"))
+		} else {
+			plain = append(plain, path+".")
+		}
+	}
+	projection := ix.option("wildcardProjection")
+	return cmp.Or(firstBroken(
+		rule{len(stems) > 1, "a key can have only one wildcard"},
+		rule{present(ix.option("expireAfterSeconds")), "a wildcard index cannot expire documents"},
+		rule{present(projection) && bsonx.Len(bsonx.Nested(projection)) == 0, "wildcardProjection is empty"},
+		rule{!present(projection) && slices.ContainsFunc(plain, func(path string) bool { return strings.HasPrefix(path, stems[0]) || strings.HasPrefix(stems[0], path) }),
+			"the wildcard overlaps another field of the key"},
+	), newTrial().run("trial", new(bsonx.Builder).Add("find", bsonx.String("trial")).Add("projection", projection)).refusal)
+}
+
+func timeSeriesRefusal(c *collection, ix index) string {
+	if !c.timeSeries() {
+		return ""
+	}
+	timeField, measures := bsonx.Text(c.option("timeseries.timeField")), false
+	for path := range bsonx.Fields(ix.key()) {
+		top, _, _ := strings.Cut(path, ".")
+		measures = measures || top != timeField && top != bsonx.Text(c.option("timeseries.metaField"))
+	}
+	first, _ := bsonx.First(ix.key())
+	return firstBroken(
+		rule{ix.unique() || ix.kind() == "text", "a time series takes no unique or text index"},
+		rule{measures && bsonx.Truthy(ix.option("sparse")), "an index on measurements cannot be sparse"},
+		rule{present(ix.option("expireAfterSeconds")) && (first != timeField || ix.filter() == nil), "the TTL index of a time series must be partial, and on its time"},
+	)
+}
