@@ -8,16 +8,21 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
-	"github.com/mongosleuth/mongosleuth/server/internal/command"
+	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 // ErrForeignDirectory is the refusal to save into a directory that may be someone's backup.
 var ErrForeignDirectory = dump.ErrForeign
 
-// DataDir is a directory in which a [Server] keeps its data, in mongodump's format.
+// DataDir is a directory in which a [Server] keeps its data: a save in mongodump's
+// format, and a journal that has each later commit before its client hears of it.
 type DataDir struct {
-	engine *command.Engine
+	// Notes say, in sentences, what a crash had left unfinished.
+	Notes []string
+
+	server  *Server
+	journal *journal.Writer
 
 	mu     sync.Mutex
 	keeper *dump.Keeper
@@ -28,54 +33,98 @@ type DataDir struct {
 	versions map[weak.Pointer[store.Collection]]bool
 }
 
+// errUnsaved suspends a journal that lacks some of the server's data.
+var errUnsaved = errors.New("the data directory is being filled")
+
 // OpenDataDir takes charge of a directory, creating it if need be, and loads
-// what was last saved there. It refuses a directory that holds anything else,
-// one that another server has open, and a damaged one. From then on the fsync
-// command saves too.
+// what it holds. It refuses a directory that holds anything else, one that another
+// server has open, and a damaged one. From then on the fsync command saves too.
 func (s *Server) OpenDataDir(ctx context.Context, dir string) (*DataDir, error) {
 	keeper, err := dump.Keep(dir)
 	if err != nil {
 		return nil, err
 	}
-	fresh := s.engine.Commits() == 0
-	notes, err := s.Load(ctx, dir)
-	if err == nil && len(notes) > 0 {
-		// The next save would make the loss permanent.
-		err = errors.New(dir + ": " + notes[0])
+	d := &DataDir{server: s, keeper: keeper, journal: keeper.Journal}
+	if err := d.open(ctx, dir); err != nil {
+		return nil, errors.Join(err, d.Close())
 	}
-	if err != nil {
-		return nil, errors.Join(err, keeper.Close())
-	}
-	d := &DataDir{engine: s.engine, keeper: keeper}
-	if fresh {
-		d.saved, d.versions = s.engine.Commits(), versionsIn(s.engine.Snapshot())
-	}
-	s.engine.OnFsync(d.Save)
 	return d, nil
 }
 
-// Save writes the collections that have changed, as they are at one moment.
-// Clients go on meanwhile. A failure or a crash leaves the last save whole.
+func (d *DataDir) open(ctx context.Context, dir string) error {
+	kept, err := dump.Open(dir)
+	if err != nil {
+		return err
+	}
+	engine := d.server.engine
+	if engine.Commits() > 0 {
+		d.journal.Suspend(errUnsaved)
+	}
+	// The journal would lack a document that expired before it is attached.
+	expiry := func(on bsonx.Value) bsonx.Value {
+		reply, _ := engine.Do("admin", new(bsonx.Builder).Add("setParameter", bsonx.Int32(1)).Add("ttlMonitorEnabled", on))
+		return bsonx.Get(reply, "was")
+	}
+	defer expiry(expiry(bsonx.Bool(false)))
+	notes, err := d.server.load(ctx, kept, func(*dump.Collection) bool { return false })
+	if err != nil {
+		return err
+	}
+	if len(notes) > 0 {
+		// The next save would make the loss permanent.
+		return errors.New(dir + ": " + notes[0])
+	}
+	d.Notes = kept.Notes
+	engine.Resume(kept.Sessions)
+	if d.journal.Err() == nil {
+		d.saved, d.versions = engine.Commits(), versionsIn(engine.Snapshot())
+	}
+	engine.SetDisk(disk{d})
+	return d.Save()
+}
+
+// Fill is [Server.Load] and a save. Whatever goes wrong, the directory gets all
+// of the dump or none. After an error it must be closed without a save.
+func (d *DataDir) Fill(ctx context.Context, path string) (notes []string, err error) {
+	d.journal.Suspend(errUnsaved)
+	if notes, err = d.server.Load(ctx, path); err != nil {
+		return nil, err
+	}
+	return notes, d.Save()
+}
+
+// Save writes the collections that have changed, as they are at one moment, and removes the
+// journal up to then. Clients go on meanwhile. After a failure or a crash, nothing is lost.
 func (d *DataDir) Save() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.keeper == nil {
 		return errors.New("the data directory is closed")
 	}
-	commits := d.engine.Commits()
-	if commits == d.saved {
+	engine := d.server.engine
+	// Synced now, the journal leaves little to wait for while commands are held up.
+	if d.journal.Sync() == nil && engine.Commits() == d.saved {
 		return nil
 	}
-	var sources []dump.Source
-	snapshot, release := d.engine.Pin()
-	defer release()
-	for coll := range snapshot.All() {
-		// A view is saved as itself, and lists itself again when it is loaded.
-		if coll.NS.Coll != "system.views" {
-			sources = append(sources, source(coll, d.versions[weak.Make(coll)]))
+	var save func() error
+	release := engine.Checkpoint(func(snapshot *store.Catalog, sessions []journal.Session) {
+		commits, mark := engine.Commits(), dump.Mark{Journal: d.journal.Cut(), Sessions: sessions}
+		save = sync.OnceValue(func() error { return d.write(snapshot, commits, mark) })
+		// A journal that lacks a commit can only go on from a save, so clients wait for this one.
+		if d.journal.Err() != nil && save() == nil {
+			d.journal.Resume()
 		}
+	})
+	defer release()
+	return save()
+}
+
+func (d *DataDir) write(snapshot *store.Catalog, commits uint64, mark dump.Mark) error {
+	var sources []dump.Source
+	for coll := range snapshot.All() {
+		sources = append(sources, source(coll, d.versions[weak.Make(coll)]))
 	}
-	if err := d.keeper.Save(sources, dump.Mark{}); err != nil {
+	if err := d.keeper.Save(sources, mark); err != nil {
 		d.versions = nil // It may have failed before or after its commit.
 		return err
 	}
@@ -91,9 +140,9 @@ func versionsIn(snapshot *store.Catalog) map[weak.Pointer[store.Collection]]bool
 	return versions
 }
 
-// Close gives the directory up, without saving.
+// Close gives the directory up, without saving. The journal stays.
 func (d *DataDir) Close() error {
-	d.engine.OnFsync(nil)
+	d.server.engine.SetDisk(nil)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	keeper := d.keeper

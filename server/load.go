@@ -31,7 +31,15 @@ func (s *Server) Load(ctx context.Context, path string) (notes []string, err err
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{engine: s.engine, loaded: map[*dump.Collection]bool{}}
+	if notes, err = s.load(ctx, d, internal); err != nil {
+		return nil, err
+	}
+	return append(d.Notes, notes...), nil
+}
+
+// load returns notes on what the server leaves out, beside those that the dump has.
+func (s *Server) load(ctx context.Context, d *dump.Dump, skips func(*dump.Collection) bool) (notes []string, err error) {
+	l := &loader{engine: s.engine, skips: skips, loaded: map[*dump.Collection]bool{}}
 	// To a change stream, the dump is what was there before.
 	defer s.engine.ForgetChanges()
 	for _, c := range d.Collections {
@@ -54,12 +62,13 @@ func (s *Server) Load(ctx context.Context, path string) (notes []string, err err
 			return nil, fmt.Errorf("%s: indexing %s: %w", c.File, c.Namespace(), err)
 		}
 	}
-	return append(d.Notes, l.notes...), nil
+	return l.notes, nil
 }
 
 // loader restores a dump by the commands that mongorestore would send.
 type loader struct {
 	engine *command.Engine
+	skips  func(*dump.Collection) bool
 	// loaded holds the collections that were created.
 	loaded map[*dump.Collection]bool
 	notes  []string
@@ -91,7 +100,7 @@ func (l *loader) lacking(err error, what string) bool {
 }
 
 func (l *loader) create(c *dump.Collection) error {
-	if internal(c) {
+	if l.skips(c) {
 		l.note("%s is not loaded: it is MongoDB's own.", c.Namespace())
 		return nil
 	}

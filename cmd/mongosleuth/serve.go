@@ -37,8 +37,8 @@ func newServeCommand() *cobra.Command {
 		Long: `Run the bundled server, which answers as a one-member MongoDB 8.0 replica set.
 
 The first line of output is its URI. Findings follow as they arise, and Ctrl-C
-ends it with a full report. Data lives in memory; with --data, a crash loses
-what was written since the last save.
+ends it with a full report. Data lives in memory; with --data, every write that
+was acknowledged is there again after a stop or a crash.
 
 The password of --user is read from $` + passwordVariable + ` or --password-file.`,
 		Example: `  mongosleuth serve
@@ -63,8 +63,8 @@ The password of --user is read from $` + passwordVariable + ` or --password-file
 	flags.StringVar(&c.user, "user", "", "create the user `NAME` in admin, or set its password, and require a login")
 	flags.StringVar(&c.passwordFile, "password-file", "", "read the password of --user from `FILE`")
 	flags.StringVar(&c.dump, "dump", "", "start from the dump at `PATH`, which is never written to")
-	flags.StringVar(&c.data, "data", "", "load from `DIR` at start, and save there on an interval and at exit")
-	flags.DurationVar(&c.saveEvery, "save-every", time.Minute, "`DURATION` between saves to --data")
+	flags.StringVar(&c.data, "data", "", "keep the data in `DIR`, as a dump and a journal")
+	flags.DurationVar(&c.saveEvery, "save-every", time.Minute, "`DURATION` between saves, which fold the journal of --data into its dump")
 	flags.Var(&c.maxMemory, "max-memory", "refuse writes once documents and indexes take this `SIZE`; 0 is no limit")
 	declare(cmd, reads, "tls-cert", "tls-key", "password-file", "dump")
 	declare(cmd, keepsDirectory, "data")
@@ -74,7 +74,6 @@ The password of --user is read from $` + passwordVariable + ` or --password-file
 }
 
 func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
-	// A reader that only wanted the URI must not take unsaved data with it.
 	password, err := c.check(cmd)
 	if err != nil {
 		return err
@@ -88,8 +87,11 @@ func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 			return fmt.Errorf("cannot start from --data: %w", err)
 		}
 		defer data.Close()
+		for _, note := range data.Notes {
+			warn(cmd, note)
+		}
 	}
-	loaded, err := c.load(cmd, srv)
+	loaded, err := c.load(cmd, srv, data)
 	if err != nil {
 		return err
 	}
@@ -152,7 +154,7 @@ func (c *serveCommand) password() (string, error) {
 }
 
 // load loads --dump, unless --data had something, and returns the path that the data came from.
-func (c *serveCommand) load(cmd *cobra.Command, srv *server.Server) (string, error) {
+func (c *serveCommand) load(cmd *cobra.Command, srv *server.Server, data *server.DataDir) (string, error) {
 	if c.dump == "" {
 		return c.data, nil
 	}
@@ -160,7 +162,11 @@ func (c *serveCommand) load(cmd *cobra.Command, srv *server.Server) (string, err
 		warn(cmd, "--dump is not loaded, because --data already holds data")
 		return c.data, nil
 	}
-	notes, err := srv.Load(cmd.Context(), c.dump)
+	load := srv.Load
+	if data != nil {
+		load = data.Fill
+	}
+	notes, err := load(cmd.Context(), c.dump)
 	if err != nil {
 		return "", fmt.Errorf("cannot start from --dump: %w", err)
 	}
@@ -213,7 +219,7 @@ func (c *serveCommand) saveUntilDone(cmd *cobra.Command, data *server.DataDir) {
 
 func (c *serveCommand) save(data *server.DataDir) error {
 	if err := data.Save(); err != nil {
-		return fmt.Errorf("cannot save to %s, which keeps the last save: %w", c.data, err)
+		return fmt.Errorf("cannot save to %s, which keeps the last save and its journal: %w", c.data, err)
 	}
 	return nil
 }

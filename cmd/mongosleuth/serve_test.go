@@ -5,10 +5,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -118,58 +116,3 @@ func TestServeReportsARetryAfterALostReply(t *testing.T) {
 	}
 }
 
-// Each round moves a counter in two databases by transactions, and kills the
-// server while it saves. The next round must find them equal, and no older than the last fsync.
-func TestServeKilledWhileSaving(t *testing.T) {
-	dir, synced := t.TempDir(), int32(0)
-	for round := range 4 {
-		process := exec.Command("mongosleuth", append(serveArgs, "--data", dir, "--save-every", "1ms")...)
-		stdout, err := process.StdoutPipe()
-		if err == nil {
-			err = process.Start()
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		kill := func() { _, _ = process.Process.Kill(), process.Wait() }
-		t.Cleanup(kill)
-		s := attach(t, stdout, options.Client())
-		if a, b := s.counter("a"), s.counter("b"); a != b || a < synced {
-			t.Fatalf("round %d found %d and %d, after an fsync at %d", round, a, b, synced)
-		}
-		s.step()
-		synced = s.counter("a")
-		s.check(s.client.Database("admin").RunCommand(t.Context(), bson.M{"fsync": 1}).Err())
-		for saving := 0; saving <= round; {
-			s.step()
-			if _, err := os.Stat(filepath.Join(dir, "local")); err == nil {
-				saving++
-			}
-		}
-		kill()
-		s.disconnect()
-	}
-}
-
-func (s served) counter(db string) int32 {
-	s.t.Helper()
-	var doc struct{ N int32 }
-	if err := s.client.Database(db).Collection("c").FindOne(s.t.Context(), bson.M{}).Decode(&doc); !errors.Is(err, mongo.ErrNoDocuments) {
-		s.check(err)
-	}
-	return doc.N
-}
-
-func (s served) step() {
-	s.t.Helper()
-	change := bson.M{"$inc": bson.M{"n": int32(1)}, "$set": bson.M{"pad": make([]byte, 200<<10)}}
-	s.check(s.client.UseSession(s.t.Context(), func(ctx context.Context) error {
-		session := mongo.SessionFromContext(ctx)
-		s.check(session.StartTransaction())
-		for _, db := range []string{"a", "b"} {
-			_, err := s.client.Database(db).Collection("c").UpdateByID(ctx, 1, change, options.UpdateOne().SetUpsert(true))
-			s.check(err)
-		}
-		return session.CommitTransaction(ctx)
-	}))
-}

@@ -168,20 +168,6 @@ func (e *Engine) pinnedByServer() bool {
 	return oldest != nil && oldest.End == nil
 }
 
-// Pin returns all collections as they are now, to be read without the engine's
-// lock until release is called. Old versions that are kept for it count towards
-// the memory limit, and while they do not fit, clients' writes wait.
-func (e *Engine) Pin() (snapshot *store.Catalog, release func()) {
-	e.lock()
-	defer e.mu.Unlock()
-	pin := e.store.Pin(nil)
-	return e.store.Snapshot(), func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.unpin(pin)
-	}
-}
-
 func (e *Engine) unpin(pin *store.Pin) {
 	pin.Release()
 	e.budget.relieve()

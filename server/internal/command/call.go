@@ -75,6 +75,8 @@ type call struct {
 	reply []byte
 	// writeConcernError is added to the reply if it is set.
 	writeConcernError bsonx.Doc
+	// wrote is set, on a server with a disk, once the command has committed something.
+	wrote bool
 	// labels, if not nil, replace the error labels that the reply would get.
 	labels []string
 }

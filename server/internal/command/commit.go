@@ -5,6 +5,7 @@ import "github.com/mongosleuth/mongosleuth/server/internal/store"
 // committed tells those who follow the data of a change set.
 func (e *Engine) committed(set store.ChangeSet) {
 	e.commits.Add(1)
+	e.record(set)
 	e.users.follow(e.store.Live(), set)
 	e.history.Record(set, e.now)
 	e.wake()

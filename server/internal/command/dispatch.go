@@ -18,6 +18,7 @@ func (e *Engine) Run(request Request) Result {
 	c := calls.Get().(*call)
 	c.Request, c.engine, c.reply = request, e, append(c.reply, 0, 0, 0, 0)
 	c.dispatch()
+	c.confirm()
 	result := c.result
 	result.Reply = bsonx.End(c.reply, 0)
 	var buffer []byte

@@ -42,6 +42,7 @@ type Engine struct {
 	traffic    Traffic
 	operations operations
 	commits    atomic.Uint64
+	disk       atomic.Pointer[Disk]
 
 	// mu guards all that follows.
 	mu      *sync.Mutex
@@ -74,8 +75,6 @@ type Engine struct {
 	running *call
 	// changed is closed by the next commit or end of a transaction, if anyone waits.
 	changed chan struct{}
-	// save is what fsync calls, or nil.
-	save func() error
 }
 
 // New returns an engine with no data.
@@ -130,7 +129,7 @@ func (e *Engine) Inspect(read func(catalog *store.Catalog, now time.Time)) {
 }
 
 // Snapshot returns all collections as they are now, to be read without the engine's
-// lock. The memory limit does not see it, so a reader that takes long needs [Engine.Pin].
+// lock. The memory limit does not see it, so a reader that takes long needs [Engine.Checkpoint].
 func (e *Engine) Snapshot() *store.Catalog {
 	e.lock()
 	defer e.mu.Unlock()

@@ -31,6 +31,8 @@ func (c *call) isRetryableWrite() bool { return present(c.txnNumber) && !present
 func (c *call) joinRetryableWrite(number int64) error {
 	if s := c.session; number > s.number {
 		c.engine.renumber(s, number)
+	} else if s.state == earlierWrite {
+		return errs.New(errs.IncompleteTransactionHistory, "The retryable write with txnNumber %d was applied before the server restarted, and its result was not kept", number)
 	} else if s.state != retryableWrite {
 		return errs.New(errs.IncompleteTransactionHistory, "Cannot retry a retryable write that has been converted into a transaction")
 	} else if s.shed {

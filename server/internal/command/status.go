@@ -71,21 +71,3 @@ func (c *call) whatsMyURI() error {
 	}
 	return nil
 }
-
-// OnFsync has the fsync command call save, or nothing if that is nil.
-func (e *Engine) OnFsync(save func() error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.save = save
-}
-
-func (c *call) fsync() (err error) {
-	if c.fields.bool("lock") {
-		return errs.Unsupported("fsync with lock")
-	}
-	if save := c.engine.save; save != nil {
-		c.unlocked(func() { err = save() })
-	}
-	c.add("numFiles", bsonx.Int32(1))
-	return err
-}

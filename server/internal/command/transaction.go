@@ -10,6 +10,8 @@ const (
 	txnOpen
 	txnCommitted
 	txnAborted
+	// earlierWrite is a retryable write that was applied before a restart, and whose results are gone.
+	earlierWrite
 )
 
 var endTransactionFields = schema{{"recoveryToken", object}, {"commitTimestamp", anything}}
@@ -33,7 +35,7 @@ func (c *call) joinTransaction(number int64) error {
 		s.state, s.began, s.txn = txnOpen, e.now, e.store.Isolate(s.id.document(), number)
 		s.pin = e.store.Pin(s.hold.end)
 		e.transactions[s] = struct{}{}
-	case number > s.number || s.state == retryableWrite:
+	case number > s.number || s.state == retryableWrite || s.state == earlierWrite:
 		return errs.New(errs.NoSuchTransaction, "Given transaction number %d does not match any in-progress transactions. The active transaction number is %d", number, s.number)
 	case s.state == txnAborted:
 		return gone(s.shed, errs.NoSuchTransaction, "Transaction with { txnNumber: %d } has been aborted.", number)

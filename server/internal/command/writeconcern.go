@@ -71,7 +71,9 @@ func (c *call) checkReplication() {
 	asked := begin("w", w).
 		Add("wtimeout", bsonx.Integer(clamp(bsonx.Get(c.writeConcern.Data, "wtimeout")))).
 		Add("provenance", bsonx.String("clientSupplied"))
-	c.writeConcernError = new(bsonx.Builder).
-		Add("code", bsonx.Int32(int32(code))).Add("codeName", bsonx.String(code.Name())).Add("errmsg", bsonx.String(message)).
-		Add("errInfo", bsonx.Document(single("writeConcern", asked.Document()))).Doc()
+	c.writeConcernError = concernError(code, message).Add("errInfo", bsonx.Document(single("writeConcern", asked.Document()))).Doc()
+}
+
+func concernError(code errs.Code, message string) *bsonx.Builder {
+	return begin("code", bsonx.Int32(int32(code))).Add("codeName", bsonx.String(code.Name())).Add("errmsg", bsonx.String(message))
 }
