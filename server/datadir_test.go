@@ -159,8 +159,11 @@ func TestLoad(t *testing.T) {
 	s := server.New(server.Options{})
 	notes, err := s.Load(t.Context(), "../internal/dump/testdata/kinds.archive")
 	check(t, err)
-	if view, _ := s.Collection("shop", "v"); !view.View || !s.HasUsers() || len(notes) != 1 || !strings.Contains(notes[0], "shop.ts") {
+	if view, _ := s.Collection("shop", "v"); !view.View || !s.HasUsers() || len(notes) > 0 {
 		t.Errorf("view %+v, notes %q", view, notes)
+	}
+	if n := do(t, s, `{"count": "ts", "query": {"v": 1, "t": {"$type": "date"}}, "$db": "shop"}`).Lookup("n").Int32(); n != 2 {
+		t.Errorf("the time series has %d of the 2 measurements with v: 1", n)
 	}
 	if code := watch(t, s, "shop", `"startAtOperationTime": {"$timestamp": {"t": 1, "i": 1}}`).code(); code != 286 {
 		t.Errorf("watching the time before the dump gave %d", code)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
+	"github.com/mongosleuth/mongosleuth/internal/dump/bucket"
 	"github.com/mongosleuth/mongosleuth/server/internal/command"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -109,9 +110,6 @@ func (l *loader) create(c *dump.Collection) error {
 	if c.Type == dump.View && l.lacking(err, "The view "+c.Namespace()) {
 		return nil
 	}
-	if c.Type == dump.TimeSeries {
-		l.note("The time series %s is loaded without its measurements.", c.Namespace())
-	}
 	l.loaded[c] = true
 	return err
 }
@@ -125,9 +123,20 @@ func internal(c *dump.Collection) bool {
 }
 
 func (l *loader) add(c *dump.Collection, doc bsonx.Doc) error {
-	if !l.loaded[c] || c.Type != dump.Ordinary {
+	if !l.loaded[c] {
 		return nil
 	}
+	if c.Type != dump.TimeSeries {
+		return l.insert(c, doc)
+	}
+	measurements, err := bucket.Measurements(doc, bsonx.Nested(bsonx.Get(c.Options, "timeseries")))
+	for i := 0; i < len(measurements) && err == nil; i++ {
+		err = l.insert(c, measurements[i])
+	}
+	return err
+}
+
+func (l *loader) insert(c *dump.Collection, doc bsonx.Doc) error {
 	if c != l.target || l.batch.Size()+len(doc) > loadBatchBytes || l.batch.Len() == loadBatchCount {
 		if err := l.flush(); err != nil {
 			return err

@@ -50,6 +50,26 @@ func TestTTLFollowsChanges(t *testing.T) {
 	r.expectIDs("[3, 4]")
 }
 
+func TestACollectionsOwnTTL(t *testing.T) {
+	r := newRig(t, 0)
+	r.must(`{create: "c", clusteredIndex: {key: {_id: 1}, unique: true}, expireAfterSeconds: 100}`)
+	r.must(`{create: "s", timeseries: {timeField: "at"}, expireAfterSeconds: 100}`)
+	left := func(after time.Duration, clustered, series string) {
+		t.Helper()
+		r.pass(after)
+		r.expect(r.must(`{count: "c"}`), "n", clustered)
+		r.expect(r.must(`{count: "s"}`), "n", series)
+	}
+	left(time.Minute, "0", "0")
+	r.must(`{insert: "c", documents: [{_id: %s}, {_id: %s}, {_id: 1}]}`, date(r.now), date(r.now.Add(2*time.Hour)))
+	r.must(`{insert: "s", documents: [{at: %s}, {at: %s}]}`, date(r.now), date(r.now.Add(2*time.Hour)))
+	left(time.Minute, "3", "2")
+	left(time.Minute, "2", "2")
+	left(time.Hour, "2", "1") // A bucket spans an hour.
+	r.must(`{collMod: "s", expireAfterSeconds: "off"}`)
+	left(100*time.Hour, "1", "1")
+}
+
 // The monitor skips collections where nothing is due, so every way to make something due must tell it.
 func TestTTLMissesNothing(t *testing.T) {
 	r, random := newRig(t, 0), rand.New(rand.NewPCG(1, 2))

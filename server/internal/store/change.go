@@ -112,6 +112,9 @@ func (c *Catalog) write(coll *Collection, e *edit) {
 			c.reschedule(coll, 0)
 		}
 	}
+	if coll.expiresBy != "" && e.after != nil {
+		c.reschedule(coll, min(coll.due, coll.expiry(e.after)))
+	}
 	c.bytes += coll.contentBytes() - size
 	for i, multikey := range e.multikey {
 		coll.candidates[i].Multikey |= multikey

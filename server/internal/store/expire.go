@@ -52,7 +52,7 @@ func (s *Store) Expire(now time.Time) (deleted int64) {
 	return deleted
 }
 
-// reschedule moves the visit to a writable collection that has a TTL index.
+// reschedule moves the visit to a writable collection that has a TTL.
 func (c *Catalog) reschedule(coll *Collection, due int64) {
 	if coll.due != due {
 		c.visits.Delete(&c.writer, visit{coll.due, coll.NS})
@@ -61,9 +61,16 @@ func (c *Catalog) reschedule(coll *Collection, due int64) {
 	}
 }
 
-// Expired lists the documents whose time is up, in natural order. It reads no others.
+// Expired lists the documents whose time is up, in natural order. A TTL index spares it reading the others.
 func (c *Collection) Expired(now time.Time) []RecordID {
 	var ids []RecordID
+	if c.expiresBy != "" {
+		for id, doc := range c.Documents() {
+			if c.expiry(doc) <= now.UnixMilli() {
+				ids = append(ids, id)
+			}
+		}
+	}
 	for _, index := range c.indexes {
 		if index.expires() {
 			for e := range index.datedUpTo(now.UnixMilli() - index.lifetime*1000) {
@@ -78,6 +85,11 @@ func (c *Collection) Expired(now time.Time) []RecordID {
 // nextExpiry is when the first document's time is up, in Unix milliseconds.
 func (c *Collection) nextExpiry() int64 {
 	next := int64(math.MaxInt64)
+	if c.expiresBy != "" {
+		for _, doc := range c.Documents() {
+			next = min(next, c.expiry(doc))
+		}
+	}
 	for _, index := range c.indexes {
 		if !index.expires() {
 			continue
@@ -121,4 +133,6 @@ func (x *Index) datedUpTo(last int64) iter.Seq[entry] {
 
 func (x *Index) expires() bool { return x.lifetime >= 0 }
 
-func (c *Collection) expires() bool { return slices.ContainsFunc(c.indexes, (*Index).expires) }
+func (c *Collection) expires() bool {
+	return c.expiresBy != "" || slices.ContainsFunc(c.indexes, (*Index).expires)
+}

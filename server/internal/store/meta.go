@@ -1,6 +1,9 @@
 package store
 
 import (
+	"cmp"
+	"math"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 )
@@ -22,6 +25,10 @@ type Meta struct {
 	ViewOn string
 	// TimeField is set for a time-series collection.
 	TimeField string
+	// expiresBy is the date field by which a clustered collection or a time series
+	// with expireAfterSeconds loses its documents, lifetime milliseconds later.
+	expiresBy string
+	lifetime  int64
 	// Images is set where change streams may show documents before and after a change.
 	Images bool
 }
@@ -38,7 +45,22 @@ func NewMeta(ns Namespace, uuid [16]byte, options bsonx.Doc) *Meta {
 	m.Collator, _ = collation.Parse(bsonx.Nested(bsonx.Get(options, "collation")))
 	m.MaxBytes, _ = bsonx.Int(bsonx.Get(options, "size"))
 	m.MaxDocuments, _ = bsonx.Int(bsonx.Get(options, "max"))
+	if seconds, ok := bsonx.Int(bsonx.Get(options, "expireAfterSeconds")); ok {
+		// MongoDB removes a whole bucket, so a measurement may stay for a bucket's span more.
+		span, _ := bsonx.Int(bsonx.Path(options, "timeseries.bucketMaxSpanSeconds"))
+		m.expiresBy, m.lifetime = cmp.Or(m.TimeField, "_id"), (min(seconds, math.MaxInt32)+min(span, math.MaxInt32))*1000
+	}
 	return m
+}
+
+// expiry is when the collection's own expireAfterSeconds ends a document, in Unix milliseconds.
+func (m *Meta) expiry(doc bsonx.Doc) int64 {
+	if m.expiresBy != "" {
+		if date, ok := bsonx.Get(doc, m.expiresBy).DateTimeOK(); ok {
+			return min(date, math.MaxInt64-m.lifetime) + m.lifetime
+		}
+	}
+	return math.MaxInt64
 }
 
 // IsView reports whether this is a view, which has no documents or indexes of its own.
