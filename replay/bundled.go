@@ -71,6 +71,7 @@ func (b *Bundled) load(site *site, dump string) (err error) {
 	for _, loaded := range b.first.Collections() {
 		c := b.sequencer.preload(site, namespace{loaded.DB, loaded.Name}, originKnown)
 		b.sequencer.defineView(site, c, loaded.Options)
+		c.noteOptions(loaded.Options)
 		for _, index := range loaded.Indexes {
 			c.noteIndex(index.Spec)
 		}

@@ -69,6 +69,17 @@ func TestDocumentsExpireOnTheCapturesClock(t *testing.T) {
 	expect(t, bundledOutcomes(t, s), "find unverifiable: "+doubtExpiry, "find differed: cursor.firstBatch.0")
 }
 
+func TestATimeSeriesExpiresWithItsBuckets(t *testing.T) {
+	s := newStory(t)
+	s.a.Send(`{"create": "c", "timeseries": {"timeField": "at"}, "expireAfterSeconds": 600}`).Reply(`{}`)
+	s.a.Send(`{"insert": "c", "documents": [{"at": %s, "_id": 1}]}`, s.Now()).Reply(`{"n": 1}`)
+	for _, wait := range []time.Duration{time.Minute, 20 * time.Minute, time.Hour} {
+		s.Wait(wait)
+		s.a.Send(findAll).Batch(0, "")
+	}
+	expect(t, bundledOutcomes(t, s), "find differed: cursor.firstBatch.0", "find unverifiable: "+doubtExpiry)
+}
+
 func TestAWriteThatAnotherPlanWouldAimElsewhereLeavesDoubt(t *testing.T) {
 	for filter, want := range map[string]string{
 		`{"a": {"$gt": 0}, "b": {"$gt": 0}}`: "find unverifiable: " + doubtOpen,

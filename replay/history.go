@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,8 @@ type history struct {
 	// taints lists the documents that are in doubt: by field, then by the key of its value.
 	taints   map[string]map[string]string
 	expiries []expiry
+	// dated is the field by which a clustered collection or a time series can expire documents without an index.
+	dated expiry
 	// computed is set once a pipeline has written to it, and so may have generated ids.
 	computed bool
 	// leeway is nil until a write has had several of its documents to choose from.
@@ -36,10 +39,12 @@ type history struct {
 	oddIndex bool
 }
 
-// expiry is a TTL index.
+// expiry is a TTL.
 type expiry struct {
 	field string
 	after time.Duration
+	// bucketed is set for a time series, whose overdue measurements stay as long as their bucket.
+	bucketed bool
 }
 
 // database is a recorded database.
@@ -108,22 +113,28 @@ func (h *history) noteIndex(spec bsonx.Doc) {
 	for field, kind := range bsonx.Fields(bsonx.Nested(bsonx.Get(spec, "key"))) {
 		h.oddIndex = h.oddIndex || kind.Type == bsonx.TypeString || strings.HasSuffix(field, "$**")
 	}
-	seconds, ok := bsonx.Int(bsonx.Get(spec, "expireAfterSeconds"))
-	if !ok {
-		return
-	}
 	key := bsonx.Get(spec, "key")
 	if key.Type == bsonx.TypeMissing {
 		key = bsonx.Get(spec, "keyPattern")
 	}
 	field, _ := bsonx.First(bsonx.Nested(key))
-	e := expiry{strings.Clone(field), time.Duration(min(seconds, 1<<31)) * time.Second}
-	for _, known := range h.expiries {
-		if known == e {
-			return
-		}
+	h.noteExpiry(expiry{field: field}, spec)
+}
+
+// noteOptions remembers the collection's own TTL, from its options or a collMod.
+func (h *history) noteOptions(options bsonx.Doc) {
+	if field := bsonx.Text(bsonx.Path(options, "timeseries.timeField")); field != "" {
+		h.dated = expiry{field: strings.Clone(field), bucketed: true}
+	} else if bsonx.Truthy(bsonx.Get(options, "clusteredIndex")) {
+		h.dated = expiry{field: "_id"}
 	}
-	if len(h.expiries) < maxExpiries {
+	h.noteExpiry(h.dated, options)
+}
+
+func (h *history) noteExpiry(e expiry, options bsonx.Doc) {
+	seconds, ok := bsonx.Int(bsonx.Get(options, "expireAfterSeconds"))
+	if e.after = time.Duration(min(seconds, 1<<31)) * time.Second; ok && len(h.expiries) < maxExpiries && !slices.Contains(h.expiries, e) {
+		e.field = strings.Clone(e.field)
 		h.expiries = append(h.expiries, e)
 	}
 }
@@ -135,7 +146,7 @@ func (h *history) mayExpire(doc bsonx.Doc, from, to time.Time) bool {
 		if value.Type == bsonx.TypeMissing || value.Type == bsonx.TypeArray {
 			return true
 		}
-		if at, ok := value.TimeOK(); ok && !at.Add(e.after).Before(from) && !at.Add(e.after).After(to) {
+		if at, ok := value.TimeOK(); ok && (e.bucketed || !at.Add(e.after).Before(from)) && !at.Add(e.after).After(to) {
 			return true
 		}
 	}

@@ -209,7 +209,10 @@ func (l *ledger) apply(o *op) {
 		for _, spec := range bsonx.Fields(bsonx.Nested(bsonx.Get(o.request.Body, "indexes"))) {
 			c.noteIndex(bsonx.Nested(spec))
 		}
+	case "create":
+		c.noteOptions(o.request.Body)
 	case "collMod":
+		c.noteOptions(o.request.Body)
 		c.noteIndex(bsonx.Nested(bsonx.Get(o.request.Body, "index")))
 	case "aggregate", "mapReduce":
 		// Their replies do not show what they wrote, which is as doubtful as what they read.

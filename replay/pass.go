@@ -140,8 +140,10 @@ func (r *Remote) newPass(ctx context.Context) *pass {
 	if r.dump != nil {
 		site := p.sequencer.add()
 		for _, c := range r.dump.Collections {
+			loaded := p.sequencer.preload(site, namespace{c.DB, c.Name}, originUnknown)
+			loaded.noteOptions(c.Options)
 			for _, index := range c.Indexes {
-				p.sequencer.preload(site, namespace{c.DB, c.Name}, originUnknown).noteIndex(index)
+				loaded.noteIndex(index)
 			}
 		}
 	}

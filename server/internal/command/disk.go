@@ -46,10 +46,10 @@ func (e *Engine) record(set store.ChangeSet) {
 // waits for the disk, and takes the acknowledgement back if the disk has failed.
 func (c *call) confirm() {
 	disk := c.engine.disk.Load()
-	if disk == nil || c.Conn == nil || c.writeConcernError != nil || !c.acknowledgesWrite() {
+	if disk == nil || c.Conn == nil || !c.acknowledgesWrite() {
 		return
 	}
-	if err := (*disk).Confirm(c.wantsSync()); err != nil {
+	if err := (*disk).Confirm(c.wantsSync()); err != nil && c.writeConcernError == nil {
 		c.add("writeConcernError", concernError(errs.WriteConcernFailed,
 			"the write is applied, but is lost if the server stops before a save succeeds: "+err.Error()).Document())
 	}
