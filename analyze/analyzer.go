@@ -13,7 +13,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/selection"
 	"github.com/mongosleuth/mongosleuth/replay"
-	"github.com/mongosleuth/mongosleuth/server"
 )
 
 // How many cases a finding lists, by default and with [Options.AllEvidence].
@@ -38,9 +37,9 @@ type Options struct {
 	// OnChange, if set, is called from Feed as findings arise and end.
 	OnChange func(Change)
 
-	// replayed is the server that the input is replayed on, with the dump
-	// loaded. Report reads each collection's expected state from it.
-	replayed *server.Server
+	// replayer replays the input, with the dump loaded. Report reads each
+	// collection's expected state from its server.
+	replayer *replay.Bundled
 }
 
 // Analyzer runs the rules over a stream of events. It is not safe for concurrent use.
@@ -64,7 +63,7 @@ func New(options Options) (*Analyzer, error) {
 	}
 	a := &Analyzer{options: options, state: state.New(cmp.Or(options.Selection, new(selection.Selection)))}
 	a.state.Maps = &a.workload.shapes.maps
-	if options.replayed != nil {
+	if options.replayer != nil {
 		a.workload.shapes.expectOutcomes()
 	}
 	a.run = rules.Start(enabled, a.state, settings)

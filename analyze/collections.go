@@ -10,10 +10,11 @@ import (
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
+// replayedCollections is empty without replay, and once that has stopped at its memory limit.
 func (a *Analyzer) replayedCollections() map[string]server.Collection {
 	byName := map[string]server.Collection{}
-	if a.options.replayed != nil {
-		for _, c := range a.options.replayed.Collections() {
+	if r := a.options.replayer; r != nil && r.Server() != nil {
+		for _, c := range r.Server().Collections() {
 			if !c.View {
 				byName[c.DB+"."+c.Name] = c
 			}

@@ -12,8 +12,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 )
 
-// declareDump tells the catalogue what the dump holds. Its documents are
-// counted only where replay has had to read them anyway.
+// declareDump tells the catalogue what the dump holds.
 func (a *Analyzer) declareDump() error {
 	if a.options.Dump == "" {
 		return nil
@@ -22,7 +21,11 @@ func (a *Analyzer) declareDump() error {
 	if err != nil {
 		return fmt.Errorf("reading the dump: %w", err)
 	}
-	loaded, expiring := a.replayedCollections(), map[string]*state.Collection{}
+	counts, err := a.countDumped(opened)
+	if err != nil {
+		return fmt.Errorf("reading the dump: %w", err)
+	}
+	expiring := map[string]*state.Collection{}
 	for _, c := range opened.Collections {
 		if c.Type != dump.Ordinary {
 			continue
@@ -31,12 +34,27 @@ func (a *Analyzer) declareDump() error {
 		for _, spec := range c.Indexes {
 			indexes = append(indexes, state.ReadIndexSpec(spec))
 		}
-		declared := a.state.Declare(c.DB, c.Name, indexes, c.Described, int64(loaded[c.Namespace()].Documents))
+		declared := a.state.Declare(c.DB, c.Name, indexes, c.Described, counts[c.Namespace()])
 		if slices.ContainsFunc(indexes, func(ix state.IndexSpec) bool { return ix.Expires }) {
 			expiring[c.Namespace()] = declared
 		}
 	}
 	return a.readExpiring(opened, expiring)
+}
+
+// countDumped counts documents by namespace, but only for an analysis with replay, which reads them all anyway.
+func (a *Analyzer) countDumped(opened *dump.Dump) (map[string]int64, error) {
+	counts := map[string]int64{}
+	if r := a.options.replayer; r != nil && r.Server() == nil {
+		return counts, opened.Documents(context.Background(), func(c *dump.Collection, _ bsonx.Doc) error {
+			counts[c.Namespace()]++
+			return nil
+		})
+	}
+	for name, loaded := range a.replayedCollections() {
+		counts[name] = int64(loaded.Documents)
+	}
+	return counts, nil
 }
 
 var errEnough = errors.New("the rules hold no more documents")

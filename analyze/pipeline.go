@@ -17,9 +17,7 @@ type Pipeline struct {
 // NewPipeline returns a pipeline that replays on replayer, which may be nil.
 // Close it when the input has ended.
 func NewPipeline(options Options, replayer *replay.Bundled) (*Pipeline, error) {
-	if replayer != nil {
-		options.replayed = replayer.Server()
-	}
+	options.replayer = replayer
 	analyzer, err := New(options)
 	if err != nil {
 		if replayer != nil {

@@ -108,8 +108,22 @@ type Reason struct {
 	Count  int64  `json:"count"`
 }
 
-// Judged returns an error if no reply was compared, so that a gate must not pass.
+// Stopped returns an error if the bundled server's memory limit has cut the replay short.
+func (r *Replay) Stopped() error {
+	if slices.ContainsFunc(r.SkippedReasons, func(skipped Reason) bool { return skipped.Reason == replay.OutOfMemory }) {
+		return errors.New("the replay did not finish: it stopped at its memory limit, so raise --max-memory")
+	}
+	return nil
+}
+
+// Unfinished reports whether this is a run of the replay command that covers only a part of its input.
+func (r *Replay) Unfinished() bool { return r.Run != nil && (r.Run.Unfinished || r.Stopped() != nil) }
+
+// Judged returns an error if no reply was compared, or memory ran out, so that a gate must not pass.
 func (r *Replay) Judged() error {
+	if err := r.Stopped(); err != nil {
+		return err
+	}
 	if r.Matched+r.Differed == 0 {
 		return errors.New("nothing to judge: no replayed reply could be compared with a recorded one")
 	}

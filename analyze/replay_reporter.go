@@ -113,6 +113,7 @@ func (r *ReplayReporter) Report(capture Capture, warnings []Warning, run ReplayR
 	}
 	run.WouldSend = r.plan(run.MapDB)
 	report.Replay.Run = &run
+	run.Unfinished = report.Replay.Unfinished()
 	return report
 }
 

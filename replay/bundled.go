@@ -2,8 +2,11 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -13,11 +16,15 @@ import (
 // are handed out at exactly this lag, so that scheduling cannot change a report.
 const bundledLag = 3
 
+// OutOfMemory is the reason of the requests that are skipped once [BundledOptions.MaxMemory] is reached.
+const OutOfMemory = "replay stopped at its memory limit"
+
 // BundledOptions configures a replay on the bundled server.
 type BundledOptions struct {
 	Options
-	// MaxMemory bounds the server's data in bytes, past which replay stops
-	// with a warning. Zero is no limit.
+	// MaxMemory bounds, in bytes, what the servers of all deployments hold
+	// together. Replay stops with a warning once that could change a reply, or
+	// at the start if the dump does not fit. Zero is no limit.
 	MaxMemory int64
 }
 
@@ -30,7 +37,6 @@ type Bundled struct {
 	sequencer *sequencer
 	// simulator belongs to its goroutine while any batch is pending.
 	simulator *simulator
-	first     *server.Server
 	notes     []string
 
 	steps []step
@@ -51,7 +57,7 @@ func NewBundled(options BundledOptions) (*Bundled, error) {
 	b.sequencer = newSequencer(&chooser{Selection: options.Selection}, func(o *op) { b.steps = append(b.steps, step{o, b.idle}) })
 	b.sequencer.hangsUp = options.Tap != nil
 	site := b.sequencer.add()
-	if b.first = b.simulator.server(site); options.Dump != "" {
+	if options.Dump != "" {
 		if err := b.load(site, options.Dump); err != nil {
 			return nil, err
 		}
@@ -60,15 +66,25 @@ func NewBundled(options BundledOptions) (*Bundled, error) {
 	return b, nil
 }
 
-// Server returns the server that stands in for the capture's first deployment.
-// Look into it only straight after Wait or Flush.
-func (b *Bundled) Server() *server.Server { return b.first }
+// Server returns the server that stands in for the capture's first deployment,
+// or nil once replay has stopped. Call it and look into it only before the first
+// Feed, or straight after Wait or Flush.
+func (b *Bundled) Server() *server.Server {
+	if b.simulator.stopped() {
+		return nil
+	}
+	return b.simulator.servers[0]
+}
 
 func (b *Bundled) load(site *site, dump string) (err error) {
-	if b.notes, err = b.first.Load(context.Background(), dump); err != nil {
+	first := b.Server()
+	if b.notes, err = first.Load(context.Background(), dump); errors.Is(err, server.ErrMaxMemory) {
+		b.simulator.stop("nothing was replayed, because the dump does not fit")
+		return nil
+	} else if err != nil {
 		return err
 	}
-	for _, loaded := range b.first.Collections() {
+	for _, loaded := range first.Collections() {
 		c := b.sequencer.preload(site, namespace{loaded.DB, loaded.Name}, originKnown)
 		b.sequencer.defineView(site, c, loaded.Options)
 		c.noteOptions(loaded.Options)
@@ -129,10 +145,10 @@ func (b *Bundled) Warnings() []Warning {
 	for _, note := range b.notes {
 		warnings = append(warnings, Warning{"dump", note})
 	}
-	if s := b.simulator; !s.stopped.IsZero() {
+	if s := b.simulator; s.stopped() {
 		warnings = append(warnings, Warning{"replay-out-of-memory", fmt.Sprintf(
-			"replay stopped at %s, when the bundled server's data reached %d bytes, and skipped the later requests; raise --max-memory",
-			s.stopped.UTC().Format(time.RFC3339), s.options.MaxMemory)})
+			"%s into the bundled server's %s; raise --max-memory to cover the %d requests that were skipped",
+			s.shortfall, humanize.Bytes(uint64(s.options.MaxMemory)), s.missed)})
 	}
 	return warnings
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/wiretest"
 )
 
 func bundledOutcomes(t *testing.T, s story) []Outcome {
@@ -132,8 +133,22 @@ func TestMemoryLimitStopsTheReplay(t *testing.T) {
 		s.insert(1, fmt.Sprintf(`{"_id": %d, "text": %q}`, i, strings.Repeat("x", 10_000)))
 	}
 	outcomes, warnings := onBundled(t, BundledOptions{MaxMemory: 100_000}, s.Finish(), 5)
-	if last := outcomes[len(outcomes)-1]; last.Reason != reasonStopped || count(outcomes, Differed) > 0 || !warned(warnings, "replay-out-of-memory", "--max-memory") {
+	if last := outcomes[len(outcomes)-1]; last.Reason != OutOfMemory || count(outcomes, Differed) > 0 || !warned(warnings, "replay-out-of-memory", "--max-memory") {
 		t.Errorf("%q, with warnings %v", surprises(outcomes), warnings)
+	}
+}
+
+func TestDeploymentsShareTheMemoryLimit(t *testing.T) {
+	for deployments, wantStopped := range map[int]bool{1: false, 3: true} {
+		s := wiretest.New(t)
+		for i := range deployments {
+			s.Connect(wiretest.Client{Server: fmt.Sprintf("192.0.2.%d:27017", 10+i)}).
+				Send(`{"insert": "c", "documents": [{"_id": %d, "text": %q}]}`, i, strings.Repeat("x", 40_000)).Reply(`{"n": 1}`)
+		}
+		_, warnings := onBundled(t, BundledOptions{MaxMemory: 100_000}, s.Finish(), 5)
+		if warned(warnings, "replay-out-of-memory", "the 1 requests") != wantStopped {
+			t.Errorf("%d deployments gave the warnings %v", deployments, warnings)
+		}
 	}
 }
 

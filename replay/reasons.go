@@ -15,7 +15,6 @@ const (
 	reasonRefused     = "refused by the recorded server"
 	reasonSeenTwice   = "seen on both sides of a proxy"
 	reasonTooMany     = "too many deployments"
-	reasonStopped     = "replay stopped at its memory limit"
 	reasonUnselected  = "not selected"
 	reasonNoStatement = "nothing in its transaction was sent"
 	reasonNoOpener    = "its cursor was not opened"

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -18,7 +17,7 @@ type simulator struct {
 	options BundledOptions
 	player  player
 	ledger  ledger
-	// servers holds one for each deployment in the capture.
+	// servers holds one for each deployment in the capture, and none once replay has stopped.
 	servers []*server.Server
 	now     time.Time
 
@@ -26,8 +25,9 @@ type simulator struct {
 	outcomes []Outcome
 	// taped is the id of the last request that was given to the tap.
 	taped int32
-	// stopped is when the memory limit was reached.
-	stopped time.Time
+	// shortfall says what did not fit into the memory limit, and missed counts the requests skipped for that.
+	shortfall string
+	missed    int
 }
 
 // step is an op whose turn has come. Without one, it only moves the clock.
@@ -39,6 +39,7 @@ type step struct {
 
 func newSimulator(options BundledOptions) *simulator {
 	s := &simulator{options: options, now: time.Unix(1, 0)}
+	s.servers = []*server.Server{server.New(server.Options{Clock: func() time.Time { return s.now }, MaxMemory: options.MaxMemory})}
 	s.player.matcher = match.New(options.Ignore, nil)
 	s.ledger = ledger{matcher: s.player.matcher, holds: s.holds}
 	return s
@@ -62,24 +63,27 @@ func (s *simulator) serve(batches <-chan []step, outcomes chan<- []Outcome) {
 	outcomes <- s.outcomes
 }
 
-// advance moves the server's clock, which stands still once replay has stopped.
+// advance moves the server's clock.
 func (s *simulator) advance(to time.Time) {
-	if to.After(s.now) && s.stopped.IsZero() {
+	if to.After(s.now) {
 		s.now = to
 	}
 }
 
+// stop ends the replay for want of memory, and frees the data, which no later request would find right.
+func (s *simulator) stop(shortfall string) { s.servers, s.shortfall = nil, shortfall }
+
+func (s *simulator) stopped() bool { return s.servers == nil }
+
 func (s *simulator) server(site *site) *server.Server {
 	for site.number >= len(s.servers) {
-		s.servers = append(s.servers, server.New(server.Options{
-			Clock: func() time.Time { return s.now }, MaxMemory: s.options.MaxMemory,
-		}))
+		s.servers = append(s.servers, s.servers[0].Sibling())
 	}
 	return s.servers[site.number]
 }
 
 func (s *simulator) holds(o *op, c *collection, id bsonx.Value) bool {
-	return id.Type != bsonx.TypeMissing && s.server(o.site).Document(c.db.name, c.name, id) != nil
+	return !s.stopped() && id.Type != bsonx.TypeMissing && s.server(o.site).Document(c.db.name, c.name, id) != nil
 }
 
 // run replays an op whose turn has come.
@@ -92,7 +96,7 @@ func (s *simulator) run(o *op) {
 		o.void = DryRun
 	}
 	var r result
-	if o.sent() && s.stopped.IsZero() {
+	if o.sent() && !s.stopped() {
 		if s.advance(o.request.At.Time); o.kind == kindGetMore {
 			s.advance(o.x.Reply.At.Time)
 		}
@@ -119,8 +123,10 @@ func (s *simulator) run(o *op) {
 }
 
 func (s *simulator) settle(o *op, r *result) {
-	if !s.stopped.IsZero() {
-		o.skip = cmp.Or(o.skip, reasonStopped)
+	if s.stopped() && o.skip == "" {
+		if o.skip, *r = OutOfMemory, (result{}); !o.hidden {
+			s.missed++
+		}
 	}
 	if outcome := s.ledger.settle(o, r); !o.hidden {
 		s.outcomes = append(s.outcomes, outcome)
@@ -128,9 +134,12 @@ func (s *simulator) settle(o *op, r *result) {
 }
 
 func (s *simulator) send(o *op, body bsonx.Doc, _ time.Duration) answer {
+	if s.stopped() {
+		return answer{}
+	}
 	done := s.server(o.site).Run(server.Request{Body: body, IDs: o.generatedIDs()})
 	if done.OutOfMemory {
-		s.stopped = s.now
+		s.stop("replay stopped at " + s.now.UTC().Format(time.RFC3339) + ", because no more would fit")
 	}
 	if tap := s.options.Tap; tap != nil && !done.Blocked && !o.hidden {
 		l := &o.conn.link

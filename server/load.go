@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/dump/bucket"
@@ -82,7 +84,7 @@ type loader struct {
 func (l *loader) do(db string, body *bsonx.Builder) error {
 	_, err := l.engine.Do(db, body)
 	if failure, ok := errors.AsType[*errs.Error](err); ok && failure.OutOfMemory {
-		return fmt.Errorf("%w of %d bytes", ErrMaxMemory, l.engine.MaxMemory())
+		return fmt.Errorf("%w of %s: raise --max-memory", ErrMaxMemory, humanize.Bytes(uint64(l.engine.MaxMemory())))
 	}
 	return err
 }

@@ -74,7 +74,7 @@ func compareReplies(before, after *digest) []Reply {
 
 // checkShards refuses a set of reports that is not one whole run, or one shard of one.
 func checkShards(reports []*analyze.Report) error {
-	if slices.ContainsFunc(reports, func(r *analyze.Report) bool { return r.Replay.Run != nil && r.Replay.Run.Unfinished }) {
+	if slices.ContainsFunc(reports, func(r *analyze.Report) bool { return r.Replay.Unfinished() }) {
 		return errors.New("the replay did not finish, and part of a run cannot be compared with a whole one")
 	}
 	if len(reports) == 1 {

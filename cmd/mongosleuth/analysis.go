@@ -14,12 +14,12 @@ import (
 
 // analysisFlags are shared by the commands that turn captures into a report.
 type analysisFlags struct {
-	input     inputFlags
-	rules     ruleFlags
-	dump      string
-	noReplay  bool
-	evidence  string
-	maxMemory byteSize
+	input    inputFlags
+	rules    ruleFlags
+	dump     string
+	noReplay bool
+	evidence string
+	memory   memoryFlag
 }
 
 func (a *analysisFlags) register(cmd *cobra.Command) {
@@ -29,8 +29,7 @@ func (a *analysisFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&a.dump, "dump", "", "mongodump directory or archive at `PATH` with the state before the capture")
 	declare(cmd, reads, "dump")
 	flags.BoolVar(&a.noReplay, "no-replay", false, "judge from the wire alone, without the bundled server")
-	a.maxMemory = defaultMaxMemory
-	flags.Var(&a.maxMemory, "max-memory", "stop replaying when the bundled server's data reaches this size; 0 is no limit")
+	a.memory.register(cmd, analysisMemory, "stop replaying when the bundled server holds this much")
 	flags.StringVar(&a.evidence, "evidence", "few", "`AMOUNT` of evidence per finding: few or all")
 }
 
@@ -58,11 +57,11 @@ func decodeArgs(files []string, keyLog string) []string {
 	return append(slices.Clone(files), "--keylog", keyLog)
 }
 
-func (a *analysisFlags) pipeline(options analyze.Options) (*analyze.Pipeline, error) {
+func (a *analysisFlags) pipeline(cmd *cobra.Command, options analyze.Options) (*analyze.Pipeline, error) {
 	if a.noReplay {
 		return analyze.NewPipeline(options, nil)
 	}
-	replayer, err := replay.NewBundled(replay.BundledOptions{Options: replay.Options{Dump: a.dump}, MaxMemory: int64(a.maxMemory)})
+	replayer, err := replay.NewBundled(replay.BundledOptions{Options: replay.Options{Dump: a.dump}, MaxMemory: a.memory.apply(cmd)})
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +74,7 @@ func (a *analysisFlags) analyze(cmd *cobra.Command, files []string) (*analyze.Re
 	if err != nil {
 		return nil, err
 	}
-	pipeline, err := a.pipeline(options)
+	pipeline, err := a.pipeline(cmd, options)
 	if err != nil {
 		return nil, err
 	}

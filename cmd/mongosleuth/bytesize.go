@@ -7,9 +7,6 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// defaultMaxMemory bounds the bundled server's documents and indexes.
-const defaultMaxMemory byteSize = 4e9
-
 // byteSize is a flag value such as 500MB or 2GiB.
 type byteSize int64
 

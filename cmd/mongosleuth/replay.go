@@ -82,7 +82,7 @@ func (c *replayCommand) run(cmd *cobra.Command, files []string) error {
 	if err := cmp.Or(writeResult(cmd, &c.output, report, render.Replay), err); err != nil {
 		return err
 	}
-	return c.gate(cmd, &report.Replay)
+	return cmp.Or(c.gate(cmd, &report.Replay), report.Replay.Stopped())
 }
 
 func (c *replayCommand) onBundled(cmd *cobra.Command, files []string) error {
@@ -94,7 +94,7 @@ func (c *replayCommand) onBundled(cmd *cobra.Command, files []string) error {
 	}
 	return c.taped(cmd, func() error {
 		for c.passes < c.repeat && cmd.Context().Err() == nil {
-			bundled, err := replay.NewBundled(replay.BundledOptions{Options: c.options.Options, MaxMemory: int64(c.maxMemory)})
+			bundled, err := replay.NewBundled(replay.BundledOptions{Options: c.options.Options, MaxMemory: c.memory.apply(cmd)})
 			if err != nil {
 				return err
 			}

@@ -26,7 +26,7 @@ type replayFlags struct {
 
 	target, order, write string
 	repeat               int
-	maxMemory            byteSize
+	memory               memoryFlag
 	force, failOnDiff    bool
 }
 
@@ -34,11 +34,11 @@ func (f *replayFlags) register(cmd *cobra.Command) {
 	f.input.register(cmd)
 	f.output.register(cmd, render.Table, render.JSON, render.HTML, render.Markdown)
 	flags, o := cmd.Flags(), &f.options
-	o.Speed, o.Selection.Shard, o.Selection.Shards, f.maxMemory = 1, 1, 1, defaultMaxMemory
+	o.Speed, o.Selection.Shard, o.Selection.Shards = 1, 1, 1
 
 	flags.StringVar(&f.target, "target", "", "replay on the deployment at `URI`, or env:NAME for the URI in a variable")
 	flags.StringVar(&o.Dump, "dump", "", "first load the mongodump directory or archive at `PATH`; the target must not have its collections")
-	flags.Var(&f.maxMemory, "max-memory", "stop when the bundled server's data reaches this size; 0 is no limit")
+	f.memory.register(cmd, serverMemory, "stop when the bundled server holds this much")
 
 	flags.Func("speed", "`N` times the recorded pace, or max (default 1)", f.setSpeed)
 	flags.IntVar(&f.repeat, "repeat", 1, "replay the capture `N` times")

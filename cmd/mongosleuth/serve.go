@@ -25,12 +25,12 @@ type serveCommand struct {
 	user, passwordFile string
 	dump, data         string
 	saveEvery          time.Duration
-	maxMemory          byteSize
+	memory             memoryFlag
 	watch              serveWatch
 }
 
 func newServeCommand() *cobra.Command {
-	c := serveCommand{maxMemory: defaultMaxMemory}
+	var c serveCommand
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a throwaway MongoDB that reports what its clients do wrong",
@@ -55,7 +55,7 @@ The password of --user is read from $` + passwordVariable + ` or --password-file
 	flags.StringVar(&c.listen.ReplicaSet, "replica-set", server.DefaultReplicaSet, "`NAME` of the replica set")
 	flags.BoolVar(&c.listen.Standalone, "standalone", false, "be no replica set: no transactions, retryable writes or change streams")
 	flags.BoolVar(&c.listen.AllowAnonymous, "allow-anonymous", false, "listen beyond loopback even without a user")
-	flags.IntVar(&c.listen.MaxConnections, "max-connections", server.DefaultMaxConnections, "refuse connections past `N` open ones")
+	flags.IntVar(&c.listen.MaxConnections, "max-connections", server.DefaultMaxConnections, "refuse connections past `N` open ones; a --max-memory under 800MB lowers the default")
 	flags.DurationVar(&c.listen.StallTimeout, "stall-timeout", server.DefaultStallTimeout, "close a connection that stalls in a message for this `DURATION`")
 	flags.IntVar(&c.listen.DropReply, "drop-reply", 0, "apply every `N`th write, but close its connection instead of replying")
 	flags.StringVar(&c.certFile, "tls-cert", "", "require TLS, with the PEM certificate chain in `FILE`")
@@ -65,7 +65,7 @@ The password of --user is read from $` + passwordVariable + ` or --password-file
 	flags.StringVar(&c.dump, "dump", "", "start from the dump at `PATH`, which is never written to")
 	flags.StringVar(&c.data, "data", "", "keep the data in `DIR`, as a dump and a journal")
 	flags.DurationVar(&c.saveEvery, "save-every", time.Minute, "`DURATION` between saves, which fold the journal of --data into its dump")
-	flags.Var(&c.maxMemory, "max-memory", "refuse writes once documents and indexes take this `SIZE`; 0 is no limit")
+	c.memory.register(cmd, serverMemory, "bound the data, and the cursors and old versions that clients hold")
 	declare(cmd, reads, "tls-cert", "tls-key", "password-file", "dump")
 	declare(cmd, keepsDirectory, "data")
 	cmd.MarkFlagsMutuallyExclusive("standalone", "replica-set")
@@ -78,7 +78,10 @@ func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	srv := server.New(server.Options{MaxMemory: int64(c.maxMemory)})
+	if !cmd.Flags().Changed("max-connections") {
+		c.listen.MaxConnections = 0 // The server's own default follows its memory limit.
+	}
+	srv := server.New(server.Options{MaxMemory: c.memory.apply(cmd)})
 	var data *server.DataDir
 	if c.data != "" {
 		if data, err = srv.OpenDataDir(cmd.Context(), c.data); errors.Is(err, server.ErrForeignDirectory) {

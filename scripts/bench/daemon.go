@@ -14,10 +14,11 @@ import (
 
 // daemon is a program that runs in the background until it is stopped.
 type daemon struct {
-	b    *bench
-	cmd  *exec.Cmd
-	log  string
-	port int
+	b     *bench
+	cmd   *exec.Cmd
+	log   string
+	port  int
+	began time.Time
 	// ready is how long it took to start.
 	ready time.Duration
 }
@@ -32,16 +33,16 @@ func (b *bench) start(isReady func(*daemon) bool, port int, program string, args
 	defer output.Close()
 	cmd := exec.CommandContext(b.ctx, program, args...)
 	cmd.Stdout, cmd.Stderr, d.log = output, output, output.Name()
-	began := time.Now()
+	d.began = time.Now()
 	if !b.ok(cmd.Start()) {
 		return d
 	}
 	for d.cmd = cmd; !isReady(d) && b.ok(b.ctx.Err()); time.Sleep(time.Millisecond) {
-		if time.Since(began) > time.Minute {
+		if time.Since(d.began) > time.Minute {
 			b.ok(fmt.Errorf("%s did not start:\n%s", cmd, d.output()))
 		}
 	}
-	d.ready = time.Since(began)
+	d.ready = time.Since(d.began)
 	return d
 }
 
@@ -82,11 +83,13 @@ func (d *daemon) output() string {
 	return string(text)
 }
 
-func (d *daemon) stop() {
+func (d *daemon) stop() cost {
 	if d.cmd == nil {
-		return
+		return cost{}
 	}
 	if err := errors.Join(d.cmd.Process.Signal(os.Interrupt), d.cmd.Wait()); err != nil {
 		d.b.ok(fmt.Errorf("%s: %w\n%s", d.cmd, err, d.output()))
+		return cost{}
 	}
+	return d.b.costOf(d.cmd, d.began)
 }

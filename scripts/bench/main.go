@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command bench measures mongosleuth beside the peers that are installed, and
-// prints the table of docs/benchmarks.md. Run it from the top of the repository:
+// prints the tables of docs/benchmarks.md. Run it from the top of the repository:
 //
 //	go run ./scripts/bench
 //
@@ -17,21 +17,26 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
 type settings struct {
 	base, oldMongod  string
 	operations, runs int
+	// shrink divides the sizes of the memory table.
+	shrink     int
+	onlyMemory bool
 }
 
 func main() {
 	log.SetFlags(0)
-	var s settings
+	s := settings{shrink: 1}
 	flag.StringVar(&s.base, "base", "", "repeat this uncompressed `capture` of a server on port 27017, instead of recording a workload")
 	flag.StringVar(&s.oldMongod, "old-mongod", "", "`path` of a mongod 4.2, the newest that mongoreplay can play to")
 	flag.IntVar(&s.operations, "operations", 30_000, "operations in the recorded workload")
 	flag.IntVar(&s.runs, "runs", 3, "runs of each command, of which the median counts")
+	flag.BoolVar(&s.onlyMemory, "only-memory", false, "leave out the table of speeds")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := benchmark(ctx, s, os.Stdout)
@@ -58,15 +63,24 @@ func benchmark(ctx context.Context, s settings, out io.Writer) error {
 	b := &bench{settings: s, ctx: ctx, dir: dir}
 	b.binary, b.x1, b.x10, b.x100 = b.path("mongosleuth"), b.path("x1.pcap"), b.path("x10.pcap"), b.path("x100.pcap")
 	b.once("go", "build", "-o", b.binary, "github.com/mongosleuth/mongosleuth/cmd/mongosleuth")
-	b.makeCaptures()
-	rows := b.rows()
+	if !s.onlyMemory {
+		b.makeCaptures()
+		rows := b.rows()
+		if b.err != nil {
+			return b.err
+		}
+		fmt.Fprintln(out, "| on the ×10 capture | mongosleuth | beside | result | target |\n|---|---|---|---|---|")
+		for _, r := range rows {
+			fmt.Fprintf(out, "| %s | %s | %s | %s | %s |\n", r.job, r.ours, r.beside, r.result, r.target)
+		}
+		fmt.Fprintln(out)
+	}
+	// This comes last, since Linux counts the memory that a parent has taken towards the peak of its child.
+	rows := b.memory()
 	if b.err != nil {
 		return b.err
 	}
-	fmt.Fprintln(out, "| on the ×10 capture | mongosleuth | beside | result | target |\n|---|---|---|---|---|")
-	for _, r := range rows {
-		fmt.Fprintf(out, "| %s | %s | %s | %s | %s |\n", r.job, r.ours, r.beside, r.result, r.target)
-	}
+	fmt.Fprintln(out, "| past the limit | time, peak | result | target |\n|---|---|---|---|\n"+strings.Join(rows, "\n"))
 	return nil
 }
 

@@ -37,7 +37,10 @@ func (b *bench) once(program string, args ...string) cost {
 	if !b.ok(nil) || !installed(program) {
 		return cost{}
 	}
-	cmd := exec.CommandContext(b.ctx, program, args...)
+	return b.run(exec.CommandContext(b.ctx, program, args...))
+}
+
+func (b *bench) run(cmd *exec.Cmd) cost {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	start := time.Now()
@@ -45,6 +48,11 @@ func (b *bench) once(program string, args ...string) cost {
 		b.ok(fmt.Errorf("%s: %w\n%s", cmd, err, &stderr))
 		return cost{}
 	}
+	return b.costOf(cmd, start)
+}
+
+// costOf returns and logs what a command has taken by its end.
+func (b *bench) costOf(cmd *exec.Cmd, start time.Time) cost {
 	c := cost{wall: time.Since(start), cpu: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
 	c.peakBytes = int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10 //nolint:unconvert // it is 32 bits on some systems
 	log.Printf("%v: %s", c, strings.ReplaceAll(cmd.String(), b.dir+"/", ""))
