@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/wiretest"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -270,5 +271,31 @@ func TestInterruptEndsTheWaitForAReply(t *testing.T) {
 	interrupt()
 	if last, err := remote.Flush(); len(last) > 0 || err != nil || len(remote.Warnings()) > 0 {
 		t.Errorf("%q, %v, %v", surprises(last), err, remote.Warnings())
+	}
+}
+
+func TestWhatReplayAddsKeepsTheStableAPIFields(t *testing.T) {
+	const api = `"apiVersion": "1", "apiStrict": true, "apiDeprecationErrors": true`
+	s := newStory(t)
+	s.insert(3, threeDocs)
+	// The target cuts this batch short, so replay adds a getMore.
+	s.a.Send(`{"find": "c", "batchSize": 0, "sort": {"_id": 1}, %s}`, api).Batch(1, `{"_id": 1, "k": 1, "v": 1, "n": 0}`)
+	s.a.Send(`{"find": "c", "batchSize": 1, "sort": {"_id": 1}, %s}`, api).Batch(2, `{"_id": 1, "k": 1, "v": 1, "n": 0}`)
+	s.a.Send(`{"killCursors": "c", "cursors": [{"$numberLong": "2"}], %s}`, api).Reply(`{}`)
+	s.a.Send(`{"update": "c", "updates": [{"q": {"k": 1}, "u": {"$inc": {"n": 1}}}], %s, %s}`, startsTxn, api).Reply(updated)
+	target := newWatchedServer(t)
+	expect(t, onRemote(t, target.URI(), everything, s.Finish()))
+	for command, want := range map[string]int{"find": 3, "getMore": 1, "killCursors": 1, "abortTransaction": 1} {
+		requests := target.stop(command)
+		if len(requests) != want {
+			t.Errorf("%s was sent %d times, want %d", command, len(requests), want)
+		}
+		for _, request := range requests {
+			for _, field := range stableAPIFields {
+				if !bsonx.Truthy(bsonx.Get(request, field)) {
+					t.Errorf("%s lacks %s", request, field)
+				}
+			}
+		}
 	}
 }

@@ -49,7 +49,7 @@ func (f *replayFlags) register(cmd *cobra.Command) {
 	flags.Func("start-at", "send the first request at this `TIME`, such as 2026-08-14T09:00:00Z", f.setStartAt)
 
 	flags.BoolVar(&o.AllowWrites, "allow-writes", false, "send writes, $out, $merge and index builds")
-	flags.BoolVar(&o.AllowDrop, "allow-drop", false, "with --allow-writes, also send drops of databases, collections and indexes")
+	flags.BoolVar(&o.AllowDrop, "allow-drop", false, "with --allow-writes, also send drops, and what replaces a collection, such as $out")
 	flags.BoolVar(&o.AllowRecordedTarget, "allow-recorded-target", false, "accept a target that is one of the capture's own servers")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "print the target and what would be sent, and connect to nothing")
 	flags.StringToStringVar(&o.MapDB, "map-db", nil, "rename a database on the target: `from=to` (repeatable)")
