@@ -98,6 +98,12 @@ func TestDefinitions(t *testing.T) {
 	}
 }
 
+func TestLossOfEveryCollectionIsJudged(t *testing.T) {
+	if result := run(t, held{}.dump(t), cases+"wildcard-dump", Options{}); kinds(result) != "error collection-missing" || result.Unfinished != "" {
+		t.Errorf("found %v, and unfinished is %q", result.Findings, result.Unfinished)
+	}
+}
+
 func TestAuditAlone(t *testing.T) {
 	for seconds, want := range map[string]string{`600`: "", `600.0`: "warning ttl-option-type", `"600"`: "error unrestorable, error ttl-option-type"} {
 		result, err := Check(t.Context(), "", held{indexes: `{"name": "t", "key": {"at": 1}, "expireAfterSeconds": ` + seconds + `}`}.dump(t), Options{})

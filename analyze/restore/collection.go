@@ -52,6 +52,7 @@ func (c *checker) checkCollection(ctx context.Context, p pair) (err error) {
 	case st.shares[p.namespace].elsewhere, p.got.collection == nil && st.shares != nil && !st.shares[p.namespace].due:
 		c.result.note("This is one shard, so only the collections and documents that it owns are judged. A check through mongos judges the whole.")
 	case p.got.collection == nil:
+		c.judged = true
 		c.report(Finding{Kind: CollectionMissing, Severity: finding.Error, Namespace: p.namespace,
 			Summary: "The collection does not exist. Restore it again."})
 	case c.want != nil && p.want.collection == nil:

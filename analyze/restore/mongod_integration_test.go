@@ -82,7 +82,7 @@ func (p peer) mend(findings []Finding) {
 // expect checks at each depth. want is the findings, and "unfinished" if there is a gap.
 func expect(t *testing.T, expected, actual, want string, namespaces ...string) (last *Result) {
 	t.Helper()
-	for _, options := range []Options{{Hash: true}, {Scan: true}, {}} {
+	for _, options := range []Options{{Hash: true}, {Scan: true, Redacted: true}, {}} {
 		options.Namespaces = namespaces
 		last = run(t, expected, actual, options)
 		got := kinds(last)

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -27,11 +28,18 @@ func (s *survey) sample(t *tally, doc bsonx.Doc) {
 
 // sample reads the first documents of a collection, of which a count or a scan shows no field names.
 func (n *node) sample(ctx context.Context, c *collection, maps *fieldname.Maps) error {
-	command := bson.D{{Key: "find", Value: c.name}, {Key: "limit", Value: sampleFirst}, {Key: "batchSize", Value: sampleFirst}, {Key: "singleBatch", Value: true}}
-	return n.each(ctx, c.db, command, func(doc bsonx.Doc) error {
+	enough, left := errors.New("enough"), bsonx.MaxSize
+	err := n.each(ctx, c.db, bson.D{{Key: "find", Value: c.name}, {Key: "limit", Value: sampleFirst}}, func(doc bsonx.Doc) error {
 		maps.Sample(fieldname.Stored(c.namespace()), doc)
+		if left -= len(doc); left < 0 {
+			return enough
+		}
 		return nil
 	})
+	if errors.Is(err, enough) {
+		return nil
+	}
+	return err
 }
 
 // keyPatterns returns the paths after which a server names the indexes of the collections. Any of these may be nil.

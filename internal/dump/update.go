@@ -66,7 +66,7 @@ func applyDocumentDiff(doc, diff bsonx.Doc) (bsonx.Value, error) {
 			changes[name] = change{'s', fields}
 			continue
 		}
-		if len(section) != 1 || !strings.Contains("duib", section) || fields.Type != bsonx.TypeDocument {
+		if len(section) != 1 || !strings.ContainsAny(section, "duib") || fields.Type != bsonx.TypeDocument {
 			return bsonx.Value{}, errUpdate
 		}
 		for name, v := range bsonx.Fields(fields.Data) {
