@@ -49,6 +49,7 @@ type Assembler struct {
 type synKey struct {
 	seq, timestamp uint32
 	port           uint16
+	view           int32
 }
 
 type synOrigin struct {
@@ -108,7 +109,22 @@ func (a *Assembler) Flush() {
 // Close delivers all that is held back, and ends every connection.
 func (a *Assembler) Close() {
 	a.Flush()
-	live := a.liveConnections()
+	a.endAll(a.liveConnections())
+}
+
+// CloseView ends the connections of a view that has no more packets.
+func (a *Assembler) CloseView(view int32) {
+	due := len(a.ahead.queue)
+	for due > 0 && a.ahead.queue[due-1].view != view {
+		due--
+	}
+	for range due {
+		a.applyHead()
+	}
+	a.endAll(slices.DeleteFunc(a.liveConnections(), func(c *connection) bool { return c.view != view }))
+}
+
+func (a *Assembler) endAll(live []*connection) {
 	slices.SortFunc(live, func(x, y *connection) int { return cmp.Compare(x.number, y.number) })
 	for _, c := range live {
 		c.flush(a.now)
@@ -180,10 +196,13 @@ func (c *connection) isCopy(s *segment) bool {
 func (a *Assembler) begin(old *connection, s *segment) *connection {
 	a.count++
 	c := &connection{
-		owner: a, number: a.count, ends: [2]endpoint{s.from, s.to}, start: s.at, midStream: !s.has(flagSYN),
+		owner: a, number: a.count, view: s.view, ends: [2]endpoint{s.from, s.to}, start: s.at, midStream: !s.has(flagSYN),
 	}
 	if old != nil {
 		a.end(old)
+	}
+	if c.midStream && s.has(flagACK) {
+		c.entry = Progress{s.ack, s.echo}
 	}
 	if !c.midStream {
 		if c.previous = old; old != nil {
@@ -210,7 +229,7 @@ func (a *Assembler) translated(s *segment) bool {
 	if s.timestamp == 0 {
 		return false
 	}
-	key := synKey{s.seq, s.timestamp, s.from.port}
+	key := synKey{s.seq, s.timestamp, s.from.port, s.view}
 	if first, ok := a.handshakes[key]; ok {
 		return (first.from != s.from || first.to != s.to) && (first.from == s.from || first.hops != s.hops)
 	}
@@ -225,6 +244,9 @@ func (a *Assembler) end(c *connection) {
 		return
 	}
 	c.flush(a.now)
+	for dir, h := range c.halves {
+		c.progress[dir].Seq = h.base + uint32(h.next)
+	}
 	if c.stream != nil {
 		c.stream.End([2]bool{c.halves[0].seen, c.halves[1].seen}, a.now)
 	}

@@ -77,19 +77,24 @@ func (h *half) lacksOnlyFIN() bool { return h.sent == h.next+1 && len(h.held) ==
 type connection struct {
 	owner  *Assembler
 	number uint64
+	view   int32
 	ends   [2]endpoint
 	halves [2]half
 	start  Position
 	// last is the time of the latest packet.
-	last   time.Time
-	stream Stream
+	last     time.Time
+	stream   Stream
+	entry    Progress
+	progress [2]Progress
 	// previous used the same ports before this one's SYN.
 	previous *connection
 
 	midStream, ended, watched bool
 }
 
-func (c *connection) key() connKey { return (&segment{from: c.ends[0], to: c.ends[1]}).key() }
+func (c *connection) key() connKey {
+	return (&segment{from: c.ends[0], to: c.ends[1], view: c.view}).key()
+}
 
 func (c *connection) direction(s *segment) Direction {
 	if s.from == c.ends[0] {
@@ -136,7 +141,7 @@ func (c *connection) disowns(s *segment) bool {
 func (c *connection) output() Stream {
 	if c.stream == nil {
 		ends := [2]netip.AddrPort{c.ends[0].addrPort(), c.ends[1].addrPort()}
-		c.stream = c.owner.open(Conn{Ends: ends, Start: c.start, MidStream: c.midStream})
+		c.stream = c.owner.open(Conn{Ends: ends, Start: c.start, MidStream: c.midStream, View: c.view, Entry: c.entry, Progress: &c.progress})
 	}
 	return c.stream
 }
@@ -145,7 +150,7 @@ func (c *connection) output() Stream {
 func (c *connection) receive(s *segment) {
 	dir := c.direction(s)
 	own := &c.halves[dir]
-	own.seen, own.absent = true, false
+	own.seen, own.absent, c.progress[dir].Timestamp = true, false, s.timestamp
 	if s.has(flagACK) {
 		c.acknowledge(dir.Reverse(), s)
 	}

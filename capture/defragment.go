@@ -22,6 +22,7 @@ type datagramKey struct {
 	from, to [16]byte
 	id       uint32
 	protocol layers.IPProtocol
+	view     int32
 }
 
 type fragment struct {

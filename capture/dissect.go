@@ -67,7 +67,7 @@ type dissector struct {
 // dissect returns nil if the packet completes no TCP segment. The segment is
 // valid until the next call.
 func (d *dissector) dissect(p *Packet) *segment {
-	d.nesting, d.segment.at = 0, p.At
+	d.nesting, d.segment.at, d.segment.view = 0, p.At, p.View
 	if !d.link(p.Link, span{p.Data, max(0, p.Length-len(p.Data))}) {
 		return nil
 	}
@@ -175,7 +175,7 @@ func (d *dissector) ipv6(s span) bool {
 }
 
 func (d *dissector) fragment(protocol layers.IPProtocol, id uint32, offset int, more bool, s span) bool {
-	key := datagramKey{d.segment.from.ip, d.segment.to.ip, id, protocol}
+	key := datagramKey{d.segment.from.ip, d.segment.to.ip, id, protocol, d.segment.view}
 	whole, ok := d.fragments.add(key, d.segment.at.Time, fragment{offset, s}, more)
 	return ok && d.transport(protocol, whole)
 }

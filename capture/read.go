@@ -34,6 +34,8 @@ type Packet struct {
 	Data []byte
 	// Length is the size on the wire, which a snap length makes more than len(Data).
 	Length int
+	// View keeps the packets of different observers apart: an [Assembler] joins only those of one view.
+	View int32
 }
 
 // Reader reads a pcap or pcapng file.
@@ -50,6 +52,8 @@ type Reader struct {
 	blocks blockFilter
 	drops  map[int]uint64 // by interface, as last reported
 	packet Packet
+	// clock is the time of the latest packet that had one.
+	clock time.Time
 }
 
 // Recognize reports whether head, at least four bytes, starts a pcap or pcapng file.
@@ -65,7 +69,7 @@ func isPcap(head []byte) bool {
 
 // NewReader returns a reader whose packets carry the name of the file.
 func NewReader(in io.Reader, file string) *Reader {
-	return &Reader{in: bufio.NewReader(in), packet: Packet{At: Position{Time: time.Unix(0, 0).UTC(), File: file}}}
+	return &Reader{in: bufio.NewReader(in), packet: Packet{At: Position{File: file}}, clock: time.Unix(0, 0).UTC()}
 }
 
 // Next returns the next packet, which is valid until the following call. It
@@ -95,8 +99,9 @@ func (r *Reader) Next() (*Packet, error) {
 	}
 	// A simple packet block has no time, and a damaged one may have any. Both keep the last.
 	if seconds := info.Timestamp.Unix(); seconds >= 0 && seconds <= math.MaxUint32 {
-		r.packet.At.Time = info.Timestamp
+		r.clock = info.Timestamp
 	}
+	r.packet.At.Time = r.clock
 	r.packet.At.Frame++
 	r.packet.Length = info.Length
 	return &r.packet, nil

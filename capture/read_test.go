@@ -58,7 +58,7 @@ func readAll(r *Reader) (packets []Packet, err error) {
 		if err != nil {
 			return packets, err
 		}
-		packets = append(packets, Packet{p.At, p.Link, bytes.Clone(p.Data), p.Length})
+		packets = append(packets, Packet{At: p.At, Link: p.Link, Data: bytes.Clone(p.Data), Length: p.Length})
 	}
 }
 

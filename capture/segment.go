@@ -32,7 +32,10 @@ func (e endpoint) addrPort() netip.AddrPort {
 
 // connKey is the two ends of a connection, in the same order for both directions.
 // VLANs and tunnels are no part of it, so a packet seen on two of them counts once.
-type connKey [2]endpoint
+type connKey struct {
+	low, high endpoint
+	view      int32
+}
 
 // segment is what reassembly needs of a TCP packet.
 type segment struct {
@@ -40,10 +43,12 @@ type segment struct {
 	from, to endpoint
 	seq, ack uint32
 	flags    uint8
-	// hops is the time to live, and timestamp the sender's clock in a SYN.
-	hops      uint8
-	timestamp uint32
-	payload   span
+	// hops is the time to live.
+	hops uint8
+	// timestamp is the sender's clock and echo the last that it had from its peer. Both are 0 without that option.
+	timestamp, echo uint32
+	view            int32
+	payload         span
 }
 
 // read fills in the segment from a TCP header of which 14 bytes or more were captured.
@@ -52,25 +57,25 @@ func (s *segment) read(tcp span) bool {
 	s.from.port, s.to.port = tcp.uint16(0), tcp.uint16(2)
 	s.seq, s.ack, s.flags = tcp.uint32(4), tcp.uint32(8), tcp.data[13]
 	s.payload = tcp.from(header)
+	s.timestamp, s.echo = timestampOption(tcp.upTo(header).from(20).data)
 	if s.has(flagSYN) {
 		s.seq++ // from here on, seq is always that of the first byte of data
-		s.timestamp = timestampOption(tcp.upTo(header).from(20).data)
 	}
 	return header >= 20 && header <= tcp.size()
 }
 
-func timestampOption(options []byte) uint32 {
+func timestampOption(options []byte) (value, echo uint32) {
 	for len(options) >= 10 {
 		switch options[0] {
 		case layers.TCPOptionKindTimestamps:
-			return binary.BigEndian.Uint32(options[2:])
+			return binary.BigEndian.Uint32(options[2:]), binary.BigEndian.Uint32(options[6:])
 		case layers.TCPOptionKindNop:
 			options = options[1:]
 		default:
 			options = options[min(len(options), max(2, int(options[1]))):]
 		}
 	}
-	return 0
+	return 0, 0
 }
 
 func (s *segment) has(flag uint8) bool { return s.flags&flag != 0 }
@@ -78,11 +83,16 @@ func (s *segment) has(flag uint8) bool { return s.flags&flag != 0 }
 // carries reports whether the segment takes up sequence space.
 func (s *segment) carries() bool { return s.payload.size() > 0 || s.has(flagSYN|flagFIN) }
 
+// ascends is true for one direction of a connection and false for the other.
+func (s *segment) ascends() bool {
+	return s.from.port < s.to.port || s.from.port == s.to.port && bytes.Compare(s.from.ip[:], s.to.ip[:]) < 0
+}
+
 func (s *segment) key() connKey {
-	if s.from.port < s.to.port || s.from.port == s.to.port && bytes.Compare(s.from.ip[:], s.to.ip[:]) < 0 {
-		return connKey{s.from, s.to}
+	if s.ascends() {
+		return connKey{s.from, s.to, s.view}
 	}
-	return connKey{s.to, s.from}
+	return connKey{s.to, s.from, s.view}
 }
 
 // distance is how far sequence number a is after b, across any wrap.

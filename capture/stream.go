@@ -20,6 +20,18 @@ type Conn struct {
 	Start Position
 	// MidStream is set when the handshake was not captured.
 	MidStream bool
+	// View is that of its packets.
+	View int32
+	// Entry is how far Ends[1] had come, as the first packet has it. It is zero unless MidStream is set.
+	Entry Progress
+	// Progress has how far each direction has come, once the connection has ended.
+	Progress *[2]Progress
+}
+
+// Progress is how far one direction has come. A NAT seldom changes both numbers.
+type Progress struct {
+	// Seq is that of the next byte, and Timestamp the sender's latest TCP timestamp, or 0.
+	Seq, Timestamp uint32
 }
 
 // Cause says why bytes are missing.

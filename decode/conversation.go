@@ -30,6 +30,8 @@ type conversation struct {
 	stream exhaustStream
 	// closed has the sides that sent a FIN or RST.
 	closed [wire.Server + 1]bool
+	// counted has a bit for each kind of warning that has counted this connection.
+	counted uint32
 }
 
 type pendingRequest struct {
@@ -50,9 +52,11 @@ type exhaustStream struct {
 }
 
 func (d *decoder) newConversation(conn *wire.Conn, at wire.Position) *conversation {
-	if conn.Encrypted {
+	switch {
+	case conn.Continued:
+	case conn.Encrypted:
 		d.tally.Encrypted++
-	} else {
+	default:
 		d.tally.Connections++
 	}
 	d.open(conn, at)

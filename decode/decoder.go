@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/decode/internal/align"
 	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/internal/tlsread"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -34,7 +35,12 @@ type decoder struct {
 	logs       *serverlog.Logs
 	// overlap is nil unless the inputs may hold both logs and traffic.
 	overlap *overlap
-	keys    tlsread.Keys
+	// joiner is nil unless several views may show one connection. views are the best first.
+	joiner *joiner
+	views  []align.View
+	// surveyed is set on a decoder that reads an input only to compare it with the others.
+	surveyed *align.File
+	keys     *tlsread.Keys
 	// servers has the addresses known, or else (false) only supposed, to be MongoDB's.
 	servers map[netip.AddrPort]bool
 	// sawMongoDB is set by the first connection that is more than supposed to be.
@@ -42,7 +48,9 @@ type decoder struct {
 	tailable   map[cursorID]struct{}
 	// buffered counts the bytes that maxBuffered bounds.
 	buffered int
-	lastConn uint64
+	// readAhead counts the bytes that maxReadAhead bounds.
+	readAhead int
+	lastConn  uint64
 
 	send           func(batch)
 	events         []wire.Event
@@ -50,13 +58,13 @@ type decoder struct {
 	flushed        time.Time // by the wall clock
 	// clock is the time of the last event, and latest that of the last record.
 	clock, latest time.Time
-	// deferred has events that wait for packets which the assembler holds back.
+	// deferred has events that wait for traffic which is held back.
 	deferred []wire.Event
 }
 
 func newDecoder(options Options, send func(batch)) *decoder {
 	d := &decoder{options: options, send: send, servers: map[netip.AddrPort]bool{}, tailable: map[cursorID]struct{}{}}
-	d.flushed = time.Now()
+	d.flushed, d.keys = time.Now(), new(tlsread.Keys)
 	d.assembler = capture.NewAssembler(d.newTCPStream)
 	d.logs = serverlog.New(&logSink{d: d})
 	return d
@@ -81,8 +89,13 @@ func (d *decoder) step(r records, at wire.Position) {
 	}
 	d.latest = at.Time
 	r.apply()
-	if len(d.deferred) > 0 {
+	if len(d.deferred) > 0 || d.joiner != nil && len(d.joiner.queues[1]) > 0 {
 		d.assembler.Advance(at.Time)
+	}
+	if d.joiner != nil {
+		d.joiner.release(at.Time)
+	}
+	if len(d.deferred) > 0 {
 		d.releaseDeferred()
 	}
 	if d.records++; d.records >= batchRecords {
@@ -99,17 +112,27 @@ func (d *decoder) open(conn *wire.Conn, at wire.Position) {
 
 // emit takes an event of a connection from any source, and keeps the output in time order.
 func (d *decoder) emit(e wire.Event) {
-	if e.Conn != nil && e.Conn.Source == wire.FromPackets {
+	if e.Conn != nil && (e.Conn.Source == wire.FromPackets || d.joiner != nil && !e.Conn.Logged()) {
 		d.releaseUntil(e.At.Time)
-	} else if _, waiting := d.assembler.Waiting(); waiting || len(d.deferred) > 0 {
+	} else if _, waiting := d.waiting(); waiting || len(d.deferred) > 0 {
 		d.deferred = append(d.deferred, e)
 		return
 	}
 	d.push(e)
 }
 
+// waiting returns the time of the oldest traffic that is held back.
+func (d *decoder) waiting() (time.Time, bool) {
+	if d.joiner != nil {
+		if queue := d.joiner.oldest(); queue != nil {
+			return (*queue)[0].turn, true
+		}
+	}
+	return d.assembler.Waiting()
+}
+
 func (d *decoder) releaseDeferred() {
-	until, waiting := d.assembler.Waiting()
+	until, waiting := d.waiting()
 	if !waiting {
 		until = d.tally.End
 	}
@@ -147,9 +170,11 @@ func (d *decoder) add(e wire.Event) {
 
 // tick moves time on while the inputs are silent.
 func (d *decoder) tick(now time.Time) {
-	d.assembler.Advance(now)
+	if d.assembler.Advance(now); d.joiner != nil {
+		d.joiner.release(now)
+	}
 	d.releaseDeferred()
-	if held, waiting := d.assembler.Waiting(); waiting {
+	if held, waiting := d.waiting(); waiting {
 		now = held
 	}
 	if d.overlap != nil {
@@ -171,7 +196,9 @@ func (d *decoder) flush() {
 // endTraffic ends the connections of captures and recordings.
 func (d *decoder) endTraffic() {
 	d.assembler.Close()
-	d.recordings.close(d)
+	if d.recordings.close(d); d.joiner != nil {
+		d.joiner.flush(wire.Position{Time: d.latest})
+	}
 	d.releaseDeferred()
 }
 

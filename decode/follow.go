@@ -1,12 +1,17 @@
 package decode
 
 import (
+	"cmp"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+
+	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
 )
 
 const (
@@ -88,6 +93,34 @@ func (f *follower) knows(s *source) bool {
 	return slices.ContainsFunc(f.past, same)
 }
 
+// predecessor returns the file of traffic that a new one most likely goes on from: the latest with the most similar name.
+func (f *follower) predecessor(s *source) *source {
+	common := func(old *source) (n int) {
+		for n < min(len(old.path), len(s.path)) && old.path[n] == s.path[n] && !unicode.IsDigit(rune(s.path[n])) {
+			n++
+		}
+		return n
+	}
+	known := slices.DeleteFunc(slices.AppendSeq(slices.Clone(f.past), maps.Values(f.open)), func(old *source) bool { return old.log })
+	if len(known) == 0 || s.log {
+		return nil
+	}
+	// A file that is still queued has rank 0, and is the latest.
+	return slices.MaxFunc(known, func(a, b *source) int {
+		return cmp.Or(common(a)-common(b), cmp.Compare(uint(a.rank-1), uint(b.rank-1)), compareNames(a.path, b.path))
+	})
+}
+
+// takeOver gives a new file the clocks of the one before it, if that has been read to its end.
+func (s *source) takeOver(waiting []*source) {
+	if before := s.follows; before != nil && before.inquiry == nil && slices.Contains(waiting, before) {
+		s.clock, before.clock = before.clock, clock.Tracker{Shift: before.clock.Shift}
+	} else if before != nil {
+		s.clock.Shift = before.clock.Shift
+	}
+	s.follows = nil
+}
+
 func stem(path string) string {
 	name, _, _ := strings.Cut(filepath.Base(path), ".")
 	return filepath.Join(filepath.Dir(path), name)
@@ -137,6 +170,9 @@ func (m *merger) adopt(found []listing) {
 			continue
 		}
 		if l.probe(m.d.options) == nil && !l.first.IsZero() && !f.knows(l.source) {
+			if before := f.predecessor(l.source); before != nil {
+				l.follows, l.view, l.clock.Shift = before, before.view, before.clock.Shift
+			}
 			m.queued, f.open[l.path] = append(m.queued, l.source), l.source
 		}
 	}

@@ -136,14 +136,6 @@ func TestSeveralHosts(t *testing.T) {
 	}
 }
 
-func TestClockJump(t *testing.T) {
-	s := newScene(serverAddr)
-	s.exchange(1, "find")
-	s.Elapsed -= time.Hour
-	s.exchange(2, "find")
-	readPackets(t, s.Packets).want(t, 2, "clock-jump")
-}
-
 func TestInterruptEndsEverything(t *testing.T) {
 	r, err := Open([]string{packettest.File(t, "long", packettest.Pcap(busyScene(10_000).Packets))}, Options{})
 	if err != nil {
@@ -159,7 +151,11 @@ func TestInterruptEndsEverything(t *testing.T) {
 }
 
 func record(conn uint64, millis int64, message []byte) []byte {
-	const session = `{ remote: "[::1]:50000", local: "[::1]:27017" }` + "\x00"
+	return recordIn(`{ remote: "[::1]:50000", local: "[::1]:27017" }`, conn, millis, message)
+}
+
+func recordIn(session string, conn uint64, millis int64, message []byte) []byte {
+	session += "\x00"
 	le := func(n uint64, size int) []byte { return binary.LittleEndian.AppendUint64(nil, n)[:size] }
 	size := uint64(recordPrefix + len(session) + recordTimes + len(message))
 	return slices.Concat(le(size, 4), le(conn, 8), []byte(session), le(uint64(packettest.Epoch.UnixMilli()+millis), 8), le(0, 8), message)

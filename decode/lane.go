@@ -28,6 +28,17 @@ func (l *lane) side() wire.Side {
 	return wire.Server
 }
 
+// tell passes on a sighting of this direction, once the connection is recognised.
+func (l *lane) tell(kind sightingKind) {
+	if s := l.stream; s.talk != nil {
+		s.talk.see(sighting{kind: kind, side: l.side(), at: s.at})
+	}
+}
+
+func (l *lane) note(kind warningKind, size int, detail string) {
+	l.stream.note(earlyIncident{kind, l.dir, true, incident{bytes: int64(size), detail: detail}})
+}
+
 func (l *lane) write(data []byte) {
 	d := l.stream.d
 	if l.framer.first && !l.framer.midMessage() && len(data) >= wire.HeaderSize {
@@ -55,15 +66,14 @@ func (l *lane) gap(size int) {
 	if !contained {
 		l.skipping = noWarning
 		l.lose()
-	} else if s.talk != nil {
-		s.talk.damaged(l.side(), s.at)
+	} else {
+		l.tell(sawDamage)
 	}
 }
 
 func (l *lane) lose() {
-	if l.lost = true; l.stream.talk != nil {
-		l.stream.talk.lose(l.side(), l.stream.at)
-	}
+	l.lost = true
+	l.tell(sawLoss)
 }
 
 // end accounts for bytes that never became a message. A connection may well end
@@ -74,10 +84,10 @@ func (l *lane) end() {
 	switch {
 	case unread == 0 || s.opaque:
 	case l.framer.synced && l.turns > 1:
-		s.note(malformed, unread, "a message is shorter than its header says")
+		l.note(malformed, unread, "a message is shorter than its header says")
 		l.lose()
 	case !l.framer.synced && l.lost && l.skipping != noWarning:
-		s.note(l.skipping, unread, l.why)
+		l.note(l.skipping, unread, l.why)
 	}
 }
 
@@ -90,13 +100,10 @@ func (l *lane) message(raw []byte) {
 	l.lost, l.turns = false, 0
 	if peer := &s.lanes[l.dir.Reverse()]; peer.framer.midMessage() {
 		if peer.turns++; l.side() == wire.Server {
-			s.talk.doubt(wire.Client)
+			peer.tell(sawDoubt)
 		}
 	}
-	err := s.talk.message(l.side(), raw, s.at)
-	if whole := len(raw) == int(wire.ParseHeader(raw).Length); err != nil && whole {
-		s.note(malformed, len(raw), err.Error())
-	}
+	s.talk.see(sighting{kind: sawMessage, side: l.side(), raw: raw, at: s.at})
 }
 
 func (l *lane) wary() bool { return l.stream.talk == nil && !l.stream.expected() }
@@ -109,13 +116,13 @@ func (l *lane) derailed(err error) {
 func (l *lane) skipped(size int) {
 	s := l.stream
 	if l.skipping != noWarning {
-		s.note(l.skipping, size, l.why)
+		l.note(l.skipping, size, l.why)
 	}
 	if s.talk != nil {
 		if !l.lost {
-			s.talk.damaged(l.side(), s.at)
+			l.tell(sawDamage)
 		}
-		s.talk.doubt(l.side())
+		l.tell(sawDoubt)
 	} else {
 		limit := maxHuntedBytes
 		if l.skipping == malformed && !s.expected() {

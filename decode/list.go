@@ -110,7 +110,8 @@ func (m *merger) add(l listing) {
 	if l.pipe {
 		return
 	}
-	m.size += l.info.Size()
+	l.size = l.info.Size()
+	m.size += l.size
 	if m.follower != nil {
 		m.follower.open[l.path] = l.source
 	}
@@ -127,5 +128,5 @@ func (m *merger) expectOverlap(several bool) {
 }
 
 func (m *merger) sortQueue() {
-	slices.SortStableFunc(m.queued, func(a, b *source) int { return a.first.Compare(b.first) })
+	slices.SortStableFunc(m.queued, func(a, b *source) int { return a.start().Compare(b.start()) })
 }

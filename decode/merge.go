@@ -47,20 +47,21 @@ func newMerger(d *decoder, paths []string) (*merger, error) {
 // run reads to the end, or until the inputs are stopped. Damage is no error.
 func (m *merger) run() (err error) {
 	defer func() {
-		for _, s := range slices.Concat(m.ready, m.waiting) {
+		for _, s := range slices.Concat(m.ready, m.waiting, m.queued) {
 			s.close()
 		}
 	}()
+	m.survey()
 	for err == nil {
 		switch {
 		case m.follower == nil && len(m.waiting) > 0:
 			err = m.awaitPipes()
-		case len(m.queued) > 0 && (len(m.ready) == 0 || !m.queued[0].first.After(m.ready[0].at.Time)):
+		case len(m.queued) > 0 && (len(m.ready) == 0 || !m.queued[0].start().After(m.ready[0].at.Time)):
 			err = m.openNext()
 		case len(m.ready) > 0 && !m.follower.due():
 			s := m.ready[0]
 			m.ready = m.ready[:copy(m.ready, m.ready[1:])]
-			m.d.step(s.records, s.at)
+			m.d.step(s.current, s.at)
 			err = m.advance(s)
 		case len(m.ready)+len(m.waiting) > 0 && m.follower != nil, m.follower.watching() && !m.inputs.Stopped():
 			err = m.follow()
@@ -74,7 +75,7 @@ func (m *merger) run() (err error) {
 func (m *merger) openNext() error {
 	s := m.queued[0]
 	m.queued = m.queued[1:]
-	if m.inputs.Stopped() {
+	if m.inputs.Stopped() && s.in == nil {
 		m.retire(s, input.ErrStopped)
 		return nil
 	}
@@ -83,6 +84,7 @@ func (m *merger) openNext() error {
 	}
 	m.opened++
 	s.rank = m.opened
+	s.takeOver(m.waiting)
 	if err := s.open(m.d, m.inputs); err != nil {
 		// Rotation can delete a file between the listing and its turn.
 		m.d.tally.note(skippedFile, incident{detail: s.describe(err).Error()})
@@ -138,9 +140,17 @@ func (m *merger) retire(s *source, err error) {
 	}
 	s.close()
 	m.follower.retire(s)
+	if m.follower != nil || s.log {
+		return
+	}
+	remains := func(test func(*source) bool) bool {
+		return slices.ContainsFunc(m.ready, test) || slices.ContainsFunc(m.waiting, test) || slices.ContainsFunc(m.queued, test)
+	}
+	if m.d.joiner != nil && !remains(func(other *source) bool { return !other.log && other.view == s.view }) {
+		m.d.joiner.endView(s.view)
+	}
 	// A log that goes on says nothing of what became of the captured requests.
-	isTraffic := func(s *source) bool { return !s.log }
-	if m.d.overlap != nil && m.follower == nil && !s.log && !slices.ContainsFunc(slices.Concat(m.ready, m.waiting, m.queued), isTraffic) {
+	if m.d.overlap != nil && !remains(func(other *source) bool { return !other.log }) {
 		m.d.endTraffic()
 	}
 }

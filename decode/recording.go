@@ -39,12 +39,14 @@ type recording struct {
 	in      *bufio.Reader
 	at      wire.Position
 	key     recordedConn
+	order   uint64
 	message []byte
 }
 
 type recordedConn struct {
 	number  uint64
 	session string
+	view    int32
 }
 
 func openRecording(d *decoder, in *bufio.Reader, name string) records {
@@ -74,7 +76,7 @@ func (r *recording) read() error {
 	} else if err != nil {
 		return err
 	}
-	r.key = recordedConn{binary.LittleEndian.Uint64(fixed[4:]), string(session)}
+	r.key = recordedConn{number: binary.LittleEndian.Uint64(fixed[4:]), session: string(session)}
 	if _, err := io.ReadFull(r.in, fixed[:]); err != nil {
 		return err
 	}
@@ -88,6 +90,7 @@ func (r *recording) read() error {
 		return err
 	}
 	millis := binary.LittleEndian.Uint64(fixed[:])
+	r.order = binary.LittleEndian.Uint64(fixed[8:])
 	if r.message = message.Bytes(); millis > maxRecordMillis {
 		return fmt.Errorf("a record's time, %d, is not in milliseconds", millis)
 	}
@@ -99,34 +102,35 @@ func (r *recording) read() error {
 const maxRecordMillis = 1 << 43
 
 func (r *recording) apply() {
-	talk := r.d.recordings.conversation(r.d, r.key, r.at)
+	talk := r.d.recordings.track(r.d, r.key, r.at)
 	from, err := sender(r.message), errRecord
-	if int(wire.ParseHeader(r.message).Length) == len(r.message) && from != wire.Neither {
-		err = talk.message(from, r.message, r.at)
-	} else {
-		talk.lose(wire.Client, r.at)
-		talk.lose(wire.Server, r.at)
-		if from == wire.Neither {
-			err = cmp.Or(r.d.parser.Request(r.message, &wire.Request{}), err)
-		}
+	if isWhole(r.message) && from != wire.Neither {
+		talk.see(sighting{kind: sawMessage, side: from, raw: r.message, at: r.at})
+		return
 	}
-	if err != nil {
-		r.d.tally.note(malformed, incident{at: r.at, bytes: int64(len(r.message)), detail: err.Error()})
+	if from == wire.Neither {
+		err = cmp.Or(r.d.parser.Request(r.message, &wire.Request{}), err)
 	}
+	talk.see(sighting{kind: sawLoss, side: wire.Client, at: r.at})
+	talk.see(sighting{kind: sawLoss, side: wire.Server, at: r.at})
+	damage := incident{at: r.at, bytes: int64(len(r.message)), detail: err.Error()}
+	talk.see(sighting{kind: sawIncident, at: r.at, damage: &earlyIncident{kind: malformed, incident: damage}})
 }
 
 // recordings holds the connections of all recordings. These show no closes, so
 // a connection lasts until the input ends, or until there are too many.
 type recordings struct {
-	open map[recordedConn]*recordedTalk
+	open  map[recordedConn]*recordedTalk
+	count int
 }
 
 type recordedTalk struct {
-	*conversation
-	last wire.Position
+	*track
+	number int
+	last   wire.Position
 }
 
-func (r *recordings) conversation(d *decoder, key recordedConn, at wire.Position) *conversation {
+func (r *recordings) track(d *decoder, key recordedConn, at wire.Position) *track {
 	talk := r.open[key]
 	if talk == nil {
 		if r.open == nil {
@@ -134,16 +138,17 @@ func (r *recordings) conversation(d *decoder, key recordedConn, at wire.Position
 		}
 		if len(r.open) == capture.MaxConnections {
 			d.tally.note(overflow, incident{at: at, detail: tooManyConnections})
-			r.closeIdlest(len(r.open)/8, at)
+			r.closeIdlest(r.all(), len(r.open)/8, at)
 		}
-		talk = &recordedTalk{conversation: d.newConversation(&wire.Conn{
+		r.count++
+		talk = &recordedTalk{number: r.count, track: d.newTrack(&wire.Conn{
 			Client: sessionAddress(key.session, "remote"), Server: sessionAddress(key.session, "local"),
 			Start: at, Source: wire.FromRecording, MidStream: true,
-		}, at)}
+		}, key.view, at)}
 		r.open[key] = talk
 	}
 	talk.last = at
-	return talk.conversation
+	return talk.track
 }
 
 // sessionAddress is unspecified for a Unix socket.
@@ -157,17 +162,26 @@ func sessionAddress(session, end string) netip.AddrPort {
 	return netip.AddrPortFrom(addr.Addr().Unmap().WithZone(""), addr.Port())
 }
 
-func (r *recordings) closeIdlest(count int, at wire.Position) {
-	keys := slices.SortedFunc(maps.Keys(r.open), func(a, b recordedConn) int {
+func (r *recordings) closeIdlest(keys []recordedConn, count int, at wire.Position) {
+	slices.SortFunc(keys, func(a, b recordedConn) int {
 		x, y := r.open[a], r.open[b]
-		return cmp.Or(x.last.Time.Compare(y.last.Time), cmp.Compare(x.conn.ID, y.conn.ID))
+		return cmp.Or(x.last.Time.Compare(y.last.Time), x.number-y.number)
 	})
 	for _, key := range keys[:count] {
 		talk := r.open[key]
 		talk.last.Time = at.Time
-		talk.close(wire.Unknown, talk.last)
+		talk.see(sighting{kind: sawEnd, ending: wire.Unknown, at: talk.last})
 		delete(r.open, key)
 	}
 }
 
-func (r *recordings) close(d *decoder) { r.closeIdlest(len(r.open), wire.Position{Time: d.tally.End}) }
+func (r *recordings) all() []recordedConn { return slices.Collect(maps.Keys(r.open)) }
+
+func (r *recordings) closeView(view int32, at wire.Position) {
+	keys := slices.DeleteFunc(r.all(), func(key recordedConn) bool { return key.view != view })
+	r.closeIdlest(keys, len(keys), at)
+}
+
+func (r *recordings) close(d *decoder) {
+	r.closeIdlest(r.all(), len(r.open), wire.Position{Time: d.tally.End})
+}

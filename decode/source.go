@@ -8,6 +8,8 @@ import (
 	"iter"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
 	"github.com/mongosleuth/mongosleuth/decode/internal/input"
 	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -26,20 +28,47 @@ type source struct {
 	log bool
 	// rank breaks ties in time, so that the order of arguments does not matter.
 	rank int
-	// first is the time of the first record, and at the record in hand.
+	// size is that of a file, or of what has been read ahead in a pipe.
+	size int64
+	// first is the time that the input gives its first record.
 	first time.Time
-	at    wire.Position
+	// current is the record in hand, and at has its time on the common clock.
+	current records
+	at      wire.Position
+	view    int32
+	// follows is the followed file after which this one appeared, until it is opened.
+	follows *source
 
 	in      *input.Input
 	records records
 	// resume and cancel are set on a source that may have to wait.
 	resume func() (error, bool)
 	cancel func()
+	// fetched is the record that was read last, ahead has those that wait, and failure follows them.
+	fetched readRecord
+	ahead   []readRecord
+	failure error
+	// idleSince is when it last began to wait, and stalled how long the survey has waited for it.
+	idleSince time.Time
+	stalled   time.Duration
+
+	peeker capture.Peeker
+	clock  clock.Tracker
+	// inquiry is into the time of the first record ahead. It has heard some of them since it was asked.
+	inquiry *clock.Inquiry
+	heard   int
+	asked   time.Time
 }
+
+// start is the time of the first record on the common clock.
+func (s *source) start() time.Time { return s.first.Add(s.clock.Shift) }
 
 // open starts to read. A source that may have to wait reads in a coroutine,
 // which yields errNotYet from deep inside the parsers and later goes on there.
 func (s *source) open(d *decoder, inputs *input.Group) (err error) {
+	if s.in != nil {
+		return nil
+	}
 	if s.pipe {
 		s.in = inputs.OpenPipe(s.path)
 	} else if s.in, err = inputs.Open(s.path); err != nil {
@@ -56,8 +85,7 @@ func (s *source) open(d *decoder, inputs *input.Group) (err error) {
 	return nil
 }
 
-// advance reads the next record.
-func (s *source) advance(d *decoder) error {
+func (s *source) readOrWait(d *decoder) error {
 	if s.resume == nil {
 		return s.read(d)
 	}
@@ -74,7 +102,7 @@ func (s *source) read(d *decoder) (err error) {
 	}
 	at, err := s.records.next()
 	if err == nil {
-		s.at = at
+		s.fetched.at = at
 	}
 	return err
 }
@@ -87,6 +115,7 @@ func (s *source) close() {
 		s.in.Close()
 	}
 	s.in, s.records, s.resume, s.cancel = nil, nil, nil, nil
+	s.current, s.fetched, s.peeker, s.clock = nil, readRecord{}, capture.Peeker{}, clock.Tracker{Shift: s.clock.Shift}
 }
 
 // probe learns what a file is and when it begins, and leaves it closed.
@@ -95,9 +124,9 @@ func (s *source) probe(options Options) error {
 	defer trial.close()
 	err := trial.open(scratch, &input.Group{})
 	if err == nil {
-		err = trial.advance(scratch)
+		err = trial.read(scratch)
 	}
-	s.first, s.log = trial.at.Time, trial.log
+	s.first, s.log = trial.fetched.at.Time, trial.log
 	if trial.records == nil || errors.Is(err, serverlog.ErrOldFormat) {
 		return err
 	}

@@ -30,7 +30,7 @@ type tcpStream struct {
 	// at is the packet in hand.
 	at wire.Position
 	// talk is nil until the connection is recognised, and client means nothing before.
-	talk   *conversation
+	talk   *track
 	client capture.Direction
 	// opaque is set once the bytes are known to be of no use.
 	opaque   bool
@@ -46,6 +46,8 @@ type tcpStream struct {
 	early []earlyIncident
 	// counted has a bit for each kind of warning that has counted this connection.
 	counted uint32
+	// record is the start of the latest TLS record, until the connection is recognised.
+	record []byte
 }
 
 // finish is a FIN or a RST.
@@ -57,6 +59,9 @@ type finish struct {
 
 type earlyIncident struct {
 	kind warningKind
+	// dir is that of the bytes concerned, if directed is set.
+	dir      capture.Direction
+	directed bool
 	incident
 }
 
@@ -79,6 +84,9 @@ func (s *tcpStream) expected() bool {
 
 // Data implements [capture.Stream].
 func (s *tcpStream) Data(dir capture.Direction, data []byte, at capture.Position) {
+	if s.d.joiner != nil {
+		s.glimpse(data, wire.Position(at))
+	}
 	if s.opaque {
 		return
 	}
@@ -147,7 +155,7 @@ func (s *tcpStream) Gap(dir capture.Direction, size int, cause capture.Cause, at
 		return
 	}
 	s.at = wire.Position(at)
-	s.note(gapKinds[cause], size, "")
+	s.lanes[dir].note(gapKinds[cause], size, "")
 	if s.tls != nil {
 		s.tls.Skip(s.tlsSide(dir), size)
 	} else {
@@ -158,6 +166,15 @@ func (s *tcpStream) Gap(dir capture.Direction, size int, cause capture.Cause, at
 // Finish implements [capture.Stream].
 func (s *tcpStream) Finish(dir capture.Direction, reset bool, at capture.Position) {
 	s.at = wire.Position(at)
+	if s.talk == nil && s.d.joiner != nil {
+		// The close may be all that this view has of a connection which another has shown.
+		if before, ok := s.d.joiner.resumed(s.info); ok {
+			if s.client = 0; before.side == wire.Client {
+				s.client = 1
+			}
+			s.start(before.strand.conn.Encrypted)
+		}
+	}
 	if s.finishes = append(s.finishes, finish{dir, reset, s.at}); s.talk != nil {
 		s.closing(s.finishes[len(s.finishes)-1])
 	}
@@ -167,16 +184,14 @@ func (s *tcpStream) closing(f finish) {
 	if f.dir != s.client {
 		s.weighUnread()
 	}
-	s.talk.closing(s.lanes[f.dir].side(), f.reset, f.at)
+	s.talk.see(sighting{kind: sawClosing, side: s.lanes[f.dir].side(), flag: f.reset, at: f.at})
 }
 
-// weighUnread considers the server's bytes that never became a message. If they
-// are the start of the one reply that is due, that reply was really cut off.
-// Anything else may have held whole replies.
+// weighUnread tells of the server's bytes that never became a message.
 func (s *tcpStream) weighUnread() {
 	f := &s.lanes[s.client.Reverse()].framer
-	if f.midMessage() && (len(s.talk.pending) > 1 || !f.synced && !f.first) {
-		s.talk.doubt(wire.Server)
+	if f.midMessage() {
+		s.talk.see(sighting{kind: sawUnread, side: wire.Server, flag: !f.synced && !f.first, at: s.at})
 	}
 }
 
@@ -196,7 +211,7 @@ func (s *tcpStream) End(seen [2]bool, at capture.Position) {
 		return
 	}
 	if oneWay := !seen[0] || !seen[1]; oneWay && !s.info.MidStream && !s.opaque {
-		s.note(oneDirection, 0, "")
+		s.note(earlyIncident{kind: oneDirection})
 	}
 	s.weighUnread()
 	ending := wire.Unknown
@@ -205,14 +220,17 @@ func (s *tcpStream) End(seen [2]bool, at capture.Position) {
 	}) {
 		ending = wire.Lost
 	}
-	s.talk.close(ending, s.at)
+	if s.talk.strand != nil {
+		s.talk.strand.leave(s.info.Progress[s.client], s.info.Progress[s.client.Reverse()])
+	}
+	s.talk.see(sighting{kind: sawEnd, ending: ending, at: s.at})
 }
 
 // recognize starts the conversation, given the first message and the lane that carried it.
 func (s *tcpStream) recognize(l *lane, raw []byte) {
 	if s.tls == nil {
 		s.client = l.dir
-		if whole := len(raw) == int(wire.ParseHeader(raw).Length); !whole && !s.info.MidStream {
+		if !isWhole(raw) && !s.info.MidStream {
 			s.client = 0
 		} else if sender(raw) == wire.Server {
 			s.client = l.dir.Reverse()
@@ -225,18 +243,24 @@ func (s *tcpStream) recognize(l *lane, raw []byte) {
 
 // start announces the connection, and all that happened on it before it was recognised.
 func (s *tcpStream) start(sealed bool) {
-	s.talk = s.d.newConversation(&wire.Conn{
+	s.talk = s.d.newTrack(&wire.Conn{
 		Client: s.info.Ends[s.client], Server: s.info.Ends[s.client.Reverse()], Start: wire.Position(s.info.Start),
 		Source: wire.FromPackets, MidStream: s.info.MidStream, Encrypted: sealed,
-	}, s.at)
+	}, s.info.View, s.at)
+	if s.talk.strand != nil {
+		s.talk.strand.resume(s.info)
+	}
+	if s.record != nil {
+		s.glimpse(s.record, s.at)
+	}
 	if !sealed {
 		s.commitEarly()
 		if s.info.MidStream {
-			s.note(midStream, 0, "")
+			s.note(earlyIncident{kind: midStream})
 		}
 		for dir := range s.lanes {
 			if l := &s.lanes[dir]; l.lost {
-				s.talk.lose(l.side(), s.at)
+				l.tell(sawLoss)
 			}
 		}
 	}
@@ -246,27 +270,34 @@ func (s *tcpStream) start(sealed bool) {
 }
 
 // note counts damage, or keeps it until it is known whether the connection is MongoDB's.
-func (s *tcpStream) note(kind warningKind, size int, detail string) {
-	i := incident{at: s.at, bytes: int64(size), detail: detail}
-	if s.talk != nil {
-		s.count(kind, i)
-	} else if at := slices.IndexFunc(s.early, func(e earlyIncident) bool { return e.kind == kind }); at >= 0 {
-		s.early[at].bytes += i.bytes
+func (s *tcpStream) note(e earlyIncident) {
+	if e.at = s.at; s.talk != nil {
+		s.count(e)
+	} else if at := slices.IndexFunc(s.early, func(old earlyIncident) bool { return old.kind == e.kind }); at >= 0 {
+		s.early[at].bytes += e.bytes
 	} else {
-		s.early = append(s.early, earlyIncident{kind, i})
+		s.early = append(s.early, e)
 	}
-	s.d.tally.snapped = s.d.tally.snapped || kind == snapLength
+	s.d.tally.snapped = s.d.tally.snapped || e.kind == snapLength
 }
 
 func (s *tcpStream) commitEarly() {
 	for _, e := range s.early {
-		s.count(e.kind, e.incident)
+		s.count(e)
 	}
 	s.early = nil
 }
 
-func (s *tcpStream) count(kind warningKind, i incident) {
-	i.newConnection = s.counted&(1<<kind) == 0
-	s.counted |= 1 << kind
-	s.d.tally.note(kind, i)
+func (s *tcpStream) count(e earlyIncident) {
+	e.newConnection = s.counted&(1<<e.kind) == 0
+	s.counted |= 1 << e.kind
+	if s.talk == nil {
+		s.d.tally.note(e.kind, e.incident)
+		return
+	}
+	seen := sighting{kind: sawIncident, at: s.at, damage: &e}
+	if e.directed {
+		seen.side = s.lanes[e.dir].side()
+	}
+	s.talk.see(seen)
 }

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -78,7 +79,7 @@ func (s *tcpStream) detectTLS(dir capture.Direction, data []byte) {
 	switch {
 	case isHello:
 		s.client = dir ^ capture.Direction(from)
-		s.tls = tlsread.NewSession(&s.d.keys, s)
+		s.tls = tlsread.NewSession(s.d.keys, s)
 		s.early = slices.DeleteFunc(s.early, func(e earlyIncident) bool { return e.kind == malformed })
 		for dir := range s.lanes {
 			l := &s.lanes[dir]
@@ -94,6 +95,17 @@ func (s *tcpStream) detectTLS(dir capture.Direction, data []byte) {
 			s.client = 1
 		}
 		s.giveUpTLS(tlsread.ErrNoHandshake)
+	}
+}
+
+// glimpse tells of bytes that begin a TLS record. Every observer has the same, with or without keys.
+func (s *tcpStream) glimpse(data []byte, at wire.Position) {
+	const enough = 32
+	if _, _, ok := tlsread.Starts(data); !ok || len(data) < enough || s.tls == nil && s.talk != nil && !s.opaque {
+		return
+	}
+	if s.record = bytes.Clone(data[:enough]); s.talk != nil {
+		s.talk.see(sighting{kind: sawRecord, raw: s.record, at: at})
 	}
 }
 
@@ -121,7 +133,7 @@ func (s *tcpStream) Plain(side tlsread.Side, data []byte) {
 func (s *tcpStream) Lost(side tlsread.Side) {
 	const gaps = 1<<packetLoss | 1<<snapLength | 1<<oneDirection
 	if s.counted&gaps == 0 && len(s.early) == 0 {
-		s.note(malformed, 0, "a TLS record does not decrypt")
+		s.tlsLane(side).note(malformed, 0, "a TLS record does not decrypt")
 	}
 	s.tlsLane(side).gap(unknownSize)
 }
@@ -152,7 +164,7 @@ func (s *tcpStream) giveUpTLS(err error) {
 	}
 	for _, e := range s.early {
 		if e.kind != malformed && e.kind != midStream && !s.d.keys.Empty() {
-			s.count(e.kind, e.incident) // with keys at hand, the damage may be why
+			s.count(e) // with keys at hand, the damage may be why
 		}
 	}
 	s.early = nil
@@ -160,7 +172,7 @@ func (s *tcpStream) giveUpTLS(err error) {
 	if errors.Is(err, tlsread.ErrNoKey) && s.d.keys.Empty() && s.d.options.KeyLog == "" {
 		err = errNoKeyLog
 	}
-	s.count(encrypted, incident{at: wire.Position(s.info.Start), detail: err.Error()})
+	s.count(earlyIncident{kind: encrypted, incident: incident{at: wire.Position(s.info.Start), detail: err.Error()}})
 }
 
 var errNoKeyLog = errors.New("no key log was given")

@@ -23,6 +23,7 @@ const (
 	corruptFile
 	damagedLog
 	interrupted
+	clockStep
 	clockJump
 	logOrder
 	unknownLink
@@ -146,6 +147,10 @@ var wordings = [warningKinds]struct {
 	}},
 	interrupted: {"interrupted", func(*tally, extent) string {
 		return "Reading was interrupted, so this covers only the start of the input. Run it to the end for the whole picture."
+	}},
+	clockStep: {"clock-step", func(_ *tally, e extent) string {
+		return fmt.Sprintf("The capture's clock was stepped in %s%s%s. Each step was taken out, so rates and durations are right, "+
+			"and later times differ from the file's by that much. Find packets by their frame numbers.", count(e.times, "place"), e.why(), e.where())
 	}},
 	clockJump: {"clock-jump", func(_ *tally, e extent) string {
 		return fmt.Sprintf("Time runs backwards by over a minute in %s%s, so rates and durations may be wrong. "+

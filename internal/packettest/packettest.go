@@ -4,6 +4,7 @@ package packettest
 
 import (
 	"bytes"
+	"encoding/binary"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -37,6 +38,8 @@ type Trace struct {
 	Elapsed, Step time.Duration
 	// MSS, if positive, is the most that one packet carries.
 	MSS int
+	// Stamps gives packets TCP timestamps, which count the milliseconds of Elapsed.
+	Stamps bool
 }
 
 // End is one end of a connection.
@@ -99,6 +102,10 @@ func (e *End) emit(tcp layers.TCP, payload []byte) {
 		e.Next++
 	}
 	t := e.trace
+	if t.Stamps {
+		clock := binary.BigEndian.AppendUint32(nil, uint32(e.addr.Port())<<8+uint32(t.Elapsed.Milliseconds()))
+		tcp.Options = []layers.TCPOption{{OptionType: layers.TCPOptionKindTimestamps, OptionData: append(clock, 0, 0, 0, 0)}}
+	}
 	t.Packets = append(t.Packets, Packet{
 		Time: Epoch.Add(t.Elapsed), From: e.addr.Addr(), To: e.peer.addr.Addr(), TTL: 64, TCP: tcp, Payload: payload,
 	})

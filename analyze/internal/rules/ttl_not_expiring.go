@@ -221,7 +221,8 @@ func (c *ttlChecker) judge(o *overdue, op *state.Op) {
 		return
 	}
 	d := op.Conn.Peer.Deployment()
-	due := later(later(o.due, o.index.Since), d.Upheaval())
+	// A clock that is set forwards makes documents overdue at once, before the TTL monitor has run.
+	due := later(later(o.due, o.index.Since), later(d.Upheaval(), op.Conn.Peer.ClockSet))
 	if o.counted {
 		if f := c.groups.again(where{}.in(op.NS), o.served.Time); f != nil {
 			f.worst = max(f.worst, o.late)

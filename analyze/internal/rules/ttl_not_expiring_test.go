@@ -31,6 +31,16 @@ func TestTTLNotExpiring(t *testing.T) {
 	indexed := func(index string, during time.Duration, format string, args ...any) func(*script) {
 		return func(s *script) { serve(s, create(s.Connect(app), index), during, format, args...) }
 	}
+	clockSet := func(servedFor time.Duration) func(*script) {
+		return func(s *script) {
+			c := create(s.Connect(app), ttlIndex)
+			for _, skew := range []time.Duration{0, 5 * minute} {
+				s.Wait(10 * minute)
+				c.Send(`{"hello": 1}`).Reply(`{"isWritablePrimary": true, "localTime": %s}`, s.Now().Add(skew))
+			}
+			serve(s, c, servedFor, one, s.Now())
+		}
+	}
 	check(t, "ttl-not-expiring", []scenario{
 		{name: "index does not remove them", play: indexed(ttlIndex, 4*minute, one, wiretest.Epoch), want: "error 1 not-removed", says: "up to 170 s"},
 		{name: "older than the index", play: indexed(ttlIndex, 3*minute, one, longAgo), want: "error 1 not-removed"},
@@ -75,6 +85,8 @@ func TestTTLNotExpiring(t *testing.T) {
 			hello := fmt.Sprintf(`{"isWritablePrimary": true, "localTime": {"$date": %q}}`, behind.Format(time.RFC3339))
 			serve(s, create(s.Connect(client{Hello: hello}), ttlIndex), 3*minute, one, behind)
 		}},
+		{name: "the server's clock is set forwards", play: clockSet(minute)},
+		{name: "still served long after the clock was set", play: clockSet(3 * minute), want: "error 1 not-removed"},
 		{name: "computed by a pipeline", play: func(s *script) {
 			c := create(s.Connect(app), ttlIndex)
 			for range 3 {

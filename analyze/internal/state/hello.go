@@ -73,7 +73,7 @@ func (s *State) followHello(op *Op) {
 	}
 	server, h := op.Conn.Peer, readHello(op.Reply.Body)
 	if h.clock != 0 {
-		server.Skew = time.UnixMilli(h.clock).Sub(op.Reply.At.Time)
+		server.showClock(time.UnixMilli(h.clock), op.Reply.At.Time)
 	}
 	promoted := h.role == Primary && (server.Role == Secondary || server.Role == Recovering)
 	if h.role != "" && (h.role != server.Role || h.set != server.ReplicaSet) {

@@ -31,17 +31,31 @@ type Server struct {
 	ReplicaSet string
 	// Skew is how far the server's clock is ahead of the capture's.
 	Skew time.Duration
+	// ClockSet is when its clock was last found to have been stepped.
+	ClockSet time.Time
 	Activity
 
 	deployment  *Deployment
 	process     bson.ObjectID
 	processSeen time.Time
+	clockShown  bool
 	// connected counts its connections, selected or not. deserted is set once they have all closed.
 	connected int
 	deserted  bool
 	// encrypted counts the open connections that cannot be read.
 	encrypted      int
 	encryptedUntil time.Time
+}
+
+// minClockStep is the least change of a server's skew that delay does not explain.
+const minClockStep = 30 * time.Second
+
+// showClock takes the server's time, from a reply that the capture has at another.
+func (s *Server) showClock(own, at time.Time) {
+	if s.clockShown && (own.Sub(at)-s.Skew).Abs() >= minClockStep {
+		s.ClockSet = at
+	}
+	s.Skew, s.clockShown = own.Sub(at), true
 }
 
 // Deployment is the servers that share one set of data.

@@ -1,0 +1,184 @@
+package decode
+
+import (
+	"hash/maphash"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+)
+
+// How far sightings are held back while other views may yet show them.
+const (
+	joinTime  = 10 * time.Second
+	joinBytes = 64 << 20
+	// heldCost is charged for each, beside its message.
+	heldCost = 400
+)
+
+// joiner makes one conversation of a connection that several views show.
+//
+// Each view's account of a connection is a strand, and the strands that show
+// the same messages are twisted into a rope (join_match.go). The best strand of
+// a rope tells its story, and the others add what it missed (join_tell.go).
+type joiner struct {
+	d *decoder
+	// queues hold the sightings of packets and of recordings, each in the order of time.
+	queues [2][]*held
+	bytes  int
+	// latest is the time of the last sighting in each queue.
+	latest [2]time.Time
+
+	seed    maphash.Seed
+	parser  wire.Parser
+	index   map[messageKey][]*held
+	clients map[uint16][]*strand // by the client's port
+	// left has the strands that their view's end cut off, by where their two sides had come to.
+	left    map[capture.Progress]leftOff
+	strands int
+	names   map[viewAddress]name
+	// parked are the ropes whose views have ended while their connections were open.
+	parked []*rope
+
+	// over has the views that have ended, and cutting is set while one does.
+	over    map[int32]bool
+	cutting bool
+}
+
+// held is a sighting that waits for its turn.
+type held struct {
+	sighting
+	strand *strand
+	// next is the strand's following one.
+	next *held
+	// turn is its time, or that of an earlier one in its queue if that is later.
+	turn time.Time
+	// gone is set once it has had its turn, and cut on an end that is only its view's.
+	gone, cut bool
+
+	identity
+	// copies are the same message in the other strands of the rope.
+	copies *copies
+	// after and losses are the strand's behind and losses at this turn.
+	after  *held
+	losses int
+}
+
+// strand is a connection as one view shows it.
+type strand struct {
+	j    *joiner
+	conn *wire.Conn
+	view int32
+	// number orders the strands of one view.
+	number int
+	rope   *rope
+	// first and last are the sightings that wait.
+	first, last *held
+	// live is set from the turn of its opening to that of its end.
+	live, ended bool
+	// serverNumber is the server's for the connection, once a hello has shown it.
+	serverNumber int64
+
+	// intact says by side that it would have shown any message since the last that was told.
+	intact [wire.Server + 1]bool
+	losses int
+	// abreast is set while it has the last request that was told, and replied once it has had a reply.
+	abreast, replied bool
+	// behind is what a better strand is yet to tell in its stead.
+	behind *held
+	// owed are the messages that were told while it showed neither them nor a gap.
+	owed []identity
+}
+
+func newJoiner(d *decoder) *joiner {
+	return &joiner{
+		d: d, seed: maphash.MakeSeed(), index: map[messageKey][]*held{}, clients: map[uint16][]*strand{},
+		left:  map[capture.Progress]leftOff{},
+		names: map[viewAddress]name{}, over: map[int32]bool{},
+	}
+}
+
+func (j *joiner) begin(conn *wire.Conn, view int32, at wire.Position) *strand {
+	j.strands++
+	s := &strand{j: j, conn: conn, view: view, number: j.strands}
+	s.rope = &rope{strands: []*strand{s}}
+	j.list(s)
+	s.hold(sighting{kind: sawOpen, at: at})
+	return s
+}
+
+// outranks reports whether a strand is the better of two.
+func (s *strand) outranks(other *strand) bool {
+	return s.view < other.view || s.view == other.view && s.number < other.number
+}
+
+func (s *strand) hold(seen sighting) {
+	j, queue := s.j, 0
+	if s.conn.Source == wire.FromRecording {
+		queue = 1
+	}
+	if seen.at.Time.After(j.latest[queue]) || j.latest[queue].Sub(seen.at.Time) > maxStepBack && seen.kind == sawMessage {
+		j.latest[queue] = seen.at.Time
+	}
+	h := &held{sighting: seen, strand: s, turn: j.latest[queue], cut: j.cutting}
+	if s.first == nil {
+		s.first = h
+	} else {
+		s.last.next = h
+	}
+	s.last, j.queues[queue], j.bytes = h, append(j.queues[queue], h), j.bytes+len(seen.raw)+heldCost
+	if seen.kind == sawMessage || seen.kind == sawRecord {
+		h.identity = j.identify(h)
+		j.index[h.key] = append(j.index[h.key], h)
+	}
+}
+
+// oldest returns the queue whose turn is next, or nil if both are empty.
+func (j *joiner) oldest() *[]*held {
+	packets, recorded := &j.queues[0], &j.queues[1]
+	switch {
+	case len(*recorded) > 0 && (len(*packets) == 0 || (*recorded)[0].turn.Before((*packets)[0].turn)):
+		return recorded
+	case len(*packets) > 0:
+		return packets
+	}
+	return nil
+}
+
+// release gives their turn to the sightings that have waited long enough.
+func (j *joiner) release(now time.Time) {
+	for q := j.oldest(); q != nil && (now.Sub((*q)[0].turn).Abs() > joinTime || j.bytes > joinBytes); q = j.oldest() {
+		j.releaseOne(q)
+	}
+}
+
+func (j *joiner) releaseOne(queue *[]*held) {
+	h := (*queue)[0]
+	(*queue)[0], *queue, j.bytes = nil, (*queue)[1:], j.bytes-len(h.raw)-heldCost
+	j.catchUp(h)
+}
+
+// catchUp gives their turn to a sighting and to all before it in its strand.
+func (j *joiner) catchUp(h *held) {
+	for h != nil && !h.gone {
+		j.takeTurn(h.strand)
+	}
+}
+
+// endView ends the connections of a view that has no more files.
+func (j *joiner) endView(view int32) {
+	j.cutting = true
+	j.d.assembler.CloseView(view)
+	j.d.recordings.closeView(view, wire.Position{Time: j.d.latest})
+	j.cutting = false
+}
+
+// flush tells all that waits, and ends every conversation.
+func (j *joiner) flush(at wire.Position) {
+	for q := j.oldest(); q != nil; q = j.oldest() {
+		j.releaseOne(q)
+	}
+	for len(j.parked) > 0 {
+		j.unpark(at)
+	}
+}

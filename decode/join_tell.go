@@ -1,0 +1,301 @@
+package decode
+
+import (
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+)
+
+// maxOwed bounds the messages that a strand may be late with by more than joinTime.
+const maxOwed = 256
+
+// rope is the strands of one connection, the best first.
+type rope struct {
+	strands []*strand
+	// talk is nil until there is something to tell, and again once over is set.
+	talk *conversation
+	// namer is the view whose address for the client, and for the server, the conversation has.
+	namer [wire.Server + 1]int32
+	over  bool
+	// parked is set while no view shows the connection, and left is the end of the last that did.
+	parked bool
+	left   sighting
+}
+
+func (r *rope) has(view int32) bool {
+	return slices.ContainsFunc(r.strands, func(s *strand) bool { return s.view == view })
+}
+
+func (r *rope) sharesView(other *rope) bool {
+	return slices.ContainsFunc(other.strands, func(s *strand) bool { return r.has(s.view) })
+}
+
+// any reports whether a live strand other than s passes a test.
+func (r *rope) any(s *strand, test func(*strand) bool) bool {
+	return slices.ContainsFunc(r.strands, func(t *strand) bool { return t != s && t.live && test(t) })
+}
+
+// takeTurn deals with the first sighting that waits in a strand.
+func (j *joiner) takeTurn(s *strand) {
+	h := s.first
+	if s.first, h.gone = h.next, true; s.first == nil {
+		s.last = nil
+	}
+	switch h.kind {
+	case sawOpen:
+		j.opened(h)
+	case sawRecord:
+		j.seek(h)
+		j.unindex(h)
+	case sawMessage:
+		j.message(h)
+		j.unindex(h)
+	case sawClosing:
+		j.closing(h)
+	case sawEnd:
+		j.ended(h)
+	default:
+		j.damage(h)
+	}
+	h.next = nil
+}
+
+// tell passes a sighting on, after whatever its strand left to better ones.
+func (j *joiner) tell(h *held) {
+	j.catchUp(h.strand.behind)
+	h.strand.behind = nil
+	r := h.strand.rope
+	if r.over && (h.kind != sawMessage || h.side != wire.Client) {
+		return
+	}
+	if r.talk == nil || r.talk.conn.Encrypted && h.kind == sawMessage {
+		j.announce(r, h)
+	}
+	r.talk.see(&h.sighting)
+}
+
+func (j *joiner) opened(h *held) {
+	s := h.strand
+	for next, n := s.first, 0; next != nil && n < maxCompared; next, n = next.next, n+1 {
+		if next.kind == sawMessage || next.kind == sawRecord {
+			j.seek(next)
+		}
+	}
+	j.seekAddress(h)
+	r, readable := s.rope, !s.conn.Encrypted
+	s.live, s.intact = true, [...]bool{wire.Client: readable, wire.Server: readable}
+	if r.parked && j.d.views[s.view].Start.After(r.left.at.Time) {
+		r.goBlind(h.at)
+	}
+	r.parked = false
+	if r.talk == nil && !r.over && r.opening(h)[0] == s {
+		j.announce(r, h)
+	}
+}
+
+// opening returns the strands that show the connection by the time of a sighting, or just after.
+func (r *rope) opening(h *held) []*strand {
+	return slices.DeleteFunc(slices.Clone(r.strands), func(s *strand) bool {
+		return s != h.strand && !s.live && (s.ended || s.first.turn.Sub(h.turn) > nearTime)
+	})
+}
+
+// announce starts the conversation, with the best that the strands know of the
+// connection. It takes the place of one that has ended, or that could not be read.
+func (j *joiner) announce(r *rope, h *held) {
+	strands := r.opening(h)
+	conn := *strands[0].conn
+	for _, s := range strands[1:] {
+		if conn.MidStream && !s.conn.MidStream {
+			conn.MidStream, conn.Start = false, s.conn.Start
+		}
+		conn.Encrypted = conn.Encrypted && s.conn.Encrypted
+	}
+	if r.talk != nil {
+		r.talk.close(wire.Unknown, h.at)
+	}
+	if r.talk != nil || r.over {
+		conn.Continued, conn.MidStream, conn.Start = true, true, h.at
+	}
+	j.name(r, strands, &conn)
+	r.talk, r.over = j.d.newConversation(&conn, h.at), false
+	j.learnNames(r)
+}
+
+func (r *rope) goBlind(at wire.Position) {
+	if r.talk != nil && !r.talk.conn.Encrypted {
+		r.talk.lose(wire.Client, at)
+		r.talk.lose(wire.Server, at)
+	}
+}
+
+func (j *joiner) message(h *held) {
+	s := h.strand
+	if h.copies == nil {
+		if at := slices.IndexFunc(s.owed, h.same); at >= 0 {
+			s.owed = slices.Delete(s.owed, at, at+1)
+			return
+		}
+		j.seek(h)
+		j.gather(h)
+	}
+	if h.losses = s.losses; h.copies.best != h {
+		h.after, s.behind = s.behind, h.copies.best
+		return
+	}
+	all := h.copies.all
+	for _, c := range all {
+		j.catchUp(c)
+		j.catchUp(c.after)
+		c.after = nil
+	}
+	lacking := slices.DeleteFunc(slices.Clone(s.rope.strands), func(t *strand) bool {
+		return !t.live || slices.ContainsFunc(all, func(c *held) bool { return c.strand == t })
+	})
+	for _, t := range lacking {
+		for t.first != nil && t.first.isDamage() {
+			j.takeTurn(t)
+		}
+	}
+	if h.side == wire.Server && slices.ContainsFunc(lacking, func(t *strand) bool { return t.outranks(s) && t.deniesReply() }) {
+		return
+	}
+	j.tell(h)
+	for _, t := range lacking {
+		if t.abreast = t.abreast && h.side != wire.Client; t.intact[h.side] {
+			t.owed = append(t.owed[max(0, len(t.owed)+1-maxOwed):], h.identity)
+		}
+	}
+	other := wire.Client + wire.Server - h.side
+	whole := slices.ContainsFunc(all, func(c *held) bool { return c.strand.intact[other] })
+	for _, c := range all {
+		t := c.strand
+		if c.losses == t.losses {
+			t.intact[h.side], t.intact[other] = true, whole
+		}
+		t.abreast, t.replied = t.abreast || h.side == wire.Client, t.replied || h.side == wire.Server
+		t.owed = slices.DeleteFunc(t.owed, func(owed identity) bool { return owed.key.side == h.side })
+	}
+}
+
+// deniesReply reports whether a strand would show a reply if that had come so far. It
+// stands nearer the client than the one that has the reply, so the client never got it.
+func (s *strand) deniesReply() bool {
+	return s.intact[wire.Server] && s.abreast && s.replied && (s.first == nil || s.first.kind != sawEnd || !s.first.cut)
+}
+
+func (h *held) isDamage() bool {
+	return h.kind == sawDamage || h.kind == sawLoss || h.kind == sawDoubt || h.kind == sawIncident
+}
+
+// damage tells of what a strand lacks, unless another has it.
+func (j *joiner) damage(h *held) {
+	s, r := h.strand, h.strand.rope
+	if h.kind == sawIncident && (h.damage.kind == midStream || h.damage.kind == encrypted) {
+		// These are of the connection, as the rope shows it.
+		if r.talk != nil && r.talk.conn.Start == s.conn.Start && (h.damage.kind == midStream || r.talk.conn.Encrypted) {
+			j.tell(h)
+		}
+		return
+	}
+	sides := []wire.Side{h.side}
+	if h.side == wire.Neither {
+		sides = []wire.Side{wire.Client, wire.Server}
+	}
+	if h.kind == sawDamage || h.kind == sawLoss || h.kind == sawIncident && h.side != wire.Neither {
+		s.intact[h.side], s.losses = false, s.losses+1
+	}
+	covers := func(t *strand) bool {
+		if t == s || s.intact[sides[0]] && s.outranks(t) {
+			return false
+		}
+		// A strand that is about to open began no later, as far as the clocks can tell.
+		soon := !t.live && !t.ended && !t.conn.Encrypted && !t.conn.MidStream
+		return soon || t.live && !slices.ContainsFunc(sides, func(side wire.Side) bool { return !t.intact[side] })
+	}
+	if slices.ContainsFunc(r.strands, covers) {
+		return
+	}
+	if j.catchUp(s.behind); !slices.ContainsFunc(s.rope.strands, covers) {
+		j.tell(h)
+	}
+}
+
+// closing tells of a FIN or RST, unless a better strand has it too, or goes on.
+func (j *joiner) closing(h *held) {
+	s := h.strand
+	for _, t := range s.rope.strands {
+		for next, n := t.first, 0; t.outranks(s) && next != nil && n < maxCandidates; next, n = next.next, n+1 {
+			if next.kind == sawClosing && next.side == h.side {
+				s.behind = next
+				return
+			}
+			if next.kind == sawMessage && next.turn.Sub(h.turn) > nearTime {
+				return
+			}
+		}
+	}
+	// What the others show at this moment may be what this strand missed before its close.
+	for _, t := range slices.Clone(s.rope.strands) {
+		for t != s && (t.outranks(s) || !s.intact[wire.Client] || !s.intact[wire.Server]) && t.first != nil &&
+			t.first.kind != sawClosing && t.first.kind != sawEnd && t.first.turn.Sub(h.turn) < nearTime {
+			j.takeTurn(t)
+		}
+	}
+	j.tell(h)
+}
+
+func (j *joiner) ended(h *held) {
+	s := h.strand
+	j.catchUp(s.behind)
+	r := s.rope
+	s.live, s.ended, s.behind, s.owed = false, true, nil, nil
+	j.over[s.view] = j.over[s.view] || h.cut
+	closing := r.talk != nil && (r.talk.closed[wire.Client] || r.talk.closed[wire.Server])
+	remain := r.any(s, func(*strand) bool { return true })
+	switch {
+	case r.over:
+	case closing && !h.cut && !r.any(s, func(t *strand) bool { return t.outranks(s) && t.first != nil }), !remain && (closing || !h.cut):
+		if r.talk != nil || len(r.strands) == 1 {
+			j.tell(h)
+			r.talk, r.over = nil, true
+		}
+	case !remain && r.talk != nil:
+		j.park(r, h)
+		return
+	case !r.any(s, func(t *strand) bool { return t.intact[wire.Server] }) && s.intact[wire.Server]:
+		r.goBlind(h.at)
+	}
+	j.drop(s)
+}
+
+func (j *joiner) drop(s *strand) {
+	j.unlist(s)
+	s.rope.strands = slices.DeleteFunc(s.rope.strands, func(t *strand) bool { return t == s })
+}
+
+// park keeps a conversation open for a view that may yet take it up.
+func (j *joiner) park(r *rope, h *held) {
+	r.parked, r.left = true, h.sighting
+	if j.parked = append(j.parked, r); len(j.parked) > capture.MaxConnections {
+		j.d.tally.note(overflow, incident{at: h.at, detail: tooManyConnections})
+		j.unpark(h.at)
+	}
+}
+
+// unpark ends the conversation that was parked first, unless it has been taken up.
+func (j *joiner) unpark(at wire.Position) {
+	r := j.parked[0]
+	if j.parked[0], j.parked = nil, j.parked[1:]; !r.parked {
+		return
+	}
+	r.left.at.Time = at.Time
+	r.talk.see(&r.left)
+	r.talk, r.over, r.parked = nil, true, false
+	for _, s := range slices.Clone(r.strands) {
+		if s.ended {
+			j.drop(s)
+		}
+	}
+}

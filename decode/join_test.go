@@ -1,0 +1,169 @@
+package decode
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/packettest"
+)
+
+// recordingOf is the server's recording of one connection, on which each packet is one message.
+func recordingOf(packets []packettest.Packet) (file []byte) {
+	for order, p := range packets {
+		if len(p.Payload) > 0 {
+			file = append(file, record(1, p.Time.Sub(packettest.Epoch).Milliseconds(), p.Payload)...)
+			binary.LittleEndian.PutUint64(file[len(file)-len(p.Payload)-8:], uint64(order))
+		}
+	}
+	return file
+}
+
+func readParts(t *testing.T, parts ...[]packettest.Packet) result {
+	t.Helper()
+	var paths []string
+	for _, part := range parts {
+		paths = append(paths, packettest.File(t, "part", packettest.Pcap(part)))
+	}
+	return read(t, Options{}, paths...)
+}
+
+func (r result) wantOnce(t *testing.T, answered int, connections int64) {
+	t.Helper()
+	if r.want(t, answered, ""); r.Connections != connections || len(r.endings()) != 1 {
+		t.Errorf("%d connections, want %d: %s", r.Connections, connections, r.exchanges())
+	}
+}
+
+// program is a run that sends the same bytes from the same port each time: a hello and twenty writes.
+func program(start time.Duration, stamps bool) []packettest.Packet {
+	s := scene{Trace: &packettest.Trace{Elapsed: start, Step: time.Millisecond, Stamps: stamps}}
+	s.c, s.s = s.Connect(clientAddr, serverAddr)
+	s.greet(100)
+	for id := range int32(20) {
+		s.Elapsed += 100 * time.Millisecond
+		s.exchange(id+1, "update")
+	}
+	s.hangUp()
+	return s.Packets
+}
+
+func TestRunsWithTheSameBytesCountApart(t *testing.T) {
+	for _, stamps := range []bool{false, true} {
+		for _, later := range []time.Duration{500 * time.Millisecond, 3 * time.Second, time.Hour} {
+			first, second := program(0, stamps), program(later, stamps)
+			readParts(t, first, second).wantOnce(t, 42, 2)
+			readParts(t, first, packettest.Translated(second, 0)).wantOnce(t, 42, 2)
+			read(t, Options{}, packettest.File(t, "p", packettest.Pcap(first)), packettest.File(t, "r", recordingOf(second))).wantOnce(t, 42, 2)
+		}
+	}
+}
+
+func TestCaptureAndRecordingOverlap(t *testing.T) {
+	packets := program(0, true)
+	for _, skew := range []time.Duration{0, 3 * time.Second, -time.Minute} {
+		for _, end := range []int{len(packets), 25} {
+			captured := packettest.File(t, "p", packettest.Pcap(packets[:end]))
+			read(t, Options{}, captured, packettest.File(t, "r", recordingOf(packettest.Skewed(packets, skew)))).wantOnce(t, 21, 1)
+		}
+	}
+}
+
+func TestPipeBesideAFile(t *testing.T) {
+	packets := program(0, true)
+	piped := packettest.Pcap(packettest.Translated(packettest.Skewed(packets, -4*time.Second), 7))
+	read(t, Options{Stdin: bytes.NewReader(piped)}, "-", packettest.File(t, "p", packettest.Pcap(packets))).wantOnce(t, 21, 1)
+}
+
+func TestEachSideMendsTheOther(t *testing.T) {
+	packets := program(0, true)
+	beyond := packettest.Translated(packettest.Skewed(packets, 2*time.Second), 7)
+	readParts(t, slices.Delete(slices.Clone(packets), 9, 12), slices.Delete(beyond, 20, 22)).wantOnce(t, 21, 1)
+}
+
+// relayed is a connection through a proxy. The reply to the last request never leaves the proxy if lose is set.
+func relayed(lose bool) (both, outer, inner []packettest.Packet) {
+	const proxy = "10.0.0.77"
+	trace := &packettest.Trace{Step: time.Millisecond}
+	client, front := trace.Connect(clientAddr, proxy+":27017")
+	back, server := trace.Connect(proxy+":45000", serverAddr)
+	for id := range int32(5) {
+		request, reply := ask(id, "insert", "lsid", bson.D{{Key: "id", Value: 7}}), answer(id)
+		client.Send(request)
+		back.Send(request)
+		if server.Send(reply); id < 4 || !lose {
+			front.Send(reply)
+		}
+	}
+	for _, end := range []*packettest.End{front, client, back, server} {
+		end.Close()
+	}
+	for _, p := range trace.Packets {
+		if addr := netip.MustParseAddrPort(clientAddr).Addr(); p.From == addr || p.To == addr {
+			outer = append(outer, p)
+		} else {
+			inner = append(inner, p)
+		}
+	}
+	return trace.Packets, outer, inner
+}
+
+func TestBothSidesOfAProxy(t *testing.T) {
+	both, outer, inner := relayed(false)
+	readParts(t, both).wantOnce(t, 5, 1)
+	readParts(t, outer, packettest.Skewed(inner, -3*time.Second)).wantOnce(t, 5, 1)
+}
+
+func TestReplyThatOnlyTheServersSideSawIsLost(t *testing.T) {
+	both, outer, inner := relayed(true)
+	for _, got := range []result{readParts(t, both), readParts(t, outer, packettest.Skewed(inner, 3*time.Second))} {
+		if endings := got.endings(); endings[wire.Answered] != 4 || endings[wire.Lost] != 1 || len(endings) != 2 {
+			t.Error(got.exchanges())
+		}
+	}
+}
+
+func TestResentPacketAcrossARotationIsNoOverlap(t *testing.T) {
+	for _, stamps := range []bool{false, true} {
+		s := scene{Trace: &packettest.Trace{Step: time.Millisecond, Stamps: stamps}}
+		s.c, s.s = s.Connect(clientAddr, serverAddr)
+		s.exchange(1, "count")
+		request, rotation := ask(2, "find"), len(s.Packets)+1
+		s.c.Send(request)
+		s.Elapsed, s.c.Next = s.Elapsed+3*time.Second, s.c.Next-uint32(len(request))
+		s.c.Send(request)
+		s.s.Send(answer(2))
+		got := readParts(t, s.Packets[:rotation], s.Packets[rotation:])
+		if got.wantOnce(t, 2, 1); got.latencyOf("find") < 3*time.Second {
+			t.Errorf("took %v", got.latencyOf("find"))
+		}
+	}
+}
+
+func TestSealedConnectionCountsOnce(t *testing.T) {
+	lab := newTLSLab(t, 0)
+	lab.converse(t, serverAddr)
+	sealed := lab.trace.Packets
+	got := readParts(t, sealed, packettest.Translated(packettest.Skewed(sealed, 3*time.Second), 7))
+	if got.Encrypted != 1 || got.Connections != 0 {
+		t.Errorf("on both sides of a NAT: %+v", got.Summary)
+	}
+
+	// The server records in plain text what the capture has in TLS.
+	s := newScene(serverAddr)
+	s.greet(1)
+	s.exchange(2, "find")
+	session := fmt.Sprintf(`{ remote: %q, local: %q }`, clientAddr, serverAddr)
+	var recording []byte
+	for _, p := range s.Packets[3:] {
+		recording = append(recording, recordIn(session, 1, p.Time.Sub(packettest.Epoch).Milliseconds()+2000, p.Payload)...)
+	}
+	read(t, Options{}, packettest.File(t, "p", packettest.Pcap(sealed)), packettest.File(t, "r", recording)).wantOnce(t, 2, 1)
+}

@@ -1,0 +1,100 @@
+package decode
+
+import (
+	"github.com/mongosleuth/mongosleuth/decode/internal/align"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+)
+
+type sightingKind uint8
+
+// The kinds of sighting. Most stand for the method of [conversation] that takes them.
+const (
+	sawOpen sightingKind = iota
+	sawMessage
+	// sawRecord is the start of a TLS record, by which two views of a connection are known as one.
+	sawRecord
+	sawDamage
+	sawLoss
+	sawDoubt
+	sawUnread
+	sawIncident
+	sawClosing
+	sawEnd
+)
+
+// sighting is one thing that an input shows of a connection.
+type sighting struct {
+	kind sightingKind
+	side wire.Side
+	// flag is set on a sawClosing by RST, and on a sawUnread whose bytes may be any number of messages.
+	flag   bool
+	ending wire.Ending
+	at     wire.Position
+	raw    []byte
+	damage *earlyIncident
+}
+
+// track is a connection as one view shows it. Its sightings go straight to a conversation,
+// unless other views may show the same connection or the input is only being surveyed.
+type track struct {
+	talk     *conversation
+	strand   *strand
+	surveyed *align.Conn
+}
+
+func (d *decoder) newTrack(conn *wire.Conn, view int32, at wire.Position) *track {
+	switch {
+	case d.surveyed != nil:
+		return &track{surveyed: d.surveyed.Open(conn, at.Time)}
+	case d.joiner != nil:
+		return &track{strand: d.joiner.begin(conn, view, at)}
+	}
+	return &track{talk: d.newConversation(conn, at)}
+}
+
+func (t *track) see(s sighting) {
+	switch {
+	case t.talk != nil:
+		t.talk.see(&s)
+	case t.strand != nil:
+		t.strand.hold(s)
+	case s.kind == sawMessage:
+		t.surveyed.Message(s.side, s.raw, s.at.Time)
+	case s.kind == sawDamage || s.kind == sawLoss:
+		t.surveyed.Lose()
+	}
+}
+
+func (c *conversation) see(s *sighting) {
+	switch s.kind {
+	case sawMessage:
+		if err := c.message(s.side, s.raw, s.at); err != nil && isWhole(s.raw) {
+			c.count(malformed, incident{at: s.at, bytes: int64(len(s.raw)), detail: err.Error()})
+		}
+	case sawDamage:
+		c.damaged(s.side, s.at)
+	case sawLoss:
+		c.lose(s.side, s.at)
+	case sawDoubt:
+		c.doubt(s.side)
+	case sawUnread:
+		// If the bytes are the start of the one reply that is due, that reply was really cut off.
+		if s.flag || len(c.pending) > 1 {
+			c.doubt(wire.Server)
+		}
+	case sawIncident:
+		c.count(s.damage.kind, s.damage.incident)
+	case sawClosing:
+		c.closing(s.side, s.flag, s.at)
+	case sawEnd:
+		c.close(s.ending, s.at)
+	}
+}
+
+func isWhole(message []byte) bool { return len(message) == int(wire.ParseHeader(message).Length) }
+
+func (c *conversation) count(kind warningKind, i incident) {
+	i.newConnection = c.counted&(1<<kind) == 0
+	c.counted |= 1 << kind
+	c.d.tally.note(kind, i)
+}
