@@ -29,13 +29,14 @@ func (c *call) isRetryableWrite() bool { return present(c.txnNumber) && !present
 
 // joinRetryableWrite starts or repeats a retryable write whose number is not too old.
 func (c *call) joinRetryableWrite(number int64) error {
-	if s := c.session; number > s.number {
+	switch s := c.session; {
+	case number > s.number:
 		c.engine.renumber(s, number)
-	} else if s.state == earlierWrite {
+	case s.state == earlierWrite:
 		return errs.New(errs.IncompleteTransactionHistory, "The retryable write with txnNumber %d was applied before the server restarted, and its result was not kept", number)
-	} else if s.state != retryableWrite {
+	case s.state != retryableWrite:
 		return errs.New(errs.IncompleteTransactionHistory, "Cannot retry a retryable write that has been converted into a transaction")
-	} else if s.shed {
+	case s.shed:
 		return gone(true, errs.IncompleteTransactionHistory, "Incomplete history detected for the retryable write with txnNumber %d", number)
 	}
 	return nil
