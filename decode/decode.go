@@ -34,7 +34,7 @@ type Options struct {
 	// [wire.Tick] events while nothing happens.
 	Follow bool
 	// Progress is called from Next with the bytes of input read so far and their
-	// total, which is 0 if unknown.
+	// total, which is 0 if unknown. Files that are read twice count twice.
 	Progress func(done, total int64)
 }
 

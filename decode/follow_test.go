@@ -25,9 +25,9 @@ type watcher struct {
 	scene
 }
 
-func watch(t *testing.T, options Options, path string) *watcher {
+func watch(t *testing.T, options Options, paths ...string) *watcher {
 	options.Follow = true
-	r, err := Open([]string{path}, options)
+	r, err := Open(paths, options)
 	if err != nil {
 		t.Fatal(err)
 	}

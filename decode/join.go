@@ -18,9 +18,9 @@ const (
 
 // joiner makes one conversation of a connection that several views show.
 //
-// Each view's account of a connection is a strand, and the strands that show
-// the same messages are twisted into a rope (join_match.go). The best strand of
-// a rope tells its story, and the others add what it missed (join_tell.go).
+// A view is the inputs of one observer. Each gives an account of a connection, and the accounts
+// that show the same messages are merged into a group (join_match.go). The best account of
+// a group tells its story, and the others add what it missed (join_tell.go).
 type joiner struct {
 	d *decoder
 	// queues hold the sightings of packets and of recordings, each in the order of time.
@@ -32,13 +32,13 @@ type joiner struct {
 	seed    maphash.Seed
 	parser  wire.Parser
 	index   map[messageKey][]*held
-	clients map[uint16][]*strand // by the client's port
-	// left has the strands that their view's end cut off, by where their two sides had come to.
-	left    map[capture.Progress]leftOff
-	strands int
-	names   map[viewAddress]name
-	// parked are the ropes whose views have ended while their connections were open.
-	parked []*rope
+	clients map[uint16][]*account // by the client's port
+	// left has the accounts that their view's end cut off, by where their two sides had come to.
+	left     map[capture.Progress]leftOff
+	accounts int
+	names    map[viewAddress]name
+	// parked are the groups whose views have ended while their connections were open.
+	parked []*group
 
 	// over has the views that have ended, and cutting is set while one does.
 	over    map[int32]bool
@@ -48,8 +48,8 @@ type joiner struct {
 // held is a sighting that waits for its turn.
 type held struct {
 	sighting
-	strand *strand
-	// next is the strand's following one.
+	account *account
+	// next is the account's following one.
 	next *held
 	// turn is its time, or that of an earlier one in its queue if that is later.
 	turn time.Time
@@ -57,21 +57,21 @@ type held struct {
 	gone, cut bool
 
 	identity
-	// copies are the same message in the other strands of the rope.
+	// copies are the same message in the other accounts of the group.
 	copies *copies
-	// after and losses are the strand's behind and losses at this turn.
+	// after and losses are the account's behind and losses at this turn.
 	after  *held
 	losses int
 }
 
-// strand is a connection as one view shows it.
-type strand struct {
+// account is a connection as one view shows it.
+type account struct {
 	j    *joiner
 	conn *wire.Conn
 	view int32
-	// number orders the strands of one view.
+	// number orders the accounts of one view.
 	number int
-	rope   *rope
+	group  *group
 	// first and last are the sightings that wait.
 	first, last *held
 	// live is set from the turn of its opening to that of its end.
@@ -84,7 +84,7 @@ type strand struct {
 	losses int
 	// abreast is set while it has the last request that was told, and replied once it has had a reply.
 	abreast, replied bool
-	// behind is what a better strand is yet to tell in its stead.
+	// behind is what a better account is yet to tell in its stead.
 	behind *held
 	// owed are the messages that were told while it showed neither them nor a gap.
 	owed []identity
@@ -92,27 +92,27 @@ type strand struct {
 
 func newJoiner(d *decoder) *joiner {
 	return &joiner{
-		d: d, seed: maphash.MakeSeed(), index: map[messageKey][]*held{}, clients: map[uint16][]*strand{},
+		d: d, seed: maphash.MakeSeed(), index: map[messageKey][]*held{}, clients: map[uint16][]*account{},
 		left:  map[capture.Progress]leftOff{},
 		names: map[viewAddress]name{}, over: map[int32]bool{},
 	}
 }
 
-func (j *joiner) begin(conn *wire.Conn, view int32, at wire.Position) *strand {
-	j.strands++
-	s := &strand{j: j, conn: conn, view: view, number: j.strands}
-	s.rope = &rope{strands: []*strand{s}}
+func (j *joiner) begin(conn *wire.Conn, view int32, at wire.Position) *account {
+	j.accounts++
+	s := &account{j: j, conn: conn, view: view, number: j.accounts}
+	s.group = &group{accounts: []*account{s}}
 	j.list(s)
 	s.hold(sighting{kind: sawOpen, at: at})
 	return s
 }
 
-// outranks reports whether a strand is the better of two.
-func (s *strand) outranks(other *strand) bool {
+// outranks reports whether an account is the better of two.
+func (s *account) outranks(other *account) bool {
 	return s.view < other.view || s.view == other.view && s.number < other.number
 }
 
-func (s *strand) hold(seen sighting) {
+func (s *account) hold(seen sighting) {
 	j, queue := s.j, 0
 	if s.conn.Source == wire.FromRecording {
 		queue = 1
@@ -120,7 +120,7 @@ func (s *strand) hold(seen sighting) {
 	if seen.at.Time.After(j.latest[queue]) || j.latest[queue].Sub(seen.at.Time) > maxStepBack && seen.kind == sawMessage {
 		j.latest[queue] = seen.at.Time
 	}
-	h := &held{sighting: seen, strand: s, turn: j.latest[queue], cut: j.cutting}
+	h := &held{sighting: seen, account: s, turn: j.latest[queue], cut: j.cutting}
 	if s.first == nil {
 		s.first = h
 	} else {
@@ -158,10 +158,10 @@ func (j *joiner) releaseOne(queue *[]*held) {
 	j.catchUp(h)
 }
 
-// catchUp gives their turn to a sighting and to all before it in its strand.
+// catchUp gives their turn to a sighting and to all before it in its account.
 func (j *joiner) catchUp(h *held) {
 	for h != nil && !h.gone {
-		j.takeTurn(h.strand)
+		j.takeTurn(h.account)
 	}
 }
 

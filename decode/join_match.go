@@ -61,7 +61,7 @@ func (j *joiner) identify(s *held) identity {
 			body = secrets.Mask(request.Body)
 		}
 	case isHello:
-		id.sum, id.unique, s.strand.serverNumber = greeting.Sum, true, greeting.Connection
+		id.sum, id.unique, s.account.serverNumber = greeting.Sum, true, greeting.Connection
 		return id
 	case j.parser.Reply(s.raw, nil, &reply) == nil:
 		body = secrets.Mask(reply.Body)
@@ -87,32 +87,32 @@ func (j *joiner) unindex(h *held) {
 }
 
 // related reports whether the survey found two views to show some of the same traffic.
-func (j *joiner) related(a, b *strand) bool {
+func (j *joiner) related(a, b *account) bool {
 	return a.view != b.view && j.d.views[a.view].Family == j.d.views[b.view].Family
 }
 
-// seek twists the strand of a message together with those that show it too.
+// seek merges the account of a message with those that show it too.
 func (j *joiner) seek(h *held) {
 	for {
 		twin := j.twinOf(h)
 		if twin == nil {
 			return
 		}
-		j.twist(h.strand.rope, twin.strand.rope, h.at)
+		j.merge(h.account.group, twin.account.group, h.at)
 	}
 }
 
-// twinOf returns the same message in another rope. Where it could be another client's, the views
+// twinOf returns the same message in another group. Where it could be another client's, the views
 // must be known to share traffic, and each of the two must be the likeliest for the other.
 func (j *joiner) twinOf(h *held) *held {
-	s := h.strand
+	s := h.account
 	var best *held
 	for _, c := range j.candidates(h) {
-		if c.gone || c.strand.rope == s.rope || !c.same(h.identity) || !mayTwist(s.rope, c.strand.rope) {
+		if c.gone || c.account.group == s.group || !c.same(h.identity) || !mayMerge(s.group, c.account.group) {
 			continue
 		}
 		certain, possible := compare(h, c)
-		if !possible || !certain && (!j.related(s, c.strand) || apart(h, c) > nearTime || s.rope.sharesView(c.strand.rope)) {
+		if !possible || !certain && (!j.related(s, c.account) || apart(h, c) > nearTime || s.group.sharesView(c.account.group)) {
 			continue
 		}
 		if best == nil || likelier(h, c, best) {
@@ -123,7 +123,7 @@ func (j *joiner) twinOf(h *held) *held {
 		return nil
 	}
 	if certain, _ := compare(h, best); !certain && slices.ContainsFunc(j.candidates(h), func(rival *held) bool {
-		if rival.gone || rival.strand.view != s.view || rival.strand == s || rival.strand.rope.sharesView(best.strand.rope) || !likelier(best, rival, h) {
+		if rival.gone || rival.account.view != s.view || rival.account == s || rival.account.group.sharesView(best.account.group) || !likelier(best, rival, h) {
 			return false
 		}
 		_, possible := compare(rival, best)
@@ -138,14 +138,14 @@ func apart(a, b *held) time.Duration { return a.at.Time.Sub(b.at.Time).Abs() }
 
 // likelier reports whether a is more likely than b to be the twin of h.
 func likelier(h, a, b *held) bool {
-	port := h.strand.conn.Client.Port()
-	if kept := a.strand.conn.Client.Port() == port; kept != (b.strand.conn.Client.Port() == port) && apart(a, b) < nearTime {
+	port := h.account.conn.Client.Port()
+	if kept := a.account.conn.Client.Port() == port; kept != (b.account.conn.Client.Port() == port) && apart(a, b) < nearTime {
 		return kept
 	}
 	return apart(h, a) < apart(h, b)
 }
 
-// compare follows two strands from a message that they share. They are certainly one if they share a
+// compare follows two accounts from a message that they share. They are certainly one if they share a
 // reply and something unique. They cannot be if they part: clients that ask alike get different replies.
 func compare(a, b *held) (certain, possible bool) {
 	var answered, unique bool
@@ -174,13 +174,13 @@ func (h *held) following() *held {
 	return nil
 }
 
-// mayTwist reports false for ropes that are known to be different connections.
-func mayTwist(a, b *rope) bool {
+// mayMerge reports false for groups that are known to be different connections.
+func mayMerge(a, b *group) bool {
 	if a.over || b.over {
 		return false
 	}
-	for _, s := range a.strands {
-		for _, t := range b.strands {
+	for _, s := range a.accounts {
+		for _, t := range b.accounts {
 			if s.serverNumber != t.serverNumber && s.serverNumber != 0 && t.serverNumber != 0 ||
 				s.view == t.view && s.conn.Client == t.conn.Client && s.conn.Server == t.conn.Server {
 				return false
@@ -190,8 +190,8 @@ func mayTwist(a, b *rope) bool {
 	return true
 }
 
-// twist makes one rope of two. If both have been told as connections, the later ends here.
-func (j *joiner) twist(a, b *rope, at wire.Position) {
+// merge makes one group of two. If both have been told as connections, the later ends here.
+func (j *joiner) merge(a, b *group, at wire.Position) {
 	if a.talk == nil || b.talk != nil && b.talk.conn.ID < a.talk.conn.ID {
 		a, b = b, a
 	}
@@ -201,60 +201,42 @@ func (j *joiner) twist(a, b *rope, at wire.Position) {
 		}
 		b.talk.close(wire.Unknown, at)
 	}
-	for _, s := range b.strands {
-		s.rope = a
+	for _, s := range b.accounts {
+		s.group = a
 	}
-	a.strands = append(a.strands, b.strands...)
-	slices.SortFunc(a.strands, func(x, y *strand) int { return cmp.Or(cmp.Compare(x.view, y.view), x.number-y.number) })
-	*b = rope{over: true}
+	a.accounts = append(a.accounts, b.accounts...)
+	slices.SortFunc(a.accounts, func(x, y *account) int { return cmp.Or(cmp.Compare(x.view, y.view), x.number-y.number) })
+	*b = group{over: true}
 	if a.talk != nil {
 		j.learnNames(a)
 	}
 }
 
-// gather finds the copies of a message in the other strands of its rope.
+// gather finds the copies of a message in the other accounts of its group.
 func (j *joiner) gather(h *held) {
 	found := &copies{all: []*held{h}, best: h}
-	for _, s := range h.strand.rope.strands {
+	for _, s := range h.account.group.accounts {
 		if c := j.copyIn(s, h); c != nil {
 			found.all = append(found.all, c)
 		}
 	}
 	for _, c := range found.all {
 		c.copies = found
-		if whole := c.sum != 0; whole && found.best.sum == 0 || whole == (found.best.sum != 0) && c.strand.outranks(found.best.strand) {
+		if whole := c.sum != 0; whole && found.best.sum == 0 || whole == (found.best.sum != 0) && c.account.outranks(found.best.account) {
 			found.best = c
 		}
 	}
 }
 
-// copyIn returns a strand's first unclaimed copy of a message. A client may send the same
-// bytes again, so one after a gap counts only if it is no nearer to a later message.
-func (j *joiner) copyIn(s *strand, h *held) *held {
-	if s == h.strand || s.first == nil {
+// copyIn returns an account's first unclaimed copy of a message, or nil.
+func (j *joiner) copyIn(s *account, h *held) *held {
+	if s == h.account || s.first == nil {
 		return nil
 	}
-	listed := j.candidates(h)
-	unclaimed := func(in *strand) *held {
-		at := slices.IndexFunc(listed, func(c *held) bool { return c.strand == in && !c.gone && c.copies == nil && c.same(h.identity) })
-		if at < 0 {
-			return nil
-		}
-		return listed[at]
-	}
-	c := unclaimed(s)
-	if later := unclaimed(h.strand); c != nil && later != nil && apart(later, c) < apart(h, c) && s.missesBefore(c) {
-		return nil
-	}
-	return c
-}
-
-// missesBefore reports whether a strand may lack messages before one that waits.
-func (s *strand) missesBefore(c *held) bool {
-	for h, n := s.first, 0; h != c && n < maxCandidates; h, n = h.next, n+1 {
-		if h.kind == sawLoss || h.kind == sawOpen && s.conn.MidStream {
-			return true
+	for _, c := range j.candidates(h) {
+		if c.account == s && !c.gone && c.copies == nil && c.same(h.identity) {
+			return c
 		}
 	}
-	return s.live && !s.intact[c.side]
+	return nil
 }

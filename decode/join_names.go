@@ -31,33 +31,33 @@ func hostOf(conn *wire.Conn, side wire.Side) netip.AddrPort {
 	return netip.AddrPortFrom(conn.Client.Addr(), 0)
 }
 
-func (s *strand) host(side wire.Side) viewAddress { return viewAddress{s.view, hostOf(s.conn, side)} }
+func (s *account) host(side wire.Side) viewAddress { return viewAddress{s.view, hostOf(s.conn, side)} }
 
 // name gives a connection the addresses under which its hosts have been told.
-func (j *joiner) name(r *rope, strands []*strand, conn *wire.Conn) {
-	client, s := j.nameOf(r, strands, wire.Client)
-	server, _ := j.nameOf(r, strands, wire.Server)
+func (j *joiner) name(r *group, accounts []*account, conn *wire.Conn) {
+	client, s := j.nameOf(r, accounts, wire.Client)
+	server, _ := j.nameOf(r, accounts, wire.Server)
 	conn.Client, conn.Server = netip.AddrPortFrom(client.address.Addr(), s.conn.Client.Port()), server.address
 	r.namer = [...]int32{wire.Client: client.by, wire.Server: server.by}
 }
 
-func (j *joiner) nameOf(r *rope, strands []*strand, side wire.Side) (name, *strand) {
-	for _, s := range strands {
+func (j *joiner) nameOf(r *group, accounts []*account, side wire.Side) (name, *account) {
+	for _, s := range accounts {
 		if known, ok := j.names[s.host(side)]; ok && known.by == s.view {
 			return known, s
 		}
 	}
-	for _, s := range strands {
+	for _, s := range accounts {
 		// While the view that named a client runs, a connection that it lacks is another client's.
 		if known, ok := j.names[s.host(side)]; ok && !known.ambiguous && !r.has(known.by) && (side == wire.Server || j.over[known.by]) {
 			return known, s
 		}
 	}
-	return name{address: hostOf(strands[0].conn, side), by: strands[0].view}, strands[0]
+	return name{address: hostOf(accounts[0].conn, side), by: accounts[0].view}, accounts[0]
 }
 
-func (j *joiner) learnNames(r *rope) {
-	for _, s := range r.strands {
+func (j *joiner) learnNames(r *group) {
+	for _, s := range r.accounts {
 		for _, side := range []wire.Side{wire.Client, wire.Server} {
 			told := name{address: hostOf(r.talk.conn, side), by: r.namer[side]}
 			switch known, ok := j.names[s.host(side)]; {
@@ -72,8 +72,8 @@ func (j *joiner) learnNames(r *rope) {
 	}
 }
 
-// callsAlike reports whether a strand is between the hosts of a connection that was told.
-func (j *joiner) callsAlike(s *strand, told *wire.Conn) bool {
+// callsAlike reports whether an account is between the hosts of a connection that was told.
+func (j *joiner) callsAlike(s *account, told *wire.Conn) bool {
 	for _, side := range []wire.Side{wire.Client, wire.Server} {
 		if host := hostOf(told, side); hostOf(s.conn, side) != host && j.names[s.host(side)].address != host {
 			return false

@@ -7,12 +7,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
-// maxOwed bounds the messages that a strand may be late with by more than joinTime.
+// maxOwed bounds the messages that an account may be late with by more than joinTime.
 const maxOwed = 256
 
-// rope is the strands of one connection, the best first.
-type rope struct {
-	strands []*strand
+// group is the accounts of one connection, the best first.
+type group struct {
+	accounts []*account
 	// talk is nil until there is something to tell, and again once over is set.
 	talk *conversation
 	// namer is the view whose address for the client, and for the server, the conversation has.
@@ -23,21 +23,21 @@ type rope struct {
 	left   sighting
 }
 
-func (r *rope) has(view int32) bool {
-	return slices.ContainsFunc(r.strands, func(s *strand) bool { return s.view == view })
+func (r *group) has(view int32) bool {
+	return slices.ContainsFunc(r.accounts, func(s *account) bool { return s.view == view })
 }
 
-func (r *rope) sharesView(other *rope) bool {
-	return slices.ContainsFunc(other.strands, func(s *strand) bool { return r.has(s.view) })
+func (r *group) sharesView(other *group) bool {
+	return slices.ContainsFunc(other.accounts, func(s *account) bool { return r.has(s.view) })
 }
 
-// any reports whether a live strand other than s passes a test.
-func (r *rope) any(s *strand, test func(*strand) bool) bool {
-	return slices.ContainsFunc(r.strands, func(t *strand) bool { return t != s && t.live && test(t) })
+// any reports whether a live account other than s passes a test.
+func (r *group) any(s *account, test func(*account) bool) bool {
+	return slices.ContainsFunc(r.accounts, func(t *account) bool { return t != s && t.live && test(t) })
 }
 
-// takeTurn deals with the first sighting that waits in a strand.
-func (j *joiner) takeTurn(s *strand) {
+// takeTurn deals with the first sighting that waits in an account.
+func (j *joiner) takeTurn(s *account) {
 	h := s.first
 	if s.first, h.gone = h.next, true; s.first == nil {
 		s.last = nil
@@ -61,11 +61,11 @@ func (j *joiner) takeTurn(s *strand) {
 	h.next = nil
 }
 
-// tell passes a sighting on, after whatever its strand left to better ones.
+// tell passes a sighting on, after whatever its account left to better ones.
 func (j *joiner) tell(h *held) {
-	j.catchUp(h.strand.behind)
-	h.strand.behind = nil
-	r := h.strand.rope
+	j.catchUp(h.account.behind)
+	h.account.behind = nil
+	r := h.account.group
 	if r.over && (h.kind != sawMessage || h.side != wire.Client) {
 		return
 	}
@@ -76,14 +76,14 @@ func (j *joiner) tell(h *held) {
 }
 
 func (j *joiner) opened(h *held) {
-	s := h.strand
+	s := h.account
 	for next, n := s.first, 0; next != nil && n < maxCompared; next, n = next.next, n+1 {
 		if next.kind == sawMessage || next.kind == sawRecord {
 			j.seek(next)
 		}
 	}
 	j.seekAddress(h)
-	r, readable := s.rope, !s.conn.Encrypted
+	r, readable := s.group, !s.conn.Encrypted
 	s.live, s.intact = true, [...]bool{wire.Client: readable, wire.Server: readable}
 	if r.parked && j.d.views[s.view].Start.After(r.left.at.Time) {
 		r.goBlind(h.at)
@@ -94,19 +94,19 @@ func (j *joiner) opened(h *held) {
 	}
 }
 
-// opening returns the strands that show the connection by the time of a sighting, or just after.
-func (r *rope) opening(h *held) []*strand {
-	return slices.DeleteFunc(slices.Clone(r.strands), func(s *strand) bool {
-		return s != h.strand && !s.live && (s.ended || s.first.turn.Sub(h.turn) > nearTime)
+// opening returns the accounts that show the connection by the time of a sighting, or just after.
+func (r *group) opening(h *held) []*account {
+	return slices.DeleteFunc(slices.Clone(r.accounts), func(s *account) bool {
+		return s != h.account && !s.live && (s.ended || s.first.turn.Sub(h.turn) > nearTime)
 	})
 }
 
-// announce starts the conversation, with the best that the strands know of the
+// announce starts the conversation, with the best that the accounts know of the
 // connection. It takes the place of one that has ended, or that could not be read.
-func (j *joiner) announce(r *rope, h *held) {
-	strands := r.opening(h)
-	conn := *strands[0].conn
-	for _, s := range strands[1:] {
+func (j *joiner) announce(r *group, h *held) {
+	accounts := r.opening(h)
+	conn := *accounts[0].conn
+	for _, s := range accounts[1:] {
 		if conn.MidStream && !s.conn.MidStream {
 			conn.MidStream, conn.Start = false, s.conn.Start
 		}
@@ -118,12 +118,12 @@ func (j *joiner) announce(r *rope, h *held) {
 	if r.talk != nil || r.over {
 		conn.Continued, conn.MidStream, conn.Start = true, true, h.at
 	}
-	j.name(r, strands, &conn)
+	j.name(r, accounts, &conn)
 	r.talk, r.over = j.d.newConversation(&conn, h.at), false
 	j.learnNames(r)
 }
 
-func (r *rope) goBlind(at wire.Position) {
+func (r *group) goBlind(at wire.Position) {
 	if r.talk != nil && !r.talk.conn.Encrypted {
 		r.talk.lose(wire.Client, at)
 		r.talk.lose(wire.Server, at)
@@ -131,7 +131,7 @@ func (r *rope) goBlind(at wire.Position) {
 }
 
 func (j *joiner) message(h *held) {
-	s := h.strand
+	s := h.account
 	if h.copies == nil {
 		if at := slices.IndexFunc(s.owed, h.same); at >= 0 {
 			s.owed = slices.Delete(s.owed, at, at+1)
@@ -150,15 +150,15 @@ func (j *joiner) message(h *held) {
 		j.catchUp(c.after)
 		c.after = nil
 	}
-	lacking := slices.DeleteFunc(slices.Clone(s.rope.strands), func(t *strand) bool {
-		return !t.live || slices.ContainsFunc(all, func(c *held) bool { return c.strand == t })
+	lacking := slices.DeleteFunc(slices.Clone(s.group.accounts), func(t *account) bool {
+		return !t.live || slices.ContainsFunc(all, func(c *held) bool { return c.account == t })
 	})
 	for _, t := range lacking {
 		for t.first != nil && t.first.isDamage() {
 			j.takeTurn(t)
 		}
 	}
-	if h.side == wire.Server && slices.ContainsFunc(lacking, func(t *strand) bool { return t.outranks(s) && t.deniesReply() }) {
+	if h.side == wire.Server && slices.ContainsFunc(lacking, func(t *account) bool { return t.outranks(s) && t.deniesReply() }) {
 		return
 	}
 	j.tell(h)
@@ -168,9 +168,9 @@ func (j *joiner) message(h *held) {
 		}
 	}
 	other := wire.Client + wire.Server - h.side
-	whole := slices.ContainsFunc(all, func(c *held) bool { return c.strand.intact[other] })
+	whole := slices.ContainsFunc(all, func(c *held) bool { return c.account.intact[other] })
 	for _, c := range all {
-		t := c.strand
+		t := c.account
 		if c.losses == t.losses {
 			t.intact[h.side], t.intact[other] = true, whole
 		}
@@ -179,9 +179,9 @@ func (j *joiner) message(h *held) {
 	}
 }
 
-// deniesReply reports whether a strand would show a reply if that had come so far. It
+// deniesReply reports whether an account would show a reply if that had come so far. It
 // stands nearer the client than the one that has the reply, so the client never got it.
-func (s *strand) deniesReply() bool {
+func (s *account) deniesReply() bool {
 	return s.intact[wire.Server] && s.abreast && s.replied && (s.first == nil || s.first.kind != sawEnd || !s.first.cut)
 }
 
@@ -189,11 +189,11 @@ func (h *held) isDamage() bool {
 	return h.kind == sawDamage || h.kind == sawLoss || h.kind == sawDoubt || h.kind == sawIncident
 }
 
-// damage tells of what a strand lacks, unless another has it.
+// damage tells of what an account lacks, unless another has it.
 func (j *joiner) damage(h *held) {
-	s, r := h.strand, h.strand.rope
+	s, r := h.account, h.account.group
 	if h.kind == sawIncident && (h.damage.kind == midStream || h.damage.kind == encrypted) {
-		// These are of the connection, as the rope shows it.
+		// These are of the connection, as the group shows it.
 		if r.talk != nil && r.talk.conn.Start == s.conn.Start && (h.damage.kind == midStream || r.talk.conn.Encrypted) {
 			j.tell(h)
 		}
@@ -206,26 +206,26 @@ func (j *joiner) damage(h *held) {
 	if h.kind == sawDamage || h.kind == sawLoss || h.kind == sawIncident && h.side != wire.Neither {
 		s.intact[h.side], s.losses = false, s.losses+1
 	}
-	covers := func(t *strand) bool {
+	covers := func(t *account) bool {
 		if t == s || s.intact[sides[0]] && s.outranks(t) {
 			return false
 		}
-		// A strand that is about to open began no later, as far as the clocks can tell.
+		// An account that is about to open began no later, as far as the clocks can tell.
 		soon := !t.live && !t.ended && !t.conn.Encrypted && !t.conn.MidStream
 		return soon || t.live && !slices.ContainsFunc(sides, func(side wire.Side) bool { return !t.intact[side] })
 	}
-	if slices.ContainsFunc(r.strands, covers) {
+	if slices.ContainsFunc(r.accounts, covers) {
 		return
 	}
-	if j.catchUp(s.behind); !slices.ContainsFunc(s.rope.strands, covers) {
+	if j.catchUp(s.behind); !slices.ContainsFunc(s.group.accounts, covers) {
 		j.tell(h)
 	}
 }
 
-// closing tells of a FIN or RST, unless a better strand has it too, or goes on.
+// closing tells of a FIN or RST, unless a better account has it too, or goes on.
 func (j *joiner) closing(h *held) {
-	s := h.strand
-	for _, t := range s.rope.strands {
+	s := h.account
+	for _, t := range s.group.accounts {
 		for next, n := t.first, 0; t.outranks(s) && next != nil && n < maxCandidates; next, n = next.next, n+1 {
 			if next.kind == sawClosing && next.side == h.side {
 				s.behind = next
@@ -236,8 +236,8 @@ func (j *joiner) closing(h *held) {
 			}
 		}
 	}
-	// What the others show at this moment may be what this strand missed before its close.
-	for _, t := range slices.Clone(s.rope.strands) {
+	// What the others show at this moment may be what this account missed before its close.
+	for _, t := range slices.Clone(s.group.accounts) {
 		for t != s && (t.outranks(s) || !s.intact[wire.Client] || !s.intact[wire.Server]) && t.first != nil &&
 			t.first.kind != sawClosing && t.first.kind != sawEnd && t.first.turn.Sub(h.turn) < nearTime {
 			j.takeTurn(t)
@@ -247,36 +247,36 @@ func (j *joiner) closing(h *held) {
 }
 
 func (j *joiner) ended(h *held) {
-	s := h.strand
+	s := h.account
 	j.catchUp(s.behind)
-	r := s.rope
+	r := s.group
 	s.live, s.ended, s.behind, s.owed = false, true, nil, nil
 	j.over[s.view] = j.over[s.view] || h.cut
 	closing := r.talk != nil && (r.talk.closed[wire.Client] || r.talk.closed[wire.Server])
-	remain := r.any(s, func(*strand) bool { return true })
+	remain := r.any(s, func(*account) bool { return true })
 	switch {
 	case r.over:
-	case closing && !h.cut && !r.any(s, func(t *strand) bool { return t.outranks(s) && t.first != nil }), !remain && (closing || !h.cut):
-		if r.talk != nil || len(r.strands) == 1 {
+	case closing && !h.cut && !r.any(s, func(t *account) bool { return t.outranks(s) && t.first != nil }), !remain && (closing || !h.cut):
+		if r.talk != nil || len(r.accounts) == 1 {
 			j.tell(h)
 			r.talk, r.over = nil, true
 		}
 	case !remain && r.talk != nil:
 		j.park(r, h)
 		return
-	case !r.any(s, func(t *strand) bool { return t.intact[wire.Server] }) && s.intact[wire.Server]:
+	case !r.any(s, func(t *account) bool { return t.intact[wire.Server] }) && s.intact[wire.Server]:
 		r.goBlind(h.at)
 	}
 	j.drop(s)
 }
 
-func (j *joiner) drop(s *strand) {
+func (j *joiner) drop(s *account) {
 	j.unlist(s)
-	s.rope.strands = slices.DeleteFunc(s.rope.strands, func(t *strand) bool { return t == s })
+	s.group.accounts = slices.DeleteFunc(s.group.accounts, func(t *account) bool { return t == s })
 }
 
 // park keeps a conversation open for a view that may yet take it up.
-func (j *joiner) park(r *rope, h *held) {
+func (j *joiner) park(r *group, h *held) {
 	r.parked, r.left = true, h.sighting
 	if j.parked = append(j.parked, r); len(j.parked) > capture.MaxConnections {
 		j.d.tally.note(overflow, incident{at: h.at, detail: tooManyConnections})
@@ -293,7 +293,7 @@ func (j *joiner) unpark(at wire.Position) {
 	r.left.at.Time = at.Time
 	r.talk.see(&r.left)
 	r.talk, r.over, r.parked = nil, true, false
-	for _, s := range slices.Clone(r.strands) {
+	for _, s := range slices.Clone(r.accounts) {
 		if s.ended {
 			j.drop(s)
 		}

@@ -167,3 +167,61 @@ func TestSealedConnectionCountsOnce(t *testing.T) {
 	}
 	read(t, Options{}, packettest.File(t, "p", packettest.Pcap(sealed)), packettest.File(t, "r", recording)).wantOnce(t, 2, 1)
 }
+
+// idling is a connection with a hello and five writes, a minute of silence, and five more writes.
+// Another connection greets the server every second.
+func idling() (packets []packettest.Packet, silence int) {
+	trace := &packettest.Trace{Step: time.Millisecond, Stamps: true}
+	idle, monitor := scene{Trace: trace}, scene{Trace: trace}
+	idle.c, idle.s = trace.Connect(clientAddr, serverAddr)
+	monitor.c, monitor.s = trace.Connect(netip.MustParseAddrPort(clientAddr).Addr().String()+":50001", serverAddr)
+	idle.greet(100)
+	for id := range int32(70) {
+		if trace.Elapsed += time.Second; id < 5 || id >= 65 {
+			idle.write(id + 1)
+		} else {
+			monitor.greet(id)
+		}
+		if id == 35 {
+			silence = len(trace.Packets)
+		}
+	}
+	idle.hangUp()
+	return trace.Packets, silence
+}
+
+func TestIdleConnectionGoesOnInTheNextView(t *testing.T) {
+	packets, silence := idling()
+	first, rest := packets[:silence+10], packettest.Translated(packettest.Skewed(packets[silence:], 3*time.Second), 0)
+	readParts(t, first, rest).wantOnce(t, 71, 2)
+	// A firewall may give a connection other sequence numbers and no timestamps.
+	rest = packettest.Unstamped(rest)
+	for i := range rest {
+		rest[i].TCP.Seq, rest[i].TCP.Ack = rest[i].TCP.Seq+1<<30, rest[i].TCP.Ack+1<<30
+	}
+	got := readParts(t, first, rest)
+	if got.endings()[wire.Answered] != 71 || got.Connections != 2 {
+		t.Errorf("%d connections: %s", got.Connections, got.exchanges())
+	}
+}
+
+func TestRequestHeldUpOnTheWayCountsOnce(t *testing.T) {
+	near := program(0, true)
+	const request = 11
+	// The far side sees the request, and both see all after it, 15 s late.
+	far := packettest.Translated(packettest.Unstamped(packettest.Stepped(near, request, 15*time.Second)), 0)
+	near = packettest.Unstamped(packettest.Stepped(near, request+1, 15*time.Second))
+	readParts(t, near, far).wantOnce(t, 21, 1)
+}
+
+func TestFollowedViewsCountOnce(t *testing.T) {
+	t.Parallel()
+	packets, _ := idling()
+	near, far := packettest.File(t, "near", nil), packettest.File(t, "far", nil)
+	w := watch(t, Options{}, near, far)
+	appendFile(t, near, packettest.Pcap(packets))
+	appendFile(t, far, packettest.Pcap(packettest.Translated(packets, 7)))
+	w.awaitAnswered(50)
+	w.stop()
+	readUntilEOF(w.ctx, t, w.reader, w.events).wantOnce(t, 71, 2)
+}

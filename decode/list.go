@@ -97,6 +97,11 @@ func (m *merger) enlist(paths []string) error {
 	if len(m.queued) == 0 && m.follower == nil {
 		return cmp.Or(refusal, errors.New(paths[0]+": the directory holds no files"))
 	}
+	if traffic := m.queuedTraffic(); len(traffic) > 1 {
+		for _, s := range traffic {
+			m.size += s.size // the survey reads it too
+		}
+	}
 	if m.follower != nil || slices.ContainsFunc(m.queued, func(s *source) bool { return s.pipe }) {
 		m.size = 0
 	}

@@ -25,7 +25,7 @@ const maxPipeDelay = time.Second
 type merger struct {
 	d      *decoder
 	inputs *input.Group
-	// size is the total of all inputs, or 0 if unknown.
+	// size is how many bytes there are to read, or 0 if unknown.
 	size int64
 	// queued are not yet open, ready have a record in hand, and both are in time
 	// order. waiting have no whole record for now.

@@ -28,17 +28,17 @@ type overlap struct {
 
 	held      []wire.Event
 	heldBytes int
-	accounts  map[*wire.Conn]*account
+	accounts  map[*wire.Conn]*overlapConn
 	// single has the accounts that have no twin yet, by what their twin would share.
-	single map[twinKey][]*account
+	single map[twinKey][]*overlapConn
 	// addresses gives a logged server the address at which it was captured.
 	addresses map[netip.AddrPort]netip.AddrPort
 }
 
-// account is a connection as one input shows it.
-type account struct {
+// overlapConn is a connection as one input shows it.
+type overlapConn struct {
 	conn *wire.Conn
-	twin *account
+	twin *overlapConn
 	keys []twinKey
 	// scans has a log's latest collection scans, which only it can tell from other queries.
 	scans []*wire.Exchange
@@ -59,16 +59,16 @@ type twinKey struct {
 func newOverlap(t *tally, send func(wire.Event)) *overlap {
 	return &overlap{
 		tally: t, send: send,
-		accounts: map[*wire.Conn]*account{}, single: map[twinKey][]*account{}, addresses: map[netip.AddrPort]netip.AddrPort{},
+		accounts: map[*wire.Conn]*overlapConn{}, single: map[twinKey][]*overlapConn{}, addresses: map[netip.AddrPort]netip.AddrPort{},
 	}
 }
 
-func (a *account) logged() bool { return a.conn.Logged() }
+func (a *overlapConn) logged() bool { return a.conn.Logged() }
 
 func (o *overlap) take(e wire.Event) {
 	switch a := o.accounts[e.Conn]; {
 	case e.Kind == wire.Opened:
-		a = &account{conn: e.Conn}
+		a = &overlapConn{conn: e.Conn}
 		if o.accounts[e.Conn] = a; e.Conn.Client.Port() != 0 {
 			o.seek(a, twinKey{client: e.Conn.Client})
 		}
@@ -90,7 +90,7 @@ func weight(e wire.Event) int {
 	return len(e.Exchange.Request.Body) + len(e.Exchange.Reply.Body)
 }
 
-func (o *overlap) seekNumber(a *account, number int64) {
+func (o *overlap) seekNumber(a *overlapConn, number int64) {
 	// Each member counts for itself, so a number means something only beside a time.
 	if number != 0 && a.twin == nil && !a.conn.MidStream {
 		o.seek(a, twinKey{number: number})
@@ -98,9 +98,9 @@ func (o *overlap) seekNumber(a *account, number int64) {
 }
 
 // seek pairs an account with the other input's that began closest to it, or lists it as single.
-func (o *overlap) seek(a *account, key twinKey) {
-	apart := func(b *account) time.Duration { return a.conn.Start.Time.Sub(b.conn.Start.Time).Abs() }
-	var twin *account
+func (o *overlap) seek(a *overlapConn, key twinKey) {
+	apart := func(b *overlapConn) time.Duration { return a.conn.Start.Time.Sub(b.conn.Start.Time).Abs() }
+	var twin *overlapConn
 	key.logged = !a.logged()
 	for _, b := range o.single[key] {
 		joined := b.conn.MidStream && a.conn.Start.Time.Before(b.conn.Start.Time) || a.conn.MidStream
@@ -126,9 +126,9 @@ func (o *overlap) seek(a *account, key twinKey) {
 	}
 }
 
-func (o *overlap) unlist(a *account) {
+func (o *overlap) unlist(a *overlapConn) {
 	for _, key := range a.keys {
-		if o.single[key] = slices.DeleteFunc(o.single[key], func(b *account) bool { return b == a }); len(o.single[key]) == 0 {
+		if o.single[key] = slices.DeleteFunc(o.single[key], func(b *overlapConn) bool { return b == a }); len(o.single[key]) == 0 {
 			delete(o.single, key)
 		}
 	}
@@ -180,7 +180,7 @@ func (o *overlap) releaseOne() {
 }
 
 // lendScan marks a captured exchange as a collection scan, if the log shows one like it at that time.
-func (a *account) lendScan(x *wire.Exchange) {
+func (a *overlapConn) lendScan(x *wire.Exchange) {
 	const rounding = 2 * time.Millisecond
 	took, _ := x.Latency()
 	i := slices.IndexFunc(a.scans, func(logged *wire.Exchange) bool {
@@ -197,7 +197,7 @@ func (a *account) lendScan(x *wire.Exchange) {
 func shapeOf(x *wire.Exchange) []byte { return shape.Append(nil, x.Request.Command, x.Request.Body) }
 
 // yields reports whether an account is suppressed from its start.
-func (a *account) yields() bool {
+func (a *overlapConn) yields() bool {
 	switch twin := a.twin; {
 	case twin == nil:
 		return false
@@ -212,12 +212,12 @@ func (a *account) yields() bool {
 }
 
 // resumes reports whether the log is to speak again, because the capture has ended and the connection has not.
-func (a *account) resumes() bool {
+func (a *overlapConn) resumes() bool {
 	return a.shown == nil && a.logged() && a.twin != nil && a.twin.announced && a.twin.over && !a.twin.closing
 }
 
 // show announces an account, in the place of its twin if that came first.
-func (o *overlap) show(a *account, e wire.Event) {
+func (o *overlap) show(a *overlapConn, e wire.Event) {
 	conn, twin := a.conn, a.twin
 	if a.logged() {
 		copied := *conn

@@ -81,6 +81,19 @@ func TestStepBackNeedsNoWitness(t *testing.T) {
 	readPackets(t, packettest.Stepped(packets, request, -time.Hour)).want(t, 10, "clock-step")
 }
 
+func TestMissedHeartbeatShowsAStep(t *testing.T) {
+	s := newScene(serverAddr)
+	monitor := scene{Trace: s.Trace}
+	monitor.c, monitor.s = s.Connect("10.0.0.9:50000", serverAddr)
+	monitor.greet(1)
+	monitor.c.Send(ask(2, "hello", "topologyVersion", bson.D{}, "maxAwaitTimeMS", 10_000))
+	s.exchange(1, "find")
+	got := readPackets(t, packettest.Stepped(s.Packets, len(s.Packets)-1, 5*time.Minute))
+	if got.want(t, 2, "clock-step"); got.latencyOf("find") > time.Second {
+		t.Errorf("took %v", got.latencyOf("find"))
+	}
+}
+
 func TestStepInARecording(t *testing.T) {
 	packets, request := witnessed("hellos", 0)
 	got := read(t, Options{}, packettest.File(t, "r", recordingOf(packettest.Stepped(packets, request+1, time.Minute))))

@@ -17,14 +17,21 @@ import (
 // can be read only once, and is judged by the start that fits in memory.
 
 const (
-	// maxPipeHeads bounds the starts of all pipes, and pipePatience the wait for more of one.
+	// maxPipeHeads bounds the starts of all pipes, and maxLoneHead that of one with no other traffic beside it.
 	maxPipeHeads = 128 << 20
+	maxLoneHead  = 2 << 20
+	// pipePatience bounds the wait for more of a pipe.
 	pipePatience = time.Second
 )
 
+// queuedTraffic returns the queued sources that are not known to be logs.
+func (m *merger) queuedTraffic() []*source {
+	return slices.DeleteFunc(slices.Clone(m.queued), func(s *source) bool { return s.log })
+}
+
 // survey gives each queued source of traffic its view and its offset in time.
 func (m *merger) survey() {
-	sources := slices.DeleteFunc(slices.Clone(m.queued), func(s *source) bool { return s.log })
+	sources := m.queuedTraffic()
 	alone := len(sources) == 1
 	if len(sources) == 0 || alone && sources[0].pipe && m.follower != nil {
 		m.expectLive()
@@ -62,9 +69,13 @@ func (m *merger) expectLive() {
 // readHeads reads ahead in the pipes, and reports whether one has more.
 func (m *merger) readHeads(sources []*source) (partly bool) {
 	pipes := slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return !s.pipe })
+	room := int64(maxPipeHeads / max(1, len(pipes)))
+	if len(sources) == 1 {
+		room = maxLoneHead
+	}
 	for _, s := range pipes {
 		_ = s.open(m.d, m.inputs) // a pipe fails only when it is read
-		for s.size < maxPipeHeads/int64(len(pipes)) && (len(sources) > 1 || len(s.ahead) < align.EchoRecords) && !s.log {
+		for s.size < room && !s.log {
 			if err := s.fetch(m.d); err == nil {
 				s.keepFetched(m.d)
 				last := &s.ahead[len(s.ahead)-1]
@@ -97,13 +108,17 @@ func (m *merger) awaitHead(s *source) bool {
 // surveySource reads a source with a decoder of its own, and reports whether it had a record.
 // The only one is read no further than its echoes and, unless it is alone, its first hello.
 func (m *merger) surveySource(survey *align.Survey, s *source, only, alone bool) bool {
-	d := newDecoder(Options{Ports: m.d.options.Ports}, func(batch) {})
+	inputs, progress := new(input.Group), func(batch) {}
+	if !only {
+		inputs, progress = m.inputs, func(batch) { m.d.flush() }
+	}
+	d := newDecoder(Options{Ports: m.d.options.Ports}, progress)
 	d.keys = m.d.keys
 	trial := &source{path: s.path}
 	defer trial.close()
 	if s.pipe {
 		trial.ahead, trial.failure = slices.Clone(s.ahead), io.EOF
-	} else if trial.open(d, new(input.Group)) != nil {
+	} else if trial.open(d, inputs) != nil {
 		return false
 	} else if trial.fetch(d) == nil {
 		trial.keepFetched(d)

@@ -172,7 +172,7 @@ func (s *tcpStream) Finish(dir capture.Direction, reset bool, at capture.Positio
 			if s.client = 0; before.side == wire.Client {
 				s.client = 1
 			}
-			s.start(before.strand.conn.Encrypted)
+			s.start(before.account.conn.Encrypted)
 		}
 	}
 	if s.finishes = append(s.finishes, finish{dir, reset, s.at}); s.talk != nil {
@@ -220,8 +220,8 @@ func (s *tcpStream) End(seen [2]bool, at capture.Position) {
 	}) {
 		ending = wire.Lost
 	}
-	if s.talk.strand != nil {
-		s.talk.strand.leave(s.info.Progress[s.client], s.info.Progress[s.client.Reverse()])
+	if s.talk.account != nil {
+		s.talk.account.leave(s.info.Progress[s.client], s.info.Progress[s.client.Reverse()])
 	}
 	s.talk.see(sighting{kind: sawEnd, ending: ending, at: s.at})
 }
@@ -247,8 +247,8 @@ func (s *tcpStream) start(sealed bool) {
 		Client: s.info.Ends[s.client], Server: s.info.Ends[s.client.Reverse()], Start: wire.Position(s.info.Start),
 		Source: wire.FromPackets, MidStream: s.info.MidStream, Encrypted: sealed,
 	}, s.info.View, s.at)
-	if s.talk.strand != nil {
-		s.talk.strand.resume(s.info)
+	if s.talk.account != nil {
+		s.talk.account.resume(s.info)
 	}
 	if s.record != nil {
 		s.glimpse(s.record, s.at)

@@ -38,7 +38,7 @@ type sighting struct {
 // unless other views may show the same connection or the input is only being surveyed.
 type track struct {
 	talk     *conversation
-	strand   *strand
+	account  *account
 	surveyed *align.Conn
 }
 
@@ -47,7 +47,7 @@ func (d *decoder) newTrack(conn *wire.Conn, view int32, at wire.Position) *track
 	case d.surveyed != nil:
 		return &track{surveyed: d.surveyed.Open(conn, at.Time)}
 	case d.joiner != nil:
-		return &track{strand: d.joiner.begin(conn, view, at)}
+		return &track{account: d.joiner.begin(conn, view, at)}
 	}
 	return &track{talk: d.newConversation(conn, at)}
 }
@@ -56,8 +56,8 @@ func (t *track) see(s sighting) {
 	switch {
 	case t.talk != nil:
 		t.talk.see(&s)
-	case t.strand != nil:
-		t.strand.hold(s)
+	case t.account != nil:
+		t.account.hold(s)
 	case s.kind == sawMessage:
 		t.surveyed.Message(s.side, s.raw, s.at.Time)
 	case s.kind == sawDamage || s.kind == sawLoss:

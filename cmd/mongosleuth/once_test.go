@@ -113,6 +113,15 @@ func TestStepOfTheClock(t *testing.T) {
 	want.hold(t, "300 s forwards", gistOf(t, safetyCase("clock-step.pcap")))
 }
 
+func TestSkewedCaptureBesideItsLog(t *testing.T) {
+	const log = "../../testdata/corpus/log-scram.log.gz"
+	want, packets := gistOf(t, "--no-replay", recorded("morphium-scram"), log), packettest.Load(t, recorded("morphium-scram"))
+	for _, skew := range []time.Duration{-3 * time.Second, 5 * time.Minute} {
+		skewed := packettest.File(t, "skewed", packettest.Pcap(packettest.Skewed(packets, skew)))
+		want.hold(t, skew.String(), gistOf(t, "--no-replay", skewed, log))
+	}
+}
+
 func TestObserversChangeNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(11, 1))
 	either := func(lengths ...time.Duration) time.Duration {

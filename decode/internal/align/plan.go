@@ -84,7 +84,7 @@ func (s *Survey) Plan(logs bool) Plan {
 			plan.Shared = true
 		}
 	})
-	sew(nodes)
+	joinRotations(nodes)
 	each(twins, func(a, b *node, r relation) {
 		if a.view != b.view { // one observer's files hold the same bytes only if they were sent again
 			bar(a, b)
@@ -145,8 +145,8 @@ func tie(a, b *node, ahead, outward time.Duration) {
 	a.clock.members = append(a.clock.members, moved...)
 }
 
-// sew joins each file to the one whose streams it continues.
-func sew(nodes []*node) {
+// joinRotations joins each file to the one whose streams it continues.
+func joinRotations(nodes []*node) {
 	type seam struct {
 		before, after *node
 		streams       int
