@@ -40,9 +40,8 @@ type joiner struct {
 	// parked are the groups whose views have ended while their connections were open.
 	parked []*group
 
-	// over has the views that have ended, and cutting is set while one does.
-	over    map[int32]bool
-	cutting bool
+	// cutting has the views whose inputs have ended, and over those whose ends have had their turn.
+	over, cutting map[int32]bool
 }
 
 // held is a sighting that waits for its turn.
@@ -80,8 +79,9 @@ type account struct {
 	serverNumber int64
 
 	// intact says by side that it would have shown any message since the last that was told.
-	intact [wire.Server + 1]bool
-	losses int
+	intact   [wire.Server + 1]bool
+	losses   int
+	lastLoss time.Time
 	// abreast is set while it has the last request that was told, and replied once it has had a reply.
 	abreast, replied bool
 	// behind is what a better account is yet to tell in its stead.
@@ -94,7 +94,7 @@ func newJoiner(d *decoder) *joiner {
 	return &joiner{
 		d: d, seed: maphash.MakeSeed(), index: map[messageKey][]*held{}, clients: map[uint16][]*account{},
 		left:  map[capture.Progress]leftOff{},
-		names: map[viewAddress]name{}, over: map[int32]bool{},
+		names: map[viewAddress]name{}, over: map[int32]bool{}, cutting: map[int32]bool{},
 	}
 }
 
@@ -120,7 +120,7 @@ func (s *account) hold(seen sighting) {
 	if seen.at.Time.After(j.latest[queue]) || j.latest[queue].Sub(seen.at.Time) > maxStepBack && seen.kind == sawMessage {
 		j.latest[queue] = seen.at.Time
 	}
-	h := &held{sighting: seen, account: s, turn: j.latest[queue], cut: j.cutting}
+	h := &held{sighting: seen, account: s, turn: j.latest[queue], cut: j.cutting[s.view]}
 	if s.first == nil {
 		s.first = h
 	} else {
@@ -167,10 +167,9 @@ func (j *joiner) catchUp(h *held) {
 
 // endView ends the connections of a view that has no more files.
 func (j *joiner) endView(view int32) {
-	j.cutting = true
+	j.cutting[view] = true
 	j.d.assembler.CloseView(view)
 	j.d.recordings.closeView(view, wire.Position{Time: j.d.latest})
-	j.cutting = false
 }
 
 // flush tells all that waits, and ends every conversation.

@@ -28,7 +28,7 @@ func either(p capture.Progress) [2]capture.Progress {
 func (s *account) leave(client, server capture.Progress) {
 	for side, progress := range [...]capture.Progress{wire.Client: client, wire.Server: server} {
 		for _, key := range either(progress) {
-			if j := s.j; j.cutting && key != (capture.Progress{}) && len(j.left) < 4*capture.MaxConnections {
+			if j := s.j; j.cutting[s.view] && key != (capture.Progress{}) && len(j.left) < 4*capture.MaxConnections {
 				j.left[key] = leftOff{s, wire.Side(side)}
 			}
 		}

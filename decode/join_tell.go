@@ -145,6 +145,7 @@ func (j *joiner) message(h *held) {
 		return
 	}
 	all := h.copies.all
+	j.catchUp(s.behind)
 	for _, c := range all {
 		j.catchUp(c)
 		j.catchUp(c.after)
@@ -171,7 +172,8 @@ func (j *joiner) message(h *held) {
 	whole := slices.ContainsFunc(all, func(c *held) bool { return c.account.intact[other] })
 	for _, c := range all {
 		t := c.account
-		if c.losses == t.losses {
+		// A message that waited behind a gap of its own can have its turn after a later loss.
+		if c.losses == t.losses && !t.lastLoss.After(c.at.Time) {
 			t.intact[h.side], t.intact[other] = true, whole
 		}
 		t.abreast, t.replied = t.abreast || h.side == wire.Client, t.replied || h.side == wire.Server
@@ -182,7 +184,9 @@ func (j *joiner) message(h *held) {
 // deniesReply reports whether an account would show a reply if that had come so far. It
 // stands nearer the client than the one that has the reply, so the client never got it.
 func (s *account) deniesReply() bool {
-	return s.intact[wire.Server] && s.abreast && s.replied && (s.first == nil || s.first.kind != sawEnd || !s.first.cut)
+	// A client that goes on has had its reply.
+	stops := s.first == nil || s.first.kind != sawMessage && (s.first.kind != sawEnd || !s.first.cut)
+	return s.intact[wire.Server] && s.abreast && s.replied && stops
 }
 
 func (h *held) isDamage() bool {
@@ -204,17 +208,21 @@ func (j *joiner) damage(h *held) {
 		sides = []wire.Side{wire.Client, wire.Server}
 	}
 	if h.kind == sawDamage || h.kind == sawLoss || h.kind == sawIncident && h.side != wire.Neither {
-		s.intact[h.side], s.losses = false, s.losses+1
+		s.intact[h.side], s.losses, s.lastLoss = false, s.losses+1, h.at.Time
+	}
+	// An account that is about to open began no later, as far as the clocks can tell.
+	for _, t := range slices.Clone(r.accounts) {
+		if !t.live && !t.ended && !t.conn.Encrypted && !t.conn.MidStream {
+			j.takeTurn(t)
+		}
 	}
 	covers := func(t *account) bool {
 		if t == s || s.intact[sides[0]] && s.outranks(t) {
 			return false
 		}
-		// An account that is about to open began no later, as far as the clocks can tell.
-		soon := !t.live && !t.ended && !t.conn.Encrypted && !t.conn.MidStream
-		return soon || t.live && !slices.ContainsFunc(sides, func(side wire.Side) bool { return !t.intact[side] })
+		return t.live && !slices.ContainsFunc(sides, func(side wire.Side) bool { return !t.intact[side] })
 	}
-	if slices.ContainsFunc(r.accounts, covers) {
+	if slices.ContainsFunc(s.group.accounts, covers) {
 		return
 	}
 	if j.catchUp(s.behind); !slices.ContainsFunc(s.group.accounts, covers) {
