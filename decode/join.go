@@ -84,6 +84,8 @@ type account struct {
 	lastLoss time.Time
 	// abreast is set while it has the last request that was told, and replied once it has had a reply.
 	abreast, replied bool
+	// overruled is set once it has had a reply that a better account denies.
+	overruled bool
 	// behind is what a better account is yet to tell in its stead.
 	behind *held
 	// owed are the messages that were told while it showed neither them nor a gap.

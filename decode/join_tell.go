@@ -18,6 +18,8 @@ type group struct {
 	// namer is the view whose address for the client, and for the server, the conversation has.
 	namer [wire.Server + 1]int32
 	over  bool
+	// gapped is set once an account has missed some of the server's bytes.
+	gapped bool
 	// parked is set while no view shows the connection, and left is the end of the last that did.
 	parked bool
 	left   sighting
@@ -71,6 +73,10 @@ func (j *joiner) tell(h *held) {
 	}
 	if r.talk == nil || r.talk.conn.Encrypted && h.kind == sawMessage {
 		j.announce(r, h)
+	}
+	// Each account may have left the same lost reply to the other. A client that goes on has had it.
+	if r.gapped && h.kind == sawMessage && h.side == wire.Client && len(r.talk.pending) > 0 {
+		r.talk.doubt(wire.Server)
 	}
 	r.talk.see(&h.sighting)
 }
@@ -146,6 +152,9 @@ func (j *joiner) message(h *held) {
 	}
 	all := h.copies.all
 	j.catchUp(s.behind)
+	if h.side == wire.Server && !s.intact[wire.Client] {
+		j.supplyRequest(h)
+	}
 	for _, c := range all {
 		j.catchUp(c)
 		j.catchUp(c.after)
@@ -160,6 +169,7 @@ func (j *joiner) message(h *held) {
 		}
 	}
 	if h.side == wire.Server && slices.ContainsFunc(lacking, func(t *account) bool { return t.outranks(s) && t.deniesReply() }) {
+		s.overruled = true
 		return
 	}
 	j.tell(h)
@@ -178,6 +188,20 @@ func (j *joiner) message(h *held) {
 		}
 		t.abreast, t.replied = t.abreast || h.side == wire.Client, t.replied || h.side == wire.Server
 		t.owed = slices.DeleteFunc(t.owed, func(owed identity) bool { return owed.key.side == h.side })
+	}
+}
+
+// supplyRequest tells the request of a reply whose account may have missed it, if another has it waiting.
+func (j *joiner) supplyRequest(reply *held) {
+	s := reply.account
+	for _, c := range j.index[messageKey{side: wire.Client, id: reply.key.responseTo}] {
+		if !c.gone && c.account != s && c.account.group == s.group && apart(c, reply) < joinTime {
+			j.catchUp(c)
+			return
+		}
+	}
+	if s.group.talk != nil {
+		s.group.talk.doubt(wire.Client)
 	}
 }
 
@@ -209,6 +233,7 @@ func (j *joiner) damage(h *held) {
 	}
 	if h.kind == sawDamage || h.kind == sawLoss || h.kind == sawIncident && h.side != wire.Neither {
 		s.intact[h.side], s.losses, s.lastLoss = false, s.losses+1, h.at.Time
+		r.gapped = r.gapped || h.side == wire.Server
 	}
 	// An account that is about to open began no later, as far as the clocks can tell.
 	for _, t := range slices.Clone(r.accounts) {
@@ -250,6 +275,10 @@ func (j *joiner) closing(h *held) {
 			t.first.kind != sawClosing && t.first.kind != sawEnd && t.first.turn.Sub(h.turn) < nearTime {
 			j.takeTurn(t)
 		}
+	}
+	// An account that shows neither the reply nor the close may have missed both.
+	if r := s.group; s.overruled && r.talk != nil && r.any(s, func(t *account) bool { return t.outranks(s) && t.first == nil }) {
+		r.talk.doubt(wire.Server)
 	}
 	j.tell(h)
 }

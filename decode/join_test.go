@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
@@ -86,6 +87,20 @@ func TestEachSideMendsTheOther(t *testing.T) {
 	packets := program(0, true)
 	beyond := packettest.Translated(packettest.Skewed(packets, 2*time.Second), 7)
 	readParts(t, slices.Delete(slices.Clone(packets), 9, 12), slices.Delete(beyond, 20, 22)).wantOnce(t, 21, 1)
+}
+
+func TestLossOnBothSidesProvesNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	packets, _ := idling()
+	lossy := func(packets []packettest.Packet) []packettest.Packet {
+		return slices.DeleteFunc(slices.Clone(packets), func(p packettest.Packet) bool { return len(p.Payload) > 0 && random.IntN(6) == 0 })
+	}
+	for round := range 100 {
+		got := readParts(t, lossy(packets), lossy(packettest.Translated(packettest.Skewed(packets, 3*time.Second), 7)))
+		if endings := got.endings(); endings[wire.Lost]+endings[wire.Unrequested] > 0 || got.commands()["insert"] > 10 {
+			t.Errorf("round %d: %v of %v", round, endings, got.commands())
+		}
+	}
 }
 
 // relayed is a connection through a proxy. The reply to the last request never leaves the proxy if lose is set.

@@ -103,9 +103,15 @@ func (e *evidence) resent() bool {
 	if len(packets) == 0 || e.clashes > 0 || len(e.kinds[stamped]) > 0 || slices.ContainsFunc(packets, func(m match) bool { return !onOneConn(m) }) {
 		return false
 	}
-	// A packet that is sent again has a new timestamp.
-	return e.a.stamped && e.b.stamped || !e.together() && len(packets) <= maxResent
+	if e.a.stamped && e.b.stamped {
+		return true // a packet that is sent again has a new timestamp
+	}
+	// It is towards the end of the earlier file and the start of the later.
+	inA, inB := packets[0].a.at-e.a.middle(), packets[0].b.at-e.b.middle()
+	return !e.together() && len(packets) <= maxResent && (inA > inB) == (e.a.first < e.b.first)
 }
+
+func (f *File) middle() time.Duration { return f.first + (f.last-f.first)/2 }
 
 // proof returns the matches which show that both files saw one run, or nil.
 // A client that is run twice can send the same bytes from the same port, and a
