@@ -156,8 +156,8 @@ func TestResentPacketAcrossARotationIsNoOverlap(t *testing.T) {
 		s.c.Send(request)
 		s.s.Send(answer(2))
 		got := readParts(t, s.Packets[:rotation], s.Packets[rotation:])
-		if got.wantOnce(t, 2, 1); got.latencyOf("find") < 3*time.Second {
-			t.Errorf("took %v", got.latencyOf("find"))
+		if got.wantOnce(t, 2, 1); got.findLatency() < 3*time.Second {
+			t.Errorf("took %v", got.findLatency())
 		}
 	}
 }

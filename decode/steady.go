@@ -125,10 +125,12 @@ func (s *source) inquire(d *decoder) error {
 			err := s.fetch(d)
 			if errors.Is(err, errNotYet) && (!d.options.Follow || time.Since(s.asked) < maxStepWait) {
 				return err
-			} else if err != nil {
-				break
 			}
-			s.keepFetched(d)
+			if err == nil {
+				s.keepFetched(d)
+			} else {
+				break // a failure comes again once the records ahead are used up
+			}
 		}
 		settled = s.inquiry.Hear(&s.ahead[s.heard].sample)
 	}

@@ -50,8 +50,8 @@ func witnessed(witness string, stall time.Duration) (packets []packettest.Packet
 	return s.Packets, stalled
 }
 
-func (r result) latencyOf(command string) time.Duration {
-	at := slices.IndexFunc(r.events, func(e wire.Event) bool { return e.Kind == wire.Ended && e.Exchange.Request.Command == command })
+func (r result) findLatency() time.Duration {
+	at := slices.IndexFunc(r.events, func(e wire.Event) bool { return e.Kind == wire.Ended && e.Exchange.Request.Command == "find" })
 	x := r.events[at].Exchange
 	return x.Reply.At.Time.Sub(x.Request.At.Time)
 }
@@ -68,7 +68,7 @@ func TestStepsAreTakenOutAndStallsKept(t *testing.T) {
 				if step == 0 {
 					codes = ""
 				}
-				if latency := got.latencyOf("find"); (latency-stall).Abs() > time.Second || got.codes() != codes {
+				if latency := got.findLatency(); (latency-stall).Abs() > time.Second || got.codes() != codes {
 					t.Errorf("by %s, a stall of %v and a step of %v: took %v, %v", witness, stall, step, latency, got.Warnings)
 				}
 			}
@@ -89,16 +89,16 @@ func TestMissedHeartbeatShowsAStep(t *testing.T) {
 	monitor.c.Send(ask(2, "hello", "topologyVersion", bson.D{}, "maxAwaitTimeMS", 10_000))
 	s.exchange(1, "find")
 	got := readPackets(t, packettest.Stepped(s.Packets, len(s.Packets)-1, 5*time.Minute))
-	if got.want(t, 2, "clock-step"); got.latencyOf("find") > time.Second {
-		t.Errorf("took %v", got.latencyOf("find"))
+	if got.want(t, 2, "clock-step"); got.findLatency() > time.Second {
+		t.Errorf("took %v", got.findLatency())
 	}
 }
 
 func TestStepInARecording(t *testing.T) {
 	packets, request := witnessed("hellos", 0)
 	got := read(t, Options{}, packettest.File(t, "r", recordingOf(packettest.Stepped(packets, request+1, time.Minute))))
-	if got.want(t, 10, "clock-step"); got.latencyOf("find") > time.Second {
-		t.Errorf("took %v", got.latencyOf("find"))
+	if got.want(t, 10, "clock-step"); got.findLatency() > time.Second {
+		t.Errorf("took %v", got.findLatency())
 	}
 }
 

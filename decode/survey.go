@@ -118,9 +118,7 @@ func (m *merger) surveySource(survey *align.Survey, s *source, only, alone bool)
 	defer trial.close()
 	if s.pipe {
 		trial.ahead, trial.failure = slices.Clone(s.ahead), io.EOF
-	} else if trial.open(d, inputs) != nil {
-		return false
-	} else if trial.fetch(d) == nil {
+	} else if trial.open(d, inputs) == nil && trial.fetch(d) == nil {
 		trial.keepFetched(d)
 	}
 	if len(trial.ahead) == 0 {

@@ -186,7 +186,10 @@ func joinRotations(nodes []*node) {
 			continue
 		}
 		inquiry := s.before.clocks.Inquire()
-		for i := 0; i < len(s.after.opening) && !inquiry.Hear(&s.after.opening[i]); i++ {
+		for i := range s.after.opening {
+			if inquiry.Hear(&s.after.opening[i]) {
+				break
+			}
 		}
 		s.after.step, s.after.continues = inquiry.Step(), true
 		tie(s.before, s.after, s.after.step-s.before.shift, 0)
