@@ -49,6 +49,9 @@ type hello struct {
 			At bson.Timestamp `bson:"ts"`
 		} `bson:"opTime"`
 	} `bson:"lastWrite"`
+	ConfigServer int `bson:"configsvr"`
+	// LastCommitted is in the replies of older shards, and of no other server.
+	LastCommitted bson.Timestamp `bson:"lastCommittedOpTime"`
 }
 
 func openDeployment(ctx context.Context, uri string, chosen scope, as role, options Options) (*source, error) {
@@ -112,7 +115,7 @@ func deploymentNotes(first *node, states map[string]string, as role, options Opt
 		notes = append(notes, "mongos shows neither the members of a shard nor their TTL monitors. A check of the shard's replica set does.")
 	}
 	if first.hello.SetName != "" && states == nil {
-		notes = append(notes, "Seeing hidden members and the TTL monitor, and telling a shard from a whole deployment, needs the role clusterMonitor.")
+		notes = append(notes, "Seeing hidden members and the TTL monitor needs the role clusterMonitor.")
 	}
 	return notes
 }

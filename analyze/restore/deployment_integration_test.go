@@ -268,6 +268,38 @@ func TestEveryShard(t *testing.T) {
 	expect(t, dump, first.uri, "error collection-missing")
 }
 
+func TestPrivilegesOnAShard(t *testing.T) {
+	key := filepath.Join(t.TempDir(), "key")
+	must(t, os.WriteFile(key, []byte("sharedSecret"), 0o600))
+	login := func(p *mongotest.Process, user string) string {
+		return "mongodb://" + user + ":secret@" + p.Addr + "/?authSource=admin"
+	}
+	root := func(p *mongotest.Process) peer {
+		connect(t, p.URI()).do("admin", `{"createUser": "root", "pwd": "secret", "roles": ["root"]}`)
+		return connect(t, login(p, "root"))
+	}
+	config, shard := mongotest.ReplicaSet(t, "--configsvr", "--keyFile", key), mongotest.Standalone(t, "--replSet", "second", "--shardsvr", "--keyFile", key)
+	mongotest.Initiate(t, "second", shard)
+	direct, router := root(shard), mongotest.Start(t, "mongos", "--configdb", mongotest.SetName+"/"+config.Addr, "--keyFile", key)
+	mongos := root(router)
+	mongos.do("admin", `{"transitionFromDedicatedConfigServer": 1}`, `{"addShard": "second/`+shard.Addr+`"}`, `{"shardCollection": "shop.c", "key": {"k": "hashed"}}`,
+		`{"createUser": "reader", "pwd": "secret", "roles": [{"role": "read", "db": "shop"}]}`)
+	mongos.insert("shop", "c", 20, `{"k": %d}`)
+	dump := mongos.dump("--db", "shop")
+	expect(t, dump, login(router, "reader"), "")
+
+	direct.do("admin", `{"createUser": "reader", "pwd": "secret", "roles": [{"role": "read", "db": "shop"}]}`)
+	if got := expect(t, dump, login(shard, "reader"), "unfinished").Unfinished; !strings.Contains(got, "directShardOperations") {
+		t.Errorf("unfinished is %q", got)
+	}
+	direct.do("admin", `{"grantRolesToUser": "reader", "roles": ["directShardOperations"]}`)
+	if _, err := Check(t.Context(), dump, login(shard, "reader"), Options{}); err == nil || !strings.Contains(err.Error(), "clusterMonitor") {
+		t.Errorf("without clusterMonitor: %v", err)
+	}
+	direct.do("admin", `{"grantRolesToUser": "reader", "roles": ["clusterMonitor"]}`)
+	expect(t, dump, login(shard, "reader"), "")
+}
+
 func TestSplitHorizon(t *testing.T) {
 	cert, port := testcert.New(t), mongotest.FreePort(t)
 	config := filepath.Join(t.TempDir(), "mongod.conf")

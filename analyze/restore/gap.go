@@ -16,7 +16,11 @@ type gap struct {
 
 func (g gap) Error() string { return fmt.Sprintf(g.why, g.subject) }
 
-func mayNotRead(c *collection) gap {
+// mayNotRead is the gap for a refusal as unauthorised.
+func mayNotRead(c *collection, refusal error) gap {
+	if strings.Contains(refusal.Error(), "connecting directly to a shard") {
+		return gap{"not authorised to read %s on a shard itself: grant the roles directShardOperations and clusterMonitor, or check through mongos", c.db}
+	}
 	if c.bare {
 		return gap{"not authorised to read the buckets of %s: grant the role backup", c.namespace()}
 	}

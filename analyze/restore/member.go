@@ -58,7 +58,7 @@ func (st *state) hide(c *collection, err error) error {
 	if !unauthorized(err) {
 		return err
 	}
-	st.hidden[c.namespace()], st.gaps = true, append(st.gaps, mayNotRead(c))
+	st.hidden[c.namespace()], st.gaps = true, append(st.gaps, mayNotRead(c, err))
 	return nil
 }
 

@@ -88,7 +88,7 @@ func (n *node) read(ctx context.Context, c *collection, command bson.D, visit fu
 	case errors.Is(context.Cause(ctx), late) || mongo.IsTimeout(err):
 		return late
 	case unauthorized(err):
-		return mayNotRead(c)
+		return mayNotRead(c, err)
 	}
 	return fmt.Errorf("reading %s on %s: %w", c.namespace(), n.address, err)
 }

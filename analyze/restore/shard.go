@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/md5"
 	"encoding/binary"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -69,7 +70,10 @@ func (n *node) shares(ctx context.Context, expected *state) (map[string]share, e
 	if n.err != nil || n.hello.SetName == "" {
 		return nil, nil //nolint:nilerr // the member's error becomes a finding
 	}
-	sharding, _ := n.run(ctx, "admin", bson.M{"shardingState": 1})
+	sharding, err := n.run(ctx, "admin", bson.M{"shardingState": 1})
+	if unauthorized(err) && n.seemsShard(ctx) {
+		return nil, errors.New("not authorised to ask this shard what it owns: grant the role clusterMonitor")
+	}
 	if !bsonx.Truthy(bsonx.Get(sharding, "enabled")) {
 		return nil, nil
 	}
@@ -103,6 +107,19 @@ func (n *node) shares(ctx context.Context, expected *state) (map[string]share, e
 		}
 	}
 	return shares, nil
+}
+
+// seemsShard needs no privilege. From 8.0 on, only a login that may work on shards directly can read one.
+func (n *node) seemsShard(ctx context.Context) bool {
+	status, _ := n.run(ctx, "admin", bson.D{{Key: "connectionStatus", Value: 1}, {Key: "showPrivileges", Value: true}})
+	for _, privilege := range bsonx.Fields(bsonx.Nested(bsonx.Path(status, "authInfo.authenticatedUserPrivileges"))) {
+		for _, action := range bsonx.Fields(bsonx.Nested(bsonx.Get(bsonx.Nested(privilege), "actions"))) {
+			if bsonx.Text(action) == "issueDirectShardOperations" {
+				return true
+			}
+		}
+	}
+	return n.hello.ConfigServer != 0 || !n.hello.LastCommitted.IsZero()
 }
 
 func nonzero(timestamp bsonx.Value) bool {
