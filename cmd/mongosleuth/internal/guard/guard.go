@@ -99,7 +99,9 @@ func (r *Run) checkInputs(out Output) error {
 		case out.Kind == Directory && (Within(dir, out.Path) || Within(out.Path, dir)):
 			return fmt.Errorf("it overlaps %s, which is one of the inputs", dir)
 		case dump.IsPart(resolve(out.Path)) && Within(dir, out.Path),
-			isRegular(existing) && !r.isUnreadReport(out) && holds(dir, existing, inputDepth):
+			isRegular(existing) && slices.ContainsFunc(namesIn(dir, existing, inputDepth), func(name string) bool {
+				return out.Kind != Report || !r.isUnreadReport(name)
+			}):
 			return fmt.Errorf("it is part of %s, which is one of the inputs", dir)
 		}
 	}
@@ -120,24 +122,28 @@ func (r *Run) inputThatIs(file fs.FileInfo) string {
 	return ""
 }
 
-// isUnreadReport reports whether an output is named as reports are, so that in an
-// input directory it may be an earlier one, which the run passes over.
-func (r *Run) isUnreadReport(out Output) bool {
-	format := render.FormatOf(resolve(out.Path))
-	if r.ReadsReports && format == render.JSON {
+// isUnreadReport reports whether a file in an input directory is named as
+// reports are, so that it may be an earlier one, which the run passes over.
+func (r *Run) isUnreadReport(name string) bool {
+	format := render.FormatOf(name)
+	if dump.IsPart(name) || r.ReadsReports && format == render.JSON {
 		return false
 	}
-	return out.Kind == Report && slices.Contains([]render.Format{render.JSON, render.JSONLines, render.CSV, render.HTML, render.Markdown}, format)
+	return slices.Contains([]render.Format{render.JSON, render.JSONLines, render.CSV, render.HTML, render.Markdown}, format)
 }
 
-// holds reports whether a file, or a link to it, is among the first levels of a directory.
-func holds(dir string, file fs.FileInfo, levels int) bool {
+// namesIn returns the names that a file, or a link to it, has in the first levels of a directory.
+func namesIn(dir string, file fs.FileInfo, levels int) (names []string) {
 	entries, _ := os.ReadDir(dir)
-	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		info := stat(path)
-		return os.SameFile(info, file) || levels > 1 && info != nil && info.IsDir() && holds(path, file, levels-1)
-	})
+		if info := stat(path); os.SameFile(info, file) {
+			names = append(names, entry.Name())
+		} else if levels > 1 && info != nil && info.IsDir() {
+			names = append(names, namesIn(path, file, levels-1)...)
+		}
+	}
+	return names
 }
 
 // Within reports whether path is dir or lies below it. Neither needs to exist.
