@@ -187,7 +187,7 @@ type Count struct {
 
 // Index describes an index.
 type Index struct {
-	Name string `json:"name"`
+	Name string `json:"name" captured:"index"`
 	// Key is the key pattern as mongosh takes it, such as {"customer": 1, "created": -1}.
 	Key     string `json:"key"`
 	Unique  bool   `json:"unique"`

@@ -43,7 +43,7 @@ type Shape struct {
 	Documents    int64    `json:"documents"`
 	// Plan is the bundled server's latest plan, so it is simulated. It is empty
 	// where the collection's indexes are not known.
-	Plan string `json:"plan"`
+	Plan string `json:"plan" captured:"index"`
 }
 
 // shapeTally groups operations by shape.

@@ -74,7 +74,7 @@ type Finding struct {
 	Kind      Kind             `json:"kind"`
 	Severity  finding.Severity `json:"severity"`
 	Namespace string           `json:"namespace,omitempty"`
-	Index     string           `json:"index,omitempty"`
+	Index     string           `json:"index,omitempty" captured:"index"`
 	// Members are the servers on which it holds, or behind mongos the shards.
 	Members []string `json:"members"`
 	Summary string   `json:"summary"`

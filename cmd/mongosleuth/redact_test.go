@@ -108,6 +108,26 @@ func TestKeysOfAMapAreRedacted(t *testing.T) {
 	checkShown(t, "restore-check", output(t, statusTripped, "restore-check", path, path, "--format", "html"), hidden, []string{"acl."})
 }
 
+// textIndex is as a server lists it, with no field in its key.
+const textIndex = `{"v": 2, "name": "bio.carol@corp_text", "key": {"_fts": "text", "_ftsx": 1}, "weights": {"bio.carol@corp": 1}}`
+
+func TestIndexNamesAreRedactedWithoutTheirKeys(t *testing.T) {
+	c := newConversation(t)
+	c.connect(40001)
+	c.exchange(`"dropDatabase": 1`, `{"ok": 1}`)
+	// Only a plan names this index, which is dropped.
+	c.exchange(`"createIndexes": "c", "indexes": [{"name": "acl.Alice Doe_1_created_at_-1", "key": {"acl.Alice Doe": 1, "created_at": -1}}]`,
+		`{"numIndexesBefore": 1, "numIndexesAfter": 2, "ok": 1}`)
+	c.exchange(`"count": "c", "query": {"acl.Alice Doe": 1}`, `{"n": 0, "ok": 1}`)
+	c.exchange(`"dropIndexes": "c", "index": "*"`, `{"nIndexesWas": 2, "ok": 1}`)
+	c.exchange(`"listIndexes": "notes"`, `{"cursor": {"firstBatch": [`+textIndex+`, {"v": 2, "name": "by-owner", "key": {"owner": 1}}],
+		"id": {"$numberLong": "0"}, "ns": "shop.notes"}, "ok": 1}`)
+	path, data := c.end(), []string{"Alice", "carol"}
+	checkShown(t, "the plain report", output(t, statusDone, "analyze", path, "--format", "json"), nil, data)
+	checkShown(t, "the redacted report", output(t, statusDone, "analyze", path, "--format", "json", "--redact"),
+		data, []string{"IXSCAN acl.~", "_1_created_at_-1", "bio.~", "by-owner"})
+}
+
 func TestServeRedactsFindingsAsTheyArise(t *testing.T) {
 	var (
 		watch   serveWatch
@@ -122,11 +142,18 @@ func TestServeRedactsFindingsAsTheyArise(t *testing.T) {
 	s := wiretest.New(t)
 	c := s.Connect(wiretest.Client{})
 	c.Send(`{"createIndexes": "c", "indexes": [{"name": "acl.alice@corp_1", "key": {"acl.alice@corp": 1}}]}`).Reply(`{"numIndexesBefore": 1, "numIndexesAfter": 2}`)
+	// More are lost here than a finding has evidence for.
+	lost := textIndex
+	for i := range 5 {
+		lost += fmt.Sprintf(`, {"v": 2, "name": "acl.alice%d@home_1", "key": {"acl.alice%[1]d@home": 1}}`, i)
+	}
+	c.Send(`{"listIndexes": "notes"}`).Batch(0, `{"v": 2, "name": "_id_", "key": {"_id": 1}}, %s`, lost)
 	s.Wait(time.Minute)
+	c.Send(`{"listIndexes": "notes"}`).Batch(0, `{"v": 2, "name": "_id_", "key": {"_id": 1}}`)
 	c.Send(`{"listIndexes": "c"}`).Batch(0, `{"v": 2, "name": "_id_", "key": {"_id": 1}}`)
 	s.Wait(time.Minute)
 	watch.observe(s.Finish())
-	checkShown(t, "serve", printed.Bytes(), []string{"alice"}, []string{"index-lost", "acl."})
+	checkShown(t, "serve", printed.Bytes(), []string{"alice", "carol"}, []string{"index-lost", "acl.", "bio."})
 }
 
 func TestKeysOfAMapAreOneShape(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/extjson"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
@@ -18,6 +19,9 @@ type Path string
 
 // keyPattern finds the field paths in text such as {"customer": 1, "created": -1}.
 var keyPattern = regexp.MustCompile(`[{,] ?("(?:[^"\\]|\\.)*"): `)
+
+// keyInName finds the field paths in the name that an index takes from its keys, also where a plan gives it.
+var keyInName = regexp.MustCompile(`(?s)(?:^IXSCAN )?(.+?)_(?:-?1|text|hashed|2d|2dsphere)(?:_|$)`)
 
 // names hides the field names of one result that are data.
 type names struct {
@@ -37,6 +41,13 @@ func (r *Redactor) Name(name string) string { return r.Pseudonym(bsonx.String(na
 
 // collect notes what one part of the result says of maps and paths.
 func (n *names) collect(v reflect.Value, namespace string) {
+	if v.Kind() == reflect.Struct {
+		for i := range v.NumField() {
+			if v.Type().Field(i).Tag.Get("captured") == "index" {
+				n.collectIndex(v.Field(i).String(), namespace)
+			}
+		}
+	}
 	switch v.Type() {
 	case reflect.TypeFor[[]fieldname.Map]():
 		n.maps.Add(v.Interface().([]fieldname.Map)...)
@@ -47,6 +58,18 @@ func (n *names) collect(v reflect.Value, namespace string) {
 		for _, match := range keyPattern.FindAllStringSubmatch(v.String(), -1) {
 			n.quoted[quotedPath{namespace, match[1]}] = true
 		}
+	}
+}
+
+// collectIndex notes the paths in an index's name. The result may not have its keys: it may have
+// been dropped, and a server lists those of a text index as _fts.
+func (n *names) collectIndex(name, namespace string) {
+	matches := keyInName.FindAllStringSubmatch(name, -1)
+	if len(matches) == 0 || !strings.HasSuffix(name, matches[len(matches)-1][0]) {
+		return
+	}
+	for _, match := range matches {
+		n.quoted[quotedPath{namespace, string(extjson.AppendString(nil, match[1]))}] = true
 	}
 }
 

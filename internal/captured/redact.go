@@ -69,14 +69,16 @@ func edit(v reflect.Value, namespace string, visit func(v reflect.Value, namespa
 		edit(clone, namespace, visit)
 		return clone
 	}
+	if v.Kind() == reflect.Struct {
+		if field := v.FieldByName("Namespace"); field.Kind() == reflect.String {
+			namespace = field.String()
+		}
+	}
 	if visit(v, namespace); v.IsZero() {
 		return
 	}
 	switch v.Kind() {
 	case reflect.Struct:
-		if field := v.FieldByName("Namespace"); field.Kind() == reflect.String {
-			namespace = field.String()
-		}
 		for i := range v.NumField() {
 			edit(v.Field(i), namespace, visit)
 		}

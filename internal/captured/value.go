@@ -3,7 +3,8 @@
 // own, is what lets [Redact] find every one.
 //
 // A field path, which can hold data too, enters a sentence only if the result
-// also has it as a quoted key, as in {"customer": 1}.
+// also has it as a quoted key, as in {"customer": 1}, or in an index's name in a
+// field that is tagged captured:"index".
 package captured
 
 import (

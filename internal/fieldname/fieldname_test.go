@@ -55,6 +55,23 @@ func keys(n int, values ...string) string {
 	return strings.Join(fields, ", ")
 }
 
+func TestPathsInOptionsShowAMap(t *testing.T) {
+	for message, want := range map[string]string{
+		`{"distinct": "c", "key": "m.name%d"}`:                                                   "m.*",
+		`{"aggregate": "c", "pipeline": [{"$lookup": {"from": "o", "localField": "m.name%d"}}]}`: "m.*",
+		`{"find": "c", "filter": {"key": "m.name%d"}}`:                                           "m.bob",
+		`{"insert": "c", "documents": [{"key": "m.name%d"}]}`:                                    "m.bob",
+	} {
+		var maps Maps
+		for i := range manyKeys {
+			maps.Learn(Message("d.c"), wiretest.Doc(t, message, i))
+		}
+		if got, _ := maps.Rewrite(Top("d.c"), "m.bob", func(string) string { return Wildcard }); got != want {
+			t.Errorf("after %s, m.bob becomes %s, want %s", message, got, want)
+		}
+	}
+}
+
 func TestMaps(t *testing.T) {
 	insert := func(fields string) string { return `{"insert": "c", "documents": [{` + fields + `}]}` }
 	sorts := keys(manyTopKeys-1, "1") + `}, {"a": 1, "b": 1`

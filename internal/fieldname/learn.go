@@ -75,7 +75,16 @@ func (m *Maps) learn(p Parent, under string, doc bsonx.Doc, elements int) {
 			continue
 		}
 		m.learnValue(m.learnField(p, at, name, value.Type), name, value, elements)
+		if value.Type == bsonx.TypeString && holdsPath(p, under, name) {
+			m.LearnPath(Top(p.namespace), bsonx.Text(value))
+		}
 	}
+}
+
+// holdsPath reports whether an option names a field without a $: the key of a distinct, or a field of a join.
+func holdsPath(p Parent, under, option string) bool {
+	return p.envelope == message && option == "key" ||
+		(under == "$lookup" || under == "$graphLookup") && strings.HasSuffix(option, "Field")
 }
 
 func (m *Maps) learnValue(p Parent, name string, value bsonx.Value, elements int) {

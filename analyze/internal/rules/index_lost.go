@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
 var indexOutage = &Threshold{"recreate_seconds", 300, "how soon a missing index must be back for its absence to go unreported"}
@@ -108,7 +109,10 @@ func (c *indexChecker) count(into groups[lostIndexes], ns *state.Namespace, ix *
 }
 
 func describeIndex(spec *state.IndexSpec) string {
-	return joinFilled(" ", spec.Name, spec.KeyText(), when(spec.Unique, "(unique)"), when(spec.Expires, "(TTL %d s)", spec.TTL))
+	// A server lists the fields of a text index only as its weights, and redaction needs them to hide them in its name.
+	weights := state.IndexSpec{Key: bsonx.Nested(bsonx.Get(spec.Document, "weights"))}
+	return joinFilled(" ", spec.Name, spec.KeyText(), when(weights.Key != nil, "(weights %s)", weights.KeyText()),
+		when(spec.Unique, "(unique)"), when(spec.Expires, "(TTL %d s)", spec.TTL))
 }
 
 func explainLostIndexes(g *group[lostIndexes]) verdict {
@@ -122,8 +126,13 @@ func explainLostIndexes(g *group[lostIndexes]) verdict {
 	if f.back == g.count {
 		v.severity = finding.Warning
 	}
+	// Redaction finds the data in a name by the keys that the evidence gives. Once that is full, its last case may be any.
+	names := f.names
+	if sure := max(len(g.evidence)-1, 0); len(names) > len(g.evidence) {
+		names = append(names[:sure:sure], fmt.Sprintf("%d more", len(names)-sure))
+	}
 	v.summary = sentences(
-		fmt.Sprintf("%s went missing: %s.", counted(g.count, "index"), listed(f.names)), after,
+		fmt.Sprintf("%s went missing: %s.", counted(g.count, "index"), listed(names)), after,
 		when(f.ttl > 0, "Without its TTL index, documents do not expire."),
 		when(f.unique > 0, "Without its unique index, duplicates are accepted."),
 		when(f.back > 0, "%d came back later.", f.back))
