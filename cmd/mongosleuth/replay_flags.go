@@ -48,7 +48,7 @@ func (f *replayFlags) register(cmd *cobra.Command) {
 	flags.Func("shard", "replay part `I/N` of the clients, counting from 1", f.setShard)
 	flags.Func("start-at", "send the first request at this `TIME`, such as 2026-08-14T09:00:00Z", f.setStartAt)
 
-	flags.BoolVar(&o.AllowWrites, "allow-writes", false, "send writes, $out, $merge and index builds")
+	flags.BoolVar(&o.AllowWrites, "allow-writes", false, "send writes, $merge and index builds")
 	flags.BoolVar(&o.AllowDrop, "allow-drop", false, "with --allow-writes, also send drops, and what replaces a collection, such as $out")
 	flags.BoolVar(&o.AllowRecordedTarget, "allow-recorded-target", false, "accept a target that is one of the capture's own servers")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "print the target and what would be sent, and connect to nothing")
