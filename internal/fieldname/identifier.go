@@ -18,14 +18,14 @@ const (
 )
 
 // followers has, for each letter, the consonants that commonly follow it within a word or an abbreviation.
-var followers = [26]string{
-	'a' - 'a': "bcdfghjklmnprstvwxyz", 'b' - 'a': "bcjlrsty", 'c' - 'a': "cfhklrstyz", 'd' - 'a': "bdglmnprstxy",
-	'e' - 'a': "bcdfghjklmnpqrstvwxyz", 'f' - 'a': "fglrsty", 'g' - 'a': "ghlmnrsty", 'h' - 'a': "dlmnrty",
-	'i' - 'a': "bcdfgjklmnpqrstvxz", 'j' - 'a': "s", 'k' - 'a': "gnsty", 'l' - 'a': "bcdfgklmpstvy",
-	'm' - 'a': "bdlmpsty", 'n' - 'a': "cdfghklmnrstvyz", 'o' - 'a': "bcdfghjklmnprstvwxyz", 'p' - 'a': "cdhlprstwy",
-	'q' - 'a': "lt", 'r' - 'a': "bcdfgklmnprstvwyz", 's' - 'a': "cfghklmnpqrstwyz", 't' - 'a': "chlmnprstwxyz",
-	'u' - 'a': "bcdfghklmnprstxyz", 'v' - 'a': "g", 'w' - 'a': "dhlnrs", 'x' - 'a': "cmnpty",
-	'y' - 'a': "blmnprstw", 'z' - 'a': "hy",
+var followers = [...]string{
+	'a': "bcdfghjklmnprstvwxyz", 'b': "bcjlrsty", 'c': "cfhklrstyz", 'd': "bdglmnprstxy",
+	'e': "bcdfghjklmnpqrstvwxyz", 'f': "fglrsty", 'g': "ghlmnrsty", 'h': "dlmnrty",
+	'i': "bcdfgjklmnpqrstvxz", 'j': "s", 'k': "gnsty", 'l': "bcdfgklmpstvy",
+	'm': "bdlmpsty", 'n': "cdfghklmnrstvyz", 'o': "bcdfghjklmnprstvwxyz", 'p': "cdhlprstwy",
+	'q': "lt", 'r': "bcdfgklmnprstvwyz", 's': "cfghklmnpqrstwyz", 't': "chlmnprstwxyz",
+	'u': "bcdfghklmnprstxyz", 'v': "g", 'w': "dhlnrs", 'x': "cmnpty",
+	'y': "blmnprstw", 'z': "hy",
 }
 
 // IsIdentifier reports whether a name looks like one that a programmer chose:
@@ -83,7 +83,7 @@ func wordOddity(word string) int {
 	for i := 1; i < len(word); i++ {
 		first, second := word[i-1]|toLower, word[i]|toLower
 		isVowel := second == 'u' || first != 'q' && strings.IndexByte("aeio", second) >= 0
-		if !isVowel && strings.IndexByte(followers[first-'a'], second) < 0 {
+		if !isVowel && strings.IndexByte(followers[first], second) < 0 {
 			rare++
 		}
 	}
