@@ -176,7 +176,10 @@ func TestInterruptEndsAServerWithItsReport(t *testing.T) {
 		cmd := shell(t, "exec mongosleuth "+line)
 		cmd.Stdout = &report
 		await(t, launch(t, cmd).Stderr.(*transcript).String, "Ctrl-C stops")
-		_ = cmd.Process.Signal(os.Interrupt)
+		// The command timeout signals a process, and then its group.
+		for range 100 {
+			_ = cmd.Process.Signal(os.Interrupt)
+		}
 		if expectEnd(t, cmd, statusDone, ""); !json.Valid(report.Bytes()) {
 			t.Errorf("%s reports %s", line, &report)
 		}
