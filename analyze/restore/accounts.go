@@ -58,17 +58,24 @@ func setHash(v bsonx.Value) (sum uint64) {
 
 func (a accounts) any() bool { return len(a[users])+len(a[roles]) > 0 }
 
+// hidesAccounts reports whether a server refused to show its users and roles.
+func (st *state) hidesAccounts() bool { return st.count != nil && st.accounts == nil }
+
 func (c *checker) compareAccounts(got *state) {
 	switch {
-	case !c.want.accounts.any():
+	case !c.want.accounts.any() && !c.want.hidesAccounts():
 	case got.shares != nil:
 		c.result.note("A cluster's users and roles are not on its shards: a check through mongos judges them.")
-	case got.accounts != nil:
+	case got.hidesAccounts():
+		c.gaps.add(mayNotReadAccounts(c.result.Actual.Name))
+	case got.accounts == nil:
+		// A capture shows none.
+	case c.want.hidesAccounts():
+		c.gaps.add(mayNotReadAccounts(c.result.Expected.Name))
+	default:
 		c.judged = true
 		c.compareAccountsIn(users, got.accounts, "Users", UserMissing, UserChanged)
 		c.compareAccountsIn(roles, got.accounts, "Roles", RoleMissing, RoleChanged)
-	case got.count != nil:
-		c.gaps.add(gap{"not authorised to read %s: grant the role backup, or leave them out by naming the databases with --ns", "the users and roles"})
 	}
 }
 

@@ -49,6 +49,8 @@ func (c *checker) checkCollection(ctx context.Context, p pair) (err error) {
 	row.KeyPatterns = keyPatterns(p.want.collection, p.got.collection)
 	switch st := p.got.state; {
 	case p.got.collection == nil && (st.partial || st.hides(p.want.collection)):
+	case p.got.collection == nil && st.shares[p.namespace].perhapsDue:
+		c.gaps.add(gap{"this shard lacks %s, and does not say whether that is its own: check through mongos", p.namespace})
 	case st.shares[p.namespace].elsewhere, p.got.collection == nil && st.shares != nil && !st.shares[p.namespace].due:
 		c.result.note("This is one shard, so only the collections and documents that it owns are judged. A check through mongos judges the whole.")
 	case p.got.collection == nil:

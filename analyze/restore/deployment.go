@@ -92,9 +92,6 @@ func openDeployment(ctx context.Context, uri string, chosen scope, as role, opti
 			break
 		}
 	}
-	if first := s.states[0]; as == expectedRole && first.accounts == nil && chosen.accounts("admin", users) {
-		s.notes = append(s.notes, "Its users and roles are not compared: reading them needs the role backup.")
-	}
 	if d.Options().Auth == nil && len(s.states[0].hidden) > 0 {
 		s.close()
 		return nil, fmt.Errorf("%s: not authorised without a login: put one with the role read in the URI, or in %s and %s",

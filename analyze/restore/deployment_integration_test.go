@@ -152,6 +152,8 @@ func TestAccountsFunctionsAndPrivileges(t *testing.T) {
 		{whole, "backup", "", ""},
 		{login("shop"), "root", "", "grant the role readAnyDatabase"},
 		{login("shop"), "root", "shop", ""},
+		{login("any"), "root", "", "grant the role backup"},
+		{login("backup"), "root", "", ""},
 	} {
 		want := map[bool]string{true: "unfinished"}[c.want != ""]
 		if got := expect(t, c.expected, login(c.user), want, strings.Fields(c.namespaces)...).Unfinished; !strings.Contains(got, c.want) {
@@ -268,7 +270,7 @@ func TestEveryShard(t *testing.T) {
 	expect(t, dump, first.uri, "error collection-missing")
 }
 
-func TestPrivilegesOnAShard(t *testing.T) {
+func TestPrivilegesAndARestartOnAShard(t *testing.T) {
 	key := filepath.Join(t.TempDir(), "key")
 	must(t, os.WriteFile(key, []byte("sharedSecret"), 0o600))
 	login := func(p *mongotest.Process, user string) string {
@@ -282,14 +284,18 @@ func TestPrivilegesOnAShard(t *testing.T) {
 	mongotest.Initiate(t, "second", shard)
 	direct, router := root(shard), mongotest.Start(t, "mongos", "--configdb", mongotest.SetName+"/"+config.Addr, "--keyFile", key)
 	mongos := root(router)
-	mongos.do("admin", `{"transitionFromDedicatedConfigServer": 1}`, `{"addShard": "second/`+shard.Addr+`"}`, `{"shardCollection": "shop.c", "key": {"k": "hashed"}}`,
+	mongos.do("admin", `{"transitionFromDedicatedConfigServer": 1}`, `{"addShard": "second/`+shard.Addr+`"}`,
+		`{"enableSharding": "shop", "primaryShard": "config"}`, `{"enableSharding": "own", "primaryShard": "second"}`, `{"shardCollection": "shop.c", "key": {"k": "hashed"}}`,
 		`{"createUser": "reader", "pwd": "secret", "roles": [{"role": "read", "db": "shop"}]}`)
 	mongos.insert("shop", "c", 20, `{"k": %d}`)
-	dump := mongos.dump("--db", "shop")
-	expect(t, dump, login(router, "reader"), "")
+	mongos.insert("shop", "plain", 1, `{}`)
+	mongos.insert("own", "c", 1, `{}`)
+	mongos.insert("own", "kept", 1, `{}`)
+	dump := mongos.dump()
+	expect(t, dump, login(router, "reader"), "", "shop")
 
-	direct.do("admin", `{"createUser": "reader", "pwd": "secret", "roles": [{"role": "read", "db": "shop"}]}`)
-	if got := expect(t, dump, login(shard, "reader"), "unfinished").Unfinished; !strings.Contains(got, "directShardOperations") {
+	direct.do("admin", `{"createUser": "reader", "pwd": "secret", "roles": [{"role": "read", "db": "shop"}, {"role": "read", "db": "own"}]}`)
+	if got := expect(t, dump, login(shard, "reader"), "unfinished", "shop").Unfinished; !strings.Contains(got, "directShardOperations") {
 		t.Errorf("unfinished is %q", got)
 	}
 	direct.do("admin", `{"grantRolesToUser": "reader", "roles": ["directShardOperations"]}`)
@@ -298,6 +304,18 @@ func TestPrivilegesOnAShard(t *testing.T) {
 	}
 	direct.do("admin", `{"grantRolesToUser": "reader", "roles": ["clusterMonitor"]}`)
 	expect(t, dump, login(shard, "reader"), "")
+
+	// A restart makes a shard forget what it owns, until mongos next sends it work.
+	direct.do("admin", `{"fsync": 1}`)
+	shard.Restart(t)
+	mongotest.Await(t, "a primary", func() bool { return direct.client.Database("own").Collection("c").Drop(t.Context()) == nil })
+	direct.do("shop", `{"drop": "c"}`)
+	for namespace, want := range map[string]string{"own.c": "unfinished", "shop.c": "unfinished", "shop.plain": ""} {
+		result := expect(t, dump, login(shard, "reader"), want, namespace, "own.kept")
+		if want != "" && !strings.Contains(result.Unfinished, "lacks "+namespace) {
+			t.Errorf("unfinished is %q", result.Unfinished)
+		}
+	}
 }
 
 func TestSplitHorizon(t *testing.T) {

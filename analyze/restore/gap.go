@@ -27,6 +27,10 @@ func mayNotRead(c *collection, refusal error) gap {
 	return gap{"not authorised to read %[1]s: grant the role read on %[1]s", c.db}
 }
 
+func mayNotReadAccounts(side string) gap {
+	return gap{"not authorised to read the users and roles of %s: grant the role backup, or leave them out by naming the databases with --ns", side}
+}
+
 // lacking is the gap for a definition that the bundled server, which judges them, cannot follow.
 func lacking(subject string) gap {
 	return gap{"%s could not be judged, for a feature that the bundled server lacks: try the restore, or leave it out with --ns", subject}

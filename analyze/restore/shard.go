@@ -63,6 +63,8 @@ type share struct {
 	// due is set where the collection must exist on this shard, and elsewhere where the shard owns none of it.
 	// What such a shard has of the collection is a leftover, which gets no new indexes.
 	due, elsewhere bool
+	// perhapsDue is set where the shard says neither, as after a restart, but its saved routing tables show that it may own some.
+	perhapsDue bool
 }
 
 // shares returns nil unless the member belongs to a shard, and will say so.
@@ -77,7 +79,7 @@ func (n *node) shares(ctx context.Context, expected *state) (map[string]share, e
 	if !bsonx.Truthy(bsonx.Get(sharding, "enabled")) {
 		return nil, nil
 	}
-	shares, primary := map[string]share{}, map[string]bool{}
+	shares, primary, savedPrimary := map[string]share{}, map[string]bool{}, map[string]bool{}
 	versions := map[string]bsonx.Value{}
 	for name, version := range bsonx.Fields(bsonx.Nested(bsonx.Get(sharding, "versions"))) {
 		versions[name] = bsonx.Get(bsonx.Nested(version), "timestamp")
@@ -86,6 +88,7 @@ func (n *node) shares(ctx context.Context, expected *state) (map[string]share, e
 		if _, asked := primary[c.db]; !asked {
 			reply, _ := n.run(ctx, "admin", bson.M{"getDatabaseVersion": c.db})
 			primary[c.db] = bsonx.Truthy(bsonx.Get(reply, "isPrimaryShardForDb"))
+			savedPrimary[c.db] = n.mayHaveSaved(ctx, "cache.databases", bson.M{"_id": c.db, "primary": bsonx.Text(bsonx.Get(sharding, "shardName"))})
 		}
 		names := []string{namespace}
 		if c.timeSeries() {
@@ -101,12 +104,20 @@ func (n *node) shares(ctx context.Context, expected *state) (map[string]share, e
 			s := readShare(c, reply)
 			s.due = nonzero(bsonx.Get(reply, "global")) || !placed && primary[c.db]
 			s.elsewhere = placed && !s.due
+			s.perhapsDue = !placed && !s.due &&
+				(savedPrimary[c.db] || s.unknown && n.mayHaveSaved(ctx, "cache.collections", bson.M{"_id": bson.M{"$in": names}}))
 			if shares[namespace] = s; placed {
 				break
 			}
 		}
 	}
 	return shares, nil
+}
+
+// mayHaveSaved is false only if a routing table that the shard keeps on disk is seen to have no such entry.
+func (n *node) mayHaveSaved(ctx context.Context, table string, filter bson.M) bool {
+	entries, err := n.all(ctx, "config", bson.D{{Key: "find", Value: table}, {Key: "filter", Value: filter}})
+	return err != nil || len(entries) > 0
 }
 
 // seemsShard needs no privilege. From 8.0 on, only a login that may work on shards directly can read one.

@@ -37,6 +37,13 @@ func (p *Process) Kill() {
 	_ = p.cmd.Wait()
 }
 
+// Restart kills the process and starts it again, on the same port and data.
+func (p *Process) Restart(t testing.TB) {
+	t.Helper()
+	p.Kill()
+	p.start(t, p.cmd.Args[0], p.cmd.Args[1:])
+}
+
 // URI connects to this process alone.
 func (p *Process) URI() string { return "mongodb://" + p.Addr + "/?directConnection=true" }
 
@@ -128,9 +135,13 @@ func Start(t testing.TB, program string, args ...string) *Process {
 func StartAt(t testing.TB, addresses string, port int, program string, args ...string) *Process {
 	t.Helper()
 	p := &Process{Addr: fmt.Sprintf("127.0.0.1:%d", port), Log: filepath.Join(t.TempDir(), program+".log")}
-	cmd := exec.Command(program, append([]string{
-		"--bind_ip", addresses, "--port", fmt.Sprint(port), "--nounixsocket", "--logpath", p.Log,
-	}, args...)...)
+	p.start(t, program, append([]string{"--bind_ip", addresses, "--port", fmt.Sprint(port), "--nounixsocket", "--logpath", p.Log}, args...))
+	return p
+}
+
+func (p *Process) start(t testing.TB, program string, args []string) {
+	t.Helper()
+	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -141,7 +152,6 @@ func StartAt(t testing.TB, addresses string, port int, program string, args ...s
 		conn, err := net.Dial("tcp", p.Addr)
 		return err == nil && conn.Close() == nil
 	})
-	return p
 }
 
 // Connect returns a client of the official driver that is closed when the test ends.
