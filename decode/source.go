@@ -48,6 +48,8 @@ type source struct {
 	fetched readRecord
 	ahead   []readRecord
 	failure error
+	// sampled is set once fetched has its sample.
+	sampled bool
 	// idleSince is when it last began to wait, and stalled how long the survey has waited for it.
 	idleSince time.Time
 	stalled   time.Duration

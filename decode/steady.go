@@ -46,7 +46,7 @@ func (s *source) advance(d *decoder) error {
 		} else if err := s.fetch(d); err != nil {
 			return err
 		}
-		if s.log || s.clock.Take(&next.sample) {
+		if s.log || !ahead && s.spares(d) || s.clock.Take(&next.sample) {
 			s.hand(d, next)
 			if ahead {
 				d.readAhead -= next.cost
@@ -98,15 +98,31 @@ func (s *source) fetch(d *decoder) error {
 	if r.records, r.waited = s.records, 0; !s.idleSince.IsZero() {
 		r.waited, s.idleSince = time.Since(s.idleSince), time.Time{}
 	}
-	if !s.log {
-		r.sample.At = time.Duration(r.at.Time.UnixNano())
-		s.records.(traffic).sample(&s.peeker, &r.sample)
-	}
+	r.sample.At, s.sampled = time.Duration(r.at.Time.UnixNano()), false
 	return nil
+}
+
+// spares reports whether the clock can do without the record that was fetched, and samples it if not.
+func (s *source) spares(d *decoder) bool {
+	if d.surveyed == nil && s.clock.Spares(s.fetched.sample.At, s.records.(traffic).size()) {
+		return true
+	}
+	s.sample()
+	return false
+}
+
+func (s *source) sample() {
+	if !s.sampled {
+		s.records.(traffic).sample(&s.peeker, &s.fetched.sample)
+		s.sampled = true
+	}
 }
 
 // keepFetched puts the record that was fetched among those read ahead.
 func (s *source) keepFetched(d *decoder) {
+	if !s.log {
+		s.sample()
+	}
 	r := s.fetched
 	if t, ok := r.records.(traffic); ok {
 		r.records, r.cost = t.keep(), t.size()+len(r.sample.Payload)+recordCost

@@ -76,6 +76,21 @@ func TestStepsAreTakenOutAndStallsKept(t *testing.T) {
 	}
 }
 
+func TestStepInBusyTraffic(t *testing.T) {
+	s := scene{Trace: &packettest.Trace{Step: 50 * time.Microsecond, Stamps: true}}
+	s.c, s.s = s.Connect(clientAddr, serverAddr)
+	for id := range int32(2000) {
+		s.c.Send(ask(id, "find", "padding", padding))
+		s.s.Send(answer(id, "padding", padding))
+	}
+	for _, step := range []time.Duration{time.Minute, -2 * time.Second} {
+		got := readPackets(t, packettest.Stepped(s.Packets, 3000, step))
+		if got.want(t, 2000, "clock-step"); got.End.Sub(got.Start) > 250*time.Millisecond {
+			t.Errorf("a step of %v: from %v to %v", step, got.Start, got.End)
+		}
+	}
+}
+
 func TestStepBackNeedsNoWitness(t *testing.T) {
 	packets, request := witnessed("none", 0)
 	readPackets(t, packettest.Stepped(packets, request, -time.Hour)).want(t, 10, "clock-step")

@@ -19,6 +19,11 @@ import (
 const (
 	// minStep is the smallest step that can be told from delay in the network.
 	minStep = 500 * time.Millisecond
+	// In each busySpan, busySamples packets are enough to follow the TCP clocks.
+	busySpan    = 100 * time.Millisecond
+	busySamples = 64
+	// maxBare is the size of a packet without data, such as opens and closes a connection.
+	maxBare = 96
 	// maxConns bounds each of the two generations of connections, and maxServers the servers.
 	maxConns   = 1 << 14
 	maxServers = 1 << 10
@@ -49,6 +54,10 @@ type Tracker struct {
 	// samples that had a part in one, and start another only by a jump in time.
 	judged bool
 	calm   int
+
+	// busy counts the samples since busySince.
+	busy      int
+	busySince time.Duration
 
 	conns, older map[uint64]*conn
 	servers      map[uint64]*server
@@ -81,6 +90,18 @@ func (t *Tracker) conn(id uint64) *conn {
 		return c
 	}
 	return t.older[id]
+}
+
+// Spares reports whether the next packet, of that time and size, need not be sampled. It has then been taken.
+func (t *Tracker) Spares(at time.Duration, size int) bool {
+	if at += t.Shift; at < t.busySince || at >= t.busySince+busySpan {
+		t.busy, t.busySince = 0, at
+	}
+	if t.busy++; t.busy <= busySamples || size <= maxBare || t.stamped == 0 {
+		return false
+	}
+	t.last, t.latest, t.calm = at, max(t.latest, at), max(0, t.calm-1)
+	return true
 }
 
 // Take accepts the next sample, unless its time is in doubt. That needs an
