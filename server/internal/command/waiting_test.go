@@ -1,6 +1,9 @@
 package command
 
 import (
+	"context"
+	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
@@ -75,4 +78,48 @@ func TestMaxTimeMSStopsALongQuery(t *testing.T) {
 	// A billion documents, which would take minutes.
 	body := r.body(`{aggregate: "c", cursor: {}, maxTimeMS: 20, pipeline: [{$set: {a: {$range: [0, 1000]}, b: {$range: [0, 1000]}}}, {$unwind: "$a"}, {$unwind: "$b"}, {$match: {a: -1}}]}`)
 	r.expect(r.Run(Request{Body: body, Conn: &Conn{Context: t.Context()}}).Reply, "code", "50")
+}
+
+// crowdedRoom has room for a reply only once that has been waited for.
+type crowdedRoom struct{ reserved bool }
+
+func (r *crowdedRoom) TryReserve() bool { return r.reserved }
+
+func (r *crowdedRoom) Reserve(context.Context) error {
+	r.reserved = true
+	return nil
+}
+
+func TestAWriteThatWaitsForRoomIsAppliedOnce(t *testing.T) {
+	// The results of so many statements make a large reply.
+	const statements = 1000
+	increment := `{update: 0, filter: {_id: 1}, updateMods: {$inc: {n: 1}}}`
+	for name, command := range map[string]string{
+		"bulkWrite":     `bulkWrite: 1, $db: "admin", nsInfo: [{ns: "t.c"}], ops: [` + strings.Repeat(increment+", ", statements-1) + increment + `]`,
+		"findAndModify": fmt.Sprintf(`findAndModify: "c", query: {_id: 1}, update: {$inc: {n: %d}}`, statements),
+	} {
+		for mode, session := range map[string]string{
+			"plain":                lsid(1),
+			"retryable":            lsid(1) + `, txnNumber: {$numberLong: "1"}`,
+			"starting transaction": inTxn(1) + ", startTransaction: true",
+			"in transaction":       inTxn(1),
+		} {
+			t.Run(name+" "+mode, func(t *testing.T) {
+				r, room := newRig(t, 0), new(crowdedRoom)
+				r.succeed(insertBody(1, func(int) bsonx.Doc { return padded(1, 2*SmallMessage) }))
+				if mode == "in transaction" {
+					r.must(`{find: "c", startTransaction: true, %s}`, inTxn(1))
+				}
+				conn := &Conn{Node: Node{SetName: "rs0"}, Context: t.Context(), Replies: room}
+				reply := r.Run(Request{Body: r.body("{%s, %s}", command, session), Conn: conn}).Reply
+				if codeOf(reply) != 0 || !room.reserved {
+					t.Fatalf("%.300s (waited: %v)", reply, room.reserved)
+				}
+				if strings.HasSuffix(mode, "transaction") {
+					r.must(`{commitTransaction: 1, $db: "admin", %s}`, inTxn(1))
+				}
+				r.expect(r.must(`{find: "c", projection: {n: 1}}`), "cursor.firstBatch.0.n", fmt.Sprint(statements))
+			})
+		}
+	}
 }
