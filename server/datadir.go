@@ -60,12 +60,9 @@ func (d *DataDir) open(ctx context.Context, dir string) error {
 	if engine.Commits() > 0 {
 		d.journal.Suspend(errUnsaved)
 	}
-	// The journal would lack a document that expired before it is attached.
-	expiry := func(on bsonx.Value) bsonx.Value {
-		reply, _ := engine.Do("admin", new(bsonx.Builder).Add("setParameter", bsonx.Int32(1)).Add("ttlMonitorEnabled", on))
-		return bsonx.Get(reply, "was")
-	}
-	defer expiry(expiry(bsonx.Bool(false)))
+	// This lasts until the journal is attached, which would otherwise lack the documents that expire.
+	engine.SetRestoring(true)
+	defer engine.SetRestoring(false)
 	notes, err := d.server.load(ctx, kept, func(*dump.Collection) bool { return false })
 	if err != nil {
 		return err

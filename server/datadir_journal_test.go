@@ -229,3 +229,60 @@ func TestADumpThatFailsLeavesTheDirectoryEmpty(t *testing.T) {
 		t.Errorf("of %d collections that were loaded, %d are kept", len(s.Collections()), len(restarted.Collections()))
 	}
 }
+
+// Each of these is a state that the server can reach, but that mongorestore's commands would not bring back.
+func TestARestartBringsBackWhatARestoreWouldNot(t *testing.T) {
+	const ids = 4000
+	insert := `{"insert": "c", "documents": [{"_id": 1}, {"_id": 2}, {"_id": 3}], "$db": "shop"}`
+	capped := `{"create": "c", "capped": true, "size": 4096, "$db": "shop"}`
+	view := func(t *testing.T, s *server.Server, key, value string) {
+		pipeline := bson.A{bson.M{"$match": bson.M{"at": bson.M{"$eq": bson.M{key: value}}}}}
+		body, err := bson.Marshal(bson.D{{Key: "create", Value: "v"}, {Key: "viewOn", Value: "c"}, {Key: "pipeline", Value: pipeline}, {Key: "$db", Value: "shop"}})
+		check(t, err)
+		if reply := s.Run(server.Request{Body: body}).Reply; reply.Lookup("ok").Double() != 1 {
+			t.Fatal(reply)
+		}
+	}
+	for name, reach := range map[string]func(*testing.T, *server.Server){
+		"a capped collection whose documents grew": func(t *testing.T, s *server.Server) {
+			do(t, s, capped)
+			do(t, s, insert)
+			do(t, s, fmt.Sprintf(`{"update": "c", "updates": [{"q": {}, "u": {"$set": {"pad": %q}}, "multi": true}], "$db": "shop"}`, strings.Repeat("x", 3000)))
+		},
+		"a capped collection that was made smaller": func(t *testing.T, s *server.Server) {
+			do(t, s, capped)
+			do(t, s, insert)
+			do(t, s, `{"collMod": "c", "cappedMax": 1, "$db": "shop"}`)
+		},
+		"a view that is not valid as Extended JSON": func(t *testing.T, s *server.Server) { view(t, s, "$date", "soon") },
+		"a view that Extended JSON would change":    func(t *testing.T, s *server.Server) { view(t, s, "$date", "2026-01-01T00:00:00Z") },
+		"a full server with an index that was filled in its own order": func(t *testing.T, s *server.Server) {
+			do(t, s, `{"createIndexes": "c", "indexes": [{"key": {"n": 1}, "name": "n", "sparse": true}], "$db": "shop"}`)
+			for id := range ids {
+				do(t, s, fmt.Sprintf(`{"insert": "c", "documents": [{"_id": %d}], "$db": "shop"}`, id))
+			}
+			for n := range ids {
+				do(t, s, fmt.Sprintf(`{"update": "c", "updates": [{"q": {"_id": %d}, "u": {"n": %d}}], "$db": "shop"}`, ids-1-n, n))
+			}
+			more := bsoncore.Document(parse(t, `{"insert": "c", "documents": [{}], "$db": "shop"}`))
+			for full := false; !full; {
+				full = s.Run(server.Request{Body: more}).OutOfMemory
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := server.Options{MaxMemory: 1 << 20}
+			s, dir := server.New(options), t.TempDir()
+			openData(t, s, dir)
+			reach(t, s)
+			want := inOrder(t, s)
+			for _, source := range []string{"journal", "save"} {
+				s, dir = server.New(options), crashed(t, dir)
+				openData(t, s, dir)
+				if diff := cmp.Diff(want, inOrder(t, s)); diff != "" {
+					t.Errorf("from the %s:\n%s", source, diff)
+				}
+			}
+		})
+	}
+}

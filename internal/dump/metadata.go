@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -26,20 +27,32 @@ type metadata struct {
 	Type           Type       `bson:"type"`
 }
 
+// exactForm is a field that the metadata has if Extended JSON cannot express it,
+// as when a view compares with the document {$date: "soon"}. It holds the [metadata] as BSON.
+type exactForm struct {
+	BSON []byte `json:"mongosleuthBSON"`
+}
+
 // describe fills in c from its metadata in Extended JSON, and returns the
 // collection name given there, if any.
 func (c *Collection) describe(text []byte) (name string, err error) {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	// The Extended JSON reader stops at the end of the first object and is
 	// lenient with what it skips.
-	if err := json.Unmarshal(text, new(struct{})); err != nil {
+	var exact exactForm
+	if err := json.Unmarshal(text, &exact); err != nil {
 		return "", fmt.Errorf("the metadata is not a JSON object: %w", err)
 	}
 	var m metadata
-	if err := bson.UnmarshalExtJSON(text, false, &m); err != nil {
+	if exact.BSON == nil {
+		err = bson.UnmarshalExtJSON(text, false, &m)
+	} else if err = bsonx.Validate(exact.BSON); err == nil {
+		err = bson.Unmarshal(exact.BSON, &m)
+	}
+	if err != nil {
 		return "", fmt.Errorf("the metadata is not mongodump's: %w", err)
 	}
-	c.Described, c.Relaxed = true, bson.UnmarshalExtJSON(text, true, new(metadata)) != nil
+	c.Described, c.Relaxed = true, exact.BSON == nil && bson.UnmarshalExtJSON(text, true, new(metadata)) != nil
 	if len(m.Options) > 0 {
 		if err := bsonx.Validate(m.Options); err != nil {
 			return "", fmt.Errorf("the options: %w", err)
@@ -79,7 +92,20 @@ func (c *Collection) metadataText() ([]byte, error) {
 	for _, index := range c.Indexes {
 		m.Indexes = append(m.Indexes, bson.Raw(index))
 	}
-	return bson.MarshalExtJSON(m, true, false)
+	want, err := bson.Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	text, err := bson.MarshalExtJSON(m, true, false)
+	if err != nil {
+		return nil, err
+	}
+	var read bson.Raw
+	if bson.UnmarshalExtJSON(text, false, &read) == nil && bytes.Equal(read, want) {
+		return text, nil
+	}
+	exact, err := json.Marshal(exactForm{want})
+	return slices.Concat(bytes.TrimSuffix(text, []byte("}")), []byte(","), bytes.TrimPrefix(exact, []byte("{"))), err
 }
 
 const bucketsPrefix = "system.buckets."

@@ -28,6 +28,13 @@ func (e *Engine) SetDisk(disk Disk) {
 	}
 }
 
+// SetRestoring turns [store.Store.Restoring] on or off.
+func (e *Engine) SetRestoring(on bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.store.Restoring = on
+}
+
 func (e *Engine) record(set store.ChangeSet) {
 	disk := e.disk.Load()
 	if disk == nil {

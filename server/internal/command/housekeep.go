@@ -52,7 +52,7 @@ func (e *Engine) housekeep() {
 		}
 	}
 	e.shedIdleSessions()
-	if e.due(&s.ttl, e.settings.ttlPeriod) && e.settings.ttlEnabled {
+	if e.due(&s.ttl, e.settings.ttlPeriod) && e.settings.ttlEnabled && !e.store.Restoring {
 		e.totals.expired += e.store.Expire(s.ttl)
 		e.totals.ttlPasses++
 	}

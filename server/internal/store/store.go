@@ -23,6 +23,11 @@ func (t Timestamp) Value() bsonx.Value { return bsonx.Timestamp(uint32(t>>32), u
 
 // Store is every database of a server.
 type Store struct {
+	// Restoring is set while the data of an earlier process comes back, all of which must stay.
+	// Nothing expires, and a capped collection may be overfull, as updates or collMod can leave it.
+	// The limit is half as high again, since an index that is built in another order takes more room.
+	Restoring bool
+
 	live  *Catalog
 	pins  pins
 	now   func() time.Time

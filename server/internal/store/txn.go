@@ -46,7 +46,7 @@ func (t *Txn) Insert(ns Namespace, doc bsonx.Doc) error {
 	coll := t.catalog.Collection(ns)
 	*coll.lastRecord++
 	err := t.write(coll, Change{Kind: Insert, Record: *coll.lastRecord, After: doc})
-	for err == nil && coll.Capped() {
+	for err == nil && coll.Capped() && !t.store.Restoring {
 		coll = t.catalog.Collection(ns)
 		overfull := coll.bytes > coll.MaxBytes || coll.MaxDocuments > 0 && int64(coll.Len()) > coll.MaxDocuments
 		if !overfull || coll.Len() == 1 {
@@ -114,11 +114,14 @@ func (t *Txn) Bytes() int64 {
 }
 
 func (t *Txn) checkRoom(growth int64) error {
-	size := t.store.live.bytes
+	size, limit := t.store.live.bytes, t.store.limit()
+	if t.store.Restoring {
+		limit += limit / 2
+	}
 	if t.isolation != nil {
 		size += t.catalog.bytes - t.base
 	}
-	if growth > 0 && growth > t.store.limit()-size {
+	if growth > 0 && growth > limit-size {
 		return ErrFull
 	}
 	return nil
