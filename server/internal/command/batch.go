@@ -15,6 +15,8 @@ const (
 	maxBatch = 100_000
 	// maxErrorText is how many bytes of write errors have their messages, so that the reply stays a document.
 	maxErrorText = 1 << 20
+	// Write errors past smallError have their detail up to maxLargeErrors in all. Each can quote a whole key or validator.
+	smallError, maxLargeErrors = 256, 8 << 20
 )
 
 // batchFields are common to the commands that take a batch of statements.
@@ -48,7 +50,20 @@ func (c *call) statement(index int, run func() (outcome, error)) (done outcome, 
 		return outcome{}, nil, err
 	}
 	c.failed = true
-	return outcome{}, c.failure(err), nil
+	return outcome{}, c.abridged(c.failure(err)), nil
+}
+
+// abridged leaves out the detail of a large write error once a batch has had too many.
+func (c *call) abridged(failure *errs.Error) *errs.Error {
+	size := len(failure.Message) + len(failure.Extra)
+	if size <= smallError {
+		return failure
+	}
+	if c.largeErrors >= maxLargeErrors {
+		return &errs.Error{Code: failure.Code, Unsupported: failure.Unsupported}
+	}
+	c.largeErrors += size
+	return failure
 }
 
 // stopped reports whether the rest of the batch is to be left undone.

@@ -144,3 +144,34 @@ func TestSiblingsShareOneLimit(t *testing.T) {
 	second.stock()
 	first.expectIDs("[]")
 }
+
+func TestLargeWriteErrorsStayWithinAReply(t *testing.T) {
+	const statements = 400
+	r := newRig(t, 0)
+	r.must(`{create: "c", validator: {a: "%s"}}`, strings.Repeat("x", 100_000))
+	for command, last := range map[string]string{
+		`{insert: "c", ordered: false, documents: [` + strings.Repeat(`{}, `, statements) + `{}]}`: "writeErrors",
+		`{bulkWrite: 1, $db: "admin", ordered: false, nsInfo: [{ns: "t.c"}], ops: [` +
+			strings.Repeat(`{insert: 0, document: {}}, `, statements) + `{insert: 0, document: {}}]}`: "cursor.firstBatch",
+	} {
+		reply := r.run("%s", command).Reply
+		r.expect(reply, fmt.Sprintf("%s.%d.code", last, statements), "121")
+		if len(reply) > bsonx.MaxSize || !present(bsonx.Path(reply, last+".0.errInfo")) {
+			t.Errorf("a reply of %d bytes begins %.200s", len(reply), reply)
+		}
+	}
+}
+
+func TestGetMoreMayRepeatTheSnapshotOfItsCursor(t *testing.T) {
+	r := newRig(t, 0)
+	r.must(`{insert: "c", documents: [{_id: 1}, {_id: 2}]}`)
+	opened := r.must(`{find: "c", batchSize: 1, readConcern: {level: "snapshot"}, %s}`, lsid(1))
+	r.must(`{delete: "c", deletes: [{q: {}, limit: 0}]}`)
+	// The cursor outlives the server's list of snapshots.
+	r.pass(snapshotHistory + maxSweepPeriod)
+	seconds, ordinal := bsonx.Path(opened, "cursor.atClusterTime").Timestamp()
+	body := r.body(`{getMore: %s, collection: "c", readConcern: {level: "snapshot", atClusterTime: {$timestamp: {t: %d, i: %d}}}, %s}`,
+		cursorID(opened), seconds, ordinal, lsid(1))
+	conn := &Conn{Node: Node{SetName: "rs0"}, Context: t.Context()}
+	r.expect(r.Run(Request{Body: body, Conn: conn}).Reply, "cursor.nextBatch", "[{_id: 2}]")
+}

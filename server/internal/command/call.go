@@ -105,6 +105,8 @@ type progress struct {
 	atomic, piecemeal bool
 	// failed is set when a write error has been reported.
 	failed bool
+	// largeErrors is the size of the large write errors that have been reported in full.
+	largeErrors int
 	// changeStreamed is set for a getMore on a change stream.
 	changeStreamed bool
 	// trial is set while the command runs only to be explained.

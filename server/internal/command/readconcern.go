@@ -71,6 +71,7 @@ func (c *call) checkReadLevel(f fields) error {
 	case present(c.autocommit) && len(f) > 0:
 		return errs.New(errs.InvalidOptions, "Only the first command in a transaction may specify a readConcern")
 	case level == "" || level == "local":
+	case c.name == "getMore": // It reads as its cursor does. PyMongo repeats the level in a snapshot session.
 	case !c.spec.has(reads):
 		return errs.New(errs.InvalidOptions, "Command %s does not support readConcern level %s :: caused by :: read concern not supported", c.name, level)
 	case level == "snapshot" && !c.spec.has(transactional):
@@ -85,7 +86,7 @@ func (c *call) readLevel() string {
 
 // chooseSnapshot finds or takes the snapshot for a read at that level outside a transaction.
 func (c *call) chooseSnapshot() error {
-	if !present(c.readConcern) || c.inTransaction() || c.readLevel() != "snapshot" {
+	if !present(c.readConcern) || c.inTransaction() || c.readLevel() != "snapshot" || c.name == "getMore" {
 		return nil
 	}
 	e := c.engine
