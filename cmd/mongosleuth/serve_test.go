@@ -115,4 +115,3 @@ func TestServeReportsARetryAfterALostReply(t *testing.T) {
 		t.Errorf("the orders were not saved at exit: %v", err)
 	}
 }
-
