@@ -44,15 +44,18 @@ func (c *Collection) describe(text []byte) (name string, err error) {
 		return "", fmt.Errorf("the metadata is not a JSON object: %w", err)
 	}
 	var m metadata
-	if exact.BSON == nil {
+	if exact.BSON != nil {
+		if err = bsonx.Validate(exact.BSON); err == nil {
+			err = bson.Unmarshal(exact.BSON, &m)
+		}
+	} else if c.Relaxed = bson.UnmarshalExtJSON(text, true, &m) != nil; c.Relaxed {
+		m = metadata{}
 		err = bson.UnmarshalExtJSON(text, false, &m)
-	} else if err = bsonx.Validate(exact.BSON); err == nil {
-		err = bson.Unmarshal(exact.BSON, &m)
 	}
 	if err != nil {
 		return "", fmt.Errorf("the metadata is not mongodump's: %w", err)
 	}
-	c.Described, c.Relaxed = true, exact.BSON == nil && bson.UnmarshalExtJSON(text, true, new(metadata)) != nil
+	c.Described = true
 	if len(m.Options) > 0 {
 		if err := bsonx.Validate(m.Options); err != nil {
 			return "", fmt.Errorf("the options: %w", err)
