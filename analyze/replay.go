@@ -202,7 +202,7 @@ func (t *replayTally) countReason(verdict replay.Verdict, reason string) {
 		counts = map[string]int64{}
 		t.reasons[verdict] = counts
 	}
-	countBounded(counts, reason, otherReasons)
+	countBounded(counts, maxReplayKeys, reason, otherReasons)
 }
 
 func withoutPositions(path captured.Path) string {

@@ -35,7 +35,7 @@ func (r *ReplayReporter) Feed(outcomes []replay.Outcome) {
 		o := &outcomes[i]
 		request := &o.Exchange.Request
 		if !o.Exchange.Continuation {
-			countBounded(r.commands, request.Command, otherReasons)
+			countBounded(r.commands, maxReplayKeys, request.Command, otherReasons)
 		}
 		if o.Reason == replay.DryRun {
 			r.addToPlan(o)
@@ -54,7 +54,7 @@ func (r *ReplayReporter) Feed(outcomes []replay.Outcome) {
 		}
 		if failure := failureOf(o.Reply); failure.code != 0 {
 			key := ErrorCount{Code: failure.code, Name: strings.Clone(failure.name), Command: request.Command, Namespace: request.Namespace()}
-			countBounded(r.errors, key, ErrorCount{Command: otherReasons})
+			countBounded(r.errors, maxReplayKeys, key, ErrorCount{Command: otherReasons})
 		}
 	}
 }
@@ -64,10 +64,7 @@ const maxPlanned = 1_000_000
 
 func (r *ReplayReporter) addToPlan(o *replay.Outcome) {
 	add := func(key Planned) {
-		if len(r.planned) >= maxPlanned && r.planned[key] == 0 {
-			key = Planned{Command: otherReasons, Output: key.Output}
-		}
-		r.planned[key]++
+		countBounded(r.planned, maxPlanned, key, Planned{Command: otherReasons, Output: key.Output})
 	}
 	request := &o.Exchange.Request
 	add(Planned{Namespace: request.Namespace(), Command: request.Command})
@@ -80,8 +77,8 @@ func (r *ReplayReporter) addToPlan(o *replay.Outcome) {
 	}
 }
 
-func countBounded[K comparable](counts map[K]int64, key, others K) {
-	if len(counts) >= maxReplayKeys && counts[key] == 0 {
+func countBounded[K comparable](counts map[K]int64, most int, key, others K) {
+	if len(counts) >= most && counts[key] == 0 {
 		key = others
 	}
 	counts[key]++

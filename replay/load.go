@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,7 +19,7 @@ const (
 // loader restores a dump on a deployment.
 type loader struct {
 	conn  *deployment.Conn
-	names map[string]string
+	names databaseMap
 	// batch holds documents of into that are yet to be inserted.
 	batch bsonx.Builder
 	into  *dump.Collection
@@ -55,7 +54,7 @@ func loadable(c *dump.Collection) bool {
 }
 
 func (l *loader) do(c *dump.Collection, command *bsonx.Builder) (bsonx.Doc, error) {
-	db := cmp.Or(l.names[c.DB], c.DB)
+	db := l.names.database(c.DB)
 	reply, err := l.conn.Do(db, command)
 	if err != nil {
 		return nil, fmt.Errorf("%s.%s: %w", db, c.Name, err)
@@ -68,7 +67,7 @@ func (l *loader) refuseExisting(c *dump.Collection) error {
 	reply, err := l.do(c, list.Add("filter", bsonx.Document(with(nil, "name", bsonx.String(c.Name)))))
 	if _, _, batch := batchOf(reply); bsonx.Len(batch) > 0 {
 		return fmt.Errorf("the target already has %s.%s, so the dump was not loaded: drop it, load elsewhere with --map-db, or leave out --dump",
-			cmp.Or(l.names[c.DB], c.DB), c.Name)
+			l.names.database(c.DB), c.Name)
 	}
 	return err
 }
@@ -76,7 +75,7 @@ func (l *loader) refuseExisting(c *dump.Collection) error {
 func (l *loader) restore(ctx context.Context, d *dump.Dump, collections []*dump.Collection) error {
 	for _, c := range collections {
 		create := new(bsonx.Builder).Add("create", bsonx.String(c.Name))
-		if _, err := l.do(c, create.AddAll(without(c.Options, "autoIndexId", "flags", "uuid"))); err != nil {
+		if _, err := l.do(c, create.AddAll(bsonx.Without(c.Options, "autoIndexId", "flags", "uuid"))); err != nil {
 			return err
 		}
 	}
@@ -122,7 +121,7 @@ func (l *loader) index(c *dump.Collection) error {
 	var specs bsonx.Builder
 	for _, spec := range c.Indexes {
 		if bsonx.Text(bsonx.Get(spec, "name")) != "_id_" && !bsonx.Truthy(bsonx.Get(spec, "clustered")) {
-			specs.Push(bsonx.Document(without(spec, "ns", "v")))
+			specs.Push(bsonx.Document(bsonx.Without(spec, "ns", "v")))
 		}
 	}
 	if specs.Len() == 0 {
@@ -130,13 +129,4 @@ func (l *loader) index(c *dump.Collection) error {
 	}
 	_, err := l.do(c, new(bsonx.Builder).Add("createIndexes", bsonx.String(c.Name)).Add("indexes", specs.Array()))
 	return err
-}
-
-func without(doc bsonx.Doc, names ...string) bsonx.Doc {
-	return rewrite(doc, func(name string, value bsonx.Value) bsonx.Value {
-		if slices.Contains(names, name) {
-			return bsonx.Value{}
-		}
-		return value
-	})
 }

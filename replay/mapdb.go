@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -8,6 +9,9 @@ import (
 
 // databaseMap renames databases.
 type databaseMap map[string]string
+
+// database is the target's name for a recorded database.
+func (m databaseMap) database(recorded string) string { return cmp.Or(m[recorded], recorded) }
 
 // name renames a database, or the database of a namespace.
 func (m databaseMap) name(v bsonx.Value) bsonx.Value {

@@ -34,7 +34,7 @@ func (p *pass) spare(o *op) {
 		name = outputs[len(outputs)-1].Namespace
 	}
 	if db, _, _ := strings.Cut(name, "."); len(p.spared) < maxCollections {
-		p.spared[p.remote.databaseName(db)+name[len(db):]] = true
+		p.spared[databaseMap(p.remote.options.MapDB).database(db)+name[len(db):]] = true
 	}
 }
 
@@ -43,7 +43,7 @@ func (r *Remote) planLoad() Warning {
 	var names []string
 	for _, c := range r.dump.Collections {
 		if loadable(c) {
-			names = append(names, r.databaseName(c.DB)+"."+c.Name)
+			names = append(names, databaseMap(r.options.MapDB).database(c.DB)+"."+c.Name)
 		}
 	}
 	return Warning{"dump", fmt.Sprintf("the dump's %d collections would be loaded first: %s", len(names), r.list(names))}
@@ -56,9 +56,4 @@ func (r *Remote) list(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
 	}
 	return cmp.Or(strings.Join(names, ", "), "none")
-}
-
-// databaseName is the target's name for a recorded database.
-func (r *Remote) databaseName(recorded string) string {
-	return cmp.Or(r.options.MapDB[recorded], recorded)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -108,7 +107,8 @@ func (l *loader) create(c *dump.Collection) error {
 		return nil
 	}
 	create := new(bsonx.Builder).Add("create", bsonx.String(c.Name))
-	err := l.do(c.DB, addExcept(create, c.Options, "autoIndexId", "flags", "uuid"))
+	// Only older servers had these options.
+	err := l.do(c.DB, create.AddAll(bsonx.Without(c.Options, "autoIndexId", "flags", "uuid")))
 	if c.Type == dump.View && l.lacking(err, "The view "+c.Namespace()) {
 		return nil
 	}
@@ -183,7 +183,7 @@ func (l *loader) index(c *dump.Collection) error {
 		if field, kind := bsonx.First(key); field == "_id" && bsonx.Len(key) == 1 && bsonx.IsNumber(kind) {
 			continue
 		}
-		spec := addExcept(new(bsonx.Builder), definition, "ns")
+		spec := new(bsonx.Builder).AddAll(bsonx.Without(definition, "ns"))
 		// An index that names no collation has none, and must not inherit the collection's.
 		if bsonx.Get(definition, "collation").Type == bsonx.TypeMissing && bsonx.Get(c.Options, "collation").Type != bsonx.TypeMissing {
 			spec.Add("collation", new(bsonx.Builder).Add("locale", bsonx.String("simple")).Document())
@@ -195,14 +195,4 @@ func (l *loader) index(c *dump.Collection) error {
 		}
 	}
 	return nil
-}
-
-// addExcept copies fields, but not the named ones, which only older servers had.
-func addExcept(b *bsonx.Builder, doc bsonx.Doc, obsolete ...string) *bsonx.Builder {
-	for name, value := range bsonx.Fields(doc) {
-		if !slices.Contains(obsolete, name) {
-			b.Add(name, value)
-		}
-	}
-	return b
 }

@@ -2,12 +2,12 @@ package bsonx
 
 import "slices"
 
-// With returns a copy of doc in which a field has the value v: in its place, or
-// else at the end. A missing v removes the field.
+// With returns a copy of doc in which the first field of that name has the value v:
+// in its place, or else at the end. A missing v removes the field.
 func With(doc []byte, name string, v Value) Doc {
-	b, placed := NewBuilder(len(doc)+len(name)+len(v.Data)+2), false
+	b, placed := NewBuilder(len(doc)-len(Get(doc, name).Data)+len(name)+len(v.Data)+2), false
 	for field, value := range Fields(doc) {
-		if field == name {
+		if field == name && !placed {
 			value, placed = v, true
 		}
 		b.Add(field, value)

@@ -253,17 +253,17 @@ func (v *openValues) aggregate(q *question) bsonx.Doc {
 		return new(bsonx.Builder).Add(name, value).Document()
 	}
 	orElse := func(value, instead bsonx.Value) bsonx.Value { return doc("$ifNull", bsonx.Array(value, instead)) }
-	one, null := bsonx.Int32(1), bsonx.Value{Type: bsonx.TypeNull}
+	one := bsonx.Int32(1)
 	stages := bsonx.Values(bsonx.Nested(bsonx.Get(v.request, "pipeline")))[:q.stage]
 	if q.array.Type != bsonx.TypeMissing {
 		stages = append(stages, doc("$match", doc("$expr", doc("$gt", bsonx.Array(doc("$size", orElse(q.array, bsonx.Array())), one)))))
 	} else {
 		var id bsonx.Builder
 		if q.group.Type != bsonx.TypeMissing {
-			id.Add("group", orElse(q.group, null))
+			id.Add("group", orElse(q.group, bsonx.Null))
 		}
 		for i, key := range q.keys {
-			id.Add("key"+strconv.Itoa(i), orElse(bsonx.String("$"+key), null))
+			id.Add("key"+strconv.Itoa(i), orElse(bsonx.String("$"+key), bsonx.Null))
 		}
 		group := new(bsonx.Builder).Add("_id", id.Document()).Add("n", doc("$sum", one))
 		stages = append(stages, doc("$group", group.Document()), doc("$match", doc("n", doc("$gt", one))))

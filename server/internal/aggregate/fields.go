@@ -119,7 +119,7 @@ func setNested(doc bsonx.Doc, path string, v bsonx.Value) bsonx.Doc {
 		}
 		v = bsonx.Document(setNested(inner, rest, v))
 	}
-	return expr.WithField(doc, name, v)
+	return bsonx.With(doc, name, v)
 }
 
 // overlaps reports whether two paths are the same, or one leads through the other.

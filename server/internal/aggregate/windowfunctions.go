@@ -14,7 +14,7 @@ import (
 
 // function compiles one output of $setWindowFields.
 func (w *windows) function(spec bsonx.Value) (windowFunction, error) {
-	operator := expr.WithField(bsonx.Nested(spec), "window", missing)
+	operator := bsonx.With(bsonx.Nested(spec), "window", missing)
 	name, argument := bsonx.First(operator)
 	if spec.Type != bsonx.TypeDocument || bsonx.Len(operator) != 1 || !strings.HasPrefix(name, "$") {
 		return nil, errs.New(errs.FailedToParse, "an output must be an object with one window function, and optionally 'window'")

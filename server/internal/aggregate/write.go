@@ -158,7 +158,7 @@ func (m *merger) compileUpdate(c compiler, args *arguments) error {
 	if v := bsonx.Get(let, "new"); given(v) && bsonx.Text(v) != "$$ROOT" {
 		return errs.New(51273, "'let' may not define a value for the reserved 'new' variable other than '$$ROOT'")
 	}
-	env, bindings, err := c.bindings(expr.WithField(let, "new", bsonx.String("$$ROOT")))
+	env, bindings, err := c.bindings(bsonx.With(let, "new", bsonx.String("$$ROOT")))
 	if err != nil {
 		return err
 	}
@@ -209,7 +209,7 @@ func (m *merger) write(doc bsonx.Doc) error {
 		return errs.New(errs.ImmutableField, "$merge failed to update the matching document, did you attempt to modify the _id?")
 	}
 	var out bsonx.Builder
-	return m.catalog.Write(m.into, old, out.Add("_id", id).AddAll(expr.WithField(doc, "_id", missing)).Doc())
+	return m.catalog.Write(m.into, old, out.Add("_id", id).AddAll(bsonx.With(doc, "_id", missing)).Doc())
 }
 
 // byName sorts fields as $set and $setOnInsert add them, which is how MongoDB writes these modes.

@@ -53,7 +53,7 @@ func FuzzExpression(f *testing.F) {
 
 func TestReplacedFieldKeepsNoMemory(t *testing.T) {
 	doc := enginetest.Parse(t, `{s: "`+strings.Repeat("a", 10_000)+`"}`)
-	if kept := cap(expr.WithField(doc, "s", bsonx.Null)); kept > 100 {
+	if kept := cap(bsonx.With(doc, "s", bsonx.Null)); kept > 100 {
 		t.Errorf("%d bytes are kept", kept)
 	}
 }

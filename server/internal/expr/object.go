@@ -72,24 +72,9 @@ func parseSetField(p *parser, name string, spec value) *node {
 		if err != nil {
 			return missing, err
 		}
-		return bsonx.Document(WithField(doc.Data, bsonx.Text(field.value), v)), f.limit.CheckSize(len(doc.Data) + len(v.Data))
+		return bsonx.Document(bsonx.With(doc.Data, bsonx.Text(field.value), v)), f.limit.CheckSize(len(doc.Data) + len(v.Data))
 	}}
 	return n.unfolded()
-}
-
-// WithField returns a copy of doc with a field replaced in place, appended or, for a missing value, removed.
-func WithField(doc bsonx.Doc, name string, v bsonx.Value) bsonx.Doc {
-	out, found := bsonx.NewBuilder(len(doc)-len(bsonx.Get(doc, name).Data)+len(name)+len(v.Data)+2), false
-	for field, old := range bsonx.Fields(doc) {
-		if field == name && !found {
-			old, found = v, true
-		}
-		out.Add(field, old)
-	}
-	if !found {
-		out.Add(name, v)
-	}
-	return out.Doc()
 }
 
 func objectToArray(c call) (value, error) {

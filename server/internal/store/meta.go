@@ -53,12 +53,10 @@ func NewMeta(ns Namespace, uuid [16]byte, options bsonx.Doc) *Meta {
 	return m
 }
 
-// expiry is when the collection's own expireAfterSeconds ends a document, in Unix milliseconds.
+// expiry is when a document's time is up, in Unix milliseconds, in a collection that has expiresBy.
 func (m *Meta) expiry(doc bsonx.Doc) int64 {
-	if m.expiresBy != "" {
-		if date, ok := bsonx.Get(doc, m.expiresBy).DateTimeOK(); ok {
-			return min(date, math.MaxInt64-m.lifetime) + m.lifetime
-		}
+	if date, ok := bsonx.Get(doc, m.expiresBy).DateTimeOK(); ok {
+		return min(date, math.MaxInt64-m.lifetime) + m.lifetime
 	}
 	return math.MaxInt64
 }
