@@ -10,8 +10,8 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/growthtest"
-	"github.com/mongosleuth/mongosleuth/internal/wiretest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
 // flood writes events straight into an analyzer. Unlike a [wiretest.Script] it

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/analyze/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/latency"

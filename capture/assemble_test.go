@@ -9,7 +9,7 @@ import (
 
 	"github.com/gopacket/gopacket/layers"
 
-	"github.com/mongosleuth/mongosleuth/internal/packettest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
 // transcript records what streams are told, one word for each call. > is the

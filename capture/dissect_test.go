@@ -8,7 +8,7 @@ import (
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 
-	"github.com/mongosleuth/mongosleuth/internal/packettest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
 const dissected = "the payload, long enough to be fragmented"

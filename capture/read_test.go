@@ -12,7 +12,7 @@ import (
 
 	"github.com/gopacket/gopacket/layers"
 
-	"github.com/mongosleuth/mongosleuth/internal/packettest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
 func words(order binary.AppendByteOrder, values ...uint32) []byte {

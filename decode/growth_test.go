@@ -15,8 +15,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/growthtest"
-	"github.com/mongosleuth/mongosleuth/internal/packettest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
 // bulk writes a large input to a file bit by bit, so that making it takes no memory.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/packettest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
 // logLine is an entry as a server writes it, so many seconds into the test.

@@ -22,7 +22,7 @@ import (
 	"github.com/gopacket/gopacket/pcapgo"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/packettest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
 // tlsLab runs crypto/tls against itself, and captures what it sends.

@@ -3,8 +3,8 @@ package replay
 import (
 	"testing"
 
-	"github.com/mongosleuth/mongosleuth/internal/growthtest"
-	"github.com/mongosleuth/mongosleuth/internal/wiretest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
 // grow replays what step writes, size times, on the bundled server. Its time includes the writing.

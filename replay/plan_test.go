@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/mongosleuth/mongosleuth/internal/wiretest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
 func TestADryRunNamesEveryOutput(t *testing.T) {

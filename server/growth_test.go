@@ -10,7 +10,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/growthtest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 )
 
 // refuses reports whether mongorestore fails, or leaves out any document.

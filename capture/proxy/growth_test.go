@@ -5,7 +5,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/mongosleuth/mongosleuth/internal/growthtest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
 )
 
 // Each connection takes four file descriptors here: the client's, the server's and the proxy's two.

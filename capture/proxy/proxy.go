@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
-	"github.com/mongosleuth/mongosleuth/internal/record"
+	"github.com/mongosleuth/mongosleuth/capture/record"
 )
 
 // Options say where a [Proxy] listens and what it stands in for.

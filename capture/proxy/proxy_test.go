@@ -21,7 +21,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/testcert"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/testcert"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

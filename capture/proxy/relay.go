@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/record"
 )
 
 // lingerTimeout is how long a server may go on after its client has closed.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/render"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 type analyzeCommand struct {

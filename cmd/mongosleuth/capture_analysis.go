@@ -12,9 +12,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/decode"
-	"github.com/mongosleuth/mongosleuth/internal/render"
-	"github.com/mongosleuth/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // The flight recorder's bounds, unless flags give others.

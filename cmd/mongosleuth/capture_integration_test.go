@@ -26,8 +26,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/mongotest"
-	"github.com/mongosleuth/mongosleuth/internal/testcert"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/testcert"
 )
 
 const capturedPassword = "correct-horse"

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/capture"
-	"github.com/mongosleuth/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 )
 
 // recording runs a source, and tells the user what it loses.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/proxy"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
-	"github.com/mongosleuth/mongosleuth/internal/watch"
 )
 
 // sourceFlags say where capture gets its traffic.

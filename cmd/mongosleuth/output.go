@@ -17,7 +17,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/guard"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
-	"github.com/mongosleuth/mongosleuth/internal/render"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // outputFlags say in which format a command's result is written, and where.

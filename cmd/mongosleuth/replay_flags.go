@@ -15,7 +15,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/guard"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
-	"github.com/mongosleuth/mongosleuth/internal/render"
+	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/replay"
 )
 

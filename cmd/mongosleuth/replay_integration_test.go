@@ -18,12 +18,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
-	"github.com/mongosleuth/mongosleuth/internal/mongotest"
-	"github.com/mongosleuth/mongosleuth/internal/record"
-	"github.com/mongosleuth/mongosleuth/internal/wiretest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
 func must(t *testing.T, err error) {

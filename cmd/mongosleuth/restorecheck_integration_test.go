@@ -11,7 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/analyze/restore"
-	"github.com/mongosleuth/mongosleuth/internal/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 )
 
 func restoreCheck(t *testing.T, status int, args ...string) (result restore.Result) {

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/internal/render"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 func newRulesCommand() *cobra.Command {

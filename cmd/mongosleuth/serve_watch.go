@@ -11,10 +11,10 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
-	"github.com/mongosleuth/mongosleuth/internal/record"
-	"github.com/mongosleuth/mongosleuth/internal/render"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // serveWatch is what serve does with its own traffic: rules, report and recording.

@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
-	"github.com/mongosleuth/mongosleuth/internal/render"
-	"github.com/mongosleuth/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // watchFlags are shared by the commands that judge traffic while it comes.

@@ -11,9 +11,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/record"
-	"github.com/mongosleuth/mongosleuth/internal/wiretest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
 var update = flag.Bool("update", false, "write the staged captures again")

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/analyze/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 // Gap is what a rule could not check. Its zero value means that it checked everything.

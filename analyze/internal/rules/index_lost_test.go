@@ -6,7 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/wiretest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
 const (

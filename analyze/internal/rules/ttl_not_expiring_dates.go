@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mongosleuth/mongosleuth/analyze/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 

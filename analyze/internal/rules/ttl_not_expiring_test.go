@@ -11,7 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/wiretest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
 var longAgo = wiretest.Epoch.Add(-24 * time.Hour)

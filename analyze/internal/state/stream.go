@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mongosleuth/mongosleuth/analyze/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 

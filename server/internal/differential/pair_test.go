@@ -15,7 +15,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/mongosleuth/mongosleuth/internal/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 )
 
 func TestQueries(t *testing.T) {

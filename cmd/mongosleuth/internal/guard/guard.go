@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/dump"
-	"github.com/mongosleuth/mongosleuth/internal/render"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // Kind is what an output is.

@@ -8,7 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/internal/render"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // Options say what a [Writer] lists and how.

@@ -3,7 +3,7 @@ package listing
 import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/internal/render"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // RedactsBodies reports whether the listing hides field names, and so needs [Options.Survey] of its whole input.

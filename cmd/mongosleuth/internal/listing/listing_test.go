@@ -17,8 +17,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/captured"
-	"github.com/mongosleuth/mongosleuth/internal/render"
 	"github.com/mongosleuth/mongosleuth/internal/selection"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // traffic builds a stream of events, one a frame and a millisecond apart.
@@ -305,7 +305,7 @@ func TestRedactionKeepsNamesAndCodes(t *testing.T) {
 func BenchmarkJSONLines(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		reader, err := decode.Open([]string{"../../testdata/corpus/healthy-go.pcap.zst"}, decode.Options{})
+		reader, err := decode.Open([]string{"../../../../testdata/corpus/healthy-go.pcap.zst"}, decode.Options{})
 		filter := &Filter{Selection: &selection.Selection{}}
 		w := NewWriter(io.Discard, filter, Options{Format: render.JSONLines})
 		picker := NewPicker(filter, w.Write)
