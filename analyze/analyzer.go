@@ -11,8 +11,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/selection"
 	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/selection"
+	"github.com/mongosleuth/mongosleuth/server"
 )
 
 // How many cases a finding lists, by default and with [Options.AllEvidence].
@@ -37,9 +38,10 @@ type Options struct {
 	// OnChange, if set, is called from Feed as findings arise and end.
 	OnChange func(Change)
 
-	// replayer replays the input, with the dump loaded. Report reads each
-	// collection's expected state from its server.
-	replayer *replay.Bundled
+	// Replayed is set if the input is replayed too, with the dump loaded. It
+	// returns the bundled server, from which Report reads each collection's
+	// expected state, or nil once replay has stopped.
+	Replayed func() *server.Server
 }
 
 // Analyzer runs the rules over a stream of events. It is not safe for concurrent use.
@@ -63,7 +65,7 @@ func New(options Options) (*Analyzer, error) {
 	}
 	a := &Analyzer{options: options, state: state.New(cmp.Or(options.Selection, new(selection.Selection)))}
 	a.state.Maps = &a.workload.shapes.maps
-	if options.replayer != nil {
+	if options.Replayed != nil {
 		a.workload.shapes.expectOutcomes()
 	}
 	a.run = rules.Start(enabled, a.state, settings)
@@ -99,11 +101,11 @@ func (a *Analyzer) FeedOutcomes(outcomes []replay.Outcome) {
 
 // Report describes everything fed so far, given what the source says of the
 // input. It may be called at any time and changes nothing.
-func (a *Analyzer) Report(capture Capture, warnings []Warning) *Report {
+func (a *Analyzer) Report(capture Capture, warnings []wire.Warning) *Report {
 	capture.Files = append([]string{}, capture.Files...)
 	report := &Report{
 		Version: ReportVersion, Capture: capture,
-		Warnings: append(append([]Warning{}, warnings...), a.overflows()...),
+		Warnings: append(append([]wire.Warning{}, warnings...), a.overflows()...),
 		Rules:    a.statuses(), Findings: []finding.Finding{},
 		Commands: a.commands(), Clients: a.clients(), Errors: a.errors(),
 	}
@@ -144,7 +146,7 @@ func (a *Analyzer) statuses() []RuleStatus {
 }
 
 // overflows warns of each list in the report that lacks entries for want of room.
-func (a *Analyzer) overflows() []Warning {
+func (a *Analyzer) overflows() []wire.Warning {
 	type table struct {
 		overflowed bool
 		limit      int
@@ -159,9 +161,9 @@ func (a *Analyzer) overflows() []Warning {
 		{s.Errors.Overflowed(), state.MaxErrors, "errors"},
 		{s.IncidentsDropped, state.MaxIncidents, "incidents"},
 	}, func(t table) bool { return !t.overflowed })
-	var warnings []Warning
+	var warnings []wire.Warning
 	for _, t := range tables {
-		warnings = append(warnings, Warning{"too-many-" + t.entries, fmt.Sprintf(
+		warnings = append(warnings, wire.Warning{Code: "too-many-" + t.entries, Message: fmt.Sprintf(
 			"There are more than %d different %s, so the report lists only the latest. Analyze a shorter capture to see the others.", t.limit, t.entries)})
 	}
 	return warnings

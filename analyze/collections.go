@@ -13,8 +13,8 @@ import (
 // replayedCollections is empty without replay, and once that has stopped at its memory limit.
 func (a *Analyzer) replayedCollections() map[string]server.Collection {
 	byName := map[string]server.Collection{}
-	if r := a.options.replayer; r != nil && r.Server() != nil {
-		for _, c := range r.Server().Collections() {
+	if replayed := a.options.Replayed; replayed != nil && replayed() != nil {
+		for _, c := range replayed().Collections() {
 			if !c.View {
 				byName[c.DB+"."+c.Name] = c
 			}

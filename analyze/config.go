@@ -15,7 +15,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
-	"github.com/mongosleuth/mongosleuth/internal/selection"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // maxThreshold keeps every threshold, as a count or in seconds, within range.

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 )
@@ -51,7 +52,7 @@ func TestThresholdChangesTheVerdict(t *testing.T) {
 	var config analyze.Config
 	fails(t, config.SetThreshold("retry_seconds=1"), "is not RULE.THRESHOLD=NUMBER")
 	fails(t, config.SetThreshold("duplicate-key-on-retry.retry_seconds=0"), "")
-	equal(t, "errors", len(played(t, analyze.Options{Config: config}, loseAndRetry(shop, 1)).AtLeast(finding.Error)), 0)
+	equal(t, "errors", len(played(t, mongosleuth.AnalysisOptions{Config: config}, loseAndRetry(shop, 1)).AtLeast(finding.Error)), 0)
 }
 
 func TestAcceptedFindingsStayButTripNoGate(t *testing.T) {
@@ -72,7 +73,7 @@ func TestAcceptedFindingsStayButTripNoGate(t *testing.T) {
 		t.Run(match, func(t *testing.T) {
 			config, err := loadConfig(t, "[[accept]]\nrule = 'duplicate-key-on-retry'\nreason = 'known'\n"+match)
 			fails(t, err, "")
-			report := played(t, analyze.Options{Config: config}, loseAndRetry(shop, 1))
+			report := played(t, mongosleuth.AnalysisOptions{Config: config}, loseAndRetry(shop, 1))
 			f := findingOf(t, report, "duplicate-key-on-retry")
 			equal(t, "accepted, with its reason, and past the gate",
 				[]bool{f.Accepted, f.AcceptedBecause == "known", len(report.AtLeast(finding.Error)) == 0}, []bool{accepted, accepted, accepted})

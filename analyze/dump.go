@@ -45,7 +45,7 @@ func (a *Analyzer) declareDump() error {
 // countDumped counts documents by namespace, but only for an analysis with replay, which reads them all anyway.
 func (a *Analyzer) countDumped(opened *dump.Dump) (map[string]int64, error) {
 	counts := map[string]int64{}
-	if r := a.options.replayer; r != nil && r.Server() == nil {
+	if replayed := a.options.Replayed; replayed != nil && replayed() == nil {
 		return counts, opened.Documents(context.Background(), func(c *dump.Collection, _ bsonx.Doc) error {
 			counts[c.Namespace()]++
 			return nil

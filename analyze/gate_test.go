@@ -4,10 +4,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/selection"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // fails checks that an error holds some words, or that there is none if they are empty.
@@ -19,23 +20,23 @@ func fails(t *testing.T, err error, want string) {
 }
 
 func TestAtLeast(t *testing.T) {
-	report := played(t, analyze.Options{}, loseAndRetry(shop, 1))
+	report := played(t, mongosleuth.AnalysisOptions{}, loseAndRetry(shop, 1))
 	equal(t, "errors", len(report.AtLeast(finding.Error)), 1)
 	equal(t, "warnings and errors", len(report.AtLeast(finding.Warning)), 2)
 }
 
 func TestNothingToJudgeIsNoPass(t *testing.T) {
 	connect := func(who wiretest.Client) func(*wiretest.Script) { return func(s *wiretest.Script) { s.Connect(who) } }
-	fails(t, played(t, analyze.Options{}, connect(shop)).Judged(), "")
-	fails(t, played(t, analyze.Options{}, func(*wiretest.Script) {}).Judged(), "no readable MongoDB traffic")
+	fails(t, played(t, mongosleuth.AnalysisOptions{}, connect(shop)).Judged(), "")
+	fails(t, played(t, mongosleuth.AnalysisOptions{}, func(*wiretest.Script) {}).Judged(), "no readable MongoDB traffic")
 	elsewhere := &selection.Selection{Namespaces: []string{"elsewhere"}}
-	fails(t, played(t, analyze.Options{Selection: elsewhere}, connect(shop)).Judged(), "select no traffic")
+	fails(t, played(t, mongosleuth.AnalysisOptions{Selection: elsewhere}, connect(shop)).Judged(), "select no traffic")
 	only := analyze.Config{Rules: []string{"index-lost"}}
-	fails(t, played(t, analyze.Options{Config: only}, connect(shop)).Judged(), "no rule could be checked")
+	fails(t, played(t, mongosleuth.AnalysisOptions{Config: only}, connect(shop)).Judged(), "no rule could be checked")
 }
 
 func TestRequire(t *testing.T) {
-	report := played(t, analyze.Options{Config: analyze.Config{Disable: []string{"cursor-leak"}}}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{Config: analyze.Config{Disable: []string{"cursor-leak"}}}, func(s *wiretest.Script) {
 		s.Connect(wiretest.Client{Encrypted: true})
 		loseAndRetry(shop, 1)(s)
 	})

@@ -12,12 +12,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
-	"github.com/mongosleuth/mongosleuth/replay"
 )
 
 func recording(name string) string {
@@ -47,11 +47,7 @@ func readEvents(t *testing.T, paths ...string) ([]wire.Event, decode.Summary) {
 func reportOn(t *testing.T, paths ...string) *analyze.Report {
 	t.Helper()
 	events, summary := readEvents(t, paths...)
-	replayer, err := replay.NewBundled(replay.BundledOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, err := analyze.NewPipeline(analyze.Options{}, replayer)
+	p, err := mongosleuth.NewAnalysis(mongosleuth.AnalysisOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

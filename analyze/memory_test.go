@@ -5,10 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
-	"github.com/mongosleuth/mongosleuth/replay"
 )
 
 func liveHeap() int64 {
@@ -21,11 +20,7 @@ func liveHeap() int64 {
 func TestALongStreamOfInsertsIsReportedInBoundedMemory(t *testing.T) {
 	const limit, inserts, size = 2_000_000, 400, 50_000
 	before := liveHeap()
-	replayer, err := replay.NewBundled(replay.BundledOptions{MaxMemory: limit})
-	if err != nil {
-		t.Fatal(err)
-	}
-	pipeline, err := analyze.NewPipeline(analyze.Options{}, replayer)
+	pipeline, err := mongosleuth.NewAnalysis(mongosleuth.AnalysisOptions{MaxMemory: limit})
 	if err != nil {
 		t.Fatal(err)
 	}

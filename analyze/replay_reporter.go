@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/latency"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/latency"
 	"github.com/mongosleuth/mongosleuth/replay"
 )
 
@@ -88,9 +89,9 @@ func countBounded[K comparable](counts map[K]int64, most int, key, others K) {
 func (r *ReplayReporter) Empty() bool { return len(r.commands) == 0 }
 
 // Report describes the outcomes so far.
-func (r *ReplayReporter) Report(capture Capture, warnings []Warning, run ReplayRun) *Report {
+func (r *ReplayReporter) Report(capture Capture, warnings []wire.Warning, run ReplayRun) *Report {
 	report := &Report{
-		Version: ReportVersion, Capture: capture, Commands: map[string]int64{}, Warnings: append([]Warning{}, warnings...),
+		Version: ReportVersion, Capture: capture, Commands: map[string]int64{}, Warnings: append([]wire.Warning{}, warnings...),
 		Rules: []RuleStatus{}, Findings: []finding.Finding{}, Incidents: []Incident{}, Clients: []Client{},
 		Servers: []Server{}, Errors: []ErrorCount{}, Collections: []Collection{},
 	}

@@ -5,8 +5,9 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // ReportVersion is the version of the report format. Fields are added without changing it.
@@ -19,7 +20,7 @@ type Report struct {
 	Capture Capture `json:"capture"`
 	// Commands counts requests by command name.
 	Commands map[string]int64 `json:"commands"`
-	Warnings []Warning        `json:"warnings"`
+	Warnings []wire.Warning   `json:"warnings"`
 	Rules    []RuleStatus     `json:"rules"`
 	// Findings are sorted with the most severe first.
 	Findings    []finding.Finding `json:"findings"`
@@ -33,7 +34,7 @@ type Report struct {
 	Shapes []Shape `json:"shapes"`
 	Series Series  `json:"series"`
 	// Maps names the documents whose keys are data, for whoever redacts the report.
-	Maps []fieldname.Map `json:"maps,omitempty"`
+	Maps captured.Maps `json:"maps,omitzero"`
 }
 
 // Capture describes the input as a whole, whatever was selected from it.
@@ -48,12 +49,6 @@ type Capture struct {
 	LogEntries int64 `json:"log_entries,omitempty"`
 	// Connections counts those that carry MongoDB messages.
 	Connections int64 `json:"connections"`
-}
-
-// Warning says what could not be read or kept, and what to do about it.
-type Warning struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
 }
 
 // Status says how far a rule could be checked.

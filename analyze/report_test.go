@@ -8,24 +8,20 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/selection"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 var shop = wiretest.Client{Application: "shop"}
 
-func newPipeline(t *testing.T, options analyze.Options) *analyze.Pipeline {
+func newPipeline(t *testing.T, options mongosleuth.AnalysisOptions) *mongosleuth.Analysis {
 	t.Helper()
-	replayer, err := replay.NewBundled(replay.BundledOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	pipeline, err := analyze.NewPipeline(options, replayer)
+	pipeline, err := mongosleuth.NewAnalysis(options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,7 +29,7 @@ func newPipeline(t *testing.T, options analyze.Options) *analyze.Pipeline {
 }
 
 // played analyzes a conversation, with replay.
-func played(t *testing.T, options analyze.Options, play func(*wiretest.Script)) *analyze.Report {
+func played(t *testing.T, options mongosleuth.AnalysisOptions, play func(*wiretest.Script)) *analyze.Report {
 	t.Helper()
 	s, pipeline := wiretest.New(t), newPipeline(t, options)
 	play(s)
@@ -79,7 +75,7 @@ func sum(counts []int64) (total int64) {
 }
 
 func TestShapesGroupOperationsByAllButTheirLiterals(t *testing.T) {
-	report := played(t, analyze.Options{}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{}, func(s *wiretest.Script) {
 		c := s.Connect(shop)
 		for i := range 3 {
 			c.Send(`{"find": "orders", "filter": {"ref": %d}}`, i)
@@ -101,7 +97,7 @@ func TestShapesGroupOperationsByAllButTheirLiterals(t *testing.T) {
 }
 
 func TestSeriesKeepsItsTotalsAsItsStepsWiden(t *testing.T) {
-	report := played(t, analyze.Options{}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{}, func(s *wiretest.Script) {
 		s.Connect(shop)
 		for range 500 {
 			s.Connect(shop).Send(`{"saslStart": 1}`).Fail(18, "no").Close(wire.Client)
@@ -118,7 +114,7 @@ func TestSeriesKeepsItsTotalsAsItsStepsWiden(t *testing.T) {
 }
 
 func TestCollectionsShowObservedBesideExpected(t *testing.T) {
-	report := played(t, analyze.Options{}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{}, func(s *wiretest.Script) {
 		c := s.Connect(shop).Send(`{"drop": "orders"}`).Reply(`{}`)
 		c.Send(`{"createIndexes": "orders", "indexes": [{"name": "at_1", "key": {"at": 1}, "expireAfterSeconds": 60}]}`).Reply(`{}`)
 		c.Send(`{"insert": "orders", "documents": [{"_id": 1, "at": %s}, {"_id": 2}]}`, s.Now()).Reply(`{"n": 2}`)
@@ -149,7 +145,7 @@ func TestCollectionsShowObservedBesideExpected(t *testing.T) {
 
 func TestEvidenceIsAFewCasesOrAll(t *testing.T) {
 	for all, want := range map[bool][2]int64{false: {5, 3}, true: {8, 0}} {
-		f := findingOf(t, played(t, analyze.Options{AllEvidence: all}, loseAndRetry(shop, 8)), "duplicate-key-on-retry")
+		f := findingOf(t, played(t, mongosleuth.AnalysisOptions{AllEvidence: all}, loseAndRetry(shop, 8)), "duplicate-key-on-retry")
 		equal(t, "listed and omitted", [2]int64{int64(len(f.Evidence)), f.EvidenceOmitted}, want)
 		equal(t, "first _id", f.Evidence[0].Values[0].Value.String(), `"shop-0"`)
 		equal(t, "timeline", sum(f.Timeline.Counts), 8)
@@ -157,7 +153,7 @@ func TestEvidenceIsAFewCasesOrAll(t *testing.T) {
 }
 
 func TestCausesAndEffectsPointToEachOther(t *testing.T) {
-	report := played(t, analyze.Options{}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{}, func(s *wiretest.Script) {
 		loseAndRetry(shop, 2)(s)
 		s.Connect(wiretest.Client{Application: "other"}).Send(`{"insert": "log", "documents": [{}]}`).Close(wire.Server)
 	})
@@ -167,7 +163,7 @@ func TestCausesAndEffectsPointToEachOther(t *testing.T) {
 }
 
 func TestHourlyFindingsSaySo(t *testing.T) {
-	report := played(t, analyze.Options{}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{}, func(s *wiretest.Script) {
 		for range 6 {
 			s.Connect(shop).Send(`{"insert": "log", "documents": [{}]}`).Close(wire.Server)
 			s.Wait(time.Hour)
@@ -180,7 +176,7 @@ func TestTimelinePutsFindingsAmongIncidents(t *testing.T) {
 	node := func(role string, started time.Time) wiretest.Client {
 		return wiretest.Client{Hello: fmt.Sprintf(`{"setName": "rs0", %q: true, "topologyVersion": {"processId": {"$oid": "%08x0000000000000000"}}}`, role, started.Unix())}
 	}
-	report := played(t, analyze.Options{}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{}, func(s *wiretest.Script) {
 		s.Connect(node("secondary", wiretest.Epoch.Add(-time.Hour)))
 		loseAndRetry(shop, 1)(s)
 		loseAndRetry(wiretest.Client{Application: "other"}, 1)(s)
@@ -204,7 +200,7 @@ func TestTimelinePutsFindingsAmongIncidents(t *testing.T) {
 }
 
 func TestSelectionLimitsTheReportButNotTheRules(t *testing.T) {
-	report := played(t, analyze.Options{Selection: &selection.Selection{Namespaces: []string{"shop.orders"}}}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{Selection: &selection.Selection{Namespaces: []string{"shop.orders"}}}, func(s *wiretest.Script) {
 		loseAndRetry(shop, 2)(s)
 		s.Connect(shop).Send(`{"insert": "log", "documents": [{}]}`).Close(wire.Server)
 	})
@@ -234,7 +230,7 @@ func TestOverflowsAreReported(t *testing.T) {
 			f := newFlood(t)
 			c.job(f, c.size)
 			report := f.report()
-			if c.warning != "" && !slices.ContainsFunc(report.Warnings, func(w analyze.Warning) bool { return w.Code == c.warning }) {
+			if c.warning != "" && !slices.ContainsFunc(report.Warnings, func(w wire.Warning) bool { return w.Code == c.warning }) {
 				t.Errorf("no %s among %v", c.warning, report.Warnings)
 			}
 			for _, status := range report.Rules {
@@ -254,7 +250,7 @@ func TestEveryWriteOfTheLargestBatchIsFollowed(t *testing.T) {
 
 func TestWatchTellsWhenAFindingArisesAndEnds(t *testing.T) {
 	var changes []string
-	played(t, analyze.Options{
+	played(t, mongosleuth.AnalysisOptions{
 		Config:   analyze.Config{Rules: []string{"duplicate-key-on-retry"}},
 		OnChange: func(c analyze.Change) { changes = append(changes, fmt.Sprint(c.Finding.Count, " ", c.Ended)) },
 	}, func(s *wiretest.Script) {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
@@ -76,7 +77,7 @@ func TestWhatIsNoReportIsRefused(t *testing.T) {
 func TestReportRoundTripsAndHasNoNullList(t *testing.T) {
 	mayBeUnknown := regexp.MustCompile(`"(documents|overdue|expire_after_seconds)":null`)
 	for _, play := range []func(*wiretest.Script){func(*wiretest.Script) {}, loseAndRetry(shop, 8)} {
-		text := encoded(t, played(t, analyze.Options{}, play))
+		text := encoded(t, played(t, mongosleuth.AnalysisOptions{}, play))
 		read, err := analyze.ReadReport(bytes.NewReader(text))
 		fails(t, err, "")
 		equal(t, "saved again", string(encoded(t, read)), string(text))
@@ -105,7 +106,7 @@ func replayedFile(t *testing.T, path string) *analyze.Report {
 		t.Fatal(err)
 	}
 	defer reader.Close()
-	pipeline := newPipeline(t, analyze.Options{})
+	pipeline := newPipeline(t, mongosleuth.AnalysisOptions{})
 	for {
 		events, err := reader.Next(t.Context())
 		if errors.Is(err, io.EOF) {

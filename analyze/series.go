@@ -3,8 +3,8 @@ package analyze
 import (
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/latency"
 )
 
 const (

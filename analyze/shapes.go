@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/internal/latency"
 	"github.com/mongosleuth/mongosleuth/internal/shape"
 	"github.com/mongosleuth/mongosleuth/replay"
 )
@@ -227,7 +228,7 @@ func (row *shapeRow) add(other *shapeRow) {
 
 // fill adds the shapes to a report, the costliest first.
 func (t *shapeTally) fill(report *Report, groups map[shapeKey][]*shapeRow) {
-	report.Shapes, report.Maps = make([]Shape, 0, len(groups)), t.maps.List()
+	report.Shapes, report.Maps = make([]Shape, 0, len(groups)), captured.MapsOf(&t.maps)
 	for key, rows := range groups {
 		report.Shapes = append(report.Shapes, sum(key, rows))
 	}
@@ -236,7 +237,7 @@ func (t *shapeTally) fill(report *Report, groups map[shapeKey][]*shapeRow) {
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Shape, b.Shape))
 	})
 	if other := t.rows[shapeKey{shape: otherShapes}]; other != nil {
-		report.Warnings = append(report.Warnings, Warning{Code: "too-many-shapes", Message: fmt.Sprintf(
+		report.Warnings = append(report.Warnings, wire.Warning{Code: "too-many-shapes", Message: fmt.Sprintf(
 			"There are more than %d query shapes; %d operations are counted under %q. Select fewer with --ns or --client.",
 			maxShapes, other.Count, otherShapes)})
 	}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
-	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 const (
@@ -25,7 +25,7 @@ type Change struct {
 	// Linked are the finding's causes and effects, and Maps is as in a [Report].
 	// Redaction needs both to know which field names are data.
 	Linked []finding.Finding
-	Maps   []fieldname.Map
+	Maps   captured.Maps
 }
 
 func (a *Analyzer) tellChanges() {
@@ -36,7 +36,7 @@ func (a *Analyzer) tellChanges() {
 				change.Linked = append(change.Linked, results[i].Finding)
 			}
 		}
-		change.Maps = a.workload.shapes.maps.List()
+		change.Maps = captured.MapsOf(&a.workload.shapes.maps)
 		a.options.OnChange(change)
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // MaxConnections is how many TCP connections an [Assembler] follows at once.
@@ -42,7 +44,7 @@ type Assembler struct {
 	handshakes map[synKey]synOrigin
 	heldBytes  int
 
-	now   Position
+	now   wire.Position
 	swept time.Time
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gopacket/gopacket/layers"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
@@ -23,24 +24,24 @@ func (t *transcript) open(c Conn) Stream {
 
 func (t *transcript) add(dir Direction, text string) { *t = append(*t, "><"[dir:dir+1]+text) }
 
-func (t *transcript) Data(dir Direction, data []byte, _ Position) { t.add(dir, string(data)) }
+func (t *transcript) Data(dir Direction, data []byte, _ wire.Position) { t.add(dir, string(data)) }
 
-func (t *transcript) Gap(dir Direction, size int, cause Cause, _ Position) {
+func (t *transcript) Gap(dir Direction, size int, cause Cause, _ wire.Position) {
 	t.add(dir, fmt.Sprintf("%s(%d)", [...]string{"dropped", "snapped", "oneway"}[cause], size))
 }
 
-func (t *transcript) Finish(dir Direction, reset bool, _ Position) {
+func (t *transcript) Finish(dir Direction, reset bool, _ wire.Position) {
 	t.add(dir, map[bool]string{false: "FIN", true: "RST"}[reset])
 }
 
-func (t *transcript) End([2]bool, Position) { *t = append(*t, "end") }
+func (t *transcript) End([2]bool, wire.Position) { *t = append(*t, "end") }
 
 func (t *transcript) String() string { return strings.Join(*t, " ") }
 
 func feed(a *Assembler, packets []packettest.Packet) {
 	for i, p := range packets {
 		data, length := p.Captured()
-		a.Add(&Packet{At: Position{Time: p.Time, Frame: int64(i + 1)}, Link: layers.LinkTypeRaw, Data: data, Length: length})
+		a.Add(&Packet{At: wire.Position{Time: p.Time, Frame: int64(i + 1)}, Link: layers.LinkTypeRaw, Data: data, Length: length})
 	}
 }
 
@@ -170,11 +171,11 @@ func TestBothSidesOfNAT(t *testing.T) {
 // counter is a Stream that keeps only totals.
 type counter struct{ bytes, gaps, ends int }
 
-func (c *counter) open(Conn) Stream                          { return c }
-func (c *counter) Data(_ Direction, data []byte, _ Position) { c.bytes += len(data) }
-func (c *counter) Gap(Direction, int, Cause, Position)       { c.gaps++ }
-func (c *counter) Finish(Direction, bool, Position)          {}
-func (c *counter) End([2]bool, Position)                     { c.ends++ }
+func (c *counter) open(Conn) Stream                               { return c }
+func (c *counter) Data(_ Direction, data []byte, _ wire.Position) { c.bytes += len(data) }
+func (c *counter) Gap(Direction, int, Cause, wire.Position)       { c.gaps++ }
+func (c *counter) Finish(Direction, bool, wire.Position)          {}
+func (c *counter) End([2]bool, wire.Position)                     { c.ends++ }
 
 func TestHoleHoldsBoundedMemory(t *testing.T) {
 	var trace packettest.Trace

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"time"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // The bounds on what waits behind a hole. Past them the hole becomes a gap.
@@ -31,7 +33,7 @@ type piece struct {
 	offset int64
 	span
 	fin bool
-	at  Position
+	at  wire.Position
 }
 
 // half is one direction of a connection. Offsets count its bytes from base,
@@ -80,7 +82,7 @@ type connection struct {
 	view   int32
 	ends   [2]endpoint
 	halves [2]half
-	start  Position
+	start  wire.Position
 	// last is the time of the latest packet.
 	last     time.Time
 	stream   Stream
@@ -216,7 +218,7 @@ func (c *connection) deliver(dir Direction, p *piece) {
 
 // release delivers the held pieces that no longer wait for anything. If a
 // packet filled their hole, it is that packet which completes them.
-func (c *connection) release(dir Direction, filler *Position) {
+func (c *connection) release(dir Direction, filler *wire.Position) {
 	h := &c.halves[dir]
 	for len(h.held) > 0 && (h.held[0].offset <= h.next || h.finished) {
 		p := h.held[0]
@@ -242,7 +244,7 @@ func (c *connection) acknowledge(dir Direction, s *segment) {
 }
 
 // giveUp turns every hole before an offset into a gap.
-func (c *connection) giveUp(dir Direction, offset int64, at Position) {
+func (c *connection) giveUp(dir Direction, offset int64, at wire.Position) {
 	h := &c.halves[dir]
 	for h.next < offset && !h.finished {
 		end := offset
@@ -260,7 +262,7 @@ func (c *connection) giveUp(dir Direction, offset int64, at Position) {
 }
 
 // flush delivers all that is held, with gaps for all that is known to be missing.
-func (c *connection) flush(at Position) {
+func (c *connection) flush(at wire.Position) {
 	for dir := range Direction(2) {
 		if h := &c.halves[dir]; !h.lacksOnlyFIN() {
 			c.giveUp(dir, h.sent, at)

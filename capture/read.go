@@ -12,6 +12,8 @@ import (
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // maxPacketSize is four times the most that tcpdump captures of one packet.
@@ -19,17 +21,9 @@ const maxPacketSize = 1 << 20
 
 var errEmptyRecord = errors.New("a packet record is empty")
 
-// Position says when and where a packet was captured.
-type Position struct {
-	Time time.Time
-	File string
-	// Frame is Wireshark's number for the packet within File.
-	Frame int64
-}
-
 // Packet is one captured frame.
 type Packet struct {
-	At   Position
+	At   wire.Position
 	Link layers.LinkType
 	Data []byte
 	// Length is the size on the wire, which a snap length makes more than len(Data).
@@ -69,7 +63,7 @@ func isPcap(head []byte) bool {
 
 // NewReader returns a reader whose packets carry the name of the file.
 func NewReader(in io.Reader, file string) *Reader {
-	return &Reader{in: bufio.NewReader(in), packet: Packet{At: Position{File: file}}, clock: time.Unix(0, 0).UTC()}
+	return &Reader{in: bufio.NewReader(in), packet: Packet{At: wire.Position{File: file}}, clock: time.Unix(0, 0).UTC()}
 }
 
 // Next returns the next packet, which is valid until the following call. It

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 
 	"github.com/gopacket/gopacket/layers"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // The flags of a TCP header.
@@ -39,7 +41,7 @@ type connKey struct {
 
 // segment is what reassembly needs of a TCP packet.
 type segment struct {
-	at       Position
+	at       wire.Position
 	from, to endpoint
 	seq, ack uint32
 	flags    uint8

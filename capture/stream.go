@@ -4,6 +4,8 @@ import (
 	"net/netip"
 
 	"github.com/gopacket/gopacket/layers"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // Direction is 0 for what [Conn].Ends[0] sends, and 1 for what it receives.
@@ -17,7 +19,7 @@ type Conn struct {
 	// Ends has the end that opened the connection first, unless MidStream is set.
 	Ends [2]netip.AddrPort
 	// Start is the first packet seen.
-	Start Position
+	Start wire.Position
 	// MidStream is set when the handshake was not captured.
 	MidStream bool
 	// View is that of its packets.
@@ -51,22 +53,22 @@ const (
 // once and in order, and after whatever their sender had already received.
 type Stream interface {
 	// Data delivers bytes that are valid during the call.
-	Data(dir Direction, data []byte, at Position)
+	Data(dir Direction, data []byte, at wire.Position)
 	// Gap reports bytes that were sent but not captured.
-	Gap(dir Direction, size int, cause Cause, at Position)
+	Gap(dir Direction, size int, cause Cause, at wire.Position)
 	// Finish reports a FIN or a RST. The other direction may still go on.
-	Finish(dir Direction, reset bool, at Position)
+	Finish(dir Direction, reset bool, at wire.Position)
 	// End is the last call. seen says of which directions a packet was captured.
-	End(seen [2]bool, at Position)
+	End(seen [2]bool, at wire.Position)
 }
 
 // discard is the Stream of a connection that is only a second view of another.
 type discard struct{}
 
-func (discard) Data(Direction, []byte, Position)    {}
-func (discard) Gap(Direction, int, Cause, Position) {}
-func (discard) Finish(Direction, bool, Position)    {}
-func (discard) End([2]bool, Position)               {}
+func (discard) Data(Direction, []byte, wire.Position)    {}
+func (discard) Gap(Direction, int, Cause, wire.Position) {}
+func (discard) Finish(Direction, bool, wire.Position)    {}
+func (discard) End([2]bool, wire.Position)               {}
 
 // Stats counts what an [Assembler] could not use.
 type Stats struct {

@@ -6,7 +6,7 @@
 // and cut into messages (framer.go). A conversation pairs those into exchanges.
 // A connection that several inputs show is made one on the way (join.go).
 // A log yields events too (log.go), less those that a capture also shows (overlap.go).
-// Whatever cannot be read on the way is counted, and becomes a [Warning].
+// Whatever cannot be read on the way is counted, and becomes a [wire.Warning].
 package decode
 
 import (
@@ -38,12 +38,6 @@ type Options struct {
 	Progress func(done, total int64)
 }
 
-// Warning says what could not be read, and what to do about it.
-type Warning struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
-}
-
 // Summary describes what has been read.
 type Summary struct {
 	// Start and End are the times of the first and the last packet, record or log entry.
@@ -53,7 +47,7 @@ type Summary struct {
 	// Connections counts those that carried MongoDB messages, and Encrypted
 	// those that were TLS and could not be opened.
 	Connections, Encrypted int64
-	Warnings               []Warning
+	Warnings               []wire.Warning
 }
 
 // batchesAhead is how far decoding may run ahead of the caller.

@@ -118,7 +118,7 @@ func (p *packets) next() (at wire.Position, err error) {
 	if p.packet, err = p.reader.Next(); err != nil {
 		return at, err
 	}
-	return wire.Position(p.packet.At), nil
+	return p.packet.At, nil
 }
 
 func (p *packets) apply() {

@@ -83,14 +83,14 @@ func (s *tcpStream) expected() bool {
 }
 
 // Data implements [capture.Stream].
-func (s *tcpStream) Data(dir capture.Direction, data []byte, at capture.Position) {
+func (s *tcpStream) Data(dir capture.Direction, data []byte, at wire.Position) {
 	if s.d.joiner != nil {
-		s.glimpse(data, wire.Position(at))
+		s.glimpse(data, at)
 	}
 	if s.opaque {
 		return
 	}
-	s.at = wire.Position(at)
+	s.at = at
 	if dir == 0 && !s.opened {
 		data = s.open(data)
 	}
@@ -146,7 +146,7 @@ func proxyHeaderSize(data []byte) int {
 var gapKinds = [...]warningKind{capture.Dropped: packetLoss, capture.Snapped: snapLength, capture.OneWay: oneDirection}
 
 // Gap implements [capture.Stream].
-func (s *tcpStream) Gap(dir capture.Direction, size int, cause capture.Cause, at capture.Position) {
+func (s *tcpStream) Gap(dir capture.Direction, size int, cause capture.Cause, at wire.Position) {
 	if dir == 0 && !s.opened {
 		s.opened = true
 		s.Data(dir, s.opening, at)
@@ -154,7 +154,7 @@ func (s *tcpStream) Gap(dir capture.Direction, size int, cause capture.Cause, at
 	if s.opaque {
 		return
 	}
-	s.at = wire.Position(at)
+	s.at = at
 	s.lanes[dir].note(gapKinds[cause], size, "")
 	if s.tls != nil {
 		s.tls.Skip(s.tlsSide(dir), size)
@@ -164,8 +164,8 @@ func (s *tcpStream) Gap(dir capture.Direction, size int, cause capture.Cause, at
 }
 
 // Finish implements [capture.Stream].
-func (s *tcpStream) Finish(dir capture.Direction, reset bool, at capture.Position) {
-	s.at = wire.Position(at)
+func (s *tcpStream) Finish(dir capture.Direction, reset bool, at wire.Position) {
+	s.at = at
 	if s.talk == nil && s.d.joiner != nil {
 		// The close may be all that this view has of a connection which another has shown.
 		if before, ok := s.d.joiner.resumed(s.info); ok {
@@ -196,8 +196,8 @@ func (s *tcpStream) weighUnread() {
 }
 
 // End implements [capture.Stream].
-func (s *tcpStream) End(seen [2]bool, at capture.Position) {
-	s.at = wire.Position(at)
+func (s *tcpStream) End(seen [2]bool, at wire.Position) {
+	s.at = at
 	if s.talk == nil && s.tls != nil && !s.opaque {
 		s.giveUpTLS(s.tls.Close())
 	}
@@ -244,7 +244,7 @@ func (s *tcpStream) recognize(l *lane, raw []byte) {
 // start announces the connection, and all that happened on it before it was recognised.
 func (s *tcpStream) start(sealed bool) {
 	s.talk = s.d.newTrack(&wire.Conn{
-		Client: s.info.Ends[s.client], Server: s.info.Ends[s.client.Reverse()], Start: wire.Position(s.info.Start),
+		Client: s.info.Ends[s.client], Server: s.info.Ends[s.client.Reverse()], Start: s.info.Start,
 		Source: wire.FromPackets, MidStream: s.info.MidStream, Encrypted: sealed,
 	}, s.info.View, s.at)
 	if s.talk.account != nil {

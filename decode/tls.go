@@ -172,7 +172,7 @@ func (s *tcpStream) giveUpTLS(err error) {
 	if errors.Is(err, tlsread.ErrNoKey) && s.d.keys.Empty() && s.d.options.KeyLog == "" {
 		err = errNoKeyLog
 	}
-	s.count(earlyIncident{kind: encrypted, incident: incident{at: wire.Position(s.info.Start), detail: err.Error()}})
+	s.count(earlyIncident{kind: encrypted, incident: incident{at: s.info.Start, detail: err.Error()}})
 }
 
 var errNoKeyLog = errors.New("no key log was given")

@@ -95,7 +95,7 @@ func (t *tally) note(kind warningKind, i incident) {
 }
 
 // warnings works on a copy, to which it first adds what others have counted.
-func (t tally) warnings() []Warning {
+func (t tally) warnings() []wire.Warning {
 	nothing := t.Connections+t.Encrypted == 0
 	for kind, occurred := range map[warningKind]bool{
 		unknownLink: t.assembly.UnknownLinks > 0,
@@ -113,10 +113,10 @@ func (t tally) warnings() []Warning {
 	if t.keysOverflowed {
 		t.note(overflow, incident{detail: tooManySecrets})
 	}
-	warnings := []Warning{}
+	warnings := []wire.Warning{}
 	for kind, e := range t.extents {
 		if e.times > 0 {
-			warnings = append(warnings, Warning{wordings[kind].code, wordings[kind].word(&t, e)})
+			warnings = append(warnings, wire.Warning{Code: wordings[kind].code, Message: wordings[kind].word(&t, e)})
 		}
 	}
 	return warnings

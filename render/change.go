@@ -31,7 +31,7 @@ func Change(w io.Writer, change analyze.Change, style Style) error {
 	label, t, detail := string(f.Severity), tone(f.Severity), f.Summary
 	if change.Ended {
 		label, t = "ended", toneGood
-		detail = fmt.Sprintf("%s in %s.", counted(f.Count, strings.TrimSuffix(f.Unit, "s")), span(f.Last.Sub(f.First)))
+		detail = fmt.Sprintf("%s in %s.", counted(f.Count, strings.TrimSuffix(f.Unit, "s")), plain.Duration(f.Last.Sub(f.First)))
 	}
 	if f.Accepted {
 		detail += " Accepted by the configuration."

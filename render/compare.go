@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // Comparison writes what changed between two runs.
@@ -32,7 +33,7 @@ func Comparison(w io.Writer, result *compare.Result, style Style) error {
 }
 
 func describeSide(run compare.Run) string {
-	return fmt.Sprintf("%s (%s, %s)", run.Name, span(seconds(run.Seconds)), counted(run.Operations, "operation"))
+	return fmt.Sprintf("%s (%s, %s)", run.Name, plain.Duration(seconds(run.Seconds)), counted(run.Operations, "operation"))
 }
 
 func verdict(v compare.Verdict) cell {

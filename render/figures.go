@@ -1,7 +1,6 @@
 package render
 
 import (
-	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -60,22 +59,6 @@ func rounded(x float64) string {
 		return strconv.FormatFloat(x, 'f', 1, 64)
 	default:
 		return strconv.FormatFloat(x, 'f', 2, 64)
-	}
-}
-
-// span is a length of time as people say it.
-func span(d time.Duration) string {
-	switch {
-	case d < 10*time.Second:
-		return rounded(d.Seconds()) + " s"
-	case d < 5*time.Minute:
-		return fmt.Sprintf("%.0f s", d.Seconds())
-	case d < 3*time.Hour:
-		return fmt.Sprintf("%.0f min", d.Minutes())
-	case d < 72*time.Hour:
-		return fmt.Sprintf("%.1f h", d.Hours())
-	default:
-		return fmt.Sprintf("%.1f days", d.Hours()/24)
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // Replay writes the result of the replay command.
@@ -65,7 +66,7 @@ func describeRun(run *analyze.ReplayRun) string {
 		if run.Speed > 0 {
 			pace = fmt.Sprintf("%g× speed", run.Speed)
 		}
-		parts = append(parts, "MongoDB "+run.Version, run.Topology, pace, run.Order+" order", span(seconds(run.Seconds)))
+		parts = append(parts, "MongoDB "+run.Version, run.Topology, pace, run.Order+" order", plain.Duration(seconds(run.Seconds)))
 	}
 	if run.Passes > 1 {
 		parts = append(parts, fmt.Sprintf("%d passes", run.Passes))

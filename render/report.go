@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // Report writes the result of an analysis.
@@ -36,7 +38,7 @@ func layoutTitle(p *page, r *analyze.Report) {
 		counted(r.Capture.Connections, "connection"), counted(operations, "operation"),
 	}, ", ")
 	if !r.Capture.Start.IsZero() {
-		p.title += fmt.Sprintf(" · %s, %s", dateTime(r.Capture.Start), span(r.Capture.End.Sub(r.Capture.Start)))
+		p.title += fmt.Sprintf(" · %s, %s", dateTime(r.Capture.Start), plain.Duration(r.Capture.End.Sub(r.Capture.Start)))
 	}
 }
 
@@ -51,12 +53,12 @@ func inputNames(files []string) string {
 	}
 }
 
-func layoutWarnings(p *page, warnings []analyze.Warning) {
+func layoutWarnings(p *page, warnings []wire.Warning) {
 	if len(warnings) == 0 {
 		return
 	}
 	p.section("Warnings")
-	p.list("", mapped(warnings, func(w analyze.Warning) string { return w.Message }))
+	p.list("", mapped(warnings, func(w wire.Warning) string { return w.Message }))
 }
 
 func layoutIncidents(p *page, r *analyze.Report) {

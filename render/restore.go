@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/restore"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // RestoreCheck writes what a restore check found.
@@ -161,7 +162,7 @@ func layoutTTLs(p *page, r *restore.Result) {
 	addTable(p, columns, rows, func(t row) []cell {
 		oldest := unknown
 		if !t.Oldest.IsZero() {
-			oldest = cell{Text: span(seconds(float64(t.OldestSeconds))), Order: float64(t.OldestSeconds)}
+			oldest = cell{Text: plain.Duration(seconds(float64(t.OldestSeconds))), Order: float64(t.OldestSeconds)}
 		}
 		return []cell{t.place, text(t.Index), count(t.Seconds), text(t.Type), either(t.Present, "present", "missing"), optional(t.Overdue), oldest}
 	})

@@ -140,13 +140,13 @@ func (b *Bundled) Flush() []Outcome {
 }
 
 // Warnings lists what has limited the replay so far. Call it straight after Wait or Flush.
-func (b *Bundled) Warnings() []Warning {
+func (b *Bundled) Warnings() []wire.Warning {
 	warnings := b.sequencer.warnings()
 	for _, note := range b.notes {
-		warnings = append(warnings, Warning{"dump", note})
+		warnings = append(warnings, wire.Warning{Code: "dump", Message: note})
 	}
 	if s := b.simulator; s.stopped() {
-		warnings = append(warnings, Warning{"replay-out-of-memory", fmt.Sprintf(
+		warnings = append(warnings, wire.Warning{Code: "replay-out-of-memory", Message: fmt.Sprintf(
 			"%s into the bundled server's %s; raise --max-memory to cover the %d requests that were skipped",
 			s.shortfall, humanize.Bytes(uint64(s.options.MaxMemory)), s.missed)})
 	}

@@ -8,6 +8,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
@@ -42,8 +43,7 @@ func (p *pass) cleanUp() {
 		return
 	}
 	if err := p.remote.target.EndSessions(ctx, lsids); err != nil {
-		p.remote.warnings = append(p.remote.warnings, Warning{"replay-sessions-left",
-			"the target keeps the replay's sessions and their cursors until they expire, since they could not be ended: " + err.Error()})
+		p.remote.warnings = append(p.remote.warnings, wire.Warning{Code: "replay-sessions-left", Message: "the target keeps the replay's sessions and their cursors until they expire, since they could not be ended: " + err.Error()})
 	}
 }
 

@@ -54,7 +54,7 @@ func (s story) insert(n int, docs string) {
 	s.a.Send(`{"insert": "c", "documents": [%s]}`, docs).Reply(`{"n": %d}`, n)
 }
 
-func onBundled(t testing.TB, options BundledOptions, events []wire.Event, batch int) (outcomes []Outcome, warnings []Warning) {
+func onBundled(t testing.TB, options BundledOptions, events []wire.Event, batch int) (outcomes []Outcome, warnings []wire.Warning) {
 	t.Helper()
 	b, err := NewBundled(options)
 	if err != nil {
@@ -156,8 +156,8 @@ func count(outcomes []Outcome, verdict Verdict) (n int) {
 	return n
 }
 
-func warned(warnings []Warning, code, text string) bool {
-	return slices.ContainsFunc(warnings, func(w Warning) bool { return w.Code == code && strings.Contains(w.Message, text) })
+func warned(warnings []wire.Warning, code, text string) bool {
+	return slices.ContainsFunc(warnings, func(w wire.Warning) bool { return w.Code == code && strings.Contains(w.Message, text) })
 }
 
 // execute runs a command on a server in process.

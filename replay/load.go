@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
@@ -40,7 +41,7 @@ func (r *Remote) load(ctx context.Context) error {
 		}
 	}
 	for _, note := range r.dump.Notes {
-		r.warnings = append(r.warnings, Warning{"dump", note})
+		r.warnings = append(r.warnings, wire.Warning{Code: "dump", Message: note})
 	}
 	if err := l.restore(ctx, r.dump, collections); err != nil {
 		return fmt.Errorf("loading the dump failed, and the target holds a part of it: %w", err)

@@ -9,7 +9,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/mongosleuth/mongosleuth/internal/latency"
+	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )

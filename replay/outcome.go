@@ -73,8 +73,3 @@ type Difference struct {
 	// A value that one reply lacks is the zero Value.
 	Recorded, Replayed bsoncore.Value
 }
-
-// Warning is something that limits what the outcomes of a replay prove.
-type Warning struct {
-	Code, Message string
-}

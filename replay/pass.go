@@ -356,16 +356,16 @@ func (p *pass) complete(o *op) {
 	o.followers = nil
 }
 
-func (p *pass) warnings() []Warning {
+func (p *pass) warnings() []wire.Warning {
 	warnings := p.sequencer.warnings()
 	add := func(code string, n int, format string) {
 		if n > 0 {
-			warnings = append(warnings, Warning{code, fmt.Sprintf(format, n)})
+			warnings = append(warnings, wire.Warning{Code: code, Message: fmt.Sprintf(format, n)})
 		}
 	}
 	add("replay-writes-skipped", p.withheld[reasonWrite], "writes not sent: %d; --allow-writes sends them")
 	if n := p.withheld[reasonDrop]; n > 0 {
-		warnings = append(warnings, Warning{"replay-drops-skipped", fmt.Sprintf(
+		warnings = append(warnings, wire.Warning{Code: "replay-drops-skipped", Message: fmt.Sprintf(
 			"drops not sent: %d; --allow-drop with --allow-writes sends them, to %s", n, p.remote.list(slices.Collect(maps.Keys(p.spared))))})
 	}
 	add("replay-standalone", p.withheld[reasonNeedsReplica],

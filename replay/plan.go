@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // outputs lists the collections that an op writes, unless that is just the one that its command is on.
@@ -39,14 +41,14 @@ func (p *pass) spare(o *op) {
 }
 
 // planLoad says which collections the dump would make.
-func (r *Remote) planLoad() Warning {
+func (r *Remote) planLoad() wire.Warning {
 	var names []string
 	for _, c := range r.dump.Collections {
 		if loadable(c) {
 			names = append(names, databaseMap(r.options.MapDB).database(c.DB)+"."+c.Name)
 		}
 	}
-	return Warning{"dump", fmt.Sprintf("the dump's %d collections would be loaded first: %s", len(names), r.list(names))}
+	return wire.Warning{Code: "dump", Message: fmt.Sprintf("the dump's %d collections would be loaded first: %s", len(names), r.list(names))}
 }
 
 // list joins names in order. Only a dry run gives more than a few.

@@ -54,7 +54,7 @@ type Remote struct {
 
 	pass     *pass
 	passes   int
-	warnings []Warning
+	warnings []wire.Warning
 	clock    clusterClock
 	// failovers counts the times that a connection lost its server.
 	failovers atomic.Int64
@@ -184,10 +184,10 @@ func (r *Remote) Flush() ([]Outcome, error) {
 }
 
 // Warnings lists what limited the passes that have finished.
-func (r *Remote) Warnings() []Warning {
+func (r *Remote) Warnings() []wire.Warning {
 	warnings := r.warnings
 	if n := r.failovers.Load(); n > 0 {
-		warnings = append(warnings, Warning{"replay-failover", fmt.Sprintf(
+		warnings = append(warnings, wire.Warning{Code: "replay-failover", Message: fmt.Sprintf(
 			"the target failed over or dropped connections, %d in all; requests that could not safely be sent again are unverifiable", n)})
 	}
 	return warnings

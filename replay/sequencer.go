@@ -274,9 +274,9 @@ func (s *sequencer) force(o *op) {
 	s.end(o)
 }
 
-func (s *sequencer) warnings() (warnings []Warning) {
+func (s *sequencer) warnings() (warnings []wire.Warning) {
 	add := func(code, format string, args ...any) {
-		warnings = append(warnings, Warning{code, fmt.Sprintf(format, args...)})
+		warnings = append(warnings, wire.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
 	}
 	if s.forced > 0 {
 		add("replay-queue-full", "%d requests were replayed without their recorded reply, which had not come after %s or %d later requests",

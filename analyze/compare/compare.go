@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // Options say what counts as a regression.
@@ -74,17 +75,17 @@ type Result struct {
 	// Regressions has one sentence for each row that fails the comparison.
 	Regressions []string `json:"regressions"`
 	// Unjudged says why a comparison without regressions is still no pass.
-	Unjudged string            `json:"unjudged,omitempty"`
-	Warnings []analyze.Warning `json:"warnings"`
-	Findings []Finding         `json:"findings"`
-	Errors   []Error           `json:"errors"`
-	Replies  []Reply           `json:"replies"`
-	Shapes   []Shape           `json:"shapes"`
-	Indexes  []Index           `json:"indexes"`
-	Clients  []Client          `json:"clients"`
+	Unjudged string         `json:"unjudged,omitempty"`
+	Warnings []wire.Warning `json:"warnings"`
+	Findings []Finding      `json:"findings"`
+	Errors   []Error        `json:"errors"`
+	Replies  []Reply        `json:"replies"`
+	Shapes   []Shape        `json:"shapes"`
+	Indexes  []Index        `json:"indexes"`
+	Clients  []Client       `json:"clients"`
 	// Reports are those of both sides, and Maps is as in a report. Redaction needs both to know which field names are data.
 	Reports []*analyze.Report `json:"-"`
-	Maps    []fieldname.Map   `json:"-"`
+	Maps    captured.Maps     `json:"-"`
 }
 
 // Run describes one side.
@@ -116,14 +117,14 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	}
 	r := &Result{
 		Version: analyze.ReportVersion, Before: before.Run, After: after.Run, Regressions: []string{},
-		Warnings: append(append([]analyze.Warning{}, before.warnings...), after.warnings...),
+		Warnings: append(append([]wire.Warning{}, before.warnings...), after.warnings...),
 		Findings: compareFindings(before, after, options.FailOn),
 		Errors:   compareErrors(before, after),
 		Replies:  compareReplies(before, after),
 		Shapes:   compareShapes(before, after, options),
 		Indexes:  compareIndexes(before, after),
 		Clients:  compareClients(before, after),
-		Reports:  reports, Maps: maps.List(),
+		Reports:  reports, Maps: captured.MapsOf(maps),
 	}
 	noteRegressions(r, r.Findings)
 	noteRegressions(r, r.Errors)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/latency"
+	"github.com/mongosleuth/mongosleuth/analyze/latency"
 )
 
 type edit func(*analyze.Report)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
@@ -11,7 +12,7 @@ import (
 type digest struct {
 	Run
 	maps     *fieldname.Maps
-	warnings []analyze.Warning
+	warnings []wire.Warning
 	rules    map[string]analyze.Status
 	findings map[subject]*findingGroup
 	errors   map[subject]*analyze.ErrorCount
@@ -40,7 +41,7 @@ func digestOf(side Side, maps *fieldname.Maps) (*digest, error) {
 		return nil, fmt.Errorf("%s: %w", side.Name, err)
 	}
 	if run := side.Reports[0].Replay.Run; run != nil && run.Shards > len(side.Reports) {
-		d.warnings = append(d.warnings, analyze.Warning{Code: "one-shard", Message: fmt.Sprintf(
+		d.warnings = append(d.warnings, wire.Warning{Code: "one-shard", Message: fmt.Sprintf(
 			"%s is only shard %d of %d; to compare the whole replay, name a directory with the reports of all", side.Name, run.Shard, run.Shards)})
 	}
 	var nothing error
@@ -59,7 +60,7 @@ func digestOf(side Side, maps *fieldname.Maps) (*digest, error) {
 func (d *digest) add(r *analyze.Report) {
 	d.Start, d.Seconds = r.Capture.Start, max(d.Seconds, reportedSeconds(r))
 	for _, w := range r.Warnings {
-		d.warnings = append(d.warnings, analyze.Warning{Code: w.Code, Message: d.Name + ": " + w.Message})
+		d.warnings = append(d.warnings, wire.Warning{Code: w.Code, Message: d.Name + ": " + w.Message})
 	}
 	for _, rule := range r.Rules {
 		if earlier, ok := d.rules[rule.Rule]; ok && earlier != rule.Status {

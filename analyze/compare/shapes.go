@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/internal/latency"
 	"github.com/mongosleuth/mongosleuth/internal/shape"
 )
 
@@ -49,7 +50,7 @@ type shapeGroup struct {
 func mapsOf(reports []*analyze.Report) *fieldname.Maps {
 	maps := new(fieldname.Maps)
 	for _, r := range reports {
-		maps.Add(r.Maps...)
+		captured.AddMaps(maps, r.Maps)
 		for _, s := range r.Shapes {
 			shape.Learn(s.Shape, s.Namespace, maps)
 		}

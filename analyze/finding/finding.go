@@ -9,7 +9,7 @@ package finding
 import (
 	"time"
 
-	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 )
 
 // Finding is one fault, with all its cases grouped.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 )
 
 // The collections of admin that hold accounts.

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 )
 
 // auditDescribed reports a dump that holds documents alone.

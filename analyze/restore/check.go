@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
@@ -72,7 +73,7 @@ func Check(ctx context.Context, expected, actual string, options Options) (*Resu
 	slices.SortStableFunc(c.result.Findings, func(a, b Finding) int { return cmp.Compare(b.Severity.Rank(), a.Severity.Rank()) })
 	c.result.Unfinished = c.gaps.String()
 	if options.Redacted {
-		c.result.Maps = options.maps.List()
+		c.result.Maps = captured.MapsOf(options.maps)
 		c.result.withholdLines()
 	}
 	return c.result, nil

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 )
 
 func (c *checker) compareContent(ctx context.Context, p pair, row *Collection) error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
@@ -39,7 +40,7 @@ func open(ctx context.Context, input string, chosen scope, as role, options Opti
 		return nil, errors.Join(err, captureErr)
 	}
 	if options.maps != nil {
-		options.maps.Add(report.Maps...)
+		captured.AddMaps(options.maps, report.Maps)
 	}
 	return fromCapture(input, report, chosen, as), nil
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 )
 
 // tenants has a map whose keys look like identifiers, and indexes of each kind that are named after one of them.

@@ -3,9 +3,8 @@ package restore
 import (
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
-	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 // Result is what a check found. Its lists are never nil.
@@ -23,7 +22,7 @@ type Result struct {
 	// Unfinished says why part of what was asked for could not be judged.
 	Unfinished string `json:"unfinished,omitempty"`
 	// Maps names the documents whose keys are data, for whoever redacts the result.
-	Maps []fieldname.Map `json:"-"`
+	Maps captured.Maps `json:"-"`
 }
 
 // Side names an input. A URI is given without its credentials.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/internal/selection"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // functions is the collection of a database's stored functions.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 )
 
 // overdue is what a survey found past its expiry under one TTL index.

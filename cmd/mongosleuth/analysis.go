@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/replay"
 )
 
 // analysisFlags are shared by the commands that turn captures into a report.
@@ -34,15 +34,15 @@ func (a *analysisFlags) register(cmd *cobra.Command) {
 }
 
 // options are the analyzer's options for reading files.
-func (a *analysisFlags) options(files []string) (analyze.Options, error) {
+func (a *analysisFlags) options(files []string) (mongosleuth.AnalysisOptions, error) {
 	if a.evidence != "few" && a.evidence != "all" {
-		return analyze.Options{}, fmt.Errorf("unknown --evidence %q: use few or all", a.evidence)
+		return mongosleuth.AnalysisOptions{}, fmt.Errorf("unknown --evidence %q: use few or all", a.evidence)
 	}
 	config, err := a.rules.config()
 	if err != nil {
-		return analyze.Options{}, err
+		return mongosleuth.AnalysisOptions{}, err
 	}
-	options := analyze.Options{Config: config, Selection: &a.input.selection, Dump: a.dump, AllEvidence: a.evidence == "all"}
+	options := mongosleuth.AnalysisOptions{Config: config, Selection: &a.input.selection, NoReplay: a.noReplay, Dump: a.dump, AllEvidence: a.evidence == "all"}
 	if !slices.Contains(files, "-") {
 		options.DecodeArgs = decodeArgs(files, a.input.keyLog)
 	}
@@ -57,24 +57,16 @@ func decodeArgs(files []string, keyLog string) []string {
 	return append(slices.Clone(files), "--keylog", keyLog)
 }
 
-func (a *analysisFlags) pipeline(cmd *cobra.Command, options analyze.Options) (*analyze.Pipeline, error) {
-	if a.noReplay {
-		return analyze.NewPipeline(options, nil)
-	}
-	replayer, err := replay.NewBundled(replay.BundledOptions{Options: replay.Options{Dump: a.dump}, MaxMemory: a.memory.apply(cmd)})
-	if err != nil {
-		return nil, err
-	}
-	return analyze.NewPipeline(options, replayer)
-}
-
 // analyze reads files to their end, or until the user interrupts.
 func (a *analysisFlags) analyze(cmd *cobra.Command, files []string) (*analyze.Report, error) {
 	options, err := a.options(files)
 	if err != nil {
 		return nil, err
 	}
-	pipeline, err := a.pipeline(cmd, options)
+	if !a.noReplay {
+		options.MaxMemory = a.memory.apply(cmd)
+	}
+	pipeline, err := mongosleuth.NewAnalysis(options)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +80,7 @@ func (a *analysisFlags) analyze(cmd *cobra.Command, files []string) (*analyze.Re
 	}
 	report := pipeline.Report(files, read)
 	for _, warning := range report.Warnings {
-		if !slices.Contains(read.Warnings, decode.Warning(warning)) {
+		if !slices.Contains(read.Warnings, warning) {
 			warn(cmd, warning.Message)
 		}
 	}

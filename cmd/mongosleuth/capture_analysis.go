@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/capture"
@@ -110,7 +111,7 @@ func (f *liveAnalysisFlags) begin(
 	if err != nil {
 		return nil, err
 	}
-	options := analyze.Options{Config: config}
+	options := mongosleuth.AnalysisOptions{Config: config}
 	// Only in a single file are frames and connections numbered as in the analysis.
 	if path != "" && rotation.Size == 0 && rotation.Interval == 0 {
 		options.DecodeArgs = decodeArgs([]string{path}, f.keyLog)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mongosleuth/mongosleuth/internal/selection"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // inputFlags are shared by every command that reads captures.

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/guard"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 	"github.com/mongosleuth/mongosleuth/render"
 )

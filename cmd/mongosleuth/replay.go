@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/record"
@@ -26,7 +27,7 @@ type replayCommand struct {
 	reporter analyze.ReplayReporter
 	// read describes the input, as the first pass saw it.
 	read     decode.Summary
-	warnings []replay.Warning
+	warnings []wire.Warning
 	// passes counts those that have begun.
 	passes int
 }
@@ -197,7 +198,7 @@ func (c *replayCommand) taped(cmd *cobra.Command, run func() error) error {
 		_ = os.Remove(c.write)
 	}
 	if stats.Dropped > 0 {
-		c.warnings = append(c.warnings, replay.Warning{Code: "replay-capture-incomplete", Message: fmt.Sprintf(
+		c.warnings = append(c.warnings, wire.Warning{Code: "replay-capture-incomplete", Message: fmt.Sprintf(
 			"%d messages are missing from %s, which could not be written fast enough", stats.Dropped, c.write)})
 	}
 	if closeErr = unlessClosedPipe(closeErr); closeErr != nil {
@@ -207,20 +208,14 @@ func (c *replayCommand) taped(cmd *cobra.Command, run func() error) error {
 }
 
 func (c *replayCommand) report(cmd *cobra.Command, files []string, run analyze.ReplayRun) *analyze.Report {
-	var warnings []analyze.Warning
-	for _, w := range c.read.Warnings {
-		warnings = append(warnings, analyze.Warning(w))
-	}
-	for _, w := range c.warnings {
-		warnings = append(warnings, analyze.Warning(w))
-	}
-	if cmd.Context().Err() != nil && !slices.ContainsFunc(warnings, func(w analyze.Warning) bool { return w.Code == "interrupted" }) {
-		warnings = append(warnings, analyze.Warning{Code: "interrupted", Message: "the replay was interrupted, so this is a part of it"})
+	warnings := slices.Concat(c.read.Warnings, c.warnings)
+	if cmd.Context().Err() != nil && !slices.ContainsFunc(warnings, func(w wire.Warning) bool { return w.Code == "interrupted" }) {
+		warnings = append(warnings, wire.Warning{Code: "interrupted", Message: "the replay was interrupted, so this is a part of it"})
 	}
 	for _, w := range warnings {
 		warn(cmd, w.Message)
 	}
-	return c.reporter.Report(analyze.CaptureOf(files, c.read), warnings, run)
+	return c.reporter.Report(mongosleuth.CaptureOf(files, c.read), warnings, run)
 }
 
 func (c *replayCommand) gate(cmd *cobra.Command, result *analyze.Replay) error {

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/render"
 )
 
@@ -122,6 +122,6 @@ func (w *serveWatch) finish(cmd *cobra.Command) error {
 		}
 	}
 	w.seen.End = time.Now().UTC()
-	err := writeResult(cmd, &w.report, w.analyzer.Report(w.seen, []analyze.Warning{}), render.Report)
+	err := writeResult(cmd, &w.report, w.analyzer.Report(w.seen, []wire.Warning{}), render.Report)
 	return errors.Join(unrecorded, err)
 }

@@ -15,9 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/render"
 )
 
@@ -57,7 +58,7 @@ type watching struct {
 
 // start begins a watch. drops is nil unless this process captures the traffic.
 func (f *watchFlags) start(
-	cmd *cobra.Command, files []string, options analyze.Options, output *outputFlags, drops func() watch.Drops,
+	cmd *cobra.Command, files []string, options mongosleuth.AnalysisOptions, output *outputFlags, drops func() watch.Drops,
 ) (*watching, error) {
 	if f.interval <= 0 {
 		return nil, errors.New("--interval must be above zero")

@@ -1,4 +1,5 @@
-// Package plain keeps untrusted text inert in terminals and suggested commands.
+// Package plain makes text for people: durations in words, and untrusted text
+// that stays inert in terminals and suggested commands.
 package plain
 
 import (

@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var (
@@ -67,7 +68,7 @@ func (c *stalledChecker) Exchange(op *state.Op) {
 		c.groups.add(w, op.Replied(), ns, func() note {
 			return note{
 				text: fmt.Sprintf("the stream of frame %d is still empty %s after frame %d acknowledged a matching write",
-					op.Cursor.Opened.Frame, span(stall), stream.FirstOwed.Frame),
+					op.Cursor.Opened.Frame, plain.Duration(stall), stream.FirstOwed.Frame),
 				related: []wire.Position{op.Cursor.Opened.Position, stream.FirstOwed.Position},
 			}
 		})
@@ -83,7 +84,7 @@ func (c *stalledChecker) report(s *sheet) {
 		s.add(g.where, &g.tally, verdict{
 			severity: finding.Error,
 			summary: fmt.Sprintf("%s kept coming back empty for up to %s, while as many as %s were acknowledged.",
-				counted(g.count, "open change stream"), span(f.longest), counted(f.owed, "matching write")),
+				counted(g.count, "open change stream"), plain.Duration(f.longest), counted(f.owed, "matching write")),
 			metrics: metrics{"undelivered": float64(f.owed), "longest_seconds": f.longest.Seconds()},
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var (
@@ -164,7 +165,7 @@ func (c *scanChecker) count(op *state.Op, filter bsonx.Doc, size int64) {
 	detail := "by " + strings.Join(slices.Sorted(slices.Values(c.fields)), ", ")
 	f := c.groups.add(where{}.in(op.NS).with(detail), op.Asked(), op.NS, func() note {
 		took, _ := op.Latency()
-		return note{text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Request.Command, counted(size, "document"), span(took))}
+		return note{text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Request.Command, counted(size, "document"), plain.Duration(took))}
 	})
 	f.documents, f.slow = max(f.documents, size), f.slow || op.Scanned > 0
 	if f.key == "" {

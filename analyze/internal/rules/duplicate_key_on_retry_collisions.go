@@ -4,9 +4,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 )
 
 // content identifies a statement whatever the order of its fields.

@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 	"github.com/mongosleuth/mongosleuth/replay"
 )
 
@@ -107,7 +108,7 @@ func (c *duplicateChecker) Closing(conn *state.Conn) {
 	if _, ended := c.ended.Get(w.session); ended || w.timedOut && (w.session == 0 || wait > c.duration(duplicateRetry)) {
 		return
 	}
-	w.fate = fmt.Sprintf("was answered, but its connection closed %s later", span(max(0, wait)))
+	w.fate = fmt.Sprintf("was answered, but its connection closed %s later", plain.Duration(max(0, wait)))
 	c.doubt(w)
 }
 

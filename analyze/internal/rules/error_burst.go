@@ -3,9 +3,9 @@ package rules
 import (
 	"fmt"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 )
 
 var (

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 const (
@@ -163,5 +164,5 @@ func (h *history) regular() *finding.Period {
 	if share < minShare || period < 2*waveWidth {
 		return nil
 	}
-	return &finding.Period{Seconds: round(period.Seconds()), Share: round(share), Text: fmt.Sprintf("They come every %s.", span(period))}
+	return &finding.Period{Seconds: round(period.Seconds()), Share: round(share), Text: fmt.Sprintf("They come every %s.", plain.Duration(period))}
 }

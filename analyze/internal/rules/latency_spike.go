@@ -6,6 +6,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var (
@@ -60,13 +61,13 @@ func (c *spikeChecker) Exchange(op *state.Op) {
 	}
 	latencies[op.Kind] *= 1 + outlierWeight
 	window.hit(c.env, op, seconds, func() note {
-		return note{text: fmt.Sprintf("%s on %s took %s, against the usual %s", op.Request.Command, op.NS.Name, span(took), span(fromSeconds(usual)))}
+		return note{text: fmt.Sprintf("%s on %s took %s, against the usual %s", op.Request.Command, op.NS.Name, plain.Duration(took), plain.Duration(fromSeconds(usual)))}
 	})
 }
 
 func (c *spikeChecker) report(s *sheet) {
 	c.describe(s, func(f *burstFigures) (string, metrics) {
 		return fmt.Sprintf("From %s, %d of %s took over %g times as long as usual, and the slowest %s.",
-			clock(f.start), f.hits, counted(f.operations, "operation"), c.number(spikeFactor), span(fromSeconds(f.worst))), metrics{"worst_seconds": f.worst}
+			clock(f.start), f.hits, counted(f.operations, "operation"), c.number(spikeFactor), plain.Duration(fromSeconds(f.worst))), metrics{"worst_seconds": f.worst}
 	})
 }

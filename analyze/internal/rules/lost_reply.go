@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var lostRetry = &Threshold{"retry_seconds", 30, "how long a retry may take to come"}
@@ -183,7 +184,7 @@ func (c *lostChecker) count(into groups[lostFigures], l *loss) {
 	figures := into.add(from(conn).to(conn).with(when(retried, safelyRetried)), l.at, l.ns, func() note {
 		return note{
 			text: fmt.Sprintf("%s on %s was unanswered when %s, %s later in frame %d%s", l.command, l.ns.Name, closer(conn.Close),
-				span(max(0, conn.Close.At.Time.Sub(l.at.Time))), conn.Close.At.Frame, when(retried, "; frame %d retried it", l.retried.Frame)),
+				plain.Duration(max(0, conn.Close.At.Time.Sub(l.at.Time))), conn.Close.At.Frame, when(retried, "; frame %d retried it", l.retried.Frame)),
 			values: named("_id", l.id), related: []wire.Position{conn.Close.At, l.retried},
 		}
 	})

@@ -6,12 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var (
@@ -219,7 +220,7 @@ func (c *stuckChecker) report(s *sheet) {
 			v.severity = finding.Warning
 		}
 		v.summary = sentences(
-			fmt.Sprintf("The member stays in STARTUP2 or RECOVERING%s.", when(m.recovering() >= time.Second, " for at least %s", span(m.recovering()))),
+			fmt.Sprintf("The member stays in STARTUP2 or RECOVERING%s.", when(m.recovering() >= time.Second, " for at least %s", plain.Duration(m.recovering()))),
 			when(m.repeats > 1, "Its sync starts over: it sends %s %d times.", m.step, m.repeats),
 			when(m.failures > 0, "It reports %s.", counted(m.failures, "failed initial sync")),
 			when(recovered, "It did catch up in the end."))

@@ -6,12 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var answerReads = &Threshold{"reads", 4, "how often an unconsumed answer must be fetched, at least twice by a poll"}
@@ -223,7 +224,7 @@ func (c *answerChecker) count(into groups[answerFigures], a *answer) {
 	figures := into.add(w, a.firstPoll, a.ns, func() note {
 		return note{
 			text: fmt.Sprintf("first of %s that return this answer, over %s%s", counted(a.polls, "poll"),
-				span(a.lastPoll.Time.Sub(a.firstPoll.Time)), when(a.requestAt.Frame != 0, "; it answers the request of frame %d", a.requestAt.Frame)),
+				plain.Duration(a.lastPoll.Time.Sub(a.firstPoll.Time)), when(a.requestAt.Frame != 0, "; it answers the request of frame %d", a.requestAt.Frame)),
 			values:  append(named("_id", a.id), named(c.AnswerField, a.request)...),
 			related: []wire.Position{a.requestAt, a.lastPoll},
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var (
@@ -176,7 +177,7 @@ func (c *churnChecker) replace(p *pool, v vacancy, generation int64, conn *state
 		by := [closeReasons]string{abandoned: " in the middle of a request", serverClose: " by the server"}[v.reason]
 		return note{
 			text: fmt.Sprintf("opened %s after %s closed a connection%s that had lived %s",
-				span(max(0, at.Sub(v.closed.Time))), conn.Place(v.closed), by, span(lifetime)),
+				plain.Duration(max(0, at.Sub(v.closed.Time))), conn.Place(v.closed), by, plain.Duration(lifetime)),
 			related: []wire.Position{v.closed},
 		}
 	})
@@ -214,14 +215,14 @@ func (c *churnChecker) gap() Gap {
 		}
 		if r := &ch.byReason[newClient]; c.reached(r.rounds, churnRounds) && c.since(r.lastRound) < c.duration(churnFailover) {
 			return Gap{false, fmt.Sprintf("%s keeps opening short-lived connections, but the input ends before that could be told from one failover.",
-				clientName(w.client, w.application)), fmt.Sprintf("Record for at least %s.", span(2*c.duration(churnFailover)))}
+				clientName(w.client, w.application)), fmt.Sprintf("Record for at least %s.", plain.Duration(2*c.duration(churnFailover)))}
 		}
 		r := &ch.byReason[idleSweep]
 		lifetime := fromSeconds(r.lifetimes / float64(max(1, r.count)))
 		if r.prompt >= 2 && r.prompt*2 > ch.replaced && c.since(ch.last) < lifetime*5/4 {
 			return Gap{false, fmt.Sprintf("%s replaced idle connections after about %s, but the input ends before that could become a pattern.",
-				clientName(w.client, w.application), span(lifetime)),
-				fmt.Sprintf("Record for at least %s.", span(fromSeconds(lifetime.Seconds()*(c.number(churnGenerations)+2))))}
+				clientName(w.client, w.application), plain.Duration(lifetime)),
+				fmt.Sprintf("Record for at least %s.", plain.Duration(fromSeconds(lifetime.Seconds()*(c.number(churnGenerations)+2))))}
 		}
 	}
 	return Gap{}

@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // closeReason is why a connection seems to have been closed.
@@ -91,29 +92,29 @@ func amongMembers(w *finding.Where) string { return when(w.Detail != betweenMemb
 func explainMemberChurn(lifetime time.Duration) verdict {
 	return verdict{
 		cause:   "member",
-		summary: fmt.Sprintf("The client is a member of the deployment, and each connection lives for about %s.", span(lifetime)),
+		summary: fmt.Sprintf("The client is a member of the deployment, and each connection lives for about %s.", plain.Duration(lifetime)),
 		advice:  "Read that member's log for why it starts over: a failing initial sync, a changing sync source, or a network that drops connections.",
 	}
 }
 
 // explainChurn words each cause of reconnect-churn, and its fix.
 func explainChurn(reason closeReason, r *replacements, lifetime time.Duration, slots int64, perSecond float64) verdict {
-	every := span(r.meanPause())
+	every := plain.Duration(r.meanPause())
 	switch reason {
 	case idleSweep:
 		// The sum explains the rate only if all the slots took part all the time.
 		steady := float64(slots) / max(1e-3, lifetime.Seconds())
-		sum := when(math.Abs(steady-perSecond) < steady/5, ": %s ÷ %s is %s a second", counted(slots, "connection"), span(lifetime), rate(steady))
+		sum := when(math.Abs(steady-perSecond) < steady/5, ": %s ÷ %s is %s a second", counted(slots, "connection"), plain.Duration(lifetime), rate(steady))
 		return verdict{
 			cause:   "idle-sweep",
-			summary: fmt.Sprintf("The client closes each after about %s and replaces it at once%s.", span(lifetime), sum),
+			summary: fmt.Sprintf("The client closes each after about %s and replaces it at once%s.", plain.Duration(lifetime), sum),
 			advice: "The idle sweep is closing connections that the minimum pool size then reopens. Raise the idle time " +
 				"(maxIdleTimeMS) well above the pauses in the load or turn it off, or lower the minimum pool size (minPoolSize).",
 		}
 	case newClient:
 		return verdict{
 			cause: "new-client",
-			summary: sentences(fmt.Sprintf("Each lives for about %s: a new client is made for every request or probe.", span(lifetime)),
+			summary: sentences(fmt.Sprintf("Each lives for about %s: a new client is made for every request or probe.", plain.Duration(lifetime)),
 				when(r.periodic(), "One starts every %s.", every)),
 			advice: "Make one client when the process starts, and share it: it holds the pool. For a health check, " +
 				"ping through the application's own client, or test only that the port is open.",
@@ -121,13 +122,13 @@ func explainChurn(reason closeReason, r *replacements, lifetime time.Duration, s
 	case idleTimeout:
 		return verdict{
 			cause:   "idle-timeout",
-			summary: fmt.Sprintf("The pool closes them after about %s, and has to open others when the load returns.", span(lifetime)),
+			summary: fmt.Sprintf("The pool closes them after about %s, and has to open others when the load returns.", plain.Duration(lifetime)),
 			advice:  "The idle time (maxIdleTimeMS) is shorter than the pauses in the load. Raise it, so that requests do not wait for a handshake and a login.",
 		}
 	case maxLifetime:
 		return verdict{
 			cause:   "max-lifetime",
-			summary: fmt.Sprintf("The client closes each after about %s while it is still in use, and replaces it at once.", span(lifetime)),
+			summary: fmt.Sprintf("The client closes each after about %s while it is still in use, and replaces it at once.", plain.Duration(lifetime)),
 			advice:  "Raise the pool's maximum connection lifetime (maxLifeTimeMS), or turn it off.",
 		}
 	case abandoned:
@@ -140,7 +141,7 @@ func explainChurn(reason closeReason, r *replacements, lifetime time.Duration, s
 	default:
 		return verdict{
 			cause:   "server-closes",
-			summary: fmt.Sprintf("About every %s the server's side closes connections, after %s on average, and the client reopens them.", every, span(lifetime)),
+			summary: fmt.Sprintf("About every %s the server's side closes connections, after %s on average, and the client reopens them.", every, plain.Duration(lifetime)),
 			advice: "Look for an idle timeout in a load balancer, proxy or firewall, and for crashes or connection limits in the server's log. " +
 				"Set maxIdleTimeMS below any such timeout.",
 		}

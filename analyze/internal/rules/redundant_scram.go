@@ -7,6 +7,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var scramWarning = &Threshold{"warning_count", 3, "the number of extra logins below which the finding is only info"}
@@ -60,7 +61,7 @@ func (c *scramChecker) report(s *sheet) {
 		v.summary = fmt.Sprintf("Logs in %s on connections that are already logged in as that user.", counted(g.count, "time"))
 		if g.count > 2 && g.history.span() > 0 {
 			pause := g.history.span() / time.Duration(g.count-1)
-			v.summary += fmt.Sprintf(" That is one every %s, or %s an hour.", span(pause), whole(3600/max(1e-6, pause.Seconds())))
+			v.summary += fmt.Sprintf(" That is one every %s, or %s an hour.", plain.Duration(pause), whole(3600/max(1e-6, pause.Seconds())))
 		}
 		if g.figures.afterHello*10 >= g.count*9 {
 			v.cause = "after-hello"

@@ -8,12 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 var ttlGrace = &Threshold{"grace_seconds", 120, "how long past its expiry a document may still be served"}
@@ -287,7 +288,7 @@ func (c *ttlChecker) corroborated(o *overdue) bool {
 func (c *ttlChecker) count(into groups[ttlFigures], o *overdue) {
 	ns := o.collection.NS
 	f := into.add(where{}.in(ns), o.served, ns, func() note {
-		n := note{text: fmt.Sprintf("served %s after it should have expired", span(o.late)), values: named("_id", o.id)}
+		n := note{text: fmt.Sprintf("served %s after it should have expired", plain.Duration(o.late)), values: named("_id", o.id)}
 		if o.recalled != nil {
 			n.text += ", by its date in " + cmp.Or(when(o.recalled.at.Frame != 0, "frame %d", o.recalled.at.Frame), "the dump")
 			n.related = []wire.Position{o.recalled.at}
@@ -322,7 +323,7 @@ func (c *ttlChecker) report(s *sheet) {
 			v.cause, why = "not-removed", fmt.Sprintf("The index %s was there when last shown, but does not remove them.", index)
 		}
 		v.summary = fmt.Sprintf("%s %s still served up to %s after %s should have expired. %s",
-			counted(g.count, "document"), verb(g.count, "is", "are"), span(f.worst), verb(g.count, "it", "they"), why)
+			counted(g.count, "document"), verb(g.count, "is", "are"), plain.Duration(f.worst), verb(g.count, "it", "they"), why)
 		v.summary += when(f.recalled > 0, " For %d the replies leave the date out, so it is the last that the input shows.", f.recalled)
 		s.add(g.where, &g.tally, v)
 	}
@@ -345,7 +346,7 @@ func (c *ttlChecker) gap() Gap {
 		}
 		if grace := c.duration(ttlGrace); !o.counted && o.late > grace && !c.doomed(o) && c.since(o.served.Time) < grace && o.collection.NS.Selected {
 			return Gap{false, fmt.Sprintf("Overdue documents of %s were not watched for long enough to rule out the TTL monitor's lag.", o.collection.NS.Name),
-				fmt.Sprintf("Record for more than %s.", span(grace))}
+				fmt.Sprintf("Record for more than %s.", plain.Duration(grace))}
 		}
 	}
 	return Gap{}

@@ -11,7 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/internal/selection"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // The bounds of the tables. Past one, the entries unused for longest are forgotten.

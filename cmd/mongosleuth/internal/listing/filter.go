@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/selection"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // Filter picks operations. One must meet every field that is set, and any one entry of a list.

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/selection"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
 	"github.com/mongosleuth/mongosleuth/render"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // One request waits for its reply while short connections come and go.

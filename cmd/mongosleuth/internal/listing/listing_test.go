@@ -13,12 +13,12 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
-	"github.com/mongosleuth/mongosleuth/internal/selection"
 	"github.com/mongosleuth/mongosleuth/render"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // traffic builds a stream of events, one a frame and a millisecond apart.

@@ -4,8 +4,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/captured"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/render"

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/capture"
@@ -125,7 +126,7 @@ func counts(report *analyze.Report) map[string]int64 {
 
 func analyzeDir(t *testing.T, dir string) *analyze.Report {
 	t.Helper()
-	reader, w := must(decode.Open([]string{dir}, decode.Options{})), must(New(nil, analyze.Options{}))
+	reader, w := must(decode.Open([]string{dir}, decode.Options{})), must(New(nil, mongosleuth.AnalysisOptions{}))
 	defer reader.Close()
 	for {
 		events, err := reader.Next(t.Context())
@@ -139,7 +140,7 @@ func TestKeptFilesReproduceTheFinding(t *testing.T) {
 	ring, kept := t.TempDir(), t.TempDir()
 	path := filepath.Join(ring, "mongo.pcapng")
 	keeper := must(NewKeeper(KeeperOptions{Severity: finding.Error, Ring: path, RingFiles: 3, Dir: kept, MaxBytes: 1 << 20, Log: func(string) {}}))
-	watcher := must(New(nil, analyze.Options{OnChange: func(change analyze.Change) { keeper.Notice(change.Finding) }}))
+	watcher := must(New(nil, mongosleuth.AnalysisOptions{OnChange: func(change analyze.Change) { keeper.Notice(change.Finding) }}))
 	rotations := 0
 	w := must(capture.Create(path, capture.WriterOptions{Rotation: capture.Rotation{Size: 8000, Files: 3, Finished: func(file capture.WrittenFile) {
 		rotations++
@@ -221,7 +222,7 @@ func TestKeeperBounds(t *testing.T) {
 }
 
 func TestMetrics(t *testing.T) {
-	watcher, w := must(New(nil, analyze.Options{})), capture.NewWriter(io.Discard)
+	watcher, w := must(New(nil, mongosleuth.AnalysisOptions{})), capture.NewWriter(io.Discard)
 	finish := tap(t, watcher, w)
 	a := &app{w: w, now: epoch}
 	a.connect()
@@ -262,7 +263,7 @@ func (a *app) rush() {
 // a cursor that is never closed, and every hour a lost reply.
 func TestMemoryStaysLevelForAWeek(t *testing.T) {
 	var arose, ended int
-	watcher, w := must(New(nil, analyze.Options{OnChange: func(change analyze.Change) {
+	watcher, w := must(New(nil, mongosleuth.AnalysisOptions{OnChange: func(change analyze.Change) {
 		switch {
 		case change.Finding.Rule != "duplicate-key-on-retry":
 		case change.Ended:

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode"
@@ -22,15 +23,16 @@ type Watcher struct {
 	files []string
 
 	mu       sync.Mutex
-	pipeline *analyze.Pipeline
+	pipeline *mongosleuth.Analysis
 	read     decode.Summary
 	// advanced is closed, and replaced, whenever read changes.
 	advanced chan struct{}
 }
 
 // New returns a Watcher of the named inputs. options.OnChange must not call it.
-func New(files []string, options analyze.Options) (*Watcher, error) {
-	pipeline, err := analyze.NewPipeline(options, nil)
+func New(files []string, options mongosleuth.AnalysisOptions) (*Watcher, error) {
+	options.NoReplay = true
+	pipeline, err := mongosleuth.NewAnalysis(options)
 	if err != nil {
 		return nil, err
 	}

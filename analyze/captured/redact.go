@@ -10,7 +10,6 @@ import (
 	"reflect"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
 
 // Redactor turns values into pseudonyms under a key of its own, which is never
@@ -34,7 +33,7 @@ func (r *Redactor) pseudonym(v Value) string {
 // Redact returns a copy of result with a pseudonym for each [Value], and for
 // each field name that is data, in a [Path] or in the key patterns of its
 // strings. It reaches all exported fields, which are all that output can show.
-// A list of [fieldname.Map] in the result says where more names are data, and is left out.
+// The [Maps] of the result say where more names are data, and are left out.
 func Redact[T any](r *Redactor, result T) T {
 	n := &names{Redactor: r, quoted: map[quotedPath]bool{}, hidden: map[string]string{}}
 	root := reflect.ValueOf(&result).Elem()
@@ -52,8 +51,8 @@ func (n *names) replace(v reflect.Value, namespace string) {
 		*part = n.inPath(*part, namespace)
 	case *string:
 		*part = n.inText(*part)
-	case *[]fieldname.Map:
-		*part = nil
+	case *Maps:
+		*part = Maps{}
 	}
 }
 

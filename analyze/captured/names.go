@@ -49,8 +49,8 @@ func (n *names) collect(v reflect.Value, namespace string) {
 		}
 	}
 	switch v.Type() {
-	case reflect.TypeFor[[]fieldname.Map]():
-		n.maps.Add(v.Interface().([]fieldname.Map)...)
+	case reflect.TypeFor[Maps]():
+		AddMaps(&n.maps, v.Interface().(Maps))
 	case reflect.TypeFor[string]():
 		if !strings.Contains(v.String(), `": `) {
 			return
