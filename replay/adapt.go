@@ -91,7 +91,7 @@ func (l *link) adapt(o *op, body bsonx.Doc, wait time.Duration, extras bool) bso
 		adapted.Add("maxTimeMS", bsonx.Int64(max(1, wait.Milliseconds())))
 	}
 	if !l.conn.TakesWrites() {
-		adapted.Add("$readPreference", bsonx.Document(with(nil, "mode", bsonx.String("primaryPreferred"))))
+		adapted.Add("$readPreference", bsonx.Document(bsonx.With(nil, "mode", bsonx.String("primaryPreferred"))))
 	}
 	return adapted.Add("$clusterTime", clusterTime).Doc()
 }
@@ -102,7 +102,7 @@ func (p *pass) readConcern(recorded bsonx.Value) (mapped, clusterTime bsonx.Valu
 		return recorded, bsonx.Value{}
 	}
 	now, clusterTime := p.remote.clock.latest()
-	return bsonx.Document(rewrite(recorded.Data, func(name string, value bsonx.Value) bsonx.Value {
+	return bsonx.Document(bsonx.Rewrite(recorded.Data, func(name string, value bsonx.Value) bsonx.Value {
 		switch name {
 		case "afterClusterTime":
 			return now
@@ -116,7 +116,7 @@ func (p *pass) readConcern(recorded bsonx.Value) (mapped, clusterTime bsonx.Valu
 // standaloneWriteConcern leaves out a number of members, which a standalone server refuses.
 func standaloneWriteConcern(concern bsonx.Value) bsonx.Value {
 	if n, _ := bsonx.Int(bsonx.Get(bsonx.Nested(concern), "w")); n > 1 {
-		concern.Data = with(concern.Data, "w", bsonx.Value{})
+		concern.Data = bsonx.WithPath(concern.Data, "w", bsonx.Value{})
 	}
 	return concern
 }
@@ -124,7 +124,7 @@ func standaloneWriteConcern(concern bsonx.Value) bsonx.Value {
 // withIDs makes upserts insert the ids that the recorded server generated.
 func withIDs(command string, body bsonx.Doc, ids map[int]bsonx.Value) bsonx.Doc {
 	if form, batched := batchForms[command]; batched {
-		return with(body, form.statements, rewriteEach(bsonx.Get(body, form.statements), func(i int, statement bsonx.Doc) bsonx.Doc {
+		return bsonx.WithPath(body, form.statements, bsonx.RewriteEach(bsonx.Get(body, form.statements), func(i int, statement bsonx.Doc) bsonx.Doc {
 			return withID(statement, form.filter, form.update, ids[i])
 		}))
 	}
@@ -134,7 +134,7 @@ func withIDs(command string, body bsonx.Doc, ids map[int]bsonx.Value) bsonx.Doc 
 func withID(statement bsonx.Doc, filterField, updateField string, id bsonx.Value) bsonx.Doc {
 	filter, update := bsonx.Nested(bsonx.Get(statement, filterField)), bsonx.Get(statement, updateField)
 	// An id that the filter spells out was not generated.
-	if id.Type == bsonx.TypeMissing || bytes.Contains(filter, id.Data) && hasField(filter, "_id") {
+	if id.Type == bsonx.TypeMissing || bytes.Contains(filter, id.Data) && bsonx.HasAnywhere(filter, "_id") {
 		return statement
 	}
 	operator, _ := bsonx.First(bsonx.Nested(update))
@@ -143,9 +143,9 @@ func withID(statement bsonx.Doc, filterField, updateField string, id bsonx.Value
 		// A further stage would change what the server has to do.
 		return statement
 	case !strings.HasPrefix(operator, "$"):
-		return with(statement, updateField+"._id", id)
+		return bsonx.WithPath(statement, updateField+"._id", id)
 	case bsonx.Path(update.Data, "$set._id").Type != bsonx.TypeMissing:
 		return statement
 	}
-	return with(statement, updateField+".$setOnInsert._id", id)
+	return bsonx.WithPath(statement, updateField+".$setOnInsert._id", id)
 }

@@ -25,7 +25,7 @@ func ask(o *op, to target, db string, question bsonx.Doc) (batch bsonx.Doc) {
 // findIDs starts a find of the ids of up to limit documents.
 func findIDs(collection string, filter bsonx.Value, limit int32) *bsonx.Builder {
 	find := new(bsonx.Builder).Add("find", bsonx.String(collection)).Add("filter", filter)
-	find.Add("projection", bsonx.Document(with(nil, "_id", bsonx.Int32(1))))
+	find.Add("projection", bsonx.Document(bsonx.With(nil, "_id", bsonx.Int32(1))))
 	return find.Add("limit", bsonx.Int32(limit)).Add("batchSize", bsonx.Int32(limit)).Add("singleBatch", bsonx.Bool(true))
 }
 

@@ -107,8 +107,8 @@ func (c *choices) candidates(o *op, to target, ns namespace, statement bsonx.Doc
 	find.Add("collation", bsonx.Get(statement, "collation")).Add("let", bsonx.Get(o.request.Body, "let"))
 	question := find.Add("maxTimeMS", bsonx.Int32(questionTime)).Doc()
 	if bsonx.Len(sort) > 0 {
-		keys := rewrite(sort, func(string, bsonx.Value) bsonx.Value { return bsonx.Int32(1) })
-		question = with(with(question, "sort", bsonx.Document(sort)), "projection", bsonx.Document(keys))
+		keys := bsonx.Rewrite(sort, func(string, bsonx.Value) bsonx.Value { return bsonx.Int32(1) })
+		question = bsonx.WithPath(bsonx.WithPath(question, "sort", bsonx.Document(sort)), "projection", bsonx.Document(keys))
 	}
 	batch := ask(o, to, ns.db, question)
 	if batch == nil {

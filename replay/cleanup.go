@@ -28,7 +28,7 @@ var sharedSession = sessionID{6: 0x40, 8: 0x80}
 func (p *pass) lsid(id sessionID) bsonx.Value {
 	const subtypeUUID = 4
 	subtle.XORBytes(id[:], id[:], p.salt[:])
-	return bsonx.Document(with(nil, "id", bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, subtypeUUID, id[:])}))
+	return bsonx.Document(bsonx.With(nil, "id", bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, subtypeUUID, id[:])}))
 }
 
 // cleanUp leaves the target with no request, transaction, cursor or session of the pass. No op may be running.

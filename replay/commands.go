@@ -129,18 +129,3 @@ func ownData(ns namespace) bool {
 	}
 	return ns.db == "local" || ns.db == "config" || ns.db == "admin" && strings.HasPrefix(ns.name, "system.")
 }
-
-// hasField reports whether a field of one of these names occurs at any depth.
-func hasField(doc bsonx.Doc, names ...string) bool {
-	for name, value := range bsonx.Fields(doc) {
-		for _, wanted := range names {
-			if name == wanted {
-				return true
-			}
-		}
-		if nested := bsonx.Nested(value); nested != nil && hasField(nested, names...) {
-			return true
-		}
-	}
-	return false
-}

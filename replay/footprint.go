@@ -64,7 +64,7 @@ func (f *footprint) reckon(r *wire.Request) {
 			whole = whole || !f.add("_id", bsonx.Get(bsonx.Nested(doc), "_id"))
 		}
 	case "aggregate":
-		whole = !f.pin(bsonx.Nested(bsonx.Path(r.Body, "pipeline.0.$match"))) || hasField(r.Body, "from", "$unionWith", "$out", "$merge")
+		whole = !f.pin(bsonx.Nested(bsonx.Path(r.Body, "pipeline.0.$match"))) || bsonx.HasAnywhere(r.Body, "from", "$unionWith", "$out", "$merge")
 	}
 	if whole || f.field != "_id" && (f.sets|f.increments)&fieldBit(f.field) != 0 {
 		f.field, f.values = "", nil

@@ -129,7 +129,7 @@ func aftermath(o *op, out *Outcome) string {
 		return doubtGeneratedID
 	case o.request.Command == "aggregate" && !o.x.Reply.OK && hasStage(o.request.Body, "$merge"):
 		return doubtOpen // It keeps whichever documents came before the one that failed.
-	case o.request.Command == "aggregate" && hasField(o.request.Body, "$addToSet"):
+	case o.request.Command == "aggregate" && bsonx.HasAnywhere(o.request.Body, "$addToSet"):
 		return doubtOpen // It stores arrays in no fixed order.
 	case o.interrupted:
 		return doubtUnanswered

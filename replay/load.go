@@ -65,7 +65,7 @@ func (l *loader) do(c *dump.Collection, command *bsonx.Builder) (bsonx.Doc, erro
 
 func (l *loader) refuseExisting(c *dump.Collection) error {
 	list := new(bsonx.Builder).Add("listCollections", bsonx.Int32(1)).Add("nameOnly", bsonx.Bool(true))
-	reply, err := l.do(c, list.Add("filter", bsonx.Document(with(nil, "name", bsonx.String(c.Name)))))
+	reply, err := l.do(c, list.Add("filter", bsonx.Document(bsonx.With(nil, "name", bsonx.String(c.Name)))))
 	if _, _, batch := batchOf(reply); bsonx.Len(batch) > 0 {
 		return fmt.Errorf("the target already has %s.%s, so the dump was not loaded: drop it, load elsewhere with --map-db, or leave out --dump",
 			l.names.database(c.DB), c.Name)

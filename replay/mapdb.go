@@ -29,14 +29,14 @@ func (m databaseMap) name(v bsonx.Value) bsonx.Value {
 // within renames the database in one field of a document.
 func (m databaseMap) within(v bsonx.Value, path string) bsonx.Value {
 	if old := bsonx.Path(bsonx.Nested(v), path); old.Type == bsonx.TypeString {
-		v.Data = with(v.Data, path, m.name(old))
+		v.Data = bsonx.WithPath(v.Data, path, m.name(old))
 	}
 	return v
 }
 
 // command renames the databases wherever a command names one.
 func (m databaseMap) command(body bsonx.Doc) bsonx.Doc {
-	return rewrite(body, func(name string, value bsonx.Value) bsonx.Value {
+	return bsonx.Rewrite(body, func(name string, value bsonx.Value) bsonx.Value {
 		switch name {
 		case "$db", "renameCollection", "to":
 			return m.name(value)
@@ -47,7 +47,7 @@ func (m databaseMap) command(body bsonx.Doc) bsonx.Doc {
 		case "out":
 			return m.within(value, "db")
 		case "nsInfo":
-			return rewriteEach(value, func(_ int, info bsonx.Doc) bsonx.Doc { return m.within(bsonx.Document(info), "ns").Data })
+			return bsonx.RewriteEach(value, func(_ int, info bsonx.Doc) bsonx.Doc { return m.within(bsonx.Document(info), "ns").Data })
 		case "filter":
 			if command, _ := bsonx.First(body); command == "listDatabases" {
 				return m.within(value, "name")
@@ -60,8 +60,8 @@ func (m databaseMap) command(body bsonx.Doc) bsonx.Doc {
 }
 
 func (m databaseMap) pipeline(stages bsonx.Value) bsonx.Value {
-	return rewriteEach(stages, func(_ int, stage bsonx.Doc) bsonx.Doc {
-		return rewrite(stage, func(name string, spec bsonx.Value) bsonx.Value {
+	return bsonx.RewriteEach(stages, func(_ int, stage bsonx.Doc) bsonx.Doc {
+		return bsonx.Rewrite(stage, func(name string, spec bsonx.Value) bsonx.Value {
 			if spec.Type != bsonx.TypeDocument {
 				return spec
 			}
@@ -72,9 +72,9 @@ func (m databaseMap) pipeline(stages bsonx.Value) bsonx.Value {
 				return m.within(spec, "into.db")
 			case "$lookup", "$graphLookup", "$unionWith":
 				spec = m.within(m.within(spec, "from.db"), "db")
-				spec.Data = with(spec.Data, "pipeline", m.pipeline(bsonx.Get(spec.Data, "pipeline")))
+				spec.Data = bsonx.WithPath(spec.Data, "pipeline", m.pipeline(bsonx.Get(spec.Data, "pipeline")))
 			case "$facet":
-				spec.Data = rewrite(spec.Data, func(_ string, branch bsonx.Value) bsonx.Value { return m.pipeline(branch) })
+				spec.Data = bsonx.Rewrite(spec.Data, func(_ string, branch bsonx.Value) bsonx.Value { return m.pipeline(branch) })
 			case "$match":
 				if bsonx.Path(stages.Data, "0.$changeStream").Type != bsonx.TypeMissing {
 					return m.eventFilter(spec, false)
@@ -93,7 +93,7 @@ func (m databaseMap) eventFilter(v bsonx.Value, isDatabase bool) bsonx.Value {
 		}
 		return v
 	}
-	v.Data = rewrite(v.Data, func(name string, value bsonx.Value) bsonx.Value {
+	v.Data = bsonx.Rewrite(v.Data, func(name string, value bsonx.Value) bsonx.Value {
 		if name == "ns" || name == "to" {
 			return m.within(value, "db")
 		}

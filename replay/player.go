@@ -97,7 +97,7 @@ func (p *player) play(o *op, to target, patience time.Duration) result {
 func (p *player) prepare(o *op) (body bsonx.Doc, placed bool) {
 	body, placed = o.request.Body, true
 	if o.begins {
-		body = with(body, "startTransaction", bsonx.Bool(true))
+		body = bsonx.WithPath(body, "startTransaction", bsonx.Bool(true))
 	}
 	for name, value := range bsonx.Fields(streamOptions(o.request)) {
 		var mapped bsonx.Value
@@ -112,7 +112,7 @@ func (p *player) prepare(o *op) (body bsonx.Doc, placed bool) {
 		default:
 			continue
 		}
-		body = with(body, streamPath+name, mapped)
+		body = bsonx.WithPath(body, streamPath+name, mapped)
 	}
 	return body, placed
 }

@@ -101,10 +101,10 @@ func (o *op) narrow(form *batchForm, statements []bsonx.Value, kept []int) {
 		batch.Push(statements[i])
 		ids.Push(bsonx.Int32(int32(i)))
 	}
-	request := with(o.request.Body, form.statements, batch.Array())
+	request := bsonx.WithPath(o.request.Body, form.statements, batch.Array())
 	if o.retryable && kept[len(kept)-1] >= len(kept) {
 		// A server tells by these numbers which statements of a retry it has done.
-		request = with(request, "stmtIds", ids.Array())
+		request = bsonx.WithPath(request, "stmtIds", ids.Array())
 	}
 	reply := o.recorded()
 	for _, path := range form.results {
@@ -112,18 +112,18 @@ func (o *op) narrow(form *batchForm, statements []bsonx.Value, kept []int) {
 		failures := int32(0)
 		for _, result := range bsonx.Fields(bsonx.Nested(bsonx.Path(reply, path))) {
 			if i, found := slices.BinarySearch(kept, form.position(result)); found {
-				results.Push(bsonx.Document(with(bsonx.Nested(result), form.index, bsonx.Int32(int32(i)))))
+				results.Push(bsonx.Document(bsonx.WithPath(bsonx.Nested(result), form.index, bsonx.Int32(int32(i)))))
 			} else {
 				failures++
 			}
 		}
 		list := results.Array()
 		if total, counted := bsonx.Int(bsonx.Get(reply, "nErrors")); counted {
-			reply = with(reply, "nErrors", bsonx.Int32(int32(total)-failures))
+			reply = bsonx.WithPath(reply, "nErrors", bsonx.Int32(int32(total)-failures))
 		} else if results.Len() == 0 {
 			list = bsonx.Value{}
 		}
-		reply = with(reply, path, list)
+		reply = bsonx.WithPath(reply, path, list)
 	}
 	x := *o.x
 	if new(wire.Parser).Bodies(request, reply, &x) == nil {

@@ -202,7 +202,7 @@ func (s *sequencer) abandon(txn *transaction) {
 // transaction's may be closed, or be the very one that is blocked.
 func (t *transaction) abort() *op {
 	x := &wire.Exchange{Conn: t.conn, Request: wire.Request{Command: "abortTransaction", DB: "admin"}}
-	x.Request.Body = with(withContext(new(bsonx.Builder).Add("abortTransaction", bsonx.Int32(1)), t.context), "$db", bsonx.String("admin"))
+	x.Request.Body = bsonx.WithPath(withContext(new(bsonx.Builder).Add("abortTransaction", bsonx.Int32(1)), t.context), "$db", bsonx.String("admin"))
 	return &op{
 		x: x, request: &x.Request, command: commands["abortTransaction"], conn: &connection{Conn: t.conn},
 		site: t.site, session: t.session, txn: t, hidden: true, ended: true,

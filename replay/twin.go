@@ -55,7 +55,7 @@ func (p *player) firstBatch(o *op, to target, r *result, patience time.Duration)
 	c.results, c.misplaced = p.matcher.NewResults(o.request.Command, o.request.Body), r.doubt != ""
 	if c.stream {
 		c.missed = c.misplaced
-		c.opener = with(with(o.request.Body, streamPath+"startAfter", bsonx.Value{}), streamPath+"startAtOperationTime", bsonx.Value{})
+		c.opener = bsonx.WithPath(bsonx.WithPath(o.request.Body, streamPath+"startAfter", bsonx.Value{}), streamPath+"startAtOperationTime", bsonx.Value{})
 		c.results.Paired = func(recorded, replayed bsonx.Doc) { p.pairEvent(c, recorded, replayed) }
 	}
 	c.add(r.reply)
@@ -71,7 +71,7 @@ func (p *player) getMore(o *op, to target, patience time.Duration) (r result) {
 		r.doubt = doubtOlderCursor
 	}
 	if c.id != 0 {
-		body := with(with(o.request.Body, "getMore", bsonx.Int64(c.id)), "collection", bsonx.String(c.collection))
+		body := bsonx.WithPath(bsonx.WithPath(o.request.Body, "getMore", bsonx.Int64(c.id)), "collection", bsonx.String(c.collection))
 		if r.answer = c.fetch(o, to, body, 0); r.reply == nil || !match.OK(r.reply) {
 			if recorded := o.recorded(); recorded != nil && r.reply != nil {
 				r.diff = match.Failed("getMore", recorded, r.reply)
@@ -94,7 +94,7 @@ func (p *player) getMore(o *op, to target, patience time.Duration) (r result) {
 func (c *cursor) fetch(o *op, to target, getMore bsonx.Doc, wait time.Duration) answer {
 	a := to.send(o, getMore, wait)
 	if a.lapse == doubtFailover && c.latest != nil {
-		a = to.send(o, with(c.opener, streamPath+"resumeAfter", bsonx.Document(c.latest)), 0)
+		a = to.send(o, bsonx.WithPath(c.opener, streamPath+"resumeAfter", bsonx.Document(c.latest)), 0)
 	}
 	return a
 }
@@ -192,7 +192,7 @@ func (p *player) close(o *op, c *cursor, to target) (a answer) {
 		body.Add("killCursors", bsonx.String(c.collection)).Add("cursors", bsonx.Array(bsonx.Int64(c.id)))
 		command := withContext(&body, o.request.Body)
 		if o.request.DB == "" { // OP_KILL_CURSORS names no database.
-			command = with(command, "$db", bsonx.String(c.subject.db))
+			command = bsonx.WithPath(command, "$db", bsonx.String(c.subject.db))
 		}
 		a = to.send(o, command, 0)
 	}

@@ -185,7 +185,7 @@ func (l *loader) index(c *dump.Collection) error {
 		}
 		spec := new(bsonx.Builder).AddAll(bsonx.Without(definition, "ns"))
 		// An index that names no collation has none, and must not inherit the collection's.
-		if bsonx.Get(definition, "collation").Type == bsonx.TypeMissing && bsonx.Get(c.Options, "collation").Type != bsonx.TypeMissing {
+		if !bsonx.Has(definition, "collation") && bsonx.Has(c.Options, "collation") {
 			spec.Add("collation", new(bsonx.Builder).Add("locale", bsonx.String("simple")).Document())
 		}
 		err := l.do(c.DB, new(bsonx.Builder).Add("createIndexes", bsonx.String(c.Name)).

@@ -51,7 +51,7 @@ func setHash(v bsonx.Value) (sum uint64) {
 		if v.Type == bsonx.TypeArray {
 			name = ""
 		}
-		sum += fieldHash(name, setHash(element))
+		sum += bsonx.Mix(bsonx.HashText(name), setHash(element))
 	}
 	return sum
 }

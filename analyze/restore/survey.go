@@ -140,27 +140,10 @@ func (t *tally) hashText() string {
 	return fmt.Sprintf("%016x", t.hash)
 }
 
-// contentHash ignores the order of fields at every depth, but not that of array elements.
+// contentHash ignores the order of fields, and if untyped is set the types of numbers.
 func contentHash(v bsonx.Value, untyped bool) uint64 {
-	switch {
-	case v.Type == bsonx.TypeDocument || v.Type == bsonx.TypeArray:
-		// An element's name is its position, so a sum keeps the order of an array.
-		sum := uint64(v.Type)
-		for name, value := range bsonx.Fields(v.Data) {
-			sum += fieldHash(name, contentHash(value, untyped))
-		}
-		return mix(sum>>32, sum)
-	case untyped && bsonx.IsNumber(v):
-		return xxhash.Sum64(bsonx.AppendKey(nil, v, nil))
-	default:
-		return mix(uint64(v.Type), xxhash.Sum64(v.Data))
+	if untyped {
+		return bsonx.Hasher{Number: bsonx.HashNumber}.Hash(v)
 	}
-}
-
-func fieldHash(name string, value uint64) uint64 { return mix(xxhash.Sum64String(name), value) }
-
-func mix(a, b uint64) uint64 {
-	const odd = 0x9e3779b97f4a7c15
-	x := (a*odd ^ b) * odd
-	return (x ^ x>>29) * odd
+	return bsonx.Hash(v)
 }

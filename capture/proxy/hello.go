@@ -20,12 +20,12 @@ func (p *Proxy) rewriteReply(reply []byte, m *member, local netip.Addr) []byte {
 	if len(reply) > maxHelloSize || wire.ParseHeader(reply).Op != wire.OpCompressed && !bytes.Contains(reply, []byte("setName\x00")) {
 		return reply
 	}
-	rewritten, err := wire.Edit(reply, func(doc bsonx.Doc) (bsonx.Doc, bool) {
-		if bsonx.Get(doc, "setName").Type == bsonx.TypeMissing || bsonx.Get(doc, "maxWireVersion").Type == bsonx.TypeMissing {
-			return doc, false
+	rewritten, err := wire.Edit(reply, func(doc bsonx.Doc) bsonx.Doc {
+		if !bsonx.Has(doc, "setName") || !bsonx.Has(doc, "maxWireVersion") {
+			return doc
 		}
 		p.learnMembers(doc, m)
-		return mapAddresses(doc, func(name string) (string, bool) { return p.standIn(name, local) }), true
+		return mapAddresses(doc, func(name string) (string, bool) { return p.standIn(name, local) })
 	})
 	if err != nil {
 		return reply
@@ -52,7 +52,7 @@ func (p *Proxy) learnMembers(hello bsonx.Doc, m *member) {
 
 // mapAddresses returns hello with the member addresses for which replace has another.
 func mapAddresses(hello bsonx.Doc, replace func(name string) (string, bool)) bsonx.Doc {
-	one := func(address bsonx.Value) bsonx.Value {
+	one := func(_ string, address bsonx.Value) bsonx.Value {
 		if address.Type == bsonx.TypeString {
 			if other, ok := replace(memberName(address.StringValue())); ok {
 				return bsonx.String(other)
@@ -60,20 +60,13 @@ func mapAddresses(hello bsonx.Doc, replace func(name string) (string, bool)) bso
 		}
 		return address
 	}
-	out := bsonx.NewBuilder(len(hello))
-	for name, value := range bsonx.Fields(hello) {
+	return bsonx.Rewrite(hello, func(name string, value bsonx.Value) bsonx.Value {
 		switch {
 		case !addressFields[name]:
+			return value
 		case value.Type == bsonx.TypeArray:
-			var list bsonx.Builder
-			for _, address := range bsonx.Fields(value.Data) {
-				list.Push(one(address))
-			}
-			value = list.Array()
-		default:
-			value = one(value)
+			return bsonx.Value{Type: value.Type, Data: bsonx.Rewrite(value.Data, one)}
 		}
-		out.Add(name, value)
-	}
-	return out.Doc()
+		return one(name, value)
+	})
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 
@@ -8,10 +9,9 @@ import (
 )
 
 // Edit returns a whole message with its documents replaced, keeping its opcode,
-// sections and compressor, and mending its lengths and checksum. change is given
-// each document and reports whether it has another for it. If it never has,
-// Edit returns message itself.
-func Edit(message []byte, change func(bsoncore.Document) (bsoncore.Document, bool)) ([]byte, error) {
+// sections and compressor, and mending its lengths and checksum. Each document
+// goes through change. If none changes, Edit returns message itself.
+func Edit(message []byte, change func(bsoncore.Document) bsoncore.Document) ([]byte, error) {
 	var m Message
 	plain, f, err := m.open(message)
 	if err != nil {
@@ -61,7 +61,7 @@ func skipLegacyPrefix(op OpCode, f *fields) {
 // editor copies a message only from its first change on.
 type editor struct {
 	source []byte
-	change func(bsoncore.Document) (bsoncore.Document, bool)
+	change func(bsoncore.Document) bsoncore.Document
 	// out stands for source[:copied].
 	out    []byte
 	copied int
@@ -112,7 +112,7 @@ func (e *editor) document(f *fields, end int) {
 	if f.err != nil {
 		return
 	}
-	if changed, ok := e.change(doc); ok {
+	if changed := e.change(doc); !bytes.Equal(changed, doc) {
 		e.out = append(append(e.out, e.source[e.copied:start]...), changed...)
 		e.copied = start + len(doc)
 	}

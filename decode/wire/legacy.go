@@ -111,7 +111,7 @@ func parseCommandReply(f *fields) bsonx.Doc {
 
 // withDB adds the database to a command that does not name it.
 func withDB(command bsonx.Doc, db string) bsonx.Doc {
-	if len(command) == len(emptyDocument) || bsonx.Get(command, "$db").Type != 0 {
+	if len(command) == len(emptyDocument) || bsonx.Has(command, "$db") {
 		return command
 	}
 	return closeCommand(reopen(command, len(db)+10), db)

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -46,6 +47,19 @@ func Get(doc []byte, name string) Value {
 		at = next
 	}
 	return Value{}
+}
+
+// Has reports whether a document has a field of that name.
+func Has(doc []byte, name string) bool { return Get(doc, name).Type != TypeMissing }
+
+// HasAnywhere reports whether a field of one of these names occurs at any depth.
+func HasAnywhere(doc []byte, names ...string) bool {
+	for name, value := range Fields(doc) {
+		if slices.Contains(names, name) || HasAnywhere(Nested(value), names...) {
+			return true
+		}
+	}
+	return false
 }
 
 // First returns a document's first field.

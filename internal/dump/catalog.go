@@ -42,7 +42,7 @@ func (p *replay) create(db, name string, options bsonx.Doc) *table {
 		return t
 	}
 	c := Collection{DB: db, Name: name, Type: Ordinary, Options: options, Described: true, File: p.file}
-	if bsonx.Get(options, "timeseries").Type != bsonx.TypeMissing {
+	if bsonx.Has(options, "timeseries") {
 		// These are options of the buckets.
 		c.Type, c.Options = TimeSeries, bsonx.Without(options, "validator", "clusteredIndex")
 	}

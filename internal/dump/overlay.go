@@ -196,7 +196,7 @@ func (c *journaled) write(r journal.Record, at location) {
 // identify goes by the _id, but in a time series, where that need not be unique.
 func (c *journaled) identify(doc bsonx.Doc) identity {
 	key := []byte(doc)
-	if bsonx.Get(c.Options, "timeseries").Type == bsonx.TypeMissing {
+	if !bsonx.Has(c.Options, "timeseries") {
 		key = bsonx.AppendKey(nil, bsonx.Get(doc, "_id"), nil)
 	}
 	sum := sha256.Sum256(key)

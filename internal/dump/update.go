@@ -23,7 +23,7 @@ var errUpdate = errors.New("an update is of no known form")
 func updated(doc, update bsonx.Doc) (result bsonx.Doc, err error) {
 	first, _ := bsonx.First(update)
 	switch version, _ := bsonx.Int(bsonx.Get(update, "$v")); {
-	case bsonx.Get(update, "_id").Type != bsonx.TypeMissing || !strings.HasPrefix(first, "$"):
+	case bsonx.Has(update, "_id") || !strings.HasPrefix(first, "$"):
 		result = bsonx.With(update, "_id", bsonx.Get(doc, "_id"))
 	case version == 2:
 		var v bsonx.Value

@@ -69,7 +69,7 @@ func (m *Maps) LearnPath(p Parent, path string) { m.learnField(p, place{}, path,
 func (m *Maps) learn(p Parent, under string, doc bsonx.Doc, elements int) {
 	at := place{under, bsonx.Len(doc)}
 	// What lies outside a reply's documents is about the server, and full of long lists of counters.
-	isReply := p.envelope == message && bsonx.Get(doc, "ok").Type != bsonx.TypeMissing
+	isReply := p.envelope == message && bsonx.Has(doc, "ok")
 	for name, value := range bsonx.Fields(doc) {
 		if isReply && message.parts[name] == nil {
 			continue

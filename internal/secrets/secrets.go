@@ -35,8 +35,7 @@ var commandSecrets = []struct {
 // Mask returns a request's or a reply's body for display, with the string
 // "***" for each secret. A body with none is returned as it is.
 func Mask(body bsonx.Doc) bsonx.Doc {
-	masked, _ := hider(func(bsonx.Value) bsonx.Value { return bsonx.String(placeholder) }).hide(body)
-	return masked
+	return hider(func(bsonx.Value) bsonx.Value { return bsonx.String(placeholder) }).hide(body)
 }
 
 // Blank returns a wire message for a capture file, with its secrets replaced.
@@ -71,18 +70,17 @@ func userPrefix(payload []byte) string {
 // hider returns what to put in a secret's place.
 type hider func(secret bsonx.Value) bsonx.Value
 
-func (h hider) hide(doc bsonx.Doc) (bsonx.Doc, bool) {
-	doc, changed := h.hideLogin(doc)
+func (h hider) hide(doc bsonx.Doc) bsonx.Doc {
+	doc = h.hideLogin(doc)
 	// Capitals are rare, so the first search is several times as fast as the second.
 	if bytes.Contains(doc, []byte("Key\x00")) && bytes.Contains(doc, []byte("storedKey\x00")) {
-		doc, found := h.hideCredentials(doc)
-		return doc, changed || found
+		return h.hideCredentials(doc)
 	}
-	return doc, changed
+	return doc
 }
 
 // hideLogin hides the secrets of a command or its reply, and of any that it wraps.
-func (h hider) hideLogin(doc bsonx.Doc) (bsonx.Doc, bool) {
+func (h hider) hideLogin(doc bsonx.Doc) bsonx.Doc {
 	first, _ := bsonx.First(doc)
 	var secret []string
 	for _, entry := range commandSecrets {
@@ -93,39 +91,36 @@ func (h hider) hideLogin(doc bsonx.Doc) (bsonx.Doc, bool) {
 	if strings.EqualFold(first, "setParameter") || strings.EqualFold(first, "setClusterParameter") {
 		return h.hideParameters(doc)
 	}
-	return replaceFields(doc, func(name string, value bsonx.Value) (bsonx.Value, bool) {
+	return bsonx.Rewrite(doc, func(name string, value bsonx.Value) bsonx.Value {
 		switch {
 		case slices.Contains(secret, name), name == "payload" && isLoginReply(doc), isParameterReply(doc, name, value):
-			return h(value), true
+			return h(value)
 		case name == "speculativeAuthenticate", name == "$query", name == first && (name == "query" || name == "explain"):
-			inner, changed := h.hideLogin(bsonx.Nested(value))
-			return bsonx.Value{Type: value.Type, Data: inner}, changed
+			return within(value, h.hideLogin)
 		}
-		return value, false
+		return value
 	})
 }
 
 // isLoginReply tells a step of a login from a stored document, such as a chat message, with like names.
 func isLoginReply(doc bsonx.Doc) bool {
-	has := func(name string) bool { return bsonx.Get(doc, name).Type != bsonx.TypeMissing }
-	return has("conversationId") && (has("done") || has("ok")) && !has("_id")
+	return bsonx.Has(doc, "conversationId") && (bsonx.Has(doc, "done") || bsonx.Has(doc, "ok")) && !bsonx.Has(doc, "_id")
 }
 
 // secretWords mark the name of a server parameter whose value is a secret.
 var secretWords = []string{"password", "passwd", "pwd", "passphrase", "secret", "token", "credential", "key"}
 
 // hideParameters hides the values of server parameters, at any depth, that their names show to be secret.
-func (h hider) hideParameters(doc bsonx.Doc) (bsonx.Doc, bool) {
-	return replaceFields(doc, func(name string, value bsonx.Value) (bsonx.Value, bool) {
+func (h hider) hideParameters(doc bsonx.Doc) bsonx.Doc {
+	return bsonx.Rewrite(doc, func(name string, value bsonx.Value) bsonx.Value {
 		lower := strings.ToLower(name)
 		switch {
 		case name == "$clusterTime":
-			return value, false
+			return value
 		case mayBeSecret(value) && slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(lower, word) }):
-			return h(value), true
+			return h(value)
 		}
-		inner, changed := h.hideParameters(bsonx.Nested(value))
-		return bsonx.Value{Type: value.Type, Data: inner}, changed
+		return within(value, h.hideParameters)
 	})
 }
 
@@ -133,7 +128,7 @@ func (h hider) hideParameters(doc bsonx.Doc) (bsonx.Doc, bool) {
 // value in that to setParameter, which does not say of which parameter.
 func isParameterReply(doc bsonx.Doc, name string, value bsonx.Value) bool {
 	return (name == "was" && value.Type != bsonx.TypeDocument || strings.HasSuffix(name, "Password")) && mayBeSecret(value) &&
-		bsonx.Get(doc, "ok").Type != bsonx.TypeMissing && bsonx.Get(doc, "_id").Type == bsonx.TypeMissing
+		bsonx.Has(doc, "ok") && !bsonx.Has(doc, "_id")
 }
 
 // mayBeSecret is false for a number or a switch, such as the lifetime of a token.
@@ -143,33 +138,19 @@ func mayBeSecret(value bsonx.Value) bool {
 
 // hideCredentials hides SCRAM keys at any depth. They travel in usersInfo, in
 // reads and restores of system.users, and in the oplog.
-func (h hider) hideCredentials(doc bsonx.Doc) (bsonx.Doc, bool) {
-	return replaceFields(doc, func(name string, value bsonx.Value) (bsonx.Value, bool) {
-		if (name == "storedKey" || name == "serverKey") && bsonx.Get(doc, "iterationCount").Type != bsonx.TypeMissing {
-			return h(value), true
+func (h hider) hideCredentials(doc bsonx.Doc) bsonx.Doc {
+	return bsonx.Rewrite(doc, func(name string, value bsonx.Value) bsonx.Value {
+		if (name == "storedKey" || name == "serverKey") && bsonx.Has(doc, "iterationCount") {
+			return h(value)
 		}
-		inner, changed := h.hideCredentials(bsonx.Nested(value))
-		return bsonx.Value{Type: value.Type, Data: inner}, changed
+		return within(value, h.hideCredentials)
 	})
 }
 
-// replaceFields returns doc with the values for which replace reports true. It copies nothing until one does.
-func replaceFields(doc bsonx.Doc, replace func(string, bsonx.Value) (bsonx.Value, bool)) (bsonx.Doc, bool) {
-	var out []byte
-	offset := 4
-	for name, value := range bsonx.Fields(doc) {
-		if other, ok := replace(name, value); ok {
-			if out == nil {
-				out = bytes.Clone(doc[:offset])
-			}
-			out = bsonx.AppendField(out, name, other)
-		} else if out != nil {
-			out = bsonx.AppendField(out, name, value)
-		}
-		offset += len(name) + 2 + len(value.Data)
+// within applies hide to a document or an array, and returns any other value as it is.
+func within(value bsonx.Value, hide func(bsonx.Doc) bsonx.Doc) bsonx.Value {
+	if bsonx.Nested(value) != nil {
+		value.Data = hide(value.Data)
 	}
-	if out == nil {
-		return doc, false
-	}
-	return bsonx.End(out, 0), true
+	return value
 }

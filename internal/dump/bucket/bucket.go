@@ -22,7 +22,7 @@ var errTooLarge = errors.New("it unpacks to more than a bucket can hold")
 // Measurements returns what a bucket holds. series is the collection's option timeseries.
 func Measurements(bucket, series bsonx.Doc) ([]bsonx.Doc, error) {
 	data := bsonx.Nested(bsonx.Get(bucket, "data"))
-	if bsonx.Get(data, bsonx.Text(bsonx.Get(series, "timeField"))).Type == bsonx.TypeMissing {
+	if !bsonx.Has(data, bsonx.Text(bsonx.Get(series, "timeField"))) {
 		return nil, errors.New("a time-series bucket has no times")
 	}
 	var t table

@@ -148,7 +148,7 @@ func (c *Conn) end(pending wire.Ending) {
 }
 
 func withDefault(doc bsonx.Doc, name string, value bsonx.Value) bsonx.Doc {
-	if bsonx.Get(doc, name).Type != bsonx.TypeMissing {
+	if bsonx.Has(doc, name) {
 		return doc
 	}
 	return bsonx.End(bsonx.AppendField(doc[:len(doc)-1], name, value), 0)

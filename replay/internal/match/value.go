@@ -146,31 +146,21 @@ func takeFirst(positions map[uint64][]int, h uint64, suits func(int) bool) (int,
 	return position, true
 }
 
-var seed = maphash.MakeSeed()
-
 // hash is the same for values that any leniency finds equal.
 func hash(v bsonx.Value) uint64 {
-	if f, ok := bsonx.Float(v); ok {
-		if f != math.Trunc(f) || math.Abs(f) > 1e13 {
-			// Coarse enough to hide rounding, but whole numbers, such as ids, stay apart.
-			f = float64(float32(f))
-		}
-		if f == 0 || math.IsNaN(f) {
-			return 0
-		}
-		return maphash.Comparable(seed, f)
-	}
-	nested := bsonx.Nested(v)
-	if nested == nil {
-		return maphash.Bytes(seed, v.Data)
-	}
-	var sum uint64
-	for name, value := range bsonx.Fields(nested) {
-		h := hash(value)
-		if v.Type == bsonx.TypeDocument {
-			h ^= maphash.String(seed, name)
-		}
-		sum += maphash.Comparable(seed, h)
-	}
-	return sum
+	return bsonx.Hasher{Number: coarseHash, AnyArrayOrder: true}.Hash(v)
 }
+
+// coarseHash hides a number's rounding error, but keeps whole numbers, such as ids, apart.
+func coarseHash(number bsonx.Value) uint64 {
+	f, _ := bsonx.Float(number)
+	if f != math.Trunc(f) || math.Abs(f) > 1e13 {
+		f = float64(float32(f))
+	}
+	if f == 0 || math.IsNaN(f) {
+		return 0
+	}
+	return maphash.Comparable(seed, f)
+}
+
+var seed = maphash.MakeSeed()

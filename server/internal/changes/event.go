@@ -157,7 +157,7 @@ func stateBefore(old *store.Collection, request bsonx.Doc) bsonx.Doc {
 		if seconds, ok := bsonx.Int(bsonx.Get(index.Spec, "expireAfterSeconds")); ok && bsonx.IsNumber(bsonx.Get(asked, "expireAfterSeconds")) {
 			indexOptions.Add("expireAfterSeconds", bsonx.Int64(seconds))
 		}
-		if bsonx.Get(asked, "hidden").Type != bsonx.TypeMissing {
+		if bsonx.Has(asked, "hidden") {
 			indexOptions.Add("hidden", bsonx.Bool(bsonx.Truthy(bsonx.Get(index.Spec, "hidden"))))
 		}
 		return state.Add("indexOptions", indexOptions.Document()).Doc()

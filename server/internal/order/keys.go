@@ -165,11 +165,11 @@ func (e *expansion) expandArray(cursors []cursor, array []byte) error {
 // positional reports whether the path goes on with a position that the array has.
 func (c cursor) positional() (bool, error) {
 	first, _, _ := strings.Cut(c.rest, ".")
-	if !IsPosition(first) || bsonx.Get(c.value.Data, first).Type == bsonx.TypeMissing {
+	if !IsPosition(first) || !bsonx.Has(c.value.Data, first) {
 		return false, nil
 	}
 	for _, element := range bsonx.Fields(c.value.Data) {
-		if element.Type == bsonx.TypeDocument && bsonx.Get(element.Data, first).Type != bsonx.TypeMissing {
+		if element.Type == bsonx.TypeDocument && bsonx.Has(element.Data, first) {
 			return false, errs.New(16746, "Ambiguous field name found in array (do not use numeric field names in embedded elements in an array), field: '%s'", first)
 		}
 	}

@@ -50,7 +50,7 @@ func (w window) cut(doc []byte, path string) bsonx.Doc {
 	v := bsonx.Get(doc, name)
 	switch {
 	case v.Type == bsonx.TypeDocument && more:
-		return replaced(doc, name, bsonx.Document(w.cut(v.Data, rest)))
+		return bsonx.With(doc, name, bsonx.Document(w.cut(v.Data, rest)))
 	case v.Type != bsonx.TypeArray:
 		return doc
 	}
@@ -67,19 +67,7 @@ func (w window) cut(doc []byte, path string) bsonx.Doc {
 			elements[i].Data = w.cut(element.Data, rest)
 		}
 	}
-	return replaced(doc, name, bsonx.Array(elements...))
-}
-
-// replaced returns doc with another value in one of its fields.
-func replaced(doc []byte, name string, v bsonx.Value) bsonx.Doc {
-	b := bsonx.NewBuilder(len(doc))
-	for found, old := range bsonx.Fields(doc) {
-		if found == name {
-			old = v
-		}
-		b.Add(found, old)
-	}
-	return b.Doc()
+	return bsonx.With(doc, name, bsonx.Array(elements...))
 }
 
 func (p *parser) elemMatch(path string, operator bsonx.Value) error {
@@ -145,7 +133,7 @@ func keepPosition(doc []byte, path string, position int) (bsonx.Doc, error) {
 	switch v := bsonx.Get(doc, name); {
 	case v.Type == bsonx.TypeDocument && more:
 		inner, err := keepPosition(v.Data, rest, position)
-		return replaced(doc, name, bsonx.Document(inner)), err
+		return bsonx.With(doc, name, bsonx.Document(inner)), err
 	case v.Type != bsonx.TypeArray:
 		return doc, nil
 	case position < 0:
@@ -153,6 +141,6 @@ func keepPosition(doc []byte, path string, position int) (bsonx.Doc, error) {
 	case position >= bsonx.Len(v.Data):
 		return nil, errs.New(51247, "positional operator '.$' element mismatch")
 	default:
-		return replaced(doc, name, bsonx.Array(bsonx.Get(v.Data, strconv.Itoa(position)))), nil
+		return bsonx.With(doc, name, bsonx.Array(bsonx.Get(v.Data, strconv.Itoa(position)))), nil
 	}
 }

@@ -153,7 +153,7 @@ func (p *parser) document(path string, v bsonx.Value) error {
 	case !expr.IsOperator(name):
 		return errs.New(31325, "Unknown expression %s", name)
 	}
-	if p.exclusive && bsonx.Get(v.Data, "$meta").Type == bsonx.TypeMissing {
+	if p.exclusive && !bsonx.Has(v.Data, "$meta") {
 		return errs.New(31252, "Cannot use expression other than $meta in exclusion projection")
 	}
 	return p.computed(path, v)

@@ -36,7 +36,7 @@ func (p parser) operators(dst []Node, path string, doc []byte) ([]Node, error) {
 		case "$regex":
 			n, err = regexOperator(path, v, bsonx.Get(doc, "$options"))
 		case "$options":
-			if bsonx.Get(doc, "$regex").Type == bsonx.TypeMissing {
+			if !bsonx.Has(doc, "$regex") {
 				return nil, badValue("$options needs a $regex")
 			}
 			continue

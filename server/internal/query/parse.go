@@ -96,7 +96,7 @@ func isOperators(v bsonx.Value) bool {
 	}
 	name, _ := bsonx.First(v.Data)
 	return strings.HasPrefix(name, "$") &&
-		(bsonx.Get(v.Data, "$ref").Type == bsonx.TypeMissing || bsonx.Get(v.Data, "$id").Type == bsonx.TypeMissing)
+		(!bsonx.Has(v.Data, "$ref") || !bsonx.Has(v.Data, "$id"))
 }
 
 func isTopLevel(name string) bool {

@@ -122,7 +122,7 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 // plain reports whether the query has nothing but its filter for the planner to consider.
 func (q *Query) plain() bool {
 	empty := len(bsonx.Empty)
-	return (len(q.Sort) <= empty || bsonx.Get(q.Sort, "$natural").Type == bsonx.TypeMissing) &&
+	return (len(q.Sort) <= empty || !bsonx.Has(q.Sort, "$natural")) &&
 		q.Hint.Type == bsonx.TypeMissing && len(q.Min) <= empty && len(q.Max) <= empty
 }
 

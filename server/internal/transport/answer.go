@@ -74,13 +74,13 @@ func refusal(code errs.Code, message string) command.Result {
 // dropsReply counts the writes that took effect, and reports whether this one is to go unanswered.
 func (c *connection) dropsReply(reply bsonx.Doc) bool {
 	l, r := c.listener, &c.request
-	if l.DropReply == 0 || r.NoReply || !succeeded(reply) || bsonx.Get(reply, "writeErrors").Type != bsonx.TypeMissing {
+	if l.DropReply == 0 || r.NoReply || !succeeded(reply) || bsonx.Has(reply, "writeErrors") {
 		return false
 	}
 	switch r.Command {
 	case "insert", "update", "delete", "findAndModify", "bulkWrite":
 		// A write in a transaction takes effect at the commit.
-		if bsonx.Get(r.Body, "autocommit").Type != bsonx.TypeMissing {
+		if bsonx.Has(r.Body, "autocommit") {
 			return false
 		}
 	case "commitTransaction":
@@ -97,7 +97,7 @@ func (c *connection) streams(reply bsonx.Doc) bool {
 	case r.Op != wire.OpMsg || r.Flags&wire.ExhaustAllowed == 0 || !succeeded(reply):
 		return false
 	case r.IsHello():
-		return bsonx.Get(r.Body, "maxAwaitTimeMS").Type != bsonx.TypeMissing
+		return bsonx.Has(r.Body, "maxAwaitTimeMS")
 	default:
 		return r.Command == "getMore" && bsonx.Truthy(bsonx.Path(reply, "cursor.id"))
 	}

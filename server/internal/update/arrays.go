@@ -37,7 +37,7 @@ type push struct {
 }
 
 func parsePush(operand bsonx.Value, c bsonx.Collator) (p *push, err error) {
-	if operand.Type != bsonx.TypeDocument || bsonx.Get(operand.Data, "$each").Type == bsonx.TypeMissing {
+	if operand.Type != bsonx.TypeDocument || !bsonx.Has(operand.Data, "$each") {
 		return &push{each: []bsonx.Value{operand}}, nil
 	}
 	p = new(push)

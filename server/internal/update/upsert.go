@@ -15,7 +15,7 @@ func (u *Update) Upsert(filter *query.Filter, newID func() bsonx.Value) (bsonx.D
 	if err != nil {
 		return nil, err
 	}
-	if at := u.root.find("_id"); at >= 0 && bsonx.Get(seed, "_id").Type == bsonx.TypeMissing {
+	if at := u.root.find("_id"); at >= 0 && !bsonx.Has(seed, "_id") {
 		if op := u.root.children[at].op; op == opPush || op == opAddToSet {
 			return nil, arrayID()
 		}
