@@ -11,6 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
@@ -74,7 +75,7 @@ func TestAFailoverIsFollowed(t *testing.T) {
 
 	remote := started(t, "mongodb://"+first.Addr+","+second.Addr+"/?replicaSet="+mongotest.SetName, everything, before)
 	var outcomes []Outcome
-	mongotest.Await(t, "the replay to be under way", func() bool {
+	poll.Until(t, "the replay to be under way", func() bool {
 		more, err := remote.Feed(t.Context(), before)
 		if err != nil {
 			t.Fatal(err)
@@ -83,7 +84,7 @@ func TestAFailoverIsFollowed(t *testing.T) {
 		return len(outcomes) > half/2
 	})
 	admin := mongotest.Connect(t, first.URI()).Database("admin")
-	mongotest.Await(t, "the primary to step down", func() bool {
+	poll.Until(t, "the primary to step down", func() bool {
 		return admin.RunCommand(t.Context(), bson.M{"replSetStepDown": 600}).Err() == nil
 	})
 	outcomes = append(outcomes, play(t, remote, s.Finish())...)

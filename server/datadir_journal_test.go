@@ -265,8 +265,10 @@ func TestARestartBringsBackWhatARestoreWouldNot(t *testing.T) {
 				do(t, s, fmt.Sprintf(`{"update": "c", "updates": [{"q": {"_id": %d}, "u": {"n": %d}}], "$db": "shop"}`, ids-1-n, n))
 			}
 			more := bsoncore.Document(parse(t, `{"insert": "c", "documents": [{}], "$db": "shop"}`))
-			for full := false; !full; {
-				full = s.Run(server.Request{Body: more}).OutOfMemory
+			for n := 0; !s.Run(server.Request{Body: more}).OutOfMemory; n++ {
+				if n > 1<<20 {
+					t.Fatal("the server never became full")
+				}
 			}
 		},
 	} {

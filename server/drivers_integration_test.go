@@ -13,6 +13,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -93,7 +94,9 @@ func goScenario(t *testing.T, uri string) (got outcome) {
 		return session.AbortTransaction(ctx)
 	}))
 
-	for len(got.Events) < 7 && stream.Next(ctx) {
+	waiting, cancel := context.WithTimeout(ctx, poll.Patience)
+	defer cancel()
+	for len(got.Events) < 7 && stream.Next(waiting) {
 		got.Events = append(got.Events, stream.Current.Lookup("operationType").StringValue())
 	}
 	cursor, err := accounts.Find(ctx, bson.M{})

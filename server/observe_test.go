@@ -3,6 +3,7 @@ package server_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -10,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -41,7 +43,12 @@ func (s story) want(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string
 	for len(got) == 0 || got[len(got)-1] != "closed" {
-		got = append(got, <-s)
+		select {
+		case told := <-s:
+			got = append(got, told)
+		case <-time.After(poll.Patience):
+			t.Fatalf("gave up waiting for the connection to close, after %q", got)
+		}
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/testcert"
 )
 
@@ -81,7 +82,7 @@ func TestSweepingIsNoLoss(t *testing.T) {
 	}
 	dump := h.dump(t)
 	mongod.restore(dump)
-	mongotest.Await(t, "the last document to expire", func() bool {
+	poll.Until(t, "the last document to expire", func() bool {
 		return *expect(t, dump, mongod.uri, "").Collections[0].Actual.Documents == 0
 	})
 }
@@ -308,7 +309,7 @@ func TestPrivilegesAndARestartOnAShard(t *testing.T) {
 	// A restart makes a shard forget what it owns, until mongos next sends it work.
 	direct.do("admin", `{"fsync": 1}`)
 	shard.Restart(t)
-	mongotest.Await(t, "a primary", func() bool { return direct.client.Database("own").Collection("c").Drop(t.Context()) == nil })
+	poll.Until(t, "a primary", func() bool { return direct.client.Database("own").Collection("c").Drop(t.Context()) == nil })
 	direct.do("shop", `{"drop": "c"}`)
 	for namespace, want := range map[string]string{"own.c": "unfinished", "shop.c": "unfinished", "shop.plain": ""} {
 		result := expect(t, dump, login(shard, "reader"), want, namespace, "own.kept")
@@ -326,7 +327,7 @@ func TestSplitHorizon(t *testing.T) {
 		"--replSet", "r0", "--setParameter", "disableSplitHorizonIPCheck=true")
 	mongod := connect(t, process.URI())
 	mongod.do("admin", fmt.Sprintf(`{"replSetInitiate": {"_id": "r0", "members": [{"_id": 0, "host": "127.0.0.2:%d", "horizons": {"outside": "localhost:%[1]d"}}]}}`, port))
-	mongotest.Await(t, "a primary", func() bool { return bsonx.Truthy(bsonx.Get(mongod.do("admin", `{"hello": 1}`), "isWritablePrimary")) })
+	poll.Until(t, "a primary", func() bool { return bsonx.Truthy(bsonx.Get(mongod.do("admin", `{"hello": 1}`), "isWritablePrimary")) })
 	dump := held{documents: []string{`{"_id": 1}`}}.dump(t)
 	mongod.restore(dump)
 	if members := expect(t, dump, fmt.Sprintf("mongodb://localhost:%d/?tls=true&tlsCAFile=%s", port, cert.CAFile), "").Members; len(members) != 1 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/restore"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 )
 
 func restoreCheck(t *testing.T, status int, args ...string) (result restore.Result) {
@@ -49,7 +50,7 @@ func TestRestoreCheckOnMongod(t *testing.T) {
 
 	mongotest.Run(t, "mongorestore", "--uri", uri, "--drop", dump)
 	bus := mongotest.Connect(t, uri).Database("bus")
-	mongotest.Await(t, "the TTL monitor", func() bool {
+	poll.Until(t, "the TTL monitor", func() bool {
 		return slices.ContainsFunc(restoreCheck(t, statusDone, dump, uri, "--hash").Collections, func(c restore.Collection) bool { return c.Content.Expired > 0 })
 	})
 	restoreCheck(t, statusDone, dump, uri)

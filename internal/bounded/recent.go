@@ -15,10 +15,15 @@ func NewRecent[K comparable, V any](keep int) *Recent[K, V] {
 // Put stores a value.
 func (r *Recent[K, V]) Put(key K, value V) {
 	if len(r.new) >= r.keep {
-		r.new, r.old = r.old, r.new
-		clear(r.new)
+		r.Age()
 	}
 	r.new[key] = value
+}
+
+// Age starts a new generation. A key that is not put again is forgotten when the next one starts.
+func (r *Recent[K, V]) Age() {
+	r.new, r.old = r.old, r.new
+	clear(r.new)
 }
 
 // Get returns the value under key, if it is still remembered.

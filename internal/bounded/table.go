@@ -2,7 +2,12 @@
 // Nothing they do depends on map order, so the same input keeps the same entries.
 package bounded
 
-import "iter"
+import (
+	"iter"
+	"math"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
 
 // Table is a map that forgets its least recently used entry when it is full.
 type Table[K comparable, V any] struct {
@@ -10,99 +15,69 @@ type Table[K comparable, V any] struct {
 	Evicted func(V)
 
 	limit      int
-	entries    map[K]*entry[K, V]
-	ring       entry[K, V] // ring.next is the oldest entry and ring.prev the newest
+	entries    *simplelru.LRU[K, V]
 	overflowed bool
-}
-
-type entry[K comparable, V any] struct {
-	key        K
-	value      V
-	prev, next *entry[K, V]
 }
 
 // New returns a table that holds up to limit entries.
 func New[K comparable, V any](limit int) *Table[K, V] {
-	t := &Table[K, V]{limit: limit, entries: map[K]*entry[K, V]{}}
-	t.ring.prev, t.ring.next = &t.ring, &t.ring
-	return t
+	// Put enforces the limit, since the library reports deletions and evictions alike.
+	entries, _ := simplelru.NewLRU[K, V](math.MaxInt, nil)
+	return &Table[K, V]{limit: limit, entries: entries}
 }
 
 // Len is the number of entries.
-func (t *Table[K, V]) Len() int { return len(t.entries) }
+func (t *Table[K, V]) Len() int { return t.entries.Len() }
 
 // Overflowed reports whether an entry was ever forgotten for lack of room.
 func (t *Table[K, V]) Overflowed() bool { return t.overflowed }
 
 // Peek returns the value under key, or the zero value, and leaves its age alone.
-func (t *Table[K, V]) Peek(key K) (value V) {
-	if e := t.entries[key]; e != nil {
-		return e.value
-	}
+func (t *Table[K, V]) Peek(key K) V {
+	value, _ := t.entries.Peek(key)
 	return value
 }
 
 // Get returns the value under key, or the zero value, and makes it the newest.
-func (t *Table[K, V]) Get(key K) (value V) {
-	e := t.entries[key]
-	if e == nil {
-		return value
-	}
-	e.unlink()
-	t.link(e)
-	return e.value
+func (t *Table[K, V]) Get(key K) V {
+	value, _ := t.entries.Get(key)
+	return value
 }
 
 // Put stores a value as the newest entry.
 func (t *Table[K, V]) Put(key K, value V) {
-	t.Delete(key)
-	if len(t.entries) >= t.limit {
-		oldest := t.ring.next
-		t.remove(oldest)
+	if t.Len() >= t.limit && !t.entries.Contains(key) {
+		_, oldest, _ := t.entries.RemoveOldest()
 		t.overflowed = true
 		if t.Evicted != nil {
-			t.Evicted(oldest.value)
+			t.Evicted(oldest)
 		}
 	}
-	e := &entry[K, V]{key: key, value: value}
-	t.entries[key] = e
-	t.link(e)
+	t.entries.Add(key, value)
 }
 
 // Delete removes the entry under key, if there is one.
-func (t *Table[K, V]) Delete(key K) {
-	if e := t.entries[key]; e != nil {
-		t.remove(e)
-	}
-}
+func (t *Table[K, V]) Delete(key K) { t.entries.Remove(key) }
 
 // Expire removes entries from the oldest on, for as long as expired says so.
 func (t *Table[K, V]) Expire(expired func(V) bool) {
-	for t.ring.next != &t.ring && expired(t.ring.next.value) {
-		t.remove(t.ring.next)
+	for {
+		key, oldest, ok := t.entries.GetOldest()
+		if !ok || !expired(oldest) {
+			return
+		}
+		t.Delete(key)
 	}
 }
 
-// All iterates from the oldest entry to the newest. The loop may delete the
-// entry that it is at, but must not otherwise change the table.
+// All iterates over a copy of the entries, from the oldest to the newest.
 func (t *Table[K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
-		for e := t.ring.next; e != &t.ring; e = e.next {
-			if !yield(e.key, e.value) {
+		values := t.entries.Values()
+		for i, key := range t.entries.Keys() {
+			if !yield(key, values[i]) {
 				return
 			}
 		}
 	}
 }
-
-func (t *Table[K, V]) remove(e *entry[K, V]) {
-	e.unlink()
-	delete(t.entries, e.key)
-}
-
-func (t *Table[K, V]) link(e *entry[K, V]) {
-	e.prev, e.next = t.ring.prev, &t.ring
-	e.prev.next, t.ring.prev = e, e
-}
-
-func (e *entry[K, V]) unlink() { e.prev.next, e.next.prev = e.next, e.prev }

@@ -2,12 +2,9 @@ package deployment
 
 import (
 	"bufio"
-	"cmp"
 	"context"
-	"io"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -33,11 +30,8 @@ type socket struct {
 	net.Conn
 	from *sockets
 	ends ends
-
-	// These are set once it is taken.
-	raw    syscall.RawConn
+	// reader is set once the socket is taken.
 	reader *bufio.Reader
-	writer io.Writer
 }
 
 func (s *sockets) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
@@ -57,15 +51,9 @@ func (s *sockets) take(ends ends) *socket {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	taken := s.open[ends]
-	if taken == nil {
-		return nil
+	if taken != nil {
+		taken.reader = bufio.NewReaderSize(taken.Conn, readBuffer)
 	}
-	var err error
-	if taken.raw, err = taken.Conn.(*net.TCPConn).SyscallConn(); err != nil {
-		return nil
-	}
-	stream := streamOf(taken)
-	taken.reader, taken.writer = bufio.NewReaderSize(stream, readBuffer), stream
 	return taken
 }
 
@@ -83,18 +71,7 @@ func (s *socket) exchange(message []byte, deadline time.Time) ([]byte, error) {
 	if err := s.SetDeadline(deadline); err != nil {
 		return nil, err
 	}
-	// Writing from within a wait for input spares a read that would find nothing yet.
-	var writeErr error
-	written := false
-	err := s.raw.Read(func(uintptr) (done bool) {
-		if written {
-			return true
-		}
-		_, writeErr = s.writer.Write(message)
-		written = true
-		return writeErr != nil
-	})
-	if err = cmp.Or(writeErr, err); err != nil {
+	if _, err := s.Write(message); err != nil {
 		return nil, err
 	}
 	return wire.Read(s.reader)

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 // Sink receives what the logs show, and what could not be read.
@@ -106,9 +107,9 @@ func (l *Logs) Close(at time.Time) {
 // copies knows the latest entries, to tell when two files hold the same: a log
 // and its compressed copy, or two downloads that overlap.
 type copies struct {
-	seed          maphash.Seed
-	newer, older  map[uint64]*stream
-	newerStartsAt time.Time
+	seed   maphash.Seed
+	latest *bounded.Recent[uint64, *stream]
+	agedAt time.Time
 }
 
 // maxCopies bounds the entries that are remembered.
@@ -116,18 +117,15 @@ const maxCopies = 1 << 16
 
 // repeats reports whether another file has just given this entry, and then joins s to that file's member.
 func (c *copies) repeats(s *stream, e *entry) bool {
-	if c.newer == nil {
-		c.seed, c.newer, c.older = maphash.MakeSeed(), map[uint64]*stream{}, map[uint64]*stream{}
+	if c.latest == nil {
+		c.seed, c.latest = maphash.MakeSeed(), bounded.NewRecent[uint64, *stream](maxCopies)
 	}
-	if e.time.Sub(c.newerStartsAt).Abs() > time.Second || len(c.newer) == maxCopies {
-		clear(c.older)
-		c.newer, c.older, c.newerStartsAt = c.older, c.newer, e.time
+	if e.time.Sub(c.agedAt).Abs() > time.Second {
+		c.latest.Age()
+		c.agedAt = e.time
 	}
 	key := maphash.String(c.seed, e.text)
-	first := c.newer[key]
-	if first == nil {
-		first = c.older[key]
-	}
+	first, _ := c.latest.Get(key)
 	if first != nil && first.file != s.file && first.member != nil {
 		// Two servers can write the same words in one millisecond, but not about one client's port.
 		namesake := s.host != "" && s.host == first.host && s.port == first.port
@@ -136,6 +134,6 @@ func (c *copies) repeats(s *stream, e *entry) bool {
 			return true
 		}
 	}
-	c.newer[key] = s
+	c.latest.Put(key, s)
 	return false
 }

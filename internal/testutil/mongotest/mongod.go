@@ -17,6 +17,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 )
 
 // SetName is the name of the replica sets that this package starts.
@@ -86,7 +88,7 @@ func mongos(t testing.TB) (router, config *Process) {
 	config = ReplicaSet(t, "--configsvr")
 	router = Start(t, "mongos", "--configdb", SetName+"/"+config.Addr)
 	admin := Connect(t, router.URI()).Database("admin")
-	Await(t, "a shard", func() bool {
+	poll.Until(t, "a shard", func() bool {
 		return admin.RunCommand(t.Context(), bson.M{"transitionFromDedicatedConfigServer": 1}).Err() == nil
 	})
 	return router, config
@@ -117,7 +119,7 @@ func Initiate(t testing.TB, name string, members ...*Process) {
 	if err := admin.RunCommand(t.Context(), initiate).Err(); err != nil {
 		t.Fatal(err)
 	}
-	Await(t, "a primary", func() bool {
+	poll.Until(t, "a primary", func() bool {
 		var hello struct {
 			Writable bool `bson:"isWritablePrimary"`
 		}
@@ -148,7 +150,7 @@ func (p *Process) start(t testing.TB, program string, args []string) {
 	}
 	p.cmd = cmd
 	t.Cleanup(p.Kill)
-	Await(t, program+" to listen", func() bool {
+	poll.Until(t, program+" to listen", func() bool {
 		conn, err := net.Dial("tcp", p.Addr)
 		return err == nil && conn.Close() == nil
 	})
@@ -178,14 +180,4 @@ func FreePort(t testing.TB) int {
 	}
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
-}
-
-// Await polls until done reports true, and fails the test after three minutes.
-func Await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }

@@ -6,9 +6,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	_ "time/tzdata" // The binary must know the zones on a machine that does not.
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -16,14 +17,14 @@ import (
 var (
 	offsetSyntax = regexp.MustCompile(`^([+-])(\d\d)(?::?(\d\d))?$`)
 	nameSyntax   = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*)*$`)
-	// zones caches by name. Only valid names enter it, and they are few.
-	zones sync.Map
+	// zones has room for all the Olson names.
+	zones, _ = lru.New[string, *time.Location](1024)
 )
 
 // Zone returns the zone with an Olson name, or an offset such as +05:30, +0530 or +05.
 func Zone(name string) (*time.Location, error) {
-	if cached, ok := zones.Load(name); ok {
-		return cached.(*time.Location), nil
+	if cached, ok := zones.Get(name); ok {
+		return cached, nil
 	}
 	if parts := offsetSyntax.FindStringSubmatch(name); parts != nil {
 		return time.FixedZone("", offsetSeconds(parts[1], parts[2], parts[3])), nil
@@ -31,7 +32,7 @@ func Zone(name string) (*time.Location, error) {
 	if name != "Local" && nameSyntax.MatchString(name) {
 		name = strings.Clone(name)
 		if zone, err := time.LoadLocation(name); err == nil {
-			zones.Store(name, zone)
+			zones.Add(name, zone)
 			return zone, nil
 		}
 	}

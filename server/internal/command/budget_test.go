@@ -114,6 +114,9 @@ func TestSmallDocumentsAreCountedAtTheirRealSize(t *testing.T) {
 	before, r := liveHeap(), newRig(t, testLimit)
 	r.must(`{createIndexes: "c", indexes: [{key: {n: 1}, name: "n"}, {key: {text: 1}, name: "text"}]}`)
 	for first, full := 0, false; !full; first += 100 {
+		if first > testLimit {
+			t.Fatal("the server never became full")
+		}
 		full = r.Run(Request{Body: insertBody(100, func(i int) bsonx.Doc {
 			n := (first + i) * 7919 % 10007
 			return begin("n", bsonx.Int32(int32(n))).Add("text", bsonx.String(fmt.Sprint(n, strings.Repeat("x", n%60)))).Doc()

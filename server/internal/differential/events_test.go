@@ -11,6 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -35,7 +36,8 @@ func TestUpdateEvents(t *testing.T) {
 		p.both(doc("drop", "c"))
 		wantEvents, gotEvents := p.events(want, p.real), p.events(got, p.bundled)
 		for id, command := range commands {
-			if p.sent++; !bytes.Equal(wantEvents[id], gotEvents[id]) {
+			p.sent++
+			if !bytes.Equal(wantEvents[id], gotEvents[id]) {
 				t.Errorf("the replies differ\ncommand: %s\nmongod: %s\nours: %s\nstored: %s", show(encode(t, command)),
 					show(wantEvents[id]), show(gotEvents[id]), show(encode(t, p.docs[id].(bson.D))))
 			}
@@ -47,7 +49,7 @@ func TestUpdateEvents(t *testing.T) {
 func (p *pair) events(opened bsonx.Doc, run func(bsonx.Doc) bsonx.Doc) []bsonx.Doc {
 	events := slices.Repeat([]bsonx.Doc{bsonx.Empty}, len(p.docs))
 	cursor, _ := bsonx.Int(bsonx.Path(opened, "cursor.id"))
-	for {
+	poll.Until(p.t, "the drop event", func() bool {
 		reply := run(encode(p.t, doc("getMore", cursor, "collection", "c")))
 		if message := errorText(reply); message != "" {
 			p.t.Fatal(errorText(opened), message)
@@ -55,7 +57,7 @@ func (p *pair) events(opened bsonx.Doc, run func(bsonx.Doc) bsonx.Doc) []bsonx.D
 		for _, event := range bsonx.Fields(bsonx.Path(reply, "cursor.nextBatch").Data) {
 			id, ok := bsonx.Int(bsonx.Path(event.Data, "documentKey._id"))
 			if !ok {
-				return events
+				return true
 			}
 			var b bsonx.Builder
 			for _, name := range []string{"operationType", "updateDescription"} {
@@ -63,7 +65,9 @@ func (p *pair) events(opened bsonx.Doc, run func(bsonx.Doc) bsonx.Doc) []bsonx.D
 			}
 			events[id] = b.Doc()
 		}
-	}
+		return false
+	})
+	return events
 }
 
 func (p *pair) bundled(body bsonx.Doc) bsonx.Doc { return p.ours.Run(server.Request{Body: body}).Reply }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -41,32 +42,19 @@ type Regexp struct {
 type source struct{ pattern, options string }
 
 // cache spares applications, which repeat a few patterns, their compilation.
-// It starts afresh when full.
-var cache = struct {
-	sync.Mutex
-	compiled map[source]*Regexp
-}{compiled: map[source]*Regexp{}}
+var cache, _ = lru.New[source, *Regexp](cacheSize)
 
 // Compile reads a pattern and its option letters. An invalid pattern is error
 // 51091, and an invalid option 51108.
 func Compile(pattern, options string) (*Regexp, error) {
-	cache.Lock()
-	re := cache.compiled[source{pattern, options}]
-	cache.Unlock()
-	if re != nil {
+	if re, ok := cache.Get(source{pattern, options}); ok {
 		return re, nil
 	}
 	re, err := compile(pattern, options)
-	if err != nil || len(pattern)+len(options) > maxCachedPattern {
-		return re, err
+	if err == nil && len(pattern)+len(options) <= maxCachedPattern {
+		cache.Add(source{strings.Clone(pattern), strings.Clone(options)}, re)
 	}
-	cache.Lock()
-	defer cache.Unlock()
-	if len(cache.compiled) == cacheSize {
-		clear(cache.compiled)
-	}
-	cache.compiled[source{strings.Clone(pattern), strings.Clone(options)}] = re
-	return re, nil
+	return re, err
 }
 
 func compile(pattern, options string) (*Regexp, error) {
