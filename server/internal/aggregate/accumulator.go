@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
-const unknownAccumulator errs.Code = 15952
+const unknownAccumulator mongo.Code = 15952
 
 // accumulator reduces the documents of a group or a window to one value.
 type accumulator struct {
@@ -24,7 +25,7 @@ func (c compiler) accumulator(name string, spec bsonx.Value) (accumulator, error
 	switch name {
 	case "$count":
 		if spec.Type != bsonx.TypeDocument || bsonx.Len(spec.Data) > 0 {
-			return accumulator{}, errs.New(errs.TypeMismatch, "$count takes no arguments, i.e. $count:{}")
+			return accumulator{}, errs.New(mongo.TypeMismatch, "$count takes no arguments, i.e. $count:{}")
 		}
 		return c.accumulator("$sum", bsonx.Int32(1))
 	case "$firstN", "$lastN", "$minN", "$maxN":

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -33,7 +34,7 @@ func (c collection) run(name string, options ...bsonx.Doc) ([]bsonx.Doc, error) 
 	}
 	result := c.Run(server.Request{Body: body.Doc()})
 	if code, failed := bsonx.Int(bsonx.Get(result.Reply, "code")); failed {
-		return nil, &errs.Error{Code: errs.Code(code), Message: bsonx.Text(bsonx.Get(result.Reply, "errmsg")), Unsupported: result.Unsupported}
+		return nil, &errs.Error{Code: mongo.Code(code), Message: bsonx.Text(bsonx.Get(result.Reply, "errmsg")), Unsupported: result.Unsupported}
 	}
 	var docs []bsonx.Doc
 	for _, v := range bsonx.Fields(bsonx.Path(result.Reply, "cursor.firstBatch").Data) {
@@ -73,7 +74,7 @@ func FuzzPipeline(f *testing.F) {
 	enginetest.Fuzz(f, "testdata/script", func(t *testing.T, spec, doc bsonx.Doc) {
 		pipeline := new(bsonx.Builder).Add("pipeline", bsonx.Get(spec, "pipeline")).Doc()
 		docs, err := newCollection(doc, others[0], others[1]).run("aggregate", pipeline, limit)
-		if enginetest.Code(err) == errs.InternalError {
+		if enginetest.Code(err) == mongo.InternalError {
 			t.Fatal(err)
 		}
 		for _, doc := range docs {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
@@ -12,8 +13,8 @@ func (c compiler) unionWith(spec bsonx.Value) (stage, error) {
 	if spec.Type == bsonx.TypeString {
 		spec = object("coll", spec)
 	}
-	args := c.arguments("$unionWith", spec, errs.FailedToParse, errs.IDLUnknownField, "coll", "pipeline")
-	inner := c.foreign(args, "coll", errs.TypeMismatch)
+	args := c.arguments("$unionWith", spec, mongo.FailedToParse, mongo.IDLUnknownField, "coll", "pipeline")
+	inner := c.foreign(args, "coll", mongo.TypeMismatch)
 	pipeline := subPipeline(args, inner.ns.Collection != "", 31441)
 	if args.err != nil {
 		return stage{}, args.err

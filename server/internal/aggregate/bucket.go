@@ -4,12 +4,13 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
 // bucketOutputs compiles the output option, which by default is a count.
-func (c compiler) bucketOutputs(args *arguments, notDocument errs.Code) (outputs []output) {
+func (c compiler) bucketOutputs(args *arguments, notDocument mongo.Code) (outputs []output) {
 	spec := args.typed("output", bsonx.TypeDocument, notDocument)
 	if !given(spec) {
 		spec = object("count", countAll)
@@ -25,7 +26,7 @@ func (c compiler) bucketOutputs(args *arguments, notDocument errs.Code) (outputs
 func (c compiler) compare(a, b bsonx.Value) int { return bsonx.Compare(a, b, c.env.Collator) }
 
 // constant evaluates a spec that may not depend on the document.
-func (a *arguments) constant(spec bsonx.Value, code errs.Code, what string) bsonx.Value {
+func (a *arguments) constant(spec bsonx.Value, code mongo.Code, what string) bsonx.Value {
 	compiled, err := expr.Compile(spec, a.env)
 	if a.check(err); err != nil {
 		return missing

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/calendar"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -24,10 +25,10 @@ type densify struct {
 }
 
 func (c compiler) densify(spec bsonx.Value) (stage, error) {
-	args := c.arguments("$densify", spec, errs.FailedToParse, errs.IDLUnknownField, "field", "partitionByFields", "range")
-	args.require(errs.IDLFailedToParse, "field", "range")
-	d := &densify{compiler: c, field: args.path("field", errs.TypeMismatch), partitions: partitionFields(args)}
-	args.check(d.readRange(c.arguments("$densify's range", args.get("range"), errs.TypeMismatch, errs.IDLUnknownField, "step", "unit", "bounds")))
+	args := c.arguments("$densify", spec, mongo.FailedToParse, mongo.IDLUnknownField, "field", "partitionByFields", "range")
+	args.require(mongo.IDLFailedToParse, "field", "range")
+	d := &densify{compiler: c, field: args.path("field", mongo.TypeMismatch), partitions: partitionFields(args)}
+	args.check(d.readRange(c.arguments("$densify's range", args.get("range"), mongo.TypeMismatch, mongo.IDLUnknownField, "step", "unit", "bounds")))
 	if d.mode == "partition" && len(d.partitions) == 0 {
 		args.fail(5733408, "requires 'partitionByFields' with the bounds 'partition'")
 	}
@@ -49,10 +50,10 @@ func (c compiler) densify(spec bsonx.Value) (stage, error) {
 }
 
 func (d *densify) readRange(args *arguments) error {
-	args.require(errs.IDLFailedToParse, "step", "bounds")
+	args.require(mongo.IDLFailedToParse, "step", "bounds")
 	d.step, d.unit, d.mode = args.get("step"), timeUnit(args), bsonx.Text(args.get("bounds"))
 	if step, isNumber := bsonx.Float(d.step); !isNumber {
-		args.fail(errs.TypeMismatch, "requires 'step' to be a number")
+		args.fail(mongo.TypeMismatch, "requires 'step' to be a number")
 	} else if _, whole := bsonx.ExactInt(d.step); !(step > 0) {
 		args.fail(5733401, "requires 'step' to be greater than zero")
 	} else if d.unit != nil && !whole {

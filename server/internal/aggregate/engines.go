@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
@@ -12,8 +13,8 @@ import (
 // MongoDB runs the groups at the start of a pipeline on a second engine, which
 // has a code of its own for a value that no bucket, and no branch of a $switch, takes.
 const (
-	noBranch             errs.Code = 40066
-	noBranchSecondEngine errs.Code = 7158303
+	noBranch             mongo.Code = 40066
+	noBranchSecondEngine mongo.Code = 7158303
 )
 
 // withEngineCodes returns the stages that follow a query, with the second engine's code in those that it would run.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
@@ -30,7 +31,7 @@ type arguments struct {
 }
 
 // arguments starts reading. The codes are for a spec that is no document, and for a field that is not known.
-func (c compiler) arguments(stage string, spec bsonx.Value, notDocument, unknown errs.Code, known ...string) *arguments {
+func (c compiler) arguments(stage string, spec bsonx.Value, notDocument, unknown mongo.Code, known ...string) *arguments {
 	a := &arguments{stage: stage, env: c.env}
 	if spec.Type != bsonx.TypeDocument {
 		a.fail(notDocument, "must be an object, but found %s", bsonx.TypeName(spec.Type))
@@ -51,14 +52,14 @@ func (a *arguments) check(err error) {
 	}
 }
 
-func (a *arguments) fail(code errs.Code, format string, args ...any) {
+func (a *arguments) fail(code mongo.Code, format string, args ...any) {
 	a.check(errs.New(code, a.stage+" "+format, args...))
 }
 
 func (a *arguments) get(name string) bsonx.Value { return bsonx.Get(a.doc, name) }
 
 // require fails with code unless all the fields are there.
-func (a *arguments) require(code errs.Code, names ...string) {
+func (a *arguments) require(code mongo.Code, names ...string) {
 	for _, name := range names {
 		if !given(a.get(name)) {
 			a.fail(code, "requires the field '%s'", name)
@@ -67,7 +68,7 @@ func (a *arguments) require(code errs.Code, names ...string) {
 }
 
 // typed returns a field that, if it is there, must be of a type.
-func (a *arguments) typed(name string, want bsonx.Type, code errs.Code) bsonx.Value {
+func (a *arguments) typed(name string, want bsonx.Type, code mongo.Code) bsonx.Value {
 	v := a.get(name)
 	if given(v) && v.Type != want {
 		a.fail(code, "requires '%s' to be of type %s, but found %s", name, bsonx.TypeName(want), bsonx.TypeName(v.Type))
@@ -77,7 +78,7 @@ func (a *arguments) typed(name string, want bsonx.Type, code errs.Code) bsonx.Va
 }
 
 // path returns a field that holds a dotted path, or "".
-func (a *arguments) path(name string, notString errs.Code) string {
+func (a *arguments) path(name string, notString mongo.Code) string {
 	v := a.typed(name, bsonx.TypeString, notString)
 	if given(v) {
 		a.check(expr.CheckPath(bsonx.Text(v)))

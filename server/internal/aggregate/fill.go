@@ -4,15 +4,15 @@ import (
 	"strconv"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
 // partitionFields reads the option partitionByFields.
 func partitionFields(args *arguments) (paths []string) {
-	for _, v := range bsonx.Fields(args.typed("partitionByFields", bsonx.TypeArray, errs.TypeMismatch).Data) {
+	for _, v := range bsonx.Fields(args.typed("partitionByFields", bsonx.TypeArray, mongo.TypeMismatch).Data) {
 		if v.Type != bsonx.TypeString {
-			args.fail(errs.TypeMismatch, "requires 'partitionByFields' to hold strings")
+			args.fail(mongo.TypeMismatch, "requires 'partitionByFields' to hold strings")
 		}
 		args.check(expr.CheckPath(bsonx.Text(v)))
 		paths = append(paths, bsonx.Text(v))
@@ -24,28 +24,28 @@ var fillMethods = map[string]string{"locf": "$locf", "linear": "$linearFill"}
 
 // fill stands for a $setWindowFields with the methods, and an $addFields with the values.
 func (c compiler) fill(spec bsonx.Value) (stage, error) {
-	args := c.arguments("$fill", spec, errs.FailedToParse, errs.IDLUnknownField, "partitionBy", "partitionByFields", "sortBy", "output")
-	args.require(errs.IDLFailedToParse, "output")
+	args := c.arguments("$fill", spec, mongo.FailedToParse, mongo.IDLUnknownField, "partitionBy", "partitionByFields", "sortBy", "output")
+	args.require(mongo.IDLFailedToParse, "output")
 	if outputs := args.get("output"); outputs.Type == bsonx.TypeDocument && bsonx.Len(outputs.Data) == 0 {
 		args.fail(6050203, "requires at least one output")
 	}
 	if args.get("partitionBy").Type != bsonx.TypeString {
-		args.typed("partitionBy", bsonx.TypeDocument, errs.TypeMismatch)
+		args.typed("partitionBy", bsonx.TypeDocument, mongo.TypeMismatch)
 	}
 	var methods, values, partition, window bsonx.Builder
-	for path, how := range bsonx.Fields(args.typed("output", bsonx.TypeDocument, errs.TypeMismatch).Data) {
+	for path, how := range bsonx.Fields(args.typed("output", bsonx.TypeDocument, mongo.TypeMismatch).Data) {
 		field := bsonx.String("$" + path)
 		switch name, v := bsonx.First(bsonx.Nested(how)); {
 		case how.Type != bsonx.TypeDocument:
 			args.fail(6050200, "requires each output to be an object")
 		case name != "" && name != "value" && name != "method":
-			args.fail(errs.IDLUnknownField, "has an unknown field '%s'", name)
+			args.fail(mongo.IDLUnknownField, "has an unknown field '%s'", name)
 		case bsonx.Len(how.Data) != 1:
 			args.fail(6050203, "requires exactly one of 'method' and 'value' for each output")
 		case name == "value":
 			values.Add(path, object("$ifNull", bsonx.Array(field, v)))
 		case v.Type != bsonx.TypeString:
-			args.fail(errs.TypeMismatch, "requires 'method' to be a string")
+			args.fail(mongo.TypeMismatch, "requires 'method' to be a string")
 		case fillMethods[bsonx.Text(v)] == "":
 			args.fail(6050202, "requires 'method' to be either locf or linear")
 		default:

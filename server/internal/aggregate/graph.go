@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -20,12 +21,12 @@ type graphLookup struct {
 }
 
 func (c compiler) graphLookup(spec bsonx.Value) (stage, error) {
-	args := c.arguments("$graphLookup", spec, errs.FailedToParse, 40104,
+	args := c.arguments("$graphLookup", spec, mongo.FailedToParse, 40104,
 		"from", "startWith", "connectFromField", "connectToField", "as", "maxDepth", "depthField", "restrictSearchWithMatch")
 	if !given(args.get("from")) {
-		args.err = errs.New(errs.FailedToParse, "$graphLookup requires an object with the field 'from'")
+		args.err = errs.New(mongo.FailedToParse, "$graphLookup requires an object with the field 'from'")
 	}
-	g := &graphLookup{compiler: c.foreign(args, "from", errs.FailedToParse), startWith: args.expression("startWith"), maxDepth: maxDepth(args)}
+	g := &graphLookup{compiler: c.foreign(args, "from", mongo.FailedToParse), startWith: args.expression("startWith"), maxDepth: maxDepth(args)}
 	filter := args.typed("restrictSearchWithMatch", bsonx.TypeDocument, 40185)
 	g.as, g.connectFrom, g.depthField = args.path("as", 40103), args.path("connectFromField", 40103), args.path("depthField", 40103)
 	connectTo := args.path("connectToField", 40103)

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -218,7 +219,7 @@ func isComputed(spec bsonx.Value) bool {
 
 func (c compiler) sortByCount(spec bsonx.Value) (stage, error) {
 	if !isComputed(spec) {
-		code := errs.Code(40149)
+		code := mongo.Code(40149)
 		switch spec.Type {
 		case bsonx.TypeDocument:
 			code = 40147

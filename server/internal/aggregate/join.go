@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
@@ -144,10 +144,10 @@ func valuesAt(found []bsonx.Value, v bsonx.Value, path string) []bsonx.Value {
 }
 
 // foreign returns the compiler for the collection that a stage's field names, which may be left out.
-func (c compiler) foreign(args *arguments, field string, notString errs.Code) compiler {
+func (c compiler) foreign(args *arguments, field string, notString mongo.Code) compiler {
 	name := args.typed(field, bsonx.TypeString, notString)
 	if given(name) && (bsonx.Text(name) == "" || strings.Contains(bsonx.Text(name), "\x00")) {
-		args.fail(errs.InvalidNamespace, "has an invalid collection name in '%s'", field)
+		args.fail(mongo.InvalidNamespace, "has an invalid collection name in '%s'", field)
 	}
 	inner, err := c.nested(bsonx.Text(name))
 	args.check(err)
@@ -155,13 +155,13 @@ func (c compiler) foreign(args *arguments, field string, notString errs.Code) co
 }
 
 // subPipeline reads the pipeline field of $lookup or $unionWith.
-func subPipeline(args *arguments, hasCollection bool, mayNotWrite errs.Code) bsonx.Doc {
-	pipeline := args.typed("pipeline", bsonx.TypeArray, errs.TypeMismatch).Data
+func subPipeline(args *arguments, hasCollection bool, mayNotWrite mongo.Code) bsonx.Doc {
+	pipeline := args.typed("pipeline", bsonx.TypeArray, mongo.TypeMismatch).Data
 	if name := findStage(pipeline, func(t trait) bool { return t&writes != 0 }); name != "" {
 		args.fail(mayNotWrite, "may not have %s in its pipeline", name)
 	}
 	if !hasCollection && !given(bsonx.Path(pipeline, "0.$documents")) {
-		args.fail(errs.FailedToParse, "without a collection must have a pipeline that starts with $documents")
+		args.fail(mongo.FailedToParse, "without a collection must have a pipeline that starts with $documents")
 	}
 	return pipeline
 }

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
 // numbered joins n copies of a format, each with its number.
@@ -28,10 +28,10 @@ func TestLimits(t *testing.T) {
 	large := bsonx.String(strings.Repeat("a", 8<<20))
 	c := newCollection(new(bsonx.Builder).Add("_id", bsonx.Int32(0)).Add("s", large).Doc())
 	let := new(bsonx.Builder).Add("let", new(bsonx.Builder).Add("s", large).Document()).Doc()
-	const tooMuch = errs.ExceededMemoryLimit
+	const tooMuch = mongo.ExceededMemoryLimit
 	for name, test := range map[string]struct {
 		stages  string
-		code    errs.Code
+		code    mongo.Code
 		message string
 	}{
 		"range":     {`{$set: {r: {$range: [0, 2147483647]}}}`, tooMuch, "100 MiB"},
@@ -48,12 +48,12 @@ func TestLimits(t *testing.T) {
 		"densify": {`{$densify: {field: "_id", range: {step: 1, bounds: [0, 2147483647]}}}`, 5897900, "500000"},
 		"reduce": {
 			`{$count: "n"}, {$set: {r: {$reduce: {input: {$range: [0, 100000]}, initialValue: 1, in: ["$$value"]}}}}`,
-			errs.Overflow, "200 levels",
+			mongo.Overflow, "200 levels",
 		},
-		"deepening":    {numbered(`{$project: {n: {$literal: %d}, r: `+nested("[", `"$r"`, "]", 100)+`}}`, 900), errs.Overflow, "200 levels"},
+		"deepening":    {numbered(`{$project: {n: {$literal: %d}, r: `+nested("[", `"$r"`, "]", 100)+`}}`, 900), mongo.Overflow, "200 levels"},
 		"stages":       {numbered(`{$skip: %d}`, 1001), 7749501, "1000"},
-		"subpipelines": {nested(`{$unionWith: {coll: "c", pipeline: [`, "", `]}}`, 21), errs.MaxSubPipelineDepthExceeded, "20"},
-		"result":       {`{$set: {a: "$s", b: "$s"}}`, errs.BSONObjectTooLarge, "largest document"},
+		"subpipelines": {nested(`{$unionWith: {coll: "c", pipeline: [`, "", `]}}`, 21), mongo.MaxSubPipelineDepthExceeded, "20"},
+		"result":       {`{$set: {a: "$s", b: "$s"}}`, mongo.BSONObjectTooLarge, "largest document"},
 	} {
 		_, err := c.run("aggregate", enginetest.Parse(t, "{pipeline: ["+test.stages+"]}"), let)
 		if enginetest.Code(err) != test.code || !strings.Contains(err.Error(), test.message) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
@@ -63,7 +63,7 @@ type lookup struct {
 }
 
 func (c compiler) lookup(spec bsonx.Value) (stage, error) {
-	const bad = errs.FailedToParse
+	const bad = mongo.FailedToParse
 	args := c.arguments("$lookup", spec, bad, bad, "from", "as", "localField", "foreignField", "let", "pipeline")
 	inner := c.foreign(args, "from", bad)
 	pipeline := subPipeline(args, inner.ns.Collection != "", 51047)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
@@ -37,7 +38,7 @@ func (a *account) close() { a.budget.used, a.held = a.budget.used-a.held, 0 }
 func (a *account) charge(size int) error {
 	a.held += size
 	if a.budget.used += size; a.budget.used > maxMemory {
-		return errs.New(errs.ExceededMemoryLimit, "the pipeline needs more than its limit of %d MiB of memory", maxMemory>>20)
+		return errs.New(mongo.ExceededMemoryLimit, "the pipeline needs more than its limit of %d MiB of memory", maxMemory>>20)
 	}
 	// Lists that grow and results that are copied take as much again as is charged.
 	return a.budget.limit.Check(2*a.budget.used, "the pipeline")

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
@@ -63,9 +64,9 @@ func (c compiler) reading(stages []stage) (*Pipeline, error) {
 	collectionless := len(stages) > 0 && stages[0].traits&noCollection != 0
 	switch {
 	case c.ns.Collection == "" && !collectionless:
-		return nil, errs.New(errs.InvalidNamespace, "{aggregate: 1} is not valid for this pipeline; a collection is required.")
+		return nil, errs.New(mongo.InvalidNamespace, "{aggregate: 1} is not valid for this pipeline; a collection is required.")
 	case c.ns.Collection != "" && collectionless:
-		return nil, errs.New(errs.InvalidNamespace, "%s can only be run with {aggregate: 1}", stages[0].name)
+		return nil, errs.New(mongo.InvalidNamespace, "%s can only be run with {aggregate: 1}", stages[0].name)
 	}
 	for views := 0; len(stages) == 0 || stages[0].source == nil; views++ {
 		on, definition, isView := c.catalog.View(c.ns)
@@ -73,7 +74,7 @@ func (c compiler) reading(stages []stage) (*Pipeline, error) {
 			break
 		}
 		if views == maxNesting {
-			return nil, errs.New(errs.ViewDepthLimitExceeded, "View depth too deep or view cycle detected; maximum depth is %d", maxNesting)
+			return nil, errs.New(mongo.ViewDepthLimitExceeded, "View depth too deep or view cycle detected; maximum depth is %d", maxNesting)
 		}
 		c.ns.Collection = on
 		prefix, err := c.stages(definition)
@@ -89,7 +90,7 @@ func (c compiler) reading(stages []stage) (*Pipeline, error) {
 func (c compiler) nested(collection string) (compiler, error) {
 	c.ns.Collection = collection
 	if c.depth++; c.depth > maxNesting {
-		return c, errs.New(errs.MaxSubPipelineDepthExceeded, "Maximum number of nested sub-pipelines exceeded. Limit is %d", maxNesting)
+		return c, errs.New(mongo.MaxSubPipelineDepthExceeded, "Maximum number of nested sub-pipelines exceeded. Limit is %d", maxNesting)
 	}
 	return c, nil
 }
@@ -133,7 +134,7 @@ func (c compiler) chain(in Stream, stages []stage) Stream {
 func checkResult(doc bsonx.Doc) (bsonx.Doc, error) {
 	const slack = 16 << 10
 	if len(doc) > bsonx.MaxSize+slack {
-		return nil, errs.New(errs.BSONObjectTooLarge, "a result of %d bytes is larger than the largest document, %d", len(doc), bsonx.MaxSize)
+		return nil, errs.New(mongo.BSONObjectTooLarge, "a result of %d bytes is larger than the largest document, %d", len(doc), bsonx.MaxSize)
 	}
 	return checkDepth(doc)
 }
@@ -162,15 +163,15 @@ type Transform struct{ stages []stage }
 
 // CompileUpdate compiles the pipeline of an update.
 func CompileUpdate(pipeline bsonx.Doc, env *expr.Env) (*Transform, error) {
-	return compileTransform(pipeline, env.WithoutFolding(), inUpdates, errs.InvalidOptions, "an update")
+	return compileTransform(pipeline, env.WithoutFolding(), inUpdates, mongo.InvalidOptions, "an update")
 }
 
 // CompileEvents compiles the stages that follow $changeStream.
 func CompileEvents(pipeline bsonx.Doc, env *expr.Env) (*Transform, error) {
-	return compileTransform(pipeline, env, inChangeStreams, errs.IllegalOperation, "a $changeStream pipeline")
+	return compileTransform(pipeline, env, inChangeStreams, mongo.IllegalOperation, "a $changeStream pipeline")
 }
 
-func compileTransform(pipeline bsonx.Doc, env *expr.Env, needed trait, refusal errs.Code, place string) (*Transform, error) {
+func compileTransform(pipeline bsonx.Doc, env *expr.Env, needed trait, refusal mongo.Code, place string) (*Transform, error) {
 	if name := findStage(pipeline, func(t trait) bool { return t&needed == 0 }); name != "" {
 		return nil, errs.New(refusal, "%s is not allowed to be used within %s", name, place)
 	}

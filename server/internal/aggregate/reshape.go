@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/project"
@@ -81,8 +82,8 @@ func (c compiler) unset(spec bsonx.Value) (stage, error) {
 }
 
 func (c compiler) replaceRoot(spec bsonx.Value) (stage, error) {
-	args := c.arguments("$replaceRoot", spec, 40229, errs.IDLUnknownField, "newRoot")
-	if args.require(errs.IDLFailedToParse, "newRoot"); args.err != nil {
+	args := c.arguments("$replaceRoot", spec, 40229, mongo.IDLUnknownField, "newRoot")
+	if args.require(mongo.IDLFailedToParse, "newRoot"); args.err != nil {
 		return stage{}, args.err
 	}
 	return c.replaceWith(args.get("newRoot"))

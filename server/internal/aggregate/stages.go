@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -124,7 +125,7 @@ func CheckNames(pipeline bsonx.Doc) error {
 		name, _ := bsonx.First(bsonx.Nested(v))
 		switch _, known := stageKinds[name]; {
 		case v.Type != bsonx.TypeDocument:
-			return errs.New(errs.TypeMismatch, "Each element of the 'pipeline' array must be an object")
+			return errs.New(mongo.TypeMismatch, "Each element of the 'pipeline' array must be an object")
 		case bsonx.Len(v.Data) != 1:
 			return errs.New(40323, "A pipeline stage specification object must contain exactly one field.")
 		case !known:

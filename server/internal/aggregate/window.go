@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
@@ -32,9 +33,9 @@ type row struct {
 type windowFunction func(rows []row, emit func(bsonx.Value) error) error
 
 func (c compiler) setWindowFields(spec bsonx.Value) (stage, error) {
-	args := c.arguments("$setWindowFields", spec, errs.FailedToParse, errs.IDLUnknownField, "partitionBy", "sortBy", "output")
-	outputs, pattern := args.typed("output", bsonx.TypeDocument, errs.TypeMismatch), args.typed("sortBy", bsonx.TypeDocument, errs.TypeMismatch)
-	args.require(errs.IDLFailedToParse, "output")
+	args := c.arguments("$setWindowFields", spec, mongo.FailedToParse, mongo.IDLUnknownField, "partitionBy", "sortBy", "output")
+	outputs, pattern := args.typed("output", bsonx.TypeDocument, mongo.TypeMismatch), args.typed("sortBy", bsonx.TypeDocument, mongo.TypeMismatch)
+	args.require(mongo.IDLFailedToParse, "output")
 	w := &windows{compiler: c, partitionBy: args.expression("partitionBy")}
 	if args.err != nil {
 		return stage{}, args.err
@@ -71,7 +72,7 @@ func (w *windows) row(doc bsonx.Doc) (r row, err error) {
 			return r, err
 		}
 		if v.Type == bsonx.TypeArray {
-			return r, errs.New(errs.TypeMismatch, "An expression used to partition cannot evaluate to value of type array")
+			return r, errs.New(mongo.TypeMismatch, "An expression used to partition cannot evaluate to value of type array")
 		}
 		r.partition = bsonx.AppendKey(nil, expr.OrNull(v), w.env.Collator)
 	}
@@ -134,7 +135,7 @@ func column(rows []row, of func(bsonx.Doc) (bsonx.Value, error)) (values []bsonx
 }
 
 // position compiles the one field by which rows are sorted. The code is for there not being exactly one.
-func (w *windows) position(args *arguments, code errs.Code) *expr.Expr {
+func (w *windows) position(args *arguments, code mongo.Code) *expr.Expr {
 	if w.sortBy == nil || len(w.sortBy.Parts) != 1 {
 		args.fail(code, "requires a sortBy with exactly one field")
 		return nil

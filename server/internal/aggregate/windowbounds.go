@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/calendar"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -31,7 +32,7 @@ func (w *windows) bounds(spec bsonx.Value) (b bounds, err error) {
 	if !given(spec) {
 		return b, nil
 	}
-	const bad = errs.FailedToParse
+	const bad = mongo.FailedToParse
 	args := w.arguments("'window'", spec, bad, bad, "documents", "range", "unit")
 	documents, values := args.typed("documents", bsonx.TypeArray, bad), args.typed("range", bsonx.TypeArray, bad)
 	b.unit = timeUnit(args)
@@ -53,7 +54,7 @@ func (w *windows) bounds(spec bsonx.Value) (b bounds, err error) {
 
 // timeUnit reads the field unit, and gives nil without one.
 func timeUnit(args *arguments) *calendar.Unit {
-	name := args.typed("unit", bsonx.TypeString, errs.FailedToParse)
+	name := args.typed("unit", bsonx.TypeString, mongo.FailedToParse)
 	if !given(name) {
 		return nil
 	}
@@ -65,7 +66,7 @@ func timeUnit(args *arguments) *calendar.Unit {
 func (b *bounds) readOffsets(args *arguments, list bsonx.Value, whole bool) {
 	offsets := bsonx.Values(list.Data)
 	if len(offsets) != 2 {
-		args.fail(errs.FailedToParse, "requires its bounds to be an array of two")
+		args.fail(mongo.FailedToParse, "requires its bounds to be an array of two")
 		return
 	}
 	b.fromCurrent, b.toCurrent = bsonx.Text(offsets[0]) == "current", bsonx.Text(offsets[1]) == "current"
@@ -76,9 +77,9 @@ func (b *bounds) readOffsets(args *arguments, list bsonx.Value, whole bool) {
 		case "current":
 			offsets[i] = bsonx.Int32(0)
 		default:
-			offsets[i] = args.constant(v, errs.FailedToParse, "its bounds")
+			offsets[i] = args.constant(v, mongo.FailedToParse, "its bounds")
 			if n, exact := bsonx.ExactInt(offsets[i]); !bsonx.IsNumber(offsets[i]) || whole && (!exact || n != int64(int32(n))) {
-				args.fail(errs.FailedToParse, "requires each bound to be 'unbounded', 'current' or a suitable number")
+				args.fail(mongo.FailedToParse, "requires each bound to be 'unbounded', 'current' or a suitable number")
 			}
 		}
 	}

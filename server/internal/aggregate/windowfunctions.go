@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -17,7 +18,7 @@ func (w *windows) function(spec bsonx.Value) (windowFunction, error) {
 	operator := bsonx.With(bsonx.Nested(spec), "window", missing)
 	name, argument := bsonx.First(operator)
 	if spec.Type != bsonx.TypeDocument || bsonx.Len(operator) != 1 || !strings.HasPrefix(name, "$") {
-		return nil, errs.New(errs.FailedToParse, "an output must be an object with one window function, and optionally 'window'")
+		return nil, errs.New(mongo.FailedToParse, "an output must be an object with one window function, and optionally 'window'")
 	}
 	window := bsonx.Get(spec.Data, "window")
 	args := &arguments{stage: name, env: w.env}
@@ -37,7 +38,7 @@ func (w *windows) function(spec bsonx.Value) (windowFunction, error) {
 	switch name {
 	case "$derivative", "$integral":
 		if name == "$derivative" && !given(window) {
-			args.fail(errs.FailedToParse, "requires explicit window bounds")
+			args.fail(mongo.FailedToParse, "requires explicit window bounds")
 		}
 		return w.calculus(args, argument, b), args.err
 	case "$covariancePop", "$covarianceSamp":
@@ -48,21 +49,21 @@ func (w *windows) function(spec bsonx.Value) (windowFunction, error) {
 }
 
 func unknownFunction(name string) error {
-	return errs.New(errs.FailedToParse, "Unrecognized window function, %s", name)
+	return errs.New(mongo.FailedToParse, "Unrecognized window function, %s", name)
 }
 
 // positional holds the functions that look at rows by position, with the code for giving them a window.
 var positional = map[string]struct {
 	function func(w *windows, args *arguments, argument bsonx.Value) windowFunction
-	noWindow errs.Code
+	noWindow mongo.Code
 }{
 	"$rank":           {(*windows).rank, 5371601},
 	"$denseRank":      {(*windows).rank, 5371601},
 	"$documentNumber": {(*windows).rank, 5371601},
-	"$shift":          {(*windows).shift, errs.FailedToParse},
-	"$expMovingAvg":   {(*windows).movingAverage, errs.FailedToParse},
-	"$locf":           {(*windows).carryForward, errs.FailedToParse},
-	"$linearFill":     {(*windows).linearFill, errs.FailedToParse},
+	"$shift":          {(*windows).shift, mongo.FailedToParse},
+	"$expMovingAvg":   {(*windows).movingAverage, mongo.FailedToParse},
+	"$locf":           {(*windows).carryForward, mongo.FailedToParse},
+	"$linearFill":     {(*windows).linearFill, mongo.FailedToParse},
 }
 
 // accumulated applies one of $group's accumulators to each window.
@@ -169,19 +170,19 @@ func (w *windows) rank(args *arguments, argument bsonx.Value) windowFunction {
 
 // options reads the named arguments of a function, whose errors are all FailedToParse.
 func (w *windows) options(outer *arguments, argument bsonx.Value, required string, optional ...string) *arguments {
-	args := w.arguments(outer.stage, argument, errs.FailedToParse, errs.FailedToParse, append(optional, required)...)
-	if args.require(errs.FailedToParse, required); w.sortBy == nil {
-		args.fail(errs.FailedToParse, "requires a sortBy")
+	args := w.arguments(outer.stage, argument, mongo.FailedToParse, mongo.FailedToParse, append(optional, required)...)
+	if args.require(mongo.FailedToParse, required); w.sortBy == nil {
+		args.fail(mongo.FailedToParse, "requires a sortBy")
 	}
 	return args
 }
 
 func (w *windows) shift(outer *arguments, argument bsonx.Value) windowFunction {
 	args := w.options(outer, argument, "output", "by", "default")
-	output, fallback := args.expression("output"), args.constant(expr.OrNull(args.get("default")), errs.FailedToParse, "'default'")
+	output, fallback := args.expression("output"), args.constant(expr.OrNull(args.get("default")), mongo.FailedToParse, "'default'")
 	by, whole := bsonx.ExactInt(args.get("by"))
 	if !whole || by != int64(int32(by)) {
-		args.fail(errs.FailedToParse, "requires 'by' to be a 32-bit integer")
+		args.fail(mongo.FailedToParse, "requires 'by' to be a 32-bit integer")
 	}
 	outer.check(args.err)
 	return func(rows []row, emit func(bsonx.Value) error) (err error) {

@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -27,11 +28,11 @@ func (w *windows) movingAverage(outer *arguments, argument bsonx.Value) windowFu
 	alpha, isNumber := number.Of(args.get("alpha"))
 	switch n, whole := bsonx.ExactInt(args.get("N")); {
 	case bsonx.Len(args.doc) != 2:
-		args.fail(errs.FailedToParse, "requires either 'N' or 'alpha'")
+		args.fail(mongo.FailedToParse, "requires either 'N' or 'alpha'")
 	case whole && n > 0:
 		alpha = number.Divide(number.Int32(2), plus(number.Int64(n), one))
 	case !isNumber || alpha.Sign() <= 0 || number.Compare(alpha, one) >= 0:
-		args.fail(errs.FailedToParse, "requires 'N' to be a positive integer, or 'alpha' to be between 0 and 1")
+		args.fail(mongo.FailedToParse, "requires 'N' to be a positive integer, or 'alpha' to be between 0 and 1")
 	}
 	input, alpha := args.expression("input"), alpha.Decimal()
 	outer.check(args.err)
@@ -67,7 +68,7 @@ type curve struct {
 
 func (w *windows) calculus(outer *arguments, argument bsonx.Value, b bounds) windowFunction {
 	args := w.options(outer, argument, "input", "unit")
-	c := curve{name: args.stage, y: args.expression("input"), x: w.position(args, errs.FailedToParse)}
+	c := curve{name: args.stage, y: args.expression("input"), x: w.position(args, mongo.FailedToParse)}
 	if unit := timeUnit(args); unit != nil {
 		if c.unit = unit.Millis(); c.unit == 0 {
 			args.fail(5490710, "requires 'unit' to be 'week' or smaller")
@@ -96,7 +97,7 @@ func (c curve) checkedPoint(doc bsonx.Doc) (bsonx.Value, error) {
 }
 
 // coordinates reads a point. The codes are for an x that should be a date, one that should be a number, and a bad y.
-func (c curve) coordinates(point bsonx.Value, notDate, notNumber, badY errs.Code) (x, y number.Number, err error) {
+func (c curve) coordinates(point bsonx.Value, notDate, notNumber, badY mongo.Code) (x, y number.Number, err error) {
 	both := bsonx.Values(point.Data)
 	x, validX := quantity(both[0])
 	y, validY := quantity(both[1])
@@ -184,9 +185,9 @@ func interpolate(xs, ys []bsonx.Value) error {
 	for i := range xs {
 		switch _, valid := quantity(xs[i]); {
 		case !bsonx.IsNumber(ys[i]) && !bsonx.IsNullish(ys[i]):
-			return errs.New(errs.TypeMismatch, "Value to be filled must be numeric or null, but found %s", bsonx.TypeName(ys[i].Type))
+			return errs.New(mongo.TypeMismatch, "Value to be filled must be numeric or null, but found %s", bsonx.TypeName(ys[i].Type))
 		case !valid || bsonx.Rank(xs[i].Type) != bsonx.Rank(xs[0].Type):
-			return errs.New(errs.TypeMismatch, "$linearFill requires the sortBy field to be all numbers or all dates")
+			return errs.New(mongo.TypeMismatch, "$linearFill requires the sortBy field to be all numbers or all dates")
 		case i > 0 && bsonx.Equal(xs[i-1], xs[i], nil):
 			return errs.New(6050106, "There can be no repeated values in the sort field")
 		case bsonx.IsNullish(ys[i]):

@@ -7,27 +7,28 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
 // target reads a collection's name, or {db, coll}. The codes are for a system collection and an internal database.
-func (c compiler) target(args *arguments, special, internal errs.Code) Namespace {
-	ns := Namespace{c.ns.DB, bsonx.Text(args.typed("coll", bsonx.TypeString, errs.TypeMismatch))}
-	if db := args.typed("db", bsonx.TypeString, errs.TypeMismatch); given(db) {
+func (c compiler) target(args *arguments, special, internal mongo.Code) Namespace {
+	ns := Namespace{c.ns.DB, bsonx.Text(args.typed("coll", bsonx.TypeString, mongo.TypeMismatch))}
+	if db := args.typed("db", bsonx.TypeString, mongo.TypeMismatch); given(db) {
 		ns.DB = bsonx.Text(db)
 	}
 	switch {
 	case ns.DB == "" || ns.Collection == "" || strings.ContainsAny(ns.DB, "/\\. \"$\x00") || strings.ContainsAny(ns.Collection, "$\x00"):
-		args.fail(errs.InvalidNamespace, "has an invalid target namespace: '%s'", ns)
+		args.fail(mongo.InvalidNamespace, "has an invalid target namespace: '%s'", ns)
 	case strings.HasPrefix(ns.Collection, "system."):
 		args.fail(special, "cannot write to the special collection %s", ns.Collection)
 	case ns.DB != c.ns.DB && slices.Contains([]string{"admin", "local", "config"}, ns.DB):
 		args.fail(internal, "cannot write to the internal database %s", ns.DB)
 	}
 	if _, _, isView := c.catalog.View(ns); isView {
-		args.fail(errs.CommandNotSupportedOnView, "cannot write to %s, which is a view", ns)
+		args.fail(mongo.CommandNotSupportedOnView, "cannot write to %s, which is a view", ns)
 	}
 	return ns
 }
@@ -37,8 +38,8 @@ func (c compiler) out(spec bsonx.Value) (stage, error) {
 		var both bsonx.Builder
 		spec = both.Add("db", bsonx.String(c.ns.DB)).Add("coll", spec).Document()
 	}
-	args := c.arguments("$out", spec, 16990, errs.IDLUnknownField, "db", "coll", "timeseries")
-	args.require(errs.IDLFailedToParse, "coll", "db")
+	args := c.arguments("$out", spec, 16990, mongo.IDLUnknownField, "db", "coll", "timeseries")
+	args.require(mongo.IDLFailedToParse, "coll", "db")
 	if given(args.get("timeseries")) {
 		args.check(errs.Unsupported("$out to a time series"))
 	}
@@ -68,8 +69,8 @@ func (c compiler) merge(spec bsonx.Value) (stage, error) {
 	if spec.Type == bsonx.TypeString {
 		spec = object("into", spec)
 	}
-	args := c.arguments("$merge", spec, errs.TypeMismatch, errs.IDLUnknownField, "into", "on", "let", "whenMatched", "whenNotMatched")
-	args.require(errs.IDLFailedToParse, "into")
+	args := c.arguments("$merge", spec, mongo.TypeMismatch, mongo.IDLUnknownField, "into", "on", "let", "whenMatched", "whenNotMatched")
+	args.require(mongo.IDLFailedToParse, "into")
 	into := args.get("into")
 	if into.Type == bsonx.TypeString {
 		if bsonx.Text(into) == "" {
@@ -77,7 +78,7 @@ func (c compiler) merge(spec bsonx.Value) (stage, error) {
 		}
 		into = object("coll", into)
 	}
-	intoArgs := c.arguments("$merge's 'into'", into, 51178, errs.IDLUnknownField, "db", "coll")
+	intoArgs := c.arguments("$merge's 'into'", into, 51178, mongo.IDLUnknownField, "db", "coll")
 	m := &merger{catalog: c.catalog, into: c.target(intoArgs, 31319, 31320), on: mergeKey(args)}
 	args.check(intoArgs.err)
 	m.readModes(args)
@@ -121,24 +122,24 @@ func mergeKey(args *arguments) (paths []string) {
 }
 
 func (m *merger) readModes(args *arguments) {
-	mode := func(field string, notString errs.Code, choices ...string) string {
+	mode := func(field string, notString mongo.Code, choices ...string) string {
 		v := args.typed(field, bsonx.TypeString, notString)
 		if !given(v) {
 			return choices[0]
 		}
 		if !slices.Contains(choices, bsonx.Text(v)) {
-			args.fail(errs.BadValue, "has an invalid value for '%s': %s", field, bsonx.Text(v))
+			args.fail(mongo.BadValue, "has an invalid value for '%s': %s", field, bsonx.Text(v))
 		}
 		return bsonx.Text(v)
 	}
 	if m.whenMatched = "pipeline"; args.get("whenMatched").Type != bsonx.TypeArray {
 		m.whenMatched = mode("whenMatched", 51191, "merge", "replace", "keepExisting", "fail")
 	}
-	m.whenNotMatched = mode("whenNotMatched", errs.TypeMismatch, "insert", "discard", "fail")
+	m.whenNotMatched = mode("whenNotMatched", mongo.TypeMismatch, "insert", "discard", "fail")
 	if m.whenNotMatched != "insert" && (m.whenMatched == "fail" || m.whenMatched == "keepExisting") {
 		args.fail(51181, "does not support whenMatched: %s with whenNotMatched: %s", m.whenMatched, m.whenNotMatched)
 	}
-	if given(args.typed("let", bsonx.TypeDocument, errs.TypeMismatch)) && m.whenMatched != "pipeline" {
+	if given(args.typed("let", bsonx.TypeDocument, mongo.TypeMismatch)) && m.whenMatched != "pipeline" {
 		args.fail(51199, "cannot use 'let' variables with whenMatched: %s", m.whenMatched)
 	}
 }
@@ -194,7 +195,7 @@ func (m *merger) write(doc bsonx.Doc) error {
 	case err != nil:
 		return err
 	case old == nil && m.whenNotMatched == "fail":
-		return errs.New(errs.MergeStageNoMatchingDocument, "$merge could not find a matching document in the target collection")
+		return errs.New(mongo.MergeStageNoMatchingDocument, "$merge could not find a matching document in the target collection")
 	case old == nil && m.whenNotMatched == "discard", old != nil && m.whenMatched == "keepExisting":
 		return nil
 	case old == nil, m.whenMatched == "fail":
@@ -206,7 +207,7 @@ func (m *merger) write(doc bsonx.Doc) error {
 	}
 	id := bsonx.Get(old, "_id")
 	if v := bsonx.Get(doc, "_id"); given(v) && !bsonx.Equal(v, id, nil) {
-		return errs.New(errs.ImmutableField, "$merge failed to update the matching document, did you attempt to modify the _id?")
+		return errs.New(mongo.ImmutableField, "$merge failed to update the matching document, did you attempt to modify the _id?")
 	}
 	var out bsonx.Builder
 	return m.catalog.Write(m.into, old, out.Add("_id", id).AddAll(bsonx.With(doc, "_id", missing)).Doc())

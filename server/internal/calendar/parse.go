@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -12,7 +13,7 @@ import (
 type reading map[byte]int
 
 func unparsable(text, why string) error {
-	return errs.New(errs.ConversionFailure, "Error parsing date string '%s'; %s", text, why)
+	return errs.New(mongo.ConversionFailure, "Error parsing date string '%s'; %s", text, why)
 }
 
 // has counts how many of the fields were read.

@@ -3,6 +3,7 @@ package calendar
 import (
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -21,7 +22,7 @@ var units = map[string]Unit{
 func ParseUnit(name string) (Unit, error) {
 	unit, ok := units[name]
 	if !ok {
-		return unit, errs.New(errs.FailedToParse, "unknown time unit value: %s", name)
+		return unit, errs.New(mongo.FailedToParse, "unknown time unit value: %s", name)
 	}
 	return unit, nil
 }

@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
@@ -58,7 +59,7 @@ func (s *Stream) addDocumentChange(b *bsonx.Builder, e *entry) (incomplete error
 			b.Add(field, bsonx.Document(doc))
 		default:
 			if b.Add(field, bsonx.Null); wanted == Required {
-				incomplete = errs.New(errs.NoMatchingDocument, "Change stream was configured to require a %[1]s, but the %[1]s was not found for an event on %s", which, e.meta.NS)
+				incomplete = errs.New(mongo.NoMatchingDocument, "Change stream was configured to require a %[1]s, but the %[1]s was not found for an event on %s", which, e.meta.NS)
 			}
 		}
 	}

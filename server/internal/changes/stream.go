@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -33,11 +34,11 @@ type Options struct {
 
 const historyLost = "Resume of change stream was not possible, as the resume point may no longer be in the oplog."
 
-var errHistoryLost = errs.New(errs.ChangeStreamHistoryLost, historyLost)
+var errHistoryLost = errs.New(mongo.ChangeStreamHistoryLost, historyLost)
 
 // errLost is the error for a stream that needs changes which have been forgotten.
 func (h *History) errLost() error {
-	return &errs.Error{Code: errs.ChangeStreamHistoryLost, Message: historyLost, OutOfMemory: h.cut}
+	return &errs.Error{Code: mongo.ChangeStreamHistoryLost, Message: historyLost, OutOfMemory: h.cut}
 }
 
 // Stream reads the events of one change stream.
@@ -61,7 +62,7 @@ func (h *History) Open(options Options) (*Stream, error) {
 	switch {
 	case options.ResumeAfter != nil:
 		if err = s.resume(options.ResumeAfter); err == nil && s.invalidated {
-			err = errs.New(errs.InvalidResumeToken, "Attempting to resume a change stream using 'resumeAfter' is not allowed from an invalidate notification")
+			err = errs.New(mongo.InvalidResumeToken, "Attempting to resume a change stream using 'resumeAfter' is not allowed from an invalidate notification")
 		}
 	case options.StartAfter != nil:
 		err = s.resume(options.StartAfter)
@@ -133,10 +134,10 @@ func (s *Stream) deliver(event bsonx.Doc, incomplete error) (bsonx.Doc, error) {
 	case incomplete != nil:
 		return nil, incomplete
 	case !bsonx.Identical(bsonx.Get(out, "_id"), bsonx.Get(event, "_id")):
-		return nil, errs.New(errs.ChangeStreamFatalError, "Encountered an event whose _id field, which contains the resume token, "+
+		return nil, errs.New(mongo.ChangeStreamFatalError, "Encountered an event whose _id field, which contains the resume token, "+
 			"was modified by the pipeline. Only transformations that retain the unmodified _id field are allowed.")
 	case len(out) > bsonx.MaxSize:
-		return nil, errs.New(errs.BSONObjectTooLarge, "BSONObj size: %d is invalid: a change event may not be larger than 16MB", len(out))
+		return nil, errs.New(mongo.BSONObjectTooLarge, "BSONObj size: %d is invalid: a change event may not be larger than 16MB", len(out))
 	}
 	return out, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -44,9 +45,9 @@ func parseToken(doc bsonx.Doc) (token, error) {
 	data, err := hex.DecodeString(text)
 	switch {
 	case err != nil:
-		return token{}, errs.New(errs.FailedToParse, "resume token string was not a valid hex string")
+		return token{}, errs.New(mongo.FailedToParse, "resume token string was not a valid hex string")
 	case len(data) < 9 || data[0] != tokenMark:
-		return token{}, errs.New(errs.InvalidResumeToken, "Bad resume token: it does not start with a cluster time")
+		return token{}, errs.New(mongo.InvalidResumeToken, "Bad resume token: it does not start with a cluster time")
 	case len(data) != tokenSize:
 		// It is another server's.
 		return token{}, errHistoryLost

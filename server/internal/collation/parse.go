@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -36,7 +37,7 @@ func parseOptions(spec bsonx.Doc) (options, error) {
 		}
 	}
 	if bsonx.IsNullish(locale) {
-		return o, errs.New(errs.IDLFailedToParse, "BSON field 'collation.locale' is missing but a required field")
+		return o, errs.New(mongo.IDLFailedToParse, "BSON field 'collation.locale' is missing but a required field")
 	}
 	return o, nil
 }
@@ -64,7 +65,7 @@ func (o *options) set(name string, v bsonx.Value) error {
 	case "strength":
 		return o.setStrength(v)
 	}
-	return errs.New(errs.IDLUnknownField, "BSON field 'collation.%s' is an unknown field.", name)
+	return errs.New(mongo.IDLUnknownField, "BSON field 'collation.%s' is an unknown field.", name)
 }
 
 func (o *options) setStrength(v bsonx.Value) error {
@@ -73,7 +74,7 @@ func (o *options) setStrength(v bsonx.Value) error {
 	}
 	strength, _ := bsonx.Int(v)
 	if strength < 1 || strength > 5 {
-		return errs.New(errs.BadValue, "BSON field 'collation.strength' must be from 1 to 5")
+		return errs.New(mongo.BadValue, "BSON field 'collation.strength' must be from 1 to 5")
 	}
 	o.strength = int32(strength)
 	return nil
@@ -84,7 +85,7 @@ func setText(field *string, name string, v bsonx.Value, allowed ...string) error
 		return nullOrMismatch(name, v)
 	}
 	if *field = strings.Clone(bsonx.Text(v)); allowed != nil && !slices.Contains(allowed, *field) {
-		return errs.New(errs.BadValue, "Enumeration value '%s' for field 'collation.%s' is not a valid value.", *field, name)
+		return errs.New(mongo.BadValue, "Enumeration value '%s' for field 'collation.%s' is not a valid value.", *field, name)
 	}
 	return nil
 }
@@ -102,21 +103,21 @@ func nullOrMismatch(name string, v bsonx.Value) error {
 	if bsonx.IsNullish(v) {
 		return nil
 	}
-	return errs.New(errs.TypeMismatch, "BSON field 'collation.%s' is the wrong type '%s'", name, bsonx.TypeName(v.Type))
+	return errs.New(mongo.TypeMismatch, "BSON field 'collation.%s' is the wrong type '%s'", name, bsonx.TypeName(v.Type))
 }
 
 func (o *options) check() error {
 	base, _, _ := strings.Cut(o.locale, "@collation=")
 	switch {
 	case !slices.Contains(locales, base):
-		return errs.New(errs.BadValue, "Field 'locale' is invalid in: { locale: %q }", o.locale)
+		return errs.New(mongo.BadValue, "Field 'locale' is invalid in: { locale: %q }", o.locale)
 	case o.version != icuVersion:
-		return errs.New(errs.IncompatibleCollationVersion,
+		return errs.New(mongo.IncompatibleCollationVersion,
 			"Requested collation version %s but the only available collator version was %s", o.version, icuVersion)
 	case o.caseFirst != "off" && !o.caseLevel && o.strength <= 2:
-		return errs.New(errs.BadValue, "'caseFirst' is invalid unless 'caseLevel' is on or 'strength' is greater than 2")
+		return errs.New(mongo.BadValue, "'caseFirst' is invalid unless 'caseLevel' is on or 'strength' is greater than 2")
 	case o.backwards && o.strength == 1:
-		return errs.New(errs.BadValue, "'backwards' is invalid with 'strength' of 1")
+		return errs.New(mongo.BadValue, "'backwards' is invalid with 'strength' of 1")
 	}
 	return nil
 }

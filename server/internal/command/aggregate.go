@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -17,7 +18,7 @@ func (c *call) aggregate() error {
 		return c.explainAs(c.Body, "queryPlanner")
 	}
 	if !c.fields.has("cursor") && c.trial == nil {
-		return errs.New(errs.FailedToParse, "The 'cursor' option is required, except for aggregate with the explain argument")
+		return errs.New(mongo.FailedToParse, "The 'cursor' option is required, except for aggregate with the explain argument")
 	}
 	batchSize, err := c.cursorOptions(defaultBatchSize)
 	if err != nil {
@@ -66,7 +67,7 @@ func (c *call) aggregateNamespace() (store.Namespace, error) {
 		return c.namespace()
 	}
 	if n, whole := bsonx.ExactInt(c.arg); !whole || n != 1 {
-		return store.Namespace{}, errs.New(errs.BadValue, "Invalid command format: the 'aggregate' field must specify a collection name or 1")
+		return store.Namespace{}, errs.New(mongo.BadValue, "Invalid command format: the 'aggregate' field must specify a collection name or 1")
 	}
 	return store.Namespace{DB: c.db}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -27,7 +28,7 @@ var batchFields = schema{
 
 func checkBatchSize(statements bsonx.Doc) error {
 	if n := bsonx.Len(statements); n < 1 || n > maxBatch {
-		return errs.New(errs.InvalidLength, "Write batch sizes must be between 1 and %d. Got %d operations.", maxBatch, n)
+		return errs.New(mongo.InvalidLength, "Write batch sizes must be between 1 and %d. Got %d operations.", maxBatch, n)
 	}
 	return nil
 }
@@ -46,7 +47,7 @@ func (c *call) statement(index int, run func() (outcome, error)) (done outcome, 
 		err = c.errFull() // The reply must show the statements that have been committed.
 	}
 	failure, ok := errors.AsType[*errs.Error](err)
-	if !ok || failure.Code == errs.MaxTimeMSExpired || failure.Code == errs.Interrupted || c.trial != nil && failure.Code != errs.DuplicateKey {
+	if !ok || failure.Code == mongo.MaxTimeMSExpired || failure.Code == mongo.Interrupted || c.trial != nil && failure.Code != mongo.DuplicateKey {
 		return outcome{}, nil, err
 	}
 	c.failed = true

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 const (
@@ -22,7 +22,7 @@ func (r *rig) stock() {
 }
 
 // expectShed fails unless a command was refused with that code, and for want of memory.
-func (r *rig) expectShed(result Result, code errs.Code) {
+func (r *rig) expectShed(result Result, code mongo.Code) {
 	r.Helper()
 	if codeOf(result.Reply) != int64(code) || !result.OutOfMemory {
 		r.Errorf("got %.300s (out of memory: %v), want code %d", result.Reply, result.OutOfMemory, code)
@@ -39,20 +39,20 @@ func TestWhatClientsHoldStaysWithinTheLimit(t *testing.T) {
 	for name, holder := range map[string]struct {
 		// open returns the command that goes on with what it has opened.
 		open func(r *rig, round int) string
-		code errs.Code
+		code mongo.Code
 	}{
 		"snapshot read": {func(r *rig, round int) string {
 			at := bsonx.Path(r.must(`{find: "c", limit: 1, readConcern: {level: "snapshot"}, %s}`, lsid(round)), "cursor.atClusterTime")
 			seconds, ordinal := at.Timestamp()
 			return fmt.Sprintf(`{find: "c", readConcern: {level: "snapshot", atClusterTime: {$timestamp: {t: %d, i: %d}}}, %s}`, seconds, ordinal, lsid(round))
-		}, errs.SnapshotTooOld},
+		}, mongo.SnapshotTooOld},
 		"transaction": {func(r *rig, round int) string {
 			r.must(`{find: "c", limit: 1, startTransaction: true, %s}`, inTxn(round))
 			return fmt.Sprintf(`{commitTransaction: 1, $db: "admin", %s}`, inTxn(round))
-		}, errs.NoSuchTransaction},
-		"sorted cursor":   {cursor(`{find: "c", sort: {n: 1}, batchSize: 1}`), errs.CursorNotFound},
-		"sorted pipeline": {cursor(`{aggregate: "c", pipeline: [{$limit: 50}, {$set: {m: 1}}, {$sort: {n: 1}}], cursor: {batchSize: 1}}`), errs.CursorNotFound},
-		"change stream":   {cursor(`{aggregate: "c", pipeline: [{$changeStream: {}}], cursor: {}}`), errs.ChangeStreamHistoryLost},
+		}, mongo.NoSuchTransaction},
+		"sorted cursor":   {cursor(`{find: "c", sort: {n: 1}, batchSize: 1}`), mongo.CursorNotFound},
+		"sorted pipeline": {cursor(`{aggregate: "c", pipeline: [{$limit: 50}, {$set: {m: 1}}, {$sort: {n: 1}}], cursor: {batchSize: 1}}`), mongo.CursorNotFound},
+		"change stream":   {cursor(`{aggregate: "c", pipeline: [{$changeStream: {}}], cursor: {}}`), mongo.ChangeStreamHistoryLost},
 		"retryable write": {func(r *rig, round int) string {
 			var last string
 			for i := range stockDocs {
@@ -60,7 +60,7 @@ func TestWhatClientsHoldStaysWithinTheLimit(t *testing.T) {
 				r.must("%s", last)
 			}
 			return last
-		}, errs.IncompleteTransactionHistory},
+		}, mongo.IncompleteTransactionHistory},
 	} {
 		t.Run(name, func(t *testing.T) {
 			before, r := liveHeap(), newRig(t, testLimit)
@@ -133,7 +133,7 @@ func TestOneCommandStaysWithinTheLimit(t *testing.T) {
 	r.stock()
 	const copies = `{$set: {i: {$range: [0, 50]}}}, {$unwind: "$i"}`
 	for _, stages := range []string{`{$sort: {i: -1}}`, `{$group: {_id: "$i", all: {$push: "$pad"}}}`, `{$out: "d"}`} {
-		r.expectShed(r.run(`{aggregate: "c", pipeline: [%s, %s], cursor: {}}`, copies, stages), errs.ExceededMemoryLimit)
+		r.expectShed(r.run(`{aggregate: "c", pipeline: [%s, %s], cursor: {}}`, copies, stages), mongo.ExceededMemoryLimit)
 	}
 	r.expect(r.must(`{aggregate: "c", pipeline: [%s, {$count: "n"}], cursor: {}}`, copies), "cursor.firstBatch.0.n", "5000")
 }
@@ -142,7 +142,7 @@ func TestSiblingsShareOneLimit(t *testing.T) {
 	first := newRig(t, testLimit*3/4)
 	second := &rig{TB: t, Engine: first.Sibling()}
 	first.stock()
-	second.expectShed(second.Run(Request{Body: insertBody(stockDocs, func(i int) bsonx.Doc { return padded(i, stockSize) })}), errs.ExceededMemoryLimit)
+	second.expectShed(second.Run(Request{Body: insertBody(stockDocs, func(i int) bsonx.Doc { return padded(i, stockSize) })}), mongo.ExceededMemoryLimit)
 	first.must(`{drop: "c"}`)
 	second.stock()
 	first.expectIDs("[]")

@@ -4,6 +4,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -125,7 +126,7 @@ func parseBulkOp(statement bsonx.Doc, targets []*target) (bulkOp, error) {
 		return bulkOp{}, err
 	}
 	if kind == "" || f.int(kind) >= int64(len(targets)) {
-		return bulkOp{}, errs.New(errs.BadValue, "a BulkWrite ops entry has an invalid nsInfo index")
+		return bulkOp{}, errs.New(mongo.BadValue, "a BulkWrite ops entry has an invalid nsInfo index")
 	}
 	op := bulkOp{kind: kind, target: targets[f.int(kind)], document: f.doc("document")}
 	if kind == "update" {

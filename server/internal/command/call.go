@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -151,7 +152,7 @@ func (c *call) env(coll *store.Collection, f fields) (*expr.Env, error) {
 			return nil, err
 		}
 		if coll != nil && coll.IsView() && !collation.Same(made.Collator, coll.Collator) {
-			return nil, errs.New(errs.OptionNotSupportedOnView, "Cannot override a view's default collation")
+			return nil, errs.New(mongo.OptionNotSupportedOnView, "Cannot override a view's default collation")
 		}
 	}
 	return made.Let(c.fields.doc("let"))
@@ -188,14 +189,14 @@ func (c *call) interrupted() error {
 	case c.Conn == nil:
 		return nil
 	case c.Conn.Context.Err() != nil:
-		return errs.New(errs.Interrupted, "operation was interrupted")
+		return errs.New(mongo.Interrupted, "operation was interrupted")
 	case !c.deadline.IsZero() && !time.Now().Before(c.deadline):
 		return errTimeLimit
 	}
 	return nil
 }
 
-var errTimeLimit = errs.New(errs.MaxTimeMSExpired, "operation exceeded time limit")
+var errTimeLimit = errs.New(mongo.MaxTimeMSExpired, "operation exceeded time limit")
 
 // wait gives up the engine's lock until something is committed, a transaction
 // ends, or until passes (if it is not zero). Only a call with a Conn may wait.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/changes"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -102,7 +103,7 @@ func images(f fields, name, none string, others ...changes.Images) (changes.Imag
 	if i := slices.Index(others, changes.Images(f.text(name))); i >= 0 {
 		return others[i], nil
 	}
-	return "", errs.New(errs.BadValue, "Enumeration value '%s' for field '$changeStream.%s' is not a valid value.", f.text(name), name)
+	return "", errs.New(mongo.BadValue, "Enumeration value '%s' for field '$changeStream.%s' is not a valid value.", f.text(name), name)
 }
 
 // startTime returns startAtOperationTime, or 0, and refuses a second place to start.
@@ -115,7 +116,7 @@ func startTime(f fields) (store.Timestamp, error) {
 	case bsonx.IsNullish(given):
 		return 0, nil
 	case !ok:
-		return 0, errs.New(errs.TypeMismatch, "BSON field '$changeStream.startAtOperationTime' is the wrong type '%s', expected type 'timestamp'", bsonx.TypeName(given.Type))
+		return 0, errs.New(mongo.TypeMismatch, "BSON field '$changeStream.startAtOperationTime' is the wrong type '%s', expected type 'timestamp'", bsonx.TypeName(given.Type))
 	case f.has("resumeAfter") || f.has("startAfter"):
 		return 0, errs.New(40674, "Only one type of resume option is allowed, but multiple were found")
 	}
@@ -126,15 +127,15 @@ func startTime(f fields) (store.Timestamp, error) {
 func (c *call) watched(ns store.Namespace, cluster bool) (store.Namespace, error) {
 	switch coll := c.catalog().Collection(ns); {
 	case cluster && ns != store.Namespace{DB: "admin"}:
-		return ns, errs.New(errs.InvalidOptions, "A $changeStream with 'allChangesForCluster:true' may only be opened on the 'admin' database, and with no collection name; found %s", ns)
+		return ns, errs.New(mongo.InvalidOptions, "A $changeStream with 'allChangesForCluster:true' may only be opened on the 'admin' database, and with no collection name; found %s", ns)
 	case cluster:
 		return store.Namespace{}, nil
 	case changes.Internal(ns.DB):
-		return ns, errs.New(errs.InvalidNamespace, "$changeStream may not be opened on the internal %s database", ns.DB)
+		return ns, errs.New(mongo.InvalidNamespace, "$changeStream may not be opened on the internal %s database", ns.DB)
 	case strings.HasPrefix(ns.Coll, "system."):
-		return ns, errs.New(errs.InvalidNamespace, "$changeStream may not be opened on the internal %s collection", ns)
+		return ns, errs.New(mongo.InvalidNamespace, "$changeStream may not be opened on the internal %s collection", ns)
 	case coll != nil && (coll.IsView() || coll.TimeField != ""):
-		return ns, errs.New(errs.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
+		return ns, errs.New(mongo.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
 	}
 	return ns, nil
 }

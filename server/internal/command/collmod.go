@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -26,7 +27,7 @@ func (c *call) collMod() error {
 	}
 	coll := c.collection(ns)
 	if coll == nil {
-		return errs.New(errs.NamespaceNotFound, "ns does not exist")
+		return errs.New(mongo.NamespaceNotFound, "ns does not exist")
 	}
 	options, err := c.modifiedOptions(coll)
 	if err != nil {
@@ -61,7 +62,7 @@ func (c *call) modifiedOptions(coll *store.Collection) (bsonx.Doc, error) {
 		switch name := f.name; {
 		case name == "dryRun":
 		case coll.IsView() != (name == "viewOn" || name == "pipeline"):
-			return nil, errs.New(errs.InvalidOptions, "option not supported on this kind of collection: %s", name)
+			return nil, errs.New(mongo.InvalidOptions, "option not supported on this kind of collection: %s", name)
 		case name == "cappedSize":
 			options = options.with("size", f.value)
 		case name == "cappedMax":
@@ -89,9 +90,9 @@ func (c *call) modifiedIndex(coll *store.Collection) (*store.Index, error) {
 	case err != nil:
 		return nil, err
 	case f.has("name") == f.has("keyPattern"):
-		return nil, errs.New(errs.InvalidOptions, "Must specify either index name or key pattern.")
+		return nil, errs.New(mongo.InvalidOptions, "Must specify either index name or key pattern.")
 	case len(f) == 1:
-		return nil, errs.New(errs.InvalidOptions, "no expireAfterSeconds, hidden, unique, or prepareUnique field")
+		return nil, errs.New(mongo.InvalidOptions, "no expireAfterSeconds, hidden, unique, or prepareUnique field")
 	}
 	which := f.get("name")
 	if !present(which) {
@@ -102,7 +103,7 @@ func (c *call) modifiedIndex(coll *store.Collection) (*store.Index, error) {
 		return nil, err
 	}
 	if index.Name == store.IDIndex {
-		return nil, errs.New(errs.BadValue, "can't change the _id index")
+		return nil, errs.New(mongo.BadValue, "can't change the _id index")
 	}
 	spec := fieldsOf(index.Spec)
 	if f.has("expireAfterSeconds") {
@@ -129,7 +130,7 @@ func (c *call) modifiedIndex(coll *store.Collection) (*store.Index, error) {
 
 func (c *call) modifyExpiry(spec fields, seconds int64) (fields, error) {
 	const name = "expireAfterSeconds"
-	if err := checkExpiry(errs.InvalidOptions, spec.doc("key"), bsonx.Int64(seconds)); err != nil {
+	if err := checkExpiry(mongo.InvalidOptions, spec.doc("key"), bsonx.Int64(seconds)); err != nil {
 		return nil, err
 	}
 	if spec.has(name) {
@@ -145,9 +146,9 @@ func checkConvertible(coll *store.Collection, index *store.Index, unique bool) e
 	const maxViolations = 8 << 20
 	switch {
 	case !unique:
-		return errs.New(errs.BadValue, "'Unique: false' option is not supported")
+		return errs.New(mongo.BadValue, "'Unique: false' option is not supported")
 	case !bsonx.Truthy(bsonx.Get(index.Spec, "prepareUnique")):
-		return errs.New(errs.InvalidOptions, "Cannot make index unique with 'prepareUnique=false'. Run collMod to set it first.")
+		return errs.New(mongo.InvalidOptions, "Cannot make index unique with 'prepareUnique=false'. Run collMod to set it first.")
 	}
 	var violations bsonx.Builder
 	for _, group := range index.Duplicates() {
@@ -163,7 +164,7 @@ func checkConvertible(coll *store.Collection, index *store.Index, unique bool) e
 		return nil
 	}
 	return &errs.Error{
-		Code:    errs.CannotConvertIndexToUnique,
+		Code:    mongo.CannotConvertIndexToUnique,
 		Message: "Cannot convert the index to unique. Please resolve conflicting documents before running collMod again.",
 		Extra:   single("violations", violations.Array()),
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -74,10 +75,10 @@ func (c *call) admit() error {
 	}
 	c.engine.operations.count(c.name, c.fields)
 	if !c.spec.has(beforeLogin) && !c.engine.users.admit(c.Conn) {
-		return errs.New(errs.Unauthorized, "Command %s requires authentication", c.name)
+		return errs.New(mongo.Unauthorized, "Command %s requires authentication", c.name)
 	}
 	if c.standalone() && present(c.txnNumber) {
-		return errs.New(errs.IllegalOperation, "Transaction numbers are only allowed on a replica set member or mongos")
+		return errs.New(mongo.IllegalOperation, "Transaction numbers are only allowed on a replica set member or mongos")
 	}
 	return c.failCommand()
 }

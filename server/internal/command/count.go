@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 )
@@ -50,9 +51,9 @@ func countLimit(v bsonx.Value) (int64, error) {
 	case !present(v):
 		return 0, nil
 	case !bsonx.IsNumber(v) || whole && n == math.MinInt64:
-		return 0, errs.New(errs.BadValue, "limit value is not a valid number")
+		return 0, errs.New(mongo.BadValue, "limit value is not a valid number")
 	case !whole:
-		return 0, errs.New(errs.FailedToParse, "Expected an integer for limit")
+		return 0, errs.New(mongo.FailedToParse, "Expected an integer for limit")
 	default:
 		return max(n, -n), nil
 	}

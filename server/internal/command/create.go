@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -34,10 +35,10 @@ func (c *call) create() error {
 	}
 	if existing := c.collection(ns); existing != nil {
 		if c.inTransaction() {
-			return errs.New(errs.NamespaceExists, "Collection %s already exists.", ns)
+			return errs.New(mongo.NamespaceExists, "Collection %s already exists.", ns)
 		}
 		if !bsonx.Equal(bsonx.Document(existing.Options), bsonx.Document(options), nil) {
-			return errs.New(errs.NamespaceExists, "namespace %s already exists, but with different options", ns)
+			return errs.New(mongo.NamespaceExists, "namespace %s already exists, but with different options", ns)
 		}
 		return nil
 	}
@@ -51,7 +52,7 @@ func (c *call) createCollection(ns store.Namespace, options bsonx.Doc) error {
 	}
 	meta := store.NewMeta(ns.Clone(), c.engine.newUUID(), options)
 	if c.inTransaction() && !meta.HasIDIndex() {
-		return errs.New(errs.OperationNotSupportedInTransaction, "Cannot create a view or a time-series collection in a multi-document transaction.")
+		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot create a view or a time-series collection in a multi-document transaction.")
 	}
 	if meta.IsView() {
 		if err := c.checkView(meta); err != nil {
@@ -75,7 +76,7 @@ func (c *call) createCollection(ns store.Namespace, options bsonx.Doc) error {
 // checkDatabaseCase refuses a new database whose name differs from another's only in case.
 func (c *call) checkDatabaseCase(db string) error {
 	if other := c.catalog().DatabaseLike(db); other != "" && other != db {
-		return errs.New(errs.DatabaseDifferCase, "db already exists with different case already have: [%s] trying to create [%s]", other, db)
+		return errs.New(mongo.DatabaseDifferCase, "db already exists with different case already have: [%s] trying to create [%s]", other, db)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -62,7 +63,7 @@ func (c *call) parseIndexes(coll *store.Collection) (indexes []*store.Index, err
 		indexes = append(indexes, index)
 	}
 	if len(indexes) == 0 {
-		return nil, errs.New(errs.BadValue, "Must specify at least one index to create")
+		return nil, errs.New(mongo.BadValue, "Must specify at least one index to create")
 	}
 	return indexes, nil
 }
@@ -77,9 +78,9 @@ func (c *call) addIndex(coll *store.Collection, index *store.Index) error {
 	}
 	switch {
 	case len(coll.Indexes()) >= maxIndexes:
-		return errs.New(errs.CannotCreateIndex, "add index fails, too many indexes for %s", coll.NS)
+		return errs.New(mongo.CannotCreateIndex, "add index fails, too many indexes for %s", coll.NS)
 	case c.inTransaction() && (!c.txn.Created(coll.NS) || coll.Len() > 0):
-		return errs.New(errs.OperationNotSupportedInTransaction, "Cannot create new indexes on existing or non-empty collection %s in a multi-document transaction.", coll.NS)
+		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot create new indexes on existing or non-empty collection %s in a multi-document transaction.", coll.NS)
 	}
 	return c.txn.CreateIndex(coll, index)
 }
@@ -93,17 +94,17 @@ var (
 // findTwin reports whether the collection has this very index. One that is only like it is an error.
 func findTwin(coll *store.Collection, index *store.Index) (bool, error) {
 	if named := coll.Index(index.Name); named != nil && !agree(named, index, indexIdentity) {
-		return false, errs.New(errs.IndexKeySpecsConflict, "An existing index has the same name as the requested index, %q, but another key or options", index.Name)
+		return false, errs.New(mongo.IndexKeySpecsConflict, "An existing index has the same name as the requested index, %q, but another key or options", index.Name)
 	}
 	for _, other := range coll.Indexes() {
 		switch identical := agree(other, index, indexIdentity); {
 		case !identical && hasKind(other.Key, "text") && hasKind(index.Key, "text"):
-			return false, errs.New(errs.CannotCreateIndex, "only one text index per collection allowed, found existing text index %q", other.Name)
+			return false, errs.New(mongo.CannotCreateIndex, "only one text index per collection allowed, found existing text index %q", other.Name)
 		case !identical:
 		case other.Name != index.Name:
-			return false, errs.New(errs.IndexOptionsConflict, "Index already exists with a different name: %s", other.Name)
+			return false, errs.New(mongo.IndexOptionsConflict, "Index already exists with a different name: %s", other.Name)
 		case !agree(other, index, indexDetail):
-			return false, errs.New(errs.IndexOptionsConflict, "An equivalent index already exists with the same name, %q, but different options", index.Name)
+			return false, errs.New(mongo.IndexOptionsConflict, "An equivalent index already exists with the same name, %q, but different options", index.Name)
 		default:
 			return true, nil
 		}

@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -147,7 +148,7 @@ func (c *call) addBatch(cur *cursor, name string, size int64) (n int64, over boo
 			}
 		}
 		if len(doc) > bsonx.MaxSize+maxOverhead {
-			err = errs.New(errs.BSONObjectTooLarge, "BSONObj size: %d is invalid. Size must be between 0 and %d(16MB)", len(doc), bsonx.MaxSize+maxOverhead)
+			err = errs.New(mongo.BSONObjectTooLarge, "BSONObj size: %d is invalid. Size must be between 0 and %d(16MB)", len(doc), bsonx.MaxSize+maxOverhead)
 			break
 		}
 		if n > 0 && len(reply)-start+len(doc) > bsonx.MaxSize {
@@ -189,7 +190,7 @@ func (c *call) endCursorReply(cur *cursor, start int) {
 func (c *call) keepCursor(cur cursor) (int64, error) {
 	e := c.engine
 	if len(e.cursors) >= maxCursors {
-		return 0, errs.New(errs.ExceededMemoryLimit, "the bundled server's limit of %d open cursors is reached: read cursors to their end, or close them", maxCursors)
+		return 0, errs.New(mongo.ExceededMemoryLimit, "the bundled server's limit of %d open cursors is reached: read cursors to their end, or close them", maxCursors)
 	}
 	cur.search, cur.pipeline, cur.sources = c.search, c.pipeline, c.sources
 	cur.fixedBytes += cursorBytes

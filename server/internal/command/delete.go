@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -18,7 +19,7 @@ func (c *call) delete() error {
 		}
 		limit, _ := bsonx.Float(f.get("limit"))
 		if limit != 0 && limit != 1 {
-			return change{}, errs.New(errs.FailedToParse, "The limit field in delete objects must be 0 or 1. Got %v", limit)
+			return change{}, errs.New(mongo.FailedToParse, "The limit field in delete objects must be 0 or 1. Got %v", limit)
 		}
 		return change{options: f, filter: f.doc("q"), multi: limit == 0}, nil
 	})

@@ -3,6 +3,7 @@ package command
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -57,7 +58,7 @@ func (c *call) confirm() {
 		return
 	}
 	if err := (*disk).Confirm(c.wantsSync()); err != nil && c.writeConcernError == nil {
-		c.add("writeConcernError", concernError(errs.WriteConcernFailed,
+		c.add("writeConcernError", concernError(mongo.WriteConcernFailed,
 			"the write is applied, but is lost if the server stops before a save succeeds: "+err.Error()).Document())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -58,7 +59,7 @@ func (c *call) dispatch() {
 func (c *call) parse() error {
 	c.name, c.arg = bsonx.First(c.Body)
 	if c.spec = commands[c.name]; c.spec == nil {
-		return errs.New(errs.CommandNotFound, "no such command: '%s'", c.name)
+		return errs.New(mongo.CommandNotFound, "no such command: '%s'", c.name)
 	}
 	if c.spec.has(lasting) {
 		c.Body = slices.Clone(c.Body)
@@ -81,7 +82,7 @@ func (c *call) parse() error {
 	}
 	c.db = bsonx.Text(c.dbName)
 	if c.spec.has(adminOnly) && c.db != "admin" {
-		return errs.New(errs.Unauthorized, "%s may only be run against the admin database.", c.name)
+		return errs.New(mongo.Unauthorized, "%s may only be run against the admin database.", c.name)
 	}
 	return c.spec.fields.complete(c.fields, c.name)
 }

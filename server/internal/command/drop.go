@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -29,7 +30,7 @@ func (c *call) dropDatabase() error {
 	case n != 1:
 		return errs.New(5255100, "Have to pass 1 as 'drop' parameter")
 	case c.db == "admin":
-		return errs.New(errs.IllegalOperation, "Dropping the 'admin' database is prohibited.")
+		return errs.New(mongo.IllegalOperation, "Dropping the 'admin' database is prohibited.")
 	}
 	return c.txn.DropDatabase(c.db)
 }

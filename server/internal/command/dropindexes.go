@@ -3,6 +3,7 @@ package command
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -45,7 +46,7 @@ func (c *call) dropIndex(coll *store.Collection, which bsonx.Value) error {
 		return err
 	}
 	if index.Name == store.IDIndex {
-		return errs.New(errs.InvalidOptions, "cannot drop _id index")
+		return errs.New(mongo.InvalidOptions, "cannot drop _id index")
 	}
 	return c.txn.DropIndex(coll, index.Name)
 }
@@ -54,24 +55,24 @@ func (c *call) dropIndex(coll *store.Collection, which bsonx.Value) error {
 func findIndex(coll *store.Collection, which bsonx.Value) (found *store.Index, err error) {
 	if which.Type == bsonx.TypeString {
 		if found = coll.Index(bsonx.Text(which)); found == nil {
-			return nil, errs.New(errs.IndexNotFound, "index not found with name [%s]", bsonx.Text(which))
+			return nil, errs.New(mongo.IndexNotFound, "index not found with name [%s]", bsonx.Text(which))
 		}
 		return found, nil
 	}
 	if which.Type != bsonx.TypeDocument {
-		return nil, errs.New(errs.TypeMismatch, "an index is given by its name or its key pattern, not by a value of type '%s'", bsonx.TypeName(which.Type))
+		return nil, errs.New(mongo.TypeMismatch, "an index is given by its name or its key pattern, not by a value of type '%s'", bsonx.TypeName(which.Type))
 	}
 	for _, index := range coll.Indexes() {
 		switch {
 		case !bsonx.Equal(bsonx.Document(index.Key), which, nil):
 		case found != nil:
-			return nil, errs.New(errs.AmbiguousIndexKeyPattern, "several indexes found for key: %s, identify by name instead", extjson.AppendValue(nil, which))
+			return nil, errs.New(mongo.AmbiguousIndexKeyPattern, "several indexes found for key: %s, identify by name instead", extjson.AppendValue(nil, which))
 		default:
 			found = index
 		}
 	}
 	if found == nil {
-		return nil, errs.New(errs.IndexNotFound, "can't find index with key: %s", extjson.AppendValue(nil, which))
+		return nil, errs.New(mongo.IndexNotFound, "can't find index with key: %s", extjson.AppendValue(nil, which))
 	}
 	return found, nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -23,12 +24,12 @@ func (c *call) execute() error {
 		case errors.Is(err, store.ErrFull):
 			return c.errFull()
 		case errors.Is(err, store.ErrConflict):
-			return errs.New(errs.WriteConflict, "Write conflict: %v. Please retry your operation or multi-document transaction.", err)
+			return errs.New(mongo.WriteConflict, "Write conflict: %v. Please retry your operation or multi-document transaction.", err)
 		case !errors.Is(err, store.ErrBlocked) && !errors.Is(err, errCrowded):
 			return err
 		case c.Conn == nil:
 			c.result.Blocked = true
-			return errs.New(errs.WriteConflict, "%v", err)
+			return errs.New(mongo.WriteConflict, "%v", err)
 		}
 		if c.inTransaction() {
 			c.startTransaction = bsonx.Value{} // It has started.
@@ -59,7 +60,7 @@ func (c *call) attempt() (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.undo()
-			err = errs.New(errs.InternalError, "a bug in the bundled server stopped %s: %v", c.name, cause)
+			err = errs.New(mongo.InternalError, "a bug in the bundled server stopped %s: %v", c.name, cause)
 		}
 		c.settle(err)
 	}()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 )
@@ -35,7 +36,7 @@ func (c *call) explain() error {
 // explainAs tries a command, and replies with the plan that it used.
 func (c *call) explainAs(body bsonx.Doc, verbosity string) error {
 	if c.inTransaction() {
-		return errs.New(errs.OperationNotSupportedInTransaction, "Cannot run 'explain' in a multi-document transaction.")
+		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot run 'explain' in a multi-document transaction.")
 	}
 	inner := &call{Request: Request{Body: body, Conn: c.Conn}, engine: c.engine, deadline: c.deadline, reply: make([]byte, 4)}
 	inner.dbName, inner.txn, inner.trial = c.dbName, c.txn, new(trial)
@@ -43,7 +44,7 @@ func (c *call) explainAs(body bsonx.Doc, verbosity string) error {
 		return err
 	}
 	if !slices.Contains(explainable, inner.name) || inner.opensChangeStream() {
-		return errs.New(errs.IllegalOperation, "Cannot explain cmd: %s", inner.name)
+		return errs.New(mongo.IllegalOperation, "Cannot explain cmd: %s", inner.name)
 	}
 	inner.generic = generic{}
 	c.engine.running = inner

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -75,9 +76,9 @@ func parseSchedule(mode bsonx.Value) (schedule, error) {
 	case bsonx.Text(mode) == "off":
 		when.times = 0
 	case mode.Type == bsonx.TypeString:
-		return when, errs.New(errs.BadValue, "unknown mode: %s", bsonx.Text(mode))
+		return when, errs.New(mongo.BadValue, "unknown mode: %s", bsonx.Text(mode))
 	case !bsonx.IsNumber(value) || clamp(value) < 0:
-		return when, errs.New(errs.BadValue, "'mode' must be a string, or an object with a number that is not negative")
+		return when, errs.New(mongo.BadValue, "'mode' must be a string, or an object with a number that is not negative")
 	case name == "times":
 		when.times = clamp(value)
 	case name == "skip":
@@ -85,7 +86,7 @@ func parseSchedule(mode bsonx.Value) (schedule, error) {
 	case name == "activationProbability":
 		when.chance, _ = bsonx.Float(value)
 	default:
-		return when, errs.New(errs.BadValue, "unknown mode: %s", name)
+		return when, errs.New(mongo.BadValue, "unknown mode: %s", name)
 	}
 	return when, nil
 }
@@ -142,7 +143,7 @@ func (c *call) failCommand() error {
 	}
 	if code := clamp(bsonx.Get(data, "errorCode")); code != 0 {
 		extra := bsonx.Nested(bsonx.Get(data, "errorExtraInfo"))
-		return &errs.Error{Code: errs.Code(code), Message: "Failing command via 'failCommand' failpoint", Extra: extra}
+		return &errs.Error{Code: mongo.Code(code), Message: "Failing command via 'failCommand' failpoint", Extra: extra}
 	}
 	if failure := bsonx.Nested(bsonx.Get(data, "writeConcernError")); failure != nil && c.spec.has(writes) {
 		c.writeConcernError = failure
@@ -186,7 +187,7 @@ func (c *call) cursorCheckedOut() error {
 	if !fired {
 		return nil
 	}
-	code := cmp.Or(errs.Code(clamp(bsonx.Get(data, "errorCode"))), errs.InternalError)
+	code := cmp.Or(mongo.Code(clamp(bsonx.Get(data, "errorCode"))), mongo.InternalError)
 	return errs.New(code, "Hit the 'failGetMoreAfterCursorCheckout' failpoint")
 }
 
@@ -205,7 +206,7 @@ func (c *call) retryableWriteDone() error {
 	}
 	if code := bsonx.Get(data, "failBeforeCommitExceptionCode"); present(code) {
 		c.undo()
-		return errs.New(errs.Code(clamp(code)), "Failing write due to the 'onPrimaryTransactionalWrite' failpoint")
+		return errs.New(mongo.Code(clamp(code)), "Failing write due to the 'onPrimaryTransactionalWrite' failpoint")
 	}
 	c.commit()
 	return nil

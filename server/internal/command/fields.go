@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -78,13 +79,13 @@ func (s schema) accept(dst fields, owner, name string, value bsonx.Value) (field
 		}
 		return append(dst, namedValue{f.name, value}), k.check(owner, name, value)
 	}
-	return nil, errs.New(errs.IDLUnknownField, "BSON field '%s.%s' is an unknown field.", owner, name)
+	return nil, errs.New(mongo.IDLUnknownField, "BSON field '%s.%s' is an unknown field.", owner, name)
 }
 
 func (s schema) complete(found fields, owner string) error {
 	for _, f := range s {
 		if f.kind&required != 0 && !found.has(f.name) {
-			return errs.New(errs.IDLFailedToParse, "BSON field '%s.%s' is missing but a required field", owner, f.name)
+			return errs.New(mongo.IDLFailedToParse, "BSON field '%s.%s' is missing but a required field", owner, f.name)
 		}
 	}
 	return nil
@@ -112,11 +113,11 @@ func (k kind) check(owner, name string, v bsonx.Value) error {
 	}
 	switch {
 	case k == hint && v.Type != bsonx.TypeString && v.Type != bsonx.TypeDocument:
-		return errs.New(errs.FailedToParse, "Hint must be a string or an object")
+		return errs.New(mongo.FailedToParse, "Hint must be a string or an object")
 	case !ok:
-		return errs.New(errs.TypeMismatch, "BSON field '%s.%s' is the wrong type '%s', expected %s", owner, name, bsonx.TypeName(v.Type), want)
+		return errs.New(mongo.TypeMismatch, "BSON field '%s.%s' is the wrong type '%s', expected %s", owner, name, bsonx.TypeName(v.Type), want)
 	case k == natural && clamp(v) < 0:
-		return errs.New(errs.BadValue, "BSON field '%s' value must be >= 0, actual value '%d'", name, clamp(v))
+		return errs.New(mongo.BadValue, "BSON field '%s' value must be >= 0, actual value '%d'", name, clamp(v))
 	case k == objects:
 		for i, element := range bsonx.Fields(v.Data) {
 			if element.Type != bsonx.TypeDocument {
@@ -186,7 +187,7 @@ func fieldsOf(doc bsonx.Doc) (f fields) {
 // oneOf checks a string field that has a fixed set of values, if it is there.
 func (f fields) oneOf(owner, name string, allowed ...string) error {
 	if f.has(name) && !slices.Contains(allowed, f.text(name)) {
-		return errs.New(errs.BadValue, "Enumeration value '%s' for field '%s.%s' is not a valid value.", f.text(name), owner, name)
+		return errs.New(mongo.BadValue, "Enumeration value '%s' for field '%s.%s' is not a valid value.", f.text(name), owner, name)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/project"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -58,18 +59,18 @@ var naturalOrder = single("$natural", bsonx.Int32(1))
 func (c *call) checkTailable(coll *store.Collection) error {
 	switch f := c.fields; {
 	case !f.bool("tailable") && f.bool("awaitData"):
-		return errs.New(errs.FailedToParse, "Cannot set 'awaitData' without also setting 'tailable'")
+		return errs.New(mongo.FailedToParse, "Cannot set 'awaitData' without also setting 'tailable'")
 	case !f.bool("tailable"):
 	case filled(f.doc("sort")) && !bsonx.Equal(f.get("sort"), bsonx.Document(naturalOrder), nil):
-		return errs.New(errs.BadValue, "cannot use tailable option with a sort other than {$natural: 1}")
+		return errs.New(mongo.BadValue, "cannot use tailable option with a sort other than {$natural: 1}")
 	case f.bool("singleBatch"):
-		return errs.New(errs.BadValue, "cannot use tailable option with the 'singleBatch' option")
+		return errs.New(mongo.BadValue, "cannot use tailable option with the 'singleBatch' option")
 	case c.inTransaction():
-		return errs.New(errs.OperationNotSupportedInTransaction, "Cannot open a tailable cursor within a transaction")
+		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot open a tailable cursor within a transaction")
 	case coll != nil && coll.IsView():
-		return errs.New(errs.InvalidPipelineOperator, "Tailable cursors are not supported in aggregation.")
+		return errs.New(mongo.InvalidPipelineOperator, "Tailable cursors are not supported in aggregation.")
 	case coll != nil && !coll.Capped():
-		return errs.New(errs.BadValue, "tailable cursor requested on non capped collection")
+		return errs.New(mongo.BadValue, "tailable cursor requested on non capped collection")
 	}
 	return nil
 }
@@ -109,7 +110,7 @@ func (c *call) shape(source stream, coll *store.Collection) (stream, error) {
 	if s.search, _ = source.(*search.Search); s.search != nil {
 		filter = s.search.Filter
 	} else if s.returnKey || s.showRecordID {
-		return nil, errs.New(errs.InvalidPipelineOperator, "returnKey and showRecordId are not supported on a view")
+		return nil, errs.New(mongo.InvalidPipelineOperator, "returnKey and showRecordId are not supported on a view")
 	}
 	env, err := c.env(coll, c.fields)
 	if err != nil {

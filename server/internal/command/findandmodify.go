@@ -4,6 +4,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/project"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -60,11 +61,11 @@ func (c *call) findAndModify() error {
 func checkFindAndModify(f fields) error {
 	switch remove := f.bool("remove"); {
 	case !remove && !f.has("update"):
-		return errs.New(errs.FailedToParse, "Either an update or remove=true must be specified")
+		return errs.New(mongo.FailedToParse, "Either an update or remove=true must be specified")
 	case !remove:
 		return checkUpdateType(f.get("update"))
 	case f.has("update") || f.has("arrayFilters") || f.bool("upsert") || f.bool("new"):
-		return errs.New(errs.FailedToParse, "Cannot specify remove=true together with an update, arrayFilters, upsert=true or new=true")
+		return errs.New(mongo.FailedToParse, "Cannot specify remove=true together with an update, arrayFilters, upsert=true or new=true")
 	}
 	return nil
 }
@@ -92,7 +93,7 @@ func (c *call) returnedFields(t *target, ch change) (*project.Projection, error)
 	}
 	projection, err := project.CompileFind(c.fields.doc("fields"), filter, env)
 	if err == nil && projection.IsPositional() && c.fields.bool("new") {
-		return nil, errs.New(errs.BadValue, "cannot use a positional projection and return the new document")
+		return nil, errs.New(mongo.BadValue, "cannot use a positional projection and return the new document")
 	}
 	return projection, err
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // FuzzRun checks that any command gets a well-formed reply, and meets no bug.
@@ -41,7 +41,7 @@ func FuzzRun(f *testing.F) {
 		r.succeed(fill)
 		r.succeed(index)
 		reply := r.Run(Request{Body: new(bsonx.Builder).AddAll(body).Add("$db", bsonx.String(db)).Doc()}).Reply
-		if err := bsonx.Validate(reply); err != nil || codeOf(reply) == int64(errs.InternalError) {
+		if err := bsonx.Validate(reply); err != nil || codeOf(reply) == int64(mongo.InternalError) {
 			t.Fatalf("%v: %s", err, reply)
 		}
 	})

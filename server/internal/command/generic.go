@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -76,7 +77,7 @@ func (c *call) checkGeneric() error {
 	}
 	ms, whole := bsonx.ExactInt(c.maxTimeMS)
 	if !whole || ms < 0 || ms > math.MaxInt32 {
-		return errs.New(errs.BadValue, "maxTimeMS must be a whole number in the range [0, %d]", math.MaxInt32)
+		return errs.New(mongo.BadValue, "maxTimeMS must be a whole number in the range [0, %d]", math.MaxInt32)
 	}
 	// On a getMore it is how long to await data, and no limit.
 	if ms > 0 && c.Conn != nil && c.name != "getMore" {
@@ -90,9 +91,9 @@ func (c *call) checkAPIVersion() error {
 	case !present(c.apiVersion) && present(c.apiStrict):
 		return errs.New(4886600, "Provided apiStrict and/or apiDeprecationErrors without passing apiVersion")
 	case present(c.apiVersion) && bsonx.Text(c.apiVersion) != "1":
-		return errs.New(errs.APIVersionError, `API version must be "1"`)
+		return errs.New(mongo.APIVersionError, `API version must be "1"`)
 	case bsonx.Truthy(c.apiStrict) && !c.spec.has(stable):
-		return errs.New(errs.APIStrictError, "Provided apiStrict:true, but the command %s is not in API Version 1.", c.name)
+		return errs.New(mongo.APIStrictError, "Provided apiStrict:true, but the command %s is not in API Version 1.", c.name)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -50,11 +51,11 @@ func (c *call) checkOutCursor() (*cursor, error) {
 	id, ns := c.arg.Int64(), store.Namespace{DB: c.db, Coll: c.fields.text("collection")}
 	switch cur := c.engine.cursors[id]; {
 	case cur == nil:
-		return nil, gone(c.engine.shed.cursors, errs.CursorNotFound, "cursor id %d not found", id)
+		return nil, gone(c.engine.shed.cursors, mongo.CursorNotFound, "cursor id %d not found", id)
 	case cur.busy:
-		return nil, errs.New(errs.CursorInUse, "cursor id %d is already in use", id)
+		return nil, errs.New(mongo.CursorInUse, "cursor id %d is already in use", id)
 	case cur.ns != ns:
-		return nil, errs.New(errs.Unauthorized, "Requested getMore on namespace '%s', but cursor belongs to a different namespace %s", ns, cur.ns)
+		return nil, errs.New(mongo.Unauthorized, "Requested getMore on namespace '%s', but cursor belongs to a different namespace %s", ns, cur.ns)
 	case cur.session == nil && c.session != nil:
 		return nil, errs.New(50736, "Cannot run getMore on cursor %d, which was not created in a session, in a session", id)
 	case cur.session != nil && c.session == nil:
@@ -66,7 +67,7 @@ func (c *call) checkOutCursor() (*cursor, error) {
 	case cur.inTransaction && !c.inTransaction():
 		return nil, errs.New(50740, "Cannot run getMore on cursor %d, which was created in a transaction, without a txnNumber", id)
 	case present(c.maxTimeMS) && !cur.awaitData:
-		return nil, errs.New(errs.BadValue, "cannot set maxTimeMS on getMore command for a non-awaitData cursor")
+		return nil, errs.New(mongo.BadValue, "cannot set maxTimeMS on getMore command for a non-awaitData cursor")
 	default:
 		return cur, nil
 	}
@@ -87,7 +88,7 @@ func (c *call) nextBatch(cur *cursor) (over bool, err error) {
 			return true, err
 		}
 		if cur.id == 0 {
-			return true, errs.New(errs.CursorKilled, "the cursor was killed while it was in use")
+			return true, errs.New(mongo.CursorKilled, "the cursor was killed while it was in use")
 		}
 	}
 }

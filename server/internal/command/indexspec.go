@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -37,7 +38,7 @@ var indexOrder = func() (names []string) {
 func newIndex(spec bsonx.Doc, inherited bsonx.Collator) (*store.Index, error) {
 	for name := range bsonx.Fields(spec) {
 		if !slices.ContainsFunc(indexFields, func(f field) bool { return f.name == name }) {
-			return nil, errs.New(errs.InvalidIndexSpecificationOption, "The field '%s' is not valid for an index specification", name)
+			return nil, errs.New(mongo.InvalidIndexSpecificationOption, "The field '%s' is not valid for an index specification", name)
 		}
 	}
 	f, err := indexFields.parse(nil, "index", spec)
@@ -57,25 +58,25 @@ func checkIndex(f fields) error {
 	name, key := f.text("name"), f.doc("key")
 	switch {
 	case !f.has("key") || !f.has("name"):
-		return errs.New(errs.FailedToParse, "The 'key' and 'name' fields are required properties of an index specification")
+		return errs.New(mongo.FailedToParse, "The 'key' and 'name' fields are required properties of an index specification")
 	case name == "":
-		return errs.New(errs.CannotCreateIndex, "index name cannot be empty")
+		return errs.New(mongo.CannotCreateIndex, "index name cannot be empty")
 	case name == "*":
-		return errs.New(errs.BadValue, "The index name '*' is not valid.")
+		return errs.New(mongo.BadValue, "The index name '*' is not valid.")
 	case f.has("v") && f.int("v") != 1 && f.int("v") != 2:
-		return errs.New(errs.CannotCreateIndex, "cannot create an index with v=%d", f.int("v"))
+		return errs.New(mongo.CannotCreateIndex, "cannot create an index with v=%d", f.int("v"))
 	case f.has("weights") && !hasKind(key, "text"):
-		return errs.New(errs.CannotCreateIndex, "The field 'weights' can only be specified with text indexes")
+		return errs.New(mongo.CannotCreateIndex, "The field 'weights' can only be specified with text indexes")
 	case f.has("wildcardProjection") && !present(bsonx.Get(key, "$**")):
-		return errs.New(errs.BadValue, "The field 'wildcardProjection' is only allowed in an index on '$**'")
+		return errs.New(mongo.BadValue, "The field 'wildcardProjection' is only allowed in an index on '$**'")
 	case f.bool("clustered") && !isIDKey(key):
 		return errs.New(6243700, "The 'clustered' option is only supported for key: {_id: 1}")
 	case isIDKey(key):
 		return checkIDIndex(f)
 	case name == store.IDIndex:
-		return errs.New(errs.BadValue, "The index name '_id_' is reserved for the _id index, which must have key pattern {_id: 1}")
+		return errs.New(mongo.BadValue, "The index name '_id_' is reserved for the _id index, which must have key pattern {_id: 1}")
 	case f.has("expireAfterSeconds"):
-		return checkExpiry(errs.CannotCreateIndex, key, f.get("expireAfterSeconds"))
+		return checkExpiry(mongo.CannotCreateIndex, key, f.get("expireAfterSeconds"))
 	}
 	return nil
 }
@@ -88,16 +89,16 @@ func isIDKey(key bsonx.Doc) bool {
 func checkIDIndex(f fields) error {
 	for _, option := range []string{"unique", "sparse", "hidden", "partialFilterExpression", "expireAfterSeconds", "background"} {
 		if f.has(option) && !f.bool("clustered") {
-			return errs.New(errs.InvalidIndexSpecificationOption, "The field '%s' is not valid for an _id index specification", option)
+			return errs.New(mongo.InvalidIndexSpecificationOption, "The field '%s' is not valid for an _id index specification", option)
 		}
 	}
 	if !bsonx.Equal(f.get("key"), bsonx.Document(idKey), nil) {
-		return errs.New(errs.BadValue, "The field 'key' for an _id index must be {_id: 1}")
+		return errs.New(mongo.BadValue, "The field 'key' for an _id index must be {_id: 1}")
 	}
 	return nil
 }
 
-func checkExpiry(code errs.Code, key bsonx.Doc, seconds bsonx.Value) error {
+func checkExpiry(code mongo.Code, key bsonx.Doc, seconds bsonx.Value) error {
 	switch {
 	case !bsonx.IsNumber(seconds) || bsonx.IsNaN(seconds):
 		return errs.New(code, "TTL index 'expireAfterSeconds' option must be numeric, but received a type of '%s'", bsonx.TypeName(seconds.Type))

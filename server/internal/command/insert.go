@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
 )
@@ -30,10 +31,10 @@ func (c *call) insert() error {
 // store it: with an _id at the front, and with empty timestamps filled in.
 func (c *call) storable(doc bsonx.Doc, index int) (bsonx.Doc, error) {
 	if len(doc) > bsonx.MaxSize {
-		return nil, errs.New(errs.BadValue, "object to insert too large. size in bytes: %d, max size: %d", len(doc), bsonx.MaxSize)
+		return nil, errs.New(mongo.BadValue, "object to insert too large. size in bytes: %d, max size: %d", len(doc), bsonx.MaxSize)
 	}
 	if deeperThan(doc, maxStoredDepth) {
-		return nil, errs.New(errs.Overflow, "cannot insert document because it exceeds %d levels of nesting", maxStoredDepth)
+		return nil, errs.New(mongo.Overflow, "cannot insert document because it exceeds %d levels of nesting", maxStoredDepth)
 	}
 	var id bsonx.Value
 	asItIs := true
@@ -42,7 +43,7 @@ func (c *call) storable(doc bsonx.Doc, index int) (bsonx.Doc, error) {
 		case name != "_id":
 			asItIs = asItIs && present(id) && !c.needsTimestamp(value)
 		case present(id):
-			return nil, errs.New(errs.BadValue, "can't have multiple _id fields in one document")
+			return nil, errs.New(mongo.BadValue, "can't have multiple _id fields in one document")
 		default:
 			id = value
 		}

@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -17,7 +18,7 @@ func (e *Engine) Do(db string, body *bsonx.Builder) (bsonx.Doc, error) {
 		return result.Reply, nil
 	}
 	return nil, &errs.Error{
-		Code:        errs.Code(clamp(bsonx.Get(failure, "code"))),
+		Code:        mongo.Code(clamp(bsonx.Get(failure, "code"))),
 		Message:     bsonx.Text(bsonx.Get(failure, "errmsg")),
 		Unsupported: result.Unsupported,
 		OutOfMemory: result.OutOfMemory,

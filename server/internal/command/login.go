@@ -4,6 +4,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/scram"
 )
@@ -16,7 +17,7 @@ type login struct {
 	skipEmpty bool
 }
 
-var errNoConnection = errs.New(errs.IllegalOperation, "there is no login for a call in process")
+var errNoConnection = errs.New(mongo.IllegalOperation, "there is no login for a call in process")
 
 func (c *call) saslStart() error {
 	if c.Conn == nil {
@@ -55,7 +56,7 @@ func (c *call) saslContinue() (err error) {
 	}
 	l := c.Conn.login
 	if l == nil {
-		return errs.New(errs.ProtocolError, "saslContinue must follow saslStart")
+		return errs.New(mongo.ProtocolError, "saslContinue must follow saslStart")
 	}
 	c.Conn.login = nil
 	var signature []byte

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -97,13 +98,13 @@ func (c *call) account() {
 
 // errFull is the refusal of a write for [store.ErrFull].
 func (c *call) errFull() error {
-	return &errs.Error{Code: errs.ExceededMemoryLimit, OutOfMemory: true, Message: fmt.Sprintf(
+	return &errs.Error{Code: mongo.ExceededMemoryLimit, OutOfMemory: true, Message: fmt.Sprintf(
 		"the write is refused because the data would pass the server's memory limit of %d bytes; reads and deletes still work", c.engine.budget.limit)}
 }
 
 // gone returns the error for something that a client asks for and that is not
 // there. If any of its kind were ended for want of memory, this may be one.
-func gone(shed bool, code errs.Code, format string, args ...any) error {
+func gone(shed bool, code mongo.Code, format string, args ...any) error {
 	failure := &errs.Error{Code: code, Message: fmt.Sprintf(format, args...), OutOfMemory: shed}
 	if shed {
 		failure.Message += " (the server has ended some to stay within its memory limit)"

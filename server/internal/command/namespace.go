@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -16,11 +17,11 @@ const (
 
 func checkDatabaseName(db string) error {
 	if db == "" || len(db) > maxDatabaseName {
-		return errs.New(errs.InvalidNamespace, "Invalid database name: '%s'", db)
+		return errs.New(mongo.InvalidNamespace, "Invalid database name: '%s'", db)
 	}
 	for _, char := range []byte(db) {
 		if char == '.' || char == '/' || char == '\\' || char == ' ' || char == '"' || char == 0 || char == '$' && db != "$external" {
-			return errs.New(errs.InvalidNamespace, "%q is an invalid character in a db name: %s", char, db)
+			return errs.New(mongo.InvalidNamespace, "%q is an invalid character in a db name: %s", char, db)
 		}
 	}
 	return nil
@@ -33,7 +34,7 @@ func (c *call) namespace() (store.Namespace, error) {
 	case c.arg.Type == bsonx.TypeBinary:
 		return ns, errs.Unsupported("naming a collection by its UUID")
 	case c.arg.Type != bsonx.TypeString:
-		return ns, errs.New(errs.TypeMismatch, "collection name has invalid type %s", bsonx.TypeName(c.arg.Type))
+		return ns, errs.New(mongo.TypeMismatch, "collection name has invalid type %s", bsonx.TypeName(c.arg.Type))
 	}
 	return ns, c.checkNamespace(ns)
 }
@@ -51,15 +52,15 @@ func (c *call) fullNamespace(name string) (store.Namespace, error) {
 func (c *call) checkNamespace(ns store.Namespace) error {
 	switch {
 	case ns.Coll == "" || ns.Coll[0] == '.' || strings.IndexByte(ns.Coll, 0) >= 0:
-		return errs.New(errs.InvalidNamespace, "Invalid namespace specified: %q", ns.String())
+		return errs.New(mongo.InvalidNamespace, "Invalid namespace specified: %q", ns.String())
 	case strings.IndexByte(ns.Coll, '$') >= 0 && c.name != "killCursors": // a cursor's name may have $cmd
-		return errs.New(errs.InvalidNamespace, "Invalid collection name: %s", ns.Coll)
+		return errs.New(mongo.InvalidNamespace, "Invalid collection name: %s", ns.Coll)
 	case ns.DB == "local" && ns.Coll == "oplog.rs":
 		return errs.Unsupported("the oplog")
 	case strings.HasPrefix(ns.Coll, "system.buckets."):
 		return errs.Unsupported("the buckets of a time-series collection")
 	case c.inTransaction() && (ns.DB == "local" || ns.DB == "config"):
-		return errs.New(errs.OperationNotSupportedInTransaction, "Cannot run command against the '%s' database in a transaction.", ns.DB)
+		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot run command against the '%s' database in a transaction.", ns.DB)
 	}
 	return nil
 }
@@ -69,11 +70,11 @@ func checkWritable(ns store.Namespace) error {
 	name, system := strings.CutPrefix(ns.Coll, "system.")
 	switch {
 	case len(ns.DB)+1+len(ns.Coll) > maxNamespace:
-		return errs.New(errs.InvalidNamespace, "Fully qualified namespace is too long. Namespace: %s Max: %d", ns, maxNamespace)
+		return errs.New(mongo.InvalidNamespace, "Fully qualified namespace is too long. Namespace: %s Max: %d", ns, maxNamespace)
 	case !system || name == "js" || name == "users" || ns.DB == "admin" && (name == "version" || name == "roles"):
 		return nil
 	}
-	return errs.New(errs.InvalidNamespace, "Invalid system namespace: %s", ns)
+	return errs.New(mongo.InvalidNamespace, "Invalid system namespace: %s", ns)
 }
 
 // collection returns a collection or a view as the command sees it, or nil.
@@ -92,7 +93,7 @@ func (c *call) existing() (*store.Collection, error) {
 	}
 	switch coll := c.collection(ns); {
 	case coll == nil:
-		return nil, errs.New(errs.NamespaceNotFound, "ns does not exist: %s", ns)
+		return nil, errs.New(mongo.NamespaceNotFound, "ns does not exist: %s", ns)
 	case coll.IsView():
 		return nil, errIsView(ns)
 	default:
@@ -101,5 +102,5 @@ func (c *call) existing() (*store.Collection, error) {
 }
 
 func errIsView(ns store.Namespace) error {
-	return errs.New(errs.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
+	return errs.New(mongo.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
 }

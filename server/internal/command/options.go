@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -38,15 +39,15 @@ func cappedOptions(f fields) (fields, error) {
 	const maxCappedSize = 1 << 50
 	switch capped := f.bool("capped"); {
 	case !capped && (f.has("size") || f.has("max")):
-		return nil, errs.New(errs.InvalidOptions, "the 'capped' field needs to be true when either the 'size' or 'max' fields are present")
+		return nil, errs.New(mongo.InvalidOptions, "the 'capped' field needs to be true when either the 'size' or 'max' fields are present")
 	case !capped:
 		return f.with("capped", bsonx.Value{}), nil
 	case !f.has("size"):
-		return nil, errs.New(errs.InvalidOptions, "the 'size' field is required when 'capped' is true")
+		return nil, errs.New(mongo.InvalidOptions, "the 'size' field is required when 'capped' is true")
 	case f.int("size") < 1 || f.int("size") > maxCappedSize:
-		return nil, errs.New(errs.BadValue, "BSON field 'size' value must be between 1 and %d, actual value '%d'", int64(maxCappedSize), f.int("size"))
+		return nil, errs.New(mongo.BadValue, "BSON field 'size' value must be between 1 and %d, actual value '%d'", int64(maxCappedSize), f.int("size"))
 	case f.int("max") > math.MaxInt32:
-		return nil, errs.New(errs.BadValue, "BSON field 'max' value must be < 2^31, actual value '%d'", f.int("max"))
+		return nil, errs.New(mongo.BadValue, "BSON field 'max' value must be < 2^31, actual value '%d'", f.int("max"))
 	}
 	var limit bsonx.Value
 	if f.int("max") > 0 {
@@ -73,15 +74,15 @@ func (c *call) validatorOptions(f fields) (fields, error) {
 func viewOptions(f fields) (fields, error) {
 	switch {
 	case !f.has("viewOn") && f.has("pipeline"):
-		return nil, errs.New(errs.InvalidOptions, "'pipeline' requires 'viewOn' to also be specified")
+		return nil, errs.New(mongo.InvalidOptions, "'pipeline' requires 'viewOn' to also be specified")
 	case !f.has("viewOn"):
 		return f, nil
 	case f.text("viewOn") == "":
-		return nil, errs.New(errs.BadValue, "'viewOn' cannot be empty")
+		return nil, errs.New(mongo.BadValue, "'viewOn' cannot be empty")
 	}
 	for _, name := range optionOrder {
 		if f.has(name) && name != "viewOn" && name != "pipeline" && name != "collation" {
-			return nil, errs.New(errs.InvalidOptions, "option not supported on a view: %s", name)
+			return nil, errs.New(mongo.InvalidOptions, "option not supported on a view: %s", name)
 		}
 	}
 	if !f.has("pipeline") {
@@ -124,7 +125,7 @@ func clusteredOption(f fields) (fields, error) {
 	case err != nil:
 		return nil, err
 	case !bsonx.Equal(index.get("key"), bsonx.Document(idKey), nil):
-		return nil, errs.New(errs.InvalidIndexSpecificationOption, "The clusteredIndex option is only supported for key: {_id: 1}")
+		return nil, errs.New(mongo.InvalidIndexSpecificationOption, "The clusteredIndex option is only supported for key: {_id: 1}")
 	case !index.bool("unique"):
 		return nil, errs.New(5979700, "The clusteredIndex option requires unique: true to be specified")
 	}
@@ -152,7 +153,7 @@ func timeSeriesOption(f fields) (fields, error) {
 		return nil, err
 	}
 	if series.text("timeField") == "" || series.text("timeField") == series.text("metaField") {
-		return nil, errs.New(errs.InvalidOptions, "'timeField' must have a name, and another than 'metaField'")
+		return nil, errs.New(mongo.InvalidOptions, "'timeField' must have a name, and another than 'metaField'")
 	}
 	if !series.has("bucketRoundingSeconds") {
 		granularity := cmp.Or(series.text("granularity"), "seconds")
@@ -167,9 +168,9 @@ func expiryOption(f fields) (fields, error) {
 	case !f.has(name):
 		return f, nil
 	case !f.has("timeseries") && !f.has("clusteredIndex"):
-		return nil, errs.New(errs.InvalidOptions, "'%s' is only supported on time-series collections or when the 'clusteredIndex' option is specified", name)
+		return nil, errs.New(mongo.InvalidOptions, "'%s' is only supported on time-series collections or when the 'clusteredIndex' option is specified", name)
 	case !bsonx.IsNumber(f.get(name)) || f.int(name) < 0:
-		return nil, errs.New(errs.InvalidOptions, "'%s' must be a number that is not negative", name)
+		return nil, errs.New(mongo.InvalidOptions, "'%s' must be a number that is not negative", name)
 	}
 	return f.with(name, bsonx.Int64(f.int(name))), nil
 }

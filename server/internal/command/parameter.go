@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/scram"
 )
@@ -36,7 +37,7 @@ func period(name string, d *time.Duration, unit time.Duration, show func(int64) 
 	return parameter{name, func() bsonx.Value { return show(int64(*d / unit)) }, func(v bsonx.Value) error {
 		n := clamp(v)
 		if !bsonx.IsNumber(v) || n < 1 || n > math.MaxInt64/int64(unit) {
-			return errs.New(errs.BadValue, "Invalid value for parameter %s: it must be a number greater than 0", name)
+			return errs.New(mongo.BadValue, "Invalid value for parameter %s: it must be a number greater than 0", name)
 		}
 		*d = time.Duration(n) * unit
 		return nil
@@ -69,14 +70,14 @@ func (c *call) getParameter() error {
 		}
 	}
 	if !found {
-		return errs.New(errs.InvalidOptions, "no option found to get")
+		return errs.New(mongo.InvalidOptions, "no option found to get")
 	}
 	return nil
 }
 
 func (c *call) setParameter() error {
 	if len(c.fields) == 0 {
-		return errs.New(errs.InvalidOptions, "no option found to set")
+		return errs.New(mongo.InvalidOptions, "no option found to set")
 	}
 	all := c.engine.parameters()
 	for i, f := range c.fields {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -39,9 +40,9 @@ func (c *call) pipelineCatalog(env *expr.Env, hint bsonx.Value) *pipelineCatalog
 func (p *pipelineCatalog) prepareToWrite() error {
 	switch c := p.engine.running; {
 	case c.inTransaction():
-		return errs.New(errs.OperationNotSupportedInTransaction, "$out and $merge cannot be used in a transaction")
+		return errs.New(mongo.OperationNotSupportedInTransaction, "$out and $merge cannot be used in a transaction")
 	case c.readLevel() == "linearizable" || c.snapshot != nil:
-		return errs.New(errs.InvalidOptions, "$out and $merge cannot be used with a '%s' read concern level", c.readLevel())
+		return errs.New(mongo.InvalidOptions, "$out and $merge cannot be used with a '%s' read concern level", c.readLevel())
 	}
 	p.catalog = p.catalog.Snapshot()
 	return p.engine.running.checkSaves()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -47,9 +48,9 @@ func (c *call) checkReadConcern() error {
 		switch v := f.get(name); {
 		case !present(v) || c.Conn == nil:
 		case v.Type != bsonx.TypeTimestamp:
-			return errs.New(errs.TypeMismatch, "BSON field 'readConcern.%s' is the wrong type '%s', expected type 'timestamp'", name, bsonx.TypeName(v.Type))
+			return errs.New(mongo.TypeMismatch, "BSON field 'readConcern.%s' is the wrong type '%s', expected type 'timestamp'", name, bsonx.TypeName(v.Type))
 		case timestampOf(v) > c.engine.store.Time():
-			return errs.New(errs.InvalidOptions, "readConcern %s value must not be greater than the current clusterTime", name)
+			return errs.New(mongo.InvalidOptions, "readConcern %s value must not be greater than the current clusterTime", name)
 		}
 	}
 	return c.checkReadLevel(f)
@@ -59,23 +60,23 @@ func (c *call) checkReadLevel(f fields) error {
 	level := f.text("level")
 	switch {
 	case f.has("atClusterTime") && level != "snapshot":
-		return errs.New(errs.InvalidOptions, "atClusterTime field can be set only if level is equal to snapshot")
+		return errs.New(mongo.InvalidOptions, "atClusterTime field can be set only if level is equal to snapshot")
 	case f.has("atClusterTime") && f.has("afterClusterTime"):
-		return errs.New(errs.InvalidOptions, "Can not specify both afterClusterTime and atClusterTime")
+		return errs.New(mongo.InvalidOptions, "Can not specify both afterClusterTime and atClusterTime")
 	case present(c.startTransaction) && f.has("atClusterTime") && c.Conn != nil:
 		return errs.Unsupported("atClusterTime in a transaction")
 	case present(c.startTransaction):
 		if level == "linearizable" || level == "available" {
-			return errs.New(errs.InvalidOptions, "The readConcern level must be either 'local' (default), 'majority' or 'snapshot' in order to run in a transaction")
+			return errs.New(mongo.InvalidOptions, "The readConcern level must be either 'local' (default), 'majority' or 'snapshot' in order to run in a transaction")
 		}
 	case present(c.autocommit) && len(f) > 0:
-		return errs.New(errs.InvalidOptions, "Only the first command in a transaction may specify a readConcern")
+		return errs.New(mongo.InvalidOptions, "Only the first command in a transaction may specify a readConcern")
 	case level == "" || level == "local":
 	case c.name == "getMore": // It reads as its cursor does. PyMongo repeats the level in a snapshot session.
 	case !c.spec.has(reads):
-		return errs.New(errs.InvalidOptions, "Command %s does not support readConcern level %s :: caused by :: read concern not supported", c.name, level)
+		return errs.New(mongo.InvalidOptions, "Command %s does not support readConcern level %s :: caused by :: read concern not supported", c.name, level)
 	case level == "snapshot" && !c.spec.has(transactional):
-		return errs.New(errs.InvalidOptions, "Command %s does not support readConcern level %s :: caused by :: read concern snapshot not supported", c.name, level)
+		return errs.New(mongo.InvalidOptions, "Command %s does not support readConcern level %s :: caused by :: read concern snapshot not supported", c.name, level)
 	}
 	return nil
 }
@@ -107,7 +108,7 @@ func (c *call) chooseSnapshot() error {
 	}
 	i := slices.IndexFunc(e.snapshots, func(s *snapshot) bool { return s.at == at })
 	if i < 0 && at < e.store.Changed() {
-		return gone(e.shed.snapshots, errs.SnapshotTooOld, "the bundled server keeps only the times of its last %d snapshot reads, for %v", maxSnapshots, snapshotHistory)
+		return gone(e.shed.snapshots, mongo.SnapshotTooOld, "the bundled server keeps only the times of its last %d snapshot reads, for %v", maxSnapshots, snapshotHistory)
 	}
 	if i >= 0 {
 		c.snapshot = e.snapshots[i]

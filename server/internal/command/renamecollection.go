@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -29,18 +30,18 @@ func (c *call) renameCollection() error {
 func (c *call) checkRename(from, to store.Namespace) error {
 	for _, ns := range []store.Namespace{from, to} {
 		if err := checkWritable(ns); err != nil {
-			return errs.New(errs.IllegalOperation, "cannot rename: %v", err)
+			return errs.New(mongo.IllegalOperation, "cannot rename: %v", err)
 		}
 	}
 	switch source, taken := c.collection(from), c.collection(to); {
 	case from == to:
-		return errs.New(errs.IllegalOperation, "Can't rename a collection to itself")
+		return errs.New(mongo.IllegalOperation, "Can't rename a collection to itself")
 	case source == nil:
-		return errs.New(errs.NamespaceNotFound, "Source collection %s does not exist", from)
+		return errs.New(mongo.NamespaceNotFound, "Source collection %s does not exist", from)
 	case !source.HasIDIndex():
-		return errs.New(errs.CommandNotSupportedOnView, "cannot rename view or time-series collection: %s", from)
+		return errs.New(mongo.CommandNotSupportedOnView, "cannot rename view or time-series collection: %s", from)
 	case taken != nil && (taken.IsView() || !c.fields.bool("dropTarget")):
-		return errs.New(errs.NamespaceExists, "target namespace exists")
+		return errs.New(mongo.NamespaceExists, "target namespace exists")
 	}
 	return c.checkDatabaseCase(to.DB)
 }

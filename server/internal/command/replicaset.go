@@ -2,10 +2,11 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-var errStandalone = errs.New(errs.NoReplicationEnabled, "not running with --replSet")
+var errStandalone = errs.New(mongo.NoReplicationEnabled, "not running with --replSet")
 
 func (c *call) replSetGetStatus() error {
 	if c.standalone() {
@@ -51,7 +52,7 @@ func (c *call) replSetInitiate() error {
 	if c.standalone() {
 		return errStandalone
 	}
-	return errs.New(errs.AlreadyInitialized, "already initialized")
+	return errs.New(mongo.AlreadyInitialized, "already initialized")
 }
 
 func (c *call) getDefaultRWConcern() error {

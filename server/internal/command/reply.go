@@ -6,6 +6,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -32,7 +33,7 @@ func (c *call) finish(err error) {
 	}
 }
 
-func (c *call) addLabels(code errs.Code) {
+func (c *call) addLabels(code mongo.Code) {
 	if c.labels == nil {
 		c.labels = c.errorLabels(code)
 	}
@@ -49,7 +50,7 @@ func (c *call) addLabels(code errs.Code) {
 func (c *call) failure(err error) *errs.Error {
 	failure, ok := errors.AsType[*errs.Error](err)
 	if !ok {
-		return &errs.Error{Code: errs.InternalError, Message: err.Error()}
+		return &errs.Error{Code: mongo.InternalError, Message: err.Error()}
 	}
 	if c.result.Unsupported == "" {
 		c.result.Unsupported = failure.Unsupported

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -33,11 +34,11 @@ func (c *call) joinRetryableWrite(number int64) error {
 	case number > s.number:
 		c.engine.renumber(s, number)
 	case s.state == earlierWrite:
-		return errs.New(errs.IncompleteTransactionHistory, "The retryable write with txnNumber %d was applied before the server restarted, and its result was not kept", number)
+		return errs.New(mongo.IncompleteTransactionHistory, "The retryable write with txnNumber %d was applied before the server restarted, and its result was not kept", number)
 	case s.state != retryableWrite:
-		return errs.New(errs.IncompleteTransactionHistory, "Cannot retry a retryable write that has been converted into a transaction")
+		return errs.New(mongo.IncompleteTransactionHistory, "Cannot retry a retryable write that has been converted into a transaction")
 	case s.shed:
-		return gone(true, errs.IncompleteTransactionHistory, "Incomplete history detected for the retryable write with txnNumber %d", number)
+		return gone(true, mongo.IncompleteTransactionHistory, "Incomplete history detected for the retryable write with txnNumber %d", number)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -63,14 +64,14 @@ func parseSessionID(lsid bsonx.Value) (sessionID, error) {
 	}
 	id := bsonx.Get(lsid.Data, "id")
 	if !present(id) {
-		return sessionID{}, errs.New(errs.IDLFailedToParse, "BSON field 'request.lsid.id' is missing but a required field")
+		return sessionID{}, errs.New(mongo.IDLFailedToParse, "BSON field 'request.lsid.id' is missing but a required field")
 	}
 	if err := binData.check("request.lsid", "id", id); err != nil {
 		return sessionID{}, err
 	}
 	subtype, data := id.Binary()
 	if subtype != uuidSubtype || len(data) != len(sessionID{}) {
-		return sessionID{}, errs.New(errs.TypeMismatch, "BSON field 'request.lsid.id' is not a UUID")
+		return sessionID{}, errs.New(mongo.TypeMismatch, "BSON field 'request.lsid.id' is not a UUID")
 	}
 	return sessionID(data), nil
 }
@@ -80,7 +81,7 @@ func (e *Engine) useSession(id sessionID) (*session, error) {
 	s := e.sessions[id]
 	if s == nil {
 		if len(e.sessions) >= maxSessions {
-			return nil, errs.New(errs.TooManyLogicalSessions, "Unable to add a session, because the limit of %d open sessions is reached", maxSessions)
+			return nil, errs.New(mongo.TooManyLogicalSessions, "Unable to add a session, because the limit of %d open sessions is reached", maxSessions)
 		}
 		s = &session{id: id, number: -1}
 		e.sessions[id] = s
@@ -100,7 +101,7 @@ func (e *Engine) keepSession(s *session) error {
 		return nil
 	}
 	if e.stateful >= e.sessionLimit() {
-		return &errs.Error{Code: errs.TooManyLogicalSessions, OutOfMemory: true, Message: fmt.Sprintf(
+		return &errs.Error{Code: mongo.TooManyLogicalSessions, OutOfMemory: true, Message: fmt.Sprintf(
 			"Unable to add a session, because the server's memory limit has room for only %d: end those that are not in use", e.stateful)}
 	}
 	s.stateful = true
@@ -140,7 +141,7 @@ func (c *call) joinSession() error {
 	case !present(c.txnNumber):
 		return nil
 	case number < c.session.number:
-		return errs.New(errs.TransactionTooOld, "txnNumber %d is prohibited on this session, because the newer txnNumber %d has already started on it", number, c.session.number)
+		return errs.New(mongo.TransactionTooOld, "txnNumber %d is prohibited on this session, because the newer txnNumber %d has already started on it", number, c.session.number)
 	}
 	if err := c.engine.keepSession(c.session); err != nil {
 		return err
@@ -152,7 +153,7 @@ func (c *call) joinSession() error {
 }
 
 func (c *call) checkSessionFields() error {
-	invalid := func(message string) error { return errs.New(errs.InvalidOptions, "%s", message) }
+	invalid := func(message string) error { return errs.New(mongo.InvalidOptions, "%s", message) }
 	switch numbered, transaction := present(c.txnNumber), present(c.autocommit); {
 	case present(c.startTransaction) && !transaction:
 		return invalid("'startTransaction' field requires 'autocommit' field to also be specified")
@@ -171,7 +172,7 @@ func (c *call) checkSessionFields() error {
 	case present(c.startTransaction) && !bsonx.Truthy(c.startTransaction):
 		return invalid("Specifying startTransaction=false is not allowed.")
 	case transaction && !c.spec.has(transactional):
-		return errs.New(errs.OperationNotSupportedInTransaction, "Cannot run '%s' in a multi-document transaction.", c.name)
+		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot run '%s' in a multi-document transaction.", c.name)
 	case !transaction && !c.spec.has(retryable):
 		return errs.New(50768, "txnNumber may only be provided for multi-document transactions and retryable write commands. autocommit:false was not provided, and %s is not a retryable write command.", c.name)
 	}

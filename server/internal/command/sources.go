@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -15,12 +16,12 @@ import (
 func (p *pipelineCatalog) Source(ns aggregate.Namespace, stage string, spec bsonx.Value) (aggregate.Stream, error) {
 	e, coll := p.engine, p.catalog.Collection(storeNamespace(ns))
 	if e.running.inTransaction() {
-		return nil, errs.New(errs.OperationNotSupportedInTransaction, "Stage not supported inside of a multi-document transaction: %s", stage)
+		return nil, errs.New(mongo.OperationNotSupportedInTransaction, "Stage not supported inside of a multi-document transaction: %s", stage)
 	}
 	switch stage {
 	case "$collStats":
 		if coll == nil {
-			return nil, errs.New(errs.NamespaceNotFound, "Collection [%s] not found.", ns)
+			return nil, errs.New(mongo.NamespaceNotFound, "Collection [%s] not found.", ns)
 		}
 		return e.collStatsStage(coll, bsonx.Nested(spec))
 	case "$indexStats":

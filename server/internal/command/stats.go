@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -19,7 +20,7 @@ func scale(given bsonx.Value) (int64, error) {
 	case given.Type == bsonx.TypeMissing:
 		return 1, nil
 	case clamp(given) < 1:
-		return 0, errs.New(errs.BadValue, "Scale factor must be greater than zero")
+		return 0, errs.New(mongo.BadValue, "Scale factor must be greater than zero")
 	}
 	return clamp(given), nil
 }
@@ -66,7 +67,7 @@ func (c *call) collStats() error {
 	ns := store.Namespace{DB: c.db, Coll: bsonx.Text(c.arg)}
 	coll := c.catalog().Collection(ns)
 	if coll != nil && coll.IsView() {
-		return errs.New(errs.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
+		return errs.New(mongo.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
 	}
 	c.add("ns", bsonx.String(ns.String()))
 	c.addAll(storageStats(coll, unit))

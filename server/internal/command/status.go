@@ -4,6 +4,7 @@ import (
 	"runtime"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -60,7 +61,7 @@ func (c *call) getLog() error {
 		c.add("totalLinesWritten", bsonx.Int32(0))
 		c.add("log", bsonx.Array())
 	default:
-		return errs.New(errs.OperationFailed, "No log named '%s'", name)
+		return errs.New(mongo.OperationFailed, "No log named '%s'", name)
 	}
 	return nil
 }

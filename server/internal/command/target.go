@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -46,7 +47,7 @@ func (t *target) collection() (*store.Collection, error) {
 	case coll.IsView():
 		return nil, errIsView(t.ns)
 	case coll.Capped() && t.call.inTransaction():
-		return nil, errs.New(errs.OperationNotSupportedInTransaction, "Collection '%s' is a capped collection. Writes in transactions are not allowed on capped collections.", t.ns)
+		return nil, errs.New(mongo.OperationNotSupportedInTransaction, "Collection '%s' is a capped collection. Writes in transactions are not allowed on capped collections.", t.ns)
 	default:
 		return coll, nil
 	}
@@ -91,7 +92,7 @@ func (t *target) add(doc bsonx.Doc) error {
 // validate holds a new document against the collection's rules. Before is what it replaces, if anything.
 func (t *target) validate(coll *store.Collection, before, after bsonx.Doc) error {
 	if coll.TimeField != "" && bsonx.Get(after, coll.TimeField).Type != bsonx.TypeDate {
-		return errs.New(errs.BadValue, "'%s' must be present and contain a valid BSON UTC datetime value", coll.TimeField)
+		return errs.New(mongo.BadValue, "'%s' must be present and contain a valid BSON UTC datetime value", coll.TimeField)
 	}
 	if coll.Validator == nil || t.call.fields.bool("bypassDocumentValidation") {
 		return nil
@@ -119,7 +120,7 @@ func (t *target) validate(coll *store.Collection, before, after bsonx.Doc) error
 	}
 	info := begin("failingDocumentId", bsonx.Get(after, "_id")).
 		Add("details", bsonx.Document(single("specifiedAs", bsonx.Document(coll.Validator))))
-	return &errs.Error{Code: errs.DocumentValidationFailure, Message: "Document failed validation", Extra: single("errInfo", info.Document())}
+	return &errs.Error{Code: mongo.DocumentValidationFailure, Message: "Document failed validation", Extra: single("errInfo", info.Document())}
 }
 
 // change is an update or a delete, from whichever command.
@@ -139,7 +140,7 @@ type change struct {
 func (t *target) apply(ch change) (outcome, error) {
 	c := t.call
 	if ch.multi && c.isRetryableWrite() {
-		return outcome{}, errs.New(errs.InvalidOptions, "Cannot use (or request) retryable writes with multi=true or limit=0")
+		return outcome{}, errs.New(mongo.InvalidOptions, "Cannot use (or request) retryable writes with multi=true or limit=0")
 	}
 	coll, err := t.collection()
 	if err != nil {
@@ -162,7 +163,7 @@ func (t *target) apply(ch change) (outcome, error) {
 		return outcome{}, err
 	}
 	if ch.options.bool("upsert") && found.Filter.HasExpr() {
-		return outcome{}, errs.New(errs.QueryFeatureNotAllowed, "$expr is not allowed in the query predicate for an upsert")
+		return outcome{}, errs.New(mongo.QueryFeatureNotAllowed, "$expr is not allowed in the query predicate for an upsert")
 	}
 	hits, err := found.All(make([]search.Hit, 0, 1))
 	if c.Conn == nil && found.Arbitrary() {
@@ -196,7 +197,7 @@ func (ch *change) compile(env *expr.Env) (*update.Update, error) {
 	}
 	modifier, err := update.Compile(ch.update, ch.options.doc("arrayFilters"), env)
 	if err == nil && ch.multi && modifier.IsReplacement() {
-		return nil, errs.New(errs.FailedToParse, "multi update is not supported for replacement-style update")
+		return nil, errs.New(mongo.FailedToParse, "multi update is not supported for replacement-style update")
 	}
 	return modifier, err
 }
@@ -269,7 +270,7 @@ func (t *target) upsert(ch change, modifier *update.Update, env *expr.Env) (outc
 // checkUpdateType checks the field that holds an update.
 func checkUpdateType(v bsonx.Value) error {
 	if v.Type != bsonx.TypeDocument && v.Type != bsonx.TypeArray {
-		return errs.New(errs.FailedToParse, "Update argument must be either an object or an array")
+		return errs.New(mongo.FailedToParse, "Update argument must be either an object or an array")
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package command
 
-import "github.com/mongosleuth/mongosleuth/server/internal/errs"
+import (
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+)
 
 // txnState says what a session's latest txnNumber stands for.
 type txnState uint8
@@ -27,20 +30,20 @@ func (c *call) joinTransaction(number int64) error {
 	e, s := c.engine, c.session
 	switch starts := present(c.startTransaction); {
 	case starts && c.endsTransaction():
-		return errs.New(errs.OperationNotSupportedInTransaction, "%s cannot start a transaction", c.name)
+		return errs.New(mongo.OperationNotSupportedInTransaction, "%s cannot start a transaction", c.name)
 	case starts && number == s.number:
-		return errs.New(errs.ConflictingOperationInProgress, "Only servers in a sharded cluster can start a new transaction at the active transaction number")
+		return errs.New(mongo.ConflictingOperationInProgress, "Only servers in a sharded cluster can start a new transaction at the active transaction number")
 	case starts:
 		e.renumber(s, number)
 		s.state, s.began, s.txn = txnOpen, e.now, e.store.Isolate(s.id.document(), number)
 		s.pin = e.store.Pin(s.hold.end)
 		e.transactions[s] = struct{}{}
 	case number > s.number || s.state == retryableWrite || s.state == earlierWrite:
-		return errs.New(errs.NoSuchTransaction, "Given transaction number %d does not match any in-progress transactions. The active transaction number is %d", number, s.number)
+		return errs.New(mongo.NoSuchTransaction, "Given transaction number %d does not match any in-progress transactions. The active transaction number is %d", number, s.number)
 	case s.state == txnAborted:
-		return gone(s.shed, errs.NoSuchTransaction, "Transaction with { txnNumber: %d } has been aborted.", number)
+		return gone(s.shed, mongo.NoSuchTransaction, "Transaction with { txnNumber: %d } has been aborted.", number)
 	case s.state == txnCommitted && c.name != "commitTransaction":
-		return errs.New(errs.TransactionCommitted, "Transaction with { txnNumber: %d } has been committed.", number)
+		return errs.New(mongo.TransactionCommitted, "Transaction with { txnNumber: %d } has been committed.", number)
 	}
 	if s.txn != nil {
 		c.txn = s.txn
@@ -85,7 +88,7 @@ func (e *Engine) closeTransaction(s *session, state txnState) {
 
 func (c *call) commitTransaction() error {
 	if !c.inTransaction() {
-		return errs.New(errs.CommandFailed, "commitTransaction must be run within a transaction")
+		return errs.New(mongo.CommandFailed, "commitTransaction must be run within a transaction")
 	}
 	if s := c.session; s.state == txnOpen {
 		s.txn.Commit()
@@ -97,7 +100,7 @@ func (c *call) commitTransaction() error {
 
 func (c *call) abortTransaction() error {
 	if !c.inTransaction() {
-		return errs.New(errs.CommandFailed, "abortTransaction must be run within a transaction")
+		return errs.New(mongo.CommandFailed, "abortTransaction must be run within a transaction")
 	}
 	c.engine.abort(c.session)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -30,7 +31,7 @@ func (c *call) update() error {
 func newUpdate(options fields, filter bsonx.Doc, update bsonx.Value, constants bsonx.Doc) (change, error) {
 	ch := change{options: options, filter: filter, update: update, constants: constants, multi: options.bool("multi")}
 	if ch.multi && options.has("sort") {
-		return ch, errs.New(errs.FailedToParse, "Cannot specify sort with multi=true")
+		return ch, errs.New(mongo.FailedToParse, "Cannot specify sort with multi=true")
 	}
 	return ch, checkUpdateType(update)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/scram"
 )
@@ -34,15 +35,15 @@ var builtInRoles = []string{
 func (c *call) createUser() error {
 	switch name := bsonx.Text(c.arg); {
 	case name == "":
-		return errs.New(errs.BadValue, "User document needs 'user' field to be non-empty")
+		return errs.New(mongo.BadValue, "User document needs 'user' field to be non-empty")
 	case c.db == "$external":
 		return errs.Unsupported("users of $external")
 	case c.db == "local":
-		return errs.New(errs.BadValue, "Cannot create users in the local database")
+		return errs.New(mongo.BadValue, "Cannot create users in the local database")
 	case !c.fields.has("roles"):
 		return rolesFields.complete(c.fields, c.name)
 	case !c.fields.has("pwd"):
-		return errs.New(errs.BadValue, "Must provide a 'pwd' field for all user documents, except those with '$external' as the user's source db")
+		return errs.New(mongo.BadValue, "Must provide a 'pwd' field for all user documents, except those with '$external' as the user's source db")
 	case c.engine.users.find(c.db, name) != nil:
 		return errs.New(51003, "User \"%s@%s\" already exists", name, c.db)
 	default:
@@ -64,7 +65,7 @@ func (c *call) updateUser() error {
 		return err
 	}
 	if bsonx.Len(details) == 0 {
-		return errs.New(errs.BadValue, "Must specify at least one field to update in updateUser")
+		return errs.New(mongo.BadValue, "Must specify at least one field to update in updateUser")
 	}
 	return c.engine.changeUser(u, "$set", details)
 }
@@ -103,7 +104,7 @@ func (c *call) namedUser() (*user, error) {
 	if u := c.engine.users.find(c.db, bsonx.Text(c.arg)); u != nil {
 		return u, nil
 	}
-	return nil, errs.New(errs.UserNotFound, "User %s@%s not found", bsonx.Text(c.arg), c.db)
+	return nil, errs.New(mongo.UserNotFound, "User %s@%s not found", bsonx.Text(c.arg), c.db)
 }
 
 // userDetails returns the fields of a user document that the command sets.
@@ -139,7 +140,7 @@ func (c *call) credentials() (bsonx.Doc, error) {
 	}
 	switch {
 	case len(mechanisms) == 0:
-		return nil, errs.New(errs.BadValue, "mechanisms field must not be empty")
+		return nil, errs.New(mongo.BadValue, "mechanisms field must not be empty")
 	case c.fields.has("digestPassword") && !c.fields.bool("digestPassword"):
 		return scram.DeriveFromDigest(c.fields.text("pwd"), mechanisms)
 	}
@@ -161,7 +162,7 @@ func (c *call) roles() (bsonx.Value, error) {
 	for _, given := range bsonx.Fields(c.fields.doc("roles")) {
 		name, db := c.qualified(given, "role")
 		if !slices.Contains(builtInRoles, name) {
-			return bsonx.Value{}, errs.New(errs.RoleNotFound, "Could not find role: %s@%s", name, db)
+			return bsonx.Value{}, errs.New(mongo.RoleNotFound, "Could not find role: %s@%s", name, db)
 		}
 		roles.Push(role(name, db))
 	}

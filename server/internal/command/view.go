@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -19,7 +20,7 @@ const (
 // readView answers a query on a view as a pipeline.
 func (c *call) readView(ns store.Namespace, q search.Query, env *expr.Env) (stream, error) {
 	if filled(q.Min) || filled(q.Max) {
-		return nil, errs.New(errs.InvalidPipelineOperator, "min and max are not supported on a view")
+		return nil, errs.New(mongo.InvalidPipelineOperator, "min and max are not supported on a view")
 	}
 	var stages bsonx.Builder
 	add := func(wanted bool, stage string, spec bsonx.Value) {
@@ -51,14 +52,14 @@ func (c *call) checkView(view *store.Meta) error {
 	}
 	for depth, next := 1, on; ; depth++ {
 		if next == view.NS {
-			return errs.New(errs.GraphContainsCycle, "View cycle detected: %s reads itself", view.NS)
+			return errs.New(mongo.GraphContainsCycle, "View cycle detected: %s reads itself", view.NS)
 		}
 		below := c.collection(next)
 		if below == nil || !below.IsView() {
 			break
 		}
 		if depth >= maxViewDepth {
-			return errs.New(errs.ViewDepthLimitExceeded, "View depth limit exceeded; maximum depth is %d", maxViewDepth)
+			return errs.New(mongo.ViewDepthLimitExceeded, "View depth limit exceeded; maximum depth is %d", maxViewDepth)
 		}
 		next.Coll = below.ViewOn
 	}
@@ -71,7 +72,7 @@ func (c *call) checkView(view *store.Meta) error {
 		return err
 	}
 	if _, writes := pipeline.Writes(); writes {
-		return errs.New(errs.OptionNotSupportedOnView, "$out and $merge cannot be used in the view definition of %s", view.NS)
+		return errs.New(mongo.OptionNotSupportedOnView, "$out and $merge cannot be used in the view definition of %s", view.NS)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -24,9 +25,9 @@ func (c *call) checkWriteConcern() error {
 	}
 	switch {
 	case !c.spec.has(writes):
-		return errs.New(errs.InvalidOptions, "Command does not support writeConcern")
+		return errs.New(mongo.InvalidOptions, "Command does not support writeConcern")
 	case present(c.autocommit) && !c.endsTransaction():
-		return errs.New(errs.InvalidOptions, "writeConcern is not allowed within a multi-statement transaction")
+		return errs.New(mongo.InvalidOptions, "writeConcern is not allowed within a multi-statement transaction")
 	}
 	f, err := writeConcernFields.parse(make(fields, 0, 4), "WriteConcernOptions", c.writeConcern.Data)
 	if err != nil {
@@ -34,11 +35,11 @@ func (c *call) checkWriteConcern() error {
 	}
 	switch w := f.get("w"); {
 	case f.bool("j") && f.bool("fsync"):
-		return errs.New(errs.FailedToParse, "fsync and j options cannot be used together")
+		return errs.New(mongo.FailedToParse, "fsync and j options cannot be used together")
 	case bsonx.IsNumber(w) && (clamp(w) < 0 || clamp(w) > maxMembers):
-		return errs.New(errs.FailedToParse, "w has to be a non-negative number and not greater than %d; found: %d", maxMembers, clamp(w))
+		return errs.New(mongo.FailedToParse, "w has to be a non-negative number and not greater than %d; found: %d", maxMembers, clamp(w))
 	case !bsonx.IsNullish(w) && !bsonx.IsNumber(w) && w.Type != bsonx.TypeString && w.Type != bsonx.TypeDocument:
-		return errs.New(errs.FailedToParse, "w has to be a number, string, or object; found: %s", bsonx.TypeName(w.Type))
+		return errs.New(mongo.FailedToParse, "w has to be a number, string, or object; found: %s", bsonx.TypeName(w.Type))
 	}
 	return nil
 }
@@ -56,15 +57,15 @@ func (c *call) checkReplication() {
 		return
 	}
 	var (
-		code    errs.Code
+		code    mongo.Code
 		message string
 	)
 	w := bsonx.Get(c.writeConcern.Data, "w")
 	switch mode := bsonx.Text(w); {
 	case clamp(w) > 1 || w.Type == bsonx.TypeDocument:
-		code, message = errs.UnsatisfiableWriteConcern, "Not enough data-bearing nodes"
+		code, message = mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes"
 	case mode != "" && mode != "majority":
-		code, message = errs.UnknownReplWriteConcern, fmt.Sprintf("No write concern mode named '%s' found in replica set configuration", mode)
+		code, message = mongo.UnknownReplWriteConcern, fmt.Sprintf("No write concern mode named '%s' found in replica set configuration", mode)
 	default:
 		return
 	}
@@ -74,6 +75,6 @@ func (c *call) checkReplication() {
 	c.writeConcernError = concernError(code, message).Add("errInfo", bsonx.Document(single("writeConcern", asked.Document()))).Doc()
 }
 
-func concernError(code errs.Code, message string) *bsonx.Builder {
+func concernError(code mongo.Code, message string) *bsonx.Builder {
 	return begin("code", bsonx.Int32(int32(code))).Add("codeName", bsonx.String(code.Name())).Add("errmsg", bsonx.String(message))
 }

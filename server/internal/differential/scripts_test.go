@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -46,7 +47,7 @@ func (p *pair) runCase(c enginetest.Case) ([]bsonx.Doc, error) {
 	case "write":
 		reply := p.real(encode(p.t, options(doc("aggregate", "c", "cursor", doc()))))
 		if code, failed := bsonx.Int(bsonx.Get(reply, "code")); failed {
-			return nil, errs.New(errs.Code(code), "%s", errorText(reply))
+			return nil, errs.New(mongo.Code(code), "%s", errorText(reply))
 		}
 		command = find(doc())
 	case "sort", "find":
@@ -54,13 +55,13 @@ func (p *pair) runCase(c enginetest.Case) ([]bsonx.Doc, error) {
 	case "update":
 		reply := p.real(encode(p.t, doc("update", "c", "updates", bson.A{options(doc("multi", len(docs) > 1))})))
 		if code, failed := bsonx.Int(bsonx.Path(reply, "writeErrors.0.code")); failed {
-			return nil, errs.New(errs.Code(code), "%s", errorText(reply))
+			return nil, errs.New(mongo.Code(code), "%s", errorText(reply))
 		}
 		command = find(doc())
 	}
 	reply := p.real(encode(p.t, command))
 	if code, failed := bsonx.Int(bsonx.Get(reply, "code")); failed {
-		return nil, errs.New(errs.Code(code), "%s", errorText(reply))
+		return nil, errs.New(mongo.Code(code), "%s", errorText(reply))
 	}
 	var found []bsonx.Doc
 	for _, v := range bsonx.Fields(bsonx.Path(reply, "cursor.firstBatch").Data) {

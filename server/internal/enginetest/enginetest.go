@@ -18,6 +18,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
@@ -94,7 +95,7 @@ func outcome(directive string, docs []bsonx.Doc, err error) string {
 }
 
 // Code returns an error's code, and 0 for nil or an error without one.
-func Code(err error) errs.Code {
+func Code(err error) mongo.Code {
 	if e, ok := errors.AsType[*errs.Error](err); ok {
 		return e.Code
 	}

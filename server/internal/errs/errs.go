@@ -5,11 +5,13 @@ import (
 	"fmt"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Error is a failure that a client is told about.
 type Error struct {
-	Code    Code
+	Code    mongo.Code
 	Message string
 	// Unsupported names a feature that MongoDB has and this server lacks.
 	Unsupported string
@@ -22,16 +24,16 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 // New returns an error with a code. MongoDB's unnamed Location codes are given as numbers.
-func New(code Code, format string, args ...any) error {
+func New(code mongo.Code, format string, args ...any) error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 // OutOfMemory returns the error for something that does not fit into the server's memory limit.
 func OutOfMemory(what string) error {
-	return &Error{Code: ExceededMemoryLimit, Message: "the server's memory limit leaves no room for " + what, OutOfMemory: true}
+	return &Error{Code: mongo.ExceededMemoryLimit, Message: "the server's memory limit leaves no room for " + what, OutOfMemory: true}
 }
 
 // Unsupported returns the error for a feature that MongoDB has and this server lacks.
 func Unsupported(feature string) error {
-	return &Error{Code: CommandNotSupported, Message: "the bundled server does not support " + feature, Unsupported: feature}
+	return &Error{Code: mongo.CommandNotSupported, Message: "the bundled server does not support " + feature, Unsupported: feature}
 }

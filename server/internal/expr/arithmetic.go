@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/number"
 )
@@ -24,7 +25,7 @@ func add(_ *Env, f frame, operands []*node) (value, error) {
 			isDate = true
 			total, err = moveDate(number.Add, number.Int64(v.DateTime()), total)
 		case !isNumber:
-			err = wrongType(errs.TypeMismatch, "$add", "numeric or date types", v)
+			err = wrongType(mongo.TypeMismatch, "$add", "numeric or date types", v)
 		case isDate:
 			total, err = moveDate(number.Add, total, n)
 		default:
@@ -45,7 +46,7 @@ func moveDate(operation func(a, b number.Number) (number.Number, bool), date, by
 	millis, fits := by.Nearest()
 	moved, overflowed := operation(date, number.Int64(millis))
 	if !fits || overflowed {
-		return moved, errs.New(errs.Overflow, "date overflow")
+		return moved, errs.New(mongo.Overflow, "date overflow")
 	}
 	return moved, nil
 }
@@ -65,7 +66,7 @@ func multiply(_ *Env, f frame, operands []*node) (value, error) {
 		}
 		n, ok := number.Of(v)
 		if !ok {
-			return missing, wrongType(errs.TypeMismatch, "$multiply", "numeric types", v)
+			return missing, wrongType(mongo.TypeMismatch, "$multiply", "numeric types", v)
 		}
 		double *= n.Float()
 		if product, _ = number.Multiply(product, n); product.Kind() == number.KindDouble {
@@ -76,7 +77,7 @@ func multiply(_ *Env, f frame, operands []*node) (value, error) {
 }
 
 // numbers returns the two arguments. The codes are for each not being a number.
-func (c call) numbers(first, second errs.Code) (a, b number.Number, err error) {
+func (c call) numbers(first, second mongo.Code) (a, b number.Number, err error) {
 	a, ok := number.Of(c.args[0])
 	if !ok {
 		return a, b, wrongType(first, c.name, "numeric types", c.args[0])
@@ -100,7 +101,7 @@ func subtract(c call) (value, error) {
 			return dateOf(moved), err
 		}
 	}
-	a, b, err := c.numbers(errs.TypeMismatch, errs.TypeMismatch)
+	a, b, err := c.numbers(mongo.TypeMismatch, mongo.TypeMismatch)
 	difference, _ := number.Subtract(a, b)
 	return difference.Value(), err
 }
@@ -109,12 +110,12 @@ func divide(c call) (value, error) {
 	if c.anyNull() {
 		return bsonx.Null, nil
 	}
-	a, b, err := c.numbers(errs.TypeMismatch, errs.TypeMismatch)
+	a, b, err := c.numbers(mongo.TypeMismatch, mongo.TypeMismatch)
 	switch {
 	case err != nil:
 		return missing, err
 	case b.IsZero():
-		return missing, errs.New(errs.BadValue, "can't $divide by zero")
+		return missing, errs.New(mongo.BadValue, "can't $divide by zero")
 	}
 	return number.Divide(a, b).Value(), nil
 }
@@ -227,7 +228,7 @@ func forLogarithm(n number.Number) (number.Number, bool) {
 	return n, n.Sign() > 0
 }
 
-func logarithm(fn number.Function, notPositive errs.Code) operator {
+func logarithm(fn number.Function, notPositive mongo.Code) operator {
 	return numeric(func(name string, n number.Number) (number.Number, error) {
 		n, ok := forLogarithm(n)
 		if !ok {
@@ -308,7 +309,7 @@ func bitwise(identity int64, combine func(a, b int64) int64) operator {
 			}
 			n, ok := number.Of(v)
 			if !ok || !n.IsInteger() {
-				return missing, wrongType(errs.TypeMismatch, "a bitwise operator", "int or long operands", v)
+				return missing, wrongType(mongo.TypeMismatch, "a bitwise operator", "int or long operands", v)
 			}
 			i, _ := n.Truncate()
 			bits, kind = combine(bits, i), max(kind, n.Kind())
@@ -319,7 +320,7 @@ func bitwise(identity int64, combine func(a, b int64) int64) operator {
 
 func bitNot(name string, n number.Number) (number.Number, error) {
 	if !n.IsInteger() {
-		return n, wrongType(errs.TypeMismatch, name, "an int or a long", n.Value())
+		return n, wrongType(mongo.TypeMismatch, name, "an int or a long", n.Value())
 	}
 	i, _ := n.Truncate()
 	return number.Integer(^i, n.Kind()), nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -82,7 +83,7 @@ func element(c call, index int) (value, error) {
 }
 
 // wholeArgument reads argument i as an int32. The codes are for another type and for another number.
-func (c call) wholeArgument(i int, notNumber, notWhole errs.Code) (int, error) {
+func (c call) wholeArgument(i int, notNumber, notWhole mongo.Code) (int, error) {
 	n, whole := int32Of(c.args[i])
 	switch {
 	case !bsonx.IsNumber(c.args[i]):
@@ -123,7 +124,7 @@ func slice(c call) (value, error) {
 }
 
 // eachArray visits the operands, which must be arrays. It stops at a null one, and then reports false.
-func eachArray(f frame, operands []*node, name string, notArray errs.Code, visit func(array bsonx.Doc)) (bool, error) {
+func eachArray(f frame, operands []*node, name string, notArray mongo.Code, visit func(array bsonx.Doc)) (bool, error) {
 	size := 0
 	for _, operand := range operands {
 		v, err := operand.eval(f)
@@ -176,7 +177,7 @@ func numberRange(c call) (value, error) {
 			c.load(i)
 		}
 		var err error
-		if args[i], err = c.wholeArgument(i, errs.Code(34443+2*i), errs.Code(34444+2*i)); err != nil {
+		if args[i], err = c.wholeArgument(i, mongo.Code(34443+2*i), mongo.Code(34444+2*i)); err != nil {
 			return missing, err
 		}
 	}
@@ -199,7 +200,7 @@ var zipSignature = signature{34460, 34464, []param{{"inputs", optional}, {"defau
 
 func parseZip(p *parser, name string, spec value) *node {
 	fields := p.fields(zipSignature, name, spec)
-	list := func(field value, notArray errs.Code) []*node {
+	list := func(field value, notArray mongo.Code) []*node {
 		if field.Type == bsonx.TypeArray {
 			return p.operands(field)
 		}
@@ -278,7 +279,7 @@ func parseSortArray(p *parser, name string, spec value) *node {
 // elementOrder reads sortBy. Unlike $sort, it compares arrays whole and does not look through them.
 func (p *parser) elementOrder(sortBy value) func(a, b value) int {
 	collator := p.env.Collator
-	direction := func(v value, code errs.Code) int {
+	direction := func(v value, code mongo.Code) int {
 		sign, whole := int32Of(v)
 		if !whole || sign != 1 && sign != -1 {
 			p.fail(code, "$sortArray requires a sort order of 1 or -1")
@@ -286,7 +287,7 @@ func (p *parser) elementOrder(sortBy value) func(a, b value) int {
 		return sign
 	}
 	if sortBy.Type != bsonx.TypeDocument {
-		code := errs.Code(2942507)
+		code := mongo.Code(2942507)
 		if bsonx.IsNumber(sortBy) {
 			code = 2942506
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/calendar"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/number"
@@ -37,8 +38,8 @@ func conversion(to target) operator {
 	}
 }
 
-var convertSignature = signature{errs.FailedToParse, errs.FailedToParse, []param{
-	{"to", errs.FailedToParse}, {"input", errs.FailedToParse}, {"format", optional}, {"onError", optional}, {"onNull", optional},
+var convertSignature = signature{mongo.FailedToParse, mongo.FailedToParse, []param{
+	{"to", mongo.FailedToParse}, {"input", mongo.FailedToParse}, {"format", optional}, {"onError", optional}, {"onNull", optional},
 }}
 
 func parseConvert(p *parser, name string, spec value) *node {
@@ -73,7 +74,7 @@ func orElse(f frame, onNull *node) (value, error) {
 
 // recoverWith evaluates an onError argument, if there is one and a conversion failed.
 func recoverWith(f frame, onError *node, v value, err error) (value, error) {
-	if failure, ok := errors.AsType[*errs.Error](err); ok && failure.Code == errs.ConversionFailure && onError != nil {
+	if failure, ok := errors.AsType[*errs.Error](err); ok && failure.Code == mongo.ConversionFailure && onError != nil {
 		return onError.eval(f)
 	}
 	return v, err
@@ -97,19 +98,19 @@ func parseType(to value) (bsonx.Type, error) {
 	if to.Type == bsonx.TypeString {
 		kind, ok := bsonx.TypeByName(bsonx.Text(to))
 		if !ok {
-			return 0, errs.New(errs.BadValue, "Unknown type name: %s", bsonx.Text(to))
+			return 0, errs.New(mongo.BadValue, "Unknown type name: %s", bsonx.Text(to))
 		}
 		return kind, nil
 	}
 	code, whole := int32Of(to)
 	if !whole || code < -1 || code > int(bsonx.TypeMaxKey) || bsonx.TypeName(bsonx.Type(code)) == "" {
-		return 0, errs.New(errs.FailedToParse, "$convert requires 'to' to be the name or the number of a BSON type")
+		return 0, errs.New(mongo.FailedToParse, "$convert requires 'to' to be the name or the number of a BSON type")
 	}
 	return bsonx.Type(code), nil
 }
 
 func cannotConvert(format string, args ...any) (value, error) {
-	return missing, errs.New(errs.ConversionFailure, format+" in $convert with no onError value", args...)
+	return missing, errs.New(mongo.ConversionFailure, format+" in $convert with no onError value", args...)
 }
 
 func (t target) convert(v value) (value, error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/calendar"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -176,7 +177,7 @@ func dateFromParts(c call, isISO bool, zoneIndex int) (value, error) {
 		parts[second]+parts[millisecond]/1000, parts[millisecond]%1000*1e6, time.UTC)
 	date, ok := calendar.Millis(calendar.Resolve(wall, zone))
 	if !ok {
-		return missing, errs.New(errs.DurationOverflow, "$dateFromParts overflowed")
+		return missing, errs.New(mongo.DurationOverflow, "$dateFromParts overflowed")
 	}
 	return bsonx.Date(date), nil
 }
@@ -184,7 +185,7 @@ func dateFromParts(c call, isISO bool, zoneIndex int) (value, error) {
 var dateToStringSignature = signature{18629, 18534, []param{{"date", 18628}, {"format", optional}, {"timezone", optional}, {"onNull", optional}}}
 
 // checkFormat checks a format argument, which may be null.
-func checkFormat(name string, format value, notString errs.Code, check func(string) error) error {
+func checkFormat(name string, format value, notString mongo.Code, check func(string) error) error {
 	if !bsonx.IsNullish(format) && format.Type != bsonx.TypeString {
 		return wrongType(notString, name, "that 'format' be a string", format)
 	}
@@ -243,7 +244,7 @@ func parseDateFromString(p *parser, name string, spec value) *node {
 		var err error
 		switch {
 		case input.Type != bsonx.TypeString:
-			err = wrongType(errs.ConversionFailure, name, "that 'dateString' be a string", input)
+			err = wrongType(mongo.ConversionFailure, name, "that 'dateString' be a string", input)
 		case format.Type == bsonx.TypeMissing:
 			date, err = calendar.Parse(bsonx.Text(input), zone)
 		default:

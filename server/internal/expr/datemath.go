@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/calendar"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -52,7 +53,7 @@ func readable[T any](name string, read func(name string, v value) (T, error)) fu
 	}
 }
 
-func (c call) date(i int, notDate errs.Code) (int64, error) {
+func (c call) date(i int, notDate mongo.Code) (int64, error) {
 	date, err := coerceToDate(c.args[i])
 	if err != nil {
 		return 0, wrongType(notDate, c.name, "a date", c.args[i])

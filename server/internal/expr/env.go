@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -174,7 +175,7 @@ func CheckVariableName(name string) error {
 
 func checkName(name string, system bool) error {
 	if name == "" {
-		return errs.New(errs.FailedToParse, "empty variable names are not allowed")
+		return errs.New(mongo.FailedToParse, "empty variable names are not allowed")
 	}
 	for i, c := range []byte(name) {
 		switch {
@@ -182,7 +183,7 @@ func checkName(name string, system bool) error {
 		case c >= 'A' && c <= 'Z' && (system || i > 0):
 		case (c >= '0' && c <= '9' || c == '_') && i > 0:
 		default:
-			return errs.New(errs.FailedToParse, "'%s' has an invalid character for a variable name: '%c'", name, c)
+			return errs.New(mongo.FailedToParse, "'%s' has an invalid character for a variable name: '%c'", name, c)
 		}
 	}
 	return nil

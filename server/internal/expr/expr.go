@@ -11,6 +11,7 @@ import (
 	"cmp"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -222,7 +223,7 @@ func evalAll(f frame, nodes []*node) ([]value, error) {
 func CheckDepth(doc bsonx.Doc) error {
 	const leastPerLevel = 7
 	if len(doc) > bsonx.MaxDepth*leastPerLevel && bsonx.Validate(doc) != nil {
-		return errs.New(errs.Overflow, "a computed value exceeds the limit of %d levels of nesting", bsonx.MaxDepth)
+		return errs.New(mongo.Overflow, "a computed value exceeds the limit of %d levels of nesting", bsonx.MaxDepth)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -32,7 +33,7 @@ func FuzzExpression(f *testing.F) {
 		patience := 1000
 		env := &expr.Env{Interrupt: func() error {
 			if patience--; patience < 0 {
-				return errs.New(errs.MaxTimeMSExpired, "enough")
+				return errs.New(mongo.MaxTimeMSExpired, "enough")
 			}
 			return nil
 		}}

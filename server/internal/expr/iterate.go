@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -34,7 +35,7 @@ func (p *parser) loop(input, body, as value, more ...string) *loop {
 }
 
 // node evaluates the input and, unless that is null, has run go over it.
-func (l *loop) node(name string, notArray errs.Code, other *node, run func(f frame, array bsonx.Doc) (value, error)) *node {
+func (l *loop) node(name string, notArray mongo.Code, other *node, run func(f frame, array bsonx.Doc) (value, error)) *node {
 	return &node{varies: true, operands: []*node{l.input, other, l.body}, eval: func(f frame) (value, error) {
 		v, err := l.input.eval(f)
 		switch {

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -33,7 +34,7 @@ func (l Limit) CheckSize(size int) error {
 	case size <= minValueSize:
 		return nil
 	case size > maxValueSize:
-		return errs.New(errs.ExceededMemoryLimit, "a computed value would exceed the limit of %d MiB", maxValueSize>>20)
+		return errs.New(mongo.ExceededMemoryLimit, "a computed value would exceed the limit of %d MiB", maxValueSize>>20)
 	}
 	return l.Check(8*size, "a computed value")
 }
@@ -43,7 +44,7 @@ func (l Limit) checkHeld(size int) error {
 	case size <= 2*minValueSize:
 		return nil
 	case size > maxHeld:
-		return errs.New(errs.ExceededMemoryLimit, "the values of expressions would exceed the limit of %d MiB in all", maxHeld>>20)
+		return errs.New(mongo.ExceededMemoryLimit, "the values of expressions would exceed the limit of %d MiB in all", maxHeld>>20)
 	}
 	return l.Check(4*size, "the values of expressions")
 }

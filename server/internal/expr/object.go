@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -143,7 +144,7 @@ func pairFromDocument(pair value) (string, value, error) {
 	return bsonx.Text(key), v, checkKey(key, 40394, 4940401)
 }
 
-func checkKey(key value, notString, hasNull errs.Code) error {
+func checkKey(key value, notString, hasNull mongo.Code) error {
 	switch {
 	case key.Type != bsonx.TypeString:
 		return wrongType(notString, "$arrayToObject", "keys that are strings", key)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -29,7 +30,7 @@ func (p *parser) check(err error) *node {
 	return constant(missing)
 }
 
-func (p *parser) fail(code errs.Code, format string, args ...any) *node {
+func (p *parser) fail(code mongo.Code, format string, args ...any) *node {
 	return p.check(errs.New(code, format, args...))
 }
 
@@ -89,7 +90,7 @@ func (p *parser) document(spec bsonx.Doc) *node {
 	}
 	parse, ok := operators[name]
 	if !ok {
-		return p.fail(errs.InvalidPipelineOperator, "Unrecognized expression '%s'", name)
+		return p.fail(mongo.InvalidPipelineOperator, "Unrecognized expression '%s'", name)
 	}
 	return parse(p, name, argument)
 }
@@ -147,15 +148,15 @@ func (c call) anyNull() bool {
 }
 
 // wrongType is the error for an argument that is not what the operator wants.
-func wrongType(code errs.Code, operator, want string, found value) error {
+func wrongType(code mongo.Code, operator, want string, found value) error {
 	return errs.New(code, "%s requires %s, found: %s", operator, want, bsonx.TypeName(found.Type))
 }
 
-func (c call) wrongType(code errs.Code, want string, found value) (value, error) {
+func (c call) wrongType(code mongo.Code, want string, found value) (value, error) {
 	return missing, wrongType(code, c.name, want, found)
 }
 
-func (c call) fail(code errs.Code, format string, args ...any) (value, error) {
+func (c call) fail(code mongo.Code, format string, args ...any) (value, error) {
 	return missing, errs.New(code, c.name+" "+format, args...)
 }
 
@@ -230,18 +231,18 @@ func ranged(least, most int, fn function) operator {
 // signature describes an operator whose arguments are the fields of a document.
 type signature struct {
 	// notDocument and unknown are the codes for another type of argument and for a stray field.
-	notDocument, unknown errs.Code
+	notDocument, unknown mongo.Code
 	params               []param
 }
 
 // param is a named argument, with the code for leaving it out.
 type param struct {
 	name   string
-	absent errs.Code
+	absent mongo.Code
 }
 
 // optional is the code of a param that may be left out.
-const optional errs.Code = 0
+const optional mongo.Code = 0
 
 // fields returns the arguments unparsed, in the signature's order.
 func (p *parser) fields(s signature, name string, spec value) []value {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -16,7 +17,7 @@ func CheckPath(path string) error {
 	case strings.HasSuffix(path, "."):
 		return errs.New(40353, "FieldPath must not end with a '.'.")
 	case strings.Count(path, ".") >= bsonx.MaxDepth:
-		return errs.New(errs.Overflow, "FieldPath is too long")
+		return errs.New(mongo.Overflow, "FieldPath is too long")
 	}
 	for name := range strings.SplitSeq(path, ".") {
 		if err := CheckFieldName(name); err != nil {

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -75,9 +76,9 @@ func parseSeveral(p *parser, name string, spec value) *node {
 
 // PercentileArguments takes apart the argument of $percentile, or of $median, which has no ranks.
 func PercentileArguments(name string, spec bsonx.Value, env *Env) (input bsonx.Value, ranks []float64, err error) {
-	s := signature{7436201, errs.IDLUnknownField, []param{{"input", errs.IDLFailedToParse}, {"method", errs.IDLFailedToParse}}}
+	s := signature{7436201, mongo.IDLUnknownField, []param{{"input", mongo.IDLFailedToParse}, {"method", mongo.IDLFailedToParse}}}
 	if name == "$percentile" {
-		s.notDocument, s.params = 7436200, append(s.params, param{"p", errs.IDLFailedToParse})
+		s.notDocument, s.params = 7436200, append(s.params, param{"p", mongo.IDLFailedToParse})
 	}
 	var p parser
 	fields := p.fields(s, name, spec)
@@ -85,9 +86,9 @@ func PercentileArguments(name string, spec bsonx.Value, env *Env) (input bsonx.V
 	case p.err != nil:
 		err = p.err
 	case fields[1].Type != bsonx.TypeString:
-		err = wrongType(errs.TypeMismatch, name, "a string for 'method'", fields[1])
+		err = wrongType(mongo.TypeMismatch, name, "a string for 'method'", fields[1])
 	case bsonx.Text(fields[1]) != "approximate":
-		err = errs.New(errs.BadValue, "Currently only 'approximate' can be used as percentile 'method'.")
+		err = errs.New(mongo.BadValue, "Currently only 'approximate' can be used as percentile 'method'.")
 	case name == "$percentile":
 		ranks, err = percentileRanks(fields[2], env)
 	}

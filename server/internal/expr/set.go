@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
 func setOf(array bsonx.Doc, collator bsonx.Collator) *accumulate.Set {
@@ -53,8 +53,8 @@ func setIntersection(env *Env, f frame, operands []*node) (value, error) {
 }
 
 // bothArrays checks the two arguments. The codes are for each not being an array.
-func (c call) bothArrays(first, second errs.Code) error {
-	for i, code := range []errs.Code{first, second} {
+func (c call) bothArrays(first, second mongo.Code) error {
+	for i, code := range []mongo.Code{first, second} {
 		if c.args[i].Type != bsonx.TypeArray {
 			return wrongType(code, c.name, "arrays", c.args[i])
 		}
@@ -84,7 +84,7 @@ func isSubset(part, whole bsonx.Doc, collator bsonx.Collator) bool {
 	return !slices.ContainsFunc(bsonx.Values(part), func(v value) bool { return !set.Has(v) })
 }
 
-func needArray(code errs.Code, name string) func(value) error {
+func needArray(code mongo.Code, name string) func(value) error {
 	return func(v value) error {
 		if v.Type != bsonx.TypeArray {
 			return wrongType(code, name, "arrays", v)
@@ -95,7 +95,7 @@ func needArray(code errs.Code, name string) func(value) error {
 
 func parseSetIsSubset(p *parser, name string, spec value) *node {
 	return p.apply(name, p.exactly(2, name, spec), func(c call) (value, error) {
-		firstCode := errs.Code(17046)
+		firstCode := mongo.Code(17046)
 		if c.nodes[1].constant && !c.nodes[0].constant {
 			firstCode = 17310
 		}
@@ -140,7 +140,7 @@ func setEquals(c call) (value, error) {
 }
 
 // quantifier is $anyElementTrue, for which a true element is decisive, or $allElementsTrue.
-func quantifier(decisive bool, notArray errs.Code) function {
+func quantifier(decisive bool, notArray mongo.Code) function {
 	return func(c call) (value, error) {
 		if c.args[0].Type != bsonx.TypeArray {
 			return c.wrongType(notArray, "an array", c.args[0])

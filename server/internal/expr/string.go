@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/number"
 )
@@ -175,7 +176,7 @@ func byteOffset(text string, index int) int {
 }
 
 // searchRange reads the optional third and fourth arguments of the $indexOf operators.
-func (c call) searchRange(notWhole, negative errs.Code) (start, end int, err error) {
+func (c call) searchRange(notWhole, negative mongo.Code) (start, end int, err error) {
 	bounds := [2]int{0, math.MaxInt32}
 	for i := range c.args[2:] {
 		c.load(2 + i)
@@ -191,7 +192,7 @@ func (c call) searchRange(notWhole, negative errs.Code) (start, end int, err err
 }
 
 // indexOf checks the arguments of a search in a string, and then runs it.
-func indexOf(c call, badText, badToken errs.Code, find func(text, token string, start, end int) int) (value, error) {
+func indexOf(c call, badText, badToken mongo.Code, find func(text, token string, start, end int) int) (value, error) {
 	switch {
 	case c.load(0):
 		return bsonx.Null, nil
@@ -265,7 +266,7 @@ func replacing(limit int) operator {
 		for i := range c.args {
 			c.load(i)
 		}
-		for i, code := range []errs.Code{51746, 51745, 51744} {
+		for i, code := range []mongo.Code{51746, 51745, 51744} {
 			if !bsonx.IsNullish(c.args[i]) && c.args[i].Type != bsonx.TypeString {
 				return c.wrongType(code, "that '"+s.params[i].name+"' be a string", c.args[i])
 			}

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 func typeOf(c call) (value, error)   { return bsonx.String(bsonx.TypeName(c.args[0].Type)), nil }
@@ -34,7 +34,7 @@ func bsonSize(c call) (value, error) {
 }
 
 // timestampPart gives the 32 bits of a timestamp that start at shift.
-func timestampPart(shift int, notTimestamp errs.Code) function {
+func timestampPart(shift int, notTimestamp mongo.Code) function {
 	return func(c call) (value, error) {
 		switch {
 		case c.anyNull():

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -113,7 +114,7 @@ func (e *expansion) expand(cursors []cursor) error {
 			continue
 		}
 		if array != nil && &array[0] != &c.value.Data[0] {
-			return errs.New(errs.CannotIndexParallelArrays, "cannot index parallel arrays")
+			return errs.New(mongo.CannotIndexParallelArrays, "cannot index parallel arrays")
 		}
 		array = c.value.Data
 		e.multikey |= 1 << i
@@ -122,7 +123,7 @@ func (e *expansion) expand(cursors []cursor) error {
 		return e.expandArray(cursors, array)
 	}
 	if e.count++; e.count > maxTuples {
-		return errs.New(errs.ExceededMemoryLimit, "a document has more than %d keys", maxTuples)
+		return errs.New(mongo.ExceededMemoryLimit, "a document has more than %d keys", maxTuples)
 	}
 	e.visit(e.tuple)
 	return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
@@ -28,7 +29,7 @@ func Compile(spec bsonx.Doc, env *expr.Env) (*Sort, error) {
 	if natural := bsonx.Get(spec, "$natural"); natural.Type != bsonx.TypeMissing {
 		direction, _ := bsonx.ExactInt(natural)
 		if s.Natural = int(direction); direction != 1 && direction != -1 || bsonx.Len(spec) > 1 {
-			return nil, errs.New(errs.BadValue, "$natural sort must stand alone and be 1 or -1")
+			return nil, errs.New(mongo.BadValue, "$natural sort must stand alone and be 1 or -1")
 		}
 		return s, nil
 	}
@@ -85,8 +86,8 @@ func (s *Sort) AppendKey(dst []byte, doc bsonx.Doc) ([]byte, error) {
 			least, key = key, least
 		}
 	})
-	if e, ok := errors.AsType[*errs.Error](err); ok && e.Code == errs.CannotIndexParallelArrays {
-		return nil, errs.New(errs.BadValue, "cannot sort with keys that are parallel arrays")
+	if e, ok := errors.AsType[*errs.Error](err); ok && e.Code == mongo.CannotIndexParallelArrays {
+		return nil, errs.New(mongo.BadValue, "cannot sort with keys that are parallel arrays")
 	}
 	return append(dst, least...), err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -33,7 +34,7 @@ func (q *Query) directed(candidates []Candidate) (Plan, error) {
 		return q.Hint.Type == bsonx.TypeString && ix.Name == bsonx.Text(q.Hint) || bsonx.Equal(q.Hint, bsonx.Document(ix.Key), nil)
 	})
 	if at < 0 {
-		return Plan{}, errs.New(errs.BadValue, "hint provided does not correspond to an existing index")
+		return Plan{}, errs.New(mongo.BadValue, "hint provided does not correspond to an existing index")
 	}
 	c := candidates[at]
 	switch {
@@ -63,7 +64,7 @@ func (q *Query) natural(hint bsonx.Value) (Plan, error) {
 		direction = int64(q.Sort.Natural)
 	}
 	if direction != 1 && direction != -1 || q.isBounded() || q.Sort != nil && sorted && int64(q.Sort.Natural) != direction {
-		return Plan{}, errs.New(errs.BadValue, "$natural must be 1 or -1, agree between hint and sort, and come without min and max")
+		return Plan{}, errs.New(mongo.BadValue, "$natural must be 1 or -1, agree between hint and sort, and come without min and max")
 	}
 	return Plan{Reverse: direction < 0, Sorted: sorted}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
@@ -37,7 +38,7 @@ type Index struct {
 }
 
 func cannotCreate(format string, args ...any) error {
-	return errs.New(errs.CannotCreateIndex, format, args...)
+	return errs.New(mongo.CannotCreateIndex, format, args...)
 }
 
 // NewIndex checks a key pattern and a partial filter.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -114,7 +115,7 @@ func (p *parser) positional(path string, atEnd bool, v bsonx.Value) error {
 		return err
 	}
 	if p.filter.HasExpr() {
-		return errs.New(errs.QueryFeatureNotAllowed, "$expr is not allowed in the filter of a positional projection")
+		return errs.New(mongo.QueryFeatureNotAllowed, "$expr is not allowed in the filter of a positional projection")
 	}
 	p.hasPositional = true
 	p.finish = append(p.finish, func(original, doc bsonx.Doc) (bsonx.Doc, error) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -149,7 +150,7 @@ func (p *parser) document(path string, v bsonx.Value) error {
 			return nil
 		}
 	case name == "$elemMatch":
-		return errs.New(errs.InvalidPipelineOperator, "Cannot use $elemMatch in this context")
+		return errs.New(mongo.InvalidPipelineOperator, "Cannot use $elemMatch in this context")
 	case !expr.IsOperator(name):
 		return errs.New(31325, "Unknown expression %s", name)
 	}

@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/regex"
 )
@@ -73,7 +74,7 @@ func (s *typeSet) add(v bsonx.Value) error {
 		return s.addNamed(bsonx.Text(v))
 	}
 	if !bsonx.IsNumber(v) {
-		return errs.New(errs.TypeMismatch, "type must be represented as a number or a string")
+		return errs.New(mongo.TypeMismatch, "type must be represented as a number or a string")
 	}
 	code, ok := bsonx.ExactInt(v)
 	if !ok || code == 0 || code != int64(int8(code)) || bsonx.TypeName(bsonx.Type(code)) == "" {
@@ -99,7 +100,7 @@ func typeNode(path string, operand bsonx.Value) (Node, error) {
 		}
 	}
 	if set == (typeSet{}) {
-		return Node{}, errs.New(errs.FailedToParse, "%s must match at least one type", path)
+		return Node{}, errs.New(mongo.FailedToParse, "%s must match at least one type", path)
 	}
 	return Node{Op: Type, Path: path, Value: operand, test: func(v bsonx.Value) (bool, error) { return set[v.Type], nil }}, nil
 }
@@ -167,7 +168,7 @@ func bitPositions(name string, operand bsonx.Value) (iter.Seq[int], error) {
 	case bsonx.IsNumber(operand):
 		n, ok := bsonx.ExactInt(operand)
 		if !ok || n < 0 {
-			return nil, errs.New(errs.FailedToParse, "the mask of %s must be a non-negative integer", name)
+			return nil, errs.New(mongo.FailedToParse, "the mask of %s must be a non-negative integer", name)
 		}
 		mask = binary.LittleEndian.AppendUint64(nil, uint64(n))
 	case !isBinary:

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -111,7 +112,7 @@ func (m *matcher) through(n *Node, array []byte, path string) bool {
 // fork counts a second way to read a step, and reports whether it may be tried.
 func (m *matcher) fork() bool {
 	if m.forks++; m.forks > maxForks && m.err == nil {
-		m.err = errs.New(errs.BadValue, "the numeric steps of a filter's paths can be read in more than %d ways", maxForks)
+		m.err = errs.New(mongo.BadValue, "the numeric steps of a filter's paths can be read in more than %d ways", maxForks)
 	}
 	return m.err == nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
@@ -20,7 +21,7 @@ type parser struct {
 	nested bool
 }
 
-func badValue(format string, args ...any) error { return errs.New(errs.BadValue, format, args...) }
+func badValue(format string, args ...any) error { return errs.New(mongo.BadValue, format, args...) }
 
 func (p parser) compile(filter bsonx.Doc) (*Filter, error) {
 	f := &Filter{collator: p.env.Collator}
@@ -116,7 +117,7 @@ func (p parser) topLevel(dst []Node, name string, v bsonx.Value) ([]Node, error)
 		return dst, nil
 	case "$alwaysTrue", "$alwaysFalse":
 		if n, _ := bsonx.ExactInt(v); n != 1 {
-			return nil, errs.New(errs.FailedToParse, "%s must be an integer value of 1", name)
+			return nil, errs.New(mongo.FailedToParse, "%s must be an integer value of 1", name)
 		}
 		if name == "$alwaysFalse" {
 			dst = append(dst, Node{Op: Or})
@@ -136,7 +137,7 @@ func (p parser) whole(name string, v bsonx.Value) (Node, error) {
 	case p.plain && (name == "$text" || name == "$where"):
 		return Node{}, badValue("%s is not allowed in this context", name)
 	case p.plain:
-		return Node{}, errs.New(errs.QueryFeatureNotAllowed, "%s is not allowed in this context", name)
+		return Node{}, errs.New(mongo.QueryFeatureNotAllowed, "%s is not allowed in this context", name)
 	case name == "$expr":
 		return p.expression(v)
 	case name == "$jsonSchema":

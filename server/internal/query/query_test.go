@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -46,7 +47,7 @@ func TestAmbiguousPathsAreCutShort(t *testing.T) {
 	const depth = 80
 	doc := enginetest.Parse(t, "{a: "+strings.Repeat("[{0: ", depth)+"1"+strings.Repeat("}]", depth)+"}")
 	filter, _ := Compile(enginetest.Parse(t, "{a"+strings.Repeat(".0", 2*depth)+": 2}"), new(expr.Env))
-	if _, err := filter.Match(doc); enginetest.Code(err) != errs.BadValue {
+	if _, err := filter.Match(doc); enginetest.Code(err) != mongo.BadValue {
 		t.Errorf("got %v", err)
 	}
 }

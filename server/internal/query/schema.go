@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -19,11 +20,11 @@ type keyword struct {
 }
 
 func (k keyword) mismatch(want string) error {
-	return errs.New(errs.TypeMismatch, "$jsonSchema keyword '%s' must be %s", k.name, want)
+	return errs.New(mongo.TypeMismatch, "$jsonSchema keyword '%s' must be %s", k.name, want)
 }
 
 func (k keyword) invalid(reason string) error {
-	return errs.New(errs.FailedToParse, "$jsonSchema keyword '%s' %s", k.name, reason)
+	return errs.New(mongo.FailedToParse, "$jsonSchema keyword '%s' %s", k.name, reason)
 }
 
 func (k keyword) neighbour(name string) bsonx.Value { return bsonx.Get(k.schema, name) }
@@ -38,7 +39,7 @@ var keywordOrder = strings.Fields(`description title type bsonType pattern maxLe
 // compileSchema reads a JSON Schema, in MongoDB's dialect of draft 4.
 func compileSchema(schema bsonx.Value, root bool) (test, error) {
 	if schema.Type != bsonx.TypeDocument {
-		return nil, errs.New(errs.TypeMismatch, "a $jsonSchema must be an object")
+		return nil, errs.New(mongo.TypeMismatch, "a $jsonSchema must be an object")
 	}
 	var keywords []keyword
 	for name, v := range bsonx.Fields(schema.Data) {

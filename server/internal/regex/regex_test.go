@@ -7,10 +7,11 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-func code(err error) errs.Code {
+func code(err error) mongo.Code {
 	if e, ok := errors.AsType[*errs.Error](err); ok {
 		return e.Code
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/xdg-go/scram"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -24,7 +25,7 @@ const (
 var Mechanisms = []string{SHA1, SHA256}
 
 // ErrFailed is all that a client learns of why its login failed.
-var ErrFailed = errs.New(errs.AuthenticationFailed, "Authentication failed.")
+var ErrFailed = errs.New(mongo.AuthenticationFailed, "Authentication failed.")
 
 // settings are MongoDB's defaults.
 var settings = map[string]struct {
@@ -44,7 +45,7 @@ func Digest(user, password string) string {
 // Derive returns the credentials field of a user document. It takes some milliseconds.
 func Derive(user, password string, mechanisms []string) (bsonx.Doc, error) {
 	if password == "" {
-		return nil, errs.New(errs.BadValue, "Password cannot be empty")
+		return nil, errs.New(mongo.BadValue, "Password cannot be empty")
 	}
 	return derive(map[string]string{SHA1: Digest(user, password), SHA256: password}, mechanisms)
 }
@@ -59,15 +60,15 @@ func derive(secrets map[string]string, mechanisms []string) (bsonx.Doc, error) {
 	for _, mechanism := range mechanisms {
 		setting, known := settings[mechanism]
 		if !known {
-			return nil, errs.New(errs.BadValue, "Unknown auth mechanism '%s'", mechanism)
+			return nil, errs.New(mongo.BadValue, "Unknown auth mechanism '%s'", mechanism)
 		}
 		if secrets[mechanism] == "" {
-			return nil, errs.New(errs.BadValue, "Use of %s requires undigested passwords", mechanism)
+			return nil, errs.New(mongo.BadValue, "Use of %s requires undigested passwords", mechanism)
 		}
 		client, err := setting.hash.NewClient("", secrets[mechanism], "")
 		if err != nil {
 			// The library's error quotes the password.
-			return nil, errs.New(errs.BadValue, "the password holds a character that SASLprep prohibits")
+			return nil, errs.New(mongo.BadValue, "the password holds a character that SASLprep prohibits")
 		}
 		salt := make([]byte, setting.saltSize)
 		rand.Read(salt)
@@ -94,7 +95,7 @@ type Conversation struct {
 func Begin(mechanism string, credentialsOf func(user string) bsonx.Doc) (*Conversation, error) {
 	setting, known := settings[mechanism]
 	if !known {
-		return nil, errs.New(errs.MechanismUnavailable, "Received authentication for mechanism %s which is not enabled", mechanism)
+		return nil, errs.New(mongo.MechanismUnavailable, "Received authentication for mechanism %s which is not enabled", mechanism)
 	}
 	server, err := setting.hash.NewServer(func(user string) (scram.StoredCredentials, error) {
 		return stored(bsonx.Nested(bsonx.Get(credentialsOf(user), mechanism)))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -153,7 +154,7 @@ func (x *Index) duplicate(ns Namespace, doc bsonx.Doc, key []byte) error {
 		shown = append(shown, name+": "+shellText(v))
 	}
 	return &errs.Error{
-		Code:    errs.DuplicateKey,
+		Code:    mongo.DuplicateKey,
 		Message: fmt.Sprintf("E11000 duplicate key error collection: %s index: %s dup key: { %s }", ns, x.Name, strings.Join(shown, ", ")),
 		Extra:   new(bsonx.Builder).Add("keyPattern", bsonx.Document(x.Key)).Add("keyValue", bsonx.Document(value)).Doc(),
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
@@ -94,16 +95,16 @@ func (s *Scan) Key(doc bsonx.Doc) bsonx.Doc {
 func (s *Scan) refresh() error {
 	coll := s.catalog.Collection(s.meta.NS)
 	if coll == nil || coll.UUID != s.meta.UUID {
-		return errs.New(errs.QueryPlanKilled, "collection %s was dropped or renamed", s.meta.NS)
+		return errs.New(mongo.QueryPlanKilled, "collection %s was dropped or renamed", s.meta.NS)
 	}
 	if coll.Capped() && s.record != 0 && coll.Record(s.record) == nil {
-		return errs.New(errs.CappedPositionLost, "the cursor's position in capped collection %s was overwritten", coll.NS)
+		return errs.New(mongo.CappedPositionLost, "the cursor's position in capped collection %s was overwritten", coll.NS)
 	}
 	for i := range s.plan.Scans {
 		at := &s.plan.Scans[i].Candidate
 		old := s.indexes[*at].Index
 		if *at = coll.position(old.Name); *at < 0 || coll.indexes[*at].Unique != old.Unique || !bsonx.Identical(bsonx.Document(coll.indexes[*at].Key), bsonx.Document(old.Key)) {
-			return errs.New(errs.QueryPlanKilled, "query plan killed :: index '%s' dropped", old.Name)
+			return errs.New(mongo.QueryPlanKilled, "query plan killed :: index '%s' dropped", old.Name)
 		}
 	}
 	s.coll, s.meta, s.indexes, s.version, s.placed = coll, coll.Meta, coll.candidates, s.catalog.version, false

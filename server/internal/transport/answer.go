@@ -6,8 +6,8 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/command"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
 // maxKeptBuffer is the largest reply buffer that a connection holds on to.
@@ -52,19 +52,19 @@ func (c *connection) answer() error {
 func (c *connection) run() (result command.Result) {
 	r := &c.request
 	if r.Op == wire.OpQuery && !r.IsHello() {
-		return refusal(errs.UnsupportedOpQueryCommand,
+		return refusal(mongo.UnsupportedOpQueryCommand,
 			fmt.Sprintf("Unsupported OP_QUERY command: %s. The client driver may require an upgrade.", r.Command))
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.listener.Warn(fmt.Errorf("a defect in the server failed a %s command: %v\n%s", r.Command, cause, debug.Stack()))
-			result = refusal(errs.InternalError, "the command failed because of a defect in the bundled server")
+			result = refusal(mongo.InternalError, "the command failed because of a defect in the bundled server")
 		}
 	}()
 	return c.listener.Engine.Run(command.Request{Body: r.Body, Conn: c.state})
 }
 
-func refusal(code errs.Code, message string) command.Result {
+func refusal(code mongo.Code, message string) command.Result {
 	var reply bsonx.Builder
 	reply.Add("ok", bsonx.Double(0)).Add("errmsg", bsonx.String(message))
 	reply.Add("code", bsonx.Int32(int32(code))).Add("codeName", bsonx.String(code.Name()))

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
@@ -132,7 +133,7 @@ func (a *applier) blocked(n *node, at *place) error {
 		return nil
 	}
 	if n.isLeaf() {
-		return errs.New(errs.PathNotViable, "Cannot create field '%s' in element '%s'", n.name, at.path())
+		return errs.New(mongo.PathNotViable, "Cannot create field '%s' in element '%s'", n.name, at.path())
 	}
 	n, err := a.resolve(n, at)
 	for i := 0; err == nil && i < len(n.children); i++ {
@@ -229,7 +230,7 @@ func (a *applier) positions(n *node, array bsonx.Value, at *place) (bsonx.Value,
 
 func (a *applier) pad(elements []bsonx.Value, length int) ([]bsonx.Value, error) {
 	if length-len(elements) > maxPadding {
-		return nil, errs.New(errs.CannotBackfillArray, "can't backfill more than %d elements", maxPadding)
+		return nil, errs.New(mongo.CannotBackfillArray, "can't backfill more than %d elements", maxPadding)
 	}
 	if err := a.grow((fieldOverhead + len(strconv.Itoa(length))) * (length - len(elements))); err != nil {
 		return nil, err

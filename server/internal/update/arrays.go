@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -18,9 +19,9 @@ func (m *modifier) editArray(old bsonx.Value, at *place) (bsonx.Value, error) {
 	case old.Type == bsonx.TypeMissing && m.op != opPush && m.op != opAddToSet:
 		return old, nil
 	case old.Type != bsonx.TypeMissing && old.Type != bsonx.TypeArray:
-		code := errs.BadValue
+		code := mongo.BadValue
 		if m.op == opPop {
-			code = errs.TypeMismatch
+			code = mongo.TypeMismatch
 		}
 		return old, errs.New(code, "The field '%s' must be an array but is of type %s", at.path(), bsonx.TypeName(old.Type))
 	}
@@ -160,7 +161,7 @@ func parseAddToSet(operand bsonx.Value, c bsonx.Collator) (edit, error) {
 			return append(elements, operand), nil
 		}, nil
 	case each.Type != bsonx.TypeArray:
-		return nil, errs.New(errs.TypeMismatch, "The argument to $each in $addToSet must be an array but it was of type %s", bsonx.TypeName(each.Type))
+		return nil, errs.New(mongo.TypeMismatch, "The argument to $each in $addToSet must be an array but it was of type %s", bsonx.TypeName(each.Type))
 	case bsonx.Len(operand.Data) > 1:
 		return nil, badValue("Found unexpected fields after $each in $addToSet")
 	}
@@ -178,7 +179,7 @@ func parseAddToSet(operand bsonx.Value, c bsonx.Collator) (edit, error) {
 func parsePop(operand bsonx.Value) (edit, error) {
 	end, whole := bsonx.ExactInt(operand)
 	if !whole || end != 1 && end != -1 {
-		return nil, errs.New(errs.FailedToParse, "$pop expects 1 or -1")
+		return nil, errs.New(mongo.FailedToParse, "$pop expects 1 or -1")
 	}
 	return func(elements []bsonx.Value) ([]bsonx.Value, error) {
 		if end < 0 {

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/number"
@@ -76,7 +77,7 @@ func parseModifier(op operator, path string, operand bsonx.Value, env *expr.Env)
 	switch op {
 	case opInc, opMul:
 		if !bsonx.IsNumber(operand) {
-			err = errs.New(errs.TypeMismatch, "Cannot increment or multiply '%s' with a non-numeric argument", path)
+			err = errs.New(mongo.TypeMismatch, "Cannot increment or multiply '%s' with a non-numeric argument", path)
 		}
 	case opCurrentDate:
 		m.operand, err = currentDate(operand, env)
@@ -131,7 +132,7 @@ func (m *modifier) arithmetic(old bsonx.Value, at *place) (bsonx.Value, error) {
 	}
 	current, ok := number.Of(old)
 	if !ok && old.Type != bsonx.TypeMissing {
-		return old, errs.New(errs.TypeMismatch, "Cannot apply $inc or $mul to the field '%s' of non-numeric type %s", at.path(), bsonx.TypeName(old.Type))
+		return old, errs.New(mongo.TypeMismatch, "Cannot apply $inc or $mul to the field '%s' of non-numeric type %s", at.path(), bsonx.TypeName(old.Type))
 	}
 	operate := number.Add
 	if m.op == opMul {
@@ -217,7 +218,7 @@ func (a *applier) source(path string) (bsonx.Value, error) {
 	v, inArray := bsonx.Document(a.root), false
 	for step := range strings.SplitSeq(path, ".") {
 		if v.Type != bsonx.TypeDocument && (v.Type != bsonx.TypeArray || !order.IsPosition(step)) {
-			return bsonx.Value{}, errs.New(errs.PathNotViable, "cannot use the part (%s of %s) to traverse the element", step, path)
+			return bsonx.Value{}, errs.New(mongo.PathNotViable, "cannot use the part (%s of %s) to traverse the element", step, path)
 		}
 		inArray = inArray || v.Type == bsonx.TypeArray
 		if v = bsonx.Get(v.Data, step); v.Type == bsonx.TypeMissing {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -13,10 +14,10 @@ import (
 // maxSteps bounds the parts of a path, and so the depth of the tree.
 const maxSteps = 255
 
-func badValue(format string, args ...any) error { return errs.New(errs.BadValue, format, args...) }
+func badValue(format string, args ...any) error { return errs.New(mongo.BadValue, format, args...) }
 
 func conflict(path string) error {
-	return errs.New(errs.ConflictingUpdateOperators, "Updating the path '%s' would create a conflict", path)
+	return errs.New(mongo.ConflictingUpdateOperators, "Updating the path '%s' would create a conflict", path)
 }
 
 func (u *Update) parseOperators(spec bsonx.Doc, filters arrayFilters) error {
@@ -25,11 +26,11 @@ func (u *Update) parseOperators(spec bsonx.Doc, filters arrayFilters) error {
 		op := operators[name]
 		switch {
 		case op == opNone:
-			return errs.New(errs.FailedToParse, "Unknown modifier: %s. Expected a valid update modifier or pipeline-style update specified as an array", name)
+			return errs.New(mongo.FailedToParse, "Unknown modifier: %s. Expected a valid update modifier or pipeline-style update specified as an array", name)
 		case fields.Type != bsonx.TypeDocument:
-			return errs.New(errs.FailedToParse, "Modifiers operate on fields but %s is given a value of type %s", name, bsonx.TypeName(fields.Type))
+			return errs.New(mongo.FailedToParse, "Modifiers operate on fields but %s is given a value of type %s", name, bsonx.TypeName(fields.Type))
 		case seen>>op&1 == 1:
-			return errs.New(errs.FailedToParse, "Duplicate modifier: %s", name)
+			return errs.New(mongo.FailedToParse, "Duplicate modifier: %s", name)
 		}
 		seen |= 1 << op
 		for path, operand := range bsonx.Fields(fields.Data) {
@@ -40,7 +41,7 @@ func (u *Update) parseOperators(spec bsonx.Doc, filters arrayFilters) error {
 	}
 	for id, filter := range filters {
 		if !filter.used {
-			return errs.New(errs.FailedToParse, "The array filter for identifier '%s' was not used in the update", id)
+			return errs.New(mongo.FailedToParse, "The array filter for identifier '%s' was not used in the update", id)
 		}
 	}
 	u.root.sortAll()
@@ -101,10 +102,10 @@ func isDynamic(path string) bool {
 
 func (u *Update) checkPath(path string) error {
 	if path == "" || path[0] == '.' || path[len(path)-1] == '.' || strings.Contains(path, "..") {
-		return errs.New(errs.EmptyFieldName, "The update path '%s' contains an empty field name, which is not allowed.", path)
+		return errs.New(mongo.EmptyFieldName, "The update path '%s' contains an empty field name, which is not allowed.", path)
 	}
 	if len(path) > maxSteps && strings.Count(path, ".") >= maxSteps {
-		return errs.New(errs.Overflow, "An update path has more than %d parts", maxSteps)
+		return errs.New(mongo.Overflow, "An update path has more than %d parts", maxSteps)
 	}
 	if strings.IndexByte(path, '$') < 0 {
 		return nil
@@ -182,7 +183,7 @@ func parseArrayFilters(list bsonx.Doc, env *expr.Env) (arrayFilters, error) {
 	var filters arrayFilters
 	for _, spec := range bsonx.Fields(list) {
 		if spec.Type != bsonx.TypeDocument {
-			return nil, errs.New(errs.TypeMismatch, "Each array filter must be an object")
+			return nil, errs.New(mongo.TypeMismatch, "Each array filter must be an object")
 		}
 		filter, err := query.CompilePlain(spec.Data, env)
 		if err != nil {
@@ -192,11 +193,11 @@ func parseArrayFilters(list bsonx.Doc, env *expr.Env) (arrayFilters, error) {
 		id := topLevelNames(spec.Data, ids)
 		switch {
 		case len(ids) != 1:
-			return nil, errs.New(errs.FailedToParse, "An array filter must have a single top-level field name")
+			return nil, errs.New(mongo.FailedToParse, "An array filter must have a single top-level field name")
 		case !validIdentifier.MatchString(id):
 			return nil, badValue("The top-level field name must be an alphanumeric string beginning with a lowercase letter, found '%s'", id)
 		case filters[id] != nil:
-			return nil, errs.New(errs.FailedToParse, "Found multiple array filters with the same top-level field name %s", id)
+			return nil, errs.New(mongo.FailedToParse, "Found multiple array filters with the same top-level field name %s", id)
 		case filters == nil:
 			filters = arrayFilters{}
 		}

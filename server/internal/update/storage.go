@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -14,7 +15,7 @@ const maxDepth = 180
 func CheckID(id bsonx.Value) error {
 	switch id.Type {
 	case bsonx.TypeArray, bsonx.TypeRegex, bsonx.TypeUndefined:
-		return errs.New(errs.InvalidIDField, "The '_id' value cannot be of type %s", bsonx.TypeName(id.Type))
+		return errs.New(mongo.InvalidIDField, "The '_id' value cannot be of type %s", bsonx.TypeName(id.Type))
 	}
 	return checkIDFields(bsonx.Nested(id))
 }
@@ -22,7 +23,7 @@ func CheckID(id bsonx.Value) error {
 func checkIDFields(doc []byte) error {
 	for name, v := range bsonx.Fields(doc) {
 		if strings.HasPrefix(name, "$") && name != "$ref" && name != "$id" && name != "$db" {
-			return errs.New(errs.DollarPrefixedFieldName, "_id fields may not contain '$'-prefixed fields: %s is not valid for storage.", name)
+			return errs.New(mongo.DollarPrefixedFieldName, "_id fields may not contain '$'-prefixed fields: %s is not valid for storage.", name)
 		}
 		if err := checkIDFields(bsonx.Nested(v)); err != nil {
 			return err
@@ -32,15 +33,15 @@ func checkIDFields(doc []byte) error {
 }
 
 func dollarPrefixed(name string) error {
-	return errs.New(errs.DollarPrefixedFieldName, "The dollar ($) prefixed field '%s' is not allowed at the top of an updated document", name)
+	return errs.New(mongo.DollarPrefixedFieldName, "The dollar ($) prefixed field '%s' is not allowed at the top of an updated document", name)
 }
 
 func immutableID() error {
-	return errs.New(errs.ImmutableField, "Performing an update on the path '_id' would modify the immutable field '_id'")
+	return errs.New(mongo.ImmutableField, "Performing an update on the path '_id' would modify the immutable field '_id'")
 }
 
 func arrayID() error {
-	return errs.New(errs.NotSingleValueField, "After applying the update, the (immutable) field '_id' was found to be an array")
+	return errs.New(mongo.NotSingleValueField, "After applying the update, the (immutable) field '_id' was found to be an array")
 }
 
 // checkStorable says why doc may not take the place of old.
@@ -57,13 +58,13 @@ func checkStorable(old, doc bsonx.Doc) error {
 		return tooLarge()
 	}
 	if nestsDeeper(doc, maxDepth) {
-		return errs.New(errs.Overflow, "Document exceeds maximum nesting depth of %d", maxDepth)
+		return errs.New(mongo.Overflow, "Document exceeds maximum nesting depth of %d", maxDepth)
 	}
 	return nil
 }
 
 func tooLarge() error {
-	return errs.New(errs.BSONObjectTooLarge, "Resulting document after update is larger than %d", bsonx.MaxSize)
+	return errs.New(mongo.BSONObjectTooLarge, "Resulting document after update is larger than %d", bsonx.MaxSize)
 }
 
 func nestsDeeper(doc []byte, levels int) bool {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -42,11 +43,11 @@ func Compile(spec bsonx.Value, arrayFilters bsonx.Doc, env *expr.Env) (*Update, 
 	u := &Update{env: env}
 	switch first, _ := bsonx.First(bsonx.Nested(spec)); {
 	case spec.Type == bsonx.TypeArray && len(filters) > 0:
-		err = errs.New(errs.FailedToParse, "arrayFilters may not be specified for pipeline-style updates")
+		err = errs.New(mongo.FailedToParse, "arrayFilters may not be specified for pipeline-style updates")
 	case spec.Type == bsonx.TypeArray:
 		u.pipeline, err = aggregate.CompileUpdate(spec.Data, env)
 	case spec.Type != bsonx.TypeDocument:
-		err = errs.New(errs.FailedToParse, "Update argument must be either an object or an array")
+		err = errs.New(mongo.FailedToParse, "Update argument must be either an object or an array")
 	case strings.HasPrefix(first, "$"):
 		err = u.parseOperators(spec.Data, filters)
 	default:

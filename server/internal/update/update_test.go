@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
@@ -104,11 +104,11 @@ func TestDescribe(t *testing.T) {
 
 func TestGrowthIsRefused(t *testing.T) {
 	doc := enginetest.Parse(t, `{_id: 0, l: [`+strings.Repeat("[], ", 9999)+`[]]}`)
-	for u, want := range map[string]errs.Code{
-		`{$set: {l.$[].1499999: 1}}`:                                   errs.BSONObjectTooLarge,
-		fmt.Sprintf(`{$set: {l.$[]: %q}}`, strings.Repeat("x", 1<<14)): errs.BSONObjectTooLarge,
-		`{$set: {` + strings.Repeat("a.", maxDepth+1) + `a: 1}}`:       errs.Overflow,
-		`{$unset: {` + strings.Repeat("a.", 10_000) + `a: 1}}`:         errs.Overflow,
+	for u, want := range map[string]mongo.Code{
+		`{$set: {l.$[].1499999: 1}}`:                                   mongo.BSONObjectTooLarge,
+		fmt.Sprintf(`{$set: {l.$[]: %q}}`, strings.Repeat("x", 1<<14)): mongo.BSONObjectTooLarge,
+		`{$set: {` + strings.Repeat("a.", maxDepth+1) + `a: 1}}`:       mongo.Overflow,
+		`{$unset: {` + strings.Repeat("a.", 10_000) + `a: 1}}`:         mongo.Overflow,
 	} {
 		if _, err := run(enginetest.Parse(t, "{u: "+u+"}"), doc); enginetest.Code(err) != want {
 			t.Errorf("%.40s: got %v, want code %d", u, err, want)

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
@@ -48,12 +49,12 @@ func (u *Update) seed(filter *query.Filter) (bsonx.Doc, error) {
 		case clause.Op != query.Eq || u.IsReplacement() && step != "_id":
 			continue
 		case u.IsReplacement() && dotted:
-			return nil, errs.New(errs.NotExactValueField, "field at '_id' must be exactly specified, field at sub-path '%s' found", clause.Path)
+			return nil, errs.New(mongo.NotExactValueField, "field at '_id' must be exactly specified, field at sub-path '%s' found", clause.Path)
 		case strings.Count(clause.Path, ".") >= maxDepth:
-			return nil, errs.New(errs.Overflow, "Document exceeds maximum nesting depth of %d", maxDepth)
+			return nil, errs.New(mongo.Overflow, "Document exceeds maximum nesting depth of %d", maxDepth)
 		}
 		if !root.add(clause.Path, modifier{op: opSet, operand: clause.Value}, nil) {
-			return nil, errs.New(errs.NotSingleValueField, "cannot infer query fields to set, path '%s' is matched twice", clause.Path)
+			return nil, errs.New(mongo.NotSingleValueField, "cannot infer query fields to set, path '%s' is matched twice", clause.Path)
 		}
 	}
 	a := applier{env: u.env, inserting: true}

@@ -1,0 +1,129 @@
+package mongo
+
+import (
+	"strings"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+)
+
+// Role is what a server says it is. It is empty for a member that has no set yet.
+type Role string
+
+// The roles. A member in STARTUP2 cannot be told from one in RECOVERING by its hello.
+const (
+	Primary    Role = "primary"
+	Secondary  Role = "secondary"
+	Arbiter    Role = "arbiter"
+	Recovering Role = "recovering"
+	Standalone Role = "standalone"
+	Router     Role = "mongos"
+)
+
+// RoleOfState is the role of a member in a state such as "STARTUP2". It is empty for a state that serves no one.
+func RoleOfState(state string) Role {
+	switch state {
+	case "PRIMARY":
+		return Primary
+	case "SECONDARY":
+		return Secondary
+	case "ARBITER":
+		return Arbiter
+	case "STARTUP2", "RECOVERING":
+		return Recovering
+	}
+	return ""
+}
+
+// Hello is what a server says of itself in reply to hello or isMaster.
+type Hello struct {
+	Role Role
+	// ReplicaSet is the name of its set, and Me its own name there.
+	ReplicaSet, Me string
+	// Hosts are the visible members that hold data, as the set names them.
+	Hosts []string
+	// Process is new each time that the server starts, and holds that time. It is zero before MongoDB 4.4.
+	Process bson.ObjectID
+	// Election grows with each election, and is set on a primary.
+	Election bson.ObjectID
+	// Clock is the server's own time, if it gave it.
+	Clock time.Time
+	// Sessions is set if it supports logical sessions.
+	Sessions bool
+}
+
+// ReadHello reads a reply to hello or isMaster.
+func ReadHello(reply bsonx.Doc) Hello {
+	var h Hello
+	var writable, secondary, arbiter, router, unconfigured bool
+	for name, value := range bsonx.Fields(reply) {
+		switch name {
+		case "ismaster", "isWritablePrimary":
+			writable = bsonx.Truthy(value)
+		case "secondary":
+			secondary = bsonx.Truthy(value)
+		case "arbiterOnly":
+			arbiter = bsonx.Truthy(value)
+		case "isreplicaset":
+			unconfigured = true
+		case "msg":
+			router = bsonx.Text(value) == "isdbgrid"
+		case "setName":
+			h.ReplicaSet = bsonx.Text(value)
+		case "me":
+			h.Me = bsonx.Text(value)
+		case "hosts", "passives":
+			for _, host := range bsonx.Fields(bsonx.Nested(value)) {
+				h.Hosts = append(h.Hosts, bsonx.Text(host))
+			}
+		case "electionId":
+			h.Election, _ = value.ObjectIDOK()
+		case "topologyVersion":
+			h.Process, _ = bsonx.Get(bsonx.Nested(value), "processId").ObjectIDOK()
+		case "localTime":
+			if millis, _ := value.DateTimeOK(); millis != 0 {
+				h.Clock = time.UnixMilli(millis)
+			}
+		case "logicalSessionTimeoutMinutes":
+			h.Sessions = bsonx.Truthy(value)
+		}
+	}
+	switch {
+	case router:
+		h.Role = Router
+	case h.ReplicaSet == "" && writable:
+		h.Role = Standalone
+	case h.ReplicaSet == "" || unconfigured:
+	case writable:
+		h.Role = Primary
+	case secondary:
+		h.Role = Secondary
+	case arbiter:
+		h.Role = Arbiter
+	default:
+		h.Role = Recovering
+	}
+	return h
+}
+
+// ClientInfo is what a client says of itself in its first hello.
+type ClientInfo struct {
+	Application           string
+	Driver, DriverVersion string
+	OS, Platform          string
+}
+
+// ReadClientInfo reads the client field of a hello request. Its strings are copies.
+func ReadClientInfo(client bsonx.Doc) ClientInfo {
+	text := func(path string) string { return strings.Clone(bsonx.Text(bsonx.Path(client, path))) }
+	return ClientInfo{
+		Application: text("application.name"),
+		Driver:      text("driver.name"), DriverVersion: text("driver.version"),
+		OS: text("os.type"), Platform: text("platform"),
+	}
+}
+
+// Internal reports whether the driver is the one with which servers talk to each other.
+func (c ClientInfo) Internal() bool { return strings.HasPrefix(c.Driver, "NetworkInterface") }

@@ -1,0 +1,143 @@
+package mongo
+
+import (
+	"cmp"
+	"iter"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+)
+
+// Namespace names a collection, or a database if Collection is empty.
+type Namespace struct{ DB, Collection string }
+
+// ParseNamespace reads "db.collection", or a database alone.
+func ParseNamespace(text string) Namespace {
+	db, collection, _ := strings.Cut(text, ".")
+	return Namespace{db, collection}
+}
+
+// String is "db.collection", or the database alone. A database that is not known shows as "?".
+func (ns Namespace) String() string {
+	if ns.Collection == "" {
+		return ns.DB
+	}
+	return cmp.Or(ns.DB, "?") + "." + ns.Collection
+}
+
+// Clone returns a copy that shares no memory with a message.
+func (ns Namespace) Clone() Namespace {
+	return Namespace{strings.Clone(ns.DB), strings.Clone(ns.Collection)}
+}
+
+// Hash is the same for equal namespaces.
+func (ns Namespace) Hash() uint64 {
+	return bsonx.Mix(bsonx.HashText(ns.DB), bsonx.HashText(ns.Collection))
+}
+
+// ReservedDatabase reports whether a database is one of the three that every deployment has.
+func ReservedDatabase(db string) bool { return db == "admin" || db == "config" || db == "local" }
+
+// Reserved reports whether MongoDB reserves the name. Change streams leave such namespaces out.
+func (ns Namespace) Reserved() bool {
+	return ReservedDatabase(ns.DB) || strings.HasPrefix(ns.Collection, "system.") || strings.HasPrefix(ns.Collection, "$cmd")
+}
+
+// ServerState reports whether the namespace describes one deployment, and so means nothing on another: the
+// oplog, the sharding catalog, users, the profiler's output. Some reserved names, such as system.js, hold an application's data.
+func (ns Namespace) ServerState() bool {
+	switch ns.Collection {
+	case "system.profile", "system.users", "system.indexes", "system.namespaces":
+		return true
+	}
+	return ns.DB == "local" || ns.DB == "config" || ns.DB == "admin" && strings.HasPrefix(ns.Collection, "system.")
+}
+
+// Uses iterates over the collections that a command names, beginning with own, which is
+// its database and its first field's collection. With each comes whether the command
+// writes there, provided that it writes at all.
+func Uses(command string, own Namespace, body bsonx.Doc) iter.Seq2[Namespace, bool] {
+	return func(yield func(Namespace, bool) bool) {
+		if own.Collection != "" && !yield(own, command != "aggregate" && command != "mapReduce") {
+			return
+		}
+		text := func(path string) string { return bsonx.Text(bsonx.Path(body, path)) }
+		switch command {
+		case "aggregate":
+			pipelineUses(own.DB, bsonx.Nested(bsonx.Get(body, "pipeline")), yield)
+		case "mapReduce":
+			if ns := namedIn(own.DB, bsonx.Get(body, "out")); ns.Collection != "" {
+				yield(ns, true)
+			}
+		case "renameCollection":
+			_ = yield(ParseNamespace(text("renameCollection")), true) && yield(ParseNamespace(text("to")), true)
+		case "bulkWrite":
+			for _, ns := range bulkNamespaces(body) {
+				if !yield(ns, true) {
+					return
+				}
+			}
+		case "listCollections":
+			if name := text("filter.name"); name != "" {
+				yield(Namespace{own.DB, name}, false)
+			}
+		}
+	}
+}
+
+// PipelineUses is [Uses] for the stages of a pipeline that runs in a database, at any depth.
+func PipelineUses(db string, pipeline bsonx.Doc) iter.Seq2[Namespace, bool] {
+	return func(yield func(Namespace, bool) bool) { pipelineUses(db, pipeline, yield) }
+}
+
+func pipelineUses(db string, pipeline bsonx.Doc, yield func(Namespace, bool) bool) bool {
+	for _, stage := range bsonx.Fields(pipeline) {
+		name, argument := bsonx.First(bsonx.Nested(stage))
+		spec, more := bsonx.Nested(argument), true
+		switch name {
+		case "$out":
+			more = yield(namedIn(db, argument), true)
+		case "$merge":
+			if spec != nil {
+				argument = bsonx.Get(spec, "into")
+			}
+			more = yield(namedIn(db, argument), true)
+		case "$lookup", "$graphLookup", "$unionWith":
+			if from := bsonx.Get(spec, "from"); from.Type != bsonx.TypeMissing {
+				argument = from
+			}
+			ns := namedIn(db, argument)
+			more = (ns.Collection == "" || yield(ns, false)) && pipelineUses(db, bsonx.Nested(bsonx.Get(spec, "pipeline")), yield)
+		case "$facet":
+			for _, branch := range bsonx.Fields(spec) {
+				more = more && pipelineUses(db, bsonx.Nested(branch), yield)
+			}
+		}
+		if !more {
+			return false
+		}
+	}
+	return true
+}
+
+// namedIn reads a collection that is given by name, or as a document that may name its database.
+func namedIn(db string, v bsonx.Value) Namespace {
+	ns := Namespace{db, bsonx.Text(v)}
+	for name, value := range bsonx.Fields(bsonx.Nested(v)) {
+		switch name {
+		case "db":
+			ns.DB = bsonx.Text(value)
+		case "coll", "replace", "merge", "reduce":
+			ns.Collection = bsonx.Text(value)
+		}
+	}
+	return ns
+}
+
+// bulkNamespaces reads the list in which the statements of a bulkWrite look their namespace up.
+func bulkNamespaces(body bsonx.Doc) (list []Namespace) {
+	for _, info := range bsonx.Fields(bsonx.Nested(bsonx.Get(body, "nsInfo"))) {
+		list = append(list, ParseNamespace(bsonx.Text(bsonx.Get(bsonx.Nested(info), "ns"))))
+	}
+	return list
+}

@@ -1,0 +1,98 @@
+package mongo
+
+import (
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+)
+
+// Query is what a command asks of the documents that it returns, and of its cursor.
+type Query struct {
+	// Stored is set if the results are stored documents rather than computed ones.
+	Stored bool
+	// Projected is set if the results may lack fields of the stored documents.
+	Projected bool
+	// Tailable is set if the cursor stays open at the end of the data.
+	Tailable bool
+	// AwaitData is set if the server holds each getMore until there is something to return.
+	AwaitData bool
+	// NoTimeout is set if the server must keep the cursor however long it lies unread.
+	NoTimeout bool
+	// ChangeStream is set for a change stream, which is tailable and awaits data too.
+	ChangeStream bool
+	// UpdateLookup is set if a change stream's events show each document as it is when they are read.
+	UpdateLookup bool
+}
+
+// ReadQuery reads a command that can open a cursor.
+func ReadQuery(command string, body bsonx.Doc) Query {
+	q := Query{Stored: command == "find" || command == "aggregate"}
+	for name, value := range bsonx.Fields(body) {
+		switch name {
+		case "tailable":
+			q.Tailable = bsonx.Truthy(value)
+		case "awaitData":
+			q.AwaitData = bsonx.Truthy(value)
+		case "noCursorTimeout":
+			q.NoTimeout = bsonx.Truthy(value)
+		case "projection":
+			q.Projected = bsonx.Len(bsonx.Nested(value)) > 0
+		case "pipeline":
+			q.readPipeline(bsonx.Nested(value))
+		}
+	}
+	if options := ChangeStreamOptions(command, body); options != nil {
+		q.ChangeStream, q.Tailable, q.AwaitData = true, true, true
+		q.UpdateLookup = bsonx.Text(bsonx.Get(options, "fullDocument")) == "updateLookup"
+	}
+	return q
+}
+
+func (q *Query) readPipeline(pipeline bsonx.Doc) {
+	for _, stage := range bsonx.Fields(pipeline) {
+		switch name, argument := bsonx.First(bsonx.Nested(stage)); name {
+		case "$match", "$sort", "$skip", "$limit", "$sample":
+		case "$unset":
+			q.Projected = true
+		case "$project":
+			q.Projected = true
+			for _, flag := range bsonx.Fields(bsonx.Nested(argument)) {
+				q.Stored = q.Stored && (bsonx.IsNumber(flag) || flag.Type == bsonx.TypeBool)
+			}
+		default:
+			q.Stored = false
+		}
+	}
+}
+
+// ChangeStreamOptions returns the argument of a command's $changeStream stage, or nil if it opens no change stream.
+func ChangeStreamOptions(command string, body bsonx.Doc) bsonx.Doc {
+	if command != "aggregate" {
+		return nil
+	}
+	return bsonx.Nested(bsonx.Path(body, "pipeline.0.$changeStream"))
+}
+
+// HasStage reports whether a command's pipeline has a stage of one of these names.
+func HasStage(body bsonx.Doc, names ...string) bool {
+	for _, stage := range bsonx.Fields(bsonx.Nested(bsonx.Get(body, "pipeline"))) {
+		for name := range bsonx.Fields(bsonx.Nested(stage)) {
+			if slices.Contains(names, name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Writes reports whether a command with these arguments changes documents or the catalog.
+func Writes(command Command, body bsonx.Doc) bool {
+	switch command.Name {
+	case "aggregate":
+		return HasStage(body, "$out", "$merge") && !bsonx.Truthy(bsonx.Get(body, "explain"))
+	case "mapReduce":
+		out := bsonx.Nested(bsonx.Get(body, "out"))
+		return bsonx.Len(out) != 1 || bsonx.Get(out, "inline").Type == bsonx.TypeMissing
+	}
+	return command.Class == ClassWrite || command.Class == ClassDefine || command.Class == ClassDrop
+}
