@@ -1,0 +1,147 @@
+package history
+
+import (
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+// Call is an operation at its start: a request, and all that it belongs to.
+type Call struct {
+	// exchange is still being written by the source. Only its request may be read.
+	exchange   *wire.Exchange
+	conn       *Conn
+	deployment *Deployment
+	command    mongo.Command
+	namespace  mongo.Namespace
+
+	session     *Session
+	transaction *Transaction
+	txnNumber   int64
+	cursor      *Cursor
+	killed      []*Cursor
+
+	inTransaction, retryable, snapshot, seeksSecondary bool
+
+	parsed     sync.Once
+	statements []mongo.Statement
+
+	// op is filled in when the call ends. Holding it here saves an allocation.
+	op Op
+}
+
+// Request is the client's message. It is empty for a reply whose request was not seen.
+func (c *Call) Request() *wire.Request { return &c.exchange.Request }
+
+// Asked is where the request was seen.
+func (c *Call) Asked() Sighting { return c.conn.Seen(c.exchange.Request.At) }
+
+// Conn is the connection that carried the request.
+func (c *Call) Conn() *Conn { return c.conn }
+
+// Deployment is the one that the server was known to be part of when the call began.
+func (c *Call) Deployment() *Deployment { return c.deployment }
+
+// Command is what the request asks for. Its name may be kept.
+func (c *Call) Command() mongo.Command { return c.command }
+
+// Namespace is the request's collection, or its database if it names none. It may be kept.
+func (c *Call) Namespace() mongo.Namespace { return c.namespace }
+
+// Session is nil for a request outside any logical session.
+func (c *Call) Session() *Session { return c.session }
+
+// InTransaction reports whether the request is a statement, the commit or the abort of a multi-statement transaction.
+func (c *Call) InTransaction() bool { return c.inTransaction }
+
+// Transaction is set on a request that is [Call.InTransaction], unless a log shows it or it lacks its session.
+func (c *Call) Transaction() *Transaction { return c.transaction }
+
+// Retryable reports whether the request is a write that a server recognises when it is sent again.
+func (c *Call) Retryable() bool { return c.retryable }
+
+// TxnNumber numbers a retryable write or a transaction within its session. It is 0 for other requests.
+func (c *Call) TxnNumber() int64 { return c.txnNumber }
+
+// Snapshot reports whether the request reads at one cluster time.
+func (c *Call) Snapshot() bool { return c.snapshot }
+
+// SeeksSecondary reports whether the request's read preference is for a secondary or the nearest member.
+func (c *Call) SeeksSecondary() bool { return c.seeksSecondary }
+
+// Cursor is the cursor that a getMore reads, or nil if it was not seen to open.
+func (c *Call) Cursor() *Cursor { return c.cursor }
+
+// Killed iterates over the known cursors that a killCursors names.
+func (c *Call) Killed() iter.Seq[*Cursor] { return slices.Values(c.killed) }
+
+// NumStatements counts the inserts, updates and deletes. A request that was not captured whole has none.
+func (c *Call) NumStatements() int { return len(c.parse()) }
+
+// Statement returns the statement at a position. It shares the request's memory.
+func (c *Call) Statement(i int) mongo.Statement { return c.parse()[i] }
+
+// Statements iterates over the statements and their positions.
+func (c *Call) Statements() iter.Seq2[int, mongo.Statement] { return slices.All(c.parse()) }
+
+func (c *Call) parse() []mongo.Statement {
+	if !c.command.Has(mongo.HasStatements) || c.Request().Partial {
+		return nil
+	}
+	c.parsed.Do(func() { c.statements = mongo.Statements(c.command.Name, c.namespace, c.Request().Body) })
+	return c.statements
+}
+
+// Unanswered returns the call as an operation whose outcome is unknown, for a reader that cannot wait for its end.
+func (c *Call) Unanswered() *Op {
+	return &Op{Call: c, exchange: &wire.Exchange{Conn: c.conn.wire, Request: *c.Request()}, cursor: c.cursor}
+}
+
+func (h *History) begin(conn *Conn, x *wire.Exchange) {
+	call := h.newCall(conn, x)
+	conn.calls = append(conn.calls, call)
+	conn.requests++
+	switch {
+	case call.command.Has(mongo.Greets):
+		conn.monitor = conn.monitor || x.Request.Awaited
+	case call.command.Has(mongo.EndsSessions):
+		h.endSessions(call)
+	case conn.Logged(): // A log shows too few operations to follow a cursor.
+	case call.command.Name == "getMore":
+		h.beginGetMore(call)
+	case call.command.Name == "killCursors":
+		h.beginKill(call)
+	}
+	h.emit(Event{Kind: Began, Conn: conn, Call: call})
+}
+
+func (h *History) newCall(conn *Conn, x *wire.Exchange) *Call {
+	request := &x.Request
+	call := &Call{
+		exchange: x, conn: conn, command: mongo.Lookup(short(request.Command)),
+		namespace: mongo.Namespace{DB: short(request.DB), Collection: short(request.Collection)},
+	}
+	if conn.client == nil {
+		h.identifyBy(conn, call)
+	}
+	generic := mongo.ReadGeneric(request.Body)
+	conn.internal = conn.internal || generic.Internal && !conn.Logged()
+	call.snapshot, call.seeksSecondary = generic.Snapshot(), generic.SeeksSecondary()
+	call.inTransaction = generic.Autocommit.Type != bsonx.TypeMissing
+	h.joinSession(call, &generic)
+	call.deployment = conn.server.Deployment()
+	return call
+}
+
+// short cuts an overlong name. The parser's names are copies already, so the others need no second one.
+func short(name string) string {
+	if len(name) > bounded.MaxName {
+		return bounded.Clip(name)
+	}
+	return name
+}

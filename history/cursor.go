@@ -1,0 +1,154 @@
+package history
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+// Cursor is a cursor that was seen to open. It keeps no message in memory.
+type Cursor struct {
+	key       cursorKey
+	opened    Sighting
+	command   mongo.Command
+	namespace mongo.Namespace
+	query     mongo.Query
+	session   *Session
+
+	lastUsed                time.Time
+	pause                   time.Duration
+	reads                   int64
+	reading, killed, closed bool
+}
+
+type cursorKey struct {
+	server netip.AddrPort
+	id     int64
+}
+
+// ID is the server's number for the cursor.
+func (c *Cursor) ID() int64 { return c.key.id }
+
+// Opened is the request that opened it.
+func (c *Cursor) Opened() Sighting { return c.opened }
+
+// Command is the command that opened it.
+func (c *Cursor) Command() mongo.Command { return c.command }
+
+// Namespace is that of the command that opened it.
+func (c *Cursor) Namespace() mongo.Namespace { return c.namespace }
+
+// Query is what that command asked for.
+func (c *Cursor) Query() mongo.Query { return c.query }
+
+// LastUsed is the time of its latest request or reply.
+func (c *Cursor) LastUsed() time.Time { return c.lastUsed }
+
+// Pause is how long it lay unread before its latest getMore.
+func (c *Cursor) Pause() time.Duration { return c.pause }
+
+// Reads counts its getMores so far.
+func (c *Cursor) Reads() int64 { return c.reads }
+
+// Reading reports whether its latest getMore awaits a reply, or has an end that the input does not show.
+func (c *Cursor) Reading() bool { return c.reading }
+
+// Killed reports whether a client has so far asked to kill it, or to end its session.
+func (c *Cursor) Killed() bool { return c.killed || c.session != nil && c.session.ended }
+
+func (h *History) cursorOf(conn *Conn, id bsonx.Value) *Cursor {
+	n, _ := bsonx.Int(id)
+	return h.cursors.Get(cursorKey{conn.server.address, n})
+}
+
+func (h *History) beginGetMore(call *Call) {
+	_, id := bsonx.First(call.Request().Body)
+	cursor := h.cursorOf(call.conn, id)
+	if cursor == nil {
+		return
+	}
+	asked := call.Request().At.Time
+	cursor.pause, cursor.lastUsed, cursor.reading = asked.Sub(cursor.lastUsed), asked, true
+	cursor.reads++
+	call.cursor = cursor
+}
+
+// beginKill marks cursors as killed before the reply comes, since the getMore that a kill interrupts is often answered first.
+func (h *History) beginKill(call *Call) {
+	for _, id := range bsonx.Fields(bsonx.Nested(bsonx.Get(call.Request().Body, "cursors"))) {
+		if cursor := h.cursorOf(call.conn, id); cursor != nil {
+			cursor.killed = true
+			call.killed = append(call.killed, cursor)
+		}
+	}
+}
+
+func (h *History) followCursor(op *Op) {
+	// Of the commands with statements, only bulkWrite returns a cursor.
+	plainWrite := op.command.Has(mongo.HasStatements) && op.command.Name != "bulkWrite"
+	if op.Ran() && !plainWrite && !op.conn.Logged() {
+		op.batch = mongo.BatchOf(op.Answer())
+	}
+	switch cursor := op.cursor; {
+	case cursor != nil:
+		cursor.reading = op.Ending() == wire.Unknown
+		if op.Answer() != nil {
+			cursor.lastUsed = op.Reply().At.Time
+		}
+	case op.batch.Cursor != 0 && op.command.Name != "getMore" && !op.Continuation() && !op.Request().Partial:
+		h.openCursor(op)
+	}
+	op.conn.streaming = nil
+	if op.batch.Cursor != 0 {
+		op.conn.streaming = op.cursor
+	}
+}
+
+func (h *History) openCursor(op *Op) {
+	key := cursorKey{op.conn.server.address, op.batch.Cursor}
+	if earlier := h.cursors.Peek(key); earlier != nil {
+		h.closeCursor(earlier) // The server has given its number to another.
+	}
+	op.cursor = &Cursor{
+		key: key, opened: op.Asked(), command: op.command, namespace: op.namespace, session: op.session,
+		query: mongo.ReadQuery(op.command.Name, op.Request().Body), lastUsed: op.Reply().At.Time,
+	}
+	h.cursors.Put(key, op.cursor)
+}
+
+// closeCursors closes the cursors that an operation killed, exhausted or failed on.
+func (h *History) closeCursors(op *Op) {
+	if op.turnedAway() {
+		return
+	}
+	for _, cursor := range op.killed {
+		h.closeCursor(cursor)
+	}
+	if op.cursor != nil && op.Answer() != nil && op.batch.Cursor == 0 {
+		h.closeCursor(op.cursor)
+	}
+}
+
+// turnedAway reports whether the server left the command undone, so that its client may send it again.
+func (op *Op) turnedAway() bool {
+	if op.Ending() != wire.Answered || op.Reply().OK {
+		return false
+	}
+	return op.Code().TurnedAway() || op.Code().HeldOff() || mongo.HasLabel(op.Reply().Body, mongo.RetryableError)
+}
+
+func (h *History) closeCursor(cursor *Cursor) {
+	if !cursor.closed {
+		cursor.closed = true
+		h.cursors.Delete(cursor.key)
+		h.emit(Event{Kind: CursorClosed, Cursor: cursor})
+	}
+}
+
+func (h *History) forgetCursor(cursor *Cursor) {
+	cursor.closed = true
+	h.emit(Event{Kind: CursorForgotten, Cursor: cursor})
+}

@@ -1,0 +1,63 @@
+package history
+
+import (
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+// Deployment is the servers that share one set of data: a standalone server, a replica set, or the routers of a cluster.
+// Each server begins as a deployment of its own, and joins another only on evidence.
+type Deployment struct {
+	joined *Deployment
+}
+
+// Current is the deployment that this one is known to be part of so far. It is nil for a nil deployment.
+func (d *Deployment) Current() *Deployment {
+	for d != nil && d.joined != nil {
+		d = d.joined
+	}
+	return d
+}
+
+// joinByRole puts the members of one replica set in one deployment, and all routers in another.
+// Sets are told apart by their hosts too, since so many are named rs0.
+func (h *History) joinByRole(server *Server, role mongo.Role, set string, hosts []string) {
+	if role == mongo.Router {
+		h.joinByName(server, "routers")
+	}
+	for _, host := range hosts {
+		if set != "" {
+			h.joinByName(server, bounded.Clip("member "+set+"/"+host))
+		}
+	}
+}
+
+// joinByProcess puts the addresses of one process in one deployment, as on both sides of a proxy.
+func (h *History) joinByProcess(server *Server, process bson.ObjectID) {
+	h.joinByName(server, "process "+process.Hex())
+}
+
+// joinBySession takes two servers that one session has used. A session belongs to one client of one
+// deployment, so they share their data. That is the only evidence until both have answered a hello.
+func (h *History) joinBySession(earlier, server *Server) {
+	if earlier != nil && (!earlier.identified || !server.identified) {
+		h.join(server.Deployment(), earlier.Deployment())
+	}
+}
+
+func (h *History) joinByName(server *Server, name string) {
+	if known := h.deployments.Get(name); known != nil {
+		h.join(server.Deployment(), known.Current())
+	} else {
+		h.deployments.Put(name, server.Deployment())
+	}
+}
+
+func (h *History) join(part, whole *Deployment) {
+	if part != whole {
+		part.joined = whole
+		h.emit(Event{Kind: Joined, Deployment: part})
+	}
+}
