@@ -30,7 +30,7 @@ func TestNothingToJudgeIsNoPass(t *testing.T) {
 	fails(t, played(t, mongosleuth.AnalysisOptions{}, connect(shop)).Judged(), "")
 	fails(t, played(t, mongosleuth.AnalysisOptions{}, func(*wiretest.Script) {}).Judged(), "no readable MongoDB traffic")
 	elsewhere := &selection.Selection{Namespaces: []string{"elsewhere"}}
-	fails(t, played(t, mongosleuth.AnalysisOptions{Selection: elsewhere}, connect(shop)).Judged(), "select no traffic")
+	fails(t, played(t, mongosleuth.AnalysisOptions{Input: mongosleuth.Input{Selection: elsewhere}}, connect(shop)).Judged(), "select no traffic")
 	only := analyze.Config{Rules: []string{"index-lost"}}
 	fails(t, played(t, mongosleuth.AnalysisOptions{Config: only}, connect(shop)).Judged(), "no rule could be checked")
 }

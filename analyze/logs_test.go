@@ -47,7 +47,7 @@ func readEvents(t *testing.T, paths ...string) ([]wire.Event, decode.Summary) {
 func reportOn(t *testing.T, paths ...string) *analyze.Report {
 	t.Helper()
 	events, summary := readEvents(t, paths...)
-	p, err := mongosleuth.NewAnalysis(mongosleuth.AnalysisOptions{})
+	p, err := mongosleuth.NewAnalysis(nil, mongosleuth.AnalysisOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -20,7 +20,7 @@ func liveHeap() int64 {
 func TestALongStreamOfInsertsIsReportedInBoundedMemory(t *testing.T) {
 	const limit, inserts, size = 2_000_000, 400, 50_000
 	before := liveHeap()
-	pipeline, err := mongosleuth.NewAnalysis(mongosleuth.AnalysisOptions{MaxMemory: limit})
+	pipeline, err := mongosleuth.NewAnalysis(nil, mongosleuth.AnalysisOptions{MaxMemory: limit})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,7 +21,7 @@ var shop = wiretest.Client{Application: "shop"}
 
 func newPipeline(t *testing.T, options mongosleuth.AnalysisOptions) *mongosleuth.Analysis {
 	t.Helper()
-	pipeline, err := mongosleuth.NewAnalysis(options)
+	pipeline, err := mongosleuth.NewAnalysis(nil, options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -200,7 +200,7 @@ func TestTimelinePutsFindingsAmongIncidents(t *testing.T) {
 }
 
 func TestSelectionLimitsTheReportButNotTheRules(t *testing.T) {
-	report := played(t, mongosleuth.AnalysisOptions{Selection: &selection.Selection{Namespaces: []string{"shop.orders"}}}, func(s *wiretest.Script) {
+	report := played(t, mongosleuth.AnalysisOptions{Input: mongosleuth.Input{Selection: &selection.Selection{Namespaces: []string{"shop.orders"}}}}, func(s *wiretest.Script) {
 		loseAndRetry(shop, 2)(s)
 		s.Connect(shop).Send(`{"insert": "log", "documents": [{}]}`).Close(wire.Server)
 	})

@@ -40,7 +40,7 @@ type Writer struct {
 	size int64
 	// ring is set when files rotate.
 	ring *ring
-	tee  *Writer
+	tee  Tap
 
 	encoder *pcapgo.NgWriter
 	header  []byte
@@ -67,8 +67,16 @@ func NewWriter(out io.Writer) *Writer {
 	return w
 }
 
-// Tee makes w give every packet to other too, and flush it whenever it flushes.
-func (w *Writer) Tee(other *Writer) { w.tee = other }
+// Tap receives what a [Writer] is given, through methods of the same names.
+type Tap interface {
+	// WritePacket must not keep packet.
+	WritePacket(at time.Time, packet []byte, length int)
+	WriteDrops(at time.Time, dropped int64)
+	Flush()
+}
+
+// Tee makes w give every packet to tap too, and flush it whenever w flushes.
+func (w *Writer) Tee(tap Tap) { w.tee = tap }
 
 // WritePacket adds an IPv4 or IPv6 packet that had length bytes on the wire.
 func (w *Writer) WritePacket(at time.Time, packet []byte, length int) {

@@ -38,6 +38,9 @@ type Rotation struct {
 	Finished func(WrittenFile)
 }
 
+// On reports whether the capture is split into files.
+func (r Rotation) On() bool { return r.Size > 0 || r.Interval > 0 }
+
 // WrittenFile describes a complete file of a rotation.
 type WrittenFile struct {
 	Path string
@@ -51,7 +54,7 @@ type WrittenFile struct {
 // opened as it is, since nothing in it can be overwritten.
 func Create(path string, options WriterOptions) (*Writer, error) {
 	w := NewWriter(nil)
-	if options.Rotation.Size <= 0 && options.Rotation.Interval <= 0 {
+	if !options.Rotation.On() {
 		file, err := createPrivate(path, options.Force)
 		if err != nil {
 			return nil, err

@@ -11,6 +11,7 @@ package decode
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -73,13 +74,18 @@ type Reader struct {
 // naming the file, if one is missing or of no known kind. For a pipe that can
 // only be learnt later, from [Reader.Next].
 func Open(paths []string, options Options) (*Reader, error) {
+	return start(options, paths, func(m *merger) error { return m.enlist(paths) })
+}
+
+// start lets enlist queue the sources, and begins to decode them.
+func start(options Options, paths []string, enlist func(*merger) error) (*Reader, error) {
 	r := &Reader{progress: options.Progress, batches: make(chan batch, batchesAhead)}
 	d := newDecoder(options, func(b batch) { r.batches <- b })
 	if err := d.loadKeyLog(); err != nil {
 		return nil, err
 	}
-	var err error
-	if r.merger, err = newMerger(d, paths); err != nil {
+	r.merger = newMerger(d, paths)
+	if err := enlist(r.merger); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -110,6 +116,22 @@ func (r *Reader) Next(ctx context.Context) ([]wire.Event, error) {
 		}
 	}
 	return nil, io.EOF
+}
+
+// Each calls [Reader.Next] to the end, and gives consume each batch. It stops at the first error of either.
+func (r *Reader) Each(ctx context.Context, consume func([]wire.Event) error) error {
+	for {
+		events, err := r.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = consume(events)
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
 // Summary describes the input up to the last batch that Next returned.

@@ -100,10 +100,12 @@ func unrecognized(head []byte) error {
 	return errUnknown
 }
 
-// packets is a pcap or pcapng file.
+// packets is a pcap or pcapng file, or a [Live] input.
 type packets struct {
 	d      *decoder
-	reader *capture.Reader
+	reader interface {
+		Next() (*capture.Packet, error)
+	}
 	packet *capture.Packet
 }
 

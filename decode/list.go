@@ -20,6 +20,14 @@ type listing struct {
 	info os.FileInfo // nil for standard input
 }
 
+// Rereadable reports whether the paths can be read twice: none is a pipe or a device.
+func Rereadable(paths ...string) bool {
+	return !slices.ContainsFunc(paths, func(path string) bool {
+		info, err := os.Stat(path)
+		return path == "-" || err == nil && !info.IsDir() && !info.Mode().IsRegular()
+	})
+}
+
 // list expands directories, and lists each path once.
 func list(paths []string, keyLog string) ([]listing, error) {
 	var found []listing

@@ -36,12 +36,12 @@ type merger struct {
 	logs, traffic bool
 }
 
-func newMerger(d *decoder, paths []string) (*merger, error) {
+func newMerger(d *decoder, paths []string) *merger {
 	m := &merger{d: d, inputs: &input.Group{Stdin: d.options.Stdin, Wake: make(chan struct{}, 1)}}
 	if d.options.Follow {
 		m.follower = newFollower(paths)
 	}
-	return m, m.enlist(paths)
+	return m
 }
 
 // run reads to the end, or until the inputs are stopped. Damage is no error.
@@ -75,7 +75,7 @@ func (m *merger) run() (err error) {
 func (m *merger) openNext() error {
 	s := m.queued[0]
 	m.queued = m.queued[1:]
-	if m.inputs.Stopped() && s.in == nil {
+	if m.inputs.Stopped() && !s.isOpen() {
 		m.retire(s, input.ErrStopped)
 		return nil
 	}

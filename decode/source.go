@@ -65,10 +65,12 @@ type source struct {
 // start is the time of the first record on the common clock.
 func (s *source) start() time.Time { return s.first.Add(s.clock.Shift) }
 
+func (s *source) isOpen() bool { return s.in != nil || s.records != nil }
+
 // open starts to read. A source that may have to wait reads in a coroutine,
 // which yields errNotYet from deep inside the parsers and later goes on there.
 func (s *source) open(d *decoder, inputs *input.Group) (err error) {
-	if s.in != nil {
+	if s.isOpen() {
 		return nil
 	}
 	if s.pipe {

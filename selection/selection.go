@@ -24,8 +24,11 @@ func (s *Selection) All() bool {
 	return s.Since.kind == unset && s.Until.kind == unset && len(s.Ports)+len(s.Clients)+len(s.Namespaces) == 0
 }
 
-// Anchor fixes relative moments against the start of the capture. Only the first call counts.
+// Anchor fixes relative moments against the start of the capture. Only the first call that knows the start counts.
 func (s *Selection) Anchor(start time.Time) {
+	if start.IsZero() {
+		return
+	}
 	s.Since.anchor(start)
 	s.Until.anchor(start)
 }

@@ -9,7 +9,7 @@ import (
 	"io"
 	"reflect"
 
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 )
 
 // Redactor turns values into pseudonyms under a key of its own, which is never
@@ -22,7 +22,7 @@ func NewRedactor() *Redactor {
 }
 
 // Pseudonym returns the stand-in for a BSON value, such as "~3fa91c07d2e4".
-func (r *Redactor) Pseudonym(v bsonx.Value) string { return r.pseudonym(Of(v)) }
+func (r *Redactor) Pseudonym(v bsoncore.Value) string { return r.pseudonym(Of(v)) }
 
 func (r *Redactor) pseudonym(v Value) string {
 	r.mac.Reset()

@@ -73,7 +73,7 @@ func Check(ctx context.Context, expected, actual string, options Options) (*Resu
 	slices.SortStableFunc(c.result.Findings, func(a, b Finding) int { return cmp.Compare(b.Severity.Rank(), a.Severity.Rank()) })
 	c.result.Unfinished = c.gaps.String()
 	if options.Redacted {
-		c.result.Maps = captured.MapsOf(options.maps)
+		c.result.Maps, c.result.Redactable = captured.MapsOf(options.maps), true
 		c.result.withholdLines()
 	}
 	return c.result, nil

@@ -23,6 +23,8 @@ type Result struct {
 	Unfinished string `json:"unfinished,omitempty"`
 	// Maps names the documents whose keys are data, for whoever redacts the result.
 	Maps captured.Maps `json:"-"`
+	// Redactable is set if the check was made with [Options.Redacted].
+	Redactable bool `json:"-"`
 }
 
 // Side names an input. A URI is given without its credentials.

@@ -2,22 +2,21 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/render"
+	"github.com/mongosleuth/mongosleuth"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 )
 
 type analyzeCommand struct {
-	analysisFlags
-	output  outputFlags
-	follow  followFlags
-	failOn  string
-	require []string
+	analysis analysisFlags
+	output   outputFlags
+	follow   bool
+	watch    watchFlags
+	gate     gate.Analysis
 }
 
 func newAnalyzeCommand() *cobra.Command {
@@ -41,64 +40,38 @@ replay still see everything.`,
 		Args: needsFiles,
 		RunE: c.run,
 	}
-	c.register(cmd)
-	c.follow.register(cmd)
-	c.output.register(cmd, render.Table, render.JSON, render.HTML, render.Markdown)
-	cmd.Flags().StringVar(&c.failOn, "fail-on", "", "exit with status 1 on a finding of this `SEVERITY` or worse: info, warning, error")
-	cmd.Flags().StringSliceVar(&c.require, "require", nil, "exit with status 2 if one of these `RULES` could not be checked")
+	c.analysis.register(cmd)
+	cmd.Flags().BoolVarP(&c.follow, "follow", "f", false, "keep reading a pipe, a growing file or a directory, and print findings as they arise")
+	c.watch.register(cmd)
+	c.output.register(cmd, reportFormats...)
+	cmd.Flags().StringVar((*string)(&c.gate.FailOn), "fail-on", "", "exit with status 1 on a finding of this `SEVERITY` or worse: info, warning, error")
+	cmd.Flags().StringSliceVar(&c.gate.Require, "require", nil, "exit with status 2 if one of these `RULES` could not be checked")
 	return cmd
 }
 
 func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
-	if err := cmp.Or(c.check(), c.follow.check(cmd)); err != nil {
+	options, err := c.analysis.options(cmd, !c.follow)
+	if err := cmp.Or(c.gate.Check(), c.output.prepare(cmd), needs(cmd, c.follow, "--follow", "metrics", "interval", "changes"), err); err != nil {
 		return err
 	}
-	if c.follow.on {
-		report, err := c.follow.run(cmd, files, &c.analysisFlags, &c.output)
-		if err != nil {
-			return err
-		}
-		return c.gate(report)
+	if c.follow {
+		return c.runFollowing(cmd, files, options)
 	}
-	report, err := c.analyze(cmd, files)
+	report, err := mongosleuth.Analyze(cmd.Context(), files, options)
+	if report == nil {
+		return err
+	}
+	return cmp.Or(output.Render(&c.output.Result, report), c.gate.Judge(report, err))
+}
+
+func (c *analyzeCommand) runFollowing(cmd *cobra.Command, files []string, analysis mongosleuth.AnalysisOptions) error {
+	options, err := c.watch.options(analysis, &c.output.Result)
 	if err != nil {
 		return err
 	}
-	if err := writeResult(cmd, &c.output, report, render.Report); err != nil {
+	report, err := watch.Follow(cmd.Context(), files, options)
+	if err != nil {
 		return err
 	}
-	if err := c.gate(report); err != nil || !c.gated() || cmd.Context().Err() == nil {
-		return err
-	}
-	return errors.New("interrupted: part of the input cannot pass --fail-on or --require")
-}
-
-func (c *analyzeCommand) gated() bool { return c.failOn != "" || len(c.require) > 0 }
-
-func (c *analyzeCommand) check() error {
-	if c.failOn != "" {
-		if _, err := finding.ParseSeverity(c.failOn); err != nil {
-			return fmt.Errorf("--fail-on: %w", err)
-		}
-	}
-	if err := analyze.CheckRuleNames(c.require); err != nil {
-		return fmt.Errorf("--require: %w", err)
-	}
-	return c.output.check()
-}
-
-func (c *analyzeCommand) gate(report *analyze.Report) error {
-	if !c.gated() {
-		return nil
-	}
-	if err := report.Judged(); err != nil {
-		return err
-	}
-	if err := report.Require(c.require); err != nil {
-		return err
-	}
-	if failing := report.AtLeast(finding.Severity(c.failOn)); c.failOn != "" && len(failing) > 0 {
-		return tripped(fmt.Sprintf("--fail-on %s: %d found, the worst being %s (%s)", c.failOn, len(failing), failing[0].Rule, failing[0].Subject))
-	}
-	return nil
+	return c.gate.Judge(report, nil)
 }

@@ -25,7 +25,7 @@ import (
 func browse(t *testing.T, args ...string) context.Context {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "report.html")
-	output(t, statusDone, append(args, "-o", path)...)
+	stdoutOf(t, statusDone, append(args, "-o", path)...)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath("chromium"), chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))

@@ -2,26 +2,23 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/recording"
 )
 
-// minRotateSize refuses a size that was meant as megabytes, as tcpdump's -C takes them.
-const minRotateSize = 4000
-
 type captureCommand struct {
-	source   sourceFlags
-	analysis liveAnalysisFlags
-	path     string
-	file     capture.WriterOptions
-	duration time.Duration
+	job         recording.Job
+	certificate certificateFlags
+	analyze     bool
+	watch       watchFlags
+	rules       ruleFlags
+	keyLog      string
+	report      outputFlags
 }
 
 func newCaptureCommand() *cobra.Command {
@@ -46,78 +43,76 @@ A capture holds your data. Files are readable by their owner only.`,
 		Args: cobra.NoArgs,
 		RunE: c.run,
 	}
-	flags := cmd.Flags()
+	flags, job := cmd.Flags(), &c.job
 	flags.SortFlags = false
-	c.source.register(cmd)
-	flags.StringVarP(&c.path, "write", "w", "", "write the capture to `FILE`, or to standard output for -")
-	declare(cmd, writesCapture, "write")
-	flags.BoolVar(&c.file.Force, "force", false, "overwrite the file, or take over an earlier run's rotated files")
-	flags.DurationVar(&c.duration, "duration", 0, "stop after this `DURATION`, such as 10m")
-	flags.Var((*byteSize)(&c.file.Rotation.Size), "rotate-size", "begin a new numbered file at this size, such as 100MB")
-	flags.DurationVar(&c.file.Rotation.Interval, "rotate-every", 0, "begin a new numbered file after this `DURATION`")
-	flags.IntVar(&c.file.Rotation.Files, "max-files", 0, "keep only the newest `N` rotated files")
-	c.analysis.register(cmd)
+	flags.StringVarP(&job.Interface, "interface", "i", "", "capture on this network `INTERFACE`, or on any")
+	flags.Func("port", "with -i, capture this `PORT` (repeatable; default 27017,27018,27019)", portList(&job.Ports))
+	flags.StringVar(&job.Proxy.Listen, "listen", "", "be a proxy on `ADDR`: HOST:PORT, or a PORT on loopback")
+	flags.StringVar(&job.Proxy.Upstream, "upstream", "", "`URI` of the deployment behind the proxy, with its TLS options")
+	c.certificate.register(cmd, "speak TLS to the proxy's clients, with the certificate in this PEM `FILE`")
+	flags.StringVar(&job.Proxy.Advertise, "advertise", "", "`HOST` by which clients reach the proxy, if not that of --listen")
+
+	registerCapture(cmd, &job.Capture, "write the capture to `FILE`, or to standard output for -")
+	flags.Lookup("force").Usage = "overwrite the file, or take over an earlier run's rotated files"
+	flags.DurationVar(&job.Duration, "duration", 0, "stop after this `DURATION`, such as 10m")
+	flags.Var((*byteSize)(&job.Capture.Rotation.Size), "rotate-size", "begin a new numbered file at this size, such as 100MB")
+	flags.DurationVar(&job.Capture.Rotation.Interval, "rotate-every", 0, "begin a new numbered file after this `DURATION`")
+	flags.IntVar(&job.Capture.Rotation.Files, "max-files", 0, "keep only the newest `N` rotated files")
+
+	flags.BoolVar(&c.analyze, "analyze", false, "print findings as they arise, and a report at the end")
+	flags.StringVar((*string)(&job.Keep.Severity), "keep-on", "", "write a ring of files, and keep those around a finding of this `SEVERITY` or worse")
+	flags.StringVar(&job.Keep.Dir, "keep-dir", "", "`DIRECTORY` for kept files (default: NAME-kept beside -w NAME.pcapng)")
+	job.Keep.MaxBytes = 5e9
+	flags.Var((*byteSize)(&job.Keep.MaxBytes), "keep-size", "delete the oldest kept files past this total")
+	c.watch.register(cmd)
+	c.rules.register(cmd)
+	flags.StringVar(&c.keyLog, "keylog", "", "let the analysis decrypt TLS with the secrets in `FILE`")
+	c.report.register(cmd, reportFormats...)
+	declare(cmd, reads, "upstream", "keylog")
+	declare(cmd, keepsDirectory, "keep-dir")
 	return cmd
 }
 
+// check refuses flags that cannot work together.
 func (c *captureCommand) check(cmd *cobra.Command) error {
-	if err := c.source.check(cmd); err != nil {
-		return err
-	}
-	if err := c.analysis.check(cmd, c.path, &c.file.Rotation); err != nil {
-		return err
-	}
-	rotation := c.file.Rotation
-	rotates := rotation.Size > 0 || rotation.Interval > 0
+	job, path := &c.job, c.job.Capture.Path
+	sniffs, proxies, keeps := job.Interface != "", job.Proxy.Listen != "", job.Keep.Severity != ""
 	switch {
-	case c.path == "" && !c.analysis.on:
-		return errors.New("name the file to write with -w FILE, or use -w - for standard output")
-	case c.duration < 0 || rotation.Interval < 0 || rotation.Files < 0:
-		return errors.New("--duration, --rotate-every and --max-files cannot be negative")
-	case rotation.Size > 0 && rotation.Size < minRotateSize:
-		return fmt.Errorf("--rotate-size is %d bytes, and the least is 4kB: give a unit, as in 100MB", rotation.Size)
-	case rotates && (c.path == "" || c.path == "-"):
-		return errors.New("rotation needs -w FILE")
+	case sniffs && proxies:
+		return errors.New("-i and --listen are two ways to capture: choose one")
+	case !sniffs && !proxies:
+		return fmt.Errorf("say what to capture: -i INTERFACE, or --listen ADDR --upstream URI (see %s --help)", cmd.CommandPath())
+	case path == "" && !c.analyze && cmd.Flags().Changed("output"):
+		return errors.New("-o names the report of --analyze: name the capture with -w")
 	}
-	return needs(cmd, rotates, "--rotate-size or --rotate-every", "max-files")
+	return cmp.Or(
+		needs(cmd, sniffs, "-i", "port"),
+		needs(cmd, proxies, "--listen", "upstream", "tls-cert", "advertise"),
+		needs(cmd, job.Proxy.Upstream != "", "--upstream", "listen"),
+		needs(cmd, c.analyze, "--analyze", "interval", "changes", "keylog", "format", "output", "redact", "show-values"),
+		needs(cmd, c.analyze, "--analyze", "config", "rules", "disable", "threshold"),
+		needs(cmd, keeps, "--keep-on", "keep-dir", "keep-size"),
+		needs(cmd, path != "" && path != "-", "-w FILE", "keep-on"),
+		needs(cmd, keeps || job.Capture.Rotation.On(), "--rotate-size or --rotate-every", "max-files"),
+		c.report.prepare(cmd),
+	)
 }
 
 func (c *captureCommand) run(cmd *cobra.Command, _ []string) error {
+	job := &c.job
+	c.analyze = c.analyze || job.Keep.Severity != "" || c.watch.metrics != ""
 	if err := c.check(cmd); err != nil {
 		return err
 	}
-	source, err := c.source.open(cmd)
-	if err != nil {
+	secure, secureErr := c.certificate.config(cmd)
+	config, configErr := c.rules.config()
+	watching, watchErr := c.watch.options(mongosleuth.AnalysisOptions{Input: mongosleuth.Input{KeyLog: c.keyLog}, Config: config}, &c.report.Result)
+	if err := cmp.Or(secureErr, configErr, watchErr); err != nil {
 		return err
 	}
-	defer source.close()
-	r := &recording{cmd: cmd, source: source}
-	var live *liveAnalysis
-	if c.analysis.on {
-		if live, err = c.analysis.begin(cmd, c.path, c.source.ports, &c.file.Rotation, r.drops); err != nil {
-			return err
-		}
-		defer live.close()
+	job.Console, job.Proxy.TLS = console(cmd), secure
+	if c.analyze {
+		job.Watch = &watching
 	}
-	w := capture.NewWriter(io.Discard)
-	if c.path != "" {
-		if w, err = createCapture(cmd, c.path, c.file); err != nil {
-			return err
-		}
-	}
-	r.outputError = func() error { return w.Stats().Err }
-	ctx := cmd.Context()
-	if c.duration > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.duration)
-		defer cancel()
-	}
-	if live == nil {
-		return r.run(ctx, w)
-	}
-	if c.path == "" {
-		r.outputError = live.printError
-	}
-	w.Tee(live.tap)
-	return cmp.Or(r.run(ctx, w), live.finish())
+	return job.Run(cmd.Context())
 }

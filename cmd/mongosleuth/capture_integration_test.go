@@ -84,8 +84,8 @@ func expectDecoded(t *testing.T, file string, monitored []string) {
 		ID                 int32 `json:"request_id"`
 	}
 	if err := errors.Join(
-		json.Unmarshal(output(t, statusDone, "decode", file, "--client", "monitored", "--format", "json"), &operations),
-		json.Unmarshal(output(t, statusDone, "decode", file, "--client", "monitored", "--format", "json", "--messages"), &messages),
+		json.Unmarshal(stdoutOf(t, statusDone, "decode", file, "--client", "monitored", "--format", "json"), &operations),
+		json.Unmarshal(stdoutOf(t, statusDone, "decode", file, "--client", "monitored", "--format", "json", "--messages"), &messages),
 	); err != nil {
 		t.Fatal(err)
 	}
@@ -203,7 +203,7 @@ func TestCaptureThroughProxyWithTLS(t *testing.T) {
 	expectDecoded(t, file, monitored)
 	expectTsharkReads(t, file, monitored, members...)
 	for _, filter := range []string{"--command=aggregate", "--id=after-failover"} {
-		if got := output(t, statusDone, "decode", file, filter, "--format", "csv"); !bytes.Contains(got, []byte(members[1].Addr)) {
+		if got := stdoutOf(t, statusDone, "decode", file, filter, "--format", "csv"); !bytes.Contains(got, []byte(members[1].Addr)) {
 			t.Errorf("%s is not recorded on the second member:\n%s", filter, got)
 		}
 	}
@@ -256,10 +256,10 @@ func TestFlightRecorderKeepsARetriedWrite(t *testing.T) {
 	await(t, capturing.stdout.String, `error +duplicate-key-on-retry`)
 	finding := []byte(`"id": "duplicate-key-on-retry`)
 	ring, _ := filepath.Glob(filepath.Join(dir, "ring-0*"))
-	if len(ring) != 3 || bytes.Contains(output(t, statusDone, append([]string{"analyze", "--format", "json"}, ring...)...), finding) {
+	if len(ring) != 3 || bytes.Contains(stdoutOf(t, statusDone, append([]string{"analyze", "--format", "json"}, ring...)...), finding) {
 		t.Errorf("the ring has not moved past the fault: %v", ring)
 	}
-	if !bytes.Contains(output(t, statusDone, "analyze", "--format", "json", filepath.Join(dir, "ring-kept")), finding) {
+	if !bytes.Contains(stdoutOf(t, statusDone, "analyze", "--format", "json", filepath.Join(dir, "ring-kept")), finding) {
 		t.Error("the kept files do not reproduce the finding")
 	}
 }

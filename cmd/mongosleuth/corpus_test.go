@@ -90,8 +90,8 @@ func (want *truth) arguments() []string {
 	return args
 }
 
-// output runs a command line in process, and returns its standard output if it has the given status.
-func output(t *testing.T, status int, args ...string) []byte {
+// stdoutOf runs a command line in process, and returns its standard output if it has the given status.
+func stdoutOf(t *testing.T, status int, args ...string) []byte {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	if got := run(t.Context(), args, nil, &stdout, &stderr); got != status {
@@ -102,7 +102,7 @@ func output(t *testing.T, status int, args ...string) []byte {
 
 func analyzed(t *testing.T, args ...string) *analyze.Report {
 	t.Helper()
-	report, err := analyze.ReadReport(bytes.NewReader(output(t, statusDone, append([]string{"analyze", "--format", "json"}, args...)...)))
+	report, err := analyze.ReadReport(bytes.NewReader(stdoutOf(t, statusDone, append([]string{"analyze", "--format", "json"}, args...)...)))
 	if err != nil {
 		t.Fatal(err)
 	}

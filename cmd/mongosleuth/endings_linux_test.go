@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -110,7 +111,7 @@ func longCapture(t *testing.T) []byte {
 	var file bytes.Buffer
 	w, at := capture.NewWriter(&file), time.Date(2026, 8, 14, 9, 0, 0, 0, time.UTC)
 	requests, replies := w.Connect(at, netip.MustParseAddrPort("10.0.0.2:40000"), netip.MustParseAddrPort("10.0.0.1:27017"))
-	for id := int32(1); file.Len() <= longInput; id++ {
+	for id := int32(1); file.Len() <= output.LongInput; id++ {
 		order := new(bsonx.Builder).Add("_id", bsonx.Int32(id)).Add("filler", bsonx.String(strings.Repeat("x", 50_000))).Document()
 		insert := new(bsonx.Builder).Add("insert", bsonx.String("orders")).Add("documents", bsonx.Array(order)).Add("$db", bsonx.String("shop"))
 		at = at.Add(time.Second)
@@ -183,7 +184,7 @@ func TestInterruptEndsAServerWithItsReport(t *testing.T) {
 		if expectEnd(t, cmd, statusDone, ""); !json.Valid(report.Bytes()) {
 			t.Errorf("%s reports %s", line, &report)
 		}
-		output(t, statusDone, "decode", filepath.Join(cmd.Dir, "traffic.pcapng"))
+		stdoutOf(t, statusDone, "decode", filepath.Join(cmd.Dir, "traffic.pcapng"))
 	}
 }
 

@@ -66,7 +66,7 @@ func await(t *testing.T, text func() string, pattern string) string {
 }
 
 func TestFollowGrowingFile(t *testing.T) {
-	traffic := output(t, statusDone, "decode", corpusDir+"/fault-dupkey.pcap.zst", "-w", "-")
+	traffic := stdoutOf(t, statusDone, "decode", corpusDir+"/fault-dupkey.pcap.zst", "-w", "-")
 	dir := t.TempDir()
 	growing, err := os.Create(filepath.Join(dir, "growing.pcapng"))
 	if err != nil {

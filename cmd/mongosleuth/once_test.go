@@ -67,7 +67,7 @@ func TestBothSidesOfNAT(t *testing.T) {
 		t.Errorf("%+v", alone)
 	}
 	alone.holdInAnyOrder(t, client, server)
-	output(t, statusTripped, "analyze", client, server, "--fail-on", "error")
+	stdoutOf(t, statusTripped, "analyze", client, server, "--fail-on", "error")
 }
 
 func TestOverlappingParts(t *testing.T) {
@@ -90,7 +90,7 @@ func TestCaptureBesideRecordings(t *testing.T) {
 	gistOf(t, server).holdInAnyOrder(t, proxy, server)
 
 	// Each $inc is followed by a find, whose reply would differ if it had been applied twice.
-	replayed, err := analyze.ReadReport(bytes.NewReader(output(t, statusDone, "replay", tcpdump, proxy, server, "--format", "json")))
+	replayed, err := analyze.ReadReport(bytes.NewReader(stdoutOf(t, statusDone, "replay", tcpdump, proxy, server, "--format", "json")))
 	if err != nil || replayed.Commands["update"] != 300 || replayed.Replay.Matched != 961 || replayed.Replay.Differed != 0 {
 		t.Errorf("replay: %+v, %v", replayed.Replay.Verdicts, err)
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,12 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
 // checkShown fails if text holds one of the hidden words, or lacks one of the shown.
@@ -41,10 +36,10 @@ func TestDataInNamesAndDollarStringsIsRedacted(t *testing.T) {
 		"analyze --format html", "analyze --format markdown", "analyze --redact --format json", "replay --format html",
 		"decode --redact --bodies", "decode --redact --format jsonl", "decode --redact --messages --format csv --bodies",
 	} {
-		text := output(t, statusDone, append(strings.Fields(args), files...)...)
+		text := stdoutOf(t, statusDone, append(strings.Fields(args), files...)...)
 		checkShown(t, args, text, hidden, []string{"sessions", "acl", "devices", "votes", "pw"})
 	}
-	listed := output(t, statusDone, "decode", files[1], "--format", "jsonl")
+	listed := stdoutOf(t, statusDone, "decode", files[1], "--format", "jsonl")
 	checkShown(t, "decode", listed, []string{"SECRETldap"}, []string{`"ldapQueryPassword":"***"`, "3f2b8c1e"})
 }
 
@@ -78,8 +73,8 @@ func TestKeysOfAMapAreRedacted(t *testing.T) {
 	path, dir := mapCapture(t, 50), t.TempDir()
 	scans := []string{"--threshold", "collection-scan.documents=1"}
 	analysis, replay := filepath.Join(dir, "analysis.json"), filepath.Join(dir, "replay.json")
-	output(t, statusDone, slices.Concat([]string{"analyze", path, "-o", analysis}, scans)...)
-	output(t, statusDone, "replay", path, "-o", replay)
+	stdoutOf(t, statusDone, slices.Concat([]string{"analyze", path, "-o", analysis}, scans)...)
+	stdoutOf(t, statusDone, "replay", path, "-o", replay)
 	hidden := []string{"alice", "hooli", "globex", "initech", "umbrella", "Doe"}
 	checkShown(t, "the plain report", []byte(readPage(t, analysis)), []string{"initech"}, []string{"alice", "hooli", "globex", "umbrella", "Doe"})
 
@@ -105,7 +100,7 @@ func TestKeysOfAMapAreRedacted(t *testing.T) {
 		input.Close()
 		checkShown(t, fmt.Sprint(c.args), text.Bytes(), hidden, []string{"tenants.", "seats", "address.city"})
 	}
-	checkShown(t, "restore-check", output(t, statusTripped, "restore-check", path, path, "--format", "html"), hidden, []string{"acl."})
+	checkShown(t, "restore-check", stdoutOf(t, statusTripped, "restore-check", path, path, "--format", "html"), hidden, []string{"acl."})
 }
 
 // textIndex is as a server lists it, with no field in its key.
@@ -123,37 +118,9 @@ func TestIndexNamesAreRedactedWithoutTheirKeys(t *testing.T) {
 	c.exchange(`"listIndexes": "notes"`, `{"cursor": {"firstBatch": [`+textIndex+`, {"v": 2, "name": "by-owner", "key": {"owner": 1}}],
 		"id": {"$numberLong": "0"}, "ns": "shop.notes"}, "ok": 1}`)
 	path, data := c.end(), []string{"Alice", "carol"}
-	checkShown(t, "the plain report", output(t, statusDone, "analyze", path, "--format", "json"), nil, data)
-	checkShown(t, "the redacted report", output(t, statusDone, "analyze", path, "--format", "json", "--redact"),
+	checkShown(t, "the plain report", stdoutOf(t, statusDone, "analyze", path, "--format", "json"), nil, data)
+	checkShown(t, "the redacted report", stdoutOf(t, statusDone, "analyze", path, "--format", "json", "--redact"),
 		data, []string{"IXSCAN acl.~", "_1_created_at_-1", "bio.~", "by-owner"})
-}
-
-func TestServeRedactsFindingsAsTheyArise(t *testing.T) {
-	var (
-		watch   serveWatch
-		cmd     cobra.Command
-		printed bytes.Buffer
-	)
-	watch.register(&cmd)
-	cmd.SetOut(&printed)
-	if err := errors.Join(cmd.ParseFlags([]string{"--redact"}), watch.check(), watch.start(&cmd, "")); err != nil {
-		t.Fatal(err)
-	}
-	s := wiretest.New(t)
-	c := s.Connect(wiretest.Client{})
-	c.Send(`{"createIndexes": "c", "indexes": [{"name": "acl.alice@corp_1", "key": {"acl.alice@corp": 1}}]}`).Reply(`{"numIndexesBefore": 1, "numIndexesAfter": 2}`)
-	// More are lost here than a finding has evidence for.
-	lost := textIndex
-	for i := range 5 {
-		lost += fmt.Sprintf(`, {"v": 2, "name": "acl.alice%d@home_1", "key": {"acl.alice%[1]d@home": 1}}`, i)
-	}
-	c.Send(`{"listIndexes": "notes"}`).Batch(0, `{"v": 2, "name": "_id_", "key": {"_id": 1}}, %s`, lost)
-	s.Wait(time.Minute)
-	c.Send(`{"listIndexes": "notes"}`).Batch(0, `{"v": 2, "name": "_id_", "key": {"_id": 1}}`)
-	c.Send(`{"listIndexes": "c"}`).Batch(0, `{"v": 2, "name": "_id_", "key": {"_id": 1}}`)
-	s.Wait(time.Minute)
-	watch.observe(s.Finish())
-	checkShown(t, "serve", printed.Bytes(), []string{"alice", "carol"}, []string{"index-lost", "acl.", "bio."})
 }
 
 func TestKeysOfAMapAreOneShape(t *testing.T) {
@@ -168,7 +135,7 @@ func TestKeysOfAMapAreOneShape(t *testing.T) {
 	var comparison struct {
 		Shapes []struct{ Shape, Change string }
 	}
-	if err := json.Unmarshal(output(t, statusDone, "compare", mapCapture(t, 3), many, "--format", "json"), &comparison); err != nil {
+	if err := json.Unmarshal(stdoutOf(t, statusDone, "compare", mapCapture(t, 3), many, "--format", "json"), &comparison); err != nil {
 		t.Fatal(err)
 	}
 	for _, s := range comparison.Shapes {

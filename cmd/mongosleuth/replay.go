@@ -4,32 +4,32 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
-	"os"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth"
-	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/capture"
-	"github.com/mongosleuth/mongosleuth/capture/record"
-	"github.com/mongosleuth/mongosleuth/decode"
-	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/guard"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/memory"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
-	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/replay"
 )
 
 type replayCommand struct {
-	replayFlags
-	reporter analyze.ReplayReporter
-	// read describes the input, as the first pass saw it.
-	read     decode.Summary
-	warnings []wire.Warning
-	// passes counts those that have begun.
-	passes int
+	input      inputFlags
+	output     outputFlags
+	capture    output.Capture
+	memory     memoryFlag
+	options    mongosleuth.ReplayOptions
+	order      string
+	failOnDiff bool
 }
 
 func newReplayCommand() *cobra.Command {
@@ -57,175 +57,105 @@ not apply to it.`,
 	return cmd
 }
 
-func (c *replayCommand) run(cmd *cobra.Command, files []string) error {
-	if cmd.Flags().Changed("target") && c.target == "" {
+func (c *replayCommand) register(cmd *cobra.Command) {
+	c.input.register(cmd)
+	c.output.register(cmd, reportFormats...)
+	flags, o := cmd.Flags(), &c.options
+	o.Speed = 1
+
+	flags.StringVar(&o.Target, "target", "", "replay on the deployment at `URI`, or env:NAME for the URI in a variable")
+	flags.StringVar(&o.Dump, "dump", "", "first load the mongodump directory or archive at `PATH`; the target must not have its collections")
+	c.memory.register(cmd, memory.ForServer, "stop when the bundled server holds this much")
+
+	flags.Func("speed", "`N` times the recorded pace, or max (default 1)", c.setSpeed)
+	flags.IntVar(&o.Repeat, "repeat", 1, "replay the capture `N` times")
+	flags.StringVar(&c.order, "order", "recorded",
+		"`ORDER` to keep: recorded (wait for all that had finished) or connection (only within connections and sessions)")
+	flags.DurationVar(&o.Timeout, "timeout", replay.DefaultTimeout, "give up on a reply that takes this much longer than it did")
+	flags.Func("shard", "replay part `I/N` of the clients, counting from 1", c.setShard)
+	flags.Func("start-at", "send the first request at this `TIME`, such as 2026-08-14T09:00:00Z", c.setStartAt)
+
+	flags.BoolVar(&o.AllowWrites, "allow-writes", false, "send writes, $merge and index builds")
+	flags.BoolVar(&o.AllowDrop, "allow-drop", false, "with --allow-writes, also send drops, and what replaces a collection, such as $out")
+	flags.BoolVar(&o.AllowRecordedTarget, "allow-recorded-target", false, "accept a target that is one of the capture's own servers")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "print the target and what would be sent, and connect to nothing")
+	flags.StringToStringVar(&o.MapDB, "map-db", nil, "rename a database on the target: `from=to` (repeatable)")
+
+	flags.StringSliceVar(&o.Ignore, "ignore", nil, "set aside the field at `PATH` in replies, such as items.price (repeatable)")
+	flags.BoolVar(&c.failOnDiff, "fail-on-diff", false, "exit with status 1 if a reply differed")
+	registerCapture(cmd, &c.capture, "save the replayed traffic as a capture in `FILE`")
+	declare(cmd, reads, "target", "dump")
+}
+
+func (c *replayCommand) setSpeed(text string) error {
+	if text == "max" {
+		c.options.Speed = 0
+		return nil
+	}
+	speed, err := strconv.ParseFloat(strings.TrimSuffix(text, "x"), 64)
+	if err != nil || !(speed > 0) || math.IsInf(speed, 0) {
+		return errors.New("use a number above 0, or max")
+	}
+	c.options.Speed = speed
+	return nil
+}
+
+func (c *replayCommand) setShard(text string) error {
+	first, second, _ := strings.Cut(text, "/")
+	shard, errShard := strconv.Atoi(first)
+	shards, errShards := strconv.Atoi(second)
+	if errShard != nil || errShards != nil || shard < 1 || shard > shards {
+		return errors.New("use I/N with I from 1 to N, such as 2/4")
+	}
+	c.options.Shard, c.options.Shards = shard, shards
+	return nil
+}
+
+func (c *replayCommand) setStartAt(text string) (err error) {
+	c.options.StartAt, err = time.Parse(time.RFC3339, text)
+	if err != nil {
+		return errors.New("use a time with its zone, such as 2026-08-14T09:00:00Z")
+	}
+	return nil
+}
+
+// check refuses flags that cannot work together.
+func (c *replayCommand) check(cmd *cobra.Command, files []string) error {
+	switch o, saved := &c.options, c.capture.Path; {
+	case cmd.Flags().Changed("target") && o.Target == "":
 		// An unset shell variable must not pass a gate on the bundled server.
 		return errors.New("--target is empty: give a URI, or leave the flag out to use the bundled server")
+	case c.order != "recorded" && c.order != "connection":
+		return fmt.Errorf("unknown --order %q: use recorded or connection", c.order)
+	case o.Repeat < 1:
+		return errors.New("--repeat must be at least 1")
+	case o.Timeout <= 0:
+		return errors.New("--timeout must be above 0")
+	case o.DryRun && (saved != "" || c.failOnDiff):
+		return errors.New("--dry-run sends nothing, so there is nothing for -w to save or --fail-on-diff to judge")
+	case saved == "-" && c.output.ToStdout():
+		return errors.New("-w - takes standard output: send the report elsewhere with -o")
+	case o.Repeat > 1 && saved != "" && saved != "-" && slices.ContainsFunc(files, func(file string) bool { return guard.Within(file, saved) }):
+		return fmt.Errorf("cannot write %s into an input directory: the next pass of --repeat would replay it too", saved)
 	}
-	if err := c.check(files); err != nil {
+	return c.output.prepare(cmd)
+}
+
+func (c *replayCommand) run(cmd *cobra.Command, files []string) error {
+	if err := c.check(cmd, files); err != nil {
 		return err
 	}
-	run := analyze.ReplayRun{
-		Target: "bundled server", DryRun: c.options.DryRun, Shard: c.options.Selection.Shard, Shards: c.options.Selection.Shards,
+	c.options.Input, c.options.ConnectionOrder = c.input.options(cmd), c.order == "connection"
+	if c.options.Target == "" {
+		c.options.MaxMemory = c.memory.apply(cmd)
 	}
-	var err error
-	if c.target == "" {
-		err = c.onBundled(cmd, files)
-	} else {
-		err = c.onDeployment(cmd, files, &run)
+	if c.capture.Path != "" {
+		c.options.Record = func() (*capture.Writer, error) { return c.capture.Create(console(cmd)) }
 	}
-	// A replay that broke off still has outcomes to show.
-	if err != nil && c.reporter.Empty() {
+	report, err := mongosleuth.Replay(cmd.Context(), files, c.options)
+	if report == nil {
+		c.capture.DiscardIfEmpty()
 		return err
 	}
-	run.Passes, run.Unfinished = c.passes, err != nil || cmd.Context().Err() != nil
-	report := c.report(cmd, files, run)
-	if err := cmp.Or(writeResult(cmd, &c.output, report, render.Replay), err); err != nil {
-		return err
-	}
-	return cmp.Or(c.gate(cmd, &report.Replay), report.Replay.Stopped())
-}
-
-func (c *replayCommand) onBundled(cmd *cobra.Command, files []string) error {
-	var err error
-	if c.options.Selection.Shards > 1 {
-		if c.options.Selection.Survey, err = c.survey(cmd, files, nil); err != nil {
-			return err
-		}
-	}
-	return c.taped(cmd, func() error {
-		for c.passes < c.repeat && cmd.Context().Err() == nil {
-			bundled, err := replay.NewBundled(replay.BundledOptions{Options: c.options.Options, MaxMemory: c.memory.apply(cmd)})
-			if err != nil {
-				return err
-			}
-			err = c.pass(cmd, files, func(events []wire.Event) ([]replay.Outcome, error) { return bundled.Feed(events), nil })
-			c.reporter.Feed(bundled.Flush())
-			if err != nil {
-				return err
-			}
-			if c.passes == 1 {
-				c.warnings = bundled.Warnings()
-			}
-		}
-		return nil
-	})
-}
-
-func (c *replayCommand) onDeployment(cmd *cobra.Command, files []string, run *analyze.ReplayRun) error {
-	return c.taped(cmd, func() error {
-		remote, err := replay.NewRemote(c.target, c.options)
-		if err != nil {
-			return err
-		}
-		defer remote.Close()
-		survey, err := c.survey(cmd, files, remote)
-		if err != nil {
-			return err
-		}
-		if err := remote.Start(cmd.Context(), survey); err != nil {
-			return err
-		}
-		began := time.Now()
-		for err == nil && c.passes < c.repeat && cmd.Context().Err() == nil {
-			err = c.pass(cmd, files, func(events []wire.Event) ([]replay.Outcome, error) { return remote.Feed(cmd.Context(), events) })
-			last, flushErr := remote.Flush()
-			c.reporter.Feed(last)
-			err = cmp.Or(err, flushErr)
-		}
-		target := remote.Target()
-		run.Target, run.Version, run.Topology = target.URI, target.Version, target.Topology
-		run.Speed, run.Order, run.MapDB = c.options.Speed, c.order, c.options.MapDB
-		if !run.DryRun {
-			run.Seconds = time.Since(began).Seconds()
-		}
-		c.warnings = remote.Warnings()
-		return err
-	})
-}
-
-// earlyEvents is how far a survey reads before the target is tried.
-const earlyEvents = 100_000
-
-// survey reads the files once before anything is sent, and on the way connects
-// to remote, if that is set. It returns nil for an input that cannot be read twice.
-func (c *replayCommand) survey(cmd *cobra.Command, files []string, remote *replay.Remote) (*replay.Survey, error) {
-	needed := c.options.Selection.Shards > 1 || !c.options.AllowRecordedTarget || c.options.Dump != "" || len(c.options.MapDB) > 0
-	if !needed || !rereadable(files) {
-		return nil, nil
-	}
-	var survey replay.Survey
-	seen := 0
-	_, err := c.input.scan(cmd, files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
-		survey.Feed(events)
-		if seen += len(events); remote != nil && seen >= earlyEvents && !c.options.DryRun {
-			return remote.Connect(cmd.Context(), &survey)
-		}
-		return nil
-	})
-	return &survey, cmp.Or(err, cmd.Context().Err())
-}
-
-// pass feeds the input to a replayer once.
-func (c *replayCommand) pass(cmd *cobra.Command, files []string, feed func([]wire.Event) ([]replay.Outcome, error)) error {
-	c.passes++
-	read, err := c.input.scan(cmd, files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
-		outcomes, err := feed(events)
-		c.reporter.Feed(outcomes)
-		return err
-	})
-	if c.passes == 1 {
-		c.read = read
-	}
-	return err
-}
-
-// taped runs a replay, and saves its traffic if -w asks for that.
-func (c *replayCommand) taped(cmd *cobra.Command, run func() error) error {
-	if c.write == "" {
-		return run()
-	}
-	w, err := createCapture(cmd, c.write, capture.WriterOptions{Force: c.force})
-	if err != nil {
-		return err
-	}
-	recorder := record.Start(w)
-	c.options.Tap = func(client, server netip.AddrPort) replay.Tape { return recorder.Open(client, server) }
-	err = run()
-	stats, closeErr := recorder.Close()
-	if info, statErr := os.Stat(c.write); err != nil && stats.Messages == 0 && statErr == nil && info.Mode().IsRegular() && c.write != "-" {
-		// An empty file would only be in the way of the next try.
-		_ = os.Remove(c.write)
-	}
-	if stats.Dropped > 0 {
-		c.warnings = append(c.warnings, wire.Warning{Code: "replay-capture-incomplete", Message: fmt.Sprintf(
-			"%d messages are missing from %s, which could not be written fast enough", stats.Dropped, c.write)})
-	}
-	if closeErr = unlessClosedPipe(closeErr); closeErr != nil {
-		closeErr = fmt.Errorf("cannot write the capture: %w", closeErr)
-	}
-	return cmp.Or(err, closeErr)
-}
-
-func (c *replayCommand) report(cmd *cobra.Command, files []string, run analyze.ReplayRun) *analyze.Report {
-	warnings := slices.Concat(c.read.Warnings, c.warnings)
-	if cmd.Context().Err() != nil && !slices.ContainsFunc(warnings, func(w wire.Warning) bool { return w.Code == "interrupted" }) {
-		warnings = append(warnings, wire.Warning{Code: "interrupted", Message: "the replay was interrupted, so this is a part of it"})
-	}
-	for _, w := range warnings {
-		warn(cmd, w.Message)
-	}
-	return c.reporter.Report(mongosleuth.CaptureOf(files, c.read), warnings, run)
-}
-
-func (c *replayCommand) gate(cmd *cobra.Command, result *analyze.Replay) error {
-	switch {
-	case !c.failOnDiff:
-		return nil
-	case result.Differed > 0:
-		return tripped(fmt.Sprintf("--fail-on-diff: %d of %d replies differed", result.Differed, result.Differed+result.Matched))
-	case cmd.Context().Err() != nil:
-		return errors.New("--fail-on-diff: the replay was interrupted")
-	}
-	return result.Judged()
+	return cmp.Or(output.Render(&c.output.Result, report), gate.Replay(&report.Replay, err, c.failOnDiff))
 }

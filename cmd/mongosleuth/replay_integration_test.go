@@ -41,7 +41,7 @@ func replayExactly(t *testing.T, name, uri string) {
 	if _, err := os.Stat(dump); err == nil {
 		args = append(args, "--dump", dump)
 	}
-	report, err := analyze.ReadReport(bytes.NewReader(output(t, statusDone, args...)))
+	report, err := analyze.ReadReport(bytes.NewReader(stdoutOf(t, statusDone, args...)))
 	must(t, err)
 	if r := report.Replay; r.Differed+r.Unverifiable > 0 || r.Matched < 600 || r.Skipped > 10 {
 		t.Errorf("%+v, unverifiable for %v; first %+v", r.Verdicts, r.UnverifiableReasons, r.Shapes[0])
@@ -123,13 +123,13 @@ func TestCompareReplaysOnMongod(t *testing.T) {
 
 	replayed := func(name string) string {
 		path := filepath.Join(dir, name+".json")
-		output(t, statusDone, "replay", workload, "--target", uri, "--allow-recorded-target", "--speed", "max", "-o", path)
+		stdoutOf(t, statusDone, "replay", workload, "--target", uri, "--allow-recorded-target", "--speed", "max", "-o", path)
 		return path
 	}
 	baseline := replayed("baseline")
 	compared := func(status int, name string) (result compare.Result) {
 		// A scan takes tens of milliseconds. The floor is above what a busy machine adds to a lookup.
-		must(t, json.Unmarshal(output(t, status, "compare", baseline, replayed(name), "--fail-on-latency", "--latency-floor", "8ms", "--format", "json"), &result))
+		must(t, json.Unmarshal(stdoutOf(t, status, "compare", baseline, replayed(name), "--fail-on-latency", "--latency-floor", "8ms", "--format", "json"), &result))
 		return result
 	}
 	if same := compared(statusDone, "same"); len(same.Shapes) != 4 || len(same.Replies) > 0 {

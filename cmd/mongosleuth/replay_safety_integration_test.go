@@ -21,7 +21,7 @@ func TestReplayIsHarmlessAndFaithfulOnMongod(t *testing.T) {
 	replayed := func(t *testing.T, name string, flags ...string) *analyze.Replay {
 		t.Helper()
 		args := []string{"replay", filepath.Join("../../testdata/cases/replay", name), "--target", uri, "--speed", "max", "--format", "json"}
-		report, err := analyze.ReadReport(bytes.NewReader(output(t, statusDone, slices.Concat(args, flags)...)))
+		report, err := analyze.ReadReport(bytes.NewReader(stdoutOf(t, statusDone, slices.Concat(args, flags)...)))
 		must(t, err)
 		return &report.Replay
 	}

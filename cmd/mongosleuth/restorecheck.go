@@ -1,22 +1,24 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/restore"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
-	"github.com/mongosleuth/mongosleuth/render"
 )
 
 type restoreCheckCommand struct {
 	input   inputFlags
 	output  outputFlags
-	options restore.Options
+	options mongosleuth.RestoreOptions
 	failOn  string
 }
 
@@ -40,7 +42,7 @@ $` + deployment.UserVariable + ` and $` + deployment.PasswordVariable + `.`,
 		RunE: c.run,
 	}
 	c.input.register(cmd)
-	c.output.register(cmd, render.Table, render.JSON, render.HTML, render.Markdown)
+	c.output.register(cmd, reportFormats...)
 	flags := cmd.Flags()
 	flags.BoolVar(&c.options.Scan, "scan", false, "read a deployment's documents, to count the overdue ones")
 	flags.BoolVar(&c.options.Hash, "hash", false, "compare the documents' content too")
@@ -54,35 +56,20 @@ func (c *restoreCheckCommand) run(cmd *cobra.Command, sides []string) error {
 	if err != nil {
 		return fmt.Errorf("--fail-on: %w", err)
 	}
-	if err := c.output.check(); err != nil {
+	if err := c.output.prepare(cmd); err != nil {
 		return err
 	}
-	c.options.Namespaces, c.options.Redacted = c.input.selection.Namespaces, c.output.redactor != nil
-	c.options.Analyze = func(path string) (*analyze.Report, error) {
-		wireOnly := analysisFlags{input: c.input, noReplay: true, evidence: "few"}
-		return wireOnly.analyze(cmd, []string{path})
-	}
-	expected, actual := "", sides[len(sides)-1]
+	expected, actual := "", sides[0]
 	if len(sides) == 2 {
-		if expected = sides[0]; expected == "" {
+		expected, actual = sides[0], sides[1]
+		if expected == "" {
 			return errors.New("EXPECTED is an empty string")
 		}
 	}
-	result, err := restore.Check(cmd.Context(), expected, actual, c.options)
-	if err != nil {
+	c.options.Input, c.options.Redactable = c.input.options(cmd), c.output.Redacts()
+	result, err := mongosleuth.CheckRestore(cmd.Context(), expected, actual, c.options)
+	if result == nil {
 		return err
 	}
-	if err := writeResult(cmd, &c.output, result, render.RestoreCheck); err != nil {
-		return err
-	}
-	if n := result.AtLeast(failOn); n > 0 {
-		return tripped(fmt.Sprintf("findings of severity %s or worse: %d", failOn, n))
-	}
-	if cmd.Context().Err() != nil {
-		return errors.New("interrupted: part of a side cannot show that nothing was lost")
-	}
-	if result.Unfinished != "" {
-		return errors.New(result.Unfinished)
-	}
-	return nil
+	return cmp.Or(output.Render(&c.output.Result, result), gate.Restore(result, err, failOn))
 }

@@ -17,7 +17,7 @@ import (
 
 func restoreCheck(t *testing.T, status int, args ...string) (result restore.Result) {
 	t.Helper()
-	if err := json.Unmarshal(output(t, status, append([]string{"restore-check", "--format", "json"}, args...)...), &result); err != nil {
+	if err := json.Unmarshal(stdoutOf(t, status, append([]string{"restore-check", "--format", "json"}, args...)...), &result); err != nil {
 		t.Fatal(err)
 	}
 	return result

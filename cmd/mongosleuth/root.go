@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
@@ -21,11 +22,6 @@ const (
 
 // version is set by the release script.
 var version string
-
-// tripped is the error of a command that did its job and found what its gate forbids.
-type tripped string
-
-func (t tripped) Error() string { return string(t) }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -69,7 +65,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		err = errors.New("interrupted before there was anything to report")
 	}
 	fmt.Fprintln(stderr, "mongosleuth:", plain.Lines(err.Error()))
-	if errors.As(err, new(tripped)) {
+	if errors.As(err, new(gate.Tripped)) {
 		return statusTripped
 	}
 	return statusFailed

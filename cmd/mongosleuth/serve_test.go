@@ -19,6 +19,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/serving"
 )
 
 // served is a running serve command and a client of it.
@@ -59,7 +60,7 @@ func (s served) check(err error) {
 
 func TestServeReportsARetryAfterALostReply(t *testing.T) {
 	const password = "not-to-be-printed"
-	t.Setenv(passwordVariable, password)
+	t.Setenv(serving.PasswordVariable, password)
 	dir := t.TempDir()
 	reportFile, captureFile := filepath.Join(dir, "report.json"), filepath.Join(dir, "traffic.pcapng")
 	args := append(slices.Clone(serveArgs), "--user", "app", "--drop-reply", "2", "--report", reportFile, "-w", captureFile, "--data", filepath.Join(dir, "data"))

@@ -97,7 +97,7 @@ func hostileCapture(t *testing.T) string {
 func TestCapturedTextStaysTextAndIsRedacted(t *testing.T) {
 	path := hostileCapture(t)
 	saved := filepath.Join(t.TempDir(), "replay.json")
-	output(t, statusDone, "replay", path, "-o", saved)
+	stdoutOf(t, statusDone, "replay", path, "-o", saved)
 	pages := []string{"table", "json", "html", "markdown"}
 	for _, c := range []struct {
 		args, formats []string
@@ -111,7 +111,7 @@ func TestCapturedTextStaysTextAndIsRedacted(t *testing.T) {
 	} {
 		for _, format := range c.formats {
 			show := func(more ...string) []byte {
-				return output(t, c.status, slices.Concat(c.args, more, []string{"--format", format})...)
+				return stdoutOf(t, c.status, slices.Concat(c.args, more, []string{"--format", format})...)
 			}
 			shown, redacted := show("--show-values"), show("--redact")
 			what := c.args[0] + " as " + format

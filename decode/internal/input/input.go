@@ -38,7 +38,7 @@ type Group struct {
 // It may be called from any goroutine.
 func (g *Group) Stop() {
 	g.stopped.Store(true)
-	g.wake()
+	g.Signal()
 }
 
 // Stopped reports whether Stop was called.
@@ -47,7 +47,8 @@ func (g *Group) Stopped() bool { return g.stopped.Load() }
 // BytesRead counts the bytes read from all inputs, before unpacking.
 func (g *Group) BytesRead() int64 { return g.read.Load() }
 
-func (g *Group) wake() {
+// Signal wakes whoever waits on Wake.
+func (g *Group) Signal() {
 	select {
 	case g.Wake <- struct{}{}:
 	default:

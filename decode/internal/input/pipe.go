@@ -30,7 +30,7 @@ func startPipe(g *Group, path string) *pipe {
 	go func() {
 		p.err = p.pump(g, path)
 		close(p.full)
-		g.wake()
+		g.Signal()
 	}()
 	return p
 }
@@ -60,7 +60,7 @@ func (p *pipe) pump(g *Group, path string) error {
 		}
 		select {
 		case p.full <- chunk[:n]:
-			g.wake()
+			g.Signal()
 		case <-p.closed:
 			return ErrStopped
 		}

@@ -116,7 +116,7 @@ func (k *Keeper) Notice(f finding.Finding) {
 func (k *Keeper) Rotated(file capture.WrittenFile, w *Watcher) {
 	w.await(file.First, catchUpTimeout)
 	k.add(file)
-	k.Review(w.Report().Findings)
+	k.Review(w.report().Findings)
 }
 
 func (k *Keeper) add(file capture.WrittenFile) {
@@ -137,7 +137,8 @@ func (k *Keeper) Review(findings []finding.Finding) {
 	defer k.mu.Unlock()
 	current := map[string]*episode{}
 	for _, f := range findings {
-		if k.notice(f); k.episodes[f.ID] != nil {
+		k.notice(f)
+		if k.episodes[f.ID] != nil {
 			current[f.ID] = k.episodes[f.ID]
 		}
 	}

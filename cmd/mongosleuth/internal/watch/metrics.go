@@ -1,7 +1,12 @@
 package watch
 
 import (
+	"context"
+	"fmt"
+	"net"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -42,12 +47,30 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("mongosleuth_"+name, help, labels, nil)
 }
 
-// Metrics serves the Watcher's figures to Prometheus. drops is nil if the traffic is captured elsewhere.
-func (w *Watcher) Metrics(drops func() Drops) http.Handler {
+func (w *Watcher) serveMetrics(ctx context.Context) error {
+	address := w.options.Metrics
+	if port := strings.TrimPrefix(address, ":"); !strings.Contains(port, ":") {
+		address = "127.0.0.1:" + port
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", w.metrics(w.options.Drops))
+	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	w.work.Go(func() { _ = server.Serve(listener) })
+	w.options.Report.Inform(fmt.Sprintf("metrics at http://%s/metrics", listener.Addr()))
+	return nil
+}
+
+// metrics serves the Watcher's figures to Prometheus. drops is nil if the traffic is captured elsewhere.
+func (w *Watcher) metrics(drops func() Drops) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		report := w.Report()
+		report := w.report()
 		collectFindings(out, report)
 		collectTraffic(out, report)
 		if drops != nil {

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/capture"
-	"github.com/mongosleuth/mongosleuth/decode"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -105,10 +106,15 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// start begins a watch that prints nothing.
+func start(analysis mongosleuth.AnalysisOptions) (*Watcher, error) {
+	return Start(Options{Analysis: analysis, Changes: output.Result{Console: output.Console{Stdout: io.Discard}}})
+}
+
 // tap feeds watcher with what w writes.
 func tap(t *testing.T, watcher *Watcher, w *capture.Writer) (finish func() error) {
 	t.Helper()
-	tee, finish, err := watcher.Tap(decode.Options{})
+	tee, finish, err := watcher.Tap(nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,15 +130,38 @@ func counts(report *analyze.Report) map[string]int64 {
 	return byRule
 }
 
-func analyzeDir(t *testing.T, dir string) *analyze.Report {
+func analyzed(t *testing.T, path string) *analyze.Report {
 	t.Helper()
-	reader, w := must(decode.Open([]string{dir}, decode.Options{})), must(New(nil, mongosleuth.AnalysisOptions{}))
-	defer reader.Close()
-	for {
-		events, err := reader.Next(t.Context())
-		if w.Feed(events, reader.Summary()); err != nil {
-			return w.Report()
+	return must(mongosleuth.Analyze(t.Context(), []string{path}, mongosleuth.AnalysisOptions{NoReplay: true}))
+}
+
+func TestLiveAnalysisAgreesWithTheWrittenFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "live.pcapng")
+	watcher, w := must(start(mongosleuth.AnalysisOptions{})), must(capture.Create(path, capture.WriterOptions{}))
+	finish := tap(t, watcher, w)
+	a := &app{w: w, now: epoch}
+	a.connect()
+	a.work(3000)
+	w.WriteDrops(a.now, 2)
+	a.loseReplyAndRetry()
+	w.WriteDrops(a.now, 7)
+	if w.Close() != nil || finish() != nil {
+		t.Fatal("the recording failed")
+	}
+	// places has the figures, warnings, frames and connections of a report.
+	places := func(r *analyze.Report) []any {
+		r.Capture.Files = nil
+		all := []any{r.Capture, r.Warnings}
+		for _, f := range r.Findings {
+			for _, e := range f.Evidence {
+				all = append(all, f.Rule, e.Time, e.Frame, e.Connection)
+			}
 		}
+		return all
+	}
+	live, read := watcher.report(), analyzed(t, path)
+	if len(live.Findings) != 2 || len(live.Warnings) != 1 || !reflect.DeepEqual(places(live), places(read)) {
+		t.Errorf("live: %v\nfrom the file: %v", places(live), places(read))
 	}
 }
 
@@ -140,7 +169,7 @@ func TestKeptFilesReproduceTheFinding(t *testing.T) {
 	ring, kept := t.TempDir(), t.TempDir()
 	path := filepath.Join(ring, "mongo.pcapng")
 	keeper := must(NewKeeper(KeeperOptions{Severity: finding.Error, Ring: path, RingFiles: 3, Dir: kept, MaxBytes: 1 << 20, Log: func(string) {}}))
-	watcher := must(New(nil, mongosleuth.AnalysisOptions{OnChange: func(change analyze.Change) { keeper.Notice(change.Finding) }}))
+	watcher := must(start(mongosleuth.AnalysisOptions{OnChange: func(change analyze.Change) { keeper.Notice(change.Finding) }}))
 	rotations := 0
 	w := must(capture.Create(path, capture.WriterOptions{Rotation: capture.Rotation{Size: 8000, Files: 3, Finished: func(file capture.WrittenFile) {
 		rotations++
@@ -160,10 +189,10 @@ func TestKeptFilesReproduceTheFinding(t *testing.T) {
 		t.Fatal("the recording failed")
 	}
 
-	if got := counts(analyzeDir(t, ring)); len(got) > 0 || len(must(os.ReadDir(ring))) != 3 {
+	if got := counts(analyzed(t, ring)); len(got) > 0 || len(must(os.ReadDir(ring))) != 3 {
 		t.Errorf("the ring should be three files that have moved past the fault, but shows %v", got)
 	}
-	live, replayed := counts(watcher.Report()), counts(analyzeDir(t, kept))
+	live, replayed := counts(watcher.report()), counts(analyzed(t, kept))
 	if live["duplicate-key-on-retry"] != 1 || live["lost-reply"] != 1 || fmt.Sprint(live) != fmt.Sprint(replayed) {
 		t.Errorf("the watcher found %v, and the kept files show %v", live, replayed)
 	}
@@ -222,7 +251,7 @@ func TestKeeperBounds(t *testing.T) {
 }
 
 func TestMetrics(t *testing.T) {
-	watcher, w := must(New(nil, mongosleuth.AnalysisOptions{})), capture.NewWriter(io.Discard)
+	watcher, w := must(start(mongosleuth.AnalysisOptions{})), capture.NewWriter(io.Discard)
 	finish := tap(t, watcher, w)
 	a := &app{w: w, now: epoch}
 	a.connect()
@@ -231,7 +260,7 @@ func TestMetrics(t *testing.T) {
 		t.Fatal("the recording failed")
 	}
 	response := httptest.NewRecorder()
-	watcher.Metrics(func() Drops { return Drops{Kernel: 7} }).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	watcher.metrics(func() Drops { return Drops{Kernel: 7} }).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	for _, line := range []string{
 		`findings{rule="duplicate-key-on-retry",severity="error"} 1`, `findings{rule="reconnect-churn",severity="warning"} 0`,
 		`finding_cases{rule="lost-reply"} 1`, "connections_opened_total 2", "logins_total 0", "operations_total 4",
@@ -263,7 +292,7 @@ func (a *app) rush() {
 // a cursor that is never closed, and every hour a lost reply.
 func TestMemoryStaysLevelForAWeek(t *testing.T) {
 	var arose, ended int
-	watcher, w := must(New(nil, mongosleuth.AnalysisOptions{OnChange: func(change analyze.Change) {
+	watcher, w := must(start(mongosleuth.AnalysisOptions{OnChange: func(change analyze.Change) {
 		switch {
 		case change.Finding.Rule != "duplicate-key-on-retry":
 		case change.Ended:
@@ -301,7 +330,7 @@ func TestMemoryStaysLevelForAWeek(t *testing.T) {
 	if w.Close() != nil || finish() != nil {
 		t.Fatal("the recording failed")
 	}
-	if got := counts(watcher.Report())["duplicate-key-on-retry"]; got != 7*24 {
+	if got := counts(watcher.report())["duplicate-key-on-retry"]; got != 7*24 {
 		t.Errorf("found %d of the week's %d retries", got, 7*24)
 	}
 	// Once it is known to be hourly, an hour's calm is not its end.

@@ -1,59 +1,94 @@
-// Package watch runs the rules over traffic that does not end. It serves
-// reports and metrics while events keep coming, and keeps the capture files
-// around a finding.
+// Package watch runs the rules over traffic that does not end. It prints findings
+// as they arise, serves reports and metrics while events keep coming, and keeps
+// the capture files around a finding.
 package watch
 
 import (
 	"context"
-	"errors"
-	"io"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/render"
 )
+
+// Options say what a [Watcher] checks and where it shows the results.
+type Options struct {
+	Analysis mongosleuth.AnalysisOptions
+	// Names are the inputs as the report lists them. Files, if set, hold the same traffic for the decode command.
+	Names, Files []string
+	// Changes is where findings are printed as they arise and end.
+	Changes output.Result
+	// Report is where the last report goes. With an Interval, its file is rewritten that often.
+	Report   *output.Result
+	Interval time.Duration
+	// Metrics, if set, is the address at which to serve them: HOST:PORT, or a PORT on loopback.
+	Metrics string
+	// Drops is nil unless this process captures the traffic.
+	Drops func() Drops
+}
 
 // Watcher is an analysis that is safe for concurrent use. It does not replay:
 // the bundled server would grow with the data, and a watcher must not.
 type Watcher struct {
-	files []string
+	options Options
+	// stop ends the background work, and work waits for it.
+	stop context.CancelFunc
+	work sync.WaitGroup
 
 	mu       sync.Mutex
-	pipeline *mongosleuth.Analysis
+	analysis *mongosleuth.Analysis
 	read     decode.Summary
 	// advanced is closed, and replaced, whenever read changes.
 	advanced chan struct{}
+
+	// rendering guards the redactor, which changes and reports share.
+	rendering sync.Mutex
+	// unprinted is the first failure to print a change.
+	unprinted atomic.Pointer[error]
 }
 
-// New returns a Watcher of the named inputs. options.OnChange must not call it.
-func New(files []string, options mongosleuth.AnalysisOptions) (*Watcher, error) {
-	options.NoReplay = true
-	pipeline, err := mongosleuth.NewAnalysis(options)
+// Start begins a watch. The OnChange of the options must not call the Watcher.
+func Start(options Options) (_ *Watcher, err error) {
+	w := &Watcher{options: options, advanced: make(chan struct{})}
+	options.Analysis.NoReplay, options.Analysis.OnChange = true, w.changed
+	w.analysis, err = mongosleuth.NewAnalysis(options.Files, options.Analysis)
 	if err != nil {
 		return nil, err
 	}
-	return &Watcher{files: files, pipeline: pipeline, advanced: make(chan struct{})}, nil
+	ctx, stop := context.WithCancel(context.Background())
+	w.stop = stop
+	if options.Metrics != "" {
+		if err := w.serveMetrics(ctx); err != nil {
+			return nil, fmt.Errorf("--metrics: %w", err)
+		}
+	}
+	if options.Interval > 0 && !options.Report.ToStdout() {
+		w.work.Go(func() { w.rewrite(ctx) })
+	}
+	return w, nil
 }
 
 // Feed takes the next batch of events, which may be empty, and the summary of the input up to it.
 func (w *Watcher) Feed(events []wire.Event, read decode.Summary) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pipeline.Feed(events)
+	w.analysis.Feed(events)
 	w.read = read
 	close(w.advanced)
 	w.advanced = make(chan struct{})
 }
 
-// Report describes everything fed so far.
-func (w *Watcher) Report() *analyze.Report {
+func (w *Watcher) report() *analyze.Report {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.pipeline.Report(w.files, w.read)
+	return w.analysis.Report(w.options.Names, w.read)
 }
 
 // await returns once the traffic up to at has been fed, or after timeout.
@@ -74,38 +109,18 @@ func (w *Watcher) await(at time.Time, timeout time.Duration) {
 	}
 }
 
-// Tap returns a Writer whose packets are fed to the Watcher. finish returns
-// once all that was flushed has been fed. It may be called again.
-func (w *Watcher) Tap(options decode.Options) (tap *capture.Writer, finish func() error, err error) {
-	source, sink := io.Pipe()
-	options.Stdin, options.Follow = source, true
-	reader, err := decode.Open([]string{"-"}, options)
-	if err != nil {
-		return nil, nil, err
-	}
-	done := make(chan error)
-	go func() {
-		err := w.feedAll(reader)
-		// Should reading fail, writes to the tap fail too rather than wait.
-		_ = source.Close()
-		done <- err
-	}()
-	return capture.NewWriter(sink), sync.OnceValue(func() error {
-		_ = sink.Close()
-		return <-done
-	}), nil
+// Close ends the background work. It may be called again.
+func (w *Watcher) Close() {
+	w.stop()
+	w.work.Wait()
 }
 
-func (w *Watcher) feedAll(reader *decode.Reader) error {
-	defer reader.Close()
-	for {
-		events, err := reader.Next(context.Background())
-		w.Feed(events, reader.Summary())
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
+// Finish closes the watch, and writes the last report unless it would land among lines of JSON.
+func (w *Watcher) Finish() (*analyze.Report, error) {
+	w.Close()
+	report, to := w.report(), w.options.Report
+	if w.options.Changes.Format == render.JSONLines && to.ToStdout() && to.Format == render.Table {
+		return report, nil
 	}
+	return report, w.write(report)
 }

@@ -1,21 +1,22 @@
-// Package mongosleuth offers the jobs of the mongosleuth command to Go programs.
 package mongosleuth
 
 import (
+	"cmp"
+	"context"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/replay"
-	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 // AnalysisOptions adjust an analysis. The zero value checks every rule with its defaults, and replays.
 type AnalysisOptions struct {
+	// The selection of Input limits what is reported. The rules still see everything.
+	Input
+	// Config chooses and adjusts the rules.
 	Config analyze.Config
-	// Selection limits what is reported; the rules still see everything.
-	Selection *selection.Selection
 	// Dump is the path of a dump that holds the state before the input.
 	Dump string
 	// AllEvidence lists every case of a finding, not just the first few.
@@ -24,26 +25,57 @@ type AnalysisOptions struct {
 	NoReplay bool
 	// MaxMemory is the number of bytes that the bundled server may hold before replay stops. 0 is no limit.
 	MaxMemory int64
-	// DecodeArgs are the files and flags that the decode command needs to read
-	// the same input. Without them findings suggest no command.
-	DecodeArgs []string
 	// OnChange, if set, is called as findings arise and end.
 	OnChange func(analyze.Change)
 }
 
-// Analysis runs the rules over a stream of events, with replay on the bundled
-// server beside them on another core. It is not safe for concurrent use.
+// Analyze finds the faults in captures and server logs. A file may be a
+// directory of rotated files, or "-". Several are merged by time.
+func Analyze(ctx context.Context, files []string, options AnalysisOptions) (*analyze.Report, error) {
+	report, err := analyzeFiles(ctx, files, options)
+	return report, cmp.Or(err, interruption(ctx))
+}
+
+// analyzeFiles takes the end of ctx for the end of the input.
+func analyzeFiles(ctx context.Context, files []string, options AnalysisOptions) (*analyze.Report, error) {
+	options.Input = options.forJob()
+	analysis, err := NewAnalysis(files, options)
+	if err != nil {
+		return nil, err
+	}
+	read, err := options.Read(ctx, files, decode.Options{Logs: true}, func(events []wire.Event, _ func() decode.Summary) error {
+		analysis.Feed(events)
+		return nil
+	})
+	analysis.Close()
+	if err != nil {
+		return nil, err
+	}
+	report := analysis.Report(files, read)
+	options.warn(report.Warnings)
+	return report, nil
+}
+
+// Analysis is [Analyze] for a caller that has the events. Replay on the bundled
+// server runs beside the rules, on another core. It is not safe for concurrent use.
 type Analysis struct {
 	analyzer *analyze.Analyzer
 	// replayer is nil when only the wire is judged.
 	replayer *replay.Bundled
 }
 
-// NewAnalysis begins an analysis. Close it when the input has ended.
-func NewAnalysis(o AnalysisOptions) (_ *Analysis, err error) {
+// NewAnalysis begins an analysis. Close it when the input has ended. If files
+// hold the same traffic, findings suggest a decode command that reads them.
+func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
 	a := new(Analysis)
 	options := analyze.Options{
-		Config: o.Config, Selection: o.Selection, Dump: o.Dump, AllEvidence: o.AllEvidence, DecodeArgs: o.DecodeArgs, OnChange: o.OnChange,
+		Config: o.Config, Selection: o.Selection, Dump: o.Dump, AllEvidence: o.AllEvidence, OnChange: o.OnChange,
+	}
+	if len(files) > 0 && !slices.Contains(files, "-") {
+		options.DecodeArgs = files
+		if o.KeyLog != "" {
+			options.DecodeArgs = slices.Concat(files, []string{"--keylog", o.KeyLog})
+		}
 	}
 	if !o.NoReplay {
 		a.replayer, err = replay.NewBundled(replay.BundledOptions{Options: replay.Options{Dump: o.Dump}, MaxMemory: o.MaxMemory})
@@ -84,13 +116,5 @@ func (a *Analysis) Report(files []string, read decode.Summary) *analyze.Report {
 		a.analyzer.FeedOutcomes(a.replayer.Wait())
 		warnings = slices.Concat(warnings, a.replayer.Warnings())
 	}
-	return a.analyzer.Report(CaptureOf(files, read), warnings)
-}
-
-// CaptureOf describes the inputs that a reader has summed up.
-func CaptureOf(files []string, read decode.Summary) analyze.Capture {
-	return analyze.Capture{
-		Files: files, Start: read.Start.UTC(), End: read.End.UTC(),
-		Packets: read.Packets, Messages: read.Messages, LogEntries: read.LogEntries, Connections: read.Connections,
-	}
+	return a.analyzer.Report(captureOf(files, read), warnings)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
 
@@ -14,8 +15,6 @@ import (
 type inputFlags struct {
 	keyLog    string
 	selection selection.Selection
-	// quiet turns the progress bar off, for a command that prints while it reads.
-	quiet bool
 }
 
 func (in *inputFlags) register(cmd *cobra.Command) {
@@ -30,6 +29,11 @@ func (in *inputFlags) register(cmd *cobra.Command) {
 		return nil
 	})
 	flags.Func("port", "only servers on this `PORT` (repeatable)", portList(&chosen.Ports))
+}
+
+func (in *inputFlags) options(cmd *cobra.Command) mongosleuth.Input {
+	user := console(cmd)
+	return mongosleuth.Input{Stdin: cmd.InOrStdin(), KeyLog: in.keyLog, Selection: &in.selection, Progress: user.Progress(), Warn: user.Warn}
 }
 
 // portList parses a flag's comma-separated ports into ports.

@@ -1,4 +1,4 @@
-package main
+package recording
 
 import (
 	"context"
@@ -8,23 +8,24 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/internal/pipe"
 )
 
-// recording runs a source, and tells the user what it loses.
-type recording struct {
-	cmd    *cobra.Command
-	source trafficSource
-	// writer is nil until run. Metrics may ask for drops before that.
+// run records a source, and tells the user what is lost.
+type run struct {
+	output.Console
+	source source
+	// writer is nil until record. Metrics may ask for drops before that.
 	writer atomic.Pointer[capture.Writer]
 	// outputError is the first failure of the main output: the capture, or without one the findings.
 	outputError func() error
 }
 
-func (r *recording) drops() watch.Drops {
+func (r *run) drops() watch.Drops {
 	drops := r.source.drops()
 	if w := r.writer.Load(); w != nil && !r.abandoned() {
 		drops.Output = w.Stats().Lost
@@ -33,12 +34,12 @@ func (r *recording) drops() watch.Drops {
 }
 
 // abandoned reports whether nobody reads the output any more. A proxy goes on even so, since traffic depends on it.
-func (r *recording) abandoned() bool {
+func (r *run) abandoned() bool {
 	_, passive := r.source.(*interfaceSource)
-	return passive && isClosedPipe(r.outputError())
+	return passive && pipe.IsClosed(r.outputError())
 }
 
-func (r *recording) run(ctx context.Context, w *capture.Writer) error {
+func (r *run) record(ctx context.Context, w *capture.Writer) error {
 	r.writer.Store(w)
 	ctx, stop := context.WithCancel(ctx)
 	var monitor sync.WaitGroup
@@ -48,14 +49,14 @@ func (r *recording) run(ctx context.Context, w *capture.Writer) error {
 	monitor.Wait()
 
 	written, drops := w.Stats(), r.drops()
-	inform(r.cmd, fmt.Sprintf("%s packets recorded (%s), %s dropped", humanize.Comma(written.Packets),
+	r.Inform(fmt.Sprintf("%s packets recorded (%s), %s dropped", humanize.Comma(written.Packets),
 		humanize.Bytes(uint64(written.Bytes)), humanize.Comma(drops.Kernel+drops.Backlog+drops.Output)))
 	r.warnOfDrops(drops)
 	for _, remark := range r.source.remarks(written) {
-		warn(r.cmd, remark)
+		r.Warn(remark)
 	}
 	switch {
-	case err != nil || written.Err == nil || isClosedPipe(written.Err):
+	case err != nil || written.Err == nil || pipe.IsClosed(written.Err):
 		return err
 	case written.Packets == 0:
 		return fmt.Errorf("nothing was recorded: %w", written.Err)
@@ -64,7 +65,7 @@ func (r *recording) run(ctx context.Context, w *capture.Writer) error {
 }
 
 // monitor warns of drops as they happen, at most once a minute. It stops an abandoned capture.
-func (r *recording) monitor(ctx context.Context, stop func()) {
+func (r *run) monitor(ctx context.Context, stop func()) {
 	var told watch.Drops
 	var toldAt time.Time
 	for {
@@ -82,15 +83,15 @@ func (r *recording) monitor(ctx context.Context, stop func()) {
 	}
 }
 
-func (r *recording) warnOfDrops(drops watch.Drops) {
+func (r *run) warnOfDrops(drops watch.Drops) {
 	if drops.Kernel > 0 {
-		warn(r.cmd, fmt.Sprintf("the kernel dropped %s packets that came faster than they were written: capture fewer ports, or write to a faster disk",
+		r.Warn(fmt.Sprintf("the kernel dropped %s packets that came faster than they were written: capture fewer ports, or write to a faster disk",
 			humanize.Comma(drops.Kernel)))
 	}
 	if drops.Backlog > 0 {
-		warn(r.cmd, fmt.Sprintf("%s messages were passed on but dropped from the recording, because the output was too slow", humanize.Comma(drops.Backlog)))
+		r.Warn(fmt.Sprintf("%s messages were passed on but dropped from the recording, because the output was too slow", humanize.Comma(drops.Backlog)))
 	}
 	if drops.Output > 0 {
-		warn(r.cmd, fmt.Sprintf("%s packets were dropped from the recording: %v", humanize.Comma(drops.Output), r.writer.Load().Stats().Err))
+		r.Warn(fmt.Sprintf("%s packets were dropped from the recording: %v", humanize.Comma(drops.Output), r.writer.Load().Stats().Err))
 	}
 }

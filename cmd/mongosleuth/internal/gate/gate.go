@@ -1,0 +1,95 @@
+// Package gate decides whether the result of a job passes. Each gate returns nil for a
+// pass, [Tripped] for a result that shows a fault, and another error for one that proves nothing.
+package gate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth"
+	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/compare"
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/restore"
+)
+
+// Tripped is the error of a job that was done and found what its gate forbids.
+type Tripped string
+
+func (t Tripped) Error() string { return string(t) }
+
+// Analysis is the gate of --fail-on and --require. Its zero value passes everything.
+type Analysis struct {
+	FailOn  finding.Severity
+	Require []string
+}
+
+// Check refuses a severity or a rule that does not exist.
+func (g Analysis) Check() error {
+	if _, err := finding.ParseSeverity(string(g.FailOn)); err != nil && g.FailOn != "" {
+		return fmt.Errorf("--fail-on: %w", err)
+	}
+	if err := analyze.CheckRuleNames(g.Require); err != nil {
+		return fmt.Errorf("--require: %w", err)
+	}
+	return nil
+}
+
+// Judge takes a report and the error that came with it, which can only be an interruption.
+func (g Analysis) Judge(report *analyze.Report, interrupted error) error {
+	if g.FailOn == "" && len(g.Require) == 0 {
+		return nil
+	}
+	if err := cmp.Or(report.Judged(), report.Require(g.Require)); err != nil {
+		return err
+	}
+	if failing := report.AtLeast(g.FailOn); g.FailOn != "" && len(failing) > 0 {
+		return Tripped(fmt.Sprintf("--fail-on %s: %d found, the worst being %s (%s)", g.FailOn, len(failing), failing[0].Rule, failing[0].Subject))
+	}
+	if interrupted != nil {
+		return fmt.Errorf("%w: part of the input cannot pass --fail-on or --require", interrupted)
+	}
+	return nil
+}
+
+// Replay judges a replay and the error that came with it.
+func Replay(result *analyze.Replay, err error, failOnDiff bool) error {
+	switch {
+	case err != nil && !errors.Is(err, mongosleuth.ErrInterrupted):
+		return err
+	case !failOnDiff:
+		return result.Stopped()
+	case result.Differed > 0:
+		return Tripped(fmt.Sprintf("--fail-on-diff: %d of %d replies differed", result.Differed, result.Differed+result.Matched))
+	case err != nil:
+		return fmt.Errorf("--fail-on-diff: the replay was %w", err)
+	}
+	return result.Judged()
+}
+
+// Comparison judges a comparison of two runs.
+func Comparison(result *compare.Result) error {
+	const named = 5
+	if n := len(result.Regressions); n > 0 {
+		return Tripped(fmt.Sprintf("regressions (%d):\n  %s", n, strings.Join(result.Regressions[:min(n, named)], "\n  ")))
+	}
+	if result.Unjudged != "" {
+		return errors.New("nothing to judge: " + result.Unjudged)
+	}
+	return nil
+}
+
+// Restore judges a restore check and the error that came with it, which can only be an interruption.
+func Restore(result *restore.Result, interrupted error, failOn finding.Severity) error {
+	switch n := result.AtLeast(failOn); {
+	case n > 0:
+		return Tripped(fmt.Sprintf("findings of severity %s or worse: %d", failOn, n))
+	case interrupted != nil:
+		return fmt.Errorf("%w: part of a side cannot show that nothing was lost", interrupted)
+	case result.Unfinished != "":
+		return errors.New(result.Unfinished)
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package listing
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth"
+	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/capture/record"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/decode"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/pipe"
+	"github.com/mongosleuth/mongosleuth/internal/spill"
+)
+
+// Job is one run of the decode command.
+type Job struct {
+	mongosleuth.Input
+	Files  []string
+	Filter Filter
+}
+
+// List writes the operations that the filter picks.
+func (j Job) List(ctx context.Context, to *output.Result, options Options) error {
+	if to.ToStdout() && output.IsTerminal(to.Stdout) {
+		j.Progress = nil // A progress bar would be drawn between the rows.
+	}
+	options.Format, options.Redactor, options.Live = to.Format, to.Redactor, slices.Contains(j.Files, "-")
+	if options.RedactsBodies() {
+		if !decode.Rereadable(j.Files...) {
+			return j.listPipe(ctx, to, options)
+		}
+		if err := errors.Join(j.survey(ctx, &options), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return j.list(ctx, to, options)
+}
+
+// survey reads the input once before it is listed, since only the whole of it shows which field names are data.
+func (j Job) survey(ctx context.Context, options *Options) error {
+	_, err := j.Read(ctx, j.Files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+		options.Survey(events)
+		return nil
+	})
+	return err
+}
+
+// listPipe surveys and lists an input with a pipe in it, whose bytes it keeps in a temporary file.
+func (j Job) listPipe(ctx context.Context, to *output.Result, options Options) error {
+	at := slices.IndexFunc(j.Files, func(file string) bool { return !decode.Rereadable(file) })
+	if !decode.Rereadable(j.Files[at+1:]...) {
+		return errors.New("--redact reads its input twice, and can keep only one pipe for that: save the others as files")
+	}
+	if j.Files[at] != "-" {
+		named, err := os.Open(j.Files[at])
+		if err != nil {
+			return err
+		}
+		defer named.Close()
+		j.Stdin, j.Files = named, slices.Replace(slices.Clone(j.Files), at, at+1, "-")
+	}
+	kept, remove, err := spill.Create()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	j.Stdin = io.TeeReader(j.Stdin, kept)
+	err = j.survey(ctx, &options)
+	size, seekErr := kept.Seek(0, io.SeekCurrent)
+	if err := errors.Join(err, seekErr); err != nil {
+		return err
+	}
+	j.Stdin = io.NewSectionReader(kept, 0, size)
+	// Ctrl-C is how a live pipe ends, and what came until then is listed.
+	return j.list(context.WithoutCancel(ctx), to, options)
+}
+
+func (j Job) list(ctx context.Context, to *output.Result, options Options) error {
+	return to.Write(func(out *bufio.Writer) error {
+		rows := NewWriter(out, &j.Filter, options)
+		read, err := j.pick(ctx, decode.Options{}, rows.Write, func() error { return cmp.Or(rows.Flush(), out.Flush()) })
+		if err != nil {
+			return err
+		}
+		j.noteIfEmpty(rows.Rows(), read)
+		return rows.Close()
+	})
+}
+
+// Extract writes the traffic that the filter picks as a capture.
+func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Console) error {
+	var w *capture.Writer
+	var events *record.Events
+	var picked []wire.Event
+	// No file is created, or replaced, until the input has proved readable.
+	flush := func() (err error) {
+		if w == nil {
+			w, err = to.Create(console)
+			if err != nil {
+				return err
+			}
+			events = record.NewEvents(w)
+		}
+		for _, event := range picked {
+			events.Write(event)
+		}
+		picked = picked[:0]
+		w.Flush()
+		return w.Stats().Err
+	}
+	read, err := j.pick(ctx, decode.Options{KeepRaw: true}, func(p Picked) { picked = append(picked, p.Event) }, flush)
+	if err == nil {
+		err = flush()
+	}
+	if w == nil {
+		return err
+	}
+	if err := cmp.Or(err, w.Close()); err != nil {
+		to.Discard()
+		return pipe.UnlessClosed(err)
+	}
+	j.noteIfEmpty(w.Stats().Packets, read)
+	if n := events.Omitted(); n > 0 {
+		j.Warn(fmt.Sprintf("%d messages were not captured whole, and are gaps in %s", n, to.Path))
+	}
+	return nil
+}
+
+// pick gives take each event that the filter picks, and calls flush after each batch.
+func (j Job) pick(ctx context.Context, mode decode.Options, take func(Picked), flush func() error) (decode.Summary, error) {
+	picker := NewPicker(&j.Filter, take)
+	read, err := j.Read(ctx, j.Files, mode, func(events []wire.Event, _ func() decode.Summary) error {
+		picker.Feed(events)
+		return flush()
+	})
+	if err != nil {
+		return read, err
+	}
+	for _, warning := range read.Warnings {
+		j.Warn(warning.Message)
+	}
+	return read, nil
+}
+
+func (j Job) noteIfEmpty(picked int64, read decode.Summary) {
+	if picked == 0 && read.Messages > 0 && !j.Filter.All() {
+		j.Warn("no operation meets the filters")
+	}
+}

@@ -1,0 +1,161 @@
+// Package serving runs the bundled server for the serve command, with its data
+// directory, the rules over its traffic and its recording.
+package serving
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/server"
+)
+
+// PasswordVariable holds the password of the user, where no process list shows it.
+const PasswordVariable = "MONGOSLEUTH_PASSWORD"
+
+// Job is one run of the serve command.
+type Job struct {
+	Server server.Options
+	Listen server.ListenOptions
+	// User, if set, is created with the password in PasswordFile or PasswordVariable.
+	User, PasswordFile string
+	// Dump is loaded unless the directory Data holds something. Data is saved every SaveEvery.
+	Dump, Data string
+	SaveEvery  time.Duration
+	Config     analyze.Config
+	Report     *output.Result
+	// Capture has no path if the traffic is not recorded.
+	Capture output.Capture
+}
+
+// Run serves until ctx ends, and then writes the report.
+func (j *Job) Run(ctx context.Context) error {
+	password, err := j.password()
+	if err != nil {
+		return err
+	}
+	srv := server.New(j.Server)
+	var data *server.DataDir
+	if j.Data != "" {
+		data, err = srv.OpenDataDir(ctx, j.Data)
+		if errors.Is(err, server.ErrForeignDirectory) {
+			return fmt.Errorf("--data %w; to start from a backup, give it as --dump", err)
+		} else if err != nil {
+			return fmt.Errorf("cannot start from --data: %w", err)
+		}
+		defer data.Close()
+		j.warn(data.Notes)
+	}
+	loaded, err := j.load(ctx, srv, data)
+	if err != nil {
+		return err
+	}
+	if j.User != "" {
+		if err := srv.SetUser(j.User, password); err != nil {
+			return fmt.Errorf("--user: %w", err)
+		}
+	}
+	traffic, err := j.observe(loaded)
+	if err != nil {
+		return err
+	}
+	listener, err := j.listen(srv, traffic)
+	if err != nil {
+		_ = traffic.closeCapture()
+		j.Capture.Discard()
+		return err
+	}
+	if data == nil {
+		<-ctx.Done()
+		return errors.Join(listener.Close(), traffic.finish())
+	}
+	j.saveUntilDone(ctx, data)
+	return errors.Join(listener.Close(), j.save(data), traffic.finish())
+}
+
+func (j *Job) warn(notes []string) {
+	for _, note := range notes {
+		j.Report.Warn(note)
+	}
+}
+
+func (j *Job) password() (string, error) {
+	password := os.Getenv(PasswordVariable)
+	if j.PasswordFile != "" {
+		text, err := os.ReadFile(j.PasswordFile)
+		if err != nil {
+			return "", fmt.Errorf("--password-file: %w", err)
+		}
+		password = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	}
+	if j.User != "" && password == "" {
+		return "", fmt.Errorf("--user needs a password: set $%s, or give --password-file", PasswordVariable)
+	}
+	return password, nil
+}
+
+// load loads the dump unless the data directory had something, and returns the path that the data came from.
+func (j *Job) load(ctx context.Context, srv *server.Server, data *server.DataDir) (string, error) {
+	if j.Dump == "" {
+		return j.Data, nil
+	}
+	if len(srv.Collections()) > 0 {
+		j.Report.Warn("--dump is not loaded, because --data already holds data")
+		return j.Data, nil
+	}
+	load := srv.Load
+	if data != nil {
+		load = data.Fill
+	}
+	notes, err := load(ctx, j.Dump)
+	if err != nil {
+		return "", fmt.Errorf("cannot start from --dump: %w", err)
+	}
+	j.warn(notes)
+	return j.Dump, nil
+}
+
+func (j *Job) listen(srv *server.Server, traffic *observer) (*server.Listener, error) {
+	j.Listen.Observe = traffic.observe
+	j.Listen.Warn = func(err error) { fmt.Fprintln(j.Report.Stderr, "warning:", plain.Lines(err.Error())) }
+	listener, err := srv.Listen(j.Listen)
+	if errors.Is(err, server.ErrExposed) {
+		return nil, fmt.Errorf("%w: give --user, or --allow-anonymous to let anyone in", err)
+	} else if err != nil {
+		return nil, err
+	}
+	fmt.Fprintln(traffic.live, listener.URI())
+	login := "No login is needed"
+	if srv.HasUsers() {
+		login = "Clients must log in"
+	}
+	j.Report.Inform(fmt.Sprintf("Listening on %s. %s. Ctrl-C stops and reports.", listener.Addr(), login))
+	return listener, nil
+}
+
+// saveUntilDone returns when ctx ends. A failed save is tried again at the next interval.
+func (j *Job) saveUntilDone(ctx context.Context, data *server.DataDir) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(j.SaveEvery):
+		}
+		if err := j.save(data); err != nil {
+			j.Report.Warn(err.Error())
+		}
+	}
+}
+
+func (j *Job) save(data *server.DataDir) error {
+	if err := data.Save(); err != nil {
+		return fmt.Errorf("cannot save to %s, which keeps the last save and its journal: %w", j.Data, err)
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package watch
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/decode"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/pipe"
+)
+
+// Follow watches pipes, growing files and directories until they end, ctx ends
+// or changes cannot be printed. It writes the last report and returns it.
+func Follow(ctx context.Context, files []string, options Options) (*analyze.Report, error) {
+	options.Names, options.Files, options.Analysis.Progress = files, files, nil
+	w, err := Start(options)
+	if err != nil {
+		return nil, err
+	}
+	defer w.Close()
+	read, err := options.Analysis.Read(ctx, files, decode.Options{Follow: true, Logs: true}, func(events []wire.Event, read func() decode.Summary) error {
+		w.Feed(events, read())
+		return w.PrintError()
+	})
+	if err == nil {
+		for _, warning := range read.Warnings {
+			options.Report.Warn(warning.Message)
+		}
+	} else if w.PrintError() == nil {
+		return nil, err
+	}
+	w.Feed(nil, read)
+	report, err := w.Finish()
+	return report, cmp.Or(err, pipe.UnlessClosed(w.PrintError()))
+}
+
+// Tap returns a tap whose packets are fed to the Watcher. drain returns once
+// all that was flushed has been fed, and may be called again.
+func (w *Watcher) Tap(ports []uint16) (tap capture.Tap, drain func() error, err error) {
+	reader, live, err := decode.OpenLive(decode.Options{KeyLog: w.options.Analysis.KeyLog, Ports: ports})
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() {
+		err := reader.Each(ctx, func(events []wire.Event) error {
+			w.Feed(events, reader.Summary())
+			return nil
+		})
+		w.Feed(nil, reader.Summary())
+		done <- cmp.Or(err, reader.Close())
+	}()
+	return live, sync.OnceValue(func() error {
+		stop()
+		return <-done
+	}), nil
+}

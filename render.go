@@ -1,0 +1,60 @@
+package mongosleuth
+
+import (
+	"cmp"
+	"errors"
+	"io"
+
+	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/compare"
+	"github.com/mongosleuth/mongosleuth/analyze/restore"
+	"github.com/mongosleuth/mongosleuth/render"
+)
+
+// Result is anything that [Render] can write.
+type Result interface {
+	*analyze.Report | *compare.Result | *restore.Result | analyze.Change | analyze.Rule | []analyze.Rule
+}
+
+// RenderOptions say how a result is written. The zero value gives a plain table with real values.
+type RenderOptions struct {
+	// Format is a table, JSON, Markdown or HTML. A change is a line of text, or of JSON Lines.
+	Format render.Format
+	Color  bool
+	// Redact shows pseudonyms for captured values. HTML and Markdown do so too, unless ShowValues is set.
+	Redact, ShowValues bool
+	// Redactor, if set, makes the pseudonyms, so that they are the same in several results.
+	Redactor *captured.Redactor
+}
+
+// Redacts reports whether the options ask for pseudonyms.
+func (o RenderOptions) Redacts() bool { return o.Redact || o.Format.PassedAround() && !o.ShowValues }
+
+// Render writes a result for people or programs.
+func Render[R Result](w io.Writer, result R, options RenderOptions) error {
+	style := render.Style{Format: cmp.Or(options.Format, render.Table), Color: options.Color, Redacted: options.Redacts()}
+	if style.Redacted {
+		result = captured.Redact(cmp.Or(options.Redactor, captured.NewRedactor()), result)
+	}
+	switch r := any(result).(type) {
+	case *analyze.Report:
+		if r.Replay.Run != nil {
+			return render.Replay(w, r, style)
+		}
+		return render.Report(w, r, style)
+	case *compare.Result:
+		return render.Comparison(w, r, style)
+	case *restore.Result:
+		if style.Redacted && !r.Redactable {
+			return errors.New("the restore check cannot be redacted: run it with Redactable, or render it with ShowValues")
+		}
+		return render.RestoreCheck(w, r, style)
+	case analyze.Change:
+		return render.Change(w, r, style)
+	case analyze.Rule:
+		return render.Rule(w, r, style)
+	default:
+		return render.Rules(w, r.([]analyze.Rule), style)
+	}
+}

@@ -1,0 +1,226 @@
+package mongosleuth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/capture/record"
+	"github.com/mongosleuth/mongosleuth/decode"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/deployment"
+	"github.com/mongosleuth/mongosleuth/internal/pipe"
+	"github.com/mongosleuth/mongosleuth/replay"
+)
+
+// ReplayOptions adjust a replay. The zero value replays once on the bundled server.
+type ReplayOptions struct {
+	Input
+	// Target is the URI of a deployment, or env:NAME for the URI in a variable. Empty means the bundled server.
+	Target string
+	// Dump is the path of a dump to load first. The target must not have its collections.
+	Dump string
+	// Ignore lists paths of reply fields that do not count.
+	Ignore []string
+	// Repeat is the number of passes over the input, if more than one.
+	Repeat int
+	// Shard and Shards replay the Shard-th of that many parts of the clients, counting from 1.
+	Shard, Shards int
+	// DryRun sends nothing, and reports what would be sent.
+	DryRun bool
+	// Record, if set, creates the capture that the replayed traffic is saved in. Replay closes it.
+	Record func() (*capture.Writer, error)
+	// MaxMemory is the number of bytes that the bundled server may hold. 0 is no limit.
+	MaxMemory int64
+
+	// The other options apply to a deployment only.
+
+	// Speed is the multiple of the recorded pace. 0 is as fast as possible.
+	Speed float64
+	// StartAt is when the first request is due.
+	StartAt time.Time
+	// ConnectionOrder keeps only the order within each connection and session.
+	ConnectionOrder bool
+	// Timeout is how much longer than in the capture a reply may take. 0 is a minute.
+	Timeout time.Duration
+	// AllowWrites sends writes, and AllowDrop with it sends drops too. Otherwise only reads are sent.
+	AllowWrites, AllowDrop bool
+	// AllowRecordedTarget accepts a target that is one of the capture's own servers.
+	AllowRecordedTarget bool
+	// MapDB gives recorded databases other names on the target.
+	MapDB map[string]string
+}
+
+// Replay sends the requests of captures again, and compares each reply with the recorded one.
+func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyze.Report, error) {
+	options.Input, options.Repeat = options.forJob(), max(1, options.Repeat)
+	options.Shard, options.Shards = cmp.Or(options.Shard, 1), cmp.Or(options.Shards, 1)
+	switch {
+	case slices.ContainsFunc(files, deployment.IsURI):
+		return nil, errors.New("a URI goes after --target; the arguments are captures")
+	case options.Repeat > 1 && !decode.Rereadable(files...):
+		return nil, errors.New("--repeat needs files: a pipe can be read only once")
+	case options.Shard < 1 || options.Shard > options.Shards:
+		return nil, fmt.Errorf("there is no shard %d of %d", options.Shard, options.Shards)
+	}
+	j := &replayJob{ReplayOptions: options, files: files, run: analyze.ReplayRun{
+		Target: "bundled server", DryRun: options.DryRun, Shard: options.Shard, Shards: options.Shards,
+	}}
+	play := j.onDeployment
+	if options.Target == "" {
+		play = j.onBundled
+	}
+	err := j.recorded(ctx, play)
+	if err != nil && j.reporter.Empty() {
+		return nil, err
+	}
+	err = cmp.Or(err, interruption(ctx))
+	j.run.Unfinished = err != nil
+	warnings := slices.Concat(j.read.Warnings, j.warnings)
+	if ctx.Err() != nil && !slices.ContainsFunc(warnings, func(w wire.Warning) bool { return w.Code == "interrupted" }) {
+		warnings = append(warnings, wire.Warning{Code: "interrupted", Message: "the replay was interrupted, so this is a part of it"})
+	}
+	j.warn(warnings)
+	return j.reporter.Report(captureOf(files, j.read), warnings, j.run), err
+}
+
+type replayJob struct {
+	ReplayOptions
+	files    []string
+	reporter analyze.ReplayReporter
+	run      analyze.ReplayRun
+	// read describes the input as the first pass saw it.
+	read     decode.Summary
+	warnings []wire.Warning
+}
+
+// recorded calls play with the options that both kinds of target take, and saves the traffic if asked to.
+func (j *replayJob) recorded(ctx context.Context, play func(context.Context, replay.Options) error) error {
+	options := replay.Options{Dump: j.Dump, Ignore: j.Ignore, DryRun: j.DryRun, Selection: replay.Selection{Shard: j.Shard, Shards: j.Shards}}
+	if chosen := j.Selection; !chosen.All() {
+		options.Selection.Wants = func(conn *wire.Conn, application string, r *wire.Request) bool {
+			return chosen.Time(r.At.Time) && chosen.Conn(conn.Client, conn.Server, application) && chosen.Namespace(r.DB, r.Collection)
+		}
+	}
+	if j.Record == nil {
+		return play(ctx, options)
+	}
+	w, err := j.Record()
+	if err != nil {
+		return err
+	}
+	recorder := record.Start(w)
+	options.Tap = func(client, server netip.AddrPort) replay.Tape { return recorder.Open(client, server) }
+	err = play(ctx, options)
+	stats, closeErr := recorder.Close()
+	if stats.Dropped > 0 {
+		j.warnings = append(j.warnings, wire.Warning{Code: "replay-capture-incomplete", Message: fmt.Sprintf(
+			"%d messages are missing from the saved capture, which could not be written fast enough", stats.Dropped)})
+	}
+	if err == nil && pipe.UnlessClosed(closeErr) != nil {
+		return fmt.Errorf("cannot write the capture: %w", closeErr)
+	}
+	return err
+}
+
+func (j *replayJob) onBundled(ctx context.Context, options replay.Options) (err error) {
+	if j.Shards > 1 {
+		options.Selection.Survey, err = j.survey(ctx, nil)
+	}
+	for err == nil && j.morePasses(ctx) {
+		var bundled *replay.Bundled
+		bundled, err = replay.NewBundled(replay.BundledOptions{Options: options, MaxMemory: j.MaxMemory})
+		if err != nil {
+			return err
+		}
+		err = j.pass(ctx, func(events []wire.Event) ([]replay.Outcome, error) { return bundled.Feed(events), nil })
+		j.reporter.Feed(bundled.Flush())
+		if j.run.Passes == 1 {
+			j.warnings = bundled.Warnings()
+		}
+	}
+	return err
+}
+
+func (j *replayJob) onDeployment(ctx context.Context, options replay.Options) error {
+	remote, err := replay.NewRemote(j.Target, replay.RemoteOptions{
+		Options: options, Speed: j.Speed, StartAt: j.StartAt, ConnectionOrder: j.ConnectionOrder, Timeout: j.Timeout,
+		AllowWrites: j.AllowWrites, AllowDrop: j.AllowDrop, AllowRecordedTarget: j.AllowRecordedTarget, MapDB: j.MapDB,
+	})
+	if err != nil {
+		return err
+	}
+	defer remote.Close()
+	survey, err := j.survey(ctx, remote)
+	if err != nil {
+		return err
+	}
+	if err := remote.Start(ctx, survey); err != nil {
+		return err
+	}
+	began := time.Now()
+	for err == nil && j.morePasses(ctx) {
+		err = j.pass(ctx, func(events []wire.Event) ([]replay.Outcome, error) { return remote.Feed(ctx, events) })
+		last, flushErr := remote.Flush()
+		j.reporter.Feed(last)
+		err = cmp.Or(err, flushErr)
+	}
+	target, run := remote.Target(), &j.run
+	run.Target, run.Version, run.Topology = target.URI, target.Version, target.Topology
+	run.Speed, run.Order, run.MapDB = j.Speed, "recorded", j.MapDB
+	if j.ConnectionOrder {
+		run.Order = "connection"
+	}
+	if !j.DryRun {
+		run.Seconds = time.Since(began).Seconds()
+	}
+	j.warnings = remote.Warnings()
+	return err
+}
+
+// earlyEvents is how far a survey reads before the target is tried.
+const earlyEvents = 100_000
+
+// survey reads the files once before anything is sent, and on the way connects
+// to remote, if that is set. It returns nil for an input that cannot be read twice.
+func (j *replayJob) survey(ctx context.Context, remote *replay.Remote) (*replay.Survey, error) {
+	needed := j.Shards > 1 || !j.AllowRecordedTarget || j.Dump != "" || len(j.MapDB) > 0
+	if !needed || !decode.Rereadable(j.files...) {
+		return nil, nil
+	}
+	var survey replay.Survey
+	seen := 0
+	_, err := j.Read(ctx, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+		survey.Feed(events)
+		seen += len(events)
+		if remote != nil && seen >= earlyEvents && !j.DryRun {
+			return remote.Connect(ctx, &survey)
+		}
+		return nil
+	})
+	return &survey, cmp.Or(err, ctx.Err())
+}
+
+func (j *replayJob) morePasses(ctx context.Context) bool {
+	return j.run.Passes < j.Repeat && ctx.Err() == nil
+}
+
+// pass feeds the input to a replayer once.
+func (j *replayJob) pass(ctx context.Context, feed func([]wire.Event) ([]replay.Outcome, error)) error {
+	j.run.Passes++
+	read, err := j.Read(ctx, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+		outcomes, err := feed(events)
+		j.reporter.Feed(outcomes)
+		return err
+	})
+	if j.run.Passes == 1 {
+		j.read = read
+	}
+	return err
+}
