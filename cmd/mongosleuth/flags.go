@@ -51,7 +51,7 @@ func (f *certificateFlags) config(cmd *cobra.Command) (*tls.Config, error) {
 	}
 	certificate, err := tls.LoadX509KeyPair(f.certFile, cmp.Or(f.keyFile, f.certFile))
 	if err != nil {
-		return nil, fmt.Errorf("--tls-cert: cannot load %s and its key: %w", f.certFile, err)
+		return nil, fmt.Errorf("cannot load --tls-cert %s and its key: %w", f.certFile, err)
 	}
 	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
 }
