@@ -57,9 +57,9 @@ func (b *bodyWriter) append(dst []byte, r *row, m *wire.Message) []byte {
 		return b.shown.AppendDocument(dst, body)
 	}
 	_, subject := bsonx.First(body)
-	keepFirst := m == r.request && (subject.Type == bsonx.TypeString && bsonx.Text(subject) == r.x.Request.Collection ||
+	keepFirst := m == r.request && (subject.Type == bsonx.TypeString && bsonx.Text(subject) == r.op.Request().Collection ||
 		bsonx.Equal(subject, bsonx.Int32(1), nil))
-	return b.appendFields(dst, body, fieldname.Message(r.x.Request.Namespace()), protocolFields, keepFirst)
+	return b.appendFields(dst, body, fieldname.Message(r.op.Request().Namespace()), protocolFields, keepFirst)
 }
 
 func (b *bodyWriter) appendFields(dst, doc []byte, parent fieldname.Parent, keep kept, keepFirst bool) []byte {

@@ -5,14 +5,14 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
 // row is an operation, or one message of it.
 type row struct {
-	x           *wire.Exchange
-	application string
-	at          wire.Position
+	op *history.Op
+	at wire.Position
 	// request and reply are nil where the row has none.
 	request, reply *wire.Message
 }
@@ -44,22 +44,22 @@ var commonColumns = []column{
 	{name: "time", title: "TIME", width: len("2006-01-02T15:04:05.000000Z"), own: true, value: appendTime},
 	text("file", "", 0, func(r *row) string { return r.at.File }),
 	number("frame", "FRAME", func(r *row) (int64, bool) { return r.at.Frame, true }),
-	number("connection", "CONN", func(r *row) (int64, bool) { return int64(r.x.Conn.ID), true }),
-	{name: "client", title: "CLIENT", width: 15, own: true, value: func(dst []byte, r *row) []byte { return r.x.Conn.Client.AppendTo(dst) }},
-	{name: "server", own: true, value: func(dst []byte, r *row) []byte { return r.x.Conn.Server.AppendTo(dst) }},
-	text("application", "", 0, func(r *row) string { return r.application }),
+	number("connection", "CONN", func(r *row) (int64, bool) { return int64(r.op.Conn().ID()), true }),
+	{name: "client", title: "CLIENT", width: 15, own: true, value: func(dst []byte, r *row) []byte { return r.op.Conn().Wire().Client.AppendTo(dst) }},
+	{name: "server", own: true, value: func(dst []byte, r *row) []byte { return r.op.Conn().Wire().Server.AppendTo(dst) }},
+	text("application", "", 0, func(r *row) string { return r.op.Conn().Client().Application() }),
 	{name: "namespace", title: "NAMESPACE", width: 12, value: func(dst []byte, r *row) []byte {
-		if r.x.Request.Size == 0 {
+		if r.op.Request().Size == 0 {
 			return dst
 		}
-		return append(dst, r.x.Request.Namespace()...)
+		return append(dst, r.op.Request().Namespace()...)
 	}},
-	text("command", "COMMAND", 13, func(r *row) string { return r.x.Request.Command }),
+	text("command", "COMMAND", 13, func(r *row) string { return r.op.Request().Command }),
 }
 
 var operationColumns = []column{
 	{name: "latency_ms", title: "MS", width: 7, literal: true, value: func(dst []byte, r *row) []byte {
-		latency, ok := r.x.Latency()
+		latency, ok := r.op.Latency()
 		if !ok {
 			return dst
 		}
@@ -67,16 +67,16 @@ var operationColumns = []column{
 		dst = strconv.AppendInt(dst, micros/1000, 10)
 		return append(dst, '.', digit(micros/100), digit(micros/10), digit(micros))
 	}},
-	number("request_bytes", "REQUEST", func(r *row) (int64, bool) { return int64(r.x.Request.Size), r.request != nil }),
-	number("reply_bytes", "REPLY", func(r *row) (int64, bool) { return int64(r.x.Reply.Size), r.reply != nil }),
-	number("reply_frame", "", func(r *row) (int64, bool) { return r.x.Reply.At.Frame, r.reply != nil }),
-	text("outcome", "OUTCOME", 0, func(r *row) string { return outcome(r.x) }),
-	number("code", "CODE", func(r *row) (int64, bool) { return int64(r.x.Reply.Code), r.x.Reply.Code != 0 }),
+	number("request_bytes", "REQUEST", func(r *row) (int64, bool) { return int64(r.op.Request().Size), r.request != nil }),
+	number("reply_bytes", "REPLY", func(r *row) (int64, bool) { return int64(r.op.Reply().Size), r.reply != nil }),
+	number("reply_frame", "", func(r *row) (int64, bool) { return r.op.Reply().At.Frame, r.reply != nil }),
+	text("outcome", "OUTCOME", 0, func(r *row) string { return outcome(r.op) }),
+	number("code", "CODE", func(r *row) (int64, bool) { return int64(r.op.Reply().Code), r.op.Reply().Code != 0 }),
 	text("code_name", "", 0, func(r *row) string {
-		if !r.x.Reply.Failed() {
+		if !r.op.Reply().Failed() {
 			return ""
 		}
-		return bsonx.Text(bsonx.Get(r.x.Reply.Body, "codeName"))
+		return bsonx.Text(bsonx.Get(r.op.Reply().Body, "codeName"))
 	}),
 	partialColumn,
 }
@@ -128,21 +128,21 @@ func appendTime(dst []byte, r *row) []byte {
 
 func digit(n int64) byte { return '0' + byte(n%10) }
 
-func outcome(x *wire.Exchange) string {
+func outcome(op *history.Op) string {
 	switch {
-	case x.Ending == wire.Unknown:
+	case op.Ending() == wire.Unknown:
 		return "unknown"
-	case x.Ending == wire.NotAsked:
+	case op.Ending() == wire.NotAsked:
 		return "unacknowledged"
-	case x.Ending == wire.Lost:
+	case op.Ending() == wire.Lost:
 		return "lost"
-	case x.Ending == wire.Unrequested:
+	case op.Ending() == wire.Unrequested:
 		return "unrequested"
-	case !x.Reply.OK:
+	case !op.Reply().OK:
 		return "error"
-	case x.Reply.WriteErrors:
+	case op.Reply().WriteErrors:
 		return "write-error"
-	case x.Reply.WriteConcernError:
+	case op.Reply().WriteConcernError:
 		return "write-concern-error"
 	default:
 		return "ok"

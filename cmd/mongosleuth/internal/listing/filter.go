@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
 
@@ -38,13 +39,17 @@ func (f *Filter) looksInside() bool {
 // pinpoints reports whether the filter can single out one reply of a stream.
 func (f *Filter) pinpoints() bool { return len(f.Frames)+len(f.IDs) > 0 || f.Errors }
 
-func (f *Filter) conn(c *wire.Conn, application string) bool {
-	return (len(f.Connections) == 0 || f.Connections.contain(int64(c.ID))) && f.Selection.Conn(c.Client, c.Server, application)
+func (f *Filter) conn(c *history.Conn) bool {
+	var application string
+	if c.Client() != nil {
+		application = c.Client().Application()
+	}
+	return (len(f.Connections) == 0 || f.Connections.contain(int64(c.ID()))) && f.Selection.Conn(c.Wire().Client, c.Wire().Server, application)
 }
 
-func (f *Filter) exchange(x *wire.Exchange, application string) bool {
-	request := &x.Request
-	if !f.conn(x.Conn, application) || !f.Selection.Time(start(x).Time) || !f.Selection.Namespace(request.DB, request.Collection) {
+func (f *Filter) operation(op *history.Op) bool {
+	x, request := op.Exchange(), op.Request()
+	if !f.conn(op.Conn()) || !f.Selection.Time(start(x).Time) || !f.Selection.Namespace(request.DB, request.Collection) {
 		return false
 	}
 	if len(f.Commands) > 0 && !slices.ContainsFunc(f.Commands, func(name string) bool { return strings.EqualFold(name, request.Command) }) {

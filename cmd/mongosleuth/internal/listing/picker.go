@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 )
 
 // How far later traffic is held back behind a request that has no reply yet.
@@ -14,12 +15,11 @@ const (
 	maxHeldTime   = 30 * time.Second
 )
 
-// Picked is an event that a [Filter] passed. Its exchange has ended, so all of
-// it may be read, even on a Requested event.
+// Picked is an event that a [Filter] passed. Its operation has ended, even on a Requested event.
 type Picked struct {
 	wire.Event
-	// Application is what the connection's handshake gave as its name.
-	Application string
+	// Op is nil for an event that concerns the connection alone.
+	Op *history.Op
 }
 
 // Picker filters events and keeps their order. Since the verdict on a request
@@ -28,9 +28,10 @@ type Picked struct {
 // What it passes is a stream of events in its own right: a connection is opened
 // before its first picked message, and closed only if it was opened.
 type Picker struct {
-	filter *Filter
-	emit   func(Picked)
-	conns  map[*wire.Conn]*pickedConn
+	filter  *Filter
+	emit    func(Picked)
+	history *history.History
+	conns   map[*history.Conn]*pickedConn
 
 	// held slides along room, and moves back to its start rather than grow.
 	held, room []heldEvent
@@ -38,11 +39,11 @@ type Picker struct {
 	// released counts the events that have left held.
 	released int
 	// waiting has the requests that have not ended, each with its place in the whole stream.
-	waiting map[*wire.Exchange]int
+	waiting map[*history.Call]int
 }
 
 type pickedConn struct {
-	application string
+	*history.Conn
 	// streaming is set while the replies of a picked request may go on.
 	streaming bool
 
@@ -61,75 +62,75 @@ const (
 )
 
 type heldEvent struct {
-	wire.Event
+	at      wire.Position
 	conn    *pickedConn
+	op      *history.Op
 	size    int32
+	kind    wire.Kind
+	side    wire.Side
+	reset   bool
 	verdict verdict
 }
 
 // NewPicker returns a Picker that calls emit with each event that filter passes.
 func NewPicker(filter *Filter, emit func(Picked)) *Picker {
-	return &Picker{filter: filter, emit: emit, conns: map[*wire.Conn]*pickedConn{}, waiting: map[*wire.Exchange]int{}}
+	p := &Picker{filter: filter, emit: emit, conns: map[*history.Conn]*pickedConn{}, waiting: map[*history.Call]int{}}
+	p.history = history.New(p.observe)
+	return p
 }
 
-// Feed takes the next batch. A source ends every exchange, so nothing is held after its last.
-func (p *Picker) Feed(events []wire.Event) {
-	for _, event := range events {
-		switch event.Kind {
-		case wire.Tick:
-		case wire.Opened:
-			p.conns[event.Conn] = &pickedConn{}
-		case wire.Requested:
-			p.requested(event)
-		case wire.Ended:
-			p.ended(event)
-		case wire.Closed:
-			p.hold(event, 0, picked)
-			delete(p.conns, event.Conn)
-		default:
-			p.hold(event, 0, picked)
-		}
-		p.release(event.At.Time)
+// Feed takes a source's next batch. A source ends every exchange, so nothing is held after its last.
+func (p *Picker) Feed(events []wire.Event) { p.history.Feed(events) }
+
+func (p *Picker) observe(event history.Event) {
+	switch event.Kind {
+	case history.Opened:
+		p.conns[event.Conn] = &pickedConn{Conn: event.Conn}
+	case history.Began:
+		p.waiting[event.Call] = p.released + len(p.held)
+		p.hold(heldEvent{kind: wire.Requested, at: event.At, size: weight(&event.Call.Request().Message), verdict: undecided}, event.Conn)
+	case history.Ended:
+		p.ended(event.Op, event.At)
+	case history.Damaged:
+		p.hold(heldEvent{kind: wire.Damaged, at: event.At, side: event.Side}, event.Conn)
+	case history.Closing:
+		end, _ := event.Conn.Close()
+		p.hold(heldEvent{kind: wire.Closing, at: event.At, side: end.By, reset: end.Reset}, event.Conn)
+	case history.Closed:
+		p.hold(heldEvent{kind: wire.Closed, at: event.At}, event.Conn)
+		delete(p.conns, event.Conn)
 	}
+	p.release(event.At.Time)
 }
 
-func (p *Picker) requested(event wire.Event) {
-	request := &event.Exchange.Request
-	if client, ok := request.ClientInfo(); ok {
-		p.conns[event.Conn].application = client.Application
-	}
-	p.waiting[event.Exchange] = p.released + len(p.held)
-	p.hold(event, weight(&request.Message), undecided)
-}
-
-func (p *Picker) ended(event wire.Event) {
-	x, conn := event.Exchange, p.conns[event.Conn]
+func (p *Picker) ended(op *history.Op, at wire.Position) {
+	conn := p.conns[op.Conn()]
 	verdict := rejected
-	if (!x.Continuation || conn.streaming || p.filter.pinpoints()) && p.filter.exchange(x, conn.application) {
+	if (!op.Continuation() || conn.streaming || p.filter.pinpoints()) && p.filter.operation(op) {
 		verdict = picked
 	}
-	if x.Continuation && verdict == picked && !conn.streaming {
-		// The gap stands for the request, so that this reply does not seem unasked for. On a
-		// connection not shown yet it is left out, and a start in mid-stream says the same.
-		p.hold(wire.Event{Kind: wire.Damaged, Side: wire.Client, At: event.At, Conn: event.Conn}, 0, picked)
+	if op.Continuation() && verdict == picked && !conn.streaming {
+		// A gap takes the place of the request that was left out, so that this reply does not seem unasked for.
+		p.hold(heldEvent{kind: wire.Damaged, at: at, side: wire.Client}, op.Conn())
 	}
 	conn.streaming = verdict == picked
 
-	if place, ok := p.waiting[x]; ok {
-		delete(p.waiting, x)
+	if place, ok := p.waiting[op.Call]; ok {
+		delete(p.waiting, op.Call)
 		if place >= p.released {
-			p.held[place-p.released].verdict = verdict
+			request := &p.held[place-p.released]
+			request.op, request.verdict = op, verdict
 		} else {
-			p.hold(wire.Event{Kind: wire.Requested, At: x.Request.At, Conn: event.Conn, Exchange: x}, weight(&x.Request.Message), verdict)
+			p.hold(heldEvent{kind: wire.Requested, at: op.Request().At, op: op, size: weight(&op.Request().Message), verdict: verdict}, op.Conn())
 		}
 	}
-	p.hold(event, weight(&x.Reply.Message), verdict)
+	p.hold(heldEvent{kind: wire.Ended, at: at, op: op, size: weight(&op.Reply().Message), verdict: verdict}, op.Conn())
 }
 
 // weight is the memory that a message takes, which compression makes far more than its size on the wire.
 func weight(m *wire.Message) int32 { return max(m.Size, int32(len(m.Body))) }
 
-func (p *Picker) hold(event wire.Event, size int32, v verdict) {
+func (p *Picker) hold(event heldEvent, conn *history.Conn) {
 	if len(p.held) == cap(p.held) {
 		if len(p.room) < 2*len(p.held)+1 {
 			p.room = make([]heldEvent, 4*len(p.held)+64)
@@ -138,8 +139,9 @@ func (p *Picker) hold(event wire.Event, size int32, v verdict) {
 		clear(p.held)
 		p.held = p.room[:n]
 	}
-	p.held = append(p.held, heldEvent{event, p.conns[event.Conn], size, v})
-	p.heldBytes += int64(size)
+	event.conn = p.conns[conn]
+	p.held = append(p.held, event)
+	p.heldBytes += int64(event.size)
 }
 
 // release passes on the events at the front that need not, or cannot, wait any longer.
@@ -148,11 +150,11 @@ func (p *Picker) release(now time.Time) {
 		first := &p.held[0]
 		switch first.verdict {
 		case picked:
-			p.pass(first.Event, first.conn)
+			p.pass(first)
 		case rejected:
 			first.conn.skipped = true
 		case undecided:
-			if len(p.held) <= maxHeldEvents && p.heldBytes <= maxHeldBytes && now.Sub(first.At.Time) <= maxHeldTime {
+			if len(p.held) <= maxHeldEvents && p.heldBytes <= maxHeldBytes && now.Sub(first.at.Time) <= maxHeldTime {
 				return
 			}
 		}
@@ -163,28 +165,33 @@ func (p *Picker) release(now time.Time) {
 	}
 }
 
-func (p *Picker) pass(event wire.Event, conn *pickedConn) {
-	if event.Exchange == nil && !p.wantsLifecycle(event, conn) {
+func (p *Picker) pass(held *heldEvent) {
+	conn := held.conn
+	if held.op == nil && !p.wantsLifecycle(held) {
 		return
 	}
 	if conn.shown == nil {
-		conn.shown = event.Conn
+		conn.shown = conn.Wire()
 		if conn.skipped {
-			joined := *event.Conn
-			joined.MidStream, joined.Start = true, event.At
+			joined := *conn.Wire()
+			joined.MidStream, joined.Start = true, held.at
 			conn.shown = &joined
 		}
-		p.emit(Picked{wire.Event{Kind: wire.Opened, At: event.At, Conn: conn.shown}, conn.application})
+		p.emit(Picked{Event: wire.Event{Kind: wire.Opened, At: held.at, Conn: conn.shown}})
 	}
-	event.Conn = conn.shown
-	p.emit(Picked{event, conn.application})
+	event := wire.Event{Kind: held.kind, Side: held.side, Reset: held.reset, At: held.at, Conn: conn.shown}
+	if held.op != nil {
+		event.Exchange = held.op.Exchange()
+	}
+	p.emit(Picked{event, held.op})
 }
 
 // wantsLifecycle decides on a gap or a close. A connection that carried no
 // message at all is shown too, unless the filter asks for some.
-func (p *Picker) wantsLifecycle(event wire.Event, conn *pickedConn) bool {
+func (p *Picker) wantsLifecycle(held *heldEvent) bool {
+	conn, inTime := held.conn, p.filter.Selection.Time(held.at.Time)
 	if conn.shown != nil {
-		return event.Kind == wire.Closed || p.filter.Selection.Time(event.At.Time)
+		return held.kind == wire.Closed || inTime
 	}
-	return !conn.skipped && !p.filter.looksInside() && p.filter.conn(event.Conn, conn.application) && p.filter.Selection.Time(event.At.Time)
+	return !conn.skipped && !p.filter.looksInside() && p.filter.conn(conn.Conn) && inTime
 }

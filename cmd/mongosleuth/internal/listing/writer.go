@@ -93,11 +93,11 @@ func NewWriter(out io.Writer, filter *Filter, options Options) *Writer {
 // Write adds the row that an event stands for, if there is one.
 func (w *Writer) Write(event Picked) {
 	const writeSize = 256 << 10
-	x := event.Exchange
-	if x == nil {
+	if event.Op == nil {
 		return
 	}
-	w.row = row{x: x, application: event.Application, at: x.Reply.At}
+	x := event.Op.Exchange()
+	w.row = row{op: event.Op, at: x.Reply.At}
 	switch {
 	case event.Kind == wire.Requested:
 		w.row.at, w.row.request = x.Request.At, &x.Request.Message
