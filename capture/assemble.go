@@ -142,7 +142,8 @@ func (a *Assembler) Stats() Stats { return a.stats }
 // apply takes a segment whose turn has come. c is what its ports last belonged to, if anything.
 func (a *Assembler) apply(c *connection, s *segment) {
 	a.now = s.at
-	if c = a.route(c, s); c != nil {
+	c = a.route(c, s)
+	if c != nil {
 		a.receive(c, s)
 		if s.has(flagRST) || c.halves[0].finished && c.halves[1].finished {
 			a.end(c)
@@ -207,7 +208,8 @@ func (a *Assembler) begin(old *connection, s *segment) *connection {
 		c.entry = Progress{s.ack, s.echo}
 	}
 	if !c.midStream {
-		if c.previous = old; old != nil {
+		c.previous = old
+		if old != nil {
 			old.previous = nil
 		}
 		if s.has(flagACK) {
@@ -254,7 +256,8 @@ func (a *Assembler) end(c *connection) {
 	}
 	c.stream, c.ended = nil, true
 	a.live--
-	if a.ended = append(a.ended, c); len(a.ended) > maxEnded {
+	a.ended = append(a.ended, c)
+	if len(a.ended) > maxEnded {
 		oldest := a.ended[0]
 		a.ended[0], a.ended = nil, a.ended[1:]
 		if key := oldest.key(); a.connections[key] == oldest {
@@ -311,7 +314,8 @@ func (a *Assembler) sweep() {
 		if !c.ended {
 			a.expire(c)
 		}
-		if c.watched = !c.ended && c.mayExpire(); c.watched {
+		c.watched = !c.ended && c.mayExpire()
+		if c.watched {
 			a.watched = append(a.watched, c)
 		}
 	}

@@ -234,11 +234,13 @@ func (c *connection) release(dir Direction, filler *wire.Position) {
 // acknowledge gives up on the missing bytes that the sender of s is known to have.
 func (c *connection) acknowledge(dir Direction, s *segment) {
 	h := &c.halves[dir]
-	if h.begin(s.ack); !h.lacks(s.ack) {
+	h.begin(s.ack)
+	if !h.lacks(s.ack) {
 		return
 	}
 	offset := h.offset(s.ack)
-	if h.sent = max(h.sent, offset); s.payload.size() > 0 || !h.lacksOnlyFIN() {
+	h.sent = max(h.sent, offset)
+	if s.payload.size() > 0 || !h.lacksOnlyFIN() {
 		c.giveUp(dir, offset, s.at)
 	}
 }

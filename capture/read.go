@@ -75,7 +75,8 @@ func (r *Reader) Next() (*Packet, error) {
 	var info gopacket.CaptureInfo
 	var err error
 	if r.ng != nil {
-		if r.packet.Data, info, err = r.ng.ZeroCopyReadPacketData(); err == nil {
+		r.packet.Data, info, err = r.ng.ZeroCopyReadPacketData()
+		if err == nil {
 			r.packet.Link = info.AncillaryData[0].(layers.LinkType)
 		} else {
 			err = cmp.Or(r.blocks.err, err)
@@ -112,7 +113,8 @@ func (r *Reader) readHeaders() error {
 		case err != nil:
 			return err
 		case isPcap(head):
-			if r.pcap, err = pcapgo.NewReader(r.in); err != nil {
+			r.pcap, err = pcapgo.NewReader(r.in)
+			if err != nil {
 				return fmt.Errorf("pcap header: %w", err)
 			}
 			r.pcap.SetSnaplen(maxPacketSize)

@@ -74,7 +74,8 @@ type blockFilter struct {
 
 func (f *blockFilter) Read(p []byte) (int, error) {
 	for f.block.Len() == 0 {
-		if f.err = f.readBlock(); f.err != nil {
+		f.err = f.readBlock()
+		if f.err != nil {
 			f.block.Reset()
 			return 0, f.err
 		}
@@ -119,7 +120,8 @@ func (f *blockFilter) inspect(kind uint32, body []byte) error {
 	case sectionBlock, statisticsBlock, simplePacketBlock:
 		return nil
 	case interfaceBlock:
-		if f.interfaces++; f.interfaces > maxInterfaces {
+		f.interfaces++
+		if f.interfaces > maxInterfaces {
 			return fmt.Errorf("more than %d interfaces", maxInterfaces)
 		}
 		return nil

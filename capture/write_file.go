@@ -88,7 +88,8 @@ func createPrivate(path string, force bool) (*os.File, error) {
 		return nil, fmt.Errorf("%s is a directory: name a file in it", path)
 	case force:
 		// Truncating would keep the old file's permissions and its open readers. A link to it is to stay.
-		if path, err = filepath.EvalSymlinks(path); err != nil {
+		path, err = filepath.EvalSymlinks(path)
+		if err != nil {
 			return nil, err
 		}
 		if err := os.Remove(path); err != nil {

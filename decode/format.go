@@ -117,7 +117,8 @@ func openPackets(d *decoder, in *bufio.Reader, name string) records {
 }
 
 func (p *packets) next() (at wire.Position, err error) {
-	if p.packet, err = p.reader.Next(); err != nil {
+	p.packet, err = p.reader.Next()
+	if err != nil {
 		return at, err
 	}
 	return p.packet.At, nil

@@ -105,7 +105,8 @@ func (m *merger) advance(s *source) error {
 		})
 		m.ready = slices.Insert(m.ready, at, s)
 	case errors.Is(err, errNotYet):
-		if m.waiting = append(m.waiting, s); m.follower != nil {
+		m.waiting = append(m.waiting, s)
+		if m.follower != nil {
 			m.closeIdle()
 		}
 	case s.pipe && (s.records == nil && !errors.Is(err, input.ErrStopped) || errors.Is(err, serverlog.ErrOldFormat)):

@@ -75,7 +75,10 @@ func (s *source) open(d *decoder, inputs *input.Group) (err error) {
 	}
 	if s.pipe {
 		s.in = inputs.OpenPipe(s.path)
-	} else if s.in, err = inputs.Open(s.path); err != nil {
+	} else {
+		s.in, err = inputs.Open(s.path)
+	}
+	if err != nil {
 		return err
 	}
 	if s.pipe || d.options.Follow {
@@ -99,7 +102,8 @@ func (s *source) readOrWait(d *decoder) error {
 
 func (s *source) read(d *decoder) (err error) {
 	if s.records == nil {
-		if s.records, err = openRecords(d, s.in, s.path); err != nil {
+		s.records, err = openRecords(d, s.in, s.path)
+		if err != nil {
 			return err
 		}
 		s.log = isLog(s.records)

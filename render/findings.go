@@ -38,7 +38,8 @@ func layoutFindings(p *page, r *analyze.Report) {
 		}
 		return []cell{severity, {Text: f.Rule, Link: anchor(f.ID)}, text(f.Subject), count(f.Count), perSecond}
 	})
-	if layoutCharts(p, r); p.roomy {
+	layoutCharts(p, r)
+	if p.roomy {
 		p.section("Causes, fixes and evidence")
 	}
 	explained := map[string]string{}
@@ -101,7 +102,8 @@ func when(f finding.Finding, clock func(time.Time) string) string {
 	if last := clock(f.Last); last != sentence {
 		sentence += " to " + last
 	}
-	if sentence += " UTC."; f.Period != nil {
+	sentence += " UTC."
+	if f.Period != nil {
 		sentence += " " + f.Period.Text
 	}
 	return sentence

@@ -58,7 +58,8 @@ func markdownTable(out *bytes.Buffer, t *table) {
 	rule := ""
 	for _, c := range t.Columns {
 		fmt.Fprintf(out, "| %s ", escapeMarkdown(c.Title))
-		if rule += "|---"; c.Numeric {
+		rule += "|---"
+		if c.Numeric {
 			rule += ":"
 		}
 	}

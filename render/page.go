@@ -177,7 +177,7 @@ func draw[T any](w io.Writer, result T, style Style, layout func(*page, T)) erro
 	}
 	switch style.Format {
 	case JSON:
-		return WriteJSON(w, result)
+		return writeJSON(w, result)
 	case HTML:
 		return drawHTML(w, build)
 	case Markdown:

@@ -51,8 +51,8 @@ type Style struct {
 	Redacted bool
 }
 
-// WriteJSON writes a result as indented JSON.
-func WriteJSON[T any](w io.Writer, result T) error {
+// writeJSON writes a result as indented JSON.
+func writeJSON[T any](w io.Writer, result T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")

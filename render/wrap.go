@@ -10,14 +10,17 @@ import (
 // wrap breaks text at spaces, and within a word that is longer than a line.
 func wrap(text string, width int) []string {
 	var lines []string
-	for text = strings.TrimSpace(text); text != ""; {
+	text = strings.TrimSpace(text)
+	for text != "" {
 		end, space, used := len(text), 0, 0
 		for i, r := range text {
 			if r == ' ' {
 				space = i
 			}
-			if used += twwidth.Width(string(r)); used > width && i > 0 {
-				if end = i; space > 0 {
+			used += twwidth.Width(string(r))
+			if used > width && i > 0 {
+				end = i
+				if space > 0 {
 					end = space
 				}
 				break
@@ -61,7 +64,8 @@ func shellBreaks(line string, margin int) (flag, space, within int) {
 			break
 		}
 		if i > start && !quoted && !escaped {
-			if within = i; r == ' ' {
+			within = i
+			if r == ' ' {
 				space = i
 			}
 			if strings.HasPrefix(line[i:], " --") {

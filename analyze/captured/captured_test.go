@@ -62,7 +62,7 @@ func TestRoundTrip(t *testing.T) {
 func TestLongValuesAreCutButStayDistinct(t *testing.T) {
 	long := strings.Repeat("\"\x01é", 5000)
 	a, b := Text(long+"a"), Text(long+"b")
-	if a == b || len(a.String()) > MaxLength || !json.Valid([]byte(a.String())) {
+	if a == b || len(a.String()) > maxLength || !json.Valid([]byte(a.String())) {
 		t.Errorf("cut to %s and %s", a, b)
 	}
 }

@@ -73,7 +73,8 @@ func edit(v reflect.Value, namespace string, visit func(v reflect.Value, namespa
 			namespace = field.String()
 		}
 	}
-	if visit(v, namespace); v.IsZero() {
+	visit(v, namespace)
+	if v.IsZero() {
 		return
 	}
 	switch v.Kind() {

@@ -18,22 +18,22 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
 )
 
-// MaxLength is how much of a value's Extended JSON is kept.
-const MaxLength = 512
+// maxLength is how much of a value's Extended JSON is kept.
+const maxLength = 512
 
 // Value is a captured value, held as relaxed Extended JSON. Its zero value is
 // an absent one: tag such fields omitzero. Values can be compared with ==.
 type Value struct{ json string }
 
-// Of copies a BSON value. One longer than [MaxLength] becomes a string of its
+// Of copies a BSON value. One longer than maxLength becomes a string of its
 // beginning, its length and its checksum.
 func Of(v bsonx.Value) Value {
 	if v.Type == 0 {
 		return Value{}
 	}
 	text := extjson.AppendValue(nil, v)
-	if len(text) > MaxLength {
-		head := strings.ToValidUTF8(string(text[:MaxLength/4]), "")
+	if len(text) > maxLength {
+		head := strings.ToValidUTF8(string(text[:maxLength/4]), "")
 		return Text(fmt.Sprintf("%s… (%d bytes, CRC %08x)", head, len(v.Data), crc32.ChecksumIEEE(v.Data)))
 	}
 	return Value{string(text)}

@@ -79,7 +79,8 @@ func (r *Recorder) Summary() Summary {
 func (s Summary) Quantile(q float64) float64 {
 	rank := int64(math.Ceil(q * float64(s.Samples)))
 	for _, bin := range s.Histogram {
-		if rank -= bin.Count; rank <= 0 {
+		rank -= bin.Count
+		if rank <= 0 {
 			return min(bin.Millis, s.Max)
 		}
 	}

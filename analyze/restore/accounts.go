@@ -74,8 +74,8 @@ func (c *checker) compareAccounts(got *state) {
 		c.gaps.add(mayNotReadAccounts(c.result.Expected.Name))
 	default:
 		c.judged = true
-		c.compareAccountsIn(users, got.accounts, "Users", UserMissing, UserChanged)
-		c.compareAccountsIn(roles, got.accounts, "Roles", RoleMissing, RoleChanged)
+		c.compareAccountsIn(users, got.accounts, "Users", userMissing, userChanged)
+		c.compareAccountsIn(roles, got.accounts, "Roles", roleMissing, roleChanged)
 	}
 }
 

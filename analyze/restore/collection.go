@@ -55,11 +55,11 @@ func (c *checker) checkCollection(ctx context.Context, p pair) (err error) {
 		c.result.note("This is one shard, so only the collections and documents that it owns are judged. A check through mongos judges the whole.")
 	case p.got.collection == nil:
 		c.judged = true
-		c.report(Finding{Kind: CollectionMissing, Severity: finding.Error, Namespace: p.namespace,
+		c.report(Finding{Kind: collectionMissing, Severity: finding.Error, Namespace: p.namespace,
 			Summary: "The collection does not exist. Restore it again."})
 	case c.want != nil && p.want.collection == nil:
 		if !c.want.partial && !c.want.hides(p.got.collection) {
-			c.report(Finding{Kind: CollectionExtra, Severity: finding.Info, Namespace: p.namespace, Summary: "The collection was not expected."})
+			c.report(Finding{Kind: collectionExtra, Severity: finding.Info, Namespace: p.namespace, Summary: "The collection was not expected."})
 		}
 	default:
 		c.judged = c.judged || p.got.allIndexes || row.Actual.Documents != nil
@@ -101,7 +101,7 @@ func (c *checker) compareOptions(p pair) {
 	}
 	for _, name := range differingOptions(normalOptions(p.want.options), normalOptions(p.got.options)) {
 		c.report(Finding{
-			Kind: OptionChanged, Severity: finding.Error, Namespace: p.namespace,
+			Kind: optionChanged, Severity: finding.Error, Namespace: p.namespace,
 			Summary: fmt.Sprintf("The collection's option %s is not as expected.", name),
 			Values:  beside(name, p.want.options, p.got.options),
 		})

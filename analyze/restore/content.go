@@ -32,7 +32,7 @@ func (c *checker) compareContent(ctx context.Context, p pair, row *Collection) e
 	if err != nil {
 		return err
 	}
-	f := Finding{Kind: DocumentsMissing, Severity: finding.Error, Namespace: p.namespace, Summary: fmt.Sprintf("It has %d documents where %d were expected.", got, want)}
+	f := Finding{Kind: documentsMissing, Severity: finding.Error, Namespace: p.namespace, Summary: fmt.Sprintf("It has %d documents where %d were expected.", got, want)}
 	if row.Expected, row.Actual = p.want.totals(), p.got.totals(); len(p.expiry.ttls) > 0 {
 		row.Expected.Live, row.Actual.Live = &want, &got
 		f.Summary = fmt.Sprintf("It has %d documents that have not expired where %d were expected.", got, want)
@@ -40,7 +40,7 @@ func (c *checker) compareContent(ctx context.Context, p pair, row *Collection) e
 	if got < want {
 		c.reportLoss(p, f)
 	} else if got > want && (!p.want.read() || got > want+p.want.tally.pushedOut) {
-		f.Kind, f.Severity = DocumentsExtra, finding.Info
+		f.Kind, f.Severity = documentsExtra, finding.Info
 		c.report(f)
 	}
 	return nil
@@ -103,15 +103,15 @@ func (c *checker) reportDifference(p pair, d *difference) {
 		sample
 		what string
 	}{
-		{DocumentsMissing, finding.Error, d.missing, "Documents that are missing and have not expired"},
-		{DocumentsChanged, finding.Error, d.changed, "Documents with other content"},
-		{DocumentsExtra, finding.Info, d.extra, "Documents that were not expected"},
-		{FieldOrder, finding.Info, d.reordered, "Documents with the same data in another field order"},
+		{documentsMissing, finding.Error, d.missing, "Documents that are missing and have not expired"},
+		{documentsChanged, finding.Error, d.changed, "Documents with other content"},
+		{documentsExtra, finding.Info, d.extra, "Documents that were not expected"},
+		{fieldOrder, finding.Info, d.reordered, "Documents with the same data in another field order"},
 	} {
 		f := Finding{Kind: part.kind, Severity: part.severity, Namespace: p.namespace, Summary: fmt.Sprintf("%s: %d.", part.what, part.documents), Values: part.values()}
 		switch {
 		case part.documents == 0:
-		case part.kind == DocumentsMissing:
+		case part.kind == documentsMissing:
 			c.reportLoss(p, f)
 		default:
 			c.report(f)

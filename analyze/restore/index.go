@@ -77,7 +77,7 @@ func (c *checker) compareIndexes(p pair, ttls []TTL) {
 		case rival < 0:
 			c.compareIndex(p, want, found, unordered, ttls)
 		case !same(want, wanted[rival]):
-			c.report(Finding{Kind: IndexMissing, Severity: finding.Error, Namespace: p.namespace, Index: want.name(),
+			c.report(Finding{Kind: indexMissing, Severity: finding.Error, Namespace: p.namespace, Index: want.name(),
 				Summary: "The index on " + want.keyText() + " is missing.", Caution: "A current server does not take it beside " + wanted[rival].name() + "."})
 		}
 	}
@@ -85,7 +85,7 @@ func (c *checker) compareIndexes(p pair, ttls []TTL) {
 		if extra.match != nil || !p.want.allIndexes {
 			continue
 		}
-		f := Finding{Kind: IndexExtra, Severity: finding.Info, Namespace: p.namespace, Index: extra.name(),
+		f := Finding{Kind: indexExtra, Severity: finding.Info, Namespace: p.namespace, Index: extra.name(),
 			Summary: "The index on " + extra.keyText() + " was not expected."}
 		if _, expires := extra.lifetime(); expires {
 			f.Severity, f.Summary = finding.Warning, f.Summary+" It is a TTL index, so it deletes documents."
@@ -95,9 +95,9 @@ func (c *checker) compareIndexes(p pair, ttls []TTL) {
 }
 
 func (c *checker) compareIndex(p pair, want *candidate, found []*candidate, unordered bool, ttls []TTL) {
-	f, got := Finding{Kind: IndexChanged, Severity: finding.Error, Namespace: p.namespace, Index: want.name()}, want.match
+	f, got := Finding{Kind: indexChanged, Severity: finding.Error, Namespace: p.namespace, Index: want.name()}, want.match
 	if got == nil {
-		f.Kind, f.Summary = IndexMissing, "The index on "+want.keyText()+" is missing."
+		f.Kind, f.Summary = indexMissing, "The index on "+want.keyText()+" is missing."
 		c.suggestRebuild(&f, p, want, found, ttls)
 		c.report(f)
 		return
@@ -112,7 +112,7 @@ func (c *checker) compareIndex(p pair, want *candidate, found []*candidate, unor
 		}
 		c.suggestRebuild(&f, p, want, found, ttls)
 	case expires && wantType != gotType:
-		f.Kind, f.Summary = TTLOptionType, fmt.Sprintf("expireAfterSeconds has the type %s where it had %s.", bsonx.TypeName(gotType), bsonx.TypeName(wantType))
+		f.Kind, f.Summary = ttlOptionType, fmt.Sprintf("expireAfterSeconds has the type %s where it had %s.", bsonx.TypeName(gotType), bsonx.TypeName(wantType))
 		if gotType == bsonx.TypeInt32 {
 			f.Severity, f.Summary = finding.Info, f.Summary+" That is how current servers store it."
 		} else {

@@ -27,7 +27,7 @@ func (c *checker) auditRestore(d *dump.Restored) {
 		}
 		coll := &collection{db: dumped.DB, name: dumped.Name, options: dumped.Options}
 		if dumped.Relaxed {
-			c.report(Finding{Kind: Unrestorable, Severity: finding.Error, Namespace: coll.namespace(),
+			c.report(Finding{Kind: unrestorable, Severity: finding.Error, Namespace: coll.namespace(),
 				Summary: "mongorestore cannot read its metadata, in which a date is not in canonical Extended JSON."})
 		}
 		c.reportVerdict(t.restoreCollection(coll), Finding{Namespace: coll.namespace(),
@@ -47,7 +47,7 @@ func (c *checker) auditRestore(d *dump.Restored) {
 		return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Reason, b.Reason))
 	}) {
 		if c.scope.collection(r.DB, r.Name) {
-			c.report(Finding{Kind: Unrestorable, Severity: finding.Error, Namespace: r.DB + "." + r.Name, Summary: "mongorestore --oplogReplay stops, as " + r.Reason + "."})
+			c.report(Finding{Kind: unrestorable, Severity: finding.Error, Namespace: r.DB + "." + r.Name, Summary: "mongorestore --oplogReplay stops, as " + r.Reason + "."})
 		}
 	}
 }
@@ -57,7 +57,7 @@ func (c *checker) reportVerdict(v verdict, f Finding) {
 		c.gaps.add(lacking(f.Namespace))
 	}
 	if v.refusal != "" {
-		f.Kind, f.Severity, f.Values = Unrestorable, finding.Error, []finding.Value{{Name: "error", Value: captured.Text(v.refusal)}}
+		f.Kind, f.Severity, f.Values = unrestorable, finding.Error, []finding.Value{{Name: "error", Value: captured.Text(v.refusal)}}
 		c.report(f)
 	}
 }
@@ -185,7 +185,7 @@ func (s *survey) findDuplicates() error {
 func (c *checker) auditDocuments(t *tally) {
 	report := func(s sample, index, summary, caution string) {
 		if s.documents > 0 {
-			c.report(Finding{Kind: Unrestorable, Severity: finding.Error, Namespace: t.namespace(), Index: index,
+			c.report(Finding{Kind: unrestorable, Severity: finding.Error, Namespace: t.namespace(), Index: index,
 				Summary: fmt.Sprintf("%s: %d.", summary, s.documents), Values: s.values(), Caution: caution})
 		}
 	}

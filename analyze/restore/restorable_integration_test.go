@@ -31,7 +31,7 @@ func TestDefinitionsOnMongod(t *testing.T) {
 	mongod.restore(taken)
 	for _, f := range run(t, taken, mongod.uri, Options{}).Findings {
 		// A time series gets an index of its own, and mongorestore skips one without a name.
-		if skipped := f.Kind == IndexMissing && f.Index == ""; f.Severity != finding.Info && !skipped {
+		if skipped := f.Kind == indexMissing && f.Index == ""; f.Severity != finding.Info && !skipped {
 			t.Errorf("after a correct restore: %+v", f)
 		}
 	}

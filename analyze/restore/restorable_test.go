@@ -152,7 +152,7 @@ func TestAuditOfDocuments(t *testing.T) {
 
 func TestNoLineForAUniqueIndexThatCannotBeBuilt(t *testing.T) {
 	want := held{indexes: `{"name": "u", "key": {"a": 1}, "unique": true}`, documents: []string{`{"_id": 1, "a": 1}`, `{"_id": 2, "a": 1}`}}
-	if f := check(t, want, held{documents: want.documents}, Options{}).Findings[0]; f.Kind != IndexMissing || f.Fix != "" {
+	if f := check(t, want, held{documents: want.documents}, Options{}).Findings[0]; f.Kind != indexMissing || f.Fix != "" {
 		t.Errorf("finding is %+v", f)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/analyze/finding"
 )
 
 const corpusDir = "../../testdata/corpus"
@@ -46,12 +45,6 @@ func (b *bounds) hold(t *testing.T, what string, got float64) {
 	if b != nil && (got < b[0] || got > b[1]) {
 		t.Errorf("%s: %v, want %v to %v", what, got, b[0], b[1])
 	}
-}
-
-// truthRules are those that every truth file speaks to. The others must be silent, or info, where nothing is wrong.
-var truthRules = []string{
-	"reconnect-churn", "redundant-scram", "orphaned-answer", "lost-reply", "duplicate-key-on-retry",
-	"index-lost", "ttl-not-expiring", "change-stream-restart", "change-event-invalid",
 }
 
 func TestCorpus(t *testing.T) {
@@ -122,9 +115,7 @@ func (want *truth) holdDecoding(t *testing.T, report *analyze.Report) {
 
 func (want *truth) holdFindings(t *testing.T, report *analyze.Report) {
 	t.Helper()
-	healthy := true
 	for rule, figures := range want.Findings {
-		healthy = healthy && rule == "lost-reply"
 		var count, perSecond, refetches float64
 		for _, f := range report.Findings {
 			if f.Rule == rule {
@@ -137,8 +128,7 @@ func (want *truth) holdFindings(t *testing.T, report *analyze.Report) {
 	}
 	for _, f := range report.Findings {
 		_, expected := want.Findings[f.Rule]
-		judged := slices.Contains(truthRules, f.Rule) || healthy && f.Severity != finding.Info
-		if judged && !expected && !slices.Contains(want.MayReport, f.Rule) {
+		if !expected && !slices.Contains(want.MayReport, f.Rule) {
 			t.Errorf("false alarm: %s: %s", f.Rule, f.Summary)
 		}
 		if len(f.Evidence) == 0 {

@@ -59,7 +59,7 @@ func TestRestoreCheckOnMongod(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, args := range [][]string{{dump, uri}, {dump, uri, "--hash"}} {
-		if found := restoreCheck(t, statusTripped, args...).Findings; len(found) != 1 || found[0].Kind != restore.DocumentsMissing {
+		if found := restoreCheck(t, statusTripped, args...).Findings; len(found) != 1 || found[0].Kind != "documents-missing" {
 			t.Errorf("%v: %+v", args, found)
 		}
 	}

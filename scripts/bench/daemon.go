@@ -37,10 +37,12 @@ func (b *bench) start(isReady func(*daemon) bool, port int, program string, args
 	if !b.ok(cmd.Start()) {
 		return d
 	}
-	for d.cmd = cmd; !isReady(d) && b.ok(b.ctx.Err()); time.Sleep(time.Millisecond) {
+	d.cmd = cmd
+	for !isReady(d) && b.ok(b.ctx.Err()) {
 		if time.Since(d.began) > time.Minute {
 			b.ok(fmt.Errorf("%s did not start:\n%s", cmd, d.output()))
 		}
+		time.Sleep(time.Millisecond)
 	}
 	d.ready = time.Since(d.began)
 	return d

@@ -40,7 +40,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := benchmark(ctx, s, os.Stdout)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -99,7 +100,8 @@ func (b *bench) makeCaptures() {
 	if base == "" {
 		base = b.path("workload.pcapng")
 		server := b.serve("--standalone", "-w", base)
-		if port = server.port; b.ok(nil) {
+		port = server.port
+		if b.ok(nil) {
 			b.ok(runShop(b.ctx, server.uri(), b.operations))
 		}
 		server.stop()

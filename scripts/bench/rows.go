@@ -88,7 +88,8 @@ func (b *bench) capturing() row {
 	recorder := b.start(func(d *daemon) bool { return d.output() != "" }, 0,
 		b.binary, "capture", "-i", "lo", "--port", strconv.Itoa(server.port), "-w", b.path("live.pcapng"))
 	b.once(b.binary, b.replayOn(server)...)
-	if recorder.stop(); b.ok(nil) {
+	recorder.stop()
+	if b.ok(nil) {
 		for line := range strings.Lines(recorder.output()) {
 			if strings.Contains(line, "packets recorded") {
 				r.ours = strings.TrimSpace(line)

@@ -40,7 +40,8 @@ func runShop(ctx context.Context, uri string, operations int) error {
 		return err
 	}
 	orders := client.Database("shop").Collection("orders")
-	if err = orders.Database().Drop(ctx); err == nil {
+	err = orders.Database().Drop(ctx)
+	if err == nil {
 		_, err = orders.Indexes().CreateMany(ctx, []mongo.IndexModel{
 			{Keys: bson.D{{Key: "customer", Value: 1}, {Key: "_id", Value: -1}}}, {Keys: bson.M{"status": 1}},
 		})

@@ -65,7 +65,8 @@ func (t *tiler) copy(base string, client net.IP) error {
 	for first := true; err == nil; first = false {
 		var data []byte
 		var info gopacket.CaptureInfo
-		if data, info, err = in.ZeroCopyReadPacketData(); errors.Is(err, io.EOF) {
+		data, info, err = in.ZeroCopyReadPacketData()
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			break
