@@ -17,6 +17,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
@@ -87,7 +88,7 @@ func logOf(events []wire.Event, skew time.Duration, see func(netip.AddrPort) net
 				write(51800, `,"doc":{"application":{"name":"sealed"}}`)
 			}
 		case wire.Requested:
-			if client, ok := x.Request.ClientInfo(); ok {
+			if client, ok := mongo.ClientOf(x.Request.Command, x.Request.Body); ok {
 				write(51800, fmt.Sprintf(`,"doc":{"application":{"name":%q},"driver":{"name":%q}}`, client.Application, client.Driver))
 			}
 		case wire.Ended:

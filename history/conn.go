@@ -119,7 +119,7 @@ func (h *History) open(raw *wire.Conn) *Conn {
 	h.conns[raw.ID] = conn
 	h.emit(Event{Kind: Opened, Conn: conn})
 	if raw.Encrypted || raw.Logged() {
-		h.identify(conn, mongo.ClientInfo(raw.Log.Client))
+		h.identify(conn, raw.Log.Client)
 	}
 	return conn
 }

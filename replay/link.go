@@ -74,11 +74,11 @@ func (l *link) attempt(ctx context.Context, o *op, body bsonx.Doc, wait time.Dur
 	case err != nil && (took >= limit || ctx.Err() != nil):
 		l.close()
 		return answer{lapse: reasonTimeout, latency: took}, false
-	case err != nil || !reply.OK && steppingDown(reply.Code):
+	case err != nil || !reply.OK && steppingDown(int32(reply.Code)):
 		remote.failovers.Add(1)
 		l.close()
-		return failedOver, repeatable || err == nil && notPrimary(reply.Code) && o.txn == nil && name != "getMore"
-	case (reply.Code == codeCursorNotFound || reply.Code == codeNoSuchTransaction) && reply.Code != o.recordedCode() && remote.failovers.Load() > 0:
+		return failedOver, repeatable || err == nil && notPrimary(int32(reply.Code)) && o.txn == nil && name != "getMore"
+	case (int32(reply.Code) == codeCursorNotFound || int32(reply.Code) == codeNoSuchTransaction) && int32(reply.Code) != o.recordedCode() && remote.failovers.Load() > 0:
 		return failedOver, false
 	}
 	remote.clock.observe(reply.Body)

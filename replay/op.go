@@ -106,7 +106,7 @@ func (o *op) recorded() bsonx.Doc {
 // recordedCode is the code of the recorded error or first write error, or 0.
 func (o *op) recordedCode() int32 {
 	if reply := &o.x.Reply; o.x.Ending == wire.Answered && (!reply.OK || reply.WriteErrors) {
-		return reply.Code
+		return int32(reply.Code)
 	}
 	return 0
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // connection is a recorded connection.
@@ -152,7 +153,7 @@ func (s *sequencer) ended(x *wire.Exchange) {
 func (s *sequencer) begin(x *wire.Exchange, r *wire.Request) *op {
 	o := &op{x: x, request: r, command: classify(r), conn: s.connection(x.Conn)}
 	o.after = s.finished
-	if info, ok := r.ClientInfo(); ok {
+	if info, ok := mongo.ClientOf(r.Command, r.Body); ok {
 		o.conn.application = info.Application
 		o.conn.internal = bsonx.Get(r.Body, "internalClient").Type != bsonx.TypeMissing
 	}

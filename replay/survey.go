@@ -12,6 +12,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // maxSurveyed bounds each table of a Survey.
@@ -43,7 +44,7 @@ func (s *Survey) Feed(events []wire.Event) {
 			note(s.servers, unmapped(event.Conn.Server).String())
 		case wire.Requested:
 			s.noteDatabases(&event.Exchange.Request)
-			if _, ok := event.Exchange.Request.ClientInfo(); ok {
+			if _, ok := mongo.ClientOf(event.Exchange.Request.Command, event.Exchange.Request.Body); ok {
 				s.greeted[event.Conn] = true
 			} else if !s.greeted[event.Conn] && !event.Exchange.Request.IsHello() {
 				note(s.anonymous, event.Conn.Client.Addr())

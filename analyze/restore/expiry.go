@@ -39,7 +39,7 @@ func ttlsOf(collections ...*collection) []*ttl {
 			}
 			t := &ttl{index: ix, seconds: seconds}
 			if t.field, _ = bsonx.First(ix.key()); t.filter() != nil {
-				t.covers, _ = server.CompileCondition(t.filter(), t.collation())
+				t.covers, _ = server.CompileFilter(t.filter(), t.collation())
 			}
 			all = append(all, t)
 		}

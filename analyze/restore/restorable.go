@@ -86,7 +86,7 @@ func (s *survey) inspectAll(t *tally) {
 	validator := bsonx.Nested(t.option("validator"))
 	if bsonx.Len(validator) > 0 && bsonx.Text(t.option("validationLevel")) != "off" && bsonx.Text(t.option("validationAction")) != "warn" {
 		// The trial of the options reports one that does not compile.
-		t.validator, _ = server.CompileCondition(validator, bsonx.Nested(t.option("collation")))
+		t.validator, _ = server.CompileFilter(validator, bsonx.Nested(t.option("collation")))
 	}
 	if slices.ContainsFunc(t.indexes, func(ix index) bool { return ix.unique() && ix.kind() != "" }) {
 		s.gaps = append(s.gaps, lacking(t.namespace()))

@@ -1,10 +1,11 @@
 package wire
 
 import (
-	"cmp"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Message is a request or a reply, whatever opcode carried it.
@@ -55,7 +56,7 @@ type Reply struct {
 	Message
 	// Code is the command's error code, or else that of its first write error
 	// or its write concern error.
-	Code int32
+	Code mongo.Code
 	// OK is the reply's ok field. It does not mean success: see [Reply.Failed].
 	// A Partial reply that shows no error counts as OK.
 	OK                bool
@@ -118,8 +119,11 @@ func (x *Exchange) Latency() (time.Duration, bool) {
 // Namespace is "db.collection", or the database alone. A database that was
 // not captured shows as "?".
 func (r *Request) Namespace() string {
-	if r.Collection == "" {
-		return r.DB
-	}
-	return cmp.Or(r.DB, "?") + "." + r.Collection
+	return mongo.Namespace{DB: r.DB, Collection: r.Collection}.String()
 }
+
+// UnknownCommand is the command of a Partial request whose name was not captured.
+const UnknownCommand = "(unknown)"
+
+// IsHello reports whether the request is a handshake or a heartbeat, under either name.
+func (r *Request) IsHello() bool { return r.Command == "hello" || r.Command == "isMaster" }

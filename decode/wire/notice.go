@@ -3,6 +3,8 @@ package wire
 import (
 	"net/netip"
 	"strconv"
+
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // What a server log shows takes the same form as traffic, as far as it goes. A
@@ -14,7 +16,7 @@ import (
 type LogInfo struct {
 	// Number is the server's own for the connection, as in "conn12".
 	Number int64
-	Client ClientInfo
+	Client mongo.ClientInfo
 }
 
 // NoticeKind says what a [Notice] reports.

@@ -6,6 +6,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // The flag bits of OP_QUERY.
@@ -23,8 +24,6 @@ const (
 	queryFailure   = 1 << 1
 	awaitCapable   = 1 << 3
 )
-
-const codeCursorNotFound = 43
 
 var errReplyCount = errors.New("an OP_REPLY counts documents that it does not hold")
 
@@ -124,7 +123,7 @@ func parseReply(f *fields, to *Request) (bsonx.Doc, Flags) {
 	switch {
 	case bits&cursorNotFound != 0:
 		f.rest = nil
-		return failure("cursor not found", codeCursorNotFound), 0
+		return failure("cursor not found", int32(mongo.CursorNotFound)), 0
 	case bits&queryFailure != 0:
 		doc := f.document()
 		code, _ := bsonx.Int(bsonx.Get(doc, "code"))

@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // The bounds on the names that a [Parser] remembers.
@@ -129,31 +130,31 @@ func (p *Parser) describe(r *Request, cutField string) error {
 		if !r.Partial {
 			return errNoCommand
 		}
-		if _, known := commands[cutField]; !known {
+		if !mongo.Lookup(cutField).Known() {
 			r.Command = UnknownCommand
 			return nil
 		}
 		name = cutField
 	}
-	command, known := commands[name]
-	if !known {
-		command.name = p.intern(name)
+	command := mongo.Lookup(name)
+	r.Command = command.Name
+	if !command.Known() {
+		r.Command = p.intern(name)
 	}
-	r.Command = command.name
 	r.DB = p.intern(bsonx.Text(bsonx.Get(r.Body, "$db")))
 	switch r.Command {
 	case "getMore":
 		// Only a cursor that waits for data accepts a time limit here.
-		r.Awaited = bsonx.Get(r.Body, "maxTimeMS").Type != 0
+		r.Awaited = bsonx.Has(r.Body, "maxTimeMS")
 		subject = bsonx.Get(r.Body, "collection")
 	case "explain":
 		name, subject = bsonx.First(bsonx.Nested(subject))
-		command = commands[name]
+		command = mongo.Lookup(name)
 	case "hello", "isMaster":
-		r.Awaited = bsonx.Get(r.Body, "maxAwaitTimeMS").Type != 0 || r.Flags&ExhaustAllowed != 0 ||
-			r.Partial && (cutField == "topologyVersion" || bsonx.Get(r.Body, "topologyVersion").Type != 0)
+		r.Awaited = bsonx.Has(r.Body, "maxAwaitTimeMS") || r.Flags&ExhaustAllowed != 0 ||
+			r.Partial && (cutField == "topologyVersion" || bsonx.Has(r.Body, "topologyVersion"))
 	}
-	if command.onCollection {
+	if command.Has(mongo.OnCollection) {
 		r.Collection = p.intern(bsonx.Text(subject))
 	}
 	return nil
@@ -175,7 +176,7 @@ func (p *Parser) intern(name string) string {
 
 // judge reads the verdict from the reply's body.
 func (r *Reply) judge(cutField string) {
-	var code, writeCode, concernCode bsonx.Value
+	hasCode := false
 	r.OK = r.Partial && cutField != "errmsg"
 	r.WriteErrors, r.WriteConcernError = cutField == "writeErrors", cutField == "writeConcernError"
 	for name, value := range bsonx.Fields(r.Body) {
@@ -183,42 +184,24 @@ func (r *Reply) judge(cutField string) {
 		case "ok":
 			r.OK = truthy(value)
 		case "code":
-			code = value
+			hasCode = true // getLastError has ok: 1 beside its code
 		case "writeErrors":
-			_, first := bsonx.First(bsonx.Nested(value))
-			r.WriteErrors, writeCode = first.Type != 0, bsonx.Get(bsonx.Nested(first), "code")
+			r.WriteErrors = len(bsonx.Nested(value)) > len(emptyDocument)
 		case "writeConcernError":
-			r.WriteConcernError, concernCode = true, bsonx.Get(bsonx.Nested(value), "code")
+			r.WriteConcernError = true
 		case "nErrors": // bulkWrite lists its errors in its cursor
-			if truthy(value) {
-				r.WriteErrors, writeCode = true, firstBulkError(r.Body)
-			}
+			r.WriteErrors = r.WriteErrors || truthy(value)
 		}
 	}
-	switch {
-	case code.Type != 0 && (!r.OK || !r.Failed()): // getLastError has ok: 1 beside its code
-	case r.WriteErrors:
-		code = writeCode
-	default:
-		code = concernCode
+	if hasCode || r.Failed() {
+		r.Code = mongo.ErrorOf(r.Body).Code
 	}
-	n, _ := bsonx.Int(code)
-	r.Code = int32(n)
-}
-
-func firstBulkError(body bsonx.Doc) bsonx.Value {
-	for _, result := range bsonx.Fields(bsonx.Nested(bsonx.Path(body, "cursor.firstBatch"))) {
-		if code := bsonx.Get(bsonx.Nested(result), "code"); code.Type != 0 {
-			return code
-		}
-	}
-	return bsonx.Value{}
 }
 
 // tailing reports whether a reply is a change stream's, or keeps a cursor open with nothing in it.
 func tailing(r *Reply) bool {
 	cursor := bsonx.Nested(bsonx.Get(r.Body, "cursor"))
-	if bsonx.Get(cursor, "postBatchResumeToken").Type != 0 {
+	if bsonx.Has(cursor, "postBatchResumeToken") {
 		return true
 	}
 	return !r.Partial && len(bsonx.Nested(bsonx.Get(cursor, "nextBatch"))) == len(emptyDocument) &&

@@ -253,17 +253,6 @@ func TestRead(t *testing.T) {
 	}
 }
 
-func TestClientInfo(t *testing.T) {
-	var r Request
-	hello := msg(`{"hello":1,"client":{"application":{"name":"a"},"driver":{"name":"d","version":"1"},"os":{"type":"o"},"platform":"p"}}`)
-	if err := new(Parser).Request(hello, &r); err != nil {
-		t.Fatal(err)
-	}
-	if got, ok := r.ClientInfo(); !ok || got != (ClientInfo{"a", "d", "1", "o", "p"}) {
-		t.Errorf("%+v", got)
-	}
-}
-
 // Whatever parses has a body that is valid at every depth.
 func FuzzMessage(f *testing.F) {
 	for i, tc := range requestCases {

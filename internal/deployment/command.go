@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Kind is a deployment's topology.
@@ -16,11 +17,6 @@ const (
 	Standalone Kind = "standalone"
 	ReplicaSet Kind = "replica set"
 	Sharded    Kind = "mongos"
-)
-
-const (
-	codeUnauthorized       = 13
-	codeAPIVersionRequired = 498870
 )
 
 // Do finishes a command with its database and runs it. A reply that reports any failure is an error.
@@ -64,7 +60,7 @@ func (t *Topology) probe(ctx context.Context) error {
 	defer conn.Close()
 	// Any user may list databases, so this fails only for want of a login.
 	listing, err := conn.Run(conn.finish("admin", named("listDatabases").Add("nameOnly", bsonx.Bool(true))), time.Time{})
-	if err == nil && listing.Code == codeUnauthorized && t.from.options.Auth == nil {
+	if err == nil && listing.Code == mongo.Unauthorized && t.from.options.Auth == nil {
 		return fmt.Errorf("%s requires a login: put it in the URI, or in %s and %s", t.from.Name(), UserVariable, PasswordVariable)
 	}
 	var hello, build bsonx.Doc
@@ -78,10 +74,11 @@ func (t *Topology) probe(ctx context.Context) error {
 		return fmt.Errorf("%s does not answer as MongoDB does: %w", t.from.Name(), err)
 	}
 	t.Version, t.Kind = bsonx.Text(bsonx.Get(build, "version")), Standalone
-	t.Sessions = bsonx.Truthy(bsonx.Get(hello, "logicalSessionTimeoutMinutes"))
-	if bsonx.Text(bsonx.Get(hello, "msg")) == "isdbgrid" {
+	said := mongo.ReadHello(hello)
+	t.Sessions = said.Sessions
+	if said.Role == mongo.Router {
 		t.Kind = Sharded
-	} else if bsonx.Text(bsonx.Get(hello, "setName")) != "" {
+	} else if said.ReplicaSet != "" {
 		t.Kind = ReplicaSet
 	}
 	return nil

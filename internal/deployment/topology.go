@@ -23,6 +23,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // maxConnecting is how many connections may be in their handshake at once.
@@ -91,7 +92,7 @@ func (d *Deployment) connect(ctx context.Context, versioned bool) (*Topology, er
 	switch err = t.awaitAnswer(ctx); {
 	case err == nil:
 		err = t.probe(ctx)
-	case errors.As(err, &refusal) && refusal.Code == codeAPIVersionRequired:
+	case errors.As(err, &refusal) && mongo.Code(refusal.Code) == mongo.APIVersionRequired:
 		err = errUnversioned
 	default:
 		err = fmt.Errorf("cannot reach %s: %w", d.Name(), d.Scrub(err))

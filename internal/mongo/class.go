@@ -2,19 +2,19 @@ package mongo
 
 // NotPrimary reports whether a server turned a command away because of its role.
 func (c Code) NotPrimary() bool {
-	return c == NotWritablePrimary || c == NotPrimaryNoSecondaryOk || c == NotPrimaryOrSecondary || c == 10058
+	return c == NotWritablePrimary || c == NotPrimaryNoSecondaryOk || c == NotPrimaryOrSecondary || c == LegacyNotPrimary
 }
 
 // TurnedAway reports whether the error comes before any work is done, for a reason that lies outside the request.
 func (c Code) TurnedAway() bool {
 	switch c {
 	case Unauthorized, AuthenticationFailed, ReauthenticationRequired,
-		204, 205, 211, // a cluster time that the server cannot accept
+		TimeProofMismatch, ClusterTimeFailsRateLimiter, KeyNotFound,
 		TransactionTooOld, TooManyLogicalSessions,
-		UnsupportedOpQueryCommand, 498870, // an apiVersion that the server requires
-		371, 411, 8000, // UserWritesBlocked, QueryRejectedBySettings, a quota or a rule of Atlas
-		462,               // IngressRequestRateLimitExceeded
-		215, 12586, 12587: // DatabaseDropPending, an index build in the way
+		UnsupportedOpQueryCommand, APIVersionRequired,
+		UserWritesBlocked, QueryRejectedBySettings, AtlasError,
+		IngressRequestRateLimitExceeded,
+		DatabaseDropPending, BackgroundOperationInProgressForDatabase, BackgroundOperationInProgressForNamespace:
 		return true
 	}
 	return c.NotPrimary()
@@ -24,9 +24,10 @@ func (c Code) TurnedAway() bool {
 // A statement that writes several documents may have written earlier ones.
 func (c Code) HeldOff() bool {
 	switch c {
-	case LockTimeout, 46, WriteConflict, ConflictingOperationInProgress, 267, // another's lock, write, operation or prepared transaction
-		365, 402, 433, 449, 450, 14031, 16500, // a lack of cache, tickets, connections, disk or request units
-		63, 150, 249, 13388: // a router's stale map of the shards
+	case LockTimeout, LockBusy, WriteConflict, ConflictingOperationInProgress, PreparedTransactionInProgress,
+		TemporarilyUnavailable, ResourceExhausted, AdmissionQueueOverflow, RateLimitExceeded, PooledConnectionAcquisitionRejected,
+		OutOfDiskSpace, CosmosRequestRateTooLarge,
+		StaleShardVersion, StaleEpoch, StaleDBVersion, StaleConfig:
 		return true
 	}
 	return false
@@ -35,8 +36,8 @@ func (c Code) HeldOff() bool {
 // SteppingDown reports whether the error is that of a server that is losing its role or its network.
 func (c Code) SteppingDown() bool {
 	switch c {
-	case HostUnreachable, HostNotFound, NetworkTimeout, ShutdownInProgress, 133, PrimarySteppedDown, SocketException,
-		InterruptedAtShutdown, InterruptedDueToReplStateChange:
+	case HostUnreachable, HostNotFound, NetworkTimeout, ShutdownInProgress, FailedToSatisfyReadPreference, PrimarySteppedDown,
+		SocketException, InterruptedAtShutdown, InterruptedDueToReplStateChange:
 		return true
 	}
 	return c.NotPrimary()
@@ -44,17 +45,18 @@ func (c Code) SteppingDown() bool {
 
 // Inconclusive reports whether the error can follow a write that was applied: a timeout, a network error, a step-down or a shutdown.
 func (c Code) Inconclusive() bool {
-	return c == MaxTimeMSExpired || c == ExceededTimeLimit || c.SteppingDown() && !c.NotPrimary() && c != 133
+	return c == MaxTimeMSExpired || c == ExceededTimeLimit || c.SteppingDown() && !c.NotPrimary() && c != FailedToSatisfyReadPreference
 }
 
 // Circumstantial reports whether the error came of the server's situation, before or part way
 // through a command. The same request on the same data could succeed at another time.
 func (c Code) Circumstantial() bool {
 	switch c {
-	case MaxTimeMSExpired, 202, ExceededTimeLimit, 290, 407, // time limits
-		279, Interrupted, 46841, // killed operations
+	case MaxTimeMSExpired, NetworkInterfaceExceededTimeLimit, ExceededTimeLimit, TransactionExceededLifetimeLimitSeconds,
+		PooledConnectionAcquisitionExceededTimeLimit,
+		ClientDisconnect, Interrupted, ClientMarkedKilled,
 		CursorNotFound, CappedPositionLost, QueryPlanKilled, CursorKilled,
-		83, 134, SnapshotTooOld, SnapshotUnavailable, ChangeStreamHistoryLost: // results or history that are not to be had
+		RemoteResultsUnavailable, ReadConcernMajorityNotAvailableYet, SnapshotTooOld, SnapshotUnavailable, ChangeStreamHistoryLost:
 		return true
 	}
 	return c.SteppingDown() || c.TurnedAway() || c.HeldOff()
@@ -63,8 +65,32 @@ func (c Code) Circumstantial() bool {
 // AboutRequest reports whether the error depends on the request alone, so that no data can explain it.
 func (c Code) AboutRequest() bool {
 	switch c {
-	case FailedToParse, Unauthorized, CommandNotFound, CommandNotSupported, InvalidPipelineOperator, 40324, IDLUnknownField:
+	case FailedToParse, Unauthorized, CommandNotFound, CommandNotSupported, InvalidPipelineOperator, UnknownPipelineStage, IDLUnknownField:
 		return true
 	}
 	return false
+}
+
+// Retriable reports whether a server labels the error so that a driver sends the write again.
+func (c Code) Retriable() bool {
+	return c == ExceededTimeLimit || c == ReadConcernMajorityNotAvailableYet ||
+		c.SteppingDown() && c != FailedToSatisfyReadPreference && c != LegacyNotPrimary
+}
+
+// Transient reports whether a transaction that failed with the error, even at its commit, is sure not to have committed.
+func (c Code) Transient() bool {
+	switch c {
+	case WriteConflict, LockTimeout, SnapshotTooOld, SnapshotUnavailable, PreparedTransactionInProgress:
+		return true
+	}
+	return c.staleRouting()
+}
+
+// Resumable reports whether a change stream can be resumed after the error.
+func (c Code) Resumable() bool {
+	return c.Retriable() || c.staleRouting() || c == FailedToSatisfyReadPreference || c == RetryChangeStream
+}
+
+func (c Code) staleRouting() bool {
+	return c == StaleShardVersion || c == StaleEpoch || c == StaleConfig
 }

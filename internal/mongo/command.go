@@ -8,6 +8,7 @@ type Command struct {
 	Name   string
 	Class  Class
 	traits Trait
+	known  bool
 }
 
 // Class says what a command is for.
@@ -69,6 +70,9 @@ const (
 // Has reports whether the command has any of the traits.
 func (c Command) Has(t Trait) bool { return c.traits&t != 0 }
 
+// Known reports whether the table lists the command.
+func (c Command) Known() bool { return c.known }
+
 // Lookup returns the command of that name or second spelling. Any other name gives a command of [ClassUnknown].
 func Lookup(name string) Command {
 	if command, ok := commands[name]; ok {
@@ -87,7 +91,7 @@ var commands = func() map[string]Command {
 	table := map[string]Command{}
 	add := func(class Class, traits Trait, names string) {
 		for name := range strings.FieldsSeq(names) {
-			table[name] = Command{name, class, traits}
+			table[name] = Command{name, class, traits, true}
 		}
 	}
 	add(ClassRead, OnCollection|Queries, `aggregate count distinct find`)

@@ -66,3 +66,18 @@ func SameKey(a, b bsonx.Doc) bool {
 	}
 	return bsonx.Len(a) == bsonx.Len(b)
 }
+
+// IDIndex is the name of the index on _id.
+const IDIndex = "_id_"
+
+// OwnTTL reads the options of a time series or a clustered collection, whose documents expire
+// without an index. They do so by the date in field, once seconds have passed. The field is
+// empty for any other collection, and expires is false if the options have no expireAfterSeconds.
+func OwnTTL(options bsonx.Doc) (field string, seconds int64, expires bool) {
+	field = bsonx.Text(bsonx.Path(options, "timeseries.timeField"))
+	if field == "" && bsonx.Truthy(bsonx.Get(options, "clusteredIndex")) {
+		field = "_id"
+	}
+	seconds, expires = bsonx.Int(bsonx.Get(options, "expireAfterSeconds"))
+	return field, seconds, expires
+}

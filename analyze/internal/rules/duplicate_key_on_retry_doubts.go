@@ -52,7 +52,7 @@ func fateOf(op *state.Op) string {
 		return ""
 	case op.Reply.WriteConcernError:
 		return "got a write concern error"
-	case !op.Reply.OK && slices.Contains(inconclusiveCodes, op.Reply.Code):
+	case !op.Reply.OK && slices.Contains(inconclusiveCodes, int32(op.Reply.Code)):
 		return fmt.Sprintf("was interrupted by error %d", op.Reply.Code)
 	}
 	return ""

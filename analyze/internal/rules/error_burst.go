@@ -34,7 +34,7 @@ func (c *errorChecker) Exchange(op *state.Op) {
 	if window := c.operation(op); op.Failed() && (op.Cursor == nil || !op.Cursor.Ended()) {
 		window.hit(c.env, op, 0, func() note {
 			return note{
-				text:   fmt.Sprintf("%s on %s fails with error %s", op.Request.Command, op.NS.Name, errorName(op.Reply.Code, op.CodeName())),
+				text:   fmt.Sprintf("%s on %s fails with error %s", op.Request.Command, op.NS.Name, errorName(int32(op.Reply.Code), op.CodeName())),
 				values: named("error", captured.Text(op.ErrorText())),
 			}
 		})

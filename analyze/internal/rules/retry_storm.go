@@ -111,15 +111,15 @@ func (c *stormChecker) Exchange(op *state.Op) {
 func (c *stormChecker) fail(op *state.Op) {
 	key, now := stormKey(op), op.Request.At.Time
 	r := c.runs.Get(key)
-	if r != nil && (r.code != op.Reply.Code || now.Sub(r.last) > stormPause) && !c.isStorm(r) {
+	if r != nil && (r.code != int32(op.Reply.Code) || now.Sub(r.last) > stormPause) && !c.isStorm(r) {
 		c.forget(r)
 		r = nil
 	}
 	if r == nil {
-		r = &run{stormTopic: topicOf(op), code: op.Reply.Code, first: now}
+		r = &run{stormTopic: topicOf(op), code: int32(op.Reply.Code), first: now}
 		c.runs.Put(key, r)
 	}
-	if r.code != op.Reply.Code {
+	if r.code != int32(op.Reply.Code) {
 		return
 	}
 	if r.failures, r.last = r.failures+1, now; r.failures == watchAfter {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // demandWindow is how soon after its handshake a connection must be put to
@@ -117,7 +118,7 @@ func (s *State) open(raw *wire.Conn) *Conn {
 func (s *State) identify(conn *Conn, first *wire.Request) {
 	info := conn.Log.Client
 	if first != nil && first.IsHello() {
-		info, _ = first.ClientInfo()
+		info, _ = mongo.ClientOf(first.Command, first.Body)
 		conn.Internal = bsonx.Get(first.Body, "internalClient").Type != bsonx.TypeMissing
 	}
 	conn.Internal = conn.Internal || strings.HasPrefix(info.Driver, "NetworkInterface")

@@ -38,11 +38,14 @@ func compileEventFilter(op *Op, pipeline, options bsonx.Doc) (eventFilter, bool)
 			reshaped = true
 		case "$match":
 			filter := bsonx.Nested(argument)
-			matches, err := server.CompileFilter(slices.Clone(filter))
+			matches, err := server.CompileFilter(slices.Clone(filter), nil)
 			if err != nil || reshaped || mentions(filter, "clusterTime", "wallTime", "lsid", "txnNumber", "_data", "collectionUUID", "$rand", "$sampleRate") {
 				return f, false
 			}
-			f.matches = append(f.matches, matches)
+			f.matches = append(f.matches, func(event bsonx.Doc) bool {
+				matched, _ := matches(event)
+				return matched
+			})
 			f.needsDocument = f.needsDocument || mentions(filter, "fullDocument", "updateDescription", "documentKey")
 		default:
 			return f, false

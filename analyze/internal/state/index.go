@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -130,8 +131,14 @@ func (ix *Index) Covers(doc bsonx.Doc) bool {
 		return true
 	}
 	if ix.covers == nil {
-		matches, err := server.CompileFilter(ix.Partial)
-		ix.covers = func(doc bsonx.Doc) bool { return err == nil && matches(doc) }
+		matches, err := server.CompileFilter(ix.Partial, mongo.ReadIndexSpec(ix.Document).Collation)
+		ix.covers = func(doc bsonx.Doc) bool {
+			if err != nil {
+				return false
+			}
+			matched, _ := matches(doc)
+			return matched
+		}
 	}
 	return ix.covers(doc)
 }

@@ -147,7 +147,7 @@ func (s *State) count(op *Op) {
 }
 
 func (s *State) countError(op *Op) {
-	key := errorKey{op.Reply.Code, op.Request.Command, op.NS.Name}
+	key := errorKey{int32(op.Reply.Code), op.Request.Command, op.NS.Name}
 	count := s.Errors.Get(key)
 	if count == nil {
 		key.Command = Clip(key.Command)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 var tooManyConnections = fmt.Sprintf("a log shows over %d connections open at once, and the oldest were forgotten", capture.MaxConnections)
@@ -84,8 +85,8 @@ func (l *line) connection() *connection {
 }
 
 // clientOf reads the handshake's document or else, from a slow query, the application's name.
-func clientOf(attr gjson.Result) wire.ClientInfo {
-	var client wire.ClientInfo
+func clientOf(attr gjson.Result) mongo.ClientInfo {
+	var client mongo.ClientInfo
 	attr.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "appName":
@@ -95,7 +96,7 @@ func clientOf(attr gjson.Result) wire.ClientInfo {
 			client.Application = clip(value.Get("application.name").Str)
 			client.Driver, client.DriverVersion = clip(driver.Get("name").Str), clip(driver.Get("version").Str)
 		}
-		return client == wire.ClientInfo{}
+		return client == mongo.ClientInfo{}
 	})
 	return client
 }

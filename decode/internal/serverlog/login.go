@@ -8,12 +8,10 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
-const (
-	codeAuthenticationFailed = 18
-	idUnifiedLogin           = 5286306
-)
+const idUnifiedLogin = 5286306
 
 var replyOK = bsoncore.NewDocumentBuilder().AppendInt32("ok", 1).Build()
 
@@ -84,7 +82,7 @@ func loginFailed(l *line) {
 		return
 	}
 	l.connection().login(l, attempt, false, bsoncore.NewDocumentBuilder().AppendInt32("ok", 0).
-		AppendString("errmsg", attempt.failure).AppendInt32("code", codeAuthenticationFailed).
+		AppendString("errmsg", attempt.failure).AppendInt32("code", int32(mongo.AuthenticationFailed)).
 		AppendString("codeName", "AuthenticationFailed").Build())
 }
 

@@ -79,7 +79,7 @@ type call struct {
 	// wrote is set, on a server with a disk, once the command has committed something.
 	wrote bool
 	// labels, if not nil, replace the error labels that the reply would get.
-	labels []string
+	labels []mongo.Label
 }
 
 // progress is what one attempt at a command has found and done. A command that

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -122,7 +121,10 @@ func (c *call) failCommand() error {
 		return nil
 	}
 	if labels := bsonx.Get(data, "errorLabels"); labels.Type == bsonx.TypeArray {
-		c.labels = texts(labels.Data)
+		c.labels = []mongo.Label{}
+		for _, label := range texts(labels.Data) {
+			c.labels = append(c.labels, mongo.Label(label))
+		}
 	}
 	if bsonx.Truthy(bsonx.Get(data, "blockConnection")) {
 		pause, limit := clamp(bsonx.Get(data, "blockTimeMS")), clamp(c.maxTimeMS)
@@ -166,7 +168,7 @@ func (c *call) targeted(data bsonx.Doc) bool {
 	}
 	names := texts(bsonx.Nested(bsonx.Get(data, "failCommands")))
 	return bsonx.Truthy(bsonx.Get(data, "failAllCommands")) ||
-		slices.ContainsFunc(names, func(name string) bool { return wire.CommandName(name) == wire.CommandName(c.name) })
+		slices.ContainsFunc(names, func(name string) bool { return mongo.Lookup(name).Name == mongo.Lookup(c.name).Name })
 }
 
 func (c *call) namespaceText() string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -78,7 +79,7 @@ func opTime(timestamp bsonx.Value) bsonx.Value {
 // negotiate answers what a client offers and asks in its first hello.
 func (c *call) negotiate() {
 	if client := c.fields.doc("client"); client != nil {
-		c.Conn.application = wire.ParseClientInfo(client).Application
+		c.Conn.application = mongo.ReadClientInfo(client).Application
 	}
 	var shared bsonx.Builder
 	for _, name := range bsonx.Fields(c.fields.doc("compression")) {

@@ -39,7 +39,7 @@ func (c *call) addLabels(code mongo.Code) {
 	}
 	var labels bsonx.Builder
 	for _, label := range c.labels {
-		labels.Push(bsonx.String(label))
+		labels.Push(bsonx.String(string(label)))
 	}
 	if labels.Len() > 0 {
 		c.add("errorLabels", labels.Array())

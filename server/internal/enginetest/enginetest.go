@@ -78,7 +78,7 @@ func Eval(c Case) ([]bsonx.Doc, error) {
 
 func outcome(directive string, docs []bsonx.Doc, err error) string {
 	if err != nil {
-		return fmt.Sprint(" error ", Code(err))
+		return fmt.Sprintf(" error %d", Code(err))
 	}
 	var text string
 	for _, doc := range docs {

@@ -37,7 +37,7 @@ func TestScripts(t *testing.T) {
 					text, err = c.find(spec)
 				}
 				if err != nil {
-					text = fmt.Sprint("error ", enginetest.Code(err))
+					text = fmt.Sprintf("error %d", enginetest.Code(err))
 				}
 				if text != "" {
 					fmt.Fprintf(&out, "%s → %s\n", line, text)

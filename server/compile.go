@@ -14,10 +14,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
-// CompileCondition is like [CompileFilter] for a validator or the filter of a
-// partial index, under a collation that may be nil. Its test gives an error
-// where a document calls for a feature that the server lacks.
-func CompileCondition(filter, collationSpec bsoncore.Document) (func(bsoncore.Document) (bool, error), error) {
+// CompileFilter returns the server's test of documents for a query filter, a
+// validator or the filter of a partial index, under a collation that may be nil.
+// A document on which the filter fails does not match. The test gives an error
+// only where a document calls for a feature that the server lacks. All arguments
+// must be valid BSON, and the filter must not change afterwards.
+func CompileFilter(filter, collationSpec bsoncore.Document) (func(bsoncore.Document) (bool, error), error) {
 	collator, err := collation.Parse(collationSpec)
 	if err != nil {
 		return nil, fmt.Errorf("reading the collation: %w", err)
