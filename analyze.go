@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay"
 )
 
@@ -62,6 +63,7 @@ type Analysis struct {
 	analyzer *analyze.Analyzer
 	// replayer is nil when only the wire is judged.
 	replayer *replay.Bundled
+	history  *history.History
 }
 
 // NewAnalysis begins an analysis. Close it when the input has ended. If files
@@ -83,6 +85,7 @@ func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
 			return nil, err
 		}
 		options.Replayed = a.replayer.Server
+		a.history = history.New(a.replayer.Observe)
 	}
 	a.analyzer, err = analyze.New(options)
 	if err != nil {
@@ -98,7 +101,8 @@ func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
 func (a *Analysis) Feed(events []wire.Event) {
 	a.analyzer.Feed(events)
 	if a.replayer != nil {
-		a.analyzer.FeedOutcomes(a.replayer.Feed(events))
+		a.history.Feed(events)
+		a.analyzer.FeedOutcomes(a.replayer.Outcomes())
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/replay"
@@ -139,8 +140,7 @@ func (j *replayJob) onBundled(ctx context.Context, options replay.Options) (err 
 		if err != nil {
 			return err
 		}
-		err = j.pass(ctx, func(events []wire.Event) ([]replay.Outcome, error) { return bundled.Feed(events), nil })
-		j.reporter.Feed(bundled.Flush())
+		err = j.pass(ctx, bundled)
 		if j.run.Passes == 1 {
 			j.warnings = bundled.Warnings()
 		}
@@ -166,10 +166,7 @@ func (j *replayJob) onDeployment(ctx context.Context, options replay.Options) er
 	}
 	began := time.Now()
 	for err == nil && j.morePasses(ctx) {
-		err = j.pass(ctx, func(events []wire.Event) ([]replay.Outcome, error) { return remote.Feed(ctx, events) })
-		last, flushErr := remote.Flush()
-		j.reporter.Feed(last)
-		err = cmp.Or(err, flushErr)
+		err = j.pass(ctx, remote.NewPass(ctx))
 	}
 	target, run := remote.Target(), &j.run
 	run.Target, run.Version, run.Topology = target.URI, target.Version, target.Topology
@@ -195,9 +192,9 @@ func (j *replayJob) survey(ctx context.Context, remote *replay.Remote) (*replay.
 		return nil, nil
 	}
 	var survey replay.Survey
-	seen := 0
+	h, seen := history.New(survey.Observe), 0
 	_, err := j.Read(ctx, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
-		survey.Feed(events)
+		h.Feed(events)
 		seen += len(events)
 		if remote != nil && seen >= earlyEvents && !j.DryRun {
 			return remote.Connect(ctx, &survey)
@@ -211,16 +208,18 @@ func (j *replayJob) morePasses(ctx context.Context) bool {
 	return j.run.Passes < j.Repeat && ctx.Err() == nil
 }
 
-// pass feeds the input to a replayer once.
-func (j *replayJob) pass(ctx context.Context, feed func([]wire.Event) ([]replay.Outcome, error)) error {
+// pass feeds the input to a runner.
+func (j *replayJob) pass(ctx context.Context, runner replay.Runner) error {
+	h := history.New(runner.Observe)
 	j.run.Passes++
 	read, err := j.Read(ctx, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
-		outcomes, err := feed(events)
-		j.reporter.Feed(outcomes)
-		return err
+		h.Feed(events)
+		j.reporter.Feed(runner.Outcomes())
+		return runner.Err()
 	})
+	j.reporter.Feed(runner.Flush())
 	if j.run.Passes == 1 {
 		j.read = read
 	}
-	return err
+	return cmp.Or(err, runner.Err())
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/selection"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -88,13 +88,13 @@ func (a *Analyzer) Feed(events []wire.Event) {
 }
 
 // FeedOutcomes takes the outcomes of replaying events that were fed earlier.
-func (a *Analyzer) FeedOutcomes(outcomes []replay.Outcome) {
+func (a *Analyzer) FeedOutcomes(outcomes []outcome.Outcome) {
 	for i := range outcomes {
-		outcome := &outcomes[i]
-		a.run.Outcome(outcome)
-		a.state.FeedOutcome(outcome.Exchange, outcome.Complete && outcome.Reply != nil && outcome.Verdict != replay.Unsupported)
-		if a.state.WasSelected(outcome.Exchange) {
-			a.workload.outcome(outcome)
+		o := &outcomes[i]
+		a.run.Outcome(o)
+		a.state.FeedOutcome(o.Op.Exchange(), o.Complete && o.Reply != nil && o.Verdict != outcome.Unsupported)
+		if a.state.WasSelected(o.Op.Exchange()) {
+			a.workload.outcome(o)
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 const (
@@ -110,7 +110,7 @@ type Reason struct {
 
 // Stopped returns an error if the bundled server's memory limit has cut the replay short.
 func (r *Replay) Stopped() error {
-	if slices.ContainsFunc(r.SkippedReasons, func(skipped Reason) bool { return skipped.Reason == replay.OutOfMemory }) {
+	if slices.ContainsFunc(r.SkippedReasons, func(skipped Reason) bool { return skipped.Reason == outcome.OutOfMemory.String() }) {
 		return errors.New("the replay did not finish: it stopped at its memory limit, so raise --max-memory")
 	}
 	return nil
@@ -130,17 +130,17 @@ func (r *Replay) Judged() error {
 	return nil
 }
 
-func (v *Verdicts) count(verdict replay.Verdict) {
+func (v *Verdicts) count(verdict outcome.Verdict) {
 	switch verdict {
-	case replay.Matched:
+	case outcome.Matched:
 		v.Matched++
-	case replay.Differed:
+	case outcome.Differed:
 		v.Differed++
-	case replay.Unsupported:
+	case outcome.Unsupported:
 		v.Unsupported++
-	case replay.Unverifiable:
+	case outcome.Unverifiable:
 		v.Unverifiable++
-	case replay.Skipped:
+	case outcome.Skipped:
 		v.Skipped++
 	}
 }
@@ -149,17 +149,17 @@ func (v *Verdicts) count(verdict replay.Verdict) {
 type replayTally struct {
 	total   Verdicts
 	shapes  map[*shapeRow]*ReplayShape
-	reasons map[replay.Verdict]map[string]int64
+	reasons map[outcome.Verdict]map[string]int64
 }
 
 // add counts an outcome, and reports whether its difference will be shown. Its row is nil if it is no part of the workload.
-func (t *replayTally) add(row *shapeRow, o *replay.Outcome) bool {
+func (t *replayTally) add(row *shapeRow, o *outcome.Outcome) bool {
 	if t.shapes == nil {
-		t.shapes, t.reasons = map[*shapeRow]*ReplayShape{}, map[replay.Verdict]map[string]int64{}
+		t.shapes, t.reasons = map[*shapeRow]*ReplayShape{}, map[outcome.Verdict]map[string]int64{}
 	}
 	t.total.count(o.Verdict)
-	if o.Verdict != replay.Matched && o.Verdict != replay.Differed {
-		t.countReason(o.Verdict, o.Reason)
+	if o.Verdict != outcome.Matched && o.Verdict != outcome.Differed {
+		t.countReason(o.Verdict, cmp.Or(o.Feature, o.Reason.String()))
 	}
 	if row == nil {
 		return false
@@ -170,7 +170,7 @@ func (t *replayTally) add(row *shapeRow, o *replay.Outcome) bool {
 		t.shapes[row] = s
 	}
 	s.count(o.Verdict)
-	if o.Verdict != replay.Differed || !s.hasRoomFor(captured.Path(o.Difference.Path)) {
+	if o.Verdict != outcome.Differed || !s.hasRoomFor(captured.Path(o.Difference.Path)) {
 		return false
 	}
 	s.Differences = append(s.Differences, differenceOf(o))
@@ -196,7 +196,7 @@ func (s *ReplayShape) add(other *ReplayShape) {
 	}
 }
 
-func (t *replayTally) countReason(verdict replay.Verdict, reason string) {
+func (t *replayTally) countReason(verdict outcome.Verdict, reason string) {
 	counts := t.reasons[verdict]
 	if counts == nil {
 		counts = map[string]int64{}
@@ -209,12 +209,12 @@ func withoutPositions(path captured.Path) string {
 	return strings.Join(slices.DeleteFunc(strings.Split(string(path), "."), fieldname.IsNumber), ".")
 }
 
-func differenceOf(o *replay.Outcome) Difference {
-	at := o.Exchange.Request.At
+func differenceOf(o *outcome.Outcome) Difference {
+	at := o.Op.Exchange().Request.At
 	d := Difference{
-		Path: captured.Path(strings.Clone(o.Difference.Path)), Note: o.Reason,
+		Path: captured.Path(strings.Clone(o.Difference.Path)), Note: o.Reason.String(),
 		Recorded: captured.Of(o.Difference.Recorded), Replayed: captured.Of(o.Difference.Replayed),
-		Time: at.Time.UTC(), File: at.File, Frame: at.Frame, Connection: o.Exchange.Conn.ID,
+		Time: at.Time.UTC(), File: at.File, Frame: at.Frame, Connection: o.Op.Exchange().Conn.ID,
 	}
 	if failure := failureOf(o.Reply); failure.message != "" {
 		d.Error = captured.Text(failure.message)
@@ -225,9 +225,9 @@ func differenceOf(o *replay.Outcome) Difference {
 func (t *replayTally) fill(report *Report, groups map[shapeKey][]*shapeRow) {
 	r := Replay{
 		Verdicts: t.total, Shapes: []ReplayShape{},
-		UnsupportedFeatures: ranked(t.reasons[replay.Unsupported]),
-		UnverifiableReasons: ranked(t.reasons[replay.Unverifiable]),
-		SkippedReasons:      ranked(t.reasons[replay.Skipped]),
+		UnsupportedFeatures: ranked(t.reasons[outcome.Unsupported]),
+		UnverifiableReasons: ranked(t.reasons[outcome.Unverifiable]),
+		SkippedReasons:      ranked(t.reasons[outcome.Skipped]),
 	}
 	for key, rows := range groups {
 		s := ReplayShape{Namespace: key.namespace, Command: rows[0].Command, Shape: key.shape, Differences: []Difference{}}

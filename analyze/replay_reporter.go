@@ -10,7 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // maxReplayKeys bounds each table of counts. Any more keys are counted under otherReasons.
@@ -28,29 +28,29 @@ type ReplayReporter struct {
 }
 
 // Feed takes the next outcomes.
-func (r *ReplayReporter) Feed(outcomes []replay.Outcome) {
+func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 	if r.commands == nil {
 		r.commands, r.errors, r.planned = map[string]int64{}, map[ErrorCount]int64{}, map[Planned]int64{}
 	}
 	for i := range outcomes {
 		o := &outcomes[i]
-		request := &o.Exchange.Request
-		if !o.Exchange.Continuation {
+		request := &o.Op.Exchange().Request
+		if !o.Op.Exchange().Continuation {
 			countBounded(r.commands, maxReplayKeys, request.Command, otherReasons)
 		}
-		if o.Reason == replay.DryRun {
+		if o.Reason == outcome.DryRun {
 			r.addToPlan(o)
 			continue
 		}
 		r.workload.outcome(o)
-		if o.Verdict == replay.Skipped {
+		if o.Verdict == outcome.Skipped {
 			continue
 		}
-		r.workload.shapes.exchange(o.Exchange)
+		r.workload.shapes.exchange(o.Op.Exchange())
 		if o.Latency > 0 {
 			r.lag.Add(o.Lag)
 		}
-		if o.Verdict == replay.Matched && !o.Exchange.Reply.Failed() {
+		if o.Verdict == outcome.Matched && !o.Op.Exchange().Reply.Failed() {
 			continue // The commonest case is spared a search for an error.
 		}
 		if failure := failureOf(o.Reply); failure.code != 0 {
@@ -63,11 +63,11 @@ func (r *ReplayReporter) Feed(outcomes []replay.Outcome) {
 // maxPlanned bounds the rows of a dry run's plan, at a few for each collection that a replay can keep track of.
 const maxPlanned = 1_000_000
 
-func (r *ReplayReporter) addToPlan(o *replay.Outcome) {
+func (r *ReplayReporter) addToPlan(o *outcome.Outcome) {
 	add := func(key Planned) {
 		countBounded(r.planned, maxPlanned, key, Planned{Command: otherReasons, Output: key.Output})
 	}
-	request := &o.Exchange.Request
+	request := &o.Op.Exchange().Request
 	add(Planned{Namespace: request.Namespace(), Command: request.Command})
 	for _, output := range o.Outputs {
 		key := Planned{Namespace: output.Namespace, Command: request.Command, Output: "written"}

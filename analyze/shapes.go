@@ -13,7 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/shape"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 const (
@@ -189,11 +189,11 @@ func documentsReturned(x *wire.Exchange) int64 {
 	return 0
 }
 
-func (row *shapeRow) outcome(o *replay.Outcome) {
+func (row *shapeRow) outcome(o *outcome.Outcome) {
 	if o.Plan != "" && o.Complete && row.Command != "" {
 		row.Plan = o.Plan
 	}
-	if o.Latency > 0 && !o.Exchange.Request.Awaited && !o.Exchange.Reply.Tailing {
+	if o.Latency > 0 && !o.Op.Exchange().Request.Awaited && !o.Op.Exchange().Reply.Tailing {
 		row.replayed.Add(o.Latency)
 	}
 }

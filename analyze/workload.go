@@ -4,7 +4,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // workload describes the selected traffic, by shape and over time, without judging it.
@@ -24,15 +24,15 @@ func (w *workload) event(e *wire.Event) {
 	}
 }
 
-func (w *workload) outcome(o *replay.Outcome) {
-	row := w.shapes.rowAgain(o.Exchange)
+func (w *workload) outcome(o *outcome.Outcome) {
+	row := w.shapes.rowAgain(o.Op.Exchange())
 	if row != nil {
 		row.outcome(o)
 	}
 	if w.replay.add(row, o) {
 		// The path of a difference may lead through a map that no sample has shown.
-		message := fieldname.Message(o.Exchange.Request.Namespace())
-		w.shapes.maps.Learn(message, o.Exchange.Reply.Body)
+		message := fieldname.Message(o.Op.Exchange().Request.Namespace())
+		w.shapes.maps.Learn(message, o.Op.Exchange().Reply.Body)
 		w.shapes.maps.Learn(message, o.Reply)
 	}
 }

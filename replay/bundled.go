@@ -9,15 +9,14 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
 // bundledLag is how many batches the server may fall behind the input. Outcomes
 // are handed out at exactly this lag, so that scheduling cannot change a report.
 const bundledLag = 3
-
-// OutOfMemory is the reason of the requests that are skipped once [BundledOptions.MaxMemory] is reached.
-const OutOfMemory = "replay stopped at its memory limit"
 
 // BundledOptions configures a replay on the bundled server.
 type BundledOptions struct {
@@ -43,7 +42,7 @@ type Bundled struct {
 	idle  time.Time
 
 	batches  chan []step
-	outcomes chan []Outcome
+	outcomes chan []outcome.Outcome
 	pending  int
 }
 
@@ -52,7 +51,7 @@ type Bundled struct {
 func NewBundled(options BundledOptions) (*Bundled, error) {
 	b := &Bundled{
 		simulator: newSimulator(options),
-		batches:   make(chan []step, bundledLag+1), outcomes: make(chan []Outcome, bundledLag+2),
+		batches:   make(chan []step, bundledLag+1), outcomes: make(chan []outcome.Outcome, bundledLag+2),
 	}
 	b.sequencer = newSequencer(&chooser{Selection: options.Selection}, func(o *op) { b.steps = append(b.steps, step{o, b.idle}) })
 	b.sequencer.hangsUp = options.Tap != nil
@@ -95,15 +94,19 @@ func (b *Bundled) load(site *site, dump string) (err error) {
 	return nil
 }
 
-// Feed takes the next events, and returns the outcomes that an earlier batch settled, in the order of replay.
-func (b *Bundled) Feed(events []wire.Event) []Outcome {
-	b.steps = make([]step, 0, len(events)/2+1)
-	for i := range events {
-		b.sequencer.feed(&events[i])
-		if b.sequencer.queue.head() == nil {
-			b.idle = b.sequencer.now
-		}
+// Observe takes the next event.
+func (b *Bundled) Observe(event history.Event) {
+	b.sequencer.feed(&event)
+	if b.sequencer.queue.head() == nil {
+		b.idle = b.sequencer.now
 	}
+}
+
+// Err is always nil. A lack of memory shows in the outcomes and the warnings.
+func (b *Bundled) Err() error { return nil }
+
+// Outcomes ends a batch of events, and returns the outcomes of an earlier batch, in the order of replay.
+func (b *Bundled) Outcomes() []outcome.Outcome {
 	b.send()
 	if b.pending <= bundledLag {
 		return nil
@@ -114,12 +117,12 @@ func (b *Bundled) Feed(events []wire.Event) []Outcome {
 
 func (b *Bundled) send() {
 	b.batches <- append(b.steps, step{idle: b.idle})
-	b.steps = nil
+	b.steps = make([]step, 0, len(b.steps)+1)
 	b.pending++
 }
 
 // Wait returns the outcomes of all the batches so far, except those that depend on events to come.
-func (b *Bundled) Wait() (outcomes []Outcome) {
+func (b *Bundled) Wait() (outcomes []outcome.Outcome) {
 	for ; b.pending > 0; b.pending-- {
 		outcomes = append(outcomes, <-b.outcomes...)
 	}
@@ -127,7 +130,7 @@ func (b *Bundled) Wait() (outcomes []Outcome) {
 }
 
 // Flush returns the last outcomes, once the input has ended. Nothing may be fed after it.
-func (b *Bundled) Flush() []Outcome {
+func (b *Bundled) Flush() []outcome.Outcome {
 	if b.batches == nil {
 		return nil
 	}

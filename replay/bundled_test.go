@@ -9,9 +9,10 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
-func bundledOutcomes(t *testing.T, s story) []Outcome {
+func bundledOutcomes(t *testing.T, s story) []outcome.Outcome {
 	t.Helper()
 	outcomes, _ := onBundled(t, BundledOptions{}, s.Finish(), 5)
 	return outcomes
@@ -20,13 +21,13 @@ func bundledOutcomes(t *testing.T, s story) []Outcome {
 func TestBatchesDoNotChangeOutcomes(t *testing.T) {
 	events := read(t, "morphium-messaging-control.pcap.zst")
 	whole, _ := onBundled(t, BundledOptions{}, events, len(events))
-	if count(whole, Matched) < 1000 || count(whole, Differed) > 0 {
-		t.Fatalf("%d matched, %d differed", count(whole, Matched), count(whole, Differed))
+	if count(whole, outcome.Matched) < 1000 || count(whole, outcome.Differed) > 0 {
+		t.Fatalf("%d matched, %d differed", count(whole, outcome.Matched), count(whole, outcome.Differed))
 	}
 	for _, size := range []int{1, 100} {
 		batched, _ := onBundled(t, BundledOptions{}, events, size)
-		if !slices.EqualFunc(whole, batched, func(a, b Outcome) bool {
-			return a.Exchange == b.Exchange && a.Verdict == b.Verdict && a.Reason == b.Reason && a.Plan == b.Plan && a.Complete == b.Complete
+		if !slices.EqualFunc(whole, batched, func(a, b outcome.Outcome) bool {
+			return a.Op.Exchange() == b.Op.Exchange() && a.Verdict == b.Verdict && a.Reason == b.Reason && a.Plan == b.Plan && a.Complete == b.Complete
 		}) {
 			t.Errorf("batches of %d give other outcomes", size)
 		}
@@ -41,19 +42,19 @@ func TestWaitCatchesUp(t *testing.T) {
 	}
 	defer b.Flush()
 	s.insert(1, `{"_id": 1}`)
-	if outcomes := append(b.Feed(s.Take()), b.Wait()...); count(outcomes, Matched) != 2 {
-		t.Errorf("%d matched", count(outcomes, Matched))
+	if outcomes := append(drive(b).feed(s.Take()), b.Wait()...); count(outcomes, outcome.Matched) != 2 {
+		t.Errorf("%d matched", count(outcomes, outcome.Matched))
 	}
 }
 
 func TestOlderDataProvesNothingUnlessItIsDumped(t *testing.T) {
 	events := read(t, "replay-midlife.pcap.zst")
 	without, _ := onBundled(t, BundledOptions{}, events, 500)
-	if count(without, Differed) > 0 || count(without, Unverifiable) == 0 {
-		t.Errorf("without the dump: %d differed, %d unverifiable", count(without, Differed), count(without, Unverifiable))
+	if count(without, outcome.Differed) > 0 || count(without, outcome.Unverifiable) == 0 {
+		t.Errorf("without the dump: %d differed, %d unverifiable", count(without, outcome.Differed), count(without, outcome.Unverifiable))
 	}
 	with, _ := onBundled(t, BundledOptions{Options: Options{Dump: corpus + "replay-midlife.archive.gz"}}, events, 500)
-	if count(with, Matched)+count(with, Skipped) != len(with) {
+	if count(with, outcome.Matched)+count(with, outcome.Skipped) != len(with) {
 		t.Errorf("with the dump: %q", surprises(with))
 	}
 }
@@ -67,7 +68,7 @@ func TestDocumentsExpireOnTheCapturesClock(t *testing.T) {
 		s.Wait(wait)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "at": %s}`, at)
 	}
-	expect(t, bundledOutcomes(t, s), "find unverifiable: "+doubtExpiry, "find differed: cursor.firstBatch.0")
+	expect(t, bundledOutcomes(t, s), "find unverifiable: "+outcome.Expiry.String(), "find differed: cursor.firstBatch.0")
 }
 
 func TestATimeSeriesExpiresWithItsBuckets(t *testing.T) {
@@ -78,12 +79,12 @@ func TestATimeSeriesExpiresWithItsBuckets(t *testing.T) {
 		s.Wait(wait)
 		s.a.Send(findAll).Batch(0, "")
 	}
-	expect(t, bundledOutcomes(t, s), "find differed: cursor.firstBatch.0", "find unverifiable: "+doubtExpiry)
+	expect(t, bundledOutcomes(t, s), "find differed: cursor.firstBatch.0", "find unverifiable: "+outcome.Expiry.String())
 }
 
 func TestAWriteThatAnotherPlanWouldAimElsewhereLeavesDoubt(t *testing.T) {
 	for filter, want := range map[string]string{
-		`{"a": {"$gt": 0}, "b": {"$gt": 0}}`: "find unverifiable: " + doubtOpen,
+		`{"a": {"$gt": 0}, "b": {"$gt": 0}}`: "find unverifiable: " + outcome.OpenResult.String(),
 		`{"a": {"$lt": 2}, "b": {"$gt": 0}}`: "find differed: cursor.firstBatch.0", // Only one document matches.
 		`{"a": {"$gt": 0}}`:                  "find differed: cursor.firstBatch.0", // Only one index serves.
 	} {
@@ -112,7 +113,7 @@ func TestAnotherVendorsEventProvesNothing(t *testing.T) {
 	s.a.Send(watch, ``).Batch(77, ``)
 	s.a.Send(getMore).Batch(77, `{"operationType": "lock_released", "ns": {"db": "shop", "coll": "c"}}`)
 	s.a.Send(getMore).Batch(77, "%s", inserted("AA", 1))
-	expect(t, bundledOutcomes(t, s), "getMore unverifiable: "+doubtVendorEvent, "getMore differed: cursor.nextBatch.0")
+	expect(t, bundledOutcomes(t, s), "getMore unverifiable: "+outcome.VendorEvent.String(), "getMore differed: cursor.nextBatch.0")
 }
 
 func TestAnUnansweredRequestHoldsTheQueueOnlySoLong(t *testing.T) {
@@ -121,7 +122,7 @@ func TestAnUnansweredRequestHoldsTheQueueOnlySoLong(t *testing.T) {
 	s.insert(1, `{"_id": 1}`)
 	s.Wait(2 * maxQueuedTime)
 	outcomes, warnings := onBundled(t, BundledOptions{}, s.Finish(), 1)
-	expect(t, outcomes, "find unverifiable: "+doubtNoReply)
+	expect(t, outcomes, "find unverifiable: "+outcome.NoReply.String())
 	if !warned(warnings, "replay-queue-full", "1 requests") {
 		t.Errorf("warnings: %v", warnings)
 	}
@@ -133,7 +134,7 @@ func TestMemoryLimitStopsTheReplay(t *testing.T) {
 		s.insert(1, fmt.Sprintf(`{"_id": %d, "text": %q}`, i, strings.Repeat("x", 10_000)))
 	}
 	outcomes, warnings := onBundled(t, BundledOptions{MaxMemory: 100_000}, s.Finish(), 5)
-	if last := outcomes[len(outcomes)-1]; last.Reason != OutOfMemory || count(outcomes, Differed) > 0 || !warned(warnings, "replay-out-of-memory", "--max-memory") {
+	if last := outcomes[len(outcomes)-1]; last.Reason != outcome.OutOfMemory || count(outcomes, outcome.Differed) > 0 || !warned(warnings, "replay-out-of-memory", "--max-memory") {
 		t.Errorf("%q, with warnings %v", surprises(outcomes), warnings)
 	}
 }
@@ -158,8 +159,8 @@ func TestUnselectedWritesStillReachTheBundledServer(t *testing.T) {
 	s.b.Send(findAll).Batch(0, `{"_id": 1}`)
 	onlyB := Selection{Wants: func(_ *wire.Conn, application string, _ *wire.Request) bool { return application == "b" }}
 	outcomes, _ := onBundled(t, BundledOptions{Options: Options{Selection: onlyB}}, s.Finish(), 5)
-	if expect(t, outcomes); count(outcomes, Matched) != 1 {
-		t.Errorf("%d matched", count(outcomes, Matched))
+	if expect(t, outcomes); count(outcomes, outcome.Matched) != 1 {
+		t.Errorf("%d matched", count(outcomes, outcome.Matched))
 	}
 }
 
@@ -172,8 +173,9 @@ func TestTheClockRunsOnAfterTheLastRequest(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer b.Flush()
+	pass := drive(b)
 	for _, want := range []int64{1, 0} {
-		b.Feed(s.Take())
+		pass.feed(s.Take())
 		b.Wait()
 		if n := stored(t, b.Server(), "shop", "c"); n != want {
 			t.Errorf("%d documents, want %d", n, want)

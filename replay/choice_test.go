@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 const (
@@ -34,8 +35,8 @@ var choiceStories = map[string]tale{
 		s.a.Send(`{"update": "c", "updates": [{"q": {"n": 1}, "u": {"$set": {"v": 9}}, "multi": true}]}`).Reply(updated)
 		s.a.Send(findOne, 2).Batch(0, `{"_id": 2, "k": 1, "v": 9, "n": 0}`)
 	}, []string{
-		"find unverifiable: " + doubtOpen, "count unverifiable: " + doubtOpen, "find differed: cursor.firstBatch.0.v",
-		"find differed: cursor.firstBatch.0.n", "distinct differed: values.2", "count differed: n", "find unverifiable: " + doubtOpen,
+		"find unverifiable: " + outcome.OpenResult.String(), "count unverifiable: " + outcome.OpenResult.String(), "find differed: cursor.firstBatch.0.v",
+		"find differed: cursor.firstBatch.0.n", "distinct differed: values.2", "count differed: n", "find unverifiable: " + outcome.OpenResult.String(),
 	}},
 
 	"an updateOne with no choice": {func(s story) {
@@ -52,7 +53,7 @@ var choiceStories = map[string]tale{
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "k": 1, "v": 1, "n": 0}, {"_id": 3, "k": 2, "v": 3, "n": 0}`)
 		s.a.Send(findOne, 3).Batch(0, ``)
 		s.a.Send(`{"count": "c"}`).Reply(`{"n": 3}`)
-	}, []string{"find unverifiable: " + doubtOpen, "find differed: cursor.firstBatch.0", "count differed: n"}},
+	}, []string{"find unverifiable: " + outcome.OpenResult.String(), "find differed: cursor.firstBatch.0", "count differed: n"}},
 
 	"a choice in a bulkWrite, by a wildcard index": {func(s story) {
 		s.a.Send(`{"createIndexes": "c", "indexes": [{"key": {"$**": 1}, "name": "all"}]}`).Reply(`{}`)
@@ -61,7 +62,7 @@ var choiceStories = map[string]tale{
 			Reply(`{"cursor": {"id": {"$numberLong": "0"}, "firstBatch": []},
 				"nErrors": 0, "nInserted": 0, "nMatched": 0, "nModified": 0, "nUpserted": 0, "nDeleted": 1}`)
 		s.a.Send(findOne, 2).Batch(0, ``)
-	}, []string{"find unverifiable: " + doubtOpen}},
+	}, []string{"find unverifiable: " + outcome.OpenResult.String()}},
 
 	"the first of a set": {func(s story) {
 		const first = `{"$match": {"k": %d}}, {"$group": {"_id": "$k", "all": {"$addToSet": "$v"}, "sum": {"$sum": "$v"}}},
@@ -70,7 +71,7 @@ var choiceStories = map[string]tale{
 		s.a.Send(aggregate, fmt.Sprintf(first, 1)).Batch(0, `{"_id": 1, "first": 0, "sum": 3}`)
 		s.a.Send(aggregate, fmt.Sprintf(first, 1)).Batch(0, `{"_id": 1, "first": 0, "sum": 9}`)
 		s.a.Send(aggregate, fmt.Sprintf(first, 2)).Batch(0, `{"_id": 2, "first": 0, "sum": 3}`)
-	}, []string{"aggregate unverifiable: " + doubtOpen, "aggregate differed: cursor.firstBatch.0.sum", "aggregate differed: cursor.firstBatch.0.first"}},
+	}, []string{"aggregate unverifiable: " + outcome.OpenResult.String(), "aggregate differed: cursor.firstBatch.0.sum", "aggregate differed: cursor.firstBatch.0.first"}},
 
 	"a number among ties": {func(s story) {
 		const numbered = `{"$setWindowFields": {"sortBy": {%q: 1}, "output": {"place": {"$documentNumber": {}}}}}, {"$sort": {"_id": 1}}, {"$project": {"place": 1}}`
@@ -78,7 +79,7 @@ var choiceStories = map[string]tale{
 		for _, key := range []string{"k", "v"} {
 			s.a.Send(aggregate, fmt.Sprintf(numbered, key)).Batch(0, `{"_id": 1, "place": 0}, {"_id": 2, "place": 1}, {"_id": 3, "place": 3}`)
 		}
-	}, []string{"aggregate unverifiable: " + doubtOpen, "aggregate differed: cursor.firstBatch.0.place"}},
+	}, []string{"aggregate unverifiable: " + outcome.OpenResult.String(), "aggregate differed: cursor.firstBatch.0.place"}},
 
 	"the first among ties": {func(s story) {
 		const first = `{"$sort": {%q: 1}}, {"$group": {"_id": null, "id": {"$first": "$_id"}}}`
@@ -86,7 +87,7 @@ var choiceStories = map[string]tale{
 		for _, key := range []string{"k", "v"} {
 			s.a.Send(aggregate, fmt.Sprintf(first, key)).Batch(0, `{"_id": null, "id": 0}`)
 		}
-	}, []string{"aggregate unverifiable: " + doubtOpen, "aggregate differed: cursor.firstBatch.0.id"}},
+	}, []string{"aggregate unverifiable: " + outcome.OpenResult.String(), "aggregate differed: cursor.firstBatch.0.id"}},
 
 	"a stored choice among ties": {func(s story) {
 		const top = `{"$group": {"_id": 0, "id": {"$top": {"sortBy": {%q: 1}, "output": "$_id"}}}}, {"$out": "d"}`
@@ -96,7 +97,7 @@ var choiceStories = map[string]tale{
 			s.a.Send(aggregate, fmt.Sprintf(top, key)).Batch(0, ``)
 			s.a.Send(`{"find": "d"}`).Batch(0, `{"_id": 0, "id": 0}`)
 		}
-	}, []string{"find differed: cursor.firstBatch.0.id", "find unverifiable: " + doubtOpen}},
+	}, []string{"find differed: cursor.firstBatch.0.id", "find unverifiable: " + outcome.OpenResult.String()}},
 }
 
 func TestADeploymentIsAskedAboutChoicesOnlySoOften(t *testing.T) {
@@ -110,7 +111,7 @@ func TestADeploymentIsAskedAboutChoicesOnlySoOften(t *testing.T) {
 		var seen tally
 		target, options := newWatchedServer(t), everything
 		options.ConnectionOrder, options.Tap = loadTest, seen.tap
-		want, questions := "count unverifiable: "+doubtOpen, maxQuestions
+		want, questions := "count unverifiable: "+outcome.OpenResult.String(), maxQuestions
 		if loadTest {
 			want, questions = "count differed: n", 0
 		}

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // Selection says which requests are wanted. Its zero value wants all.
@@ -43,7 +44,7 @@ func (c *chooser) choose(o *op, live bool) {
 	}
 	o.hidden, o.foreign = foreign || !wanted, foreign && wanted
 	if o.hidden && live && o.site != nil {
-		o.skip = reasonUnselected
+		o.skip = outcome.NotSelected
 	}
 }
 

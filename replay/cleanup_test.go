@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // administer runs a command on a server's admin database, over a connection of its own.
@@ -89,10 +90,7 @@ var endings = map[string]func(t *testing.T, uri string){
 		options.Tap = onRequest("listIndexes", interrupt)
 		events := s.Finish()
 		remote := started(t, uri, options, events)
-		if _, err := remote.Feed(ctx, events); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := remote.Flush(); err != nil || len(remote.Warnings()) > 0 {
+		if _, err := drive(remote.NewPass(ctx)).finish(events); err != nil || len(remote.Warnings()) > 0 {
 			t.Errorf("%v, %v", err, remote.Warnings())
 		}
 	},
@@ -115,8 +113,7 @@ var endings = map[string]func(t *testing.T, uri string){
 		options.AllowDrop = false
 		events := s.Finish()
 		remote := started(t, uri, options, events)
-		_, _ = remote.Feed(t.Context(), events)
-		if _, err := remote.Flush(); err == nil {
+		if _, err := drive(remote.NewPass(t.Context())).finish(events); err == nil {
 			t.Error("the replay did not break off")
 		}
 	},
@@ -134,7 +131,7 @@ func TestNothingIsLeftOpen(t *testing.T) {
 
 func TestOnlyThePassesOwnSessionsAreEnded(t *testing.T) {
 	idle, busy := newWatchedServer(t), newWatchedServer(t)
-	expect(t, onRemote(t, idle.URI(), RemoteOptions{}, newStory(t).Finish()), "drop skipped: "+reasonDrop)
+	expect(t, onRemote(t, idle.URI(), RemoteOptions{}, newStory(t).Finish()), "drop skipped: "+outcome.NeedsAllowDrop.String())
 	if kills := idle.stop("killSessions"); len(kills) > 0 {
 		t.Errorf("with nothing sent: %v", kills)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // kind is what a command does, as far as replaying it is concerned.
@@ -31,7 +32,7 @@ const (
 type command struct {
 	kind kind
 	// skip is the reason for kindSkipped.
-	skip string
+	skip outcome.Reason
 	// allowed is set if it may be sent to a deployment. This is the allowlist.
 	allowed bool
 	// destroys is set on a write that is as final as a drop.
@@ -59,18 +60,18 @@ var commands = func() map[string]command {
 	add(command{kind: kindWrite}, `applyOps cloneCollectionAsCapped convertToCapped`)
 	add(command{kind: kindDefine}, `createSearchIndexes dropSearchIndex updateSearchIndex`)
 
-	skip := func(reason, names string) { add(command{kind: kindSkipped, skip: reason}, names) }
-	skip(reasonHandshake, `hello isMaster ping buildInfo whatsmyuri`)
-	skip(reasonLogin, `saslStart saslContinue authenticate getnonce logout connectionStatus`)
-	skip(reasonSession, `startSession refreshSessions endSessions killSessions killAllSessions killAllSessionsByPattern`)
-	skip(reasonLastError, `getLastError getPrevError resetError`)
-	skip(reasonUsers, `createUser updateUser dropUser dropAllUsersFromDatabase grantRolesToUser revokeRolesFromUser usersInfo
+	skip := func(reason outcome.Reason, names string) { add(command{kind: kindSkipped, skip: reason}, names) }
+	skip(outcome.Handshake, `hello isMaster ping buildInfo whatsmyuri`)
+	skip(outcome.Login, `saslStart saslContinue authenticate getnonce logout connectionStatus`)
+	skip(outcome.SessionUpkeep, `startSession refreshSessions endSessions killSessions killAllSessions killAllSessionsByPattern`)
+	skip(outcome.LastError, `getLastError getPrevError resetError`)
+	skip(outcome.Users, `createUser updateUser dropUser dropAllUsersFromDatabase grantRolesToUser revokeRolesFromUser usersInfo
 		createRole updateRole dropRole dropAllRolesFromDatabase grantPrivilegesToRole revokePrivilegesFromRole
 		grantRolesToRole revokeRolesFromRole rolesInfo invalidateUserCache`)
-	skip(reasonReplication, `addShard appendOplogNote balancerStart balancerStatus balancerStop enableSharding flushRouterConfig
+	skip(outcome.Replication, `addShard appendOplogNote balancerStart balancerStatus balancerStop enableSharding flushRouterConfig
 		getShardMap getShardVersion isdbgrid listShards mergeChunks moveChunk movePrimary moveRange removeShard
 		reshardCollection shardCollection shardingState split`)
-	skip(reasonServer, `atlasVersion configureFailPoint connPoolStats currentOp dropConnections features fsync fsyncUnlock
+	skip(outcome.ServerSettings, `atlasVersion configureFailPoint connPoolStats currentOp dropConnections features fsync fsyncUnlock
 		getClusterParameter getCmdLineOpts getDefaultRWConcern getFreeMonitoringStatus getLog getParameter hostInfo killOp
 		listCommands lockInfo logRotate planCacheClear planCacheClearFilters planCacheListFilters planCacheSetFilter profile
 		rotateCertificates serverStatus setClusterParameter setDefaultRWConcern setFeatureCompatibilityVersion
@@ -84,25 +85,25 @@ var diagnosticStages = map[string]bool{
 	"$collStats": true, "$queryStats": true, "$querySettings": true, "$listCatalog": true, "$shardedDataDistribution": true,
 }
 
-func skipped(reason string) command { return command{kind: kindSkipped, skip: reason} }
+func skipped(reason outcome.Reason) command { return command{kind: kindSkipped, skip: reason} }
 
 // classify looks a request up, and refines the answer by its arguments.
 func classify(r *wire.Request) command {
 	c, known := commands[r.Command]
 	switch {
 	case !known && strings.HasPrefix(r.Command, "replSet"):
-		return skipped(reasonReplication)
+		return skipped(outcome.Replication)
 	case !known && strings.HasPrefix(r.Command, "_"):
-		return skipped(reasonInternal)
+		return skipped(outcome.BetweenServers)
 	case c.kind == kindSkipped || !known:
 		return c
 	case ownData(namespace{r.DB, r.Collection}) || r.Command == "dropDatabase" && ownDatabase(r.DB):
-		return skipped(reasonOwnData)
+		return skipped(outcome.ServerState)
 	}
 	switch r.Command {
 	case "aggregate":
 		if first, _ := bsonx.First(bsonx.Nested(bsonx.Path(r.Body, "pipeline.0"))); diagnosticStages[first] {
-			return skipped(reasonServer)
+			return skipped(outcome.ServerSettings)
 		}
 		if hasStage(r.Body, "$out", "$merge") && !bsonx.Truthy(bsonx.Get(r.Body, "explain")) {
 			c.kind = kindWrite

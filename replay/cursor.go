@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 type cursorKey struct {
@@ -21,9 +22,9 @@ type cursor struct {
 	touched []*collection
 	db      *database
 	// unsent is the reason for skipping the ops on it, if it was not opened.
-	unsent string
+	unsent outcome.Reason
 	// doubt is what would explain a difference in any of its batches.
-	doubt string
+	doubt outcome.Reason
 	// writes and overlaps are the counts of its collections and its deployment when it was opened.
 	writes, overlaps uint64
 	// tailing is set for a tailable cursor or a change stream, and awaits if the server holds its getMores.
@@ -91,12 +92,12 @@ func (s *sequencer) endCursors(o *op) {
 			s.cursors.delete(c.key)
 		}
 		if len(o.killed) == 0 && (o.recorded() == nil || bsonx.Path(o.recorded(), "cursorsKilled.0").Type != bsonx.TypeMissing) {
-			o.void = doubtOlderCursor
+			o.void = outcome.OlderCursor
 		}
 	case o.kind == kindGetMore && o.cursor == nil:
 		// A request for a cursor that the recorded server did not know either can be sent as it is.
 		if o.recordedCode() != codeCursorNotFound {
-			o.void = doubtOlderCursor
+			o.void = outcome.OlderCursor
 		}
 	case o.kind == kindGetMore:
 		o.cursor.read(o)
@@ -125,10 +126,10 @@ func openCursor(o *op, id int64) *cursor {
 	c.tailing = c.stream || bsonx.Truthy(bsonx.Get(r.Body, "tailable"))
 	c.awaits = c.stream || bsonx.Truthy(bsonx.Get(r.Body, "awaitData"))
 	if random(r.Body) {
-		c.doubt = doubtRandom
+		c.doubt = outcome.Random
 	}
 	if !o.sent() {
-		c.unsent = reasonNoOpener
+		c.unsent = outcome.CursorNotOpened
 	}
 	return c
 }
@@ -147,12 +148,12 @@ func (c *cursor) read(o *op) {
 	switch {
 	case c.tailing && (o.site.overlaps != c.overlaps || c.looksUp && o.site.writing > 0):
 		// Writes that overlapped may have been applied, and so come as events, in either order.
-		o.suspect(doubtRace)
+		o.suspect(outcome.Race)
 	case !c.tailing && c.writesSoFar() != c.writes:
-		o.suspect(doubtOpenCursor)
+		o.suspect(outcome.WrittenWhileOpen)
 	}
 	if o.recorded() == nil {
-		c.doubt = doubtNoReply
+		c.doubt = outcome.NoReply
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // expiryLag is how long after its time a document may rightly still be served.
@@ -14,31 +15,31 @@ import (
 const expiryLag = 2 * time.Minute
 
 // explain returns the reason why a difference proves nothing, or "" if it is real.
-func (l *ledger) explain(o *op, r *result) string {
+func (l *ledger) explain(o *op, r *result) outcome.Reason {
 	d := r.diff
 	switch {
 	case o.interrupted:
-		return doubtInterrupted
+		return outcome.Interrupted
 	case d.Kind == match.Failure && (aboutRequest(o.recordedCode()) || aboutRequest(match.Code(r.reply))):
-		return ""
+		return outcome.None
 	case random(o.request.Body) && o.request.Command != "update" && o.request.Command != "insert":
-		return doubtRandom
+		return outcome.Random
 	case strings.Contains(d.Path, "upserted") && d.Recorded.Type == bsonx.TypeObjectID && d.Replayed.Type == bsonx.TypeObjectID:
-		return doubtGeneratedID
+		return outcome.GeneratedID
 	case o.cursor != nil && o.cursor.stream && vendorEvent(d.RecordedDoc):
-		return doubtVendorEvent
+		return outcome.VendorEvent
 	case o.cursor != nil && o.cursor.looksUp && inLookup(d):
-		return doubtLookup
+		return outcome.UpdateLookup
 	case d.Open:
-		return doubtOpen
-	case o.doubt != "" || r.doubt != "":
+		return outcome.OpenResult
+	case o.doubt != outcome.None || r.doubt != outcome.None:
 		return cmp.Or(o.doubt, r.doubt)
-	case o.txn != nil && o.txn.lapse != "":
+	case o.txn != nil && o.txn.lapse != outcome.None:
 		return o.txn.lapse
 	case o.contended && d.Kind == match.Failure:
-		return doubtRace // Writes to different documents still meet in a unique index.
+		return outcome.Race // Writes to different documents still meet in a unique index.
 	case o.name() == "listDatabases":
-		return doubtOlder
+		return outcome.OlderData
 	case o.name() == "listCollections":
 		return l.explainNames(o, d)
 	}
@@ -48,11 +49,11 @@ func (l *ledger) explain(o *op, r *result) string {
 		scope = []*collection{cmp.Or(o.site.met[ns.db], &database{}).named(ns.name)}
 	}
 	for _, c := range scope {
-		if reason := l.explainIn(c, o, d, &e); reason != "" {
+		if reason := l.explainIn(c, o, d, &e); reason != outcome.None {
 			return reason
 		}
 	}
-	return ""
+	return outcome.None
 }
 
 // vendorEvent reports whether a change event is of a kind that another vendor has added.
@@ -93,52 +94,52 @@ func evidenceOf(o *op, d *match.Difference) (e evidence) {
 	return e
 }
 
-func (l *ledger) explainNames(o *op, d *match.Difference) string {
+func (l *ledger) explainNames(o *op, d *match.Difference) outcome.Reason {
 	db := o.db
 	switch {
 	case o.gap.number > db.since:
 		return o.gap.reason
-	case db.namesDoubt != "":
+	case db.namesDoubt != outcome.None:
 		return db.namesDoubt
 	case l.holds != nil && db.origin != originKnown && d.RecordedDoc != nil:
-		return doubtOlder
+		return outcome.OlderData
 	}
-	return ""
+	return outcome.None
 }
 
-func (l *ledger) explainIn(c *collection, o *op, d *match.Difference, e *evidence) string {
+func (l *ledger) explainIn(c *collection, o *op, d *match.Difference, e *evidence) outcome.Reason {
 	aboutIndexes := o.name() == "listIndexes" || o.kind == kindDefine || o.kind == kindDrop
 	switch {
 	case o.gap.number > c.since:
 		return o.gap.reason
-	case c.indexDoubt == doubtVanished && o.name() == "listIndexes":
+	case c.indexDoubt == outcome.Vanished && o.name() == "listIndexes":
 		// The indexes that went with the collection are the difference.
-		return ""
-	case c.indexDoubt != "" && (aboutIndexes || d.Kind == match.Failure):
+		return outcome.None
+	case c.indexDoubt != outcome.None && (aboutIndexes || d.Kind == match.Failure):
 		return c.indexDoubt
 	case aboutIndexes && d.Kind != match.Failure:
-	case c.doubt != "":
+	case c.doubt != outcome.None:
 		return c.doubt
 	case c.computed && d.Kind == match.Membership && hasObjectID(d.RecordedDoc) && hasObjectID(d.ReplayedDoc),
 		c.computed && d.Kind != match.Content && o.reach().namesObjectID():
-		return doubtGeneratedID
+		return outcome.GeneratedID
 	case c.leeway.excuses(o, d, e):
-		return doubtOpen
+		return outcome.OpenResult
 	default:
-		if reason := cmp.Or(taintOf(c, o, d, e), l.expiryOf(c, o, e)); reason != "" {
+		if reason := cmp.Or(taintOf(c, o, d, e), l.expiryOf(c, o, e)); reason != outcome.None {
 			return reason
 		}
 	}
 	if l.olderData(c, o, d, e) {
 		c.origin = originOlder
-		return doubtOlder
+		return outcome.OlderData
 	}
-	return ""
+	return outcome.None
 }
 
 func hasObjectID(doc bsonx.Doc) bool { return bsonx.Get(doc, "_id").Type == bsonx.TypeObjectID }
 
-func taintOf(c *collection, o *op, d *match.Difference, e *evidence) string {
+func taintOf(c *collection, o *op, d *match.Difference, e *evidence) outcome.Reason {
 	if e.stored && d.Kind == match.Content {
 		return cmp.Or(c.taintOf(e.recorded), c.taintOf(e.replayed))
 	}
@@ -149,9 +150,9 @@ func taintOf(c *collection, o *op, d *match.Difference, e *evidence) string {
 }
 
 // expiryOf blames the TTL monitor, which runs at moments that no capture shows.
-func (l *ledger) expiryOf(c *collection, o *op, e *evidence) string {
+func (l *ledger) expiryOf(c *collection, o *op, e *evidence) outcome.Reason {
 	if len(c.expiries) == 0 {
-		return ""
+		return outcome.None
 	}
 	from, to := o.request.At.Time.Add(-expiryLag), o.x.Reply.At.Time
 	if l.holds == nil {
@@ -159,15 +160,15 @@ func (l *ledger) expiryOf(c *collection, o *op, e *evidence) string {
 		from, to = time.Time{}, time.Now()
 	}
 	if !e.stored || e.recorded != nil && c.mayExpire(e.recorded, from, to) || e.replayed != nil && c.mayExpire(e.replayed, time.Time{}, to) {
-		return doubtExpiry
+		return outcome.Expiry
 	}
-	return ""
+	return outcome.None
 }
 
 // olderData reports whether what a collection held before the capture could make the difference.
 func (l *ledger) olderData(c *collection, o *op, d *match.Difference, e *evidence) bool {
 	switch {
-	case l.holds == nil || c.origin == originKnown && c.indexDoubt != doubtVanished:
+	case l.holds == nil || c.origin == originKnown && c.indexDoubt != outcome.Vanished:
 		// One that vanished may have come back from a backup, by a way that no capture shows.
 		return false
 	case c.origin == originKnown && e.recorded != nil && c.mayExpire(e.recorded, time.Time{}, o.request.At.Time):

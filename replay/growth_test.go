@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // grow replays what step writes, size times, on the bundled server. Its time includes the writing.
@@ -16,14 +17,14 @@ func grow(b *testing.B, full int, step func(s story, i int)) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			matched := 0
+			pass, matched := drive(bundled), 0
 			for i := range size {
 				if step(s, i); i%256 == 0 {
-					matched += count(bundled.Feed(s.Take()), Matched)
+					matched += count(pass.feed(s.Take()), outcome.Matched)
 				}
 			}
-			matched += count(bundled.Feed(s.Finish()), Matched)
-			if matched += count(bundled.Flush(), Matched); matched < size {
+			matched += count(pass.feed(s.Finish()), outcome.Matched)
+			if matched += count(bundled.Flush(), outcome.Matched); matched < size {
 				b.Fatalf("%d matched in %d steps", matched, size)
 			}
 		}

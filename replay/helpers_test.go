@@ -13,8 +13,10 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
 	"github.com/mongosleuth/mongosleuth/server/servertest"
 )
@@ -54,14 +56,33 @@ func (s story) insert(n int, docs string) {
 	s.a.Send(`{"insert": "c", "documents": [%s]}`, docs).Reply(`{"n": %d}`, n)
 }
 
-func onBundled(t testing.TB, options BundledOptions, events []wire.Event, batch int) (outcomes []Outcome, warnings []wire.Warning) {
+// driver feeds a runner through a history.
+type driver struct {
+	Runner
+	history *history.History
+}
+
+func drive(r Runner) driver { return driver{r, history.New(r.Observe)} }
+
+func (d driver) feed(events []wire.Event) []outcome.Outcome {
+	d.history.Feed(events)
+	return d.Outcomes()
+}
+
+func (d driver) finish(events []wire.Event) ([]outcome.Outcome, error) {
+	outcomes := append(d.feed(events), d.Flush()...)
+	return outcomes, d.Err()
+}
+
+func onBundled(t testing.TB, options BundledOptions, events []wire.Event, batch int) (outcomes []outcome.Outcome, warnings []wire.Warning) {
 	t.Helper()
 	b, err := NewBundled(options)
 	if err != nil {
 		t.Fatal(err)
 	}
+	pass := drive(b)
 	for chunk := range slices.Chunk(events, batch) {
-		outcomes = append(outcomes, b.Feed(chunk)...)
+		outcomes = append(outcomes, pass.feed(chunk)...)
 	}
 	return append(outcomes, b.Flush()...), b.Warnings()
 }
@@ -91,7 +112,7 @@ func start(t testing.TB, uri string, options RemoteOptions, events []wire.Event)
 	}
 	t.Cleanup(remote.Close)
 	var survey Survey
-	survey.Feed(events)
+	history.New(survey.Observe).Feed(events)
 	return remote, remote.Start(t.Context(), &survey)
 }
 
@@ -105,49 +126,48 @@ func started(t testing.TB, uri string, options RemoteOptions, events []wire.Even
 }
 
 // play makes one pass, and returns the outcomes in the order of the requests.
-func play(t testing.TB, remote *Remote, events []wire.Event) []Outcome {
+func play(t testing.TB, remote *Remote, events []wire.Event) []outcome.Outcome {
 	t.Helper()
-	outcomes, err := remote.Feed(t.Context(), events)
-	last, flushErr := remote.Flush()
-	if err := errors.Join(err, flushErr); err != nil {
+	outcomes, err := drive(remote.NewPass(t.Context())).finish(events)
+	if err != nil {
 		t.Fatal(err)
 	}
-	return inRequestOrder(append(outcomes, last...))
+	return inRequestOrder(outcomes)
 }
 
-func onRemote(t testing.TB, uri string, options RemoteOptions, events []wire.Event) []Outcome {
+func onRemote(t testing.TB, uri string, options RemoteOptions, events []wire.Event) []outcome.Outcome {
 	t.Helper()
 	return play(t, started(t, uri, options, events), events)
 }
 
-func inRequestOrder(outcomes []Outcome) []Outcome {
-	slices.SortStableFunc(outcomes, func(a, b Outcome) int { return cmp.Compare(a.Exchange.Request.At.Frame, b.Exchange.Request.At.Frame) })
+func inRequestOrder(outcomes []outcome.Outcome) []outcome.Outcome {
+	slices.SortStableFunc(outcomes, func(a, b outcome.Outcome) int { return cmp.Compare(a.Op.Request().At.Frame, b.Op.Request().At.Frame) })
 	return outcomes
 }
 
 // surprises describes the outcomes that are neither matched nor a handshake's.
-func surprises(outcomes []Outcome) (all []string) {
+func surprises(outcomes []outcome.Outcome) (all []string) {
 	for _, o := range outcomes {
-		if o.Verdict == Matched || o.Reason == reasonHandshake {
+		if o.Verdict == outcome.Matched || o.Reason == outcome.Handshake {
 			continue
 		}
-		detail := o.Reason
-		if o.Verdict == Differed && detail == "" {
+		detail := o.Reason.String() + o.Feature
+		if o.Verdict == outcome.Differed && detail == "" {
 			detail = o.Difference.Path
 		}
-		all = append(all, o.Exchange.Request.Command+" "+o.Verdict.String()+": "+detail)
+		all = append(all, o.Op.Request().Command+" "+o.Verdict.String()+": "+detail)
 	}
 	return all
 }
 
-func expect(t testing.TB, outcomes []Outcome, want ...string) {
+func expect(t testing.TB, outcomes []outcome.Outcome, want ...string) {
 	t.Helper()
 	if got := surprises(outcomes); len(outcomes) == 0 || !slices.Equal(got, want) {
 		t.Errorf("%d outcomes, with\n\t%s\nwant\n\t%s", len(outcomes), strings.Join(got, "\n\t"), strings.Join(want, "\n\t"))
 	}
 }
 
-func count(outcomes []Outcome, verdict Verdict) (n int) {
+func count(outcomes []outcome.Outcome, verdict outcome.Verdict) (n int) {
 	for _, o := range outcomes {
 		if o.Verdict == verdict {
 			n++

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // origin is what is known of the documents that a collection held before the capture.
@@ -19,15 +20,15 @@ const (
 	originOlder
 )
 
-// history is how far the target's copy of a collection can be trusted to be as the recorded one.
-type history struct {
+// trust is how far the target's copy of a collection can be trusted to be as the recorded one.
+type trust struct {
 	origin origin
 	// since is the number of the last gap before the collection began.
 	since int
 	// doubt is a reason to doubt any of its documents, and indexDoubt its indexes and options.
-	doubt, indexDoubt string
+	doubt, indexDoubt outcome.Reason
 	// taints lists the documents that are in doubt: by field, then by the key of its value.
-	taints   map[string]map[string]string
+	taints   map[string]map[string]outcome.Reason
 	expiries []expiry
 	// dated is the field by which a clustered collection or a time series can expire documents without an index.
 	dated expiry
@@ -58,9 +59,9 @@ type database struct {
 
 	// The ledger keeps the rest: the collections that it has met, and the history that a new one inherits.
 	met map[string]*collection
-	history
+	trust
 	// namesDoubt is a reason to doubt which collections it has.
-	namesDoubt string
+	namesDoubt outcome.Reason
 }
 
 // collection is a recorded collection or view.
@@ -77,16 +78,16 @@ type collection struct {
 
 	// The ledger keeps these, in the order of replay.
 	met bool
-	history
+	trust
 }
 
 // meet gives a collection its history, when the replay first comes to it.
 func (c *collection) meet() {
 	switch {
 	case c.untracked:
-		c.doubt = doubtOlder
+		c.doubt = outcome.OlderData
 	case !c.met:
-		c.met, c.history, c.db.met[c.name] = true, c.db.history, c
+		c.met, c.trust, c.db.met[c.name] = true, c.db.trust, c
 	}
 }
 
@@ -95,13 +96,13 @@ func (db *database) named(name string) *collection {
 	if c := db.met[name]; c != nil {
 		return c
 	}
-	return &collection{db: db, name: name, history: db.history}
+	return &collection{db: db, name: name, trust: db.trust}
 }
 
-func (db *database) reset(h history) {
-	db.history, db.namesDoubt = h, h.doubt
+func (db *database) reset(h trust) {
+	db.trust, db.namesDoubt = h, h.doubt
 	for _, c := range db.met {
-		c.history = h
+		c.trust = h
 	}
 }
 
@@ -109,7 +110,7 @@ func (db *database) reset(h history) {
 const maxExpiries = 64
 
 // noteIndex remembers an index if it is of an odd kind, or expires documents.
-func (h *history) noteIndex(spec bsonx.Doc) {
+func (h *trust) noteIndex(spec bsonx.Doc) {
 	for field, kind := range bsonx.Fields(bsonx.Nested(bsonx.Get(spec, "key"))) {
 		h.oddIndex = h.oddIndex || kind.Type == bsonx.TypeString || strings.HasSuffix(field, "$**")
 	}
@@ -122,7 +123,7 @@ func (h *history) noteIndex(spec bsonx.Doc) {
 }
 
 // noteOptions remembers the collection's own TTL, from its options or a collMod.
-func (h *history) noteOptions(options bsonx.Doc) {
+func (h *trust) noteOptions(options bsonx.Doc) {
 	if field := bsonx.Text(bsonx.Path(options, "timeseries.timeField")); field != "" {
 		h.dated = expiry{field: strings.Clone(field), bucketed: true}
 	} else if bsonx.Truthy(bsonx.Get(options, "clusteredIndex")) {
@@ -131,7 +132,7 @@ func (h *history) noteOptions(options bsonx.Doc) {
 	h.noteExpiry(h.dated, options)
 }
 
-func (h *history) noteExpiry(e expiry, options bsonx.Doc) {
+func (h *trust) noteExpiry(e expiry, options bsonx.Doc) {
 	seconds, ok := bsonx.Int(bsonx.Get(options, "expireAfterSeconds"))
 	if e.after = time.Duration(min(seconds, 1<<31)) * time.Second; ok && len(h.expiries) < maxExpiries && !slices.Contains(h.expiries, e) {
 		e.field = strings.Clone(e.field)
@@ -140,7 +141,7 @@ func (h *history) noteExpiry(e expiry, options bsonx.Doc) {
 }
 
 // mayExpire reports whether a document's time was up between from and to, or might have been.
-func (h *history) mayExpire(doc bsonx.Doc, from, to time.Time) bool {
+func (h *trust) mayExpire(doc bsonx.Doc, from, to time.Time) bool {
 	for _, e := range h.expiries {
 		value := bsonx.Path(doc, e.field)
 		if value.Type == bsonx.TypeMissing || value.Type == bsonx.TypeArray {
@@ -154,26 +155,26 @@ func (h *history) mayExpire(doc bsonx.Doc, from, to time.Time) bool {
 }
 
 // taintOf returns the reason to doubt a document, if there is one.
-func (h *history) taintOf(doc bsonx.Doc) (reason string) {
+func (h *trust) taintOf(doc bsonx.Doc) (reason outcome.Reason) {
 	for field, keys := range h.taints {
 		if value := bsonx.Get(doc, field); value.Type == bsonx.TypeMissing || value.Type == bsonx.TypeArray {
-			reason = max(reason, keys[anyKey])
+			reason = outcome.First(reason, keys[anyKey])
 		} else {
-			reason = max(reason, keys[string(bsonx.AppendKey(nil, value, nil))])
+			reason = outcome.First(reason, keys[string(bsonx.AppendKey(nil, value, nil))])
 		}
 	}
 	return reason
 }
 
 // taintIn returns the reason to doubt some document in a footprint, if there is one.
-func (h *history) taintIn(f *footprint) (reason string) {
+func (h *trust) taintIn(f *footprint) (reason outcome.Reason) {
 	for field, keys := range h.taints {
 		if field != f.field {
-			reason = max(reason, keys[anyKey])
+			reason = outcome.First(reason, keys[anyKey])
 			continue
 		}
 		for _, value := range f.values {
-			reason = max(reason, keys[string(bsonx.AppendKey(nil, value, nil))])
+			reason = outcome.First(reason, keys[string(bsonx.AppendKey(nil, value, nil))])
 		}
 	}
 	return reason
@@ -189,9 +190,9 @@ const (
 )
 
 // taint puts the documents in a footprint in doubt. size counts the bytes that all taints hold.
-func (h *history) taint(f *footprint, reason string, size *int) {
+func (h *trust) taint(f *footprint, reason outcome.Reason, size *int) {
 	keys := h.taints[f.field]
-	if h.doubt != "" {
+	if h.doubt != outcome.None {
 		return
 	}
 	if f.field == "" || *size > maxTaintSize || keys == nil && len(h.taints) == maxTaintFields {
@@ -200,9 +201,9 @@ func (h *history) taint(f *footprint, reason string, size *int) {
 	}
 	if keys == nil {
 		if h.taints == nil {
-			h.taints = map[string]map[string]string{}
+			h.taints = map[string]map[string]outcome.Reason{}
 		}
-		keys = map[string]string{}
+		keys = map[string]outcome.Reason{}
 		h.taints[strings.Clone(f.field)] = keys
 	}
 	keys[anyKey] = reason

@@ -2,12 +2,12 @@ package replay
 
 import (
 	"bytes"
-	"cmp"
 	"hash/maphash"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // ledger gives verdicts. It keeps each collection's history, to tell a real
@@ -24,56 +24,56 @@ type ledger struct {
 }
 
 // settle gives the verdict on an op, and notes what it did to the target.
-func (l *ledger) settle(o *op, r *result) Outcome {
-	out := Outcome{Exchange: cmp.Or(o.whole, o.x), Reply: r.reply, Plan: r.plan, Latency: r.latency, Lag: r.lag}
+func (l *ledger) settle(o *op, r *result) outcome.Outcome {
+	out := outcome.Outcome{Op: o.recording, Feature: r.unsupported, Reply: r.reply, Plan: r.plan, Latency: r.latency, Lag: r.lag}
 	if o.site == nil {
 		out.Reason = o.skip
 		return out
 	}
 	o.meet()
 	out.Complete = l.complete(o)
-	if out.Verdict, out.Reason = l.judge(o, r); out.Reason == DryRun {
+	if out.Verdict, out.Reason = l.judge(o, r); out.Reason == outcome.DryRun {
 		out.Outputs = o.outputs()
 	}
-	if d := r.diff; d != nil && out.Verdict != Matched && out.Verdict != Unsupported {
-		out.Difference = &Difference{Path: d.Path, Recorded: d.Recorded, Replayed: d.Replayed}
+	if d := r.diff; d != nil && out.Verdict != outcome.Matched && out.Verdict != outcome.Unsupported {
+		out.Difference = &outcome.Difference{Path: d.Path, Recorded: d.Recorded, Replayed: d.Replayed}
 	}
-	if o.txn != nil && out.Verdict != Matched && out.Verdict != Differed && (o.writes() || r.diff != nil || r.lapse != "") {
+	if o.txn != nil && out.Verdict != outcome.Matched && out.Verdict != outcome.Differed && (o.writes() || r.diff != nil || r.lapse != outcome.None) {
 		o.txn.lapse = aftermath(o, &out)
 	}
 	l.learn(o, r, &out)
 	return out
 }
 
-func (l *ledger) judge(o *op, r *result) (Verdict, string) {
+func (l *ledger) judge(o *op, r *result) (outcome.Verdict, outcome.Reason) {
 	switch {
-	case o.skip != "":
-		return Skipped, o.skip
-	case o.void != "":
-		return Unverifiable, o.void
+	case o.skip != outcome.None:
+		return outcome.Skipped, o.skip
+	case o.void != outcome.None:
+		return outcome.Unverifiable, o.void
 	case r.unsupported != "":
-		return Unsupported, r.unsupported
-	case r.lapse == reasonTimeout && o.recorded() != nil:
+		return outcome.Unsupported, outcome.None
+	case r.lapse == outcome.Timeout && o.recorded() != nil:
 		r.diff = &match.Difference{Path: "ok", Recorded: bsonx.Get(o.recorded(), "ok")}
-		return Differed, reasonTimeout
-	case r.lapse != "":
-		return Unverifiable, r.lapse
+		return outcome.Differed, outcome.Timeout
+	case r.lapse != outcome.None:
+		return outcome.Unverifiable, r.lapse
 	case o.recorded() == nil && o.x.Reply.Partial:
-		return Unverifiable, doubtCutShort
+		return outcome.Unverifiable, outcome.CutShort
 	case o.recorded() == nil:
-		return Unverifiable, doubtNoReply
+		return outcome.Unverifiable, outcome.NoReply
 	case r.diff == nil || l.storedByRetry(o):
-		return Matched, ""
+		return outcome.Matched, outcome.None
 	}
-	if reason := l.explain(o, r); reason != "" {
-		return Unverifiable, reason
+	if reason := l.explain(o, r); reason != outcome.None {
+		return outcome.Unverifiable, reason
 	}
-	return Differed, ""
+	return outcome.Differed, outcome.None
 }
 
 func (l *ledger) complete(o *op) bool {
 	for _, c := range o.touched {
-		if c.origin != originKnown || c.doubt != "" || o.gap.number > c.since {
+		if c.origin != originKnown || c.doubt != outcome.None || o.gap.number > c.since {
 			return false
 		}
 	}
@@ -109,32 +109,32 @@ func (l *ledger) storedByRetry(o *op) bool {
 }
 
 // aftermath is the reason to doubt what a write left behind, or "" if the target did as the recorded server.
-func aftermath(o *op, out *Outcome) string {
+func aftermath(o *op, out *outcome.Outcome) outcome.Reason {
 	switch {
-	case o.skip == reasonRefused || o.skip == reasonSeenTwice || o.skip == reasonRepeated || o.skip == reasonNoStatement:
-		return ""
-	case !o.sent() || out.Verdict == Unsupported:
-		return doubtSkipped
-	case out.Reason == doubtNoReply || out.Reason == doubtCutShort || out.Reason == doubtInterrupted:
-		return doubtUnanswered
-	case out.Verdict == Unverifiable:
+	case o.skip == outcome.Refused || o.skip == outcome.SeenTwice || o.skip == outcome.RepeatedWrite || o.skip == outcome.EmptyTransaction:
+		return outcome.None
+	case !o.sent() || out.Verdict == outcome.Unsupported:
+		return outcome.SkippedWrite
+	case out.Reason == outcome.NoReply || out.Reason == outcome.CutShort || out.Reason == outcome.Interrupted:
+		return outcome.UnansweredWrite
+	case out.Verdict == outcome.Unverifiable:
 		return out.Reason
 	case o.tangled:
-		return doubtRace
+		return outcome.Race
 	case o.request.Command == "insert":
 		return insertDoubt(o.request.Body)
 	case o.kind == kindWrite && random(o.request.Body):
-		return doubtRandom
+		return outcome.Random
 	case o.request.Command == "bulkWrite" && hidesUpsertedIDs(o):
-		return doubtGeneratedID
+		return outcome.GeneratedID
 	case o.request.Command == "aggregate" && !o.x.Reply.OK && hasStage(o.request.Body, "$merge"):
-		return doubtOpen // It keeps whichever documents came before the one that failed.
+		return outcome.OpenResult // It keeps whichever documents came before the one that failed.
 	case o.request.Command == "aggregate" && bsonx.HasAnywhere(o.request.Body, "$addToSet"):
-		return doubtOpen // It stores arrays in no fixed order.
+		return outcome.OpenResult // It stores arrays in no fixed order.
 	case o.interrupted:
-		return doubtUnanswered
+		return outcome.UnansweredWrite
 	}
-	return ""
+	return outcome.None
 }
 
 // hidesUpsertedIDs reports whether a bulkWrite had ids generated that its reply does not give.
@@ -151,48 +151,48 @@ func hidesUpsertedIDs(o *op) bool {
 	return false
 }
 
-func insertDoubt(body bsonx.Doc) string {
+func insertDoubt(body bsonx.Doc) outcome.Reason {
 	for _, doc := range bsonx.Fields(bsonx.Nested(bsonx.Get(body, "documents"))) {
 		if bsonx.Get(bsonx.Nested(doc), "_id").Type == bsonx.TypeMissing {
-			return doubtGeneratedID
+			return outcome.GeneratedID
 		}
 	}
-	return ""
+	return outcome.None
 }
 
 // maxAttemptSize is the size of the largest reply that is kept for a retry.
 const maxAttemptSize = 1 << 10
 
 // learn brings the histories up to date with an op.
-func (l *ledger) learn(o *op, r *result, out *Outcome) {
-	if out.Verdict == Matched && o.doubt == "" && o.provesAbsent() {
-		o.touched[0].history = history{origin: originKnown, since: o.gap.number}
+func (l *ledger) learn(o *op, r *result, out *outcome.Outcome) {
+	if out.Verdict == outcome.Matched && o.doubt == outcome.None && o.provesAbsent() {
+		o.touched[0].trust = trust{origin: originKnown, since: o.gap.number}
 	}
 	if !o.writes() {
 		return
 	}
 	applied := r.reply != nil && match.OK(r.reply)
 	reason := aftermath(o, out)
-	if reason == "" && r.arbitrary && o.request.Command != "findAndModify" { // Its reply shows which it took.
-		reason = doubtOpen
+	if reason == outcome.None && r.arbitrary && o.request.Command != "findAndModify" { // Its reply shows which it took.
+		reason = outcome.OpenResult
 	}
-	if reason == doubtUnanswered && applied && len(r.reply) <= maxAttemptSize {
+	if reason == outcome.UnansweredWrite && applied && len(r.reply) <= maxAttemptSize {
 		l.attempts.put(attemptKey(o.request), bytes.Clone(r.reply))
 	}
 	if applied {
 		l.apply(o)
 		l.learnChoices(o, r.choices)
 	}
-	if reason != "" {
+	if reason != outcome.None {
 		l.distrust(o, reason)
 	}
 }
 
 // apply notes a write that the target carried out.
 func (l *ledger) apply(o *op) {
-	fresh := history{origin: originKnown, since: o.gap.number}
-	if o.doubt == doubtRace {
-		fresh.doubt = doubtRace
+	fresh := trust{origin: originKnown, since: o.gap.number}
+	if o.doubt == outcome.Race {
+		fresh.doubt = outcome.Race
 	}
 	if o.request.Command == "dropDatabase" {
 		o.db.reset(fresh)
@@ -202,9 +202,9 @@ func (l *ledger) apply(o *op) {
 	}
 	switch c := o.written[0]; o.request.Command {
 	case "drop":
-		c.history = fresh
+		c.trust = fresh
 	case "renameCollection":
-		o.written[1].history, c.history = c.history, fresh
+		o.written[1].trust, c.trust = c.trust, fresh
 	case "createIndexes":
 		for _, spec := range bsonx.Fields(bsonx.Nested(bsonx.Get(o.request.Body, "indexes"))) {
 			c.noteIndex(bsonx.Nested(spec))
@@ -221,22 +221,22 @@ func (l *ledger) apply(o *op) {
 			if source.origin != originKnown && l.holds != nil && source != c {
 				c.origin = originOlder
 			}
-			if reason := max(o.doubt, source.doubt, source.taintIn(&footprint{})); reason != "" && source != c {
+			if reason := outcome.First(o.doubt, source.doubt, source.taintIn(&footprint{})); reason != outcome.None && source != c {
 				c.doubt = reason
 			} else if source.leeway != nil {
-				c.doubt = doubtOpen
+				c.doubt = outcome.OpenResult
 			}
 		}
 	}
 }
 
 // distrust puts what a write touched in doubt.
-func (l *ledger) distrust(o *op, reason string) {
+func (l *ledger) distrust(o *op, reason outcome.Reason) {
 	if o.request.Command == "dropDatabase" {
-		o.db.reset(history{doubt: reason})
+		o.db.reset(trust{doubt: reason})
 	}
 	for _, c := range o.written {
-		if reason == doubtSkipped || o.kind != kindWrite {
+		if reason == outcome.SkippedWrite || o.kind != kindWrite {
 			c.db.namesDoubt = reason
 		}
 		switch {

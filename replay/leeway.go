@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // maxLeewayFields is how many fields a leeway names before it stands for all.
@@ -14,7 +15,7 @@ const maxLeewayFields = 64
 // leeway is how far a collection may differ for the choices that writes made in it.
 type leeway struct {
 	// candidates has a taint on each document that may have been chosen, or a doubt if any may.
-	candidates history
+	candidates trust
 	// fields holds the top-level fields that may differ in them, unless anyField is set.
 	fields   map[string]bool
 	anyField bool
@@ -37,7 +38,7 @@ func (l *ledger) learnChoices(o *op, made []choice) {
 			if c.leeway == nil {
 				c.leeway = &leeway{fields: map[string]bool{}}
 			}
-			c.leeway.candidates.taint(&each.among, doubtOpen, &l.taintSize)
+			c.leeway.candidates.taint(&each.among, outcome.OpenResult, &l.taintSize)
 			c.leeway.widen(each.update)
 		}
 	}
@@ -45,7 +46,7 @@ func (l *ledger) learnChoices(o *op, made []choice) {
 
 // meets reports whether an op can reach a candidate.
 func (w *leeway) meets(o *op) bool {
-	return cmp.Or(w.candidates.doubt, w.candidates.taintIn(o.reach())) != ""
+	return cmp.Or(w.candidates.doubt, w.candidates.taintIn(o.reach())) != outcome.None
 }
 
 // spread takes in a write that may go by a field that is open.
@@ -106,7 +107,7 @@ func (w *leeway) excuses(o *op, d *match.Difference, e *evidence) bool {
 	}
 	body := o.request.Body
 	candidate := func(doc bsonx.Doc) bool {
-		return doc != nil && cmp.Or(w.candidates.doubt, w.candidates.taintOf(doc)) != ""
+		return doc != nil && cmp.Or(w.candidates.doubt, w.candidates.taintOf(doc)) != outcome.None
 	}
 	// A getMore does not show its query, nor a request on a view all of it.
 	bears := w.removed || o.kind == kindGetMore || len(o.touched) > 1 || w.mentions(body)

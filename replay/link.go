@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // maxAttempts is how often a command is tried while the target fails over.
@@ -38,7 +39,7 @@ func (l *link) close() {
 func (l *link) send(o *op, body bsonx.Doc, wait time.Duration) (a answer) {
 	for range maxAttempts {
 		if l.pass.ctx.Err() != nil {
-			return answer{lapse: reasonTimeout}
+			return answer{lapse: outcome.Timeout}
 		}
 		var again bool
 		if a, again = l.attempt(l.pass.landing, o, body, wait); !again {
@@ -50,13 +51,13 @@ func (l *link) send(o *op, body bsonx.Doc, wait time.Duration) (a answer) {
 
 // attempt sends a command once. It reports whether that failed in such a way that it is safe to try again.
 func (l *link) attempt(ctx context.Context, o *op, body bsonx.Doc, wait time.Duration) (_ answer, again bool) {
-	remote, failedOver := l.pass.remote, answer{lapse: doubtFailover}
+	remote, failedOver := l.pass.remote, answer{lapse: outcome.Failover}
 	if l.failure = l.connect(ctx, o); l.failure != nil {
 		return failedOver, false
 	}
 	name, _ := bsonx.First(body)
 	if body = l.fit(o, body, wait); body == nil {
-		return answer{lapse: doubtTooLarge}, false
+		return answer{lapse: outcome.TooLarge}, false
 	}
 	if l.conn.Observe = nil; l.tape != nil && !o.aside {
 		l.conn.Observe = l.tape.Message
@@ -73,7 +74,7 @@ func (l *link) attempt(ctx context.Context, o *op, body bsonx.Doc, wait time.Dur
 	switch {
 	case err != nil && (took >= limit || ctx.Err() != nil):
 		l.close()
-		return answer{lapse: reasonTimeout, latency: took}, false
+		return answer{lapse: outcome.Timeout, latency: took}, false
 	case err != nil || !reply.OK && steppingDown(int32(reply.Code)):
 		remote.failovers.Add(1)
 		l.close()

@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 func TestStoriesOnMongod(t *testing.T) {
@@ -74,23 +75,24 @@ func TestAFailoverIsFollowed(t *testing.T) {
 	work(1 + half)
 
 	remote := started(t, "mongodb://"+first.Addr+","+second.Addr+"/?replicaSet="+mongotest.SetName, everything, before)
-	var outcomes []Outcome
+	pass := drive(remote.NewPass(t.Context()))
+	outcomes := pass.feed(before)
 	poll.Until(t, "the replay to be under way", func() bool {
-		more, err := remote.Feed(t.Context(), before)
-		if err != nil {
-			t.Fatal(err)
-		}
-		before, outcomes = nil, append(outcomes, more...)
+		outcomes = append(outcomes, pass.Outcomes()...)
 		return len(outcomes) > half/2
 	})
 	admin := mongotest.Connect(t, first.URI()).Database("admin")
 	poll.Until(t, "the primary to step down", func() bool {
 		return admin.RunCommand(t.Context(), bson.M{"replSetStepDown": 600}).Err() == nil
 	})
-	outcomes = append(outcomes, play(t, remote, s.Finish())...)
+	last, err := pass.finish(s.Finish())
+	if err != nil {
+		t.Fatal(err)
+	}
+	outcomes = append(outcomes, last...)
 
-	if expect(t, outcomes); count(outcomes, Matched) != 3+6*half || !warned(remote.Warnings(), "replay-failover", "") {
-		t.Errorf("%d matched, with warnings %v", count(outcomes, Matched), remote.Warnings())
+	if expect(t, outcomes); count(outcomes, outcome.Matched) != 3+6*half || !warned(remote.Warnings(), "replay-failover", "") {
+		t.Errorf("%d matched, with warnings %v", count(outcomes, outcome.Matched), remote.Warnings())
 	}
 	if n, err := mongotest.Connect(t, second.URI()).Database("shop").Collection("c").CountDocuments(t.Context(), bson.M{}); n != 1+2*half {
 		t.Errorf("the new primary has %d documents: %v", n, err)
@@ -126,11 +128,11 @@ func BenchmarkManyConnections(b *testing.B) {
 		}
 		var lag latency.Recorder
 		for _, o := range outcomes {
-			if o.Verdict == Matched {
+			if o.Verdict == outcome.Matched {
 				lag.Add(o.Lag)
 			}
 		}
-		b.ReportMetric(float64(count(outcomes, Matched)), "matched")
+		b.ReportMetric(float64(count(outcomes, outcome.Matched)), "matched")
 		b.ReportMetric(lag.Summary().P99, "p99-lag-ms")
 	}
 }

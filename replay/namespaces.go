@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 type namespace struct{ db, name string }
@@ -107,7 +108,7 @@ func (s *sequencer) touch(o *op) {
 		if written && writes {
 			o.written = append(o.written, c)
 			if ownData(ns) {
-				o.skip = reasonOwnData
+				o.skip = outcome.ServerState
 			}
 		}
 	})

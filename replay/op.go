@@ -2,15 +2,18 @@ package replay
 
 import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // op is one request on its way through a replay. The sequencer fills it in, a
 // player reads it, and the ledger turns it into an outcome.
 type op struct {
+	call      *history.Call
+	recording *history.Op
+	// x is the recording, without the statements that the recorded server refused.
 	x *wire.Exchange
-	// whole is the recorded exchange, if x lacks the statements that the recorded server refused.
-	whole *wire.Exchange
 	// request is that of x, except in an exhaust stream, where it is the getMore that was implied.
 	request *wire.Request
 	command
@@ -40,7 +43,7 @@ type op struct {
 	// foreign is set if it belongs to another shard, and so sets the pace without being sent.
 	foreign bool
 	// void says why it cannot be sent, although it is not skipped by design.
-	void string
+	void outcome.Reason
 	// begins is set if it must start its transaction, whose first statement is not sent.
 	begins bool
 	// retryable is set on a write that a server recognises when it is sent again.
@@ -55,7 +58,7 @@ type op struct {
 	refused, interrupted bool
 
 	// doubt is what in the recording would explain a difference in its reply.
-	doubt string
+	doubt outcome.Reason
 	// contended is set if another write to its collection ran at the same time.
 	contended bool
 	// tangled is set if that write and this one could leave either of two results.
@@ -72,7 +75,7 @@ type op struct {
 }
 
 // sent reports whether the op goes to the target.
-func (o *op) sent() bool { return o.skip == "" && o.void == "" }
+func (o *op) sent() bool { return o.skip == outcome.None && o.void == outcome.None }
 
 // writes reports whether the op changes anything.
 func (o *op) writes() bool {
@@ -121,8 +124,8 @@ func (o *op) meet() {
 	}
 }
 
-func (o *op) suspect(reason string) {
-	if o.doubt == "" {
+func (o *op) suspect(reason outcome.Reason) {
+	if o.doubt == outcome.None {
 		o.doubt = reason
 	}
 }

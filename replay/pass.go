@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 const (
@@ -79,7 +81,7 @@ type pass struct {
 	changed   sync.Cond
 	sequencer *sequencer
 	ledger    ledger
-	outcomes  []Outcome
+	outcomes  []outcome.Outcome
 	failure   error
 	// feeding is set while the input waits for room.
 	feeding bool
@@ -109,17 +111,18 @@ type pass struct {
 	alarmAt       time.Time
 	late          time.Duration
 	// withheld counts the ops that were not sent, by reason.
-	withheld map[string]int
+	withheld map[outcome.Reason]int
 	// spared holds what the drops that were not sent name, as the target calls it.
 	spared map[string]bool
 	// incomplete is set once a write was not sent, so that its events are not waited for.
 	incomplete bool
 }
 
-func (r *Remote) newPass(ctx context.Context) *pass {
+// NewPass begins a pass with sessions and connections of its own. Once ctx is done, nothing more is sent.
+func (r *Remote) NewPass(ctx context.Context) Runner {
 	p := &pass{
 		remote: r, running: map[*op]time.Time{}, awaiting: map[*op]bool{}, early: map[uint64]bool{},
-		transactions: map[*transaction]bool{}, withheld: map[string]int{}, spared: map[string]bool{},
+		transactions: map[*transaction]bool{}, withheld: map[outcome.Reason]int{}, spared: map[string]bool{},
 	}
 	p.sessions.size = maxSessions
 	p.landing, p.landed = context.WithCancel(context.WithoutCancel(ctx))
@@ -134,7 +137,7 @@ func (r *Remote) newPass(ctx context.Context) *pass {
 	p.sequencer = newSequencer(&chooser{Selection: r.options.Selection}, p.release)
 	p.sequencer.withhold, p.sequencer.hangsUp = r.withhold, true
 	if r.passes > 0 && r.options.AllowWrites {
-		p.sequencer.gap = p.sequencer.newGap(doubtEarlierPass)
+		p.sequencer.gap = p.sequencer.newGap(outcome.EarlierPass)
 	}
 	p.ledger = ledger{matcher: p.player.matcher}
 	if r.dump != nil {
@@ -152,15 +155,33 @@ func (r *Remote) newPass(ctx context.Context) *pass {
 		time.AfterFunc(landingTime, p.landed)
 		p.wake()
 	})
+	r.pass = p
+	r.passes++
 	return p
 }
 
-func (p *pass) feed(events []wire.Event) ([]Outcome, error) {
+func (p *pass) Observe(event history.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for i := range events {
-		p.sequencer.feed(&events[i])
+	if r := p.remote; r.survey != nil && p.failure == nil {
+		r.survey.Observe(event)
+		if err := r.survey.refuse(r.members); err != nil {
+			p.failure = err
+			p.stop()
+		}
 	}
+	p.sequencer.feed(&event)
+}
+
+func (p *pass) Err() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.failure
+}
+
+func (p *pass) Outcomes() []outcome.Outcome {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.pump()
 	for p.feeding = true; len(p.ready) > maxAhead && p.ctx.Err() == nil; {
 		p.changed.Wait()
@@ -169,7 +190,7 @@ func (p *pass) feed(events []wire.Event) ([]Outcome, error) {
 	return p.collect()
 }
 
-func (p *pass) flush() ([]Outcome, error) {
+func (p *pass) Flush() []outcome.Outcome {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.sequencer.flush()
@@ -184,14 +205,17 @@ func (p *pass) flush() ([]Outcome, error) {
 	for _, worker := range p.idle {
 		close(worker)
 	}
-	p.idle = nil
+	p.idle, p.remote.pass = nil, nil
+	if p.remote.passes == 1 {
+		p.remote.warnings = append(p.remote.warnings, p.warnings()...)
+	}
 	return p.collect()
 }
 
-func (p *pass) collect() ([]Outcome, error) {
+func (p *pass) collect() []outcome.Outcome {
 	outcomes := p.outcomes
 	p.outcomes = nil
-	return outcomes, p.failure
+	return outcomes
 }
 
 func (p *pass) release(o *op) {
@@ -275,12 +299,12 @@ func (p *pass) dispatch(o *op) bool {
 
 func (p *pass) leaveOut(o *op) {
 	if o.sent() {
-		o.void = DryRun
+		o.void = outcome.DryRun
 	} else if !o.hidden {
 		p.withheld[o.skip]++
 		p.spare(o)
 	}
-	p.incomplete = p.incomplete || o.site != nil && o.writes() && o.skip != reasonRefused
+	p.incomplete = p.incomplete || o.site != nil && o.writes() && o.skip != outcome.Refused
 	p.settle(o, &result{})
 }
 
@@ -329,8 +353,8 @@ func (p *pass) settle(o *op, r *result) {
 	if o.kind == kindHangUp {
 		return
 	}
-	if outcome := p.ledger.settle(o, r); !o.hidden {
-		p.outcomes = append(p.outcomes, outcome)
+	if out := p.ledger.settle(o, r); !o.hidden {
+		p.outcomes = append(p.outcomes, out)
 	}
 }
 
@@ -356,6 +380,8 @@ func (p *pass) complete(o *op) {
 	o.followers = nil
 }
 
+func (p *pass) Warnings() []wire.Warning { return p.remote.Warnings() }
+
 func (p *pass) warnings() []wire.Warning {
 	warnings := p.sequencer.warnings()
 	add := func(code string, n int, format string) {
@@ -363,12 +389,12 @@ func (p *pass) warnings() []wire.Warning {
 			warnings = append(warnings, wire.Warning{Code: code, Message: fmt.Sprintf(format, n)})
 		}
 	}
-	add("replay-writes-skipped", p.withheld[reasonWrite], "writes not sent: %d; --allow-writes sends them")
-	if n := p.withheld[reasonDrop]; n > 0 {
+	add("replay-writes-skipped", p.withheld[outcome.NeedsAllowWrites], "writes not sent: %d; --allow-writes sends them")
+	if n := p.withheld[outcome.NeedsAllowDrop]; n > 0 {
 		warnings = append(warnings, wire.Warning{Code: "replay-drops-skipped", Message: fmt.Sprintf(
 			"drops not sent: %d; --allow-drop with --allow-writes sends them, to %s", n, p.remote.list(slices.Collect(maps.Keys(p.spared))))})
 	}
-	add("replay-standalone", p.withheld[reasonNeedsReplica],
+	add("replay-standalone", p.withheld[outcome.NeedsReplicaSet],
 		"requests in transactions or opening change streams not sent: %d; they need a replica set, which may have one member")
 	add("replay-started-late", int(p.late.Seconds()), "--start-at had passed %d s earlier, so the replay began at once")
 	if n := len(p.sequencer.sites); n > 1 {

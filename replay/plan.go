@@ -7,17 +7,18 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // outputs lists the collections that an op writes, unless that is just the one that its command is on.
 // The one that it may replace comes last.
-func (o *op) outputs() (outputs []Output) {
+func (o *op) outputs() (outputs []outcome.Output) {
 	if !o.writes() || o.request.Collection != "" && !o.writesByPipeline() {
 		return nil
 	}
 	eachNamespace(o.request, func(ns namespace, written bool) {
 		if written {
-			outputs = append(outputs, Output{Namespace: ns.db + "." + ns.name})
+			outputs = append(outputs, outcome.Output{Namespace: ns.db + "." + ns.name})
 		}
 	})
 	if n := len(outputs); n > 0 {
@@ -28,7 +29,7 @@ func (o *op) outputs() (outputs []Output) {
 
 // spare notes what an op would have destroyed, if that kept it from being sent.
 func (p *pass) spare(o *op) {
-	if o.skip != reasonDrop {
+	if o.skip != outcome.NeedsAllowDrop {
 		return
 	}
 	name := o.request.Namespace()

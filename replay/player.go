@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // target is where a player sends commands.
@@ -17,7 +18,7 @@ type target interface {
 type answer struct {
 	// reply is nil if there was none, and lapse then says why.
 	reply       bsonx.Doc
-	lapse       string
+	lapse       outcome.Reason
 	unsupported string
 	plan        string
 	latency     time.Duration
@@ -32,7 +33,7 @@ type result struct {
 	answer
 	diff *match.Difference
 	// doubt is what on the target's side would explain diff.
-	doubt string
+	doubt outcome.Reason
 	lag   time.Duration
 	// choices are those that a write had.
 	choices []choice
@@ -69,7 +70,7 @@ func (p *player) play(o *op, to target, patience time.Duration) result {
 		r.arbitrary = r.arbitrary || match.StoresOpenValues(o.request.Body, p.oracle(o, to))
 	}
 	if !placed {
-		r.doubt = doubtOlderCursor
+		r.doubt = outcome.OlderCursor
 	}
 	if r.blocked {
 		return r

@@ -3,6 +3,8 @@ package replay
 import (
 	"bytes"
 	"slices"
+
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // maxRunning is how many simultaneous requests on one collection are checked
@@ -22,7 +24,7 @@ type traffic struct {
 func startRace(o *op) {
 	site, writes := o.site, o.writes()
 	if site.dropping > 0 || o.seesAll() && site.writing > 0 {
-		o.suspect(doubtRace)
+		o.suspect(outcome.Race)
 	}
 	if writes {
 		if site.writing > 0 {
@@ -41,7 +43,7 @@ func startRace(o *op) {
 	}
 	for _, c := range o.touched {
 		if len(c.running) == maxRunning {
-			o.suspect(doubtRace)
+			o.suspect(outcome.Race)
 			o.tangled = writes
 			continue
 		}
@@ -58,7 +60,7 @@ func startRace(o *op) {
 func endRace(o *op) {
 	site := o.site
 	if site.drops != o.dropsBefore || o.seesAll() && site.writes != o.writesBefore {
-		o.suspect(doubtRace)
+		o.suspect(outcome.Race)
 	}
 	if o.writes() {
 		site.writing--
@@ -82,8 +84,8 @@ func (o *op) seesAll() bool {
 // collide takes two requests in flight on one collection, at least one a write.
 func collide(later, earlier *op) {
 	a, b := later.request, earlier.request
-	if a.ID == b.ID && later.x.Conn.Server != earlier.x.Conn.Server && bytes.Equal(a.Body, b.Body) {
-		later.skip = reasonSeenTwice
+	if a.ID == b.ID && later.conn.Server != earlier.conn.Server && bytes.Equal(a.Body, b.Body) {
+		later.skip = outcome.SeenTwice
 		return
 	}
 	both := later.writes() && earlier.writes()
@@ -95,10 +97,10 @@ func collide(later, earlier *op) {
 		return
 	}
 	if earlier.writes() {
-		later.suspect(doubtRace)
+		later.suspect(outcome.Race)
 	}
 	if later.writes() {
-		earlier.suspect(doubtRace)
+		earlier.suspect(outcome.Race)
 	}
 	if both && !f.commutes(g) {
 		// The narrower of the two says which documents are in doubt.

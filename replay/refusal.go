@@ -6,6 +6,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // labelled reports whether the recorded reply has one of these error labels.
@@ -46,7 +47,7 @@ func (o *op) readFailure() {
 		o.dropRefusedStatements()
 	}
 	if o.refused {
-		o.skip = reasonRefused
+		o.skip = outcome.Refused
 	}
 }
 
@@ -127,6 +128,6 @@ func (o *op) narrow(form *batchForm, statements []bsonx.Value, kept []int) {
 	}
 	x := *o.x
 	if new(wire.Parser).Bodies(request, reply, &x) == nil {
-		o.whole, o.x, o.request, o.reckoned, o.footprint = o.x, &x, &x.Request, false, footprint{}
+		o.x, o.request, o.reckoned, o.footprint = &x, &x.Request, false, footprint{}
 	}
 }

@@ -3,6 +3,8 @@ package replay
 import (
 	"slices"
 	"testing"
+
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 const (
@@ -25,7 +27,7 @@ var refusalStories = map[string]tale{
 		s.a.Send(commit, inTxn).Reply(overloaded)
 		s.a.Send(commit, inTxn).Reply(`{}`)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": 2}`)
-	}, []string{"update skipped: " + reasonRefused, "update skipped: " + reasonRefused, "commitTransaction skipped: " + reasonRefused}},
+	}, []string{"update skipped: " + outcome.Refused.String(), "update skipped: " + outcome.Refused.String(), "commitTransaction skipped: " + outcome.Refused.String()}},
 
 	"a transaction goes on after a new login": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 0}`)
@@ -34,7 +36,7 @@ var refusalStories = map[string]tale{
 		s.a.Send(incAll, inTxn).Reply(updated)
 		s.a.Send(commit, inTxn).Reply(`{}`)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": 2}`)
-	}, []string{"update skipped: " + reasonRefused}},
+	}, []string{"update skipped: " + outcome.Refused.String()}},
 
 	"a transaction that failed at its commit is applied once": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 0}`)
@@ -44,14 +46,14 @@ var refusalStories = map[string]tale{
 		s.a.Send(incAll, secondTxn+`, "startTransaction": true`).Reply(updated)
 		s.a.Send(commit, secondTxn).Reply(`{}`)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": 2}`)
-	}, []string{"commitTransaction skipped: " + reasonRefused}},
+	}, []string{"commitTransaction skipped: " + outcome.Refused.String()}},
 
 	"a commit that may have been applied": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 0}`)
 		s.a.Send(incAll, startsTxn).Reply(updated)
 		s.a.Send(commit, inTxn).Reply(`{"ok": 0, "code": 91, "errorLabels": ["RetryableWriteError"]}`)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": 1}`)
-	}, []string{"commitTransaction unverifiable: " + doubtInterrupted}},
+	}, []string{"commitTransaction unverifiable: " + outcome.Interrupted.String()}},
 
 	"a refused statement ends its transaction": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 0}`)
@@ -59,14 +61,14 @@ var refusalStories = map[string]tale{
 		s.a.Send(incAll, inTxn).Reply(`{"n": 0, "writeErrors": [{"index": 0, "code": 371}]}`)
 		s.b.Send(incAll, sessionB).Reply(updated)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": 1}`)
-	}, []string{"update skipped: " + reasonRefused}},
+	}, []string{"update skipped: " + outcome.Refused.String()}},
 
 	"a cursor outlasts a refused getMore": {func(s story) {
 		s.insert(2, `{"_id": 1}, {"_id": 2}`)
 		s.a.Send(`{"find": "c", "sort": {"_id": 1}, "batchSize": 1}`).Batch(77, `{"_id": 1}`)
 		s.a.Send(getMore).Reply(overloaded)
 		s.a.Send(getMore).Batch(0, `{"_id": 2}`)
-	}, []string{"getMore skipped: " + reasonRefused}},
+	}, []string{"getMore skipped: " + outcome.Refused.String()}},
 
 	"an ordered batch stops at a refused statement": {func(s story) {
 		s.insert(3, `{"_id": 1, "n": 0}, {"_id": 2, "n": 0}, {"_id": 3, "n": 0}`)
@@ -78,7 +80,7 @@ var refusalStories = map[string]tale{
 	"an ordered batch stops after a statement that may have been applied": {func(s story) {
 		s.a.Send(`{"insert": "c", "documents": [{"_id": 1}, {"_id": 2}]}`).Reply(`{"n": 0, "writeErrors": [{"index": 0, "code": 89}]}`)
 		s.a.Send(findAll).Batch(0, `{"_id": 1}`)
-	}, []string{"insert unverifiable: " + doubtInterrupted}},
+	}, []string{"insert unverifiable: " + outcome.Interrupted.String()}},
 
 	"an unordered batch goes on past a refused statement": {func(s story) {
 		const id = `{"$oid": "0123456789abcdef01234567"}`
@@ -108,7 +110,7 @@ var refusalStories = map[string]tale{
 		s.insert(1, `{"_id": 1}`)
 		s.a.Send(`{"aggregate": "c", "pipeline": [{"$merge": "d"}], "cursor": {}}`).Fail(365, "cache")
 		s.a.Send(`{"count": "d"}`).Reply(`{"n": 1}`)
-	}, []string{"aggregate unverifiable: " + doubtInterrupted}},
+	}, []string{"aggregate unverifiable: " + outcome.Interrupted.String()}},
 }
 
 func TestOnlyAWriteThatWasNotPerformedIsSkipped(t *testing.T) {
@@ -136,9 +138,9 @@ func TestOnlyAWriteThatWasNotPerformedIsSkipped(t *testing.T) {
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": %d}`, n)
 		events := s.Finish()
 		bundled, _ := onBundled(t, BundledOptions{}, events, 5)
-		for _, outcomes := range [][]Outcome{bundled, onRemote(t, newServer(t).URI, everything, events)} {
-			skipped := slices.Contains(surprises(outcomes), "update skipped: "+reasonRefused)
-			if skipped != refused || count(outcomes, Differed) > 0 || outcomes[len(outcomes)-1].Verdict != Matched {
+		for _, outcomes := range [][]outcome.Outcome{bundled, onRemote(t, newServer(t).URI, everything, events)} {
+			skipped := slices.Contains(surprises(outcomes), "update skipped: "+outcome.Refused.String())
+			if skipped != refused || count(outcomes, outcome.Differed) > 0 || outcomes[len(outcomes)-1].Verdict != outcome.Matched {
 				t.Errorf("%s: %q", reply, surprises(outcomes))
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // DefaultTimeout is how much longer than the recorded server a deployment may take to reply.
@@ -149,40 +150,6 @@ func (r *Remote) guard(ctx context.Context, survey *Survey, members []deployment
 	return survey.refuse(r.members)
 }
 
-// Feed takes the next events, and returns the outcomes that have come in since
-// the last call. It waits while it is far ahead of the replay. The context of
-// a pass's first call governs the whole pass: once it is done, nothing more is sent.
-func (r *Remote) Feed(ctx context.Context, events []wire.Event) ([]Outcome, error) {
-	if r.survey != nil {
-		r.survey.Feed(events)
-		if err := r.survey.refuse(r.members); err != nil {
-			if r.pass != nil {
-				r.pass.stop()
-			}
-			return nil, err
-		}
-	}
-	if r.pass == nil {
-		r.pass = r.newPass(ctx)
-		r.passes++
-	}
-	return r.pass.feed(events)
-}
-
-// Flush finishes a pass over the capture and returns its last outcomes. A
-// further Feed begins another, with sessions and connections of its own.
-func (r *Remote) Flush() ([]Outcome, error) {
-	if r.pass == nil {
-		return nil, nil
-	}
-	outcomes, err := r.pass.flush()
-	if r.passes == 1 {
-		r.warnings = append(r.warnings, r.pass.warnings()...)
-	}
-	r.pass = nil
-	return outcomes, err
-}
-
 // Warnings lists what limited the passes that have finished.
 func (r *Remote) Warnings() []wire.Warning {
 	warnings := r.warnings
@@ -197,7 +164,7 @@ func (r *Remote) Warnings() []wire.Warning {
 func (r *Remote) Close() {
 	if r.pass != nil {
 		r.pass.stop()
-		_, _ = r.Flush()
+		r.pass.Flush()
 	}
 	if r.target != nil {
 		r.target.Close()
@@ -207,20 +174,20 @@ func (r *Remote) Close() {
 func (r *Remote) standalone() bool { return r.target != nil && r.target.Kind == deployment.Standalone }
 
 // withhold returns the reason why an op must not go to the deployment, or "".
-func (r *Remote) withhold(o *op) string {
+func (r *Remote) withhold(o *op) outcome.Reason {
 	switch {
 	case o.kind == kindUnknown:
-		return reasonVendor
+		return outcome.OtherVendor
 	case !o.allowed:
-		return reasonNotAllowed
+		return outcome.NotAllowed
 	case o.destroys && !r.options.AllowDrop:
-		return reasonDrop
+		return outcome.NeedsAllowDrop
 	case o.kind != kindEndTransaction && o.writes() && !r.options.AllowWrites:
-		return reasonWrite
+		return outcome.NeedsAllowWrites
 	case r.standalone() && (o.txn != nil || streamOptions(o.request) != nil):
-		return reasonNeedsReplica
+		return outcome.NeedsReplicaSet
 	case r.standalone() && o.retryable && o.txnNumber == o.session.lastWrite:
-		return reasonRepeated
+		return outcome.RepeatedWrite
 	}
-	return ""
+	return outcome.None
 }

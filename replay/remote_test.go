@@ -18,7 +18,9 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -47,7 +49,7 @@ func TestALaterPassIsNotBlamedForTheFirstsWrites(t *testing.T) {
 	events := s.Finish()
 	remote := started(t, newServer(t).URI, everything, events)
 	expect(t, play(t, remote, events))
-	expect(t, play(t, remote, events), "insert unverifiable: "+doubtEarlierPass)
+	expect(t, play(t, remote, events), "insert unverifiable: "+outcome.EarlierPass.String())
 }
 
 // tally is a Tape that counts for all connections.
@@ -87,11 +89,10 @@ func TestOrder(t *testing.T) {
 			b.Send(`{"count": "d", %s}`, c.session).Reply(`{"n": 0}`)
 			events := s.Finish()
 			remote := started(t, target.URI, RemoteOptions{AllowWrites: true, ConnectionOrder: c.connectionOrder, Timeout: 2 * time.Second}, events)
-			outcomes, _ := remote.Feed(t.Context(), events)
-			last, _ := remote.Flush()
-			outcomes = slices.DeleteFunc(append(outcomes, last...), func(o Outcome) bool { return o.Verdict == Skipped })
-			if expect(t, outcomes, "insert differed: "+reasonTimeout); outcomes[0].Exchange.Request.Command != c.first {
-				t.Errorf("%s ended first", outcomes[0].Exchange.Request.Command)
+			outcomes, _ := drive(remote.NewPass(t.Context())).finish(events)
+			outcomes = slices.DeleteFunc(outcomes, func(o outcome.Outcome) bool { return o.Verdict == outcome.Skipped })
+			if expect(t, outcomes, "insert differed: "+outcome.Timeout.String()); outcomes[0].Op.Request().Command != c.first {
+				t.Errorf("%s ended first", outcomes[0].Op.Request().Command)
 			}
 		})
 	}
@@ -121,11 +122,11 @@ func TestShardsSplitTheClients(t *testing.T) {
 	shardOf, total := map[string]int{}, 0
 	for shard := 1; shard <= 3; shard++ {
 		outcomes := onRemote(t, uri, RemoteOptions{Options: Options{Selection: Selection{Shard: shard, Shards: 3}}}, events)
-		if total += len(outcomes); count(outcomes, Matched) != 4 {
-			t.Errorf("shard %d has %d requests", shard, count(outcomes, Matched))
+		if total += len(outcomes); count(outcomes, outcome.Matched) != 4 {
+			t.Errorf("shard %d has %d requests", shard, count(outcomes, outcome.Matched))
 		}
 		for _, o := range outcomes {
-			if client := o.Exchange.Request.Collection; client != "" {
+			if client := o.Op.Request().Collection; client != "" {
 				if other, ok := shardOf[client]; ok && other != shard {
 					t.Errorf("%s is in shards %d and %d", client, other, shard)
 				}
@@ -146,7 +147,7 @@ func TestOnlyWhatIsSafeIsSentAgainAfterAFailure(t *testing.T) {
 	}{
 		"turned away":        {sessionA, `"errorCode": 10107`, nil},
 		"cut off, retryable": {retryable, `"closeConnection": true`, nil},
-		"cut off":            {sessionA, `"closeConnection": true`, []string{"insert unverifiable: " + doubtFailover, "find unverifiable: " + doubtFailover}},
+		"cut off":            {sessionA, `"closeConnection": true`, []string{"insert unverifiable: " + outcome.Failover.String(), "find unverifiable: " + outcome.Failover.String()}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -183,9 +184,8 @@ func TestATargetThatNeverRepliesEndsTheReplay(t *testing.T) {
 	events := s.Finish()
 	failCommand(t, target.URI, `"alwaysOn"`, `"failCommands": ["find"], "blockConnection": true, "blockTimeMS": 600000`)
 	remote := started(t, target.URI, RemoteOptions{Timeout: 10 * time.Millisecond}, events)
-	outcomes, _ := remote.Feed(t.Context(), events)
-	last, err := remote.Flush()
-	if n := count(append(outcomes, last...), Differed); err == nil || !strings.Contains(err.Error(), "--timeout") || n != maxTimeouts {
+	outcomes, err := drive(remote.NewPass(t.Context())).finish(events)
+	if n := count(outcomes, outcome.Differed); err == nil || !strings.Contains(err.Error(), "--timeout") || n != maxTimeouts {
 		t.Errorf("%d differed, with %v", n, err)
 	}
 }
@@ -201,16 +201,14 @@ func TestInterruptAbortsOpenTransactions(t *testing.T) {
 	remote := started(t, target.URI, options, events)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	for matched := 0; matched < 3; events = nil {
-		outcomes, err := remote.Feed(ctx, events)
-		if err != nil {
-			t.Fatal(err)
-		}
-		matched += count(outcomes, Matched)
-		time.Sleep(time.Millisecond)
-	}
+	pass := drive(remote.NewPass(ctx))
+	outcomes := pass.feed(events)
+	poll.Until(t, "the transaction to begin", func() bool {
+		outcomes = append(outcomes, pass.Outcomes()...)
+		return count(outcomes, outcome.Matched) == 3
+	})
 	interrupt()
-	if last, err := remote.Flush(); len(last) > 0 || err != nil {
+	if last, err := pass.finish(nil); len(last) > 0 || err != nil {
 		t.Errorf("after the interrupt: %q, %v", surprises(last), err)
 	}
 	if target.Run(server.Request{Body: wiretest.Doc(t, `{"delete": "c", "deletes": [{"q": {"_id": 1}, "limit": 1}], "$db": "shop"}`)}).Blocked {
@@ -227,12 +225,12 @@ func TestAStandaloneIsSparedWhatItLacks(t *testing.T) {
 	s.b.Send(getMore).Batch(77, ``)
 	uri := listen(t, server.New(server.Options{}), server.ListenOptions{Standalone: true}).URI()
 	expect(t, onRemote(t, uri, everything, s.Finish()),
-		"insert skipped: "+reasonRepeated, "aggregate skipped: "+reasonNeedsReplica, "getMore skipped: "+reasonNoOpener)
+		"insert skipped: "+outcome.RepeatedWrite.String(), "aggregate skipped: "+outcome.NeedsReplicaSet.String(), "getMore skipped: "+outcome.CursorNotOpened.String())
 }
 
 func TestLegacyOpcodesGoAsCommands(t *testing.T) {
 	outcomes := onRemote(t, newServer(t).URI, everything, read(t, "form-legacy-opcodes.pcap.zst"))
-	legacy := slices.DeleteFunc(outcomes, func(o Outcome) bool { return !o.Exchange.Request.LegacyQuery })
+	legacy := slices.DeleteFunc(outcomes, func(o outcome.Outcome) bool { return !o.Op.Request().LegacyQuery })
 	expect(t, legacy)
 }
 
@@ -262,14 +260,11 @@ func TestInterruptEndsTheWaitForAReply(t *testing.T) {
 	remote := started(t, target.URI, RemoteOptions{Timeout: time.Hour, Options: Options{Tap: seen.tap}}, events)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	if _, err := remote.Feed(ctx, events); err != nil {
-		t.Fatal(err)
-	}
-	for seen.messages.Load() == 0 {
-		time.Sleep(time.Millisecond)
-	}
+	pass := drive(remote.NewPass(ctx))
+	pass.feed(events)
+	poll.Until(t, "the request to be sent", func() bool { return seen.messages.Load() > 0 })
 	interrupt()
-	if last, err := remote.Flush(); len(last) > 0 || err != nil || len(remote.Warnings()) > 0 {
+	if last, err := pass.finish(nil); len(last) > 0 || err != nil || len(remote.Warnings()) > 0 {
 		t.Errorf("%q, %v, %v", surprises(last), err, remote.Warnings())
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -78,11 +79,11 @@ func TestNothingIsChangedWithoutLeave(t *testing.T) {
 		execute(t, target.Server, `{"insert": "c", "documents": [{"_id": 1}], "$db": "shop"}`)
 		before := target.Document("shop", "c", bsonx.Int32(1))
 		remote := started(t, target.URI, c.options, events)
-		reasons := map[string]int{}
+		reasons := map[outcome.Reason]int{}
 		for _, o := range play(t, remote, events) {
 			reasons[o.Reason]++
 		}
-		if reasons[reasonWrite] != c.writes || reasons[reasonDrop] != c.drops || reasons[reasonNotAllowed] != 2 || len(target.Collections()) != c.namespaces {
+		if reasons[outcome.NeedsAllowWrites] != c.writes || reasons[outcome.NeedsAllowDrop] != c.drops || reasons[outcome.NotAllowed] != 2 || len(target.Collections()) != c.namespaces {
 			t.Errorf("%+v: %v, leaving %d collections", c.options, reasons, len(target.Collections()))
 		}
 		if !c.options.AllowWrites && !bytes.Equal(before, target.Document("shop", "c", bsonx.Int32(1))) {
@@ -103,7 +104,7 @@ func TestASkippedWriteExcusesOnlyItsDocuments(t *testing.T) {
 	c.Send(`{"find": "c", "filter": {"_id": 1}}`).Batch(0, `{"_id": 1, "n": 5}`)
 	c.Send(`{"find": "c", "filter": {"_id": 2}}`).Batch(0, `{"_id": 2, "n": 5}`)
 	expect(t, onRemote(t, target.URI, RemoteOptions{}, s.Finish()),
-		"update skipped: "+reasonWrite, "find unverifiable: "+doubtSkipped, "find differed: cursor.firstBatch.0.n")
+		"update skipped: "+outcome.NeedsAllowWrites.String(), "find unverifiable: "+outcome.SkippedWrite.String(), "find differed: cursor.firstBatch.0.n")
 }
 
 func TestASkippedWriteOutlastsAnEarlierProofOfAbsence(t *testing.T) {
@@ -112,7 +113,7 @@ func TestASkippedWriteOutlastsAnEarlierProofOfAbsence(t *testing.T) {
 	s.insert(1, `{"_id": 1}`)
 	s.a.Send(findAll).Batch(0, `{"_id": 1}`)
 	expect(t, onRemote(t, newServer(t).URI, RemoteOptions{}, s.Finish()),
-		"drop skipped: "+reasonDrop, "insert skipped: "+reasonWrite, "find unverifiable: "+doubtSkipped)
+		"drop skipped: "+outcome.NeedsAllowDrop.String(), "insert skipped: "+outcome.NeedsAllowWrites.String(), "find unverifiable: "+outcome.SkippedWrite.String())
 }
 
 func TestASkippedWriteExcusesNoEarlierRead(t *testing.T) {
@@ -120,7 +121,7 @@ func TestASkippedWriteExcusesNoEarlierRead(t *testing.T) {
 	c := s.Connect(wiretest.Client{})
 	c.Send(findAll).Batch(0, `{"_id": 1, "n": 0}`)
 	c.Send(setN, 1, 5).Reply(updated)
-	expect(t, onRemote(t, newServer(t).URI, RemoteOptions{}, s.Finish()), "find differed: cursor.firstBatch.0", "update skipped: "+reasonWrite)
+	expect(t, onRemote(t, newServer(t).URI, RemoteOptions{}, s.Finish()), "find differed: cursor.firstBatch.0", "update skipped: "+outcome.NeedsAllowWrites.String())
 }
 
 func TestARecordedServerIsRefused(t *testing.T) {
@@ -145,7 +146,7 @@ func TestARecordedServerIsRefused(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := piped.Feed(t.Context(), events); err == nil {
+		if _, err := drive(piped.NewPass(t.Context())).finish(events); err == nil {
 			t.Errorf("%s: accepted without a survey", name)
 		}
 		piped.Close()
@@ -174,7 +175,7 @@ func TestDryRunConnectsToNothing(t *testing.T) {
 	s := newStory(t)
 	s.insert(1, `{"_id": 1}`)
 	options := RemoteOptions{AllowWrites: true, Speed: 1e-9, Options: Options{DryRun: true, Dump: corpus + "restore-dump"}}
-	expect(t, onRemote(t, listener.URI(), options, s.Finish()), "drop skipped: "+reasonDrop, "insert unverifiable: "+DryRun)
+	expect(t, onRemote(t, listener.URI(), options, s.Finish()), "drop skipped: "+outcome.NeedsAllowDrop.String(), "insert unverifiable: "+outcome.DryRun.String())
 	if _ = listener.Close(); seen.Load() > 0 {
 		t.Errorf("the server saw %d events", seen.Load())
 	}
@@ -210,7 +211,7 @@ func TestDumpIsLoadedOnceAndRenamed(t *testing.T) {
 	options.Dump = corpus + "replay-midlife.archive.gz"
 	options.MapDB = map[string]string{"store": "trial"}
 	outcomes := onRemote(t, target.URI, options, events)
-	if count(outcomes, Matched)+count(outcomes, Skipped) != len(outcomes) || count(outcomes, Matched) < 800 {
+	if count(outcomes, outcome.Matched)+count(outcomes, outcome.Skipped) != len(outcomes) || count(outcomes, outcome.Matched) < 800 {
 		t.Errorf("%q", surprises(outcomes))
 	}
 	for _, c := range target.Collections() {

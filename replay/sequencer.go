@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // connection is a recorded connection.
@@ -27,7 +29,7 @@ type connection struct {
 type gap struct {
 	// number grows with each gap. It is 0 for none.
 	number int
-	reason string
+	reason outcome.Reason
 }
 
 // sequencer turns events into ops, in the order of replay. It links each to
@@ -38,13 +40,13 @@ type sequencer struct {
 	release func(*op)
 	chooser *chooser
 	// withhold is set for a target that is a deployment. It says why an op is not to be sent there.
-	withhold func(*op) string
+	withhold func(*op) outcome.Reason
 	// hangsUp is set if the end of each connection is wanted as an op.
 	hangsUp bool
 
 	now     time.Time
 	queue   queue
-	pending map[*wire.Exchange]*op
+	pending map[*history.Call]*op
 	conns   map[*wire.Conn]*connection
 	gap     gap
 	gaps    int
@@ -61,35 +63,35 @@ type sequencer struct {
 func newSequencer(chooser *chooser, release func(*op)) *sequencer {
 	return &sequencer{
 		release: release, chooser: chooser,
-		pending: map[*wire.Exchange]*op{}, conns: map[*wire.Conn]*connection{},
+		pending: map[*history.Call]*op{}, conns: map[*wire.Conn]*connection{},
 	}
 }
 
 func (s *sequencer) live() bool { return s.withhold != nil }
 
-func (s *sequencer) feed(event *wire.Event) {
+func (s *sequencer) feed(event *history.Event) {
 	// A log holds nothing to replay. All it can add is that TLS hides a connection.
-	if event.Notice != nil || event.Conn != nil && event.Conn.Logged() && (event.Kind != wire.Opened || !event.Conn.Encrypted) {
+	if event.Logged && (event.Kind != history.Opened || !event.Conn.Wire().Encrypted) || event.Conn == nil && event.Kind != history.Tick {
 		return
 	}
 	if event.At.Time.After(s.now) {
 		s.now = event.At.Time
 	}
 	switch event.Kind {
-	case wire.Opened:
-		if event.Conn.Encrypted {
-			s.gap = s.newGap(doubtGap)
+	case history.Opened:
+		if event.Conn.Wire().Encrypted {
+			s.gap = s.newGap(outcome.Gap)
 		}
-	case wire.Requested:
-		s.pending[event.Exchange] = s.begin(event.Exchange, &event.Exchange.Request)
-	case wire.Ended:
-		s.ended(event.Exchange)
-	case wire.Damaged:
+	case history.Began:
+		s.pending[event.Call] = s.begin(event.Call, event.Call.Request())
+	case history.Ended:
+		s.ended(event.Op)
+	case history.Damaged:
 		if event.Side != wire.Server {
-			s.gap = s.newGap(doubtGap)
+			s.gap = s.newGap(outcome.Gap)
 		}
-	case wire.Closed:
-		s.closed(event.Conn)
+	case history.Closed:
+		s.closed(event.Conn.Wire())
 	}
 	s.expireTransactions()
 	s.drain(false)
@@ -102,7 +104,7 @@ func (s *sequencer) flush() {
 	s.drain(true)
 }
 
-func (s *sequencer) newGap(reason string) gap {
+func (s *sequencer) newGap(reason outcome.Reason) gap {
 	s.gaps++
 	return gap{s.gaps, reason}
 }
@@ -130,28 +132,29 @@ func (s *sequencer) hangUp(c *connection) {
 	}
 }
 
-func (s *sequencer) ended(x *wire.Exchange) {
+func (s *sequencer) ended(recording *history.Op) {
+	x := recording.Exchange()
 	conn := s.connection(x.Conn)
 	if x.Request.IsHello() && x.Ending == wire.Answered && conn.member.greeted(&x.Reply) {
-		conn.member.site.restart = s.newGap(doubtRestart)
+		conn.member.site.restart = s.newGap(outcome.Restart)
 	}
-	o, ok := s.pending[x]
+	o, ok := s.pending[recording.Call]
 	switch {
 	case ok:
-		delete(s.pending, x)
-		s.end(o)
+		delete(s.pending, recording.Call)
+		s.end(o, recording)
 	case x.Continuation && conn.streaming != nil:
-		s.end(s.begin(x, conn.streaming.impliedGetMore(x)))
+		s.end(s.begin(recording.Call, conn.streaming.impliedGetMore(x)), recording)
 	case x.Ending == wire.RequestUnseen && bsonx.Get(x.Reply.Body, "cursor").Type == bsonx.TypeMissing:
 		if bsonx.Get(x.Reply.Body, "n").Type != bsonx.TypeMissing || bsonx.Get(x.Reply.Body, "lastErrorObject").Type != bsonx.TypeMissing {
-			s.gap = s.newGap(doubtGap)
+			s.gap = s.newGap(outcome.Gap)
 		}
 	}
 }
 
-// begin makes an op of a request. It may read nothing of x but its connection.
-func (s *sequencer) begin(x *wire.Exchange, r *wire.Request) *op {
-	o := &op{x: x, request: r, command: classify(r), conn: s.connection(x.Conn)}
+// begin makes an op of a request.
+func (s *sequencer) begin(call *history.Call, r *wire.Request) *op {
+	o := &op{call: call, request: r, command: classify(r), conn: s.connection(call.Conn().Wire())}
 	o.after = s.finished
 	if info, ok := mongo.ClientOf(r.Command, r.Body); ok {
 		o.conn.application = info.Application
@@ -170,13 +173,13 @@ func (s *sequencer) begin(x *wire.Exchange, r *wire.Request) *op {
 	s.touch(o)
 	s.chooser.choose(o, s.live())
 	if r.Partial {
-		o.void = doubtCutShort
+		o.void = outcome.CutShort
 	}
-	if s.live() && o.skip == "" {
+	if s.live() && o.skip == outcome.None {
 		o.skip = s.withhold(o)
 	}
 	if o.kind == kindRead && (h.secondary || o.conn.member.identity != nil && o.conn.member.identity.secondary) {
-		o.suspect(doubtSecondary)
+		o.suspect(outcome.Secondary)
 	}
 	o.routed = o.conn.member.identity != nil && o.conn.member.identity.mongos
 	startRace(o)
@@ -191,10 +194,10 @@ func (s *sequencer) place(o *op, h *header) {
 	switch {
 	case o.kind == kindSkipped:
 	case o.conn.internal || h.internal:
-		o.skip = reasonInternal
+		o.skip = outcome.BetweenServers
 	default:
 		if o.site = s.siteOf(o.conn.member, o.conn.Server); o.site == nil {
-			o.skip = reasonTooMany
+			o.skip = outcome.TooManyDeployments
 		}
 	}
 }
@@ -208,8 +211,8 @@ func (s *sequencer) playsAtReply(o *op) bool {
 }
 
 // end completes an op with its recorded reply, if it has one.
-func (s *sequencer) end(o *op) {
-	o.ended = true
+func (s *sequencer) end(o *op, recording *history.Op) {
+	o.recording, o.x, o.ended = recording, recording.Exchange(), true
 	if o.site == nil {
 		s.queue.push(o)
 		return
@@ -218,9 +221,9 @@ func (s *sequencer) end(o *op) {
 	code := o.recordedCode()
 	switch {
 	case o.request.Partial && (o.request.Command == wire.UnknownCommand || o.writes() && len(o.written) == 0):
-		s.gap = s.newGap(doubtGap)
-	case o.kind == kindUnknown && o.skip == "" && code != codeCommandNotFound:
-		o.skip = reasonVendor
+		s.gap = s.newGap(outcome.Gap)
+	case o.kind == kindUnknown && o.skip == outcome.None && code != codeCommandNotFound:
+		o.skip = outcome.OtherVendor
 	default:
 		o.readFailure()
 	}
@@ -270,9 +273,8 @@ func (s *sequencer) drain(all bool) {
 // writing the real exchange, so the op gets a copy.
 func (s *sequencer) force(o *op) {
 	s.forced++
-	delete(s.pending, o.x)
-	o.x = &wire.Exchange{Conn: o.x.Conn, Request: *o.request}
-	s.end(o)
+	delete(s.pending, o.call)
+	s.end(o, o.call.Unanswered())
 }
 
 func (s *sequencer) warnings() (warnings []wire.Warning) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // transactionLifetime is how long MongoDB lets a transaction live by default.
@@ -43,9 +44,9 @@ type transaction struct {
 	written []*collection
 	used    time.Time
 	// doubt is what would explain a difference in any of its statements.
-	doubt string
+	doubt outcome.Reason
 	// lapse is the same for what befell it on the target. The ledger keeps it.
-	lapse string
+	lapse outcome.Reason
 	// started is set once a statement is sent, and open until it is ended on the target.
 	started, open bool
 
@@ -95,7 +96,7 @@ func (s *sequencer) joinSession(o *op, h *header) {
 	if txn == nil || txn.number != number {
 		txn = &transaction{session: o.session, number: number, conn: o.conn.Conn, site: o.site, first: o}
 		if !h.starts {
-			txn.doubt = doubtOlderCursor
+			txn.doubt = outcome.OlderCursor
 		}
 		o.session.txn = txn
 	}
@@ -112,7 +113,7 @@ func (s *sequencer) beforeStatement(o *op) (moved bool) {
 	}
 	if txn.first == o {
 		txn.first = nil
-		if txn.doubt == "" {
+		if txn.doubt == outcome.None {
 			txn.doubt = o.doubt
 		}
 	}
@@ -123,7 +124,7 @@ func (s *sequencer) beforeStatement(o *op) (moved bool) {
 	switch {
 	case !o.sent():
 	case o.kind == kindEndTransaction && !txn.started && s.live():
-		o.skip = reasonNoStatement
+		o.skip = outcome.EmptyTransaction
 	case o.recordedCode() == codeNoSuchTransaction:
 		// The recorded server had given the transaction up, so the target must too.
 		moved = txn.open

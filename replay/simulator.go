@@ -6,6 +6,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -22,7 +23,7 @@ type simulator struct {
 	now     time.Time
 
 	blocked  []*op
-	outcomes []Outcome
+	outcomes []outcome.Outcome
 	// taped is the id of the last request that was given to the tap.
 	taped int32
 	// shortfall says what did not fit into the memory limit, and missed counts the requests skipped for that.
@@ -46,9 +47,9 @@ func newSimulator(options BundledOptions) *simulator {
 }
 
 // serve answers each batch of steps with its outcomes, and the end of them with those still held back.
-func (s *simulator) serve(batches <-chan []step, outcomes chan<- []Outcome) {
+func (s *simulator) serve(batches <-chan []step, outcomes chan<- []outcome.Outcome) {
 	for steps := range batches {
-		s.outcomes = make([]Outcome, 0, len(steps))
+		s.outcomes = make([]outcome.Outcome, 0, len(steps))
 		for _, step := range steps {
 			if s.advance(step.idle); step.op != nil {
 				s.run(step.op)
@@ -58,7 +59,7 @@ func (s *simulator) serve(batches <-chan []step, outcomes chan<- []Outcome) {
 	}
 	s.outcomes = nil
 	for _, o := range s.blocked {
-		s.settle(o, &result{answer: answer{lapse: doubtRace}})
+		s.settle(o, &result{answer: answer{lapse: outcome.Race}})
 	}
 	outcomes <- s.outcomes
 }
@@ -93,7 +94,7 @@ func (s *simulator) run(o *op) {
 		return
 	}
 	if o.sent() && s.options.DryRun {
-		o.void = DryRun
+		o.void = outcome.DryRun
 	}
 	var r result
 	if o.sent() && !s.stopped() {
@@ -107,7 +108,7 @@ func (s *simulator) run(o *op) {
 				s.blocked = append(s.blocked, o)
 				return
 			}
-			r.lapse = doubtRace
+			r.lapse = outcome.Race
 		}
 	}
 	s.settle(o, &r)
@@ -116,20 +117,20 @@ func (s *simulator) run(o *op) {
 		waiting := s.blocked
 		s.blocked = nil
 		for _, o := range waiting {
-			o.suspect(doubtRace)
+			o.suspect(outcome.Race)
 			s.run(o)
 		}
 	}
 }
 
 func (s *simulator) settle(o *op, r *result) {
-	if s.stopped() && o.skip == "" {
-		if o.skip, *r = OutOfMemory, (result{}); !o.hidden {
+	if s.stopped() && o.skip == outcome.None {
+		if o.skip, *r = outcome.OutOfMemory, (result{}); !o.hidden {
 			s.missed++
 		}
 	}
-	if outcome := s.ledger.settle(o, r); !o.hidden {
-		s.outcomes = append(s.outcomes, outcome)
+	if out := s.ledger.settle(o, r); !o.hidden {
+		s.outcomes = append(s.outcomes, out)
 	}
 }
 
@@ -167,14 +168,14 @@ func describePlan(plan server.Plan) string {
 
 // emptyIfAbsent empties an op's collection if the recording shows it gone with no drop.
 func (s *simulator) emptyIfAbsent(o *op) {
-	if o.doubt == "" && o.provesAbsent() {
+	if o.doubt == outcome.None && o.provesAbsent() {
 		s.empty(o, o.touched[0])
 	}
 }
 
 // emptyUnlisted empties the collections that the bundled server lists and the recorded one did not.
 func (s *simulator) emptyUnlisted(o *op, r *result) {
-	if o.request.Command != "listCollections" || r.diff == nil || o.doubt != "" {
+	if o.request.Command != "listCollections" || r.diff == nil || o.doubt != outcome.None {
 		return
 	}
 	id, _, recorded := batchOf(o.recorded())
@@ -197,7 +198,7 @@ func (s *simulator) emptyUnlisted(o *op, r *result) {
 func (s *simulator) empty(o *op, c *collection) {
 	if _, exists := s.server(o.site).Collection(c.db.name, c.name); exists {
 		s.server(o.site).Empty(c.db.name, c.name)
-		c.history = history{origin: originKnown, since: o.gap.number, indexDoubt: doubtVanished, expiries: c.expiries}
-		c.db.namesDoubt = doubtVanished
+		c.trust = trust{origin: originKnown, since: o.gap.number, indexDoubt: outcome.Vanished, expiries: c.expiries}
+		c.db.namesDoubt = outcome.Vanished
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
@@ -27,39 +28,37 @@ type Survey struct {
 	processes map[[12]byte]bool
 	databases map[string]bool
 	// greeted holds the open connections whose handshake was seen.
-	greeted map[*wire.Conn]bool
+	greeted map[*history.Conn]bool
 	// anonymous holds the addresses with a connection whose application is not known.
 	anonymous map[netip.Addr]bool
 }
 
-// Feed takes the next events.
-func (s *Survey) Feed(events []wire.Event) {
+// Observe takes the next event.
+func (s *Survey) Observe(event history.Event) {
 	if s.servers == nil {
 		s.servers, s.processes, s.databases = map[string]bool{}, map[[12]byte]bool{}, map[string]bool{}
-		s.greeted, s.anonymous = map[*wire.Conn]bool{}, map[netip.Addr]bool{}
+		s.greeted, s.anonymous = map[*history.Conn]bool{}, map[netip.Addr]bool{}
 	}
-	for _, event := range events {
-		switch event.Kind {
-		case wire.Opened:
-			note(s.servers, unmapped(event.Conn.Server).String())
-		case wire.Requested:
-			s.noteDatabases(&event.Exchange.Request)
-			if _, ok := mongo.ClientOf(event.Exchange.Request.Command, event.Exchange.Request.Body); ok {
-				s.greeted[event.Conn] = true
-			} else if !s.greeted[event.Conn] && !event.Exchange.Request.IsHello() {
-				note(s.anonymous, event.Conn.Client.Addr())
-			}
-		case wire.Ended:
-			if x := event.Exchange; x.Request.IsHello() && x.Ending == wire.Answered {
-				id := identityOf(x.Reply.Body)
-				note(s.processes, id.process)
-				for _, host := range id.hosts {
-					note(s.servers, strings.ToLower(host))
-				}
-			}
-		case wire.Closed:
-			delete(s.greeted, event.Conn)
+	switch event.Kind {
+	case history.Opened:
+		note(s.servers, unmapped(event.Conn.Wire().Server).String())
+	case history.Began:
+		s.noteDatabases(event.Call.Request())
+		if _, ok := mongo.ClientOf(event.Call.Command().Name, event.Call.Request().Body); ok {
+			s.greeted[event.Conn] = true
+		} else if !s.greeted[event.Conn] && !event.Call.Request().IsHello() {
+			note(s.anonymous, event.Conn.Wire().Client.Addr())
 		}
+	case history.Ended:
+		if x := event.Op.Exchange(); x.Request.IsHello() && x.Ending == wire.Answered {
+			id := identityOf(x.Reply.Body)
+			note(s.processes, id.process)
+			for _, host := range id.hosts {
+				note(s.servers, strings.ToLower(host))
+			}
+		}
+	case history.Closed:
+		delete(s.greeted, event.Conn)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // eventWait is how long one getMore waits for an event that the recording has.
@@ -33,9 +34,9 @@ type twin struct {
 
 func (c *cursor) fail(a answer) {
 	c.id, c.results = 0, nil
-	c.failure = &answer{lapse: doubtNoCursor, unsupported: a.unsupported}
-	if a.lapse == doubtFailover {
-		c.failure.lapse = doubtFailover
+	c.failure = &answer{lapse: outcome.CursorFailed, unsupported: a.unsupported}
+	if a.lapse == outcome.Failover {
+		c.failure.lapse = outcome.Failover
 	}
 }
 
@@ -52,7 +53,7 @@ func (p *player) firstBatch(o *op, to target, r *result, patience time.Duration)
 		c = &cursor{stream: streamOptions(o.request) != nil}
 	}
 	c.collection = strings.Clone(parseNamespace(bsonx.Text(bsonx.Path(r.reply, "cursor.ns"))).name)
-	c.results, c.misplaced = p.matcher.NewResults(o.request.Command, o.request.Body), r.doubt != ""
+	c.results, c.misplaced = p.matcher.NewResults(o.request.Command, o.request.Body), r.doubt != outcome.None
 	if c.stream {
 		c.missed = c.misplaced
 		c.opener = bsonx.WithPath(bsonx.WithPath(o.request.Body, streamPath+"startAfter", bsonx.Value{}), streamPath+"startAtOperationTime", bsonx.Value{})
@@ -68,7 +69,7 @@ func (p *player) getMore(o *op, to target, patience time.Duration) (r result) {
 		return result{answer: *c.failure}
 	}
 	if c.misplaced {
-		r.doubt = doubtOlderCursor
+		r.doubt = outcome.OlderCursor
 	}
 	if c.id != 0 {
 		body := bsonx.WithPath(bsonx.WithPath(o.request.Body, "getMore", bsonx.Int64(c.id)), "collection", bsonx.String(c.collection))
@@ -93,7 +94,7 @@ func (p *player) getMore(o *op, to target, patience time.Duration) (r result) {
 // fetch sends a getMore. Like a driver, it resumes a change stream that a failover has closed.
 func (c *cursor) fetch(o *op, to target, getMore bsonx.Doc, wait time.Duration) answer {
 	a := to.send(o, getMore, wait)
-	if a.lapse == doubtFailover && c.latest != nil {
+	if a.lapse == outcome.Failover && c.latest != nil {
 		a = to.send(o, bsonx.WithPath(c.opener, streamPath+"resumeAfter", bsonx.Document(c.latest)), 0)
 	}
 	return a
@@ -175,7 +176,7 @@ func (p *player) pairEvent(c *cursor, recorded, replayed bsonx.Doc) {
 // kill closes the twins of the cursors that a killCursors names.
 func (p *player) kill(o *op, to target) (r result) {
 	for _, c := range o.killed {
-		if a := p.close(o, c, to); a.reply != nil || a.lapse != "" {
+		if a := p.close(o, c, to); a.reply != nil || a.lapse != outcome.None {
 			r.answer = a
 		}
 	}
@@ -197,6 +198,6 @@ func (p *player) close(o *op, c *cursor, to target) (a answer) {
 		a = to.send(o, command, 0)
 	}
 	c.fail(answer{})
-	c.failure.lapse = doubtRace
+	c.failure.lapse = outcome.Race
 	return a
 }

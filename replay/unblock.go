@@ -3,6 +3,8 @@ package replay
 import (
 	"fmt"
 	"time"
+
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // stallLimit is how long an op may run before open transactions are suspected of blocking it.
@@ -35,7 +37,7 @@ func (p *pass) unblock() {
 		}
 		next := txn.unstarted[0]
 		for _, o := range append(stalled, next) {
-			o.suspect(doubtOvertaken)
+			o.suspect(outcome.Overtaken)
 			o.tangled = o.tangled || o.writes()
 		}
 		p.launch(next, &link{})
@@ -58,7 +60,7 @@ type timeouts struct {
 
 func (t *timeouts) note(r *result, sent time.Time) error {
 	switch {
-	case r.lapse != reasonTimeout:
+	case r.lapse != outcome.Timeout:
 		if t.replies++; t.replies == healthyReplies {
 			t.inRow = 0
 		}

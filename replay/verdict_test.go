@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 const (
@@ -67,7 +68,7 @@ var stories = map[string]tale{
 
 	"a cursor older than the capture": {func(s story) {
 		s.a.Send(getMore).Batch(0, `{"_id": 2}`)
-	}, []string{"getMore unverifiable: " + doubtOlderCursor}},
+	}, []string{"getMore unverifiable: " + outcome.OlderCursor.String()}},
 
 	"a read that raced a write": {func(s story) {
 		s.insert(2, `{"_id": 1, "n": 0}, {"_id": 2, "n": 0}`)
@@ -75,7 +76,7 @@ var stories = map[string]tale{
 		s.b.Send(`{"find": "c", "filter": {"_id": 1}}`).Batch(0, `{"_id": 1, "n": 9}`)
 		s.b.Send(`{"find": "c", "filter": {"_id": 2}}`).Batch(0, `{"_id": 2, "n": 9}`)
 		s.a.Reply(updated)
-	}, []string{"find unverifiable: " + doubtRace, "find differed: cursor.firstBatch.0.n"}},
+	}, []string{"find unverifiable: " + outcome.Race.String(), "find differed: cursor.firstBatch.0.n"}},
 
 	"two writes that raced leave their document in doubt": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 0}`)
@@ -83,24 +84,24 @@ var stories = map[string]tale{
 		s.b.Send(setN, 1, 2).Reply(updated)
 		s.a.Reply(updated)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": 9}`)
-	}, []string{"find unverifiable: " + doubtRace}},
+	}, []string{"find unverifiable: " + outcome.Race.String()}},
 
 	"a gap, until the collection begins again": {func(s story) {
 		s.b.Gap(wire.Client)
 		s.a.Send(findAll).Batch(0, `{"_id": 1}`)
 		s.a.Send(`{"dropDatabase": 1}`).Reply(`{}`)
 		s.a.Send(findAll).Batch(0, `{"_id": 1}`)
-	}, []string{"find unverifiable: " + doubtGap, "find differed: cursor.firstBatch.0"}},
+	}, []string{"find unverifiable: " + outcome.Gap.String(), "find differed: cursor.firstBatch.0"}},
 
 	"a lost reply whose retry stored the document": {func(s story) {
 		s.b.Send(`{"insert": "c", "documents": [{"_id": 1}]}`).Close(wire.Server)
 		s.insert(1, `{"_id": 1}`)
-	}, []string{"insert unverifiable: " + doubtNoReply}},
+	}, []string{"insert unverifiable: " + outcome.NoReply.String()}},
 
 	"a refused write is not applied": {func(s story) {
 		s.a.Send(`{"insert": "c", "documents": [{"_id": 1}]}`).Fail(10107, "not primary")
 		s.a.Send(findAll).Batch(0, ``)
-	}, []string{"insert skipped: " + reasonRefused}},
+	}, []string{"insert skipped: " + outcome.Refused.String()}},
 
 	"a retryable write is applied once": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 0}`)
@@ -123,26 +124,26 @@ var stories = map[string]tale{
 			Reply(`{"cursor": {"id": {"$numberLong": "0"}, "firstBatch": []},
 				"nErrors": 0, "nInserted": 0, "nMatched": 0, "nModified": 0, "nUpserted": 1, "nDeleted": 0}`)
 		s.a.Send(deleteGenerated, "c").Reply(`{"n": 1}`)
-	}, []string{"delete unverifiable: " + doubtGeneratedID}},
+	}, []string{"delete unverifiable: " + outcome.GeneratedID.String()}},
 
 	"an id that $out generated": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 1}`)
 		s.a.Send(`{"aggregate": "c", "pipeline": [{"$project": {"_id": 0}}, {"$out": "d"}], "cursor": {}}`).Batch(0, ``)
 		s.a.Send(deleteGenerated, "d").Reply(`{"n": 1}`)
 		s.a.Send(`{"count": "d"}`).Reply(`{"n": 0}`)
-	}, []string{"delete unverifiable: " + doubtGeneratedID, "count unverifiable: " + doubtGeneratedID}},
+	}, []string{"delete unverifiable: " + outcome.GeneratedID.String(), "count unverifiable: " + outcome.GeneratedID.String()}},
 
 	"a $merge that failed part way": {func(s story) {
 		s.insert(2, `{"_id": 1, "n": 0}, {"_id": 2, "n": 1}`)
 		s.a.Send(`{"aggregate": "c", "pipeline": [{"$set": {"n": {"$divide": [1, "$n"]}}}, {"$merge": "d"}], "cursor": {}}`).Fail(2, "by zero")
 		s.a.Send(`{"count": "d"}`).Reply(`{"n": 1}`)
-	}, []string{"count unverifiable: " + doubtOpen}},
+	}, []string{"count unverifiable: " + outcome.OpenResult.String()}},
 
 	"a set that $out stored": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 1}`)
 		s.a.Send(`{"aggregate": "c", "pipeline": [{"$group": {"_id": 0, "all": {"$addToSet": "$n"}}}, {"$out": "sets"}], "cursor": {}}`).Batch(0, ``)
 		s.a.Send(`{"find": "sets"}`).Batch(0, `{"_id": 0, "all": [2, 1]}`)
-	}, []string{"find unverifiable: " + doubtOpen}},
+	}, []string{"find unverifiable: " + outcome.OpenResult.String()}},
 
 	"unwound documents tie on their id": {func(s story) {
 		const unwound = `{"aggregate": "c", "pipeline": [{"$unwind": "$n"}, {"$sort": {"_id": 1}}], "cursor": {}}`
@@ -160,13 +161,13 @@ var stories = map[string]tale{
 		s.b.Batch(77, `{"_id": {"_data": "AA"}, "operationType": "update", "fullDocument": {"_id": 1, "n": 1},
 			"ns": {"db": "shop", "coll": "c"}, "documentKey": {"_id": 1},
 			"updateDescription": {"updatedFields": {"n": 1}, "removedFields": [], "truncatedArrays": []}}`)
-	}, []string{"getMore unverifiable: " + doubtLookup}},
+	}, []string{"getMore unverifiable: " + outcome.UpdateLookup.String()}},
 
 	"the server's clock": {func(s story) {
 		s.insert(1, `{"_id": 1}`)
 		s.a.Send(`{"update": "c", "updates": [{"q": {"_id": 1}, "u": {"$currentDate": {"at": true}}}]}`).Reply(updated)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "at": %s}`, wiretest.Epoch.Add(time.Hour))
-	}, []string{"find unverifiable: " + doubtRandom}},
+	}, []string{"find unverifiable: " + outcome.Random.String()}},
 
 	"a transaction across connections": {func(s story) {
 		s.insert(1, `{"_id": 1}`)
@@ -190,7 +191,7 @@ var stories = map[string]tale{
 		s.b.Send(`{"killSessions": [%s], "$db": "admin"}`, strings.TrimPrefix(sessionA, `"lsid": `)).Reply(`{}`)
 		s.b.Send(setN, 1, 1).Reply(updated)
 		s.b.Send(`{"find": "c", "batchSize": 0, %s, %s}`, sessionB, api).Batch(0, `{"_id": 1, "n": 1}`)
-	}, []string{"killSessions skipped: " + reasonSession}},
+	}, []string{"killSessions skipped: " + outcome.SessionUpkeep.String()}},
 
 	"the results of a retryable bulkWrite are read on": {func(s story) {
 		s.a.Send(`{"bulkWrite": 1, "nsInfo": [{"ns": "shop.c"}], "cursor": {"batchSize": 1}, "$db": "admin", %s,
@@ -240,7 +241,7 @@ var stories = map[string]tale{
 	"a server that asks itself, on a connection whose handshake is not seen": {func(s story) {
 		s.b.Send(`{"listCollections": 1, "filter": {"name": "tmp.agg_out.1"}, "$client": {"application": {"name": "a"}}}`).
 			Batch(0, `{"name": "tmp.agg_out.1", "type": "collection"}`)
-	}, []string{"listCollections skipped: " + reasonInternal}},
+	}, []string{"listCollections skipped: " + outcome.BetweenServers.String()}},
 
 	"what is never replayed": {func(s story) {
 		s.a.Send(`{"shutdown": 1, "$db": "admin"}`).Reply(`{}`)
@@ -250,8 +251,8 @@ var stories = map[string]tale{
 		s.a.Send(`{"aggregate": "c", "pipeline": [{"$out": {"db": "admin", "coll": "system.users"}}], "cursor": {}}`).Batch(0, ``)
 		s.a.Send(`{"vendorsOwn": 1}`).Reply(`{}`)
 	}, []string{
-		"shutdown skipped: " + reasonServer, "createUser skipped: " + reasonUsers, "replSetStepDown skipped: " + reasonReplication,
-		"dropDatabase skipped: " + reasonOwnData, "aggregate skipped: " + reasonOwnData, "vendorsOwn skipped: " + reasonVendor,
+		"shutdown skipped: " + outcome.ServerSettings.String(), "createUser skipped: " + outcome.Users.String(), "replSetStepDown skipped: " + outcome.Replication.String(),
+		"dropDatabase skipped: " + outcome.ServerState.String(), "aggregate skipped: " + outcome.ServerState.String(), "vendorsOwn skipped: " + outcome.OtherVendor.String(),
 	}},
 }
 

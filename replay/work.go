@@ -1,6 +1,10 @@
 package replay
 
-import "time"
+import (
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
 
 // job is an op to be sent on a link.
 type job struct {
@@ -71,7 +75,7 @@ func (p *pass) finish(o *op, r *result, failure error, worker chan job) {
 		}
 	}
 	// One that the end of the pass cut short has no outcome.
-	if p.ctx.Err() == nil || r.reply != nil && r.lapse == "" {
+	if p.ctx.Err() == nil || r.reply != nil && r.lapse == outcome.None {
 		p.settle(o, r)
 	}
 	if failure != nil && p.ctx.Err() == nil {

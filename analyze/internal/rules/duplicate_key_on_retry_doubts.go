@@ -9,7 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // attempt is one request that tried to store documents.
@@ -115,12 +115,12 @@ func (c *duplicateChecker) Closing(conn *state.Conn) {
 func (c *duplicateChecker) Closed(conn *state.Conn) { delete(c.latest, conn.ID) }
 
 // outcome learns from replay what a doubted attempt did, where the replayed data is known to be the real data.
-func (c *duplicateChecker) outcome(o *replay.Outcome) {
+func (c *duplicateChecker) outcome(o *outcome.Outcome) {
 	if c.attempts.Len() == 0 || !o.Complete || !bsonx.Truthy(bsonx.Get(o.Reply, "ok")) {
 		return
 	}
-	a := c.attempts.Peek(o.Exchange.Request.At)
-	if a == nil || a.at.Conn.Conn != o.Exchange.Conn || o.Exchange.Ending != wire.Lost {
+	a := c.attempts.Peek(o.Op.Exchange().Request.At)
+	if a == nil || a.at.Conn.Conn != o.Op.Exchange().Conn || o.Op.Exchange().Ending != wire.Lost {
 		return
 	}
 	a.replayed, a.refused = true, map[int]bool{}

@@ -8,8 +8,9 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 const (
@@ -186,8 +187,13 @@ func TestReplayTellsWhichAttemptStored(t *testing.T) {
 			first := s.Connect(app).Send(order)
 			first.Close(wire.Server)
 			s.Connect(app).Send(order).Reply(collided)
-			a.Feed(s.Finish())
-			a.FeedOutcomes([]replay.Outcome{{Exchange: first.Last, Reply: wiretest.Doc(t, "%s", tc.reply), Complete: tc.complete}})
+			events := s.Finish()
+			a.Feed(events)
+			history.New(func(e history.Event) {
+				if e.Kind == history.Ended && e.Op.Exchange() == first.Last {
+					a.FeedOutcomes([]outcome.Outcome{{Op: e.Op, Reply: wiretest.Doc(t, "%s", tc.reply), Complete: tc.complete}})
+				}
+			}).Feed(events)
 			found := findingsOf(a.Report(analyze.Capture{}, nil), "duplicate-key-on-retry")
 			if outline(found) != tc.want || !strings.Contains(words(found), tc.says) {
 				t.Errorf("found %q, want %q saying %q\n%s", outline(found), tc.want, tc.says, words(found))

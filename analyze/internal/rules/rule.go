@@ -8,7 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 // All is every rule, in the order in which reports list them.
@@ -71,7 +71,7 @@ type Settings struct {
 // checker is a rule at work. Embedding quiet supplies the methods that it has no use for.
 type checker interface {
 	state.Observer
-	outcome(*replay.Outcome)
+	outcome(*outcome.Outcome)
 	// dumped is given documents of the dump that a TTL index may cover, before any event.
 	dumped(*state.Collection, bsonx.Doc)
 	// report adds the findings so far, and must change nothing.
@@ -89,7 +89,7 @@ func (quiet) Closed(*state.Conn)                  {}
 func (quiet) Abandoned(*state.Cursor)             {}
 func (quiet) Noticed(state.Notice)                {}
 func (quiet) Tick()                               {}
-func (quiet) outcome(*replay.Outcome)             {}
+func (quiet) outcome(*outcome.Outcome)            {}
 func (quiet) dumped(*state.Collection, bsonx.Doc) {}
 func (quiet) gap() Gap                            { return Gap{} }
 
@@ -147,7 +147,7 @@ func Start(rules []*Rule, s *state.State, settings *Settings) *Run {
 }
 
 // Outcome gives the rules the result of replaying an exchange that they have seen.
-func (r *Run) Outcome(o *replay.Outcome) {
+func (r *Run) Outcome(o *outcome.Outcome) {
 	for _, c := range r.checks {
 		c.outcome(o)
 	}

@@ -1,11 +1,12 @@
-package replay
+// Package outcome describes what became of a recorded request when it was replayed.
+package outcome
 
 import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
-	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 )
 
 // Verdict is how a replayed reply compares with the recorded one.
@@ -31,12 +32,13 @@ func (v Verdict) String() string {
 
 // Outcome is what became of one recorded request.
 type Outcome struct {
-	// Exchange is the recording. It has ended, so all of it may be read.
-	Exchange *wire.Exchange
-	Verdict  Verdict
-	// Reason says why a request was skipped or is unverifiable, or names the
-	// unsupported feature. It never holds a value from a document.
-	Reason string
+	// Op is the recorded operation. If replay could not wait for its end, this is [history.Call.Unanswered].
+	Op      *history.Op
+	Verdict Verdict
+	// Reason says why a request was skipped or is unverifiable. With [Differed] it is [None] or [Timeout].
+	Reason Reason
+	// Feature names what is [Unsupported]. It never holds a value from a document.
+	Feature string
 	// Difference is set when both replies exist and are not the same.
 	Difference *Difference
 	// Reply is the target's reply, or nil if there was none. For a write
@@ -66,7 +68,7 @@ type Output struct {
 	Replaced bool
 }
 
-// Difference is the first place where two replies part.
+// Difference is the first place where two replies differ.
 type Difference struct {
 	// Path is dotted, with array positions as numbers: "cursor.firstBatch.2.total".
 	Path string
