@@ -150,7 +150,7 @@ func (d *DataDir) Close() error {
 }
 
 func source(coll *store.Collection, unchanged bool) dump.Source {
-	c := dump.Collection{DB: coll.NS.DB, Name: coll.NS.Coll, Type: dump.View, Options: coll.Options}
+	c := dump.Collection{DB: coll.NS.DB, Name: coll.NS.Collection, Type: dump.View, Options: coll.Options}
 	if !coll.IsView() {
 		c.Type, c.UUID = dump.Ordinary, coll.UUID[:]
 	}

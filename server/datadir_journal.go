@@ -6,6 +6,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
@@ -34,10 +35,10 @@ func (d disk) Record(set store.ChangeSet, by *journal.Session) {
 	d.journal.Append(end)
 }
 
-func isSaved(coll *store.Meta) bool { return dump.IsSaved(coll.NS.DB, coll.NS.Coll) }
+func isSaved(coll *store.Meta) bool { return dump.IsSaved(coll.NS.DB, coll.NS.Collection) }
 
-func (d disk) add(kind journal.Kind, ns store.Namespace, doc bsonx.Doc) {
-	d.journal.Append(journal.Record{Kind: kind, DB: ns.DB, Name: ns.Coll, Doc: doc})
+func (d disk) add(kind journal.Kind, ns mongo.Namespace, doc bsonx.Doc) {
+	d.journal.Append(journal.Record{Kind: kind, DB: ns.DB, Name: ns.Collection, Doc: doc})
 }
 
 func (d disk) recordWrite(change *store.Change) {
@@ -66,7 +67,7 @@ func (d disk) recordDDL(ddl *store.DDL) {
 	case before && !after:
 		d.add(journal.Drop, ddl.Old.NS, bsonx.Empty)
 	case before && renamed:
-		to := new(bsonx.Builder).Add("db", bsonx.String(ddl.New.NS.DB)).Add("name", bsonx.String(ddl.New.NS.Coll))
+		to := new(bsonx.Builder).Add("db", bsonx.String(ddl.New.NS.DB)).Add("name", bsonx.String(ddl.New.NS.Collection))
 		d.add(journal.Rename, ddl.Old.NS, to.Doc())
 	case after:
 		coll := source(ddl.New, false)

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/dump/bucket"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/command"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -118,10 +118,11 @@ func (l *loader) create(c *dump.Collection) error {
 
 // internal reports whether a collection means something only to the deployment that was dumped.
 func internal(c *dump.Collection) bool {
-	if ns := c.Namespace(); ns == "admin.system.users" || ns == "admin.system.version" || c.Name == "system.js" {
+	ns := mongo.Namespace{DB: c.DB, Collection: c.Name}
+	if name := ns.String(); name == "admin.system.users" || name == "admin.system.version" || c.Name == "system.js" {
 		return false
 	}
-	return strings.HasPrefix(c.Name, "system.") || c.DB == "local"
+	return ns.System() || c.DB == "local"
 }
 
 func (l *loader) add(c *dump.Collection, doc bsonx.Doc) error {

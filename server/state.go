@@ -5,6 +5,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
@@ -42,7 +43,7 @@ func (s *Server) Collections() []Collection {
 // Collection describes one collection or view, if it exists.
 func (s *Server) Collection(db, name string) (found Collection, ok bool) {
 	s.engine.Inspect(func(catalog *store.Catalog, now time.Time) {
-		if coll := catalog.Collection(store.Namespace{DB: db, Coll: name}); coll != nil {
+		if coll := catalog.Collection(mongo.Namespace{DB: db, Collection: name}); coll != nil {
 			found, ok = describe(coll, now), true
 		}
 	})
@@ -50,7 +51,7 @@ func (s *Server) Collection(db, name string) (found Collection, ok bool) {
 }
 
 func describe(coll *store.Collection, now time.Time) Collection {
-	c := Collection{DB: coll.NS.DB, Name: coll.NS.Coll, View: coll.IsView(), Options: coll.Options, Documents: coll.Len()}
+	c := Collection{DB: coll.NS.DB, Name: coll.NS.Collection, View: coll.IsView(), Options: coll.Options, Documents: coll.Len()}
 	c.Overdue = len(coll.Expired(now))
 	for _, index := range coll.Indexes() {
 		c.Indexes = append(c.Indexes, Index{Name: index.Name, Spec: index.Spec})
@@ -61,7 +62,7 @@ func describe(coll *store.Collection, now time.Time) Collection {
 // Document returns the document with that _id, or nil. It must not be changed.
 func (s *Server) Document(db, collection string, id bsoncore.Value) (doc bsoncore.Document) {
 	s.engine.Inspect(func(catalog *store.Catalog, _ time.Time) {
-		if coll := catalog.Collection(store.Namespace{DB: db, Coll: collection}); coll != nil {
+		if coll := catalog.Collection(mongo.Namespace{DB: db, Collection: collection}); coll != nil {
 			_, doc = coll.ByID(id)
 		}
 	})
@@ -71,5 +72,5 @@ func (s *Server) Document(db, collection string, id bsoncore.Value) (doc bsoncor
 // Empty removes a collection's documents, and leaves its options and indexes.
 // Change streams see nothing of it.
 func (s *Server) Empty(db, collection string) {
-	s.engine.Empty(store.Namespace{DB: db, Coll: collection})
+	s.engine.Empty(mongo.Namespace{DB: db, Collection: collection})
 }

@@ -3,18 +3,19 @@ package restore
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // index is a definition, as listIndexes gives it.
 type index bsonx.Doc
 
 func (ix index) option(name string) bsonx.Value { return bsonx.Get(ix, name) }
-func (ix index) name() string                   { return bsonx.Text(ix.option("name")) }
-func (ix index) key() bsonx.Doc                 { return bsonx.Nested(ix.option("key")) }
-func (ix index) unique() bool                   { return bsonx.Truthy(ix.option("unique")) }
+func (ix index) spec() mongo.IndexSpec          { return mongo.ReadIndexSpec(bsonx.Doc(ix)) }
+func (ix index) name() string                   { return ix.spec().Name }
+func (ix index) key() bsonx.Doc                 { return ix.spec().Key }
+func (ix index) unique() bool                   { return ix.spec().Unique }
 func (ix index) namedAlike(other index) bool    { return ix.name() == other.name() }
 
 func (ix index) with(name string, v bsonx.Value) index { return index(bsonx.With(ix, name, v)) }
@@ -22,7 +23,7 @@ func (ix index) without(names ...string) index         { return index(bsonx.With
 
 // filter is that of a partial index, or nil.
 func (ix index) filter() bsonx.Doc {
-	if filter := bsonx.Nested(ix.option("partialFilterExpression")); bsonx.Len(filter) > 0 {
+	if filter := ix.spec().Partial; bsonx.Len(filter) > 0 {
 		return filter
 	}
 	return nil
@@ -32,22 +33,20 @@ var simpleCollation = bsonx.With(nil, "locale", bsonx.String("simple"))
 
 // collation is nil for the simple one, and leaves out the version of the server's library.
 func (ix index) collation() bsonx.Doc {
-	collation := bsonx.Nested(ix.option("collation"))
+	collation := ix.spec().Collation
 	if bsonx.Len(collation) == 0 || bsonx.Text(bsonx.Get(collation, "locale")) == "simple" {
 		return nil
 	}
 	return bsonx.Without(collation, "version")
 }
 
-// kindOptions are the special kinds of index, with the options that a server ignores on any other.
-var kindOptions = map[string][]string{
-	"text":            {"weights", "textIndexVersion", "default_language", "language_override"},
-	"2d":              {"bits", "min", "max"},
-	"2dsphere":        {"2dsphereIndexVersion", "coarsestIndexedLevel", "finestIndexedLevel"},
-	"2dsphere_bucket": {"2dsphereIndexVersion", "coarsestIndexedLevel", "finestIndexedLevel"},
-	"wildcard":        {"wildcardProjection"},
-	"hashed":          {},
-	"geoHaystack":     {},
+// kindOptions are the options that a server ignores on any other kind of index.
+var kindOptions = map[mongo.IndexKind][]string{
+	mongo.TextIndex:         {"weights", "textIndexVersion", "default_language", "language_override"},
+	mongo.PlaneIndex:        {"bits", "min", "max"},
+	mongo.SphereIndex:       {"2dsphereIndexVersion", "coarsestIndexedLevel", "finestIndexedLevel"},
+	mongo.SphereBucketIndex: {"2dsphereIndexVersion", "coarsestIndexedLevel", "finestIndexedLevel"},
+	mongo.WildcardIndex:     {"wildcardProjection"},
 }
 
 var generalOptions = []string{
@@ -55,40 +54,10 @@ var generalOptions = []string{
 	"background", "dropDups", "storageEngine",
 }
 
-func wildcard(path string) bool { return strings.HasSuffix("."+path, ".$**") }
-
-// kind is a key of kindOptions, or "" for an ordinary index.
-func (ix index) kind() (kind string) {
-	for path, v := range bsonx.Fields(ix.key()) {
-		if kindOptions[bsonx.Text(v)] != nil {
-			return bsonx.Text(v)
-		}
-		if wildcard(path) {
-			kind = "wildcard"
-		}
-	}
-	return kind
-}
-
-// lifetime returns expireAfterSeconds, unless MongoDB ignores it, as it does on a compound or a special index.
-func (ix index) lifetime() (int64, bool) {
-	seconds, ok := bsonx.Float(ix.option("expireAfterSeconds"))
-	if field, _ := bsonx.First(ix.key()); !ok || !(seconds >= 0) || bsonx.Len(ix.key()) != 1 || ix.kind() != "" || field == "_id" {
-		return 0, false
-	}
-	return int64(min(seconds, math.MaxInt32)), true
-}
-
-// onID reports whether this is the index on _id, which no collection can lose.
-func (ix index) onID() bool {
-	field, _ := bsonx.First(ix.key())
-	return field == "_id" && bsonx.Len(ix.key()) == 1 && ix.kind() == ""
-}
-
 func secondaryIndexes(specs []bsonx.Doc) []index {
 	var indexes []index
 	for _, spec := range specs {
-		if !index(spec).onID() {
+		if !index(spec).spec().IsID() {
 			indexes = append(indexes, index(spec))
 		}
 	}
@@ -99,7 +68,7 @@ func secondaryIndexes(specs []bsonx.Doc) []index {
 func (ix index) sent() index {
 	var b bsonx.Builder
 	for name, v := range bsonx.Fields(ix) {
-		known := slices.Contains(generalOptions, name) || slices.Contains(kindOptions[ix.kind()], name)
+		known := slices.Contains(generalOptions, name) || slices.Contains(kindOptions[ix.spec().Kind()], name)
 		if known && (name != "partialFilterExpression" || ix.filter() != nil) {
 			b.Add(name, v)
 		}
@@ -115,7 +84,7 @@ func (ix index) mended() (m index, cautions []string) {
 		switch direction, _ := bsonx.Float(v); {
 		case bsonx.Text(v) == "geoHaystack":
 			v, cautions = bsonx.String("2d"), append(cautions, "MongoDB 5.0 removed geoHaystack indexes, so this is a 2d index, and geoSearch must become $geoNear.")
-		case kindOptions[bsonx.Text(v)] == nil && !(direction < 0 || direction > 0):
+		case mongo.KindOf(v) == "" && !(direction < 0 || direction > 0):
 			// Before 3.4 any other value meant ascending.
 			v = bsonx.Int32(1)
 		}
@@ -129,7 +98,7 @@ func (ix index) mended() (m index, cautions []string) {
 			m = m.with(name, bsonx.Bool(true))
 		}
 	}
-	if seconds, expires := ix.lifetime(); expires {
+	if seconds, expires := ix.spec().Lifetime(); expires {
 		m = m.with("expireAfterSeconds", bsonx.Integer(seconds))
 	} else if present(m.option("expireAfterSeconds")) {
 		m, cautions = m.without("expireAfterSeconds"), append(cautions, "It leaves out expireAfterSeconds, which expired nothing on this index.")
@@ -140,7 +109,7 @@ func (ix index) mended() (m index, cautions []string) {
 			m = m.without(name)
 		}
 	}
-	if name := m.name(); name == "" || name == "*" || name == "_id_" {
+	if name := m.name(); name == "" || name == "*" || name == mongo.IDIndex {
 		m = m.without("name")
 	}
 	if collation := m.collation(); collation != nil {
@@ -161,7 +130,7 @@ func (ix index) normal() index {
 	if bsonx.Text(n.option("weights")) == "$**" {
 		n = n.with("weights", bsonx.Document(bsonx.With(nil, "$**", bsonx.Int32(1))))
 	}
-	if n.kind() == "text" || n.collation() != nil {
+	if n.spec().Kind() == mongo.TextIndex || n.collation() != nil {
 		// A server fills in their defaults.
 		n = listedIndex(n)
 	}

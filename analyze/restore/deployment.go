@@ -11,10 +11,11 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // catchUpTime is how long a secondary gets to apply what the others already have.
@@ -23,35 +24,13 @@ const catchUpTime = 10 * time.Second
 // node is one server, asked directly.
 type node struct {
 	address string
-	client  *mongo.Client
-	hello   hello
+	client  *driver.Client
+	hello   mongo.Hello
 	// ahead is how far its clock is ahead of ours, at most.
 	ahead time.Duration
 	err   error
 	// limit is the time that its documents may take, and spent what they have taken.
 	limit, spent time.Duration
-}
-
-type hello struct {
-	Me        string    `bson:"me"`
-	SetName   string    `bson:"setName"`
-	Hosts     []string  `bson:"hosts"`
-	Passives  []string  `bson:"passives"`
-	Arbiters  []string  `bson:"arbiters"`
-	Writable  bool      `bson:"ismaster"`
-	Secondary bool      `bson:"secondary"`
-	Arbiter   bool      `bson:"arbiterOnly"`
-	Message   string    `bson:"msg"`
-	LocalTime time.Time `bson:"localTime"`
-	PoppyDB   bool      `bson:"poppyDB"`
-	LastWrite struct {
-		OpTime struct {
-			At bson.Timestamp `bson:"ts"`
-		} `bson:"opTime"`
-	} `bson:"lastWrite"`
-	ConfigServer int `bson:"configsvr"`
-	// LastCommitted is in the replies of older shards, and of no other server.
-	LastCommitted bson.Timestamp `bson:"lastCommittedOpTime"`
 }
 
 func openDeployment(ctx context.Context, uri string, chosen scope, as role, options Options) (*source, error) {
@@ -72,14 +51,14 @@ func openDeployment(ctx context.Context, uri string, chosen scope, as role, opti
 	if as != expectedRole {
 		s.notes = deploymentNotes(nodes[0], states, as, options)
 	}
-	newest := slices.MaxFunc(nodes, func(a, b *node) int { return a.hello.LastWrite.OpTime.At.Compare(b.hello.LastWrite.OpTime.At) }).hello.LastWrite.OpTime.At
+	newest := slices.MaxFunc(nodes, func(a, b *node) int { return a.hello.LastWrite.Compare(b.hello.LastWrite) }).hello.LastWrite
 	for _, n := range nodes {
 		st := &state{member: Member{Address: n.address, State: n.state(states[n.address])}, now: time.Now().Add(n.ahead), ahead: n.ahead, shares: shares}
 		switch {
 		case n.err != nil:
 			st.fault, st.refusal = "is "+st.member.State+" and could not be asked.", d.Scrub(n.err).Error()
-		case n.hello.Arbiter:
-		case !n.hello.Writable && !n.hello.Secondary:
+		case n.hello.Role == mongo.Arbiter:
+		case !n.hello.Role.Writable() && n.hello.Role != mongo.Secondary:
 			st.fault = "is in " + st.member.State + ": it serves no reads and cannot take over. Its log says why."
 		default:
 			st.lagging = !n.catchUp(ctx, newest)
@@ -88,7 +67,8 @@ func openDeployment(ctx context.Context, uri string, chosen scope, as role, opti
 				return nil, fmt.Errorf("%s: %w", n.address, d.Scrub(err))
 			}
 		}
-		if s.states = append(s.states, st); as == expectedRole {
+		s.states = append(s.states, st)
+		if as == expectedRole {
 			break
 		}
 	}
@@ -111,7 +91,7 @@ func deploymentNotes(first *node, states map[string]string, as role, options Opt
 	if first.router() {
 		notes = append(notes, "mongos shows neither the members of a shard nor their TTL monitors. A check of the shard's replica set does.")
 	}
-	if first.hello.SetName != "" && states == nil {
+	if first.hello.ReplicaSet != "" && states == nil {
 		notes = append(notes, "Seeing hidden members and the TTL monitor needs the role clusterMonitor.")
 	}
 	return notes
@@ -126,12 +106,12 @@ func discover(ctx context.Context, d *deployment.Deployment) ([]*node, map[strin
 		return seeds, nil, seeds[0].err
 	}
 	first := seeds[answered]
-	if first.hello.SetName == "" {
+	if first.hello.ReplicaSet == "" {
 		disconnect(slices.Delete(seeds, answered, answered+1))
 		return []*node{first}, nil, nil
 	}
 	states := first.memberStates(ctx)
-	addresses := slices.AppendSeq(slices.Concat(first.hello.Hosts, first.hello.Passives, first.hello.Arbiters), maps.Keys(states))
+	addresses := slices.AppendSeq(slices.Concat(first.hello.Hosts, first.hello.Arbiters), maps.Keys(states))
 	if d.Direct() {
 		if states != nil {
 			states[first.address] = states[first.hello.Me]
@@ -191,7 +171,8 @@ func connectAll(ctx context.Context, d *deployment.Deployment, addresses []strin
 		n := &node{address: address}
 		nodes[i] = n
 		all.Go(func() {
-			if n.client, n.err = d.ConnectTo(ctx, address); n.err == nil {
+			n.client, n.err = d.ConnectTo(ctx, address)
+			if n.err == nil {
 				n.err = n.ask(ctx)
 			}
 		})
@@ -214,18 +195,22 @@ func (n *node) ask(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
 	asked := time.Now()
-	err := n.client.Database("admin").RunCommand(ctx, bson.M{"isMaster": 1}).Decode(&n.hello)
-	if !n.hello.LocalTime.IsZero() {
-		n.ahead = n.hello.LocalTime.Sub(asked)
+	reply, err := n.client.Database("admin").RunCommand(ctx, bson.M{"isMaster": 1}).Raw()
+	if err != nil {
+		return err
 	}
-	return err
+	n.hello = mongo.ReadHello(bsonx.Doc(reply))
+	if !n.hello.Clock.IsZero() {
+		n.ahead = n.hello.Clock.Sub(asked)
+	}
+	return nil
 }
 
-func (n *node) router() bool { return n.hello.Message == "isdbgrid" }
+func (n *node) router() bool { return n.hello.Role == mongo.Router }
 
 // catchUp waits for a member to reach a point in the oplog, and reports whether it did.
 func (n *node) catchUp(ctx context.Context, to bson.Timestamp) bool {
-	for deadline := time.Now().Add(catchUpTime); n.hello.LastWrite.OpTime.At.Before(to); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(catchUpTime); n.hello.LastWrite.Before(to); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) || n.ask(ctx) != nil {
 			return false
 		}
@@ -234,7 +219,7 @@ func (n *node) catchUp(ctx context.Context, to bson.Timestamp) bool {
 }
 
 func (n *node) rank() int {
-	return slices.Index([]bool{n.hello.Writable, n.hello.Secondary, true}, true)
+	return slices.Index([]bool{n.hello.Role.Writable(), n.hello.Role == mongo.Secondary, true}, true)
 }
 
 // state prefers the member's own word to what the set reports of it.
@@ -245,16 +230,8 @@ func (n *node) state(reported string) string {
 		return reported
 	case n.err != nil:
 		return "UNREACHABLE"
-	case n.router():
-		return "MONGOS"
-	case n.hello.Writable && n.hello.SetName == "":
-		return "STANDALONE"
-	case n.hello.Writable:
-		return "PRIMARY"
-	case n.hello.Secondary:
-		return "SECONDARY"
-	case n.hello.Arbiter:
-		return "ARBITER"
+	case n.hello.Role != "" && n.hello.Role != mongo.Recovering:
+		return strings.ToUpper(string(n.hello.Role))
 	case reported == "" || reported == "PRIMARY" || reported == "SECONDARY" || strings.HasPrefix(reported, "("):
 		return "STARTUP or RECOVERING"
 	default:

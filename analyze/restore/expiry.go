@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -33,12 +34,13 @@ func ttlsOf(collections ...*collection) []*ttl {
 			continue
 		}
 		for _, ix := range c.indexes {
-			seconds, expires := ix.lifetime()
+			seconds, expires := ix.spec().Lifetime()
 			if !expires || slices.ContainsFunc(all, func(t *ttl) bool { return t.name() == ix.name() }) {
 				continue
 			}
 			t := &ttl{index: ix, seconds: seconds}
-			if t.field, _ = bsonx.First(ix.key()); t.filter() != nil {
+			t.field, _ = bsonx.First(ix.key())
+			if t.filter() != nil {
 				t.covers, _ = server.CompileFilter(t.filter(), t.collation())
 			}
 			all = append(all, t)
@@ -101,12 +103,8 @@ func expiryOf(want, got *collection) (e expiry) {
 	all := ttlsOf(want, got)
 	e.unknown = slices.ContainsFunc(all, (*ttl).unknown)
 	e.ttls = slices.DeleteFunc(all, (*ttl).unknown)
-	if seconds, ok := bsonx.Int(want.option("expireAfterSeconds")); ok && seconds >= 0 {
-		own := &ttl{field: "_id", seconds: min(seconds, 1<<40)}
-		if want.timeSeries() {
-			own.field = bsonx.Text(want.option("timeseries.timeField"))
-		}
-		e.ttls = append(e.ttls, own)
+	if field, seconds, ok := mongo.OwnTTL(want.options); ok && field != "" && seconds >= 0 {
+		e.ttls = append(e.ttls, &ttl{field: field, seconds: min(seconds, 1<<40)})
 	}
 	return e
 }

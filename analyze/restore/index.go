@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // keyText is the key pattern, to be read and not run.
@@ -49,7 +50,7 @@ func candidates(indexes []index) []*candidate {
 
 // excludes reports whether two indexes cannot be on one collection.
 func (a *candidate) excludes(b *candidate) bool {
-	return a.kind() == "text" && b.kind() == "text" ||
+	return a.spec().Kind() == mongo.TextIndex && b.spec().Kind() == mongo.TextIndex ||
 		!slices.ContainsFunc(changes(a.form, b.form, false), func(name string) bool { return slices.Contains(signature, name) })
 }
 
@@ -87,7 +88,7 @@ func (c *checker) compareIndexes(p pair, ttls []TTL) {
 		}
 		f := Finding{Kind: indexExtra, Severity: finding.Info, Namespace: p.namespace, Index: extra.name(),
 			Summary: "The index on " + extra.keyText() + " was not expected."}
-		if _, expires := extra.lifetime(); expires {
+		if _, expires := extra.spec().Lifetime(); expires {
 			f.Severity, f.Summary = finding.Warning, f.Summary+" It is a TTL index, so it deletes documents."
 		}
 		c.report(f)
@@ -102,7 +103,7 @@ func (c *checker) compareIndex(p pair, want *candidate, found []*candidate, unor
 		c.report(f)
 		return
 	}
-	_, expires := got.lifetime()
+	_, expires := got.spec().Lifetime()
 	wantType, gotType := want.option("expireAfterSeconds").Type, got.option("expireAfterSeconds").Type
 	switch changed := changes(want.form, got.form, unordered); {
 	case len(changed) > 0:
@@ -162,7 +163,7 @@ func (c *checker) suggest(f *Finding, t trial, coll *collection, original index,
 		f.Caution = "A current server refuses its definition, and there is no plain way to mend that."
 		return
 	}
-	if _, expires := ix.lifetime(); expires {
+	if _, expires := ix.spec().Lifetime(); expires {
 		overdue := "every overdue document (--scan counts them)"
 		if i := slices.IndexFunc(ttls, func(t TTL) bool { return t.Index == f.Index }); i >= 0 && ttls[i].Overdue != nil {
 			overdue = fmt.Sprintf("the overdue documents (%d now)", *ttls[i].Overdue)

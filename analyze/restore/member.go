@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // describe reads a member's metadata, which costs it next to nothing.
@@ -91,7 +92,7 @@ func (n *node) describeDatabase(ctx context.Context, st *state, db string, chose
 	}
 	for _, entry := range listed {
 		c := &collection{db: db, name: bsonx.Text(bsonx.Get(entry, "name")), options: bsonx.Nested(bsonx.Get(entry, "options")), allIndexes: true}
-		if series, ok := strings.CutPrefix(c.name, bucketsPrefix); ok && st.shares != nil && !names[series] {
+		if series, ok := strings.CutPrefix(c.name, mongo.BucketsPrefix); ok && st.shares != nil && !names[series] {
 			c.name, c.bare, c.options = series, true, bsonx.Without(c.options, "validator", "clusteredIndex")
 		}
 		if !chosen.collection(db, c.name) {

@@ -10,22 +10,21 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
+	driver "go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
-
-const codeUnauthorized = 13
 
 // refused reports whether the server answered with an error.
 func refused(err error) bool {
-	failure, ok := errors.AsType[mongo.CommandError](err)
+	failure, ok := errors.AsType[driver.CommandError](err)
 	return ok && failure.Code != 0
 }
 
 func unauthorized(err error) bool {
-	failure, ok := errors.AsType[mongo.CommandError](err)
-	return ok && failure.Code == codeUnauthorized
+	failure, ok := errors.AsType[driver.CommandError](err)
+	return ok && mongo.Code(failure.Code) == mongo.Unauthorized
 }
 
 // run runs a command on this member, or through mongos on the primaries.
@@ -85,7 +84,7 @@ func (n *node) read(ctx context.Context, c *collection, command bson.D, visit fu
 	switch n.spent += time.Since(began); {
 	case err == nil:
 		return nil
-	case errors.Is(context.Cause(ctx), late) || mongo.IsTimeout(err):
+	case errors.Is(context.Cause(ctx), late) || driver.IsTimeout(err):
 		return late
 	case unauthorized(err):
 		return mayNotRead(c, err)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // The bundled server judges most of a definition. It keeps special indexes, time
@@ -62,17 +63,17 @@ func (t trial) restoreIndex(c *collection, ix index) verdict {
 	switch {
 	case ix.option("name").Type != bsonx.TypeString:
 		return verdict{refusal: "an index without a name is skipped"}
-	case ix.name() == "_id_" && !present(c.option("clusteredIndex")):
+	case ix.name() == mongo.IDIndex && !present(c.option("clusteredIndex")):
 		collation := func(in bsonx.Doc) bsonx.Value {
 			return bsonx.Get(normalOptions(bsonx.With(nil, "collation", bsonx.Get(in, "collation"))), "collation")
 		}
 		// This one goes with create, which ignores nothing.
 		return verdict{refusal: firstBroken(
-			rule{!ix.onID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"},
+			rule{!ix.spec().IsID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"},
 			rule{bsonx.Len(ix.without("v", "key", "name", "ns", "collation")) > 0, "the index _id_ takes no options"},
 			rule{!sameOption("collation", collation(bsonx.Doc(ix)), collation(c.options)), "the index _id_ must have the collection's collation"},
 		)}
-	case ix.onID() && !(descending < 0):
+	case ix.spec().IsID() && !(descending < 0):
 		return verdict{}
 	}
 	ix = ix.sent()
@@ -93,13 +94,13 @@ func generalRefusal(ix index) string {
 		return !present(v) || v.Type == bsonx.TypeBool || bsonx.IsNumber(v) && name != "hidden"
 	}
 	return cmp.Or(storageRefusal(ix.option("storageEngine")), firstBroken(
-		rule{ix.kind() == "geoHaystack", "MongoDB 5.0 removed geoHaystack indexes"},
+		rule{ix.spec().Kind() == mongo.HaystackIndex, "MongoDB 5.0 removed geoHaystack indexes"},
 		rule{len(slices.Compact(paths)) < bsonx.Len(ix.key()), "a field is in the key twice"},
 		rule{!isFlag("unique") || !isFlag("sparse") || !isFlag("hidden") || !isFlag("background") || !isFlag("dropDups"), "an option that must be a boolean is not"},
 		rule{ix.unique() && bsonx.Truthy(ix.option("prepareUnique")), "unique and prepareUnique exclude each other"},
 		rule{present(ix.option("collation")) && bsonx.Len(bsonx.Nested(ix.option("collation"))) == 0, "the collation is empty"},
-		rule{ix.collation() != nil && (ix.kind() == "text" || ix.kind() == "2d"), "text and 2d indexes take no collation"},
-		rule{ix.kind() != "text" && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"},
+		rule{ix.collation() != nil && (ix.spec().Kind() == mongo.TextIndex || ix.spec().Kind() == mongo.PlaneIndex), "text and 2d indexes take no collation"},
+		rule{ix.spec().Kind() != mongo.TextIndex && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"},
 	))
 }
 
@@ -110,7 +111,7 @@ var (
 )
 
 func textRefusal(ix index) string {
-	if ix.kind() != "text" {
+	if ix.spec().Kind() != mongo.TextIndex {
 		return ""
 	}
 	var kinds string
@@ -149,12 +150,12 @@ func geoRefusal(ix index) string {
 }
 
 func wildcardRefusal(ix index) string {
-	if ix.kind() != "wildcard" {
+	if ix.spec().Kind() != mongo.WildcardIndex {
 		return ""
 	}
 	var stems, plain []string
 	for path := range bsonx.Fields(ix.key()) {
-		if wildcard(path) {
+		if mongo.IsWildcard(path) {
 			stems = append(stems, strings.TrimSuffix(path, "$**"))
 		} else {
 			plain = append(plain, path+".")
@@ -181,7 +182,7 @@ func timeSeriesRefusal(c *collection, ix index) string {
 	}
 	first, _ := bsonx.First(ix.key())
 	return firstBroken(
-		rule{ix.unique() || ix.kind() == "text", "a time series takes no unique or text index"},
+		rule{ix.unique() || ix.spec().Kind() == mongo.TextIndex, "a time series takes no unique or text index"},
 		rule{measures && bsonx.Truthy(ix.option("sparse")), "an index on measurements cannot be sparse"},
 		rule{present(ix.option("expireAfterSeconds")) && (first != timeField || ix.filter() == nil), "the TTL index of a time series must be partial, and on its time"},
 	)

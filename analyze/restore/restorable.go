@@ -15,6 +15,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -36,7 +37,7 @@ func (c *checker) auditRestore(d *dump.Restored) {
 			ix := index(spec)
 			f := Finding{Namespace: coll.namespace(), Index: ix.name(), Summary: "mongorestore cannot create the index on " + ix.keyText() + "."}
 			v := t.restoreIndex(coll, ix)
-			if f.Caution = "Mend the collection's metadata."; v.refusal != "" && !ix.onID() {
+			if f.Caution = "Mend the collection's metadata."; v.refusal != "" && !ix.spec().IsID() {
 				c.suggest(&f, t, coll, ix, nil)
 				f.Caution = strings.TrimSpace("Take it out of the metadata or restore with --noIndexRestore, and create it afterwards. " + f.Caution)
 			}
@@ -88,13 +89,13 @@ func (s *survey) inspectAll(t *tally) {
 		// The trial of the options reports one that does not compile.
 		t.validator, _ = server.CompileFilter(validator, bsonx.Nested(t.option("collation")))
 	}
-	if slices.ContainsFunc(t.indexes, func(ix index) bool { return ix.unique() && ix.kind() != "" }) {
+	if slices.ContainsFunc(t.indexes, func(ix index) bool { return ix.unique() && ix.spec().Kind() != "" }) {
 		s.gaps = append(s.gaps, lacking(t.namespace()))
 	}
-	id := new(bsonx.Builder).Add("key", bsonx.Document(bsonx.With(nil, "_id", bsonx.Int32(1)))).Add("name", bsonx.String("_id_")).
+	id := new(bsonx.Builder).Add("key", bsonx.Document(bsonx.With(nil, "_id", bsonx.Int32(1)))).Add("name", bsonx.String(mongo.IDIndex)).
 		Add("unique", bsonx.Bool(true)).Add("sparse", bsonx.Bool(true)).Add("collation", t.option("collation"))
 	s.inspectKeys(t, slices.DeleteFunc(append([]index{index(id.Doc())}, t.indexes...), func(ix index) bool {
-		return !ix.unique() && bsonx.Len(ix.key()) == 1 && ix.kind() != "hashed"
+		return !ix.unique() && bsonx.Len(ix.key()) == 1 && ix.spec().Kind() != mongo.HashedIndex
 	}))
 }
 
@@ -149,7 +150,7 @@ func (s *survey) inspect(t *tally, doc bsonx.Doc) error {
 
 // hashesArray reports whether a hashed index meets an array in a document, which it refuses.
 func (ix index) hashesArray(doc bsonx.Doc) bool {
-	if ix.kind() != "hashed" || ix.filter() != nil {
+	if ix.spec().Kind() != mongo.HashedIndex || ix.filter() != nil {
 		return false
 	}
 	for path := range bsonx.Fields(ix.key()) {
@@ -192,7 +193,7 @@ func (c *checker) auditDocuments(t *tally) {
 	report(t.invalid, "", "Documents that the collection's validator refuses", "mongorestore skips them and still succeeds, unless it is given --bypassDocumentValidation.")
 	for _, ix := range t.keyed {
 		caution := "mongorestore stops at the index. Restore with --noIndexRestore, mend the documents, and then create the indexes."
-		if ix.onID() {
+		if ix.spec().IsID() {
 			caution = "mongorestore keeps the first of each and still succeeds."
 		}
 		report(ix.duplicates, ix.name(), "Keys that repeat an earlier document's under this unique index", caution)

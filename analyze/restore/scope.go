@@ -2,8 +2,8 @@ package restore
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
 
@@ -25,8 +25,7 @@ func (s scope) named() (databases []string, ok bool) {
 		databases = append(databases, db)
 	}
 	for _, pattern := range s.namespaces {
-		db, _, _ := strings.Cut(pattern, ".")
-		databases = append(databases, db)
+		databases = append(databases, mongo.ParseNamespace(pattern).DB)
 	}
 	slices.Sort(databases)
 	return slices.Compact(databases), s.databases != nil || len(s.namespaces) > 0
@@ -35,14 +34,13 @@ func (s scope) named() (databases []string, ok bool) {
 // database reports whether any collection of a database can be in scope.
 func (s scope) database(db string) bool {
 	named := len(s.namespaces) == 0 || slices.ContainsFunc(s.namespaces, func(pattern string) bool {
-		name, _, _ := strings.Cut(pattern, ".")
-		return name == db
+		return mongo.ParseNamespace(pattern).DB == db
 	})
-	return named && db != "config" && db != "local" && (s.databases == nil || s.databases[db])
+	return named && !mongo.Namespace{DB: db}.ServerState() && (s.databases == nil || s.databases[db])
 }
 
 func (s scope) collection(db, name string) bool {
-	return s.database(db) && (name == functions || !strings.HasPrefix(name, "system.")) && s.chosen(db, name)
+	return s.database(db) && (name == functions || !mongo.Namespace{DB: db, Collection: name}.System()) && s.chosen(db, name)
 }
 
 // accounts reports whether a collection holds users or roles that are to be compared.

@@ -12,6 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // describeShards asks mongos what each shard has. The collection's own indexes become those of any shard.
@@ -69,7 +70,7 @@ type share struct {
 
 // shares returns nil unless the member belongs to a shard, and will say so.
 func (n *node) shares(ctx context.Context, expected *state) (map[string]share, error) {
-	if n.err != nil || n.hello.SetName == "" {
+	if n.err != nil || n.hello.ReplicaSet == "" {
 		return nil, nil //nolint:nilerr // the member's error becomes a finding
 	}
 	sharding, err := n.run(ctx, "admin", bson.M{"shardingState": 1})
@@ -92,7 +93,7 @@ func (n *node) shares(ctx context.Context, expected *state) (map[string]share, e
 		}
 		names := []string{namespace}
 		if c.timeSeries() {
-			names = append(names, c.db+"."+bucketsPrefix+c.name)
+			names = append(names, c.db+"."+mongo.BucketsPrefix+c.name)
 		}
 		for _, name := range names {
 			reply, err := n.run(ctx, "admin", bson.D{{Key: "getShardVersion", Value: name}, {Key: "fullMetadata", Value: true}})
@@ -130,7 +131,7 @@ func (n *node) seemsShard(ctx context.Context) bool {
 			}
 		}
 	}
-	return n.hello.ConfigServer != 0 || !n.hello.LastCommitted.IsZero()
+	return n.hello.InCluster
 }
 
 func nonzero(timestamp bsonx.Value) bool {

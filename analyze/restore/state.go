@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // source is one opened input.
@@ -85,11 +86,9 @@ func (c *collection) timeSeries() bool { return present(c.option("timeseries")) 
 // stored is the name under which a server gives the documents.
 func (c *collection) stored() string {
 	if c.bare {
-		return bucketsPrefix + c.name
+		return mongo.BucketsPrefix + c.name
 	}
 	return c.name
 }
-
-const bucketsPrefix = "system.buckets."
 
 func present(v bsonx.Value) bool { return v.Type != bsonx.TypeMissing }

@@ -6,13 +6,11 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // maxHelloSize is far above any hello reply. Larger replies pass unexamined.
 const maxHelloSize = 64 << 10
-
-// addressFields are the fields of a hello reply from which drivers learn of members.
-var addressFields = map[string]bool{"hosts": true, "passives": true, "arbiters": true, "primary": true, "me": true}
 
 // rewriteReply puts the proxy's addresses in a hello reply from m, so that a
 // driver which reached the proxy at local stays on it. It returns any other reply as it is.
@@ -25,7 +23,12 @@ func (p *Proxy) rewriteReply(reply []byte, m *member, local netip.Addr) []byte {
 			return doc
 		}
 		p.learnMembers(doc, m)
-		return mapAddresses(doc, func(name string) (string, bool) { return p.standIn(name, local) })
+		return mongo.RewriteMembers(doc, func(address string) string {
+			if own, ok := p.standIn(memberName(address), local); ok {
+				return own
+			}
+			return address
+		})
 	})
 	if err != nil {
 		return reply
@@ -41,32 +44,11 @@ func (p *Proxy) learnMembers(hello bsonx.Doc, m *member) {
 		p.alias(memberName(me), m)
 	}
 	var names []string
-	mapAddresses(hello, func(name string) (string, bool) {
-		names = append(names, name)
-		return "", false
+	mongo.RewriteMembers(hello, func(address string) string {
+		names = append(names, memberName(address))
+		return address
 	})
 	if err := p.addMembers(names); err != nil {
 		p.fail(err)
 	}
-}
-
-// mapAddresses returns hello with the member addresses for which replace has another.
-func mapAddresses(hello bsonx.Doc, replace func(name string) (string, bool)) bsonx.Doc {
-	one := func(_ string, address bsonx.Value) bsonx.Value {
-		if address.Type == bsonx.TypeString {
-			if other, ok := replace(memberName(address.StringValue())); ok {
-				return bsonx.String(other)
-			}
-		}
-		return address
-	}
-	return bsonx.Rewrite(hello, func(name string, value bsonx.Value) bsonx.Value {
-		switch {
-		case !addressFields[name]:
-			return value
-		case value.Type == bsonx.TypeArray:
-			return bsonx.Value{Type: value.Type, Data: bsonx.Rewrite(value.Data, one)}
-		}
-		return one(name, value)
-	})
 }

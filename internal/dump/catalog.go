@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // table is one life of a collection, from the dump or its create to its drop.
@@ -116,7 +117,7 @@ func (p *replay) writeView(op byte, db, name string, o bsonx.Doc) {
 	if t := p.catalog[db][name]; t != nil && t.Type == View {
 		delete(p.catalog[db], name)
 	}
-	if on := bsonx.Text(bsonx.Get(o, "viewOn")); op != 'd' && on != bucketsPrefix+name && p.catalog[db][name] == nil {
+	if on := bsonx.Text(bsonx.Get(o, "viewOn")); op != 'd' && on != mongo.BucketsPrefix+name && p.catalog[db][name] == nil {
 		p.create(db, name, bsonx.Without(o, "_id")).Type = View
 	}
 }
@@ -125,7 +126,7 @@ func (p *replay) writeView(op byte, db, name string, o bsonx.Doc) {
 func names(which bsonx.Value) func(bsonx.Doc) bool {
 	return func(spec bsonx.Doc) bool {
 		name := bsonx.Get(spec, "name")
-		return bsonx.Equal(which, name, nil) || bsonx.Equal(which, bsonx.Get(spec, "key"), nil) || bsonx.Text(which) == "*" && bsonx.Text(name) != "_id_"
+		return bsonx.Equal(which, name, nil) || bsonx.Equal(which, bsonx.Get(spec, "key"), nil) || bsonx.Text(which) == "*" && bsonx.Text(name) != mongo.IDIndex
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // maxMetadata is far more than the options and 64 indexes of a collection take.
@@ -111,8 +112,6 @@ func (c *Collection) metadataText() ([]byte, error) {
 	return slices.Concat(bytes.TrimSuffix(text, []byte("}")), []byte(","), bytes.TrimPrefix(exact, []byte("{"))), err
 }
 
-const bucketsPrefix = "system.buckets."
-
 // owner is the collection whose documents are dumped under name: those of a
 // time series go by the name of its buckets.
-func owner(name string) string { return strings.TrimPrefix(name, bucketsPrefix) }
+func owner(name string) string { return strings.TrimPrefix(name, mongo.BucketsPrefix) }

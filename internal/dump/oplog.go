@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // replay reads an oplog as mongorestore does: commands change the catalogue at
@@ -72,7 +73,7 @@ func (p *replay) entry(entry bsonx.Doc) error {
 func (p *replay) apply(entry bsonx.Doc) error {
 	db, name, _ := strings.Cut(bsonx.Text(bsonx.Get(entry, "ns")), ".")
 	o := bsonx.Nested(bsonx.Get(entry, "o"))
-	if db == "config" || db == "local" {
+	if (mongo.Namespace{DB: db}).ServerState() {
 		return nil
 	}
 	switch op := bsonx.Text(bsonx.Get(entry, "op")); op {
@@ -102,7 +103,7 @@ func (p *replay) write(op byte, db, name string, id bsonx.Value, o bsonx.Doc) er
 	case t != nil:
 		t.written = true
 		return p.writes.add(operation{op, t.number, id, o})
-	case op != 'd' && !strings.HasPrefix(owner(name), "system."):
+	case op != 'd' && !(mongo.Namespace{DB: db, Collection: owner(name)}).System():
 		p.refuse(db, owner(name), "the oplog writes to it, but the dump does not hold it")
 	}
 	return nil

@@ -47,7 +47,7 @@ const (
 )
 
 // Trait is a fact that holds for some commands. Traits combine with |.
-type Trait uint16
+type Trait uint32
 
 // The traits.
 const (
@@ -65,6 +65,23 @@ const (
 	HasStatements
 	// EndsSessions commands list sessions to end: see [EndedSessions].
 	EndsSessions
+
+	// The rest are recorded only for the commands that the bundled server implements.
+
+	// AdminOnly commands run on the admin database alone.
+	AdminOnly
+	// BeforeLogin commands work on a connection that has not logged in.
+	BeforeLogin
+	// TakesWriteConcern commands accept a write concern.
+	TakesWriteConcern
+	// TakesReadConcern commands accept a read concern of any level.
+	TakesReadConcern
+	// Retryable commands take a txnNumber outside a transaction.
+	Retryable
+	// Transactional commands may be part of a transaction.
+	Transactional
+	// Stable commands are in version 1 of the Stable API.
+	Stable
 )
 
 // Has reports whether the command has any of the traits.
@@ -127,12 +144,38 @@ var commands = func() map[string]Command {
 		getClusterParameter getCmdLineOpts getDefaultRWConcern getFreeMonitoringStatus getLog getParameter hostInfo killOp
 		listCommands lockInfo logRotate profile rotateCertificates serverStatus setClusterParameter setDefaultRWConcern
 		setFeatureCompatibilityVersion setParameter shutdown startRecordingTraffic stopRecordingTraffic top`)
+	add(ClassCluster, 0, `replSetGetConfig replSetGetStatus replSetInitiate`)
+	add(ClassInternal, 0, `_mergeAuthzCollections`)
 	add(ClassUnknown, OnCollection, `analyze parallelCollectionScan`)
+
+	mark := func(trait Trait, names string) {
+		for name := range strings.FieldsSeq(names) {
+			command := table[name]
+			command.traits |= trait
+			table[name] = command
+		}
+	}
+	mark(AdminOnly, `_mergeAuthzCollections abortTransaction bulkWrite commitTransaction configureFailPoint fsync getCmdLineOpts
+		getDefaultRWConcern getLog getParameter listDatabases renameCollection replSetGetConfig replSetGetStatus
+		replSetInitiate setParameter`)
+	mark(BeforeLogin, `buildInfo connectionStatus hello isMaster logout ping saslContinue saslStart whatsmyuri`)
+	mark(TakesWriteConcern, `_mergeAuthzCollections abortTransaction aggregate bulkWrite collMod commitTransaction create createIndexes
+		createUser delete drop dropAllUsersFromDatabase dropDatabase dropIndexes dropUser findAndModify
+		grantRolesToUser insert renameCollection revokeRolesFromUser update updateUser`)
+	mark(TakesReadConcern, `aggregate count dbHash distinct find`)
+	mark(Retryable, `abortTransaction bulkWrite commitTransaction delete findAndModify insert update`)
+	mark(Transactional, `abortTransaction aggregate bulkWrite commitTransaction create createIndexes delete distinct find
+		findAndModify getMore insert killCursors update`)
+	mark(Stable, `abortTransaction aggregate bulkWrite collMod commitTransaction configureFailPoint count create createIndexes
+		delete drop dropDatabase dropIndexes endSessions explain find findAndModify getMore hello insert killCursors
+		listCollections listDatabases listIndexes ping refreshSessions saslContinue saslStart update`)
 
 	for name := range strings.FieldsSeq(`
 		buildInfo collStats dataSize dbHash dbStats findAndModify getLastError getPrevError isMaster mapReduce resetError`) {
 		table[strings.ToLower(name)] = table[name]
 	}
-	table["deleteIndexes"] = table["dropIndexes"]
+	older := table["dropIndexes"]
+	older.traits &^= Stable
+	table["deleteIndexes"] = older
 	return table
 }()

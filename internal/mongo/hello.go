@@ -22,6 +22,9 @@ const (
 	Router     Role = "mongos"
 )
 
+// Writable reports whether a server in the role takes writes.
+func (r Role) Writable() bool { return r == Primary || r == Standalone || r == Router }
+
 // RoleOfState is the role of a member in a state such as "STARTUP2". It is empty for a state that serves no one.
 func RoleOfState(state string) Role {
 	switch state {
@@ -42,8 +45,14 @@ type Hello struct {
 	Role Role
 	// ReplicaSet is the name of its set, and Me its own name there.
 	ReplicaSet, Me string
-	// Hosts are the visible members that hold data, as the set names them.
-	Hosts []string
+	// Hosts are the visible members that hold data, as the set names them, and Arbiters those that only vote.
+	Hosts, Arbiters []string
+	// LastWrite is the end of a member's oplog.
+	LastWrite bson.Timestamp
+	// InCluster is set on a config server, and on a shard of an older release. Newer shards do not say.
+	InCluster bool
+	// PoppyDB is set on Morphium's server.
+	PoppyDB bool
 	// Process is new each time that the server starts, and holds that time. It is zero before MongoDB 4.4.
 	Process bson.ObjectID
 	// Election grows with each election, and is set on a primary.
@@ -75,9 +84,16 @@ func ReadHello(reply bsonx.Doc) Hello {
 		case "me":
 			h.Me = bsonx.Text(value)
 		case "hosts", "passives":
-			for _, host := range bsonx.Fields(bsonx.Nested(value)) {
-				h.Hosts = append(h.Hosts, bsonx.Text(host))
-			}
+			h.Hosts = appendTexts(h.Hosts, value)
+		case "arbiters":
+			h.Arbiters = appendTexts(nil, value)
+		case "lastWrite":
+			h.LastWrite.T, h.LastWrite.I, _ = bsonx.Path(bsonx.Nested(value), "opTime.ts").TimestampOK()
+		case "configsvr", "lastCommittedOpTime":
+			seconds, _, stamped := value.TimestampOK()
+			h.InCluster = h.InCluster || seconds != 0 || !stamped && bsonx.Truthy(value)
+		case "poppyDB":
+			h.PoppyDB = bsonx.Truthy(value)
 		case "electionId":
 			h.Election, _ = value.ObjectIDOK()
 		case "topologyVersion":
@@ -106,6 +122,32 @@ func ReadHello(reply bsonx.Doc) Hello {
 		h.Role = Recovering
 	}
 	return h
+}
+
+func appendTexts(texts []string, array bsonx.Value) []string {
+	for _, element := range bsonx.Fields(bsonx.Nested(array)) {
+		texts = append(texts, bsonx.Text(element))
+	}
+	return texts
+}
+
+// RewriteMembers passes each address from which drivers learn of a set's members through change.
+func RewriteMembers(hello bsonx.Doc, change func(address string) string) bsonx.Doc {
+	one := func(_ string, address bsonx.Value) bsonx.Value {
+		if address.Type != bsonx.TypeString {
+			return address
+		}
+		return bsonx.String(change(address.StringValue()))
+	}
+	return bsonx.Rewrite(hello, func(name string, value bsonx.Value) bsonx.Value {
+		switch {
+		case name != "hosts" && name != "passives" && name != "arbiters" && name != "primary" && name != "me":
+			return value
+		case value.Type == bsonx.TypeArray:
+			return bsonx.Value{Type: value.Type, Data: bsonx.Rewrite(value.Data, one)}
+		}
+		return one(name, value)
+	})
 }
 
 // ClientInfo is what a client says of itself in its first hello.

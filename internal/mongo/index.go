@@ -1,7 +1,8 @@
 package mongo
 
 import (
-	"slices"
+	"math"
+	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -46,15 +47,61 @@ func ReadIndexSpec(doc bsonx.Doc) IndexSpec {
 	return spec
 }
 
+// IndexKind is a special kind of index, named as in a key pattern. It is empty for an ordinary index.
+type IndexKind string
+
+// The special kinds. A wildcard index is known by its path instead.
+const (
+	TextIndex         IndexKind = "text"
+	HashedIndex       IndexKind = "hashed"
+	WildcardIndex     IndexKind = "wildcard"
+	PlaneIndex        IndexKind = "2d"
+	SphereIndex       IndexKind = "2dsphere"
+	SphereBucketIndex IndexKind = "2dsphere_bucket"
+	HaystackIndex     IndexKind = "geoHaystack"
+)
+
+// KindOf returns the special kind that one value of a key pattern names, if any.
+func KindOf(value bsonx.Value) IndexKind {
+	switch kind := IndexKind(bsonx.Text(value)); kind {
+	case TextIndex, HashedIndex, WildcardIndex, PlaneIndex, SphereIndex, SphereBucketIndex, HaystackIndex:
+		return kind
+	}
+	return ""
+}
+
+// IsWildcard reports whether a path of a key pattern stands for all the fields below it.
+func IsWildcard(path string) bool { return path == "$**" || strings.HasSuffix(path, ".$**") }
+
+// Kind returns the index's special kind, if any.
+func (s IndexSpec) Kind() (kind IndexKind) {
+	for path, value := range bsonx.Fields(s.Key) {
+		if named := KindOf(value); named != "" {
+			return named
+		}
+		if IsWildcard(path) {
+			kind = WildcardIndex
+		}
+	}
+	return kind
+}
+
 // IsID reports whether this is the index on _id, which every collection has.
-func (s *IndexSpec) IsID() bool {
-	field, direction := bsonx.First(s.Key)
-	return field == "_id" && bsonx.Len(s.Key) == 1 && bsonx.IsNumber(direction)
+func (s IndexSpec) IsID() bool {
+	field, _ := bsonx.First(s.Key)
+	return field == "_id" && bsonx.Len(s.Key) == 1 && s.Kind() == ""
 }
 
 // IsText reports whether this is a text index, whose key a server stores in another form than it was given.
-func (s *IndexSpec) IsText() bool {
-	return slices.ContainsFunc(bsonx.Values(s.Key), func(v bsonx.Value) bool { return bsonx.Text(v) == "text" })
+func (s IndexSpec) IsText() bool { return s.Kind() == TextIndex }
+
+// Lifetime returns expireAfterSeconds as MongoDB applies it. It ignores the option on a compound or a special index, and on _id.
+func (s IndexSpec) Lifetime() (seconds int64, expires bool) {
+	given, ok := bsonx.Float(bsonx.Get(s.Document, "expireAfterSeconds"))
+	if !ok || !(given >= 0) || bsonx.Len(s.Key) != 1 || s.Kind() != "" || s.IsID() {
+		return 0, false
+	}
+	return int64(min(given, math.MaxInt32)), true
 }
 
 // SameKey reports whether two key patterns have the same fields and directions. It ignores their order, which some servers do not keep.

@@ -35,12 +35,23 @@ func (ns Namespace) Hash() uint64 {
 	return bsonx.Mix(bsonx.HashText(ns.DB), bsonx.HashText(ns.Collection))
 }
 
+// Compare orders by database, and then by collection.
+func (ns Namespace) Compare(other Namespace) int {
+	return cmp.Or(strings.Compare(ns.DB, other.DB), strings.Compare(ns.Collection, other.Collection))
+}
+
+// BucketsPrefix, before the name of a time series, names the collection that holds its documents.
+const BucketsPrefix = "system.buckets."
+
+// System reports whether the collection is a system collection, in any database.
+func (ns Namespace) System() bool { return strings.HasPrefix(ns.Collection, "system.") }
+
 // ReservedDatabase reports whether a database is one of the three that every deployment has.
 func ReservedDatabase(db string) bool { return db == "admin" || db == "config" || db == "local" }
 
 // Reserved reports whether MongoDB reserves the name. Change streams leave such namespaces out.
 func (ns Namespace) Reserved() bool {
-	return ReservedDatabase(ns.DB) || strings.HasPrefix(ns.Collection, "system.") || strings.HasPrefix(ns.Collection, "$cmd")
+	return ReservedDatabase(ns.DB) || ns.System() || strings.HasPrefix(ns.Collection, "$cmd")
 }
 
 // ServerState reports whether the namespace describes one deployment, and so means nothing on another: the
@@ -50,7 +61,7 @@ func (ns Namespace) ServerState() bool {
 	case "system.profile", "system.users", "system.indexes", "system.namespaces":
 		return true
 	}
-	return ns.DB == "local" || ns.DB == "config" || ns.DB == "admin" && strings.HasPrefix(ns.Collection, "system.")
+	return ns.DB == "local" || ns.DB == "config" || ns.DB == "admin" && ns.System()
 }
 
 // Uses iterates over the collections that a command names, beginning with own, which is

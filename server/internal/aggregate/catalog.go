@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
@@ -10,11 +11,6 @@ type Stream interface {
 	// Next returns the next document, or nil at the end. Documents are never modified.
 	Next() (bsonx.Doc, error)
 }
-
-// Namespace names a collection or a view. Collection is empty for {aggregate: 1}.
-type Namespace struct{ DB, Collection string }
-
-func (ns Namespace) String() string { return ns.DB + "." + ns.Collection }
 
 // Query is the part of a pipeline that a collection answers by itself, with its indexes.
 type Query struct {
@@ -40,20 +36,20 @@ type Index struct {
 // Catalog is the database as one pipeline sees it.
 type Catalog interface {
 	// View returns the collection or view that a view reads, and its pipeline.
-	View(ns Namespace) (on string, pipeline bsonx.Doc, ok bool)
+	View(ns mongo.Namespace) (on string, pipeline bsonx.Doc, ok bool)
 	// Find reads a collection. One that does not exist is empty.
-	Find(ns Namespace, q Query) (Stream, error)
+	Find(ns mongo.Namespace, q Query) (Stream, error)
 	// Indexes lists the indexes that are neither partial nor hidden, and have the pipeline's collation.
-	Indexes(ns Namespace) []Index
+	Indexes(ns mongo.Namespace) []Index
 	// Source runs a first stage that reports on the server, such as $collStats or $currentOp.
-	Source(ns Namespace, stage string, spec bsonx.Value) (Stream, error)
+	Source(ns mongo.Namespace, stage string, spec bsonx.Value) (Stream, error)
 
 	// ReplaceAll swaps a collection's documents in one step and keeps its
 	// indexes and options. It creates the collection and missing ids.
-	ReplaceAll(ns Namespace, docs []bsonx.Doc) error
+	ReplaceAll(ns mongo.Namespace, docs []bsonx.Doc) error
 	// Lookup returns a document that matches, or nil. Unlike Find, it sees earlier calls of Write.
-	Lookup(ns Namespace, filter bsonx.Doc) (bsonx.Doc, error)
+	Lookup(ns mongo.Namespace, filter bsonx.Doc) (bsonx.Doc, error)
 	// Write replaces before, which Lookup gave, by after, which has the same
 	// _id. With before nil it inserts, creating the collection and a missing id.
-	Write(ns Namespace, before, after bsonx.Doc) error
+	Write(ns mongo.Namespace, before, after bsonx.Doc) error
 }

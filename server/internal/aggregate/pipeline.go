@@ -34,7 +34,7 @@ type Pipeline struct {
 // compiler holds what a pipeline's stages are compiled with.
 type compiler struct {
 	env     *expr.Env
-	ns      Namespace
+	ns      mongo.Namespace
 	catalog Catalog
 	memory  *budget
 	// depth counts the pipelines around this one.
@@ -42,7 +42,7 @@ type compiler struct {
 }
 
 // Compile checks a pipeline, given as an array of stages, and resolves the views it reads.
-func Compile(pipeline bsonx.Doc, ns Namespace, env *expr.Env, catalog Catalog) (p *Pipeline, err error) {
+func Compile(pipeline bsonx.Doc, ns mongo.Namespace, env *expr.Env, catalog Catalog) (p *Pipeline, err error) {
 	err = env.ParseFirst(func(env *expr.Env) error {
 		p, err = compiler{env: env, ns: ns, catalog: catalog, memory: &budget{limit: env.Limit}}.pipeline(pipeline)
 		return err
@@ -150,9 +150,9 @@ func (p *Pipeline) Kept() int {
 }
 
 // Writes returns the target of a final $out or $merge.
-func (p *Pipeline) Writes() (Namespace, bool) {
+func (p *Pipeline) Writes() (mongo.Namespace, bool) {
 	if len(p.stages) == 0 {
-		return Namespace{}, false
+		return mongo.Namespace{}, false
 	}
 	last := p.stages[len(p.stages)-1]
 	return last.target, last.traits&writes != 0

@@ -26,7 +26,7 @@ type stage struct {
 	// count is the number of a $skip or a $limit, and the limit that a $sort has taken on.
 	count int64
 	// target is where $out or $merge writes.
-	target Namespace
+	target mongo.Namespace
 }
 
 // trait is a property of a kind of stage.

@@ -14,17 +14,17 @@ import (
 )
 
 // target reads a collection's name, or {db, coll}. The codes are for a system collection and an internal database.
-func (c compiler) target(args *arguments, special, internal mongo.Code) Namespace {
-	ns := Namespace{c.ns.DB, bsonx.Text(args.typed("coll", bsonx.TypeString, mongo.TypeMismatch))}
+func (c compiler) target(args *arguments, special, internal mongo.Code) mongo.Namespace {
+	ns := mongo.Namespace{DB: c.ns.DB, Collection: bsonx.Text(args.typed("coll", bsonx.TypeString, mongo.TypeMismatch))}
 	if db := args.typed("db", bsonx.TypeString, mongo.TypeMismatch); given(db) {
 		ns.DB = bsonx.Text(db)
 	}
 	switch {
 	case ns.DB == "" || ns.Collection == "" || strings.ContainsAny(ns.DB, "/\\. \"$\x00") || strings.ContainsAny(ns.Collection, "$\x00"):
 		args.fail(mongo.InvalidNamespace, "has an invalid target namespace: '%s'", ns)
-	case strings.HasPrefix(ns.Collection, "system."):
+	case ns.System():
 		args.fail(special, "cannot write to the special collection %s", ns.Collection)
-	case ns.DB != c.ns.DB && slices.Contains([]string{"admin", "local", "config"}, ns.DB):
+	case ns.DB != c.ns.DB && mongo.ReservedDatabase(ns.DB):
 		args.fail(internal, "cannot write to the internal database %s", ns.DB)
 	}
 	if _, _, isView := c.catalog.View(ns); isView {
@@ -57,7 +57,7 @@ func (c compiler) out(spec bsonx.Value) (stage, error) {
 
 type merger struct {
 	catalog Catalog
-	into    Namespace
+	into    mongo.Namespace
 	on      []string
 	// whenMatched is "pipeline" where update and let apply.
 	whenMatched, whenNotMatched string

@@ -166,10 +166,10 @@ func stateBefore(old *store.Collection, request bsonx.Doc) bsonx.Doc {
 	return state.Doc()
 }
 
-func namespace(ns store.Namespace) bsonx.Value {
+func namespace(ns mongo.Namespace) bsonx.Value {
 	b := new(bsonx.Builder).Add("db", bsonx.String(ns.DB))
-	if ns.Coll != "" {
-		b.Add("coll", bsonx.String(ns.Coll))
+	if ns.Collection != "" {
+		b.Add("coll", bsonx.String(ns.Collection))
 	}
 	return b.Document()
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
 )
@@ -64,7 +65,7 @@ type detail struct {
 	session   bsonx.Doc
 	txnNumber int64
 	// to is the new name in a rename.
-	to store.Namespace
+	to mongo.Namespace
 	// description and state are operationDescription and stateBeforeChange.
 	description, state bsonx.Doc
 }

@@ -1,8 +1,6 @@
 package changes
 
 import (
-	"strings"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -22,7 +20,7 @@ const (
 // Options say what a stream shows, and from when. At most one start is set.
 type Options struct {
 	// Watched has no Coll for a whole database, and no DB either for all of them.
-	Watched       store.Namespace
+	Watched       mongo.Namespace
 	After, Before Images
 	// Expanded adds the events of the catalogue, and more fields to the others.
 	Expanded                bool
@@ -169,29 +167,26 @@ func (s *Stream) shows(e *entry) bool {
 		return s.watches(e.meta.NS) || s.watches(e.more.to)
 	}
 	if e.meta.IsView() {
-		return s.Expanded && s.Watched.Coll == "" && s.watches(e.meta.NS)
+		return s.Expanded && s.Watched.Collection == "" && s.watches(e.meta.NS)
 	}
 	return e.meta.TimeField == "" && s.watches(e.meta.NS)
 }
 
-func (s *Stream) watches(ns store.Namespace) bool {
+func (s *Stream) watches(ns mongo.Namespace) bool {
 	switch {
-	case s.Watched.Coll != "":
+	case s.Watched.Collection != "":
 		return ns == s.Watched
-	case strings.HasPrefix(ns.Coll, "system."):
+	case ns.System():
 		return false
 	case s.Watched.DB != "":
 		return ns.DB == s.Watched.DB
 	}
-	return !Internal(ns.DB)
+	return !mongo.ReservedDatabase(ns.DB)
 }
-
-// Internal reports whether a database is one that change streams never show.
-func Internal(db string) bool { return db == "admin" || db == "config" || db == "local" }
 
 // endsWith reports whether a change takes away what the stream watches.
 func (s *Stream) endsWith(e *entry) bool {
-	if s.Watched.Coll != "" {
+	if s.Watched.Collection != "" {
 		return (e.kind == store.Drop || e.kind == store.Rename) && s.shows(e)
 	}
 	return e.kind == store.DropDatabase && e.meta.NS.DB == s.Watched.DB

@@ -5,7 +5,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 var aggregateFields = schema{
@@ -39,7 +38,7 @@ func (c *call) aggregate() error {
 		return c.changeStream(ns, c.fields.doc("pipeline"), env, batchSize)
 	}
 	source := c.pipelineCatalog(env, c.fields.get("hint"))
-	pipeline, err := aggregate.Compile(c.fields.doc("pipeline"), pipelineNamespace(ns), env, source)
+	pipeline, err := aggregate.Compile(c.fields.doc("pipeline"), ns, env, source)
 	if err != nil {
 		return err
 	}
@@ -55,33 +54,25 @@ func (c *call) aggregate() error {
 	if err != nil {
 		return err
 	}
-	if ns.Coll == "" {
-		ns.Coll = "$cmd.aggregate"
+	if ns.Collection == "" {
+		ns.Collection = "$cmd.aggregate"
 	}
 	return c.openCursor(&cursor{ns: ns, stream: docs}, batchSize)
 }
 
 // aggregateNamespace has no Coll for {aggregate: 1}.
-func (c *call) aggregateNamespace() (store.Namespace, error) {
+func (c *call) aggregateNamespace() (mongo.Namespace, error) {
 	if !bsonx.IsNumber(c.arg) {
 		return c.namespace()
 	}
 	if n, whole := bsonx.ExactInt(c.arg); !whole || n != 1 {
-		return store.Namespace{}, errs.New(mongo.BadValue, "Invalid command format: the 'aggregate' field must specify a collection name or 1")
+		return mongo.Namespace{}, errs.New(mongo.BadValue, "Invalid command format: the 'aggregate' field must specify a collection name or 1")
 	}
-	return store.Namespace{DB: c.db}, nil
+	return mongo.Namespace{DB: c.db}, nil
 }
 
 func (c *call) opensChangeStream() bool {
 	_, first := bsonx.First(c.fields.doc("pipeline"))
 	stage, _ := bsonx.First(bsonx.Nested(first))
 	return c.name == "aggregate" && stage == "$changeStream"
-}
-
-func pipelineNamespace(ns store.Namespace) aggregate.Namespace {
-	return aggregate.Namespace{DB: ns.DB, Collection: ns.Coll}
-}
-
-func storeNamespace(ns aggregate.Namespace) store.Namespace {
-	return store.Namespace{DB: ns.DB, Coll: ns.Collection}
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 var (
@@ -77,7 +76,7 @@ func (c *call) bulkWrite() error {
 	if c.unacknowledged() {
 		sum, results = bulkTally{}, nil
 	}
-	if err := c.openCursor(&cursor{ns: store.Namespace{DB: "admin", Coll: "$cmd.bulkWrite"}, stream: &results}, batchSize); err != nil {
+	if err := c.openCursor(&cursor{ns: mongo.Namespace{DB: "admin", Collection: "$cmd.bulkWrite"}, stream: &results}, batchSize); err != nil {
 		return err
 	}
 	c.addInt("nErrors", sum.errors)

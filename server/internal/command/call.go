@@ -58,16 +58,17 @@ type Plan struct {
 // call is one command while it runs.
 type call struct {
 	Request
-	engine *Engine
-	result Result
-	spec   *spec
+	engine  *Engine
+	result  Result
+	command mongo.Command
+	spec    *spec
 	// name is the command's name as it was sent, and arg its value.
 	name string
 	arg  bsonx.Value
 	db   string
 	// fields are the command's own fields, without the first and the generic ones.
 	fields fields
-	generic
+	mongo.Generic
 	progress
 	// deadline is when maxTimeMS runs out, on the wall clock, or zero.
 	deadline time.Time

@@ -2,7 +2,6 @@ package command
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -44,7 +43,7 @@ func (e *Engine) ForgetChanges() {
 }
 
 // changeStream answers an aggregate whose first stage is $changeStream.
-func (c *call) changeStream(ns store.Namespace, pipeline bsonx.Doc, env *expr.Env, batchSize int64) error {
+func (c *call) changeStream(ns mongo.Namespace, pipeline bsonx.Doc, env *expr.Env, batchSize int64) error {
 	if c.standalone() {
 		return errs.New(40573, "The $changeStream stage is only supported on replica sets")
 	}
@@ -62,14 +61,15 @@ func (c *call) changeStream(ns store.Namespace, pipeline bsonx.Doc, env *expr.En
 	if err != nil {
 		return err
 	}
-	if ns = ns.Clone(); ns.Coll == "" {
-		ns.Coll = "$cmd.aggregate"
+	ns = ns.Clone()
+	if ns.Collection == "" {
+		ns.Collection = "$cmd.aggregate"
 	}
 	s := changeCursor{opened}
 	return c.openCursor(&cursor{ns: ns, stream: s, tail: s, awaitData: true}, batchSize)
 }
 
-func (c *call) changeStreamOptions(ns store.Namespace, stage bsonx.Value) (o changes.Options, err error) {
+func (c *call) changeStreamOptions(ns mongo.Namespace, stage bsonx.Value) (o changes.Options, err error) {
 	if stage.Type != bsonx.TypeDocument {
 		return o, errs.New(6188500, "$changeStream must take a nested object but found: %s", bsonx.TypeName(stage.Type))
 	}
@@ -124,15 +124,15 @@ func startTime(f fields) (store.Timestamp, error) {
 }
 
 // watched checks where a stream is opened, and returns what it watches.
-func (c *call) watched(ns store.Namespace, cluster bool) (store.Namespace, error) {
+func (c *call) watched(ns mongo.Namespace, cluster bool) (mongo.Namespace, error) {
 	switch coll := c.catalog().Collection(ns); {
-	case cluster && ns != store.Namespace{DB: "admin"}:
+	case cluster && ns != mongo.Namespace{DB: "admin"}:
 		return ns, errs.New(mongo.InvalidOptions, "A $changeStream with 'allChangesForCluster:true' may only be opened on the 'admin' database, and with no collection name; found %s", ns)
 	case cluster:
-		return store.Namespace{}, nil
-	case changes.Internal(ns.DB):
+		return mongo.Namespace{}, nil
+	case mongo.ReservedDatabase(ns.DB):
 		return ns, errs.New(mongo.InvalidNamespace, "$changeStream may not be opened on the internal %s database", ns.DB)
-	case strings.HasPrefix(ns.Coll, "system."):
+	case ns.System():
 		return ns, errs.New(mongo.InvalidNamespace, "$changeStream may not be opened on the internal %s collection", ns)
 	case coll != nil && (coll.IsView() || coll.TimeField != ""):
 		return ns, errs.New(mongo.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)

@@ -102,7 +102,7 @@ func (c *call) modifiedIndex(coll *store.Collection) (*store.Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	if index.Name == store.IDIndex {
+	if index.Name == mongo.IDIndex {
 		return nil, errs.New(mongo.BadValue, "can't change the _id index")
 	}
 	spec := fieldsOf(index.Spec)

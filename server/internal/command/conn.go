@@ -74,10 +74,10 @@ func (c *call) admit() error {
 		return nil
 	}
 	c.engine.operations.count(c.name, c.fields)
-	if !c.spec.has(beforeLogin) && !c.engine.users.admit(c.Conn) {
+	if !c.is(mongo.BeforeLogin) && !c.engine.users.admit(c.Conn) {
 		return errs.New(mongo.Unauthorized, "Command %s requires authentication", c.name)
 	}
-	if c.standalone() && present(c.txnNumber) {
+	if c.standalone() && present(c.TxnNumber) {
 		return errs.New(mongo.IllegalOperation, "Transaction numbers are only allowed on a replica set member or mongos")
 	}
 	return c.failCommand()

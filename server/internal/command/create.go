@@ -46,7 +46,7 @@ func (c *call) create() error {
 }
 
 // createCollection adds a collection or a view with the indexes that it is born with. It keeps options.
-func (c *call) createCollection(ns store.Namespace, options bsonx.Doc) error {
+func (c *call) createCollection(ns mongo.Namespace, options bsonx.Doc) error {
 	if err := c.checkDatabaseCase(ns.DB); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ var idKey = single("_id", bsonx.Int32(1))
 
 // firstIndex is the specification of the index that a collection is born with, or nil.
 func firstIndex(meta *store.Meta) bsonx.Doc {
-	key, name := idKey, store.IDIndex
+	key, name := idKey, mongo.IDIndex
 	if !meta.HasIDIndex() {
 		series := bsonx.Text(bsonx.Path(meta.Options, "timeseries.metaField"))
 		if series == "" {
@@ -102,7 +102,7 @@ func firstIndex(meta *store.Meta) bsonx.Doc {
 }
 
 // createLike adds an empty collection with the options and indexes of another.
-func (c *call) createLike(ns store.Namespace, model *store.Collection) error {
+func (c *call) createLike(ns mongo.Namespace, model *store.Collection) error {
 	var indexes []*store.Index
 	for _, index := range model.Indexes() {
 		fresh, err := store.NewIndex(index.Spec)

@@ -53,7 +53,7 @@ type resumable interface {
 
 // cursor is a stream that a client reads in batches.
 type cursor struct {
-	ns     store.Namespace
+	ns     mongo.Namespace
 	stream stream
 	// tail is set, to the stream, for a tailable cursor.
 	tail tail
@@ -180,7 +180,7 @@ func (c *call) endCursorReply(cur *cursor, start int) {
 		c.add("postBatchResumeToken", bsonx.Document(stream.resumeToken(cur.pending != nil)))
 	}
 	c.reply = bsoncore.AppendInt64Element(c.reply, "id", cur.id)
-	c.reply = bsoncore.AppendStringElement(c.reply, "ns", cur.ns.DB+"."+cur.ns.Coll)
+	c.reply = bsoncore.AppendStringElement(c.reply, "ns", cur.ns.String())
 	if cur.at != 0 {
 		c.add("atClusterTime", cur.at.Value())
 	}

@@ -24,7 +24,7 @@ func (c *call) dbHash() error {
 	defer c.engine.unpin(pin)
 	c.unlocked(func() {
 		for coll := range catalog.In(c.db) {
-			name := coll.NS.Coll
+			name := coll.NS.Collection
 			if coll.IsView() || len(wanted) > 0 && !slices.Contains(wanted, name) {
 				continue
 			}

@@ -43,7 +43,7 @@ func (e *Engine) record(set store.ChangeSet) {
 	}
 	var by *journal.Session
 	if c := e.running; c != nil {
-		if c.wrote = true; c.session != nil && present(c.txnNumber) {
+		if c.wrote = true; c.session != nil && present(c.TxnNumber) {
 			by = c.session.latestWrite()
 		}
 	}
@@ -66,17 +66,17 @@ func (c *call) confirm() {
 // acknowledgesWrite also holds for a write that changed nothing, since that may repeat one that did.
 func (c *call) acknowledgesWrite() bool {
 	switch {
-	case c.spec == nil || !c.spec.has(writes):
+	case c.spec == nil || !c.is(mongo.TakesWriteConcern):
 		return false
-	case present(c.autocommit):
+	case present(c.Autocommit):
 		return c.name == "commitTransaction"
 	}
-	return c.wrote || !c.spec.has(reads)
+	return c.wrote || !c.is(mongo.TakesReadConcern)
 }
 
 // wantsSync follows MongoDB, where a majority has a write once it is on disk, and is a replica set's default.
 func (c *call) wantsSync() bool {
-	concern := bsonx.Nested(c.writeConcern)
+	concern := bsonx.Nested(c.WriteConcern)
 	w := bsonx.Get(concern, "w")
 	return bsonx.Truthy(bsonx.Get(concern, "j")) || bsonx.Truthy(bsonx.Get(concern, "fsync")) ||
 		bsonx.Text(w) == "majority" || !present(w) && !c.standalone()

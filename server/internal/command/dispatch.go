@@ -58,7 +58,9 @@ func (c *call) dispatch() {
 // parse finds the command, and sorts its fields into generic ones and its own.
 func (c *call) parse() error {
 	c.name, c.arg = bsonx.First(c.Body)
-	if c.spec = commands[c.name]; c.spec == nil {
+	c.command = mongo.Lookup(c.name)
+	c.spec = commands[c.command.Name]
+	if c.spec == nil {
 		return errs.New(mongo.CommandNotFound, "no such command: '%s'", c.name)
 	}
 	if c.spec.has(lasting) {
@@ -71,17 +73,18 @@ func (c *call) parse() error {
 		switch {
 		case first:
 			first = false
-		case c.take(name, value):
+		case c.Take(name, value):
 		case c.spec.fields == nil:
 			c.fields = append(c.fields, namedValue{name, value})
 		default:
-			if c.fields, err = c.spec.fields.accept(c.fields, c.name, name, value); err != nil {
+			c.fields, err = c.spec.fields.accept(c.fields, c.name, name, value)
+			if err != nil {
 				return err
 			}
 		}
 	}
-	c.db = bsonx.Text(c.dbName)
-	if c.spec.has(adminOnly) && c.db != "admin" {
+	c.db = bsonx.Text(c.DB)
+	if c.is(mongo.AdminOnly) && c.db != "admin" {
 		return errs.New(mongo.Unauthorized, "%s may only be run against the admin database.", c.name)
 	}
 	return c.spec.fields.complete(c.fields, c.name)

@@ -20,7 +20,7 @@ func (c *call) dropIndexes() error {
 	switch which := c.fields.get("index"); {
 	case bsonx.Text(which) == "*":
 		for _, index := range coll.Indexes() {
-			if index.Name != store.IDIndex {
+			if index.Name != mongo.IDIndex {
 				doomed = append(doomed, bsonx.String(index.Name))
 			}
 		}
@@ -45,7 +45,7 @@ func (c *call) dropIndex(coll *store.Collection, which bsonx.Value) error {
 	if err != nil {
 		return err
 	}
-	if index.Name == store.IDIndex {
+	if index.Name == mongo.IDIndex {
 		return errs.New(mongo.InvalidOptions, "cannot drop _id index")
 	}
 	return c.txn.DropIndex(coll, index.Name)

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/changes"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -137,7 +138,7 @@ func (e *Engine) Snapshot() *store.Catalog {
 }
 
 // Empty removes a collection's documents, unseen by change streams. Transactions that use it are aborted.
-func (e *Engine) Empty(ns store.Namespace) {
+func (e *Engine) Empty(ns mongo.Namespace) {
 	e.lock()
 	defer e.mu.Unlock()
 	for s := range e.transactions {

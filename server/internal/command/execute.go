@@ -32,7 +32,7 @@ func (c *call) execute() error {
 			return errs.New(mongo.WriteConflict, "%v", err)
 		}
 		if c.inTransaction() {
-			c.startTransaction = bsonx.Value{} // It has started.
+			c.StartTransaction = bsonx.Value{} // It has started.
 		}
 		c.progress, c.result, c.reply = progress{}, Result{}, c.reply[:4]
 		if errors.Is(err, errCrowded) {
@@ -48,7 +48,7 @@ func (c *call) execute() error {
 
 // attempt runs the handler within its session, and settles what it wrote.
 func (c *call) attempt() (err error) {
-	if c.spec.has(writes) && !c.spec.has(reads) {
+	if c.is(mongo.TakesWriteConcern) && !c.is(mongo.TakesReadConcern) {
 		if err := c.checkSaves(); err != nil {
 			return err
 		}

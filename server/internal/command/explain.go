@@ -39,14 +39,14 @@ func (c *call) explainAs(body bsonx.Doc, verbosity string) error {
 		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot run 'explain' in a multi-document transaction.")
 	}
 	inner := &call{Request: Request{Body: body, Conn: c.Conn}, engine: c.engine, deadline: c.deadline, reply: make([]byte, 4)}
-	inner.dbName, inner.txn, inner.trial = c.dbName, c.txn, new(trial)
+	inner.DB, inner.txn, inner.trial = c.DB, c.txn, new(trial)
 	if err := inner.parse(); err != nil {
 		return err
 	}
 	if !slices.Contains(explainable, inner.name) || inner.opensChangeStream() {
 		return errs.New(mongo.IllegalOperation, "Cannot explain cmd: %s", inner.name)
 	}
-	inner.generic = generic{}
+	inner.Generic = mongo.Generic{}
 	c.engine.running = inner
 	err := inner.spec.run(inner)
 	c.engine.running = c

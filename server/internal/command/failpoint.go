@@ -127,7 +127,7 @@ func (c *call) failCommand() error {
 		}
 	}
 	if bsonx.Truthy(bsonx.Get(data, "blockConnection")) {
-		pause, limit := clamp(bsonx.Get(data, "blockTimeMS")), clamp(c.maxTimeMS)
+		pause, limit := clamp(bsonx.Get(data, "blockTimeMS")), clamp(c.MaxTimeMS)
 		late := limit > 0 && limit < pause && c.name != "getMore"
 		if late {
 			pause = limit
@@ -147,7 +147,7 @@ func (c *call) failCommand() error {
 		extra := bsonx.Nested(bsonx.Get(data, "errorExtraInfo"))
 		return &errs.Error{Code: mongo.Code(code), Message: "Failing command via 'failCommand' failpoint", Extra: extra}
 	}
-	if failure := bsonx.Nested(bsonx.Get(data, "writeConcernError")); failure != nil && c.spec.has(writes) {
+	if failure := bsonx.Nested(bsonx.Get(data, "writeConcernError")); failure != nil && c.is(mongo.TakesWriteConcern) {
 		c.writeConcernError = failure
 	} else {
 		c.labels = nil
@@ -168,7 +168,7 @@ func (c *call) targeted(data bsonx.Doc) bool {
 	}
 	names := texts(bsonx.Nested(bsonx.Get(data, "failCommands")))
 	return bsonx.Truthy(bsonx.Get(data, "failAllCommands")) ||
-		slices.ContainsFunc(names, func(name string) bool { return mongo.Lookup(name).Name == mongo.Lookup(c.name).Name })
+		slices.ContainsFunc(names, func(name string) bool { return mongo.Lookup(name).Name == c.command.Name })
 }
 
 func (c *call) namespaceText() string {

@@ -76,7 +76,7 @@ func (c *call) checkTailable(coll *store.Collection) error {
 }
 
 // read starts a query on a collection or a view, under the command's collation and let.
-func (c *call) read(ns store.Namespace, coll *store.Collection, q search.Query) (stream, error) {
+func (c *call) read(ns mongo.Namespace, coll *store.Collection, q search.Query) (stream, error) {
 	env, err := c.env(coll, c.fields)
 	if err != nil {
 		return nil, err

@@ -9,55 +9,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-// generic holds the fields that any command may carry.
-type generic struct {
-	dbName, lsid, txnNumber, autocommit, startTransaction bsonx.Value
-	readConcern, writeConcern, maxTimeMS                  bsonx.Value
-	apiVersion, apiStrict                                 bsonx.Value
-}
-
-// take keeps a generic field, and reports false for any other.
-func (g *generic) take(name string, v bsonx.Value) bool {
-	switch name {
-	case "$db":
-		g.dbName = v
-	case "lsid":
-		g.lsid = unlessNull(v)
-	case "txnNumber":
-		g.txnNumber = v
-	case "autocommit":
-		g.autocommit = v
-	case "startTransaction":
-		g.startTransaction = v
-	case "readConcern":
-		g.readConcern = unlessNull(v)
-	case "writeConcern":
-		g.writeConcern = v
-	case "maxTimeMS":
-		g.maxTimeMS = v
-	case "apiVersion":
-		g.apiVersion = v
-	case "apiStrict":
-		g.apiStrict = v
-	case "$clusterTime", "$readPreference", "comment", "apiDeprecationErrors",
-		// What mongos adds when it speaks to a shard.
-		"$audit", "$client", "$configServerState", "$configTime", "$topologyTime", "$oplogQueryData",
-		"$queryOptions", "$replData", "shardVersion", "databaseVersion", "clientOperationKey",
-		"maxTimeMSOpOnly", "usesDefaultMaxTimeMS", "mayBypassWriteBlocking", "tracking_info",
-		"coordinator", "txnRetryCounter":
-	default:
-		return false
-	}
-	return true
-}
-
-func unlessNull(v bsonx.Value) bsonx.Value {
-	if v.Type == bsonx.TypeNull {
-		return bsonx.Value{}
-	}
-	return v
-}
-
 // checkGeneric validates the generic fields, apart from those of sessions, and starts the maxTimeMS clock.
 func (c *call) checkGeneric() error {
 	if err := checkDatabaseName(c.db); err != nil {
@@ -72,10 +23,10 @@ func (c *call) checkGeneric() error {
 	if err := c.checkReadConcern(); err != nil {
 		return err
 	}
-	if !present(c.maxTimeMS) {
+	if !present(c.MaxTimeMS) {
 		return nil
 	}
-	ms, whole := bsonx.ExactInt(c.maxTimeMS)
+	ms, whole := bsonx.ExactInt(c.MaxTimeMS)
 	if !whole || ms < 0 || ms > math.MaxInt32 {
 		return errs.New(mongo.BadValue, "maxTimeMS must be a whole number in the range [0, %d]", math.MaxInt32)
 	}
@@ -88,11 +39,11 @@ func (c *call) checkGeneric() error {
 
 func (c *call) checkAPIVersion() error {
 	switch {
-	case !present(c.apiVersion) && present(c.apiStrict):
+	case !present(c.APIVersion) && present(c.APIStrict):
 		return errs.New(4886600, "Provided apiStrict and/or apiDeprecationErrors without passing apiVersion")
-	case present(c.apiVersion) && bsonx.Text(c.apiVersion) != "1":
+	case present(c.APIVersion) && bsonx.Text(c.APIVersion) != "1":
 		return errs.New(mongo.APIVersionError, `API version must be "1"`)
-	case bsonx.Truthy(c.apiStrict) && !c.spec.has(stable):
+	case bsonx.Truthy(c.APIStrict) && !c.is(mongo.Stable):
 		return errs.New(mongo.APIStrictError, "Provided apiStrict:true, but the command %s is not in API Version 1.", c.name)
 	}
 	return nil

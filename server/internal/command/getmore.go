@@ -8,7 +8,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 // defaultAwait is how long a getMore awaits data if it has no maxTimeMS.
@@ -48,7 +47,7 @@ func (c *call) checkOutCursor() (*cursor, error) {
 	if err := long.check("getMore", "getMore", c.arg); err != nil {
 		return nil, err
 	}
-	id, ns := c.arg.Int64(), store.Namespace{DB: c.db, Coll: c.fields.text("collection")}
+	id, ns := c.arg.Int64(), mongo.Namespace{DB: c.db, Collection: c.fields.text("collection")}
 	switch cur := c.engine.cursors[id]; {
 	case cur == nil:
 		return nil, gone(c.engine.shed.cursors, mongo.CursorNotFound, "cursor id %d not found", id)
@@ -66,7 +65,7 @@ func (c *call) checkOutCursor() (*cursor, error) {
 		return nil, errs.New(50739, "Cannot run getMore on cursor %d, which was not created in a transaction, in a transaction", id)
 	case cur.inTransaction && !c.inTransaction():
 		return nil, errs.New(50740, "Cannot run getMore on cursor %d, which was created in a transaction, without a txnNumber", id)
-	case present(c.maxTimeMS) && !cur.awaitData:
+	case present(c.MaxTimeMS) && !cur.awaitData:
 		return nil, errs.New(mongo.BadValue, "cannot set maxTimeMS on getMore command for a non-awaitData cursor")
 	default:
 		return cur, nil
@@ -78,7 +77,7 @@ func (c *call) nextBatch(cur *cursor) (over bool, err error) {
 	if err := c.cursorCheckedOut(); err != nil {
 		return true, err
 	}
-	until := time.Now().Add(cmp.Or(time.Duration(clamp(c.maxTimeMS))*time.Millisecond, defaultAwait))
+	until := time.Now().Add(cmp.Or(time.Duration(clamp(c.MaxTimeMS))*time.Millisecond, defaultAwait))
 	for mark := len(c.reply); ; c.reply = c.reply[:mark] {
 		n, over, err := c.addBatch(cur, "nextBatch", cmp.Or(c.fields.int("batchSize"), anyBatchSize))
 		if n > 0 || over || err != nil || !cur.awaitData || c.Conn == nil || !time.Now().Before(until) {

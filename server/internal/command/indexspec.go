@@ -73,7 +73,7 @@ func checkIndex(f fields) error {
 		return errs.New(6243700, "The 'clustered' option is only supported for key: {_id: 1}")
 	case isIDKey(key):
 		return checkIDIndex(f)
-	case name == store.IDIndex:
+	case name == mongo.IDIndex:
 		return errs.New(mongo.BadValue, "The index name '_id_' is reserved for the _id index, which must have key pattern {_id: 1}")
 	case f.has("expireAfterSeconds"):
 		return checkExpiry(mongo.CannotCreateIndex, key, f.get("expireAfterSeconds"))

@@ -7,12 +7,12 @@ import (
 
 // errorLabels tells a driver how it may recover. The code is 0 if only the write concern failed.
 func (c *call) errorLabels(code mongo.Code) (labels []mongo.Label) {
-	transaction := present(c.autocommit)
+	transaction := present(c.Autocommit)
 	if transaction && c.transient(code) {
 		return []mongo.Label{mongo.TransientTransactionError}
 	}
 	concernCode := mongo.Code(clamp(bsonx.Get(c.writeConcernError, "code")))
-	if present(c.txnNumber) && (!transaction || c.endsTransaction()) && (code.Retriable() || concernCode.Retriable()) {
+	if present(c.TxnNumber) && (!transaction || c.endsTransaction()) && (code.Retriable() || concernCode.Retriable()) {
 		labels = append(labels, mongo.RetryableWriteError)
 	}
 	switch {

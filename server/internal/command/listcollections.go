@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -25,7 +26,7 @@ func (c *call) listCollections() error {
 			docs = append(docs, doc)
 		}
 	}
-	return c.openList(store.Namespace{DB: c.db, Coll: "$cmd.listCollections"}, docs)
+	return c.openList(mongo.Namespace{DB: c.db, Collection: "$cmd.listCollections"}, docs)
 }
 
 func (c *call) listFilter() (*query.Filter, error) {
@@ -43,7 +44,7 @@ func (c *call) listCandidates() iter.Seq[*store.Collection] {
 		return c.catalog().In(c.db)
 	}
 	var found []*store.Collection
-	if coll := c.catalog().Collection(store.Namespace{DB: c.db, Coll: name}); coll != nil {
+	if coll := c.catalog().Collection(mongo.Namespace{DB: c.db, Collection: name}); coll != nil {
 		found = append(found, coll)
 	}
 	return slices.Values(found)
@@ -56,7 +57,7 @@ func describeCollection(coll *store.Collection, nameOnly bool) bsonx.Doc {
 	} else if coll.TimeField != "" {
 		kind = "timeseries"
 	}
-	b := begin("name", bsonx.String(coll.NS.Coll)).Add("type", bsonx.String(kind))
+	b := begin("name", bsonx.String(coll.NS.Collection)).Add("type", bsonx.String(kind))
 	if nameOnly {
 		return b.Doc()
 	}

@@ -2,7 +2,7 @@ package command
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 var listIndexesFields = schema{{"cursor", object}, {"includeBuildUUIDs", flag}, {"includeIndexBuildInfo", flag}}
@@ -27,7 +27,7 @@ func (c *call) listIndexes() error {
 }
 
 // openList replies with a cursor over documents that are all known.
-func (c *call) openList(ns store.Namespace, docs listed) error {
+func (c *call) openList(ns mongo.Namespace, docs listed) error {
 	batchSize, err := c.cursorOptions(anyBatchSize)
 	if err != nil {
 		return err

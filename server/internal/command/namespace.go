@@ -28,8 +28,8 @@ func checkDatabaseName(db string) error {
 }
 
 // namespace is the collection that the command's first field names. It shares the request's memory.
-func (c *call) namespace() (store.Namespace, error) {
-	ns := store.Namespace{DB: c.db, Coll: bsonx.Text(c.arg)}
+func (c *call) namespace() (mongo.Namespace, error) {
+	ns := mongo.Namespace{DB: c.db, Collection: bsonx.Text(c.arg)}
 	switch {
 	case c.arg.Type == bsonx.TypeBinary:
 		return ns, errs.Unsupported("naming a collection by its UUID")
@@ -40,24 +40,23 @@ func (c *call) namespace() (store.Namespace, error) {
 }
 
 // fullNamespace reads "db.collection".
-func (c *call) fullNamespace(name string) (store.Namespace, error) {
-	db, coll, _ := strings.Cut(name, ".")
-	if err := checkDatabaseName(db); err != nil {
-		return store.Namespace{}, err
+func (c *call) fullNamespace(name string) (mongo.Namespace, error) {
+	ns := mongo.ParseNamespace(name)
+	if err := checkDatabaseName(ns.DB); err != nil {
+		return mongo.Namespace{}, err
 	}
-	ns := store.Namespace{DB: db, Coll: coll}
 	return ns, c.checkNamespace(ns)
 }
 
-func (c *call) checkNamespace(ns store.Namespace) error {
+func (c *call) checkNamespace(ns mongo.Namespace) error {
 	switch {
-	case ns.Coll == "" || ns.Coll[0] == '.' || strings.IndexByte(ns.Coll, 0) >= 0:
-		return errs.New(mongo.InvalidNamespace, "Invalid namespace specified: %q", ns.String())
-	case strings.IndexByte(ns.Coll, '$') >= 0 && c.name != "killCursors": // a cursor's name may have $cmd
-		return errs.New(mongo.InvalidNamespace, "Invalid collection name: %s", ns.Coll)
-	case ns.DB == "local" && ns.Coll == "oplog.rs":
+	case ns.Collection == "" || ns.Collection[0] == '.' || strings.IndexByte(ns.Collection, 0) >= 0:
+		return errs.New(mongo.InvalidNamespace, "Invalid namespace specified: %q", ns.DB+"."+ns.Collection)
+	case strings.IndexByte(ns.Collection, '$') >= 0 && c.name != "killCursors": // a cursor's name may have $cmd
+		return errs.New(mongo.InvalidNamespace, "Invalid collection name: %s", ns.Collection)
+	case ns.DB == "local" && ns.Collection == "oplog.rs":
 		return errs.Unsupported("the oplog")
-	case strings.HasPrefix(ns.Coll, "system.buckets."):
+	case strings.HasPrefix(ns.Collection, mongo.BucketsPrefix):
 		return errs.Unsupported("the buckets of a time-series collection")
 	case c.inTransaction() && (ns.DB == "local" || ns.DB == "config"):
 		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot run command against the '%s' database in a transaction.", ns.DB)
@@ -66,10 +65,10 @@ func (c *call) checkNamespace(ns store.Namespace) error {
 }
 
 // checkWritable says why a client may not create or write to a namespace.
-func checkWritable(ns store.Namespace) error {
-	name, system := strings.CutPrefix(ns.Coll, "system.")
+func checkWritable(ns mongo.Namespace) error {
+	name, system := strings.CutPrefix(ns.Collection, "system.")
 	switch {
-	case len(ns.DB)+1+len(ns.Coll) > maxNamespace:
+	case len(ns.DB)+1+len(ns.Collection) > maxNamespace:
 		return errs.New(mongo.InvalidNamespace, "Fully qualified namespace is too long. Namespace: %s Max: %d", ns, maxNamespace)
 	case !system || name == "js" || name == "users" || ns.DB == "admin" && (name == "version" || name == "roles"):
 		return nil
@@ -78,7 +77,7 @@ func checkWritable(ns store.Namespace) error {
 }
 
 // collection returns a collection or a view as the command sees it, or nil.
-func (c *call) collection(ns store.Namespace) *store.Collection {
+func (c *call) collection(ns mongo.Namespace) *store.Collection {
 	if c.inTransaction() {
 		c.txn.Use(ns)
 	}
@@ -101,6 +100,6 @@ func (c *call) existing() (*store.Collection, error) {
 	}
 }
 
-func errIsView(ns store.Namespace) error {
+func errIsView(ns mongo.Namespace) error {
 	return errs.New(mongo.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
 }

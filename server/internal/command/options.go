@@ -9,7 +9,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 // optionOrder is the options that a collection keeps, in the order in which they are listed.
@@ -130,7 +129,7 @@ func clusteredOption(f fields) (fields, error) {
 		return nil, errs.New(5979700, "The clusteredIndex option requires unique: true to be specified")
 	}
 	spec := begin("v", bsonx.Int32(2)).Add("key", bsonx.Document(idKey)).
-		Add("name", bsonx.String(cmp.Or(index.text("name"), store.IDIndex))).Add("unique", bsonx.Bool(true))
+		Add("name", bsonx.String(cmp.Or(index.text("name"), mongo.IDIndex))).Add("unique", bsonx.Bool(true))
 	return f.with(name, spec.Document()), nil
 }
 

@@ -61,8 +61,8 @@ func (p *pipelineCatalog) park() int {
 	return total
 }
 
-func (p *pipelineCatalog) View(ns aggregate.Namespace) (string, bsonx.Doc, bool) {
-	coll := p.catalog.Collection(storeNamespace(ns))
+func (p *pipelineCatalog) View(ns mongo.Namespace) (string, bsonx.Doc, bool) {
+	coll := p.catalog.Collection(ns)
 	if coll == nil || !coll.IsView() {
 		return "", nil, false
 	}
@@ -70,8 +70,8 @@ func (p *pipelineCatalog) View(ns aggregate.Namespace) (string, bsonx.Doc, bool)
 	return coll.ViewOn, bsonx.Nested(bsonx.Get(coll.Options, "pipeline")), true
 }
 
-func (p *pipelineCatalog) Find(ns aggregate.Namespace, q aggregate.Query) (aggregate.Stream, error) {
-	c, name := p.engine.running, storeNamespace(ns)
+func (p *pipelineCatalog) Find(ns mongo.Namespace, q aggregate.Query) (aggregate.Stream, error) {
+	c, name := p.engine.running, ns
 	if err := c.checkNamespace(name); err != nil {
 		return nil, err
 	}
@@ -98,8 +98,8 @@ func (p *pipelineCatalog) Find(ns aggregate.Namespace, q aggregate.Query) (aggre
 	return struct{ aggregate.Stream }{found}, nil
 }
 
-func (p *pipelineCatalog) Indexes(ns aggregate.Namespace) (indexes []aggregate.Index) {
-	coll := p.catalog.Collection(storeNamespace(ns))
+func (p *pipelineCatalog) Indexes(ns mongo.Namespace) (indexes []aggregate.Index) {
+	coll := p.catalog.Collection(ns)
 	if coll == nil {
 		return nil
 	}
@@ -111,9 +111,9 @@ func (p *pipelineCatalog) Indexes(ns aggregate.Namespace) (indexes []aggregate.I
 	return indexes
 }
 
-func (p *pipelineCatalog) target(ns aggregate.Namespace) (*target, *store.Collection, error) {
+func (p *pipelineCatalog) target(ns mongo.Namespace) (*target, *store.Collection, error) {
 	if p.output == nil {
-		c, name := p.engine.running, storeNamespace(ns)
+		c, name := p.engine.running, ns
 		if _, err := c.fullNamespace(name.String()); err != nil {
 			return nil, nil, err
 		}
@@ -127,7 +127,7 @@ func (p *pipelineCatalog) target(ns aggregate.Namespace) (*target, *store.Collec
 	return p.output, coll, err
 }
 
-func (p *pipelineCatalog) Lookup(ns aggregate.Namespace, filter bsonx.Doc) (bsonx.Doc, error) {
+func (p *pipelineCatalog) Lookup(ns mongo.Namespace, filter bsonx.Doc) (bsonx.Doc, error) {
 	t, coll, err := p.target(ns)
 	if err != nil {
 		return nil, err
@@ -140,7 +140,7 @@ func (p *pipelineCatalog) Lookup(ns aggregate.Namespace, filter bsonx.Doc) (bson
 	return p.found.Doc, err
 }
 
-func (p *pipelineCatalog) Write(ns aggregate.Namespace, before, after bsonx.Doc) error {
+func (p *pipelineCatalog) Write(ns mongo.Namespace, before, after bsonx.Doc) error {
 	t, coll, err := p.target(ns)
 	switch {
 	case err != nil:
@@ -158,7 +158,7 @@ func (p *pipelineCatalog) Write(ns aggregate.Namespace, before, after bsonx.Doc)
 }
 
 // ReplaceAll fills a new collection and renames it over the old, as MongoDB does.
-func (p *pipelineCatalog) ReplaceAll(ns aggregate.Namespace, docs []bsonx.Doc) error {
+func (p *pipelineCatalog) ReplaceAll(ns mongo.Namespace, docs []bsonx.Doc) error {
 	t, old, err := p.target(ns)
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (p *pipelineCatalog) ReplaceAll(ns aggregate.Namespace, docs []bsonx.Doc) e
 		return errs.New(17152, "namespace '%s' is capped so it can't be used for $out", ns)
 	}
 	c := t.call
-	scratch := target{call: c, ns: store.Namespace{DB: ns.DB, Coll: fmt.Sprintf("tmp.agg_out.%x", c.engine.newUUID())}}
+	scratch := target{call: c, ns: mongo.Namespace{DB: ns.DB, Collection: fmt.Sprintf("tmp.agg_out.%x", c.engine.newUUID())}}
 	return c.atomically(func() error {
 		if old != nil {
 			err = c.createLike(scratch.ns, old)

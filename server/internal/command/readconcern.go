@@ -31,13 +31,13 @@ var readConcernFields = schema{
 }
 
 func (c *call) checkReadConcern() error {
-	if !present(c.readConcern) {
+	if !present(c.ReadConcern) {
 		return nil
 	}
-	if err := object.check(c.name, "readConcern", c.readConcern); err != nil {
+	if err := object.check(c.name, "readConcern", c.ReadConcern); err != nil {
 		return err
 	}
-	f, err := readConcernFields.parse(make(fields, 0, 4), "readConcern", c.readConcern.Data)
+	f, err := readConcernFields.parse(make(fields, 0, 4), "readConcern", c.ReadConcern.Data)
 	if err != nil {
 		return err
 	}
@@ -63,36 +63,36 @@ func (c *call) checkReadLevel(f fields) error {
 		return errs.New(mongo.InvalidOptions, "atClusterTime field can be set only if level is equal to snapshot")
 	case f.has("atClusterTime") && f.has("afterClusterTime"):
 		return errs.New(mongo.InvalidOptions, "Can not specify both afterClusterTime and atClusterTime")
-	case present(c.startTransaction) && f.has("atClusterTime") && c.Conn != nil:
+	case present(c.StartTransaction) && f.has("atClusterTime") && c.Conn != nil:
 		return errs.Unsupported("atClusterTime in a transaction")
-	case present(c.startTransaction):
+	case present(c.StartTransaction):
 		if level == "linearizable" || level == "available" {
 			return errs.New(mongo.InvalidOptions, "The readConcern level must be either 'local' (default), 'majority' or 'snapshot' in order to run in a transaction")
 		}
-	case present(c.autocommit) && len(f) > 0:
+	case present(c.Autocommit) && len(f) > 0:
 		return errs.New(mongo.InvalidOptions, "Only the first command in a transaction may specify a readConcern")
 	case level == "" || level == "local":
 	case c.name == "getMore": // It reads as its cursor does. PyMongo repeats the level in a snapshot session.
-	case !c.spec.has(reads):
+	case !c.is(mongo.TakesReadConcern):
 		return errs.New(mongo.InvalidOptions, "Command %s does not support readConcern level %s :: caused by :: read concern not supported", c.name, level)
-	case level == "snapshot" && !c.spec.has(transactional):
+	case level == "snapshot" && !c.is(mongo.Transactional):
 		return errs.New(mongo.InvalidOptions, "Command %s does not support readConcern level %s :: caused by :: read concern snapshot not supported", c.name, level)
 	}
 	return nil
 }
 
 func (c *call) readLevel() string {
-	return bsonx.Text(bsonx.Get(bsonx.Nested(c.readConcern), "level"))
+	return bsonx.Text(bsonx.Get(bsonx.Nested(c.ReadConcern), "level"))
 }
 
 // chooseSnapshot finds or takes the snapshot for a read at that level outside a transaction.
 func (c *call) chooseSnapshot() error {
-	if !present(c.readConcern) || c.inTransaction() || c.readLevel() != "snapshot" || c.name == "getMore" {
+	if !present(c.ReadConcern) || c.inTransaction() || c.readLevel() != "snapshot" || c.name == "getMore" {
 		return nil
 	}
 	e := c.engine
 	at := e.store.Time()
-	switch asked := bsonx.Get(c.readConcern.Data, "atClusterTime"); {
+	switch asked := bsonx.Get(c.ReadConcern.Data, "atClusterTime"); {
 	case !present(asked):
 	case c.Conn != nil:
 		at = timestampOf(asked)

@@ -4,7 +4,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 var renameFields = schema{{"to", text | required}, {"dropTarget", flag}, {"stayTemp", flag}}
@@ -27,8 +26,8 @@ func (c *call) renameCollection() error {
 	return c.txn.Rename(c.collection(from), to.Clone())
 }
 
-func (c *call) checkRename(from, to store.Namespace) error {
-	for _, ns := range []store.Namespace{from, to} {
+func (c *call) checkRename(from, to mongo.Namespace) error {
+	for _, ns := range []mongo.Namespace{from, to} {
 		if err := checkWritable(ns); err != nil {
 			return errs.New(mongo.IllegalOperation, "cannot rename: %v", err)
 		}

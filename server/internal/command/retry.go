@@ -26,7 +26,7 @@ func (o *outcome) bytes() int64 {
 	return int64(outcomeBytes + len(o.upserted.Data) + cap(o.before) + cap(o.after))
 }
 
-func (c *call) isRetryableWrite() bool { return present(c.txnNumber) && !present(c.autocommit) }
+func (c *call) isRetryableWrite() bool { return present(c.TxnNumber) && !present(c.Autocommit) }
 
 // joinRetryableWrite starts or repeats a retryable write whose number is not too old.
 func (c *call) joinRetryableWrite(number int64) error {

@@ -126,19 +126,19 @@ func (e *Engine) shedSession(s *session) {
 
 // joinSession makes the call part of its session, transaction or retryable write.
 func (c *call) joinSession() error {
-	if err := c.checkSessionFields(); err != nil || !present(c.lsid) {
+	if err := c.checkSessionFields(); err != nil || !present(c.Session) {
 		return err
 	}
-	id, err := parseSessionID(c.lsid)
+	id, err := parseSessionID(c.Session)
 	if err != nil {
 		return err
 	}
 	if c.session, err = c.engine.useSession(id); err != nil {
 		return err
 	}
-	number := clamp(c.txnNumber)
+	number := clamp(c.TxnNumber)
 	switch {
-	case !present(c.txnNumber):
+	case !present(c.TxnNumber):
 		return nil
 	case number < c.session.number:
 		return errs.New(mongo.TransactionTooOld, "txnNumber %d is prohibited on this session, because the newer txnNumber %d has already started on it", number, c.session.number)
@@ -146,7 +146,7 @@ func (c *call) joinSession() error {
 	if err := c.engine.keepSession(c.session); err != nil {
 		return err
 	}
-	if present(c.autocommit) {
+	if present(c.Autocommit) {
 		return c.joinTransaction(number)
 	}
 	return c.joinRetryableWrite(number)
@@ -154,26 +154,26 @@ func (c *call) joinSession() error {
 
 func (c *call) checkSessionFields() error {
 	invalid := func(message string) error { return errs.New(mongo.InvalidOptions, "%s", message) }
-	switch numbered, transaction := present(c.txnNumber), present(c.autocommit); {
-	case present(c.startTransaction) && !transaction:
+	switch numbered, transaction := present(c.TxnNumber), present(c.Autocommit); {
+	case present(c.StartTransaction) && !transaction:
 		return invalid("'startTransaction' field requires 'autocommit' field to also be specified")
 	case !numbered && transaction:
 		return invalid("'autocommit' field requires a transaction number to also be specified")
 	case !numbered:
 		return nil
-	case !present(c.lsid):
+	case !present(c.Session):
 		return invalid("Transaction number requires a session ID to also be specified")
-	case !bsonx.IsNumber(c.txnNumber):
-		return long.check("request", "txnNumber", c.txnNumber)
-	case clamp(c.txnNumber) < 0:
+	case !bsonx.IsNumber(c.TxnNumber):
+		return long.check("request", "txnNumber", c.TxnNumber)
+	case clamp(c.TxnNumber) < 0:
 		return invalid("Transaction number cannot be negative")
-	case bsonx.Truthy(c.autocommit):
+	case bsonx.Truthy(c.Autocommit):
 		return invalid("Specifying autocommit=true is not allowed.")
-	case present(c.startTransaction) && !bsonx.Truthy(c.startTransaction):
+	case present(c.StartTransaction) && !bsonx.Truthy(c.StartTransaction):
 		return invalid("Specifying startTransaction=false is not allowed.")
-	case transaction && !c.spec.has(transactional):
+	case transaction && !c.is(mongo.Transactional):
 		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot run '%s' in a multi-document transaction.", c.name)
-	case !transaction && !c.spec.has(retryable):
+	case !transaction && !c.is(mongo.Retryable):
 		return errs.New(50768, "txnNumber may only be provided for multi-document transactions and retryable write commands. autocommit:false was not provided, and %s is not a retryable write command.", c.name)
 	}
 	return nil

@@ -13,8 +13,8 @@ import (
 )
 
 // Source runs the first stages that report on the server.
-func (p *pipelineCatalog) Source(ns aggregate.Namespace, stage string, spec bsonx.Value) (aggregate.Stream, error) {
-	e, coll := p.engine, p.catalog.Collection(storeNamespace(ns))
+func (p *pipelineCatalog) Source(ns mongo.Namespace, stage string, spec bsonx.Value) (aggregate.Stream, error) {
+	e, coll := p.engine, p.catalog.Collection(ns)
 	if e.running.inTransaction() {
 		return nil, errs.New(mongo.OperationNotSupportedInTransaction, "Stage not supported inside of a multi-document transaction: %s", stage)
 	}

@@ -45,7 +45,7 @@ func (c *call) dbStats() error {
 		}
 	}
 	scaled := func(bytes int64) bsonx.Value { return bsonx.Double(float64(bytes) / float64(unit)) }
-	c.add("db", c.dbName)
+	c.add("db", c.DB)
 	c.add("collections", bsonx.Int64(collections))
 	c.add("views", bsonx.Int64(views))
 	c.add("objects", bsonx.Int64(documents))
@@ -64,7 +64,7 @@ func (c *call) collStats() error {
 	if err != nil {
 		return err
 	}
-	ns := store.Namespace{DB: c.db, Coll: bsonx.Text(c.arg)}
+	ns := mongo.Namespace{DB: c.db, Collection: bsonx.Text(c.arg)}
 	coll := c.catalog().Collection(ns)
 	if coll != nil && coll.IsView() {
 		return errs.New(mongo.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)

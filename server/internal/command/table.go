@@ -1,6 +1,10 @@
 package command
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
 
 // spec is one row of the table of commands.
 type spec struct {
@@ -11,123 +15,111 @@ type spec struct {
 	traits trait
 }
 
-// trait is a set of facts about a command that dispatch acts on.
-type trait uint16
+// trait is a fact about how this server runs a command. MongoDB's own facts are in [mongo.Trait].
+type trait uint8
 
 const (
-	// adminOnly commands run on the admin database alone.
-	adminOnly trait = 1 << iota
-	// beforeLogin commands work on a connection that has not logged in.
-	beforeLogin
 	// unlocked commands run without the engine's lock, so that they answer while
 	// another command is busy. They may not touch what it guards, and have no session.
-	unlocked
-	// writes commands take a write concern.
-	writes
-	// reads commands take a read concern of any level.
-	reads
-	// retryable commands take a txnNumber outside a transaction.
-	retryable
-	// transactional commands may be part of a transaction.
-	transactional
+	unlocked trait = 1 << iota
 	// lasting commands work on a copy of the request, since their cursor keeps parts of it.
 	lasting
-	// stable commands are in version 1 of the Stable API.
-	stable
+	// missing commands are MongoDB's, and are answered as unsupported.
+	missing
 )
 
 func (s *spec) has(t trait) bool { return s.traits&t != 0 }
 
-// commands is filled in init because some commands, such as explain, consult it.
+// is reports whether the command has one of MongoDB's traits. A missing command
+// takes any concern and API version, so that its error says that it is unsupported.
+func (c *call) is(t mongo.Trait) bool {
+	if c.spec.has(missing) {
+		return t&(mongo.TakesReadConcern|mongo.TakesWriteConcern|mongo.Stable) != 0
+	}
+	return c.command.Has(t)
+}
+
+// commands goes by the first spelling of each name. It is filled in init because some commands, such as explain, consult it.
 var commands map[string]*spec
 
 func init() {
 	commands = map[string]*spec{
 		// Cursors.
-		"getMore":     {(*call).getMore, getMoreFields, transactional | stable},
-		"killCursors": {(*call).killCursors, killCursorsFields, transactional | stable},
+		"getMore":     {(*call).getMore, getMoreFields, 0},
+		"killCursors": {(*call).killCursors, killCursorsFields, 0},
 
 		// Documents.
-		"aggregate":     {(*call).aggregate, aggregateFields, reads | writes | transactional | lasting | stable},
-		"bulkWrite":     {(*call).bulkWrite, bulkWriteFields, adminOnly | writes | retryable | transactional | stable},
-		"count":         {(*call).count, countFields, reads | stable},
-		"delete":        {(*call).delete, deleteFields, writes | retryable | transactional | stable},
-		"distinct":      {(*call).distinct, distinctFields, reads | transactional},
-		"explain":       {(*call).explain, explainFields, stable},
-		"find":          {(*call).find, findFields, reads | transactional | lasting | stable},
-		"findAndModify": {(*call).findAndModify, findAndModifyFields, writes | retryable | transactional | stable},
-		"findandmodify": {(*call).findAndModify, findAndModifyFields, writes | retryable | transactional | stable},
-		"insert":        {(*call).insert, insertFields, writes | retryable | transactional | stable},
-		"update":        {(*call).update, updateFields, writes | retryable | transactional | stable},
+		"aggregate":     {(*call).aggregate, aggregateFields, lasting},
+		"bulkWrite":     {(*call).bulkWrite, bulkWriteFields, 0},
+		"count":         {(*call).count, countFields, 0},
+		"delete":        {(*call).delete, deleteFields, 0},
+		"distinct":      {(*call).distinct, distinctFields, 0},
+		"explain":       {(*call).explain, explainFields, 0},
+		"find":          {(*call).find, findFields, lasting},
+		"findAndModify": {(*call).findAndModify, findAndModifyFields, 0},
+		"insert":        {(*call).insert, insertFields, 0},
+		"update":        {(*call).update, updateFields, 0},
 
 		// Collections and indexes.
-		"collMod":          {(*call).collMod, collModFields, writes | stable},
-		"create":           {(*call).create, createFields, writes | transactional | stable},
-		"createIndexes":    {(*call).createIndexes, createIndexesFields, writes | transactional | stable},
-		"deleteIndexes":    {(*call).dropIndexes, dropIndexesFields, writes},
-		"drop":             {(*call).drop, schema{}, writes | stable},
-		"dropDatabase":     {(*call).dropDatabase, schema{}, writes | stable},
-		"dropIndexes":      {(*call).dropIndexes, dropIndexesFields, writes | stable},
-		"listCollections":  {(*call).listCollections, listCollectionsFields, stable},
-		"listDatabases":    {(*call).listDatabases, listDatabasesFields, adminOnly | stable},
-		"listIndexes":      {(*call).listIndexes, listIndexesFields, stable},
-		"renameCollection": {(*call).renameCollection, renameFields, adminOnly | writes},
+		"collMod":          {(*call).collMod, collModFields, 0},
+		"create":           {(*call).create, createFields, 0},
+		"createIndexes":    {(*call).createIndexes, createIndexesFields, 0},
+		"drop":             {(*call).drop, schema{}, 0},
+		"dropDatabase":     {(*call).dropDatabase, schema{}, 0},
+		"dropIndexes":      {(*call).dropIndexes, dropIndexesFields, 0},
+		"listCollections":  {(*call).listCollections, listCollectionsFields, 0},
+		"listDatabases":    {(*call).listDatabases, listDatabasesFields, 0},
+		"listIndexes":      {(*call).listIndexes, listIndexesFields, 0},
+		"renameCollection": {(*call).renameCollection, renameFields, 0},
 
 		// Sessions and transactions.
-		"abortTransaction":         {(*call).abortTransaction, endTransactionFields, adminOnly | writes | retryable | transactional | stable},
-		"commitTransaction":        {(*call).commitTransaction, endTransactionFields, adminOnly | writes | retryable | transactional | stable},
-		"endSessions":              {(*call).endSessions, schema{}, stable},
+		"abortTransaction":         {(*call).abortTransaction, endTransactionFields, 0},
+		"commitTransaction":        {(*call).commitTransaction, endTransactionFields, 0},
+		"endSessions":              {(*call).endSessions, schema{}, 0},
 		"killAllSessions":          {(*call).killAllSessions, schema{}, 0},
 		"killAllSessionsByPattern": {(*call).killAllSessions, schema{}, 0},
 		"killSessions":             {(*call).killSessions, schema{}, 0},
-		"refreshSessions":          {(*call).refreshSessions, schema{}, stable},
+		"refreshSessions":          {(*call).refreshSessions, schema{}, 0},
 		"startSession":             {(*call).startSession, schema{}, 0},
 
 		// Handshake, login and users.
-		"hello":                    {(*call).hello, nil, beforeLogin | unlocked | stable},
-		"isMaster":                 {(*call).hello, nil, beforeLogin | unlocked},
-		"ismaster":                 {(*call).hello, nil, beforeLogin | unlocked},
-		"saslStart":                {(*call).saslStart, nil, beforeLogin | unlocked | stable},
-		"saslContinue":             {(*call).saslContinue, nil, beforeLogin | unlocked | stable},
-		"logout":                   {(*call).logout, nil, beforeLogin | unlocked},
-		"connectionStatus":         {(*call).connectionStatus, nil, beforeLogin | unlocked},
-		"createUser":               {(*call).createUser, updateUserFields, unlocked | writes},
-		"updateUser":               {(*call).updateUser, updateUserFields, unlocked | writes},
-		"dropUser":                 {(*call).dropUser, nil, unlocked | writes},
-		"dropAllUsersFromDatabase": {(*call).dropAllUsersFromDatabase, nil, unlocked | writes},
-		"grantRolesToUser":         {(*call).grantRolesToUser, rolesFields, unlocked | writes},
-		"revokeRolesFromUser":      {(*call).revokeRolesFromUser, rolesFields, unlocked | writes},
+		"hello":                    {(*call).hello, nil, unlocked},
+		"isMaster":                 {(*call).hello, nil, unlocked},
+		"saslStart":                {(*call).saslStart, nil, unlocked},
+		"saslContinue":             {(*call).saslContinue, nil, unlocked},
+		"logout":                   {(*call).logout, nil, unlocked},
+		"connectionStatus":         {(*call).connectionStatus, nil, unlocked},
+		"createUser":               {(*call).createUser, updateUserFields, unlocked},
+		"updateUser":               {(*call).updateUser, updateUserFields, unlocked},
+		"dropUser":                 {(*call).dropUser, nil, unlocked},
+		"dropAllUsersFromDatabase": {(*call).dropAllUsersFromDatabase, nil, unlocked},
+		"grantRolesToUser":         {(*call).grantRolesToUser, rolesFields, unlocked},
+		"revokeRolesFromUser":      {(*call).revokeRolesFromUser, rolesFields, unlocked},
 		"usersInfo":                {(*call).usersInfo, usersInfoFields, 0},
 		"rolesInfo":                {(*call).rolesInfo, nil, 0},
-		"_mergeAuthzCollections":   {(*call).mergeUsers, nil, adminOnly | unlocked | writes},
+		"_mergeAuthzCollections":   {(*call).mergeUsers, nil, unlocked},
 
 		// Status and administration.
-		"ping":                {(*call).ping, nil, beforeLogin | stable},
-		"buildInfo":           {(*call).buildInfo, nil, beforeLogin},
-		"buildinfo":           {(*call).buildInfo, nil, beforeLogin},
-		"whatsmyuri":          {(*call).whatsMyURI, nil, beforeLogin},
+		"ping":                {(*call).ping, nil, 0},
+		"buildInfo":           {(*call).buildInfo, nil, 0},
+		"whatsmyuri":          {(*call).whatsMyURI, nil, 0},
 		"serverStatus":        {(*call).serverStatus, nil, 0},
 		"hostInfo":            {(*call).hostInfo, nil, 0},
-		"getCmdLineOpts":      {(*call).getCmdLineOpts, nil, adminOnly},
-		"getLog":              {(*call).getLog, nil, adminOnly},
-		"getParameter":        {(*call).getParameter, nil, adminOnly},
-		"setParameter":        {(*call).setParameter, nil, adminOnly},
-		"fsync":               {(*call).fsync, nil, adminOnly},
-		"configureFailPoint":  {(*call).configureFailPoint, configureFailPointFields, adminOnly | stable},
-		"replSetGetStatus":    {(*call).replSetGetStatus, nil, adminOnly},
-		"replSetGetConfig":    {(*call).replSetGetConfig, nil, adminOnly},
-		"replSetInitiate":     {(*call).replSetInitiate, nil, adminOnly},
-		"getDefaultRWConcern": {(*call).getDefaultRWConcern, nil, adminOnly},
+		"getCmdLineOpts":      {(*call).getCmdLineOpts, nil, 0},
+		"getLog":              {(*call).getLog, nil, 0},
+		"getParameter":        {(*call).getParameter, nil, 0},
+		"setParameter":        {(*call).setParameter, nil, 0},
+		"fsync":               {(*call).fsync, nil, 0},
+		"configureFailPoint":  {(*call).configureFailPoint, configureFailPointFields, 0},
+		"replSetGetStatus":    {(*call).replSetGetStatus, nil, 0},
+		"replSetGetConfig":    {(*call).replSetGetConfig, nil, 0},
+		"replSetInitiate":     {(*call).replSetInitiate, nil, 0},
+		"getDefaultRWConcern": {(*call).getDefaultRWConcern, nil, 0},
 		"dbStats":             {(*call).dbStats, dbStatsFields, 0},
-		"dbstats":             {(*call).dbStats, dbStatsFields, 0},
 		"collStats":           {(*call).collStats, collStatsFields, 0},
-		"collstats":           {(*call).collStats, collStatsFields, 0},
-		"dbHash":              {(*call).dbHash, dbHashFields, reads},
-		"dbhash":              {(*call).dbHash, dbHashFields, reads},
+		"dbHash":              {(*call).dbHash, dbHashFields, 0},
 	}
 	for _, name := range strings.Fields(lacking) {
-		if commands[name] == nil {
-			commands[name] = &spec{run: (*call).unsupported, traits: reads | writes | stable}
-		}
+		commands[name] = &spec{run: (*call).unsupported, traits: missing}
 	}
 }

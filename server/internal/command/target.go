@@ -3,7 +3,6 @@ package command
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -18,13 +17,13 @@ import (
 // target is a collection that a command writes to. It need not exist yet.
 type target struct {
 	call *call
-	ns   store.Namespace
+	ns   mongo.Namespace
 	// validator is compiled when it is first needed.
 	validator *query.Filter
 }
 
-func (c *call) target(ns store.Namespace) (target, error) {
-	if c.inTransaction() && strings.HasPrefix(ns.Coll, "system.") {
+func (c *call) target(ns mongo.Namespace) (target, error) {
+	if c.inTransaction() && ns.System() {
 		return target{}, errs.New(50791, "Cannot write to system collection %s within a transaction.", ns)
 	}
 	return target{call: c, ns: ns}, checkWritable(ns)

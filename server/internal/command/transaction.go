@@ -19,16 +19,16 @@ const (
 
 var endTransactionFields = schema{{"recoveryToken", object}, {"commitTimestamp", anything}}
 
-func (c *call) inTransaction() bool { return c.session != nil && present(c.autocommit) }
+func (c *call) inTransaction() bool { return c.session != nil && present(c.Autocommit) }
 
 func (c *call) endsTransaction() bool {
-	return c.name == "commitTransaction" || c.name == "abortTransaction"
+	return c.command.Class == mongo.ClassTransaction
 }
 
 // joinTransaction starts or continues a transaction whose number is not too old.
 func (c *call) joinTransaction(number int64) error {
 	e, s := c.engine, c.session
-	switch starts := present(c.startTransaction); {
+	switch starts := present(c.StartTransaction); {
 	case starts && c.endsTransaction():
 		return errs.New(mongo.OperationNotSupportedInTransaction, "%s cannot start a transaction", c.name)
 	case starts && number == s.number:

@@ -3,7 +3,7 @@ package command
 import "github.com/mongosleuth/mongosleuth/server/internal/errs"
 
 // lacking lists commands of MongoDB 8.0 that are answered as unsupported
-// rather than as unknown, unless the table has a row for them.
+// rather than as unknown.
 const lacking = `
 	abortShardSplit analyze analyzeShardKey appendOplogNote applyOps authenticate autoCompact autoSplitVector
 	checkShardingIndex cleanupOrphaned cleanupStructuredEncryptionData cloneCollectionAsCapped commitShardSplit compact
@@ -13,7 +13,7 @@ const lacking = `
 	filemd5 flushRouterConfig forgetShardSplit fsyncUnlock getChangeStreamState getClusterParameter getDatabaseVersion
 	getDiagnosticData getQueryableEncryptionCountInfo getShardMap getShardVersion grantPrivilegesToRole grantRolesToRole
 	internalRenameIfOptionsAndIndexesMatch invalidateUserCache killOp listCommands listDatabasesForAllTenants
-	listSearchIndexes lockInfo logRotate mapReduce mapreduce mergeChunks planCacheClear planCacheClearFilters
+	listSearchIndexes lockInfo logRotate mapReduce mergeChunks planCacheClear planCacheClearFilters
 	planCacheListFilters planCacheSetFilter prepareTransaction profile recipientForgetMigration recipientSyncData
 	recipientVoteImportedFiles reIndex removeQuerySettings replSetAbortPrimaryCatchUp replSetFreeze replSetGetRBID
 	replSetHeartbeat replSetMaintenance replSetReconfig replSetRequestVotes replSetResizeOplog replSetStepDown

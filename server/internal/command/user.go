@@ -4,11 +4,12 @@ import (
 	"sync"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 // usersNamespace holds the users, as in MongoDB, so that dumps carry them.
-var usersNamespace = store.Namespace{DB: "admin", Coll: "system.users"}
+var usersNamespace = mongo.Namespace{DB: "admin", Collection: "system.users"}
 
 // user is one version of a document of [usersNamespace].
 type user struct {

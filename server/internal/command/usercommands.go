@@ -79,7 +79,7 @@ func (c *call) dropUser() error {
 }
 
 func (c *call) dropAllUsersFromDatabase() error {
-	n, err := c.engine.deleteUsers(begin("db", c.dbName))
+	n, err := c.engine.deleteUsers(begin("db", c.DB))
 	c.add("n", n)
 	return err
 }
@@ -205,11 +205,11 @@ func (e *Engine) putUser(doc bsonx.Doc) error {
 	if err := e.updateAdmin("system.version", bsonx.Get(format, "_id"), format, true); err != nil {
 		return err
 	}
-	return e.updateAdmin(usersNamespace.Coll, bsonx.Get(doc, "_id"), doc, true)
+	return e.updateAdmin(usersNamespace.Collection, bsonx.Get(doc, "_id"), doc, true)
 }
 
 func (e *Engine) changeUser(u *user, operator string, operand bsonx.Doc) error {
-	return e.updateAdmin(usersNamespace.Coll, u.field("_id"), begin(operator, bsonx.Document(operand)).Doc(), false)
+	return e.updateAdmin(usersNamespace.Collection, u.field("_id"), begin(operator, bsonx.Document(operand)).Doc(), false)
 }
 
 func (e *Engine) updateAdmin(coll string, id bsonx.Value, update bsonx.Doc, upsert bool) error {
@@ -221,6 +221,6 @@ func (e *Engine) updateAdmin(coll string, id bsonx.Value, update bsonx.Doc, upse
 // deleteUsers returns how many users matched the filter.
 func (e *Engine) deleteUsers(filter *bsonx.Builder) (bsonx.Value, error) {
 	statement := begin("q", filter.Document()).Add("limit", bsonx.Int32(0))
-	reply, err := e.Do("admin", begin("delete", bsonx.String(usersNamespace.Coll)).Add("deletes", bsonx.Array(statement.Document())))
+	reply, err := e.Do("admin", begin("delete", bsonx.String(usersNamespace.Collection)).Add("deletes", bsonx.Array(statement.Document())))
 	return bsonx.Get(reply, "n"), err
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -72,7 +73,7 @@ func (c *call) mergeUsers() error {
 	catalog, only := c.engine.Snapshot(), c.fields.text("db")
 	temporary := func(field string) *store.Collection {
 		db, name, _ := strings.Cut(c.fields.text(field), ".")
-		return catalog.Collection(store.Namespace{DB: db, Coll: name})
+		return catalog.Collection(mongo.Namespace{DB: db, Collection: name})
 	}
 	if roles := temporary("tempRolesCollection"); roles != nil && roles.Len() > 0 {
 		return errs.Unsupported("user-defined roles")

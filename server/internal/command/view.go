@@ -18,7 +18,7 @@ const (
 )
 
 // readView answers a query on a view as a pipeline.
-func (c *call) readView(ns store.Namespace, q search.Query, env *expr.Env) (stream, error) {
+func (c *call) readView(ns mongo.Namespace, q search.Query, env *expr.Env) (stream, error) {
 	if filled(q.Min) || filled(q.Max) {
 		return nil, errs.New(mongo.InvalidPipelineOperator, "min and max are not supported on a view")
 	}
@@ -36,7 +36,7 @@ func (c *call) readView(ns store.Namespace, q search.Query, env *expr.Env) (stre
 	add(q.Skip > 0, "$skip", bsonx.Int64(q.Skip))
 	add(q.Limit > 0, "$limit", bsonx.Int64(q.Limit))
 	source := c.pipelineCatalog(env, q.Hint)
-	pipeline, err := aggregate.Compile(stages.Doc(), pipelineNamespace(ns), env, source)
+	pipeline, err := aggregate.Compile(stages.Doc(), ns, env, source)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func (c *call) readView(ns store.Namespace, q search.Query, env *expr.Env) (stre
 
 // checkView says why a view cannot have that definition.
 func (c *call) checkView(view *store.Meta) error {
-	on := store.Namespace{DB: view.NS.DB, Coll: view.ViewOn}
+	on := mongo.Namespace{DB: view.NS.DB, Collection: view.ViewOn}
 	if err := c.checkNamespace(on); err != nil {
 		return err
 	}
@@ -61,13 +61,13 @@ func (c *call) checkView(view *store.Meta) error {
 		if depth >= maxViewDepth {
 			return errs.New(mongo.ViewDepthLimitExceeded, "View depth limit exceeded; maximum depth is %d", maxViewDepth)
 		}
-		next.Coll = below.ViewOn
+		next.Collection = below.ViewOn
 	}
 	env, err := c.env(nil, fieldsOf(view.Options))
 	if err != nil {
 		return err
 	}
-	pipeline, err := aggregate.Compile(bsonx.Get(view.Options, "pipeline").Data, pipelineNamespace(on), env, c.pipelineCatalog(env, bsonx.Value{}))
+	pipeline, err := aggregate.Compile(bsonx.Get(view.Options, "pipeline").Data, on, env, c.pipelineCatalog(env, bsonx.Value{}))
 	if err != nil {
 		return err
 	}
@@ -78,8 +78,8 @@ func (c *call) checkView(view *store.Meta) error {
 }
 
 // listView brings system.views up to date. The options are nil for a view that is gone.
-func (c *call) listView(ns store.Namespace, options bsonx.Doc) error {
-	t := target{call: c, ns: store.Namespace{DB: ns.DB, Coll: viewsCollection}}
+func (c *call) listView(ns mongo.Namespace, options bsonx.Doc) error {
+	t := target{call: c, ns: mongo.Namespace{DB: ns.DB, Collection: viewsCollection}}
 	views, err := t.ensure()
 	if err != nil {
 		return err

@@ -17,19 +17,19 @@ var writeConcernFields = schema{
 }
 
 func (c *call) checkWriteConcern() error {
-	if !present(c.writeConcern) {
+	if !present(c.WriteConcern) {
 		return nil
 	}
-	if err := object.check(c.name, "writeConcern", c.writeConcern); err != nil {
+	if err := object.check(c.name, "writeConcern", c.WriteConcern); err != nil {
 		return err
 	}
 	switch {
-	case !c.spec.has(writes):
+	case !c.is(mongo.TakesWriteConcern):
 		return errs.New(mongo.InvalidOptions, "Command does not support writeConcern")
-	case present(c.autocommit) && !c.endsTransaction():
+	case present(c.Autocommit) && !c.endsTransaction():
 		return errs.New(mongo.InvalidOptions, "writeConcern is not allowed within a multi-statement transaction")
 	}
-	f, err := writeConcernFields.parse(make(fields, 0, 4), "WriteConcernOptions", c.writeConcern.Data)
+	f, err := writeConcernFields.parse(make(fields, 0, 4), "WriteConcernOptions", c.WriteConcern.Data)
 	if err != nil {
 		return err
 	}
@@ -46,21 +46,21 @@ func (c *call) checkWriteConcern() error {
 
 // unacknowledged reports whether the client has asked not to be told what its writes did.
 func (c *call) unacknowledged() bool {
-	concern := bsonx.Nested(c.writeConcern)
+	concern := bsonx.Nested(c.WriteConcern)
 	w := bsonx.Get(concern, "w")
 	return bsonx.IsNumber(w) && clamp(w) == 0 && !bsonx.Truthy(bsonx.Get(concern, "j"))
 }
 
 // checkReplication reports a write concern that one member cannot meet. The write stays.
 func (c *call) checkReplication() {
-	if c.Conn == nil || !present(c.writeConcern) || c.writeConcernError != nil {
+	if c.Conn == nil || !present(c.WriteConcern) || c.writeConcernError != nil {
 		return
 	}
 	var (
 		code    mongo.Code
 		message string
 	)
-	w := bsonx.Get(c.writeConcern.Data, "w")
+	w := bsonx.Get(c.WriteConcern.Data, "w")
 	switch mode := bsonx.Text(w); {
 	case clamp(w) > 1 || w.Type == bsonx.TypeDocument:
 		code, message = mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes"
@@ -70,7 +70,7 @@ func (c *call) checkReplication() {
 		return
 	}
 	asked := begin("w", w).
-		Add("wtimeout", bsonx.Integer(clamp(bsonx.Get(c.writeConcern.Data, "wtimeout")))).
+		Add("wtimeout", bsonx.Integer(clamp(bsonx.Get(c.WriteConcern.Data, "wtimeout")))).
 		Add("provenance", bsonx.String("clientSupplied"))
 	c.writeConcernError = concernError(code, message).Add("errInfo", bsonx.Document(single("writeConcern", asked.Document()))).Doc()
 }

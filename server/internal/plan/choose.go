@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -170,7 +171,7 @@ func (ix *Index) ranges(fields []bounds) (ranges []Range, score int) {
 		}
 		score += scorePoints
 	}
-	if ix.Unique || ix.Name == "_id_" {
+	if ix.Unique || ix.Name == mongo.IDIndex {
 		score += scoreUnique
 	}
 	return ranges, score

@@ -6,22 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 )
-
-// Namespace names a collection or a view.
-type Namespace struct{ DB, Coll string }
-
-func (ns Namespace) String() string { return ns.DB + "." + ns.Coll }
-
-// Clone returns a copy that shares no memory with the request it came from.
-func (ns Namespace) Clone() Namespace {
-	return Namespace{strings.Clone(ns.DB), strings.Clone(ns.Coll)}
-}
-
-func (ns Namespace) compare(other Namespace) int {
-	return cmp.Or(strings.Compare(ns.DB, other.DB), strings.Compare(ns.Coll, other.Coll))
-}
 
 // Catalog is one version of all collections.
 type Catalog struct {
@@ -39,7 +26,7 @@ type Catalog struct {
 }
 
 type named struct {
-	ns   Namespace
+	ns   mongo.Namespace
 	coll *Collection
 }
 
@@ -51,7 +38,7 @@ type database struct {
 
 func newCatalog() *Catalog {
 	c := &Catalog{
-		collections: btree.New(btree.By(func(a, b named) int { return a.ns.compare(b.ns) })),
+		collections: btree.New(btree.By(func(a, b named) int { return a.ns.Compare(b.ns) })),
 		databases:   btree.New(btree.By(func(a, b database) int { return strings.Compare(a.key, b.key) })),
 		visits:      btree.New(btree.By(visit.compare)),
 		clock:       new(btree.Epoch),
@@ -78,7 +65,7 @@ func (c *Catalog) Snapshot() *Catalog {
 
 // Collection returns a collection or a view, and nil if there is none. Unless
 // c is a snapshot, the result is good only until the next write.
-func (c *Catalog) Collection(ns Namespace) *Collection {
+func (c *Catalog) Collection(ns mongo.Namespace) *Collection {
 	found, _ := c.collections.Get(named{ns: ns})
 	return found.coll
 }
@@ -93,7 +80,7 @@ func (c *Catalog) All() iter.Seq[*Collection] {
 // In iterates over the collections and views of one database, by name.
 func (c *Catalog) In(db string) iter.Seq[*Collection] {
 	return func(yield func(*Collection) bool) {
-		c.collections.From(named{ns: Namespace{DB: db}})(func(n named) bool { return n.ns.DB == db && yield(n.coll) })
+		c.collections.From(named{ns: mongo.Namespace{DB: db}})(func(n named) bool { return n.ns.DB == db && yield(n.coll) })
 	}
 }
 
@@ -144,7 +131,7 @@ func (c *Catalog) swap(out, in *Collection) {
 }
 
 // remove takes a collection out, if it is there. Its trees may live on in its successor.
-func (c *Catalog) remove(ns Namespace, successor *Collection) {
+func (c *Catalog) remove(ns mongo.Namespace, successor *Collection) {
 	old, found := c.collections.Delete(&c.writer, named{ns: ns})
 	if !found {
 		return

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
 )
 
@@ -82,7 +83,7 @@ func (c *Catalog) undo(change *Change, scratch *edit) {
 	c.rewrite(change.Meta.NS, change.Record, change.After, change.Before, scratch)
 }
 
-func (c *Catalog) rewrite(ns Namespace, id RecordID, before, after bsonx.Doc, e *edit) {
+func (c *Catalog) rewrite(ns mongo.Namespace, id RecordID, before, after bsonx.Doc, e *edit) {
 	coll := c.Collection(ns)
 	// Both documents have had their keys made before, so this cannot fail.
 	_ = e.prepare(coll, id, before, after, math.MaxInt64)

@@ -129,7 +129,7 @@ func (c *Collection) headerBytes() int64 { return int64(1+len(c.indexes)) * vers
 
 // definitionBytes is what the collection takes when it is empty.
 func (c *Collection) definitionBytes() int64 {
-	total := collectionOverhead + len(c.NS.DB) + len(c.NS.Coll) + cap(c.Options)
+	total := collectionOverhead + len(c.NS.DB) + len(c.NS.Collection) + cap(c.Options)
 	if c.Collator != nil {
 		total += collation.Bytes
 	}

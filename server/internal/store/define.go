@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 )
@@ -32,13 +33,13 @@ func (t *Txn) DropDatabase(db string) error {
 		}
 	}
 	if len(all) > 0 {
-		t.note(Change{Kind: DropDatabase, Meta: &Meta{NS: Namespace{DB: all[0].NS.DB}}, DDL: &DDL{}})
+		t.note(Change{Kind: DropDatabase, Meta: &Meta{NS: mongo.Namespace{DB: all[0].NS.DB}}, DDL: &DDL{}})
 	}
 	return nil
 }
 
 // Rename moves a collection, over any that has the new name. It keeps to.
-func (t *Txn) Rename(coll *Collection, to Namespace) error {
+func (t *Txn) Rename(coll *Collection, to mongo.Namespace) error {
 	renamed := t.catalog.redefine(coll)
 	renamed.NS = to
 	return t.define(Change{Kind: Rename, Meta: coll.Meta}, DDL{Old: coll, New: renamed, Displaced: t.catalog.Collection(to)})

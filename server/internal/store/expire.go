@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 )
 
@@ -15,25 +16,25 @@ import (
 type visit struct {
 	// due is in Unix milliseconds. Zero stands for the next pass.
 	due int64
-	ns  Namespace
+	ns  mongo.Namespace
 }
 
 func (v visit) compare(other visit) int {
-	return cmp.Or(cmp.Compare(v.due, other.due), v.ns.compare(other.ns))
+	return cmp.Or(cmp.Compare(v.due, other.due), v.ns.Compare(other.ns))
 }
 
 // Expire deletes the documents whose time was up at now, as one pass of the
 // TTL monitor. Those that a transaction has claimed are left for a later pass.
 // It looks only at the collections that have a document due, or a new one.
 func (s *Store) Expire(now time.Time) (deleted int64) {
-	var names []Namespace
+	var names []mongo.Namespace
 	for v := range s.live.visits.All() {
 		if v.due > max(now.UnixMilli(), 0) {
 			break
 		}
 		names = append(names, v.ns)
 	}
-	slices.SortFunc(names, Namespace.compare)
+	slices.SortFunc(names, mongo.Namespace.Compare)
 	for _, name := range names {
 		coll := s.live.Collection(name)
 		for i, id := range coll.Expired(now) {

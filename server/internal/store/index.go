@@ -14,9 +14,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 )
 
-// IDIndex is the name of the index on _id.
-const IDIndex = "_id_"
-
 // Index is one version of an index.
 type Index struct {
 	*plan.Index
@@ -36,24 +33,22 @@ type Index struct {
 // NewIndex returns an empty index for a specification in the form that
 // listIndexes shows. It keeps the specification.
 func NewIndex(spec bsonx.Doc) (*Index, error) {
-	is := func(option string) bool { return bsonx.Truthy(bsonx.Get(spec, option)) }
-	collator, err := collation.Parse(bsonx.Nested(bsonx.Get(spec, "collation")))
+	said := mongo.ReadIndexSpec(spec)
+	collator, err := collation.Parse(said.Collation)
 	if err != nil {
 		return nil, err
 	}
-	name := bsonx.Text(bsonx.Get(spec, "name"))
 	definition, err := plan.NewIndex(plan.Spec{
-		Name: name, Key: bsonx.Nested(bsonx.Get(spec, "key")),
-		Unique: is("unique") || name == IDIndex, Sparse: is("sparse"), Hidden: is("hidden"),
-		Partial: bsonx.Nested(bsonx.Get(spec, "partialFilterExpression")), Collator: collator,
+		Name: said.Name, Key: said.Key, Unique: said.Unique || said.Name == mongo.IDIndex,
+		Sparse: said.Sparse, Hidden: said.Hidden, Partial: said.Partial, Collator: collator,
 	})
 	if err != nil {
 		return nil, err
 	}
 	x := &Index{Index: definition, Spec: spec, tree: newEntries(definition.Unique), lifetime: -1}
-	x.refusesDuplicates = x.Unique || is("prepareUnique")
-	if seconds, ok := bsonx.Int(bsonx.Get(spec, "expireAfterSeconds")); ok {
-		x.lifetime = seconds
+	x.refusesDuplicates = x.Unique || bsonx.Truthy(bsonx.Get(spec, "prepareUnique"))
+	if said.Expires {
+		x.lifetime = said.TTL
 	}
 	if x.Partial == nil {
 		for path := range bsonx.Fields(x.Key) {
@@ -116,7 +111,8 @@ func (x *Index) Duplicates() (groups [][]RecordID) {
 		if e.key != last {
 			last, group = e.key, nil
 		}
-		switch group = append(group, e.record); {
+		group = append(group, e.record)
+		switch {
 		case len(group) == 2:
 			groups = append(groups, group)
 		case len(group) > 2:
@@ -147,7 +143,7 @@ func (t *Txn) build(x *Index, coll *Collection, replaces int64) (multikey plan.M
 	return multikey, nil
 }
 
-func (x *Index) duplicate(ns Namespace, doc bsonx.Doc, key []byte) error {
+func (x *Index) duplicate(ns mongo.Namespace, doc bsonx.Doc, key []byte) error {
 	value := x.KeyValue(doc, key)
 	var shown []string
 	for name, v := range bsonx.Fields(value) {

@@ -1,6 +1,9 @@
 package store
 
-import "github.com/mongosleuth/mongosleuth/internal/bsonx"
+import (
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
 
 // isolation is the state of a transaction that works on a snapshot.
 //
@@ -14,12 +17,12 @@ type isolation struct {
 	// base is the size of the snapshot, and claimed that of the claims.
 	base, claimed int64
 	// used are the collections that may not be dropped or altered meanwhile.
-	used map[Namespace]struct{}
+	used map[mongo.Namespace]struct{}
 }
 
 // claim is a document, a key of a unique index or, with neither, a new collection's name.
 type claim struct {
-	ns         Namespace
+	ns         mongo.Namespace
 	record     RecordID
 	index, key string
 }
@@ -29,27 +32,27 @@ const claimBytes = 256
 
 // Isolate starts a client's transaction on a snapshot, which the caller is to pin. It keeps session.
 func (s *Store) Isolate(session bsonx.Doc, number int64) *Txn {
-	t := &Txn{store: s, catalog: s.Snapshot(), isolation: &isolation{session: session, number: number, base: s.live.bytes, used: map[Namespace]struct{}{}}}
+	t := &Txn{store: s, catalog: s.Snapshot(), isolation: &isolation{session: session, number: number, base: s.live.bytes, used: map[mongo.Namespace]struct{}{}}}
 	s.open[t] = struct{}{}
 	return t
 }
 
 // Use makes changes to a collection's definition wait until an isolated transaction ends.
-func (t *Txn) Use(ns Namespace) {
+func (t *Txn) Use(ns mongo.Namespace) {
 	if !t.Uses(ns) {
 		t.used[ns.Clone()] = struct{}{}
-		t.claimed += claimBytes + int64(len(ns.Coll))
+		t.claimed += claimBytes + int64(len(ns.Collection))
 	}
 }
 
 // Uses reports whether an isolated transaction has read or written a collection.
-func (t *Txn) Uses(ns Namespace) bool {
+func (t *Txn) Uses(ns mongo.Namespace) bool {
 	_, found := t.used[ns]
 	return found
 }
 
 // Created reports whether an isolated transaction has created that collection.
-func (t *Txn) Created(ns Namespace) bool { return t.store.claims[claim{ns: ns}] == t }
+func (t *Txn) Created(ns mongo.Namespace) bool { return t.store.claims[claim{ns: ns}] == t }
 
 func (t *Txn) release() {
 	s := t.store
@@ -106,7 +109,7 @@ func (t *Txn) claimEdit(coll *Collection, e *edit) error {
 
 // claimName checks that a collection may be created, altered or dropped. An
 // isolated transaction may do that only to a collection that is its own.
-func (t *Txn) claimName(ns Namespace) error {
+func (t *Txn) claimName(ns mongo.Namespace) error {
 	exists := t.store.live.Collection(ns) != nil
 	if t.isolation == nil && exists {
 		for open := range t.store.open {

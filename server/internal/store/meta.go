@@ -1,17 +1,17 @@
 package store
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 )
 
 // Meta is a collection's identity and options. It is never modified, and every
 // change to the collection's options or indexes gives it a new one.
 type Meta struct {
-	NS   Namespace
+	NS   mongo.Namespace
 	UUID [16]byte
 	// Options are as listCollections shows them.
 	Options bsonx.Doc
@@ -34,7 +34,7 @@ type Meta struct {
 }
 
 // NewMeta reads options that have been validated. It keeps its arguments.
-func NewMeta(ns Namespace, uuid [16]byte, options bsonx.Doc) *Meta {
+func NewMeta(ns mongo.Namespace, uuid [16]byte, options bsonx.Doc) *Meta {
 	m := &Meta{
 		NS: ns, UUID: uuid, Options: options,
 		Validator: bsonx.Nested(bsonx.Get(options, "validator")),
@@ -45,10 +45,10 @@ func NewMeta(ns Namespace, uuid [16]byte, options bsonx.Doc) *Meta {
 	m.Collator, _ = collation.Parse(bsonx.Nested(bsonx.Get(options, "collation")))
 	m.MaxBytes, _ = bsonx.Int(bsonx.Get(options, "size"))
 	m.MaxDocuments, _ = bsonx.Int(bsonx.Get(options, "max"))
-	if seconds, ok := bsonx.Int(bsonx.Get(options, "expireAfterSeconds")); ok {
+	if field, seconds, ok := mongo.OwnTTL(options); ok {
 		// MongoDB removes a whole bucket, so a measurement may stay for a bucket's span more.
 		span, _ := bsonx.Int(bsonx.Path(options, "timeseries.bucketMaxSpanSeconds"))
-		m.expiresBy, m.lifetime = cmp.Or(m.TimeField, "_id"), (min(seconds, math.MaxInt32)+min(span, math.MaxInt32))*1000
+		m.expiresBy, m.lifetime = field, (min(seconds, math.MaxInt32)+min(span, math.MaxInt32))*1000
 	}
 	return m
 }

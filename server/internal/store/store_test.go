@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
 )
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var testNS = Namespace{DB: "t", Coll: "c"}
+var testNS = mongo.Namespace{DB: "t", Collection: "c"}
 
 // contents is a model of the test collection: each document's unique field u, by its _id.
 type contents map[int32]int32

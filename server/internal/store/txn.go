@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
 )
@@ -42,7 +43,7 @@ func (t *Txn) Catalog() *Catalog { return t.catalog }
 
 // Insert adds a document to a collection that exists. In a capped collection
 // the oldest documents make way for it.
-func (t *Txn) Insert(ns Namespace, doc bsonx.Doc) error {
+func (t *Txn) Insert(ns mongo.Namespace, doc bsonx.Doc) error {
 	coll := t.catalog.Collection(ns)
 	*coll.lastRecord++
 	err := t.write(coll, Change{Kind: Insert, Record: *coll.lastRecord, After: doc})
@@ -60,7 +61,7 @@ func (t *Txn) Insert(ns Namespace, doc bsonx.Doc) error {
 }
 
 // Update swaps a document, as it is now, for what an update made of it.
-func (t *Txn) Update(ns Namespace, id RecordID, before bsonx.Doc, result update.Result) error {
+func (t *Txn) Update(ns mongo.Namespace, id RecordID, before bsonx.Doc, result update.Result) error {
 	change := Change{Kind: Update, Record: id, Before: before, After: result.Doc, Trace: result.Trace}
 	if result.Replaced {
 		change.Kind = Replace
@@ -69,7 +70,7 @@ func (t *Txn) Update(ns Namespace, id RecordID, before bsonx.Doc, result update.
 }
 
 // Delete removes a document, given as it is now.
-func (t *Txn) Delete(ns Namespace, id RecordID, before bsonx.Doc) error {
+func (t *Txn) Delete(ns mongo.Namespace, id RecordID, before bsonx.Doc) error {
 	return t.write(t.catalog.Collection(ns), Change{Kind: Delete, Record: id, Before: before})
 }
 
