@@ -10,8 +10,12 @@ import (
 // Deployment is the servers that share one set of data: a standalone server, a replica set, or the routers of a cluster.
 // Each server begins as a deployment of its own, and joins another only on evidence.
 type Deployment struct {
-	joined *Deployment
+	joined     *Deployment
+	identified bool
 }
+
+// Identified reports whether any of its servers has answered a hello so far. Until then, it may share its data with any other.
+func (d *Deployment) Identified() bool { return d.Current().identified }
 
 // Current is the deployment that this one is known to be part of so far. It is nil for a nil deployment.
 func (d *Deployment) Current() *Deployment {
@@ -57,7 +61,7 @@ func (h *History) joinByName(server *Server, name string) {
 
 func (h *History) join(part, whole *Deployment) {
 	if part != whole {
-		part.joined = whole
+		part.joined, whole.identified = whole, whole.identified || part.identified
 		h.emit(Event{Kind: Joined, Deployment: part})
 	}
 }

@@ -92,7 +92,7 @@ func (h *History) followHello(op *Op) {
 	}
 	server, at := op.conn.server, op.Reply().At.Time
 	g := &Greeting{Hello: mongo.ReadHello(op.Answer()), Was: server.role}
-	op.greeting, server.identified = g, true
+	op.greeting, server.identified, server.Deployment().identified = g, true, true
 	if !g.Clock.IsZero() {
 		server.showClock(g.Clock, at)
 	}

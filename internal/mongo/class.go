@@ -94,3 +94,15 @@ func (c Code) Resumable() bool {
 func (c Code) staleRouting() bool {
 	return c == StaleShardVersion || c == StaleEpoch || c == StaleConfig
 }
+
+// Lasting reports whether the code is the same in every release. Most codes from 10000 up number
+// the assertions in MongoDB's source, and change between releases.
+func (c Code) Lasting() bool {
+	switch c {
+	case NotWritablePrimary, BSONObjectTooLarge, DuplicateKey, InterruptedAtShutdown, Interrupted, InterruptedDueToReplStateChange,
+		MergeStageNoMatchingDocument, DatabaseDifferCase, StaleConfig, NotPrimaryNoSecondaryOk, NotPrimaryOrSecondary,
+		OutOfDiskSpace, ClientMarkedKilled:
+		return true
+	}
+	return c != 0 && c < 10000
+}

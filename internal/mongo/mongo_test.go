@@ -148,6 +148,34 @@ func TestErrorOf(t *testing.T) {
 	}
 }
 
+func TestCodeOfLeavesOutTheWriteConcern(t *testing.T) {
+	for reply, want := range map[string]mongo.Code{
+		`{"ok": 1, "writeConcernError": {"code": 64}}`:                                 0,
+		`{"ok": 0, "code": 13, "writeConcernError": {"code": 64}}`:                     13,
+		`{"ok": 1, "writeConcernError": {"code": 64}, "writeErrors": [{"code": 121}]}`: 121,
+	} {
+		if got := mongo.CodeOf(wiretest.Doc(t, "%s", reply)); got != want {
+			t.Errorf("%s: got %d, want %d", reply, got, want)
+		}
+	}
+}
+
+func TestChangesOfAnUpdate(t *testing.T) {
+	for update, want := range map[string]string{
+		`{"$set": {"a.b": 1}, "$setOnInsert": {"c": 1}, "$inc": {"d": 1}}`: "a $set;d $inc;",
+		`{"$rename": {"a": "b"}}`: " $rename;",
+		`{"a": 1, "b": 2}`:        " a;",
+	} {
+		st, got := mongo.Statement{Action: mongo.Update, Document: wiretest.Doc(t, "%s", update)}, ""
+		for field, operator := range st.Changes() {
+			got += field + " " + operator + ";"
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", update, got, want)
+		}
+	}
+}
+
 func TestReadQuery(t *testing.T) {
 	for text, want := range map[string]mongo.Query{
 		`{"find": "c", "projection": {}, "tailable": true, "noCursorTimeout": 1}`:  {Stored: true, Tailable: true, NoTimeout: true},

@@ -44,6 +44,32 @@ func ErrorOf(reply bsonx.Doc) Error {
 	return Error{Code(code), bsonx.Text(bsonx.Get(reply, "codeName")), bsonx.Text(bsonx.Get(reply, "errmsg"))}
 }
 
+// CodeOf is the code of [ErrorOf], but 0 for a write concern error, which leaves the command's work done.
+func CodeOf(reply bsonx.Doc) Code {
+	code := ErrorOf(reply).Code
+	if code != 0 && bsonx.Has(reply, "writeConcernError") {
+		return ErrorOf(bsonx.Without(reply, "writeConcernError")).Code
+	}
+	return code
+}
+
+// ResultFields lists the fields of a command's reply that describe the data, apart from the
+// documents of a cursor or a findAndModify. The other fields describe the server.
+func ResultFields(command string) []string { return resultFields[command] }
+
+var resultFields = map[string][]string{
+	"insert":        {"n", "writeErrors"},
+	"update":        {"n", "nModified", "upserted", "writeErrors"},
+	"delete":        {"n", "writeErrors"},
+	"bulkWrite":     {"nErrors", "nInserted", "nMatched", "nModified", "nUpserted", "nDeleted"},
+	"findAndModify": {"lastErrorObject"},
+	"count":         {"n"},
+	"distinct":      {"values"},
+	"mapReduce":     {"results"},
+	"createIndexes": {"numIndexesBefore", "numIndexesAfter"},
+	"collStats":     {"count", "nindexes"},
+}
+
 // firstBulkError finds the first failure among the results that a bulkWrite returns through its cursor.
 func firstBulkError(reply bsonx.Doc) bsonx.Doc {
 	for _, result := range bsonx.Fields(BatchOf(reply).Documents) {

@@ -1,6 +1,7 @@
 package mongo
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -30,6 +31,29 @@ type Statement struct {
 	Filter   bsonx.Doc
 	// ID is the document's _id, or the one _id that the filter asks for. It is the zero Value if there is none.
 	ID bsonx.Value
+	// Source is the whole statement as its command has it, with any further options.
+	Source bsonx.Doc
+}
+
+// Changes iterates over the top-level fields that an update can change in a stored document, each
+// with its operator. It gives an empty name for a replacement, a pipeline or a $rename, which can change any.
+func (s *Statement) Changes() iter.Seq2[string, string] {
+	return func(yield func(field, operator string) bool) {
+		if s.Action != Update {
+			return
+		}
+		for operator, paths := range bsonx.Fields(s.Document) {
+			if !strings.HasPrefix(operator, "$") || operator == "$rename" {
+				yield("", operator)
+				return
+			}
+			for path := range bsonx.Fields(bsonx.Nested(paths)) {
+				if field, _, _ := strings.Cut(path, "."); operator != "$setOnInsert" && !yield(field, operator) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Layout says where a command keeps its statements, and its reply their results.
@@ -68,6 +92,7 @@ func Statements(command string, own Namespace, body bsonx.Doc) []Statement {
 		if bsonx.Truthy(bsonx.Get(body, "remove")) {
 			st.Action = Delete
 		}
+		st.Source = body
 		return []Statement{st}
 	}
 	list := bsonx.Nested(bsonx.Get(body, layout.Statements))
@@ -88,6 +113,7 @@ func Statements(command string, own Namespace, body bsonx.Doc) []Statement {
 		default:
 			st = layout.read(layout.action, own, doc)
 		}
+		st.Source = doc
 		statements = append(statements, st)
 	}
 	return statements
