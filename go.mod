@@ -37,7 +37,6 @@ require (
 	github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58 // indirect
 	github.com/tidwall/match v1.2.0 // indirect
 	github.com/tidwall/pretty v1.3.1 // indirect
-	golang.org/x/mod v0.43.0 // indirect
 )
 
 require (
@@ -73,5 +72,3 @@ require (
 
 // npm packages can hold Go files.
 ignore node_modules
-
-tool golang.org/x/tools/cmd/stringer

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 const (
@@ -69,9 +70,9 @@ func (m *Maps) LearnPath(p Parent, path string) { m.learnField(p, place{}, path,
 func (m *Maps) learn(p Parent, under string, doc bsonx.Doc, elements int) {
 	at := place{under, bsonx.Len(doc)}
 	// What lies outside a reply's documents is about the server, and full of long lists of counters.
-	isReply := p.envelope == message && bsonx.Has(doc, "ok")
+	isReply := p.envelope == mongo.Message && bsonx.Has(doc, "ok")
 	for name, value := range bsonx.Fields(doc) {
-		if isReply && message.parts[name] == nil {
+		if isReply && p.envelope.Field(name).Holds == mongo.HoldsNone {
 			continue
 		}
 		m.learnValue(m.learnField(p, at, name, value.Type), name, value, elements)
@@ -83,8 +84,10 @@ func (m *Maps) learn(p Parent, under string, doc bsonx.Doc, elements int) {
 
 // holdsPath reports whether an option names a field without a $: the key of a distinct, or a field of a join.
 func holdsPath(p Parent, under, option string) bool {
-	return p.envelope == message && option == "key" ||
-		(under == "$lookup" || under == "$graphLookup") && strings.HasSuffix(option, "Field")
+	if p.envelope != nil {
+		return p.envelope.Field(option).Part == mongo.PartField
+	}
+	return mongo.IsJoin(under) && mongo.JoinOption(option) == mongo.PartField
 }
 
 func (m *Maps) learnValue(p Parent, name string, value bsonx.Value, elements int) {
@@ -94,9 +97,10 @@ func (m *Maps) learnValue(p Parent, name string, value bsonx.Value, elements int
 	case bsonx.TypeArray:
 		left := elements
 		for _, element := range bsonx.Fields(value.Data) {
-			if left--; left < 0 {
+			if left == 0 {
 				break
 			}
+			left--
 			m.learnValue(p, name, element, elements)
 		}
 	case bsonx.TypeString:

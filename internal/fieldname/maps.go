@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Wildcard stands for the keys of a map.
@@ -76,7 +78,7 @@ type Parent struct {
 	// literal is set where a dot is part of a name, as it is in a stored document.
 	literal bool
 	// envelope is set in the parts of a message that lie outside its documents.
-	envelope *envelope
+	envelope *mongo.Place
 }
 
 // Top is the parent of the field paths of a namespace.

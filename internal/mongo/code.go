@@ -1,11 +1,8 @@
 package mongo
 
-import (
-	"strconv"
-	"strings"
-)
+import "strconv"
 
-//go:generate go tool stringer -type Code -linecomment
+//go:generate go test -run TestCodeNamesAreCurrent -update
 
 // Code is a MongoDB error code.
 type Code int32
@@ -160,7 +157,7 @@ const (
 
 // Name is the codeName of a reply.
 func (c Code) Name() string {
-	if name := c.String(); !strings.HasPrefix(name, "Code(") {
+	if name, ok := codeNames[c]; ok {
 		return name
 	}
 	return "Location" + strconv.Itoa(int(c))

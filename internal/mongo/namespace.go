@@ -75,7 +75,7 @@ func Uses(command string, own Namespace, body bsonx.Doc) iter.Seq2[Namespace, bo
 		text := func(path string) string { return bsonx.Text(bsonx.Path(body, path)) }
 		switch command {
 		case "aggregate":
-			pipelineUses(own.DB, bsonx.Nested(bsonx.Get(body, "pipeline")), yield)
+			PipelineUses(own.DB, bsonx.Nested(bsonx.Get(body, "pipeline")))(yield)
 		case "mapReduce":
 			if ns := namedIn(own.DB, bsonx.Get(body, "out")); ns.Collection != "" {
 				yield(ns, true)
@@ -97,38 +97,17 @@ func Uses(command string, own Namespace, body bsonx.Doc) iter.Seq2[Namespace, bo
 }
 
 // PipelineUses is [Uses] for the stages of a pipeline that runs in a database, at any depth.
-func PipelineUses(db string, pipeline bsonx.Doc) iter.Seq2[Namespace, bool] {
-	return func(yield func(Namespace, bool) bool) { pipelineUses(db, pipeline, yield) }
-}
-
-func pipelineUses(db string, pipeline bsonx.Doc, yield func(Namespace, bool) bool) bool {
-	for _, stage := range bsonx.Fields(pipeline) {
-		name, argument := bsonx.First(bsonx.Nested(stage))
-		spec, more := bsonx.Nested(argument), true
-		switch name {
-		case "$out":
-			more = yield(namedIn(db, argument), true)
-		case "$merge":
-			if spec != nil {
-				argument = bsonx.Get(spec, "into")
+func PipelineUses(db string, stages bsonx.Doc) iter.Seq2[Namespace, bool] {
+	return func(yield func(Namespace, bool) bool) {
+		more := true
+		pipeline.walk(bsonx.Value{Type: bsonx.TypeArray, Data: stages}, func(at *Place, v bsonx.Value) bsonx.Value {
+			if more && (at.read || at.written) {
+				ns := namedIn(db, v)
+				more = ns.Collection == "" || yield(ns, at.written)
 			}
-			more = yield(namedIn(db, argument), true)
-		case "$lookup", "$graphLookup", "$unionWith":
-			if from := bsonx.Get(spec, "from"); from.Type != bsonx.TypeMissing {
-				argument = from
-			}
-			ns := namedIn(db, argument)
-			more = (ns.Collection == "" || yield(ns, false)) && pipelineUses(db, bsonx.Nested(bsonx.Get(spec, "pipeline")), yield)
-		case "$facet":
-			for _, branch := range bsonx.Fields(spec) {
-				more = more && pipelineUses(db, bsonx.Nested(branch), yield)
-			}
-		}
-		if !more {
-			return false
-		}
+			return v
+		})
 	}
-	return true
 }
 
 // namedIn reads a collection that is given by name, or as a document that may name its database.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // grammar says what the values of a document are. A string that starts with $
@@ -151,7 +152,7 @@ func (w *writer) stage(f field) {
 		w.document(bsonx.Nested(f.value), facet)
 	default:
 		switch name := bsonx.Text(f.value); {
-		case !isJoin(f.name):
+		case !mongo.IsJoin(f.name):
 			w.add("?")
 		case name != "":
 			w.add(quoted(name))
@@ -161,20 +162,11 @@ func (w *writer) stage(f field) {
 	}
 }
 
-// isJoin reports whether a stage names another collection.
-func isJoin(stage string) bool {
-	return stage == "$lookup" || stage == "$graphLookup" || stage == "$unionWith" || stage == "$out" || stage == "$merge"
-}
-
-func namesCollection(option string) bool {
-	return option == "from" || option == "coll" || option == "into"
-}
-
 func (w *writer) join(f field) {
-	switch name := bsonx.Text(f.value); {
+	switch name, part := bsonx.Text(f.value), mongo.JoinOption(f.name); {
 	case f.name == "pipeline":
 		w.pipeline(f.value)
-	case name != "" && (namesCollection(f.name) || strings.HasSuffix(f.name, "Field")):
+	case name != "" && (part == mongo.PartCollection || part == mongo.PartField):
 		w.add(quoted(name))
 	default:
 		w.add("?")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Generalize returns a shape with one wildcard for the field names that are
@@ -105,9 +106,9 @@ func (g *generalizer) value(in fieldname.Parent, outer, name string) string {
 	case slices.Contains([]string{"?", "/?/", "1", "-1"}, word),
 		g.depth == 1 && slices.Contains([]string{"sort", "replace", "upsert", "multi", "remove"}, word):
 		return word
-	case isJoin(name), isJoin(outer) && namesCollection(name):
+	case mongo.IsJoin(name), mongo.IsJoin(outer) && mongo.JoinOption(name) == mongo.PartCollection:
 		return quoted(word)
-	case isJoin(outer):
+	case mongo.IsJoin(outer):
 		path, _ := g.path(g.top, word)
 		return path
 	case fieldname.IsReference(asFields.Replace(word)):
@@ -127,7 +128,7 @@ func (g *generalizer) document(in fieldname.Parent, outer string) string {
 			break
 		}
 		shown, child := g.path(in, name)
-		if isJoin(outer) && fieldname.IsIdentifier(name) {
+		if mongo.IsJoin(outer) && fieldname.IsIdentifier(name) {
 			shown, child = name, g.top
 		}
 		entries = append(entries, entry{shown, g.value(child, outer, name)})

@@ -1,46 +1,17 @@
 package listing
 
 import (
-	"strings"
-
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/secrets"
 )
 
-// protocolPaths lead to the names, codes, counts and options that redaction
-// keeps. A path passes through arrays. All that is not listed is a pseudonym.
-const protocolPaths = `
-	$db collection $readPreference.mode readConcern.level writeConcern.w writeConcern.j writeConcern.wtimeout
-	ordered limit skip batchSize singleBatch tailable awaitData maxTimeMS maxAwaitTimeMS upsert new remove
-	txnNumber autocommit startTransaction mechanism helloOk compression getMore cursors
-	updates.upsert updates.multi deletes.limit cursor.batchSize nsInfo.ns
-	indexes.name indexes.unique indexes.sparse indexes.expireAfterSeconds
-	client.application.name client.driver.name client.driver.version
-	ok code codeName errorLabels n nModified done cursor.id cursor.ns upserted.index
-	lastErrorObject.n lastErrorObject.updatedExisting
-	writeErrors.index writeErrors.code writeConcernError.code writeConcernError.codeName
-	isWritablePrimary ismaster secondary setName hosts passives arbiters primary me minWireVersion maxWireVersion`
-
-// kept is a tree of protocolPaths. A node without children ends a path.
-type kept map[string]kept
-
-var protocolFields = func() kept {
-	root := kept{}
-	for path := range strings.FieldsSeq(protocolPaths) {
-		node := root
-		for name := range strings.SplitSeq(path, ".") {
-			if node[name] == nil {
-				node[name] = kept{}
-			}
-			node = node[name]
-		}
-	}
-	return root
-}()
+// kept is the place of a value that redaction keeps, and hidden that of one which it never keeps.
+var kept, hidden = &mongo.Place{Part: mongo.PartOption}, new(mongo.Place)
 
 // bodyWriter appends message bodies as Extended JSON, without their secrets.
 type bodyWriter struct {
@@ -59,24 +30,25 @@ func (b *bodyWriter) append(dst []byte, r *row, m *wire.Message) []byte {
 	_, subject := bsonx.First(body)
 	keepFirst := m == r.request && (subject.Type == bsonx.TypeString && bsonx.Text(subject) == r.op.Request().Collection ||
 		bsonx.Equal(subject, bsonx.Int32(1), nil))
-	return b.appendFields(dst, body, fieldname.Message(r.op.Request().Namespace()), protocolFields, keepFirst)
+	return b.appendFields(dst, body, fieldname.Message(r.op.Request().Namespace()), mongo.Message, keepFirst)
 }
 
-func (b *bodyWriter) appendFields(dst, doc []byte, parent fieldname.Parent, keep kept, keepFirst bool) []byte {
+func (b *bodyWriter) appendFields(dst, doc []byte, parent fieldname.Parent, at *mongo.Place, keepFirst bool) []byte {
 	dst = append(dst, '{')
 	start := len(dst)
 	for name, value := range bsonx.Fields(doc) {
-		node := keep[name]
+		place := at.Field(name)
 		if len(dst) > start {
 			dst = append(dst, ',')
 		} else if keepFirst {
-			node = kept{}
+			place = kept
 		}
-		if node != nil && name == "name" && b.hidesKey(parent, doc) {
-			node = nil
+		// A message within a message is an explained command, of which nothing is kept.
+		if place == mongo.Message || name == "name" && place.Part != mongo.PartValue && b.hidesKey(parent, doc) {
+			place = hidden
 		}
 		shown, child := b.maps.Rewrite(parent, name, b.redactor.Name)
-		dst = b.appendValue(append(extjson.AppendString(dst, shown), ':'), value, child, node)
+		dst = b.appendValue(append(extjson.AppendString(dst, shown), ':'), value, child, place)
 	}
 	return append(dst, '}')
 }
@@ -92,10 +64,10 @@ func (b *bodyWriter) hidesKey(parent fieldname.Parent, doc bsonx.Doc) bool {
 	return false
 }
 
-func (b *bodyWriter) appendValue(dst []byte, v bsonx.Value, parent fieldname.Parent, keep kept) []byte {
+func (b *bodyWriter) appendValue(dst []byte, v bsonx.Value, parent fieldname.Parent, at *mongo.Place) []byte {
 	switch {
 	case v.Type == bsonx.TypeDocument:
-		return b.appendFields(dst, v.Data, parent, keep, false)
+		return b.appendFields(dst, v.Data, parent, at, false)
 	case v.Type == bsonx.TypeArray:
 		dst = append(dst, '[')
 		start := len(dst)
@@ -103,10 +75,10 @@ func (b *bodyWriter) appendValue(dst []byte, v bsonx.Value, parent fieldname.Par
 			if len(dst) > start {
 				dst = append(dst, ',')
 			}
-			dst = b.appendValue(dst, element, parent, keep)
+			dst = b.appendValue(dst, element, parent, at)
 		}
 		return append(dst, ']')
-	case keep != nil && len(keep) == 0:
+	case at.Part == mongo.PartOption || at.Part == mongo.PartName || at.Own:
 		return b.shown.AppendValue(dst, v)
 	default:
 		return extjson.AppendString(dst, b.redactor.Pseudonym(v))
