@@ -3,6 +3,7 @@ package server_test
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -94,5 +95,21 @@ func TestStateOfCollections(t *testing.T) {
 	expect("once emptied", 0, 0)
 	if s.Document("shop", "c", bsonx.Int32(2)) != nil {
 		t.Error("an emptied collection still has its document")
+	}
+}
+
+// MongoDB 8.0 gives these answers to inserts and to updates.
+func TestAnEmptyDocumentAddsNoLevelOfNesting(t *testing.T) {
+	s := server.New(server.Options{})
+	for innermost, tooDeep := range map[string]bool{`{}`: false, `[]`: false, `{"b": 1}`: true} {
+		doc := strings.Repeat(`{"a": `, 180) + innermost + strings.Repeat("}", 180)
+		for _, command := range []string{
+			`{"insert": "c", "documents": [` + doc + `]}`,
+			`{"update": "c", "updates": [{"q": {"_id": 1}, "u": {"$set": ` + doc + `}, "upsert": true}]}`,
+		} {
+			if reply := s.Run(request(command)).Reply; bsonx.Has(reply, "writeErrors") != tooDeep {
+				t.Errorf("%.10s with %s at level 181: %s", command, innermost, reply)
+			}
+		}
 	}
 }

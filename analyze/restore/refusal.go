@@ -84,10 +84,7 @@ func (t trial) restoreIndex(c *collection, ix index) verdict {
 }
 
 func generalRefusal(ix index) string {
-	var paths []string
-	for path := range bsonx.Fields(ix.key()) {
-		paths = append(paths, path)
-	}
+	paths := bsonx.Names(ix.key())
 	slices.Sort(paths)
 	isFlag := func(name string) bool {
 		v := ix.option(name)

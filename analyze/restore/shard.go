@@ -5,7 +5,6 @@ import (
 	"crypto/md5"
 	"encoding/binary"
 	"errors"
-	"math"
 	"slices"
 	"strings"
 
@@ -171,10 +170,7 @@ func (s share) owns(doc bsonx.Doc) bool {
 	}
 	var key []byte
 	for path, kind := range bsonx.Fields(s.key) {
-		v := bsonx.Path(doc, path)
-		if !present(v) {
-			v = bsonx.Null
-		}
+		v := bsonx.OrNull(bsonx.Path(doc, path))
 		if bsonx.Text(kind) == "hashed" {
 			v = hashedKey(v)
 		}
@@ -197,13 +193,7 @@ func appendHashed(b []byte, name string, v bsonx.Value) []byte {
 	b = append(binary.LittleEndian.AppendUint32(b, uint32(hashedTypes[bsonx.Rank(v.Type)])), name...)
 	switch {
 	case bsonx.IsNumber(v):
-		n, fits := bsonx.Int(v)
-		if f, _ := bsonx.Float(v); !fits && f > 0 {
-			n = math.MaxInt64
-		} else if !fits && f < 0 {
-			n = math.MinInt64
-		}
-		return binary.LittleEndian.AppendUint64(b, uint64(n))
+		return binary.LittleEndian.AppendUint64(b, uint64(bsonx.Clamp(v)))
 	case bsonx.Nested(v) != nil:
 		for name, element := range bsonx.Fields(v.Data) {
 			b = appendHashed(b, name+"\x00", element)

@@ -75,6 +75,14 @@ func String(s string) Value {
 // ObjectID returns an ObjectId value.
 func ObjectID(id [12]byte) Value { return Value{Type: TypeObjectID, Data: id[:]} }
 
+// Binary returns a binary value, with a copy of data.
+func Binary(subtype byte, data []byte) Value {
+	return Value{Type: TypeBinary, Data: bsoncore.AppendBinary(nil, subtype, data)}
+}
+
+// Object returns a document of one field as a value.
+func Object(name string, v Value) Value { return new(Builder).Add(name, v).Document() }
+
 // Document returns a document as a value.
 func Document(doc []byte) Value { return Value{Type: TypeDocument, Data: doc} }
 

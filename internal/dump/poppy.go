@@ -239,14 +239,10 @@ func javaValue(doc bsonx.Doc) (bsonx.Value, bool) {
 		return bsonx.Value{Type: bsoncore.TypeDateTime, Data: value.Data}, value.Type == bsoncore.TypeInt64
 	case "java.util.UUID":
 		id, err := hex.DecodeString(strings.ReplaceAll(bsonx.Text(value), "-", ""))
-		return binaryValue(bson.TypeBinaryUUID, id), err == nil && len(id) == 16
+		return bsonx.Binary(bson.TypeBinaryUUID, id), err == nil && len(id) == 16
 	case "[B":
 		data, err := base64.StdEncoding.DecodeString(bsonx.Text(value))
-		return binaryValue(bson.TypeBinaryGeneric, data), err == nil && value.Type == bsoncore.TypeString
+		return bsonx.Binary(bson.TypeBinaryGeneric, data), err == nil && value.Type == bsoncore.TypeString
 	}
 	return bsonx.Value{}, false
-}
-
-func binaryValue(subtype byte, data []byte) bsonx.Value {
-	return bsonx.Value{Type: bsoncore.TypeBinary, Data: bsoncore.AppendBinary(nil, subtype, data)}
 }

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
@@ -152,7 +150,7 @@ func applyBinaryDiff(v bsonx.Value, diff bsonx.Doc) (bsonx.Value, error) {
 		return v, nil
 	}
 	rest := data[min(len(data), int(offset)+len(written)):]
-	return bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, subtype, slices.Concat(data[:offset], written, rest))}, nil
+	return bsonx.Binary(subtype, slices.Concat(data[:offset], written, rest)), nil
 }
 
 func applyModifiers(doc, update bsonx.Doc) (bsonx.Doc, error) {
@@ -193,9 +191,7 @@ func set(parent bsonx.Value, path []string, v bsonx.Value) bsonx.Value {
 	if !ok {
 		return parent
 	}
-	if elements = padded(elements, i+1); child.Type == bsonx.TypeMissing {
-		child = bsonx.Null
-	}
-	elements[i] = child
+	elements = padded(elements, i+1)
+	elements[i] = bsonx.OrNull(child)
 	return bsonx.Array(elements...)
 }

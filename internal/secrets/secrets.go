@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -52,7 +50,7 @@ func blank(secret bsonx.Value) bsonx.Value {
 	if len(payload) == 0 {
 		return secret
 	}
-	return bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, 0, []byte(userPrefix(payload)+placeholder))}
+	return bsonx.Binary(0, []byte(userPrefix(payload)+placeholder))
 }
 
 // userPrefix returns the start of a SCRAM or PLAIN login, up to its nonce or password.

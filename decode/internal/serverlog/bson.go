@@ -84,11 +84,11 @@ func typed(key string, value gjson.Result) bsonx.Value {
 		return bsonx.Value{Type: bsoncore.TypeDecimal128, Data: bsoncore.AppendDecimal128(nil, high, low)}
 	case "$uuid":
 		data, _ := hex.DecodeString(strings.ReplaceAll(value.Str, "-", ""))
-		return binary(bson.TypeBinaryUUID, data)
+		return bsonx.Binary(bson.TypeBinaryUUID, data)
 	case "$binary":
 		data, _ := base64.StdEncoding.DecodeString(value.Get("base64").Str)
 		subtype, _ := strconv.ParseUint(value.Get("subType").Str, 16, 8)
-		return binary(byte(subtype), data)
+		return bsonx.Binary(byte(subtype), data)
 	case "$regularExpression":
 		pattern, options := fieldName(value.Get("pattern").Str), fieldName(value.Get("options").Str)
 		return bsonx.Value{Type: bsoncore.TypeRegex, Data: bsoncore.AppendRegex(nil, pattern, options)}
@@ -104,8 +104,4 @@ func typed(key string, value gjson.Result) bsonx.Value {
 		return bsonx.Undefined
 	}
 	return bsonx.Value{}
-}
-
-func binary(subtype byte, data []byte) bsonx.Value {
-	return bsonx.Value{Type: bsoncore.TypeBinary, Data: bsoncore.AppendBinary(nil, subtype, data)}
 }

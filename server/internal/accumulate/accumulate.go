@@ -114,12 +114,7 @@ type kept struct{ value bsonx.Value }
 
 func (k *kept) Size() int { return len(k.value.Data) }
 
-func (k *kept) Result() bsonx.Value {
-	if k.value.Type == bsonx.TypeMissing {
-		return bsonx.Null
-	}
-	return k.value
-}
+func (k *kept) Result() bsonx.Value { return bsonx.OrNull(k.value) }
 
 type extreme struct {
 	kept
@@ -224,8 +219,14 @@ type Set struct {
 	scratch  []byte
 }
 
-// NewSet returns an empty set.
-func NewSet(c bsonx.Collator) *Set { return &Set{collator: c, keys: map[string]struct{}{}} }
+// NewSet returns the set of these values.
+func NewSet(c bsonx.Collator, values ...bsonx.Value) *Set {
+	s := &Set{collator: c, keys: make(map[string]struct{}, len(values))}
+	for _, v := range values {
+		s.Add(v)
+	}
+	return s
+}
 
 // Len counts the values.
 func (s *Set) Len() int { return len(s.keys) }

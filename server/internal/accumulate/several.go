@@ -45,10 +45,7 @@ func (e *end) Add(v bsonx.Value) error {
 		}
 		e.values, e.size = e.values[1:], e.size-len(e.values[0].Data)-overhead
 	}
-	if v.Type == bsonx.TypeMissing {
-		v = bsonx.Null
-	}
-	return e.push.Add(v)
+	return e.push.Add(bsonx.OrNull(v))
 }
 
 type extremes struct {

@@ -110,7 +110,7 @@ func (c compiler) top(name string, spec bsonx.Value) (accumulator, error) {
 		if err == nil {
 			key, err = keyOf(doc)
 		}
-		return bsonx.Array(bsonx.String(string(key)), expr.OrNull(v)), err
+		return bsonx.Array(bsonx.String(string(key)), bsonx.OrNull(v)), err
 	}}, args.err
 }
 

@@ -47,7 +47,7 @@ func (c compiler) placeMatch(stages []stage, match stage) ([]stage, error) {
 	last := stages[len(stages)-1]
 	before := stages[:len(stages)-1]
 	if last.name == "$match" {
-		both, err := c.stage("$match", object("$and", bsonx.Array(last.spec, match.spec)))
+		both, err := c.stage("$match", bsonx.Object("$and", bsonx.Array(last.spec, match.spec)))
 		return append(before, both), err
 	}
 	early, late := splitFilter(match.spec.Data, last)
@@ -69,7 +69,7 @@ func (c compiler) matchAll(clauses []bsonx.Value) (stage, error) {
 	if len(clauses) == 1 {
 		return c.stage("$match", clauses[0])
 	}
-	return c.stage("$match", object("$and", bsonx.Array(clauses...)))
+	return c.stage("$match", bsonx.Object("$and", bsonx.Array(clauses...)))
 }
 
 // splitFilter sorts a filter's clauses into those that may run before a stage, and the rest.
@@ -82,9 +82,9 @@ func splitFilter(filter bsonx.Doc, s stage) (early, late []bsonx.Value) {
 				early, late = append(early, innerEarly...), append(late, innerLate...)
 			}
 		case s.name == "$sort" || s.keeps != nil && readsOnly(name, v, s.keeps):
-			early = append(early, object(name, v))
+			early = append(early, bsonx.Object(name, v))
 		default:
-			late = append(late, object(name, v))
+			late = append(late, bsonx.Object(name, v))
 		}
 	}
 	return early, late

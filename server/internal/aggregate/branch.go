@@ -11,7 +11,7 @@ import (
 
 func (c compiler) unionWith(spec bsonx.Value) (stage, error) {
 	if spec.Type == bsonx.TypeString {
-		spec = object("coll", spec)
+		spec = bsonx.Object("coll", spec)
 	}
 	args := c.arguments("$unionWith", spec, mongo.FailedToParse, mongo.IDLUnknownField, "coll", "pipeline")
 	inner := c.foreign(args, "coll", mongo.TypeMismatch)
@@ -51,8 +51,8 @@ func (c compiler) facet(spec bsonx.Value) (stage, error) {
 			return nil, err
 		}
 		var out bsonx.Builder
-		for i, name := range fieldNames(spec.Data) {
-			results, err := c.collectArray(c.chain(streamOf(docs), facets[i].stages))
+		for i, name := range bsonx.Names(spec.Data) {
+			results, err := c.collectArray(c.chain(new(List(docs)), facets[i].stages))
 			if err == nil {
 				err = memory.charge(len(results.Data))
 			}

@@ -13,7 +13,7 @@ import (
 func (c compiler) bucketOutputs(args *arguments, notDocument mongo.Code) (outputs []output) {
 	spec := args.typed("output", bsonx.TypeDocument, notDocument)
 	if !given(spec) {
-		spec = object("count", countAll)
+		spec = bsonx.Object("count", countAll)
 	}
 	for name, v := range bsonx.Fields(spec.Data) {
 		o, err := c.output(name, v)
@@ -147,7 +147,7 @@ func (c compiler) bucketAuto(spec bsonx.Value) (stage, error) {
 }
 
 func (b autoBuckets) sorted(in Stream, memory *account) (rows []keyed, err error) {
-	err = drain(in, func(doc bsonx.Doc) error {
+	err = Each(in, func(doc bsonx.Doc) error {
 		key, err := b.groupBy.Eval(doc)
 		if err == nil && b.series != nil {
 			err = checkRoundable(key)
@@ -155,7 +155,7 @@ func (b autoBuckets) sorted(in Stream, memory *account) (rows []keyed, err error
 		if err != nil {
 			return err
 		}
-		rows = append(rows, keyed{expr.OrNull(key), doc, len(rows)})
+		rows = append(rows, keyed{bsonx.OrNull(key), doc, len(rows)})
 		return memory.charge(len(doc) + len(key.Data) + perItem)
 	})
 	slices.SortStableFunc(rows, func(x, y keyed) int { return b.compare(x.key, y.key) })

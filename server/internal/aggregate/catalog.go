@@ -8,7 +8,8 @@ import (
 
 // Stream yields documents on demand. It holds nothing that needs closing.
 type Stream interface {
-	// Next returns the next document, or nil at the end. Documents are never modified.
+	// Next returns the next document, or nil at the end. A tailable stream gives nil
+	// while there is nothing more. Documents are never modified.
 	Next() (bsonx.Doc, error)
 }
 

@@ -105,7 +105,7 @@ func (d *densify) run(in Stream, memory *account) ([]bsonx.Doc, error) {
 	if d.mode == "" && len(d.partitions) == 0 {
 		r.sequenceOf(bsonx.Empty, d.low)
 	}
-	err := drain(in, r.take)
+	err := Each(in, r.take)
 	for i := 0; err == nil && d.mode != "partition" && i < len(r.sequences); i++ {
 		err = r.fillTo(r.sequences[i], r.high, d.mode == "full")
 	}

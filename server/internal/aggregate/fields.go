@@ -15,12 +15,6 @@ var missing bsonx.Value
 
 func given(v bsonx.Value) bool { return v.Type != bsonx.TypeMissing }
 
-// object builds a document of one field.
-func object(name string, v bsonx.Value) bsonx.Value {
-	var out bsonx.Builder
-	return out.Add(name, v).Document()
-}
-
 // arguments reads the fields of a stage's document. It keeps its first error,
 // so that a stage can read them all and check once.
 type arguments struct {

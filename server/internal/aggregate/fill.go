@@ -43,13 +43,13 @@ func (c compiler) fill(spec bsonx.Value) (stage, error) {
 		case bsonx.Len(how.Data) != 1:
 			args.fail(6050203, "requires exactly one of 'method' and 'value' for each output")
 		case name == "value":
-			values.Add(path, object("$ifNull", bsonx.Array(field, v)))
+			values.Add(path, bsonx.Object("$ifNull", bsonx.Array(field, v)))
 		case v.Type != bsonx.TypeString:
 			args.fail(mongo.TypeMismatch, "requires 'method' to be a string")
 		case fillMethods[bsonx.Text(v)] == "":
 			args.fail(6050202, "requires 'method' to be either locf or linear")
 		default:
-			methods.Add(path, object(fillMethods[bsonx.Text(v)], field))
+			methods.Add(path, bsonx.Object(fillMethods[bsonx.Text(v)], field))
 		}
 	}
 	for i, path := range partitionFields(args) {
@@ -66,7 +66,7 @@ func (c compiler) fill(spec bsonx.Value) (stage, error) {
 	}
 	var steps []bsonx.Value
 	if methods.Len() > 0 {
-		steps = append(steps, object("$setWindowFields", window.Add("sortBy", args.get("sortBy")).Add("output", methods.Document()).Document()))
+		steps = append(steps, bsonx.Object("$setWindowFields", window.Add("sortBy", args.get("sortBy")).Add("output", methods.Document()).Document()))
 	}
-	return c.shorthand(append(steps, object("$addFields", values.Document()))...)
+	return c.shorthand(append(steps, bsonx.Object("$addFields", values.Document()))...)
 }

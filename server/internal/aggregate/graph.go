@@ -34,8 +34,8 @@ func (c compiler) graphLookup(spec bsonx.Value) (stage, error) {
 		return stage{}, args.err
 	}
 	// Unlike in $lookup, null does not match a field that is missing.
-	conditions := bsonx.Array(filter, object(connectTo, object("$exists", bsonx.Bool(true))))
-	restrict, err := c.match(object("$and", conditions))
+	conditions := bsonx.Array(filter, bsonx.Object(connectTo, bsonx.Object("$exists", bsonx.Bool(true))))
+	restrict, err := c.match(bsonx.Object("$and", conditions))
 	if err != nil {
 		return stage{}, err
 	}
@@ -79,7 +79,7 @@ func (g *graphLookup) apply(doc bsonx.Doc) (bsonx.Doc, error) {
 			return nil, err
 		}
 		frontier = nil
-		err = drain(g.chain(matches, g.restrict), func(node bsonx.Doc) error {
+		err = Each(g.chain(matches, g.restrict), func(node bsonx.Doc) error {
 			id := bsonx.Get(node, "_id")
 			if !given(id) {
 				return errs.New(40271, "Documents in '%s' must contain an _id for de-duplication in $graphLookup", g.ns)

@@ -138,9 +138,9 @@ func (c compiler) groupKey(spec bsonx.Value) (func(bsonx.Doc) (bsonx.Value, erro
 	return func(doc bsonx.Doc) (bsonx.Value, error) {
 		v, err := key.Eval(doc)
 		if single && len(v.Data) == len(bsonx.Empty) {
-			v = object(name, bsonx.Null)
+			v = bsonx.Object(name, bsonx.Null)
 		}
-		return expr.OrNull(v), err
+		return bsonx.OrNull(v), err
 	}, err
 }
 
@@ -150,7 +150,7 @@ func (g grouping) run(in Stream, memory *account) ([]bsonx.Doc, error) {
 	var tallies []tally
 	var key []byte
 	index := map[string]int{}
-	err := drain(in, func(doc bsonx.Doc) error {
+	err := Each(in, func(doc bsonx.Doc) error {
 		id, err := g.key(doc)
 		if err != nil {
 			return err
@@ -181,7 +181,7 @@ func (g grouping) run(in Stream, memory *account) ([]bsonx.Doc, error) {
 }
 
 // countAll is the accumulator that counts documents.
-var countAll = object("$sum", bsonx.Int32(1))
+var countAll = bsonx.Object("$sum", bsonx.Int32(1))
 
 func (c compiler) count(spec bsonx.Value) (stage, error) {
 	name := bsonx.Text(spec)
@@ -200,11 +200,11 @@ func (c compiler) count(spec bsonx.Value) (stage, error) {
 		return stage{}, errs.New(15948, "the count field cannot be '_id'")
 	}
 	return c.blocking(func(in Stream, _ *account) ([]bsonx.Doc, error) {
-		var n int64
-		if err := drain(in, func(bsonx.Doc) error { n++; return nil }); err != nil || n == 0 {
+		n, err := Count(in)
+		if err != nil || n == 0 {
 			return nil, err
 		}
-		return []bsonx.Doc{object(name, bsonx.Integer(n)).Data}, nil
+		return []bsonx.Doc{bsonx.Object(name, bsonx.Integer(n)).Data}, nil
 	}), nil
 }
 
@@ -230,5 +230,5 @@ func (c compiler) sortByCount(spec bsonx.Value) (stage, error) {
 	}
 	var group bsonx.Builder
 	group.Add("_id", spec).Add("count", countAll)
-	return c.shorthand(object("$group", group.Document()), object("$sort", object("count", bsonx.Int32(-1))))
+	return c.shorthand(bsonx.Object("$group", group.Document()), bsonx.Object("$sort", bsonx.Object("count", bsonx.Int32(-1))))
 }

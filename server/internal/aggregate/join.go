@@ -36,15 +36,15 @@ func newFinder(from *Pipeline, path string) *finder {
 func (f *finder) filter(values []bsonx.Value) bsonx.Doc {
 	switch {
 	case len(values) == 1:
-		return object(f.path, object("$eq", values[0])).Data
+		return bsonx.Object(f.path, bsonx.Object("$eq", values[0])).Data
 	case !slices.ContainsFunc(values, func(v bsonx.Value) bool { return v.Type == bsonx.TypeRegex || isComputed(v) }):
-		return object(f.path, object("$in", bsonx.Array(values...))).Data
+		return bsonx.Object(f.path, bsonx.Object("$in", bsonx.Array(values...))).Data
 	}
 	var branches bsonx.Builder
 	for i := range values {
 		branches.Push(bsonx.Document(f.filter(values[i : i+1])))
 	}
-	return object("$or", branches.Array()).Data
+	return bsonx.Object("$or", branches.Array()).Data
 }
 
 func (f *finder) find(values []bsonx.Value) (Stream, error) {
@@ -68,7 +68,7 @@ func (f *finder) find(values []bsonx.Value) (Stream, error) {
 	for _, i := range slices.Compact(positions) {
 		candidates = append(candidates, f.docs[i])
 	}
-	return f.from.chain(streamOf(candidates), []stage{match}), nil
+	return f.from.chain(new(List(candidates)), []stage{match}), nil
 }
 
 func (f *finder) key(v bsonx.Value) string {
@@ -87,7 +87,7 @@ func (f *finder) load() error {
 	}
 	f.memory.close()
 	f.docs, f.table = nil, map[string][]int{}
-	return drain(interruptible(in, f.from.env), func(doc bsonx.Doc) error {
+	return Each(interruptible(in, f.from.env), func(doc bsonx.Doc) error {
 		size := len(doc)
 		enter := func(v bsonx.Value) {
 			key := f.key(v)

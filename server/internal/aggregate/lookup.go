@@ -179,7 +179,7 @@ func (l *lookup) open(doc bsonx.Doc) (Stream, error) {
 		if v.Type == bsonx.TypeUndefined || v.Type == bsonx.TypeArray && strings.Contains(l.finder.path, ".") {
 			return l.whole.open()
 		}
-		values = []bsonx.Value{expr.OrNull(v)}
+		values = []bsonx.Value{bsonx.OrNull(v)}
 	}
 	if len(values) == 0 {
 		values = []bsonx.Value{bsonx.Null}

@@ -46,7 +46,7 @@ func (a *account) charge(size int) error {
 
 // collect reads a whole stream into memory.
 func (a *account) collect(in Stream) (docs []bsonx.Doc, err error) {
-	err = drain(in, func(doc bsonx.Doc) error {
+	err = Each(in, func(doc bsonx.Doc) error {
 		docs = append(docs, doc)
 		return a.charge(len(doc) + perItem)
 	})

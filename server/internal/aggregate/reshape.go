@@ -46,7 +46,7 @@ func onlyExcludes(spec bsonx.Doc) bool {
 
 // projectionKeeps knows the top-level fields that a $project plainly lets through.
 func projectionKeeps(spec bsonx.Doc) func(string) bool {
-	excludes, unmentioned := onlyExcludes(spec), allBut(fieldNames(spec)...)
+	excludes, unmentioned := onlyExcludes(spec), allBut(bsonx.Names(spec)...)
 	return func(path string) bool {
 		if unmentioned(path) {
 			return excludes || rootOf(path) == "_id"
@@ -56,28 +56,18 @@ func projectionKeeps(spec bsonx.Doc) func(string) bool {
 	}
 }
 
-func fieldNames(doc bsonx.Doc) (names []string) {
-	for name := range bsonx.Fields(doc) {
-		names = append(names, name)
-	}
-	return names
-}
-
 func (c compiler) addFields(spec bsonx.Value) (stage, error) {
 	if spec.Type != bsonx.TypeDocument {
 		return stage{}, errs.New(40272, "$addFields specification stage must be an object, got %s", bsonx.TypeName(spec.Type))
 	}
 	projection, err := project.AddFields(spec.Data, c.env)
-	paths := fieldNames(spec.Data)
+	paths := bsonx.Names(spec.Data)
 	return stage{each: projection.Apply, keeps: allBut(paths...), sets: paths}, err
 }
 
 func (c compiler) unset(spec bsonx.Value) (stage, error) {
 	projection, err := project.Unset(spec)
-	paths := []string{bsonx.Text(spec)}
-	for _, path := range bsonx.Fields(bsonx.Nested(spec)) {
-		paths = append(paths, bsonx.Text(path))
-	}
+	paths := append(bsonx.Texts(bsonx.Nested(spec)), bsonx.Text(spec))
 	return stage{each: projection.Apply, keeps: allBut(paths...), removes: paths}, err
 }
 

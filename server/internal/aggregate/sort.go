@@ -38,7 +38,7 @@ func (c compiler) order(pattern bsonx.Doc) (*order.Sort, error) {
 func (c compiler) least(limit int64, keyOf func(bsonx.Doc) ([]byte, error)) stage {
 	return c.blocking(func(in Stream, memory *account) ([]bsonx.Doc, error) {
 		best := accumulate.Ranking{N: limit}
-		err := drain(in, func(doc bsonx.Doc) error {
+		err := Each(in, func(doc bsonx.Doc) error {
 			key, err := keyOf(doc)
 			if err != nil {
 				return err

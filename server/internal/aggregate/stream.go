@@ -9,13 +9,27 @@ type streamFunc func() (bsonx.Doc, error)
 
 func (f streamFunc) Next() (bsonx.Doc, error) { return f() }
 
-func streamOf(docs []bsonx.Doc) Stream {
-	return streamFunc(func() (doc bsonx.Doc, _ error) {
-		if len(docs) > 0 {
-			doc, docs = docs[0], docs[1:]
-		}
-		return doc, nil
-	})
+// List is a stream of documents that are all known.
+type List []bsonx.Doc
+
+// Next implements [Stream].
+func (l *List) Next() (doc bsonx.Doc, _ error) {
+	if len(*l) > 0 {
+		doc, *l = (*l)[0], (*l)[1:]
+	}
+	return doc, nil
+}
+
+// Done reports whether the last document has been read.
+func (l *List) Done() bool { return len(*l) == 0 }
+
+// Bytes is the memory of the documents that are left.
+func (l *List) Bytes() (total int) {
+	const sliceBytes = 24
+	for _, doc := range *l {
+		total += sliceBytes + cap(doc)
+	}
+	return total
 }
 
 // mapped applies each to every document, and leaves out those for which it gives nil.
@@ -66,8 +80,8 @@ func lazily(open func() (Stream, error)) Stream {
 	})
 }
 
-// drain visits every document of a stream.
-func drain(in Stream, visit func(bsonx.Doc) error) error {
+// Each visits every document of a stream.
+func Each(in Stream, visit func(bsonx.Doc) error) error {
 	for {
 		doc, err := in.Next()
 		if doc == nil || err != nil {
@@ -102,6 +116,15 @@ func (c compiler) blocking(run func(in Stream, memory *account) ([]bsonx.Doc, er
 // collectArray reads a whole stream into an array.
 func (c compiler) collectArray(in Stream) (bsonx.Value, error) {
 	var out bsonx.Builder
-	err := drain(in, func(doc bsonx.Doc) error { return c.env.Limit.CheckSize(out.Push(bsonx.Document(doc)).Size()) })
+	err := Each(in, func(doc bsonx.Doc) error { return c.env.Limit.CheckSize(out.Push(bsonx.Document(doc)).Size()) })
 	return out.Array(), err
+}
+
+// Count reads a stream to its end, and returns how many documents it gave.
+func Count(in Stream) (n int64, err error) {
+	err = Each(in, func(bsonx.Doc) error {
+		n++
+		return nil
+	})
+	return n, err
 }

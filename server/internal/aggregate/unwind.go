@@ -17,7 +17,7 @@ type unwinder struct {
 
 func (c compiler) unwind(spec bsonx.Value) (stage, error) {
 	if spec.Type == bsonx.TypeString {
-		spec = object("path", spec)
+		spec = bsonx.Object("path", spec)
 	}
 	args := c.arguments("$unwind", spec, 15981, 28811, "path", "preserveNullAndEmptyArrays", "includeArrayIndex")
 	reference := bsonx.Text(args.typed("path", bsonx.TypeString, 28808))

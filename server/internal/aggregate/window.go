@@ -74,7 +74,7 @@ func (w *windows) row(doc bsonx.Doc) (r row, err error) {
 		if v.Type == bsonx.TypeArray {
 			return r, errs.New(mongo.TypeMismatch, "An expression used to partition cannot evaluate to value of type array")
 		}
-		r.partition = bsonx.AppendKey(nil, expr.OrNull(v), w.env.Collator)
+		r.partition = bsonx.AppendKey(nil, bsonx.OrNull(v), w.env.Collator)
 	}
 	if w.sortBy != nil {
 		r.key, err = w.sortBy.AppendKey(nil, doc)
@@ -84,7 +84,7 @@ func (w *windows) row(doc bsonx.Doc) (r row, err error) {
 
 func (w *windows) run(in Stream, memory *account) (docs []bsonx.Doc, err error) {
 	var rows []row
-	err = drain(in, func(doc bsonx.Doc) error {
+	err = Each(in, func(doc bsonx.Doc) error {
 		r, err := w.row(doc)
 		if err != nil {
 			return err

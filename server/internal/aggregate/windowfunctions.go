@@ -82,9 +82,9 @@ func (w *windows) accumulated(name string, argument bsonx.Value, b bounds) (wind
 		return func(s span) (_ bsonx.Value, err error) {
 			switch {
 			case s.start < s.end && name == "$first":
-				return expr.OrNull(values[s.start]), nil
+				return bsonx.OrNull(values[s.start]), nil
 			case s.start < s.end && name == "$last":
-				return expr.OrNull(values[s.end-1]), nil
+				return bsonx.OrNull(values[s.end-1]), nil
 			case state == nil || s.start != held.start:
 				state, err = a.start(missing)
 				held = span{s.start, s.start}
@@ -179,7 +179,7 @@ func (w *windows) options(outer *arguments, argument bsonx.Value, required strin
 
 func (w *windows) shift(outer *arguments, argument bsonx.Value) windowFunction {
 	args := w.options(outer, argument, "output", "by", "default")
-	output, fallback := args.expression("output"), args.constant(expr.OrNull(args.get("default")), mongo.FailedToParse, "'default'")
+	output, fallback := args.expression("output"), args.constant(bsonx.OrNull(args.get("default")), mongo.FailedToParse, "'default'")
 	by, whole := bsonx.ExactInt(args.get("by"))
 	if !whole || by != int64(int32(by)) {
 		args.fail(mongo.FailedToParse, "requires 'by' to be a 32-bit integer")
@@ -194,7 +194,7 @@ func (w *windows) shift(outer *arguments, argument bsonx.Value) windowFunction {
 			if !given(v) {
 				v = fallback
 			}
-			err = cmp.Or(err, emit(expr.OrNull(v)))
+			err = cmp.Or(err, emit(bsonx.OrNull(v)))
 		}
 		return err
 	}

@@ -85,7 +85,7 @@ func (w *windows) calculus(outer *arguments, argument bsonx.Value, b bounds) win
 func (c curve) point(doc bsonx.Doc) (bsonx.Value, error) {
 	x, _ := c.x.Eval(doc) // Reading a field cannot fail.
 	y, err := c.y.Eval(doc)
-	return bsonx.Array(expr.OrNull(x), expr.OrNull(y)), err
+	return bsonx.Array(bsonx.OrNull(x), bsonx.OrNull(y)), err
 }
 
 func (c curve) checkedPoint(doc bsonx.Doc) (bsonx.Value, error) {
@@ -168,7 +168,7 @@ func (w *windows) linearFill(args *arguments, argument bsonx.Value) windowFuncti
 			err = interpolate(xs, ys)
 		}
 		for i := 0; err == nil && i < len(ys); i++ {
-			err = emit(expr.OrNull(ys[i]))
+			err = emit(bsonx.OrNull(ys[i]))
 		}
 		return err
 	}

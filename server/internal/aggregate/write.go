@@ -67,7 +67,7 @@ type merger struct {
 
 func (c compiler) merge(spec bsonx.Value) (stage, error) {
 	if spec.Type == bsonx.TypeString {
-		spec = object("into", spec)
+		spec = bsonx.Object("into", spec)
 	}
 	args := c.arguments("$merge", spec, mongo.TypeMismatch, mongo.IDLUnknownField, "into", "on", "let", "whenMatched", "whenNotMatched")
 	args.require(mongo.IDLFailedToParse, "into")
@@ -76,7 +76,7 @@ func (c compiler) merge(spec bsonx.Value) (stage, error) {
 		if bsonx.Text(into) == "" {
 			args.fail(5786800, "requires 'into' not to be an empty string")
 		}
-		into = object("coll", into)
+		into = bsonx.Object("coll", into)
 	}
 	intoArgs := c.arguments("$merge's 'into'", into, 51178, mongo.IDLUnknownField, "db", "coll")
 	m := &merger{catalog: c.catalog, into: c.target(intoArgs, 31319, 31320), on: mergeKey(args)}
@@ -89,7 +89,7 @@ func (c compiler) merge(spec bsonx.Value) (stage, error) {
 		args.check(m.compileUpdate(c, args))
 	}
 	s := c.blocking(func(in Stream, _ *account) ([]bsonx.Doc, error) {
-		return nil, drain(c.mapped(in, checkResult), m.write)
+		return nil, Each(c.mapped(in, checkResult), m.write)
 	})
 	s.target = m.into
 	return s, args.err
@@ -147,7 +147,7 @@ func (m *merger) readModes(args *arguments) {
 func (m *merger) isUniqueKey() bool {
 	on := slices.Sorted(slices.Values(m.on))
 	return slices.Equal(on, []string{"_id"}) || slices.ContainsFunc(m.catalog.Indexes(m.into), func(index Index) bool {
-		return index.Unique && slices.Equal(on, slices.Sorted(slices.Values(fieldNames(index.Key))))
+		return index.Unique && slices.Equal(on, slices.Sorted(slices.Values(bsonx.Names(index.Key))))
 	})
 }
 
@@ -181,7 +181,7 @@ func (m *merger) existing(doc bsonx.Doc) (bsonx.Doc, error) {
 		case bsonx.IsNullish(v):
 			return nil, errs.New(51132, "$merge write error: 'on' field '%s' cannot be missing, null or undefined", path)
 		}
-		filter.Add(path, object("$eq", v))
+		filter.Add(path, bsonx.Object("$eq", v))
 	}
 	return m.catalog.Lookup(m.into, filter.Doc())
 }

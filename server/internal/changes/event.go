@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -27,7 +26,7 @@ var anonymous = sha256.Sum256(nil)
 func (s *Stream) event(e *entry) (_ bsonx.Doc, incomplete error) {
 	b := bsonx.NewBuilder(256 + len(e.after))
 	if e.more != nil && e.more.session != nil {
-		session := new(bsonx.Builder).Add("id", bsonx.Get(e.more.session, "id")).Add("uid", binaryValue(bson.TypeBinaryGeneric, anonymous[:]))
+		session := new(bsonx.Builder).Add("id", bsonx.Get(e.more.session, "id")).Add("uid", bsonx.Binary(bson.TypeBinaryGeneric, anonymous[:]))
 		b.Add("txnNumber", bsonx.Int64(e.more.txnNumber)).Add("lsid", session.Document())
 	}
 	if e.kind == store.Rename {
@@ -174,12 +173,6 @@ func namespace(ns mongo.Namespace) bsonx.Value {
 	return b.Document()
 }
 
-func documentKey(doc bsonx.Doc) bsonx.Value {
-	return new(bsonx.Builder).Add("_id", bsonx.Get(doc, "_id")).Document()
-}
+func documentKey(doc bsonx.Doc) bsonx.Value { return bsonx.Object("_id", bsonx.Get(doc, "_id")) }
 
-func uuid(meta *store.Meta) bsonx.Value { return binaryValue(bson.TypeBinaryUUID, meta.UUID[:]) }
-
-func binaryValue(subtype byte, data []byte) bsonx.Value {
-	return bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, subtype, data)}
-}
+func uuid(meta *store.Meta) bsonx.Value { return bsonx.Binary(bson.TypeBinaryUUID, meta.UUID[:]) }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -58,7 +59,7 @@ func (c *call) bulkWrite() error {
 	}
 	var (
 		sum     bulkTally
-		results listed
+		results aggregate.List
 	)
 	for i := 0; i < len(ops) && !c.stopped(); i++ {
 		done, failure, err := c.statement(i, ops[i].run)

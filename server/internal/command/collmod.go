@@ -157,7 +157,7 @@ func checkConvertible(coll *store.Collection, index *store.Index, unique bool) e
 			ids.Push(bsonx.Get(coll.Record(group[i]), "_id"))
 		}
 		if ids.Len() > 0 {
-			violations.Push(bsonx.Document(single("ids", ids.Array())))
+			violations.Push(bsonx.Object("ids", ids.Array()))
 		}
 	}
 	if violations.Len() == 0 {

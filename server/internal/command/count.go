@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 )
@@ -36,11 +37,7 @@ func (c *call) count() error {
 	if err != nil {
 		return err
 	}
-	var n int64
-	err = each(docs, func(bsonx.Doc) error {
-		n++
-		return nil
-	})
+	n, err := aggregate.Count(docs)
 	c.add("n", bsonx.Integer(n))
 	return err
 }
@@ -56,18 +53,5 @@ func countLimit(v bsonx.Value) (int64, error) {
 		return 0, errs.New(mongo.FailedToParse, "Expected an integer for limit")
 	default:
 		return max(n, -n), nil
-	}
-}
-
-// each calls do with every document of a stream.
-func each(docs stream, do func(bsonx.Doc) error) error {
-	for {
-		doc, err := docs.Next()
-		if doc == nil || err != nil {
-			return err
-		}
-		if err := do(doc); err != nil {
-			return err
-		}
 	}
 }

@@ -30,15 +30,9 @@ const (
 	maxCopied = 1 << 20
 )
 
-// stream yields documents, under the engine's lock. Next returns nil at the
-// end or, for a tailable cursor, when there is nothing more for now.
-type stream interface {
-	Next() (bsonx.Doc, error)
-}
-
 // tail is the stream of a tailable cursor, which stays open when it runs dry.
 type tail interface {
-	stream
+	aggregate.Stream
 	// ended reports that nothing more can come, so that the cursor closes.
 	ended() bool
 }
@@ -54,7 +48,7 @@ type resumable interface {
 // cursor is a stream that a client reads in batches.
 type cursor struct {
 	ns     mongo.Namespace
-	stream stream
+	stream aggregate.Stream
 	// tail is set, to the stream, for a tailable cursor.
 	tail tail
 	// awaitData makes a getMore wait for documents.
@@ -86,26 +80,6 @@ type cursor struct {
 	pin *store.Pin
 }
 
-// listed is a stream of documents that are all known.
-type listed []bsonx.Doc
-
-func (l *listed) Next() (doc bsonx.Doc, _ error) {
-	if len(*l) > 0 {
-		doc, *l = (*l)[0], (*l)[1:]
-	}
-	return doc, nil
-}
-
-func (l *listed) bytes() (total int) {
-	const sliceBytes = 24
-	for _, doc := range *l {
-		total += sliceBytes + cap(doc)
-	}
-	return total
-}
-
-func (l *listed) Done() bool { return len(*l) == 0 }
-
 // cursorOptions reads the batchSize in a command's cursor field.
 func (c *call) cursorOptions(otherwise int64) (int64, error) {
 	f, err := schema{{"batchSize", natural}}.parse(make(fields, 0, 1), "cursor", c.fields.doc("cursor"))
@@ -117,9 +91,10 @@ func (c *call) cursorOptions(otherwise int64) (int64, error) {
 
 // openCursor replies with a first batch of at most batchSize documents, and
 // keeps a copy of the cursor if there may be more.
-func (c *call) openCursor(cur *cursor, batchSize int64) error {
+func (c *call) openCursor(cur *cursor, batchSize int64) (err error) {
 	if c.trial != nil {
-		return c.trial.drain(cur.stream)
+		c.trial.returned, err = aggregate.Count(cur.stream)
+		return err
 	}
 	if c.snapshot != nil {
 		cur.at = c.snapshot.at
@@ -194,8 +169,8 @@ func (c *call) keepCursor(cur cursor) (int64, error) {
 	}
 	cur.search, cur.pipeline, cur.sources = c.search, c.pipeline, c.sources
 	cur.fixedBytes += cursorBytes
-	if results, ok := cur.stream.(*listed); ok {
-		cur.fixedBytes += results.bytes()
+	if results, ok := cur.stream.(*aggregate.List); ok {
+		cur.fixedBytes += results.Bytes()
 	} else {
 		cur.fixedBytes += query.CompiledSize(c.Body)
 	}
@@ -235,7 +210,7 @@ func (c *call) park(cur *cursor) error {
 		bytes, stored = cur.search.Park()
 		own += bytes
 	}
-	if cur.stream == stream(cur.search) {
+	if cur.stream == aggregate.Stream(cur.search) {
 		stored += len(cur.pending)
 	} else {
 		own += len(cur.pending)

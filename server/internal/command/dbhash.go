@@ -18,7 +18,7 @@ var dbHashFields = schema{{"collections", array}}
 // dbHash hashes a snapshot, while other commands go on. Unlike MongoDB's, the
 // hashes do not depend on the order of fields, which a restore need not keep.
 func (c *call) dbHash() error {
-	start, wanted := time.Now(), texts(c.fields.doc("collections"))
+	start, wanted := time.Now(), bsonx.Texts(c.fields.doc("collections"))
 	var hashes, capped, uuids bsonx.Builder
 	whole, pin, catalog := md5.New(), c.engine.store.Pin(nil), c.engine.store.Snapshot()
 	defer c.engine.unpin(pin)

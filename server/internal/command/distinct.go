@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
@@ -56,7 +57,7 @@ func (c *call) distinct() error {
 }
 
 // distinctValues returns the first of each set of equal values, by a key that orders them.
-func distinctValues(docs stream, path string, valuesOf func(bsonx.Doc, string, func(bsonx.Value)), collator bsonx.Collator) (map[string]bsonx.Value, error) {
+func distinctValues(docs aggregate.Stream, path string, valuesOf func(bsonx.Doc, string, func(bsonx.Value)), collator bsonx.Collator) (map[string]bsonx.Value, error) {
 	// An element takes its type, an index of up to seven digits and a terminator.
 	const elementOverhead = 9
 	var (
@@ -64,7 +65,7 @@ func distinctValues(docs stream, path string, valuesOf func(bsonx.Doc, string, f
 		key   []byte
 		size  int
 	)
-	return found, each(docs, func(doc bsonx.Doc) error {
+	return found, aggregate.Each(docs, func(doc bsonx.Doc) error {
 		valuesOf(doc, path, func(v bsonx.Value) {
 			if key = bsonx.AppendKey(key[:0], v, collator); !present(found[string(key)]) {
 				found[string(key)], size = v, size+len(v.Data)+elementOverhead

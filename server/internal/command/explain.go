@@ -16,14 +16,7 @@ var explainFields = schema{{"verbosity", text}}
 var explainable = []string{"find", "aggregate", "count", "distinct", "update", "delete", "findAndModify", "findandmodify"}
 
 // trial is a run of a command whose writes are undone and whose documents are only counted.
-type trial struct{ returned int }
-
-func (t *trial) drain(docs stream) error {
-	return each(docs, func(bsonx.Doc) error {
-		t.returned++
-		return nil
-	})
-}
+type trial struct{ returned int64 }
 
 func (c *call) explain() error {
 	err := cmp.Or(object.check(c.name, c.name, c.arg), c.fields.oneOf(c.name, "verbosity", "queryPlanner", "executionStats", "allPlansExecution"))
@@ -112,7 +105,7 @@ func (c *call) executionStats(r search.Report, stages bsonx.Value) bsonx.Doc {
 	if r.Index != nil {
 		keys = r.Examined
 	}
-	return begin("executionSuccess", bsonx.Bool(true)).Add("nReturned", bsonx.Integer(int64(returned))).
+	return begin("executionSuccess", bsonx.Bool(true)).Add("nReturned", bsonx.Integer(returned)).
 		Add("totalKeysExamined", bsonx.Integer(int64(keys))).Add("totalDocsExamined", bsonx.Integer(int64(r.Examined))).
 		Add("executionStages", stages).Doc()
 }

@@ -76,12 +76,12 @@ func parseSchedule(mode bsonx.Value) (schedule, error) {
 		when.times = 0
 	case mode.Type == bsonx.TypeString:
 		return when, errs.New(mongo.BadValue, "unknown mode: %s", bsonx.Text(mode))
-	case !bsonx.IsNumber(value) || clamp(value) < 0:
+	case !bsonx.IsNumber(value) || bsonx.Clamp(value) < 0:
 		return when, errs.New(mongo.BadValue, "'mode' must be a string, or an object with a number that is not negative")
 	case name == "times":
-		when.times = clamp(value)
+		when.times = bsonx.Clamp(value)
 	case name == "skip":
-		when.skip = clamp(value)
+		when.skip = bsonx.Clamp(value)
 	case name == "activationProbability":
 		when.chance, _ = bsonx.Float(value)
 	default:
@@ -122,12 +122,12 @@ func (c *call) failCommand() error {
 	}
 	if labels := bsonx.Get(data, "errorLabels"); labels.Type == bsonx.TypeArray {
 		c.labels = []mongo.Label{}
-		for _, label := range texts(labels.Data) {
+		for _, label := range bsonx.Texts(labels.Data) {
 			c.labels = append(c.labels, mongo.Label(label))
 		}
 	}
 	if bsonx.Truthy(bsonx.Get(data, "blockConnection")) {
-		pause, limit := clamp(bsonx.Get(data, "blockTimeMS")), clamp(c.MaxTimeMS)
+		pause, limit := bsonx.Clamp(bsonx.Get(data, "blockTimeMS")), bsonx.Clamp(c.MaxTimeMS)
 		late := limit > 0 && limit < pause && c.name != "getMore"
 		if late {
 			pause = limit
@@ -143,7 +143,7 @@ func (c *call) failCommand() error {
 		c.result.Disconnect = true
 		return errs.New(50985, "Failing command due to 'failCommand' failpoint")
 	}
-	if code := clamp(bsonx.Get(data, "errorCode")); code != 0 {
+	if code := bsonx.Clamp(bsonx.Get(data, "errorCode")); code != 0 {
 		extra := bsonx.Nested(bsonx.Get(data, "errorExtraInfo"))
 		return &errs.Error{Code: mongo.Code(code), Message: "Failing command via 'failCommand' failpoint", Extra: extra}
 	}
@@ -166,7 +166,7 @@ func (c *call) targeted(data bsonx.Doc) bool {
 	if want, ok := bsonx.Get(data, "namespace").StringValueOK(); ok && want != c.namespaceText() {
 		return false
 	}
-	names := texts(bsonx.Nested(bsonx.Get(data, "failCommands")))
+	names := bsonx.Texts(bsonx.Nested(bsonx.Get(data, "failCommands")))
 	return bsonx.Truthy(bsonx.Get(data, "failAllCommands")) ||
 		slices.ContainsFunc(names, func(name string) bool { return mongo.Lookup(name).Name == c.command.Name })
 }
@@ -189,7 +189,7 @@ func (c *call) cursorCheckedOut() error {
 	if !fired {
 		return nil
 	}
-	code := cmp.Or(mongo.Code(clamp(bsonx.Get(data, "errorCode"))), mongo.InternalError)
+	code := cmp.Or(mongo.Code(bsonx.Clamp(bsonx.Get(data, "errorCode"))), mongo.InternalError)
 	return errs.New(code, "Hit the 'failGetMoreAfterCursorCheckout' failpoint")
 }
 
@@ -208,7 +208,7 @@ func (c *call) retryableWriteDone() error {
 	}
 	if code := bsonx.Get(data, "failBeforeCommitExceptionCode"); present(code) {
 		c.undo()
-		return errs.New(mongo.Code(clamp(code)), "Failing write due to the 'onPrimaryTransactionalWrite' failpoint")
+		return errs.New(mongo.Code(bsonx.Clamp(code)), "Failing write due to the 'onPrimaryTransactionalWrite' failpoint")
 	}
 	c.commit()
 	return nil

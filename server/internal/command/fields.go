@@ -1,7 +1,6 @@
 package command
 
 import (
-	"math"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -116,8 +115,8 @@ func (k kind) check(owner, name string, v bsonx.Value) error {
 		return errs.New(mongo.FailedToParse, "Hint must be a string or an object")
 	case !ok:
 		return errs.New(mongo.TypeMismatch, "BSON field '%s.%s' is the wrong type '%s', expected %s", owner, name, bsonx.TypeName(v.Type), want)
-	case k == natural && clamp(v) < 0:
-		return errs.New(mongo.BadValue, "BSON field '%s' value must be >= 0, actual value '%d'", name, clamp(v))
+	case k == natural && bsonx.Clamp(v) < 0:
+		return errs.New(mongo.BadValue, "BSON field '%s' value must be >= 0, actual value '%d'", name, bsonx.Clamp(v))
 	case k == objects:
 		for i, element := range bsonx.Fields(v.Data) {
 			if element.Type != bsonx.TypeDocument {
@@ -126,20 +125,6 @@ func (k kind) check(owner, name string, v bsonx.Value) error {
 		}
 	}
 	return nil
-}
-
-// clamp returns a number as the nearest int64 towards zero, and 0 for anything else.
-func clamp(v bsonx.Value) int64 {
-	if n, ok := bsonx.Int(v); ok {
-		return n
-	}
-	switch f, _ := bsonx.Float(v); {
-	case f > 0:
-		return math.MaxInt64
-	case f < 0:
-		return math.MinInt64
-	}
-	return 0
 }
 
 func (f fields) get(name string) bsonx.Value {
@@ -155,7 +140,7 @@ func (f fields) has(name string) bool { return f.get(name).Type != bsonx.TypeMis
 
 func (f fields) bool(name string) bool { return bsonx.Truthy(f.get(name)) }
 
-func (f fields) int(name string) int64 { return clamp(f.get(name)) }
+func (f fields) int(name string) int64 { return bsonx.Clamp(f.get(name)) }
 
 func (f fields) text(name string) string { return bsonx.Text(f.get(name)) }
 

@@ -3,6 +3,7 @@ package command
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/project"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -76,7 +77,7 @@ func (c *call) checkTailable(coll *store.Collection) error {
 }
 
 // read starts a query on a collection or a view, under the command's collation and let.
-func (c *call) read(ns mongo.Namespace, coll *store.Collection, q search.Query) (stream, error) {
+func (c *call) read(ns mongo.Namespace, coll *store.Collection, q search.Query) (aggregate.Stream, error) {
 	env, err := c.env(coll, c.fields)
 	if err != nil {
 		return nil, err
@@ -89,7 +90,7 @@ func (c *call) read(ns mongo.Namespace, coll *store.Collection, q search.Query) 
 
 // cappedTail follows a capped collection until the query's limit.
 type cappedTail struct {
-	stream
+	aggregate.Stream
 	search *search.Search
 }
 
@@ -97,14 +98,14 @@ func (t cappedTail) ended() bool { return t.search.Done() }
 
 // shaped is a find's documents as its projection, returnKey and showRecordId present them.
 type shaped struct {
-	source stream
+	source aggregate.Stream
 	// search is the source, unless that is a view.
 	search                  *search.Search
 	projection              *project.Projection
 	returnKey, showRecordID bool
 }
 
-func (c *call) shape(source stream, coll *store.Collection) (stream, error) {
+func (c *call) shape(source aggregate.Stream, coll *store.Collection) (aggregate.Stream, error) {
 	s := &shaped{source: source, returnKey: c.fields.bool("returnKey"), showRecordID: c.fields.bool("showRecordId")}
 	var filter *query.Filter
 	if s.search, _ = source.(*search.Search); s.search != nil {

@@ -77,7 +77,7 @@ func (c *call) nextBatch(cur *cursor) (over bool, err error) {
 	if err := c.cursorCheckedOut(); err != nil {
 		return true, err
 	}
-	until := time.Now().Add(cmp.Or(time.Duration(clamp(c.MaxTimeMS))*time.Millisecond, defaultAwait))
+	until := time.Now().Add(cmp.Or(time.Duration(bsonx.Clamp(c.MaxTimeMS))*time.Millisecond, defaultAwait))
 	for mark := len(c.reply); ; c.reply = c.reply[:mark] {
 		n, over, err := c.addBatch(cur, "nextBatch", cmp.Or(c.fields.int("batchSize"), anyBatchSize))
 		if n > 0 || over || err != nil || !cur.awaitData || c.Conn == nil || !time.Now().Before(until) {

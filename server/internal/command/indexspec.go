@@ -102,9 +102,9 @@ func checkExpiry(code mongo.Code, key bsonx.Doc, seconds bsonx.Value) error {
 	switch {
 	case !bsonx.IsNumber(seconds) || bsonx.IsNaN(seconds):
 		return errs.New(code, "TTL index 'expireAfterSeconds' option must be numeric, but received a type of '%s'", bsonx.TypeName(seconds.Type))
-	case clamp(seconds) < 0:
+	case bsonx.Clamp(seconds) < 0:
 		return errs.New(code, "TTL index 'expireAfterSeconds' option cannot be less than 0")
-	case clamp(seconds) > math.MaxInt32:
+	case bsonx.Clamp(seconds) > math.MaxInt32:
 		return errs.New(code, "TTL index 'expireAfterSeconds' must be within the range of a 32-bit integer")
 	case bsonx.Len(key) > 1:
 		return errs.New(code, "TTL indexes are single-field indexes, compound indexes do not support TTL.")
@@ -165,7 +165,7 @@ func textIndex(f fields) fields {
 		weights[name] = 1
 	}
 	for name, weight := range bsonx.Fields(f.doc("weights")) {
-		weights[name] = int32(clamp(weight))
+		weights[name] = int32(bsonx.Clamp(weight))
 	}
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
 		sorted.Add(name, bsonx.Int32(weights[name]))

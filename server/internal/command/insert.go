@@ -10,9 +10,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/update"
 )
 
-// maxStoredDepth is how deep a stored document may nest.
-const maxStoredDepth = 180
-
 var insertFields = append(schema{{"documents", objects | required}}, batchFields...)
 
 func (c *call) insert() error {
@@ -33,8 +30,8 @@ func (c *call) storable(doc bsonx.Doc, index int) (bsonx.Doc, error) {
 	if len(doc) > bsonx.MaxSize {
 		return nil, errs.New(mongo.BadValue, "object to insert too large. size in bytes: %d, max size: %d", len(doc), bsonx.MaxSize)
 	}
-	if deeperThan(doc, maxStoredDepth) {
-		return nil, errs.New(mongo.Overflow, "cannot insert document because it exceeds %d levels of nesting", maxStoredDepth)
+	if update.TooDeep(doc) {
+		return nil, errs.New(mongo.Overflow, "cannot insert document because it exceeds %d levels of nesting", update.MaxDepth)
 	}
 	var id bsonx.Value
 	asItIs := true
@@ -85,21 +82,4 @@ func (c *call) newID(index int) bsonx.Value {
 		return id
 	}
 	return bsonx.ObjectID(c.engine.newObjectID())
-}
-
-func deeperThan(doc bsonx.Doc, levels int) bool {
-	// Each level takes at least a length, a type, a name's end and its own end.
-	const minLevelSize = 7
-	if len(doc) < levels*minLevelSize {
-		return false
-	}
-	if levels == 0 {
-		return true
-	}
-	for _, value := range bsonx.Fields(doc) {
-		if nested := bsonx.Nested(value); nested != nil && deeperThan(nested, levels-1) {
-			return true
-		}
-	}
-	return false
 }

@@ -11,7 +11,7 @@ func (c *call) errorLabels(code mongo.Code) (labels []mongo.Label) {
 	if transaction && c.transient(code) {
 		return []mongo.Label{mongo.TransientTransactionError}
 	}
-	concernCode := mongo.Code(clamp(bsonx.Get(c.writeConcernError, "code")))
+	concernCode := mongo.Code(bsonx.Clamp(bsonx.Get(c.writeConcernError, "code")))
 	if present(c.TxnNumber) && (!transaction || c.endsTransaction()) && (code.Retriable() || concernCode.Retriable()) {
 		labels = append(labels, mongo.RetryableWriteError)
 	}

@@ -25,7 +25,7 @@ func TestLargestDocuments(t *testing.T) {
 
 	first := r.must(`{find: "c"}`)
 	second := r.must(`{getMore: %s, collection: "c"}`, cursorID(first))
-	if len(first) > bsonx.MaxSize+maxOverhead || clamp(bsonx.Path(second, "cursor.nextBatch.0._id")) != 1 {
+	if len(first) > bsonx.MaxSize+maxOverhead || bsonx.Clamp(bsonx.Path(second, "cursor.nextBatch.0._id")) != 1 {
 		t.Errorf("batches of %d and %d bytes do not hold one document each", len(first), len(second))
 	}
 }

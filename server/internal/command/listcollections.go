@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -17,7 +18,7 @@ func (c *call) listCollections() error {
 	if err != nil {
 		return err
 	}
-	var docs listed
+	var docs aggregate.List
 	for coll := range c.listCandidates() {
 		doc := describeCollection(coll, c.fields.bool("nameOnly"))
 		if matched, err := filter.Match(doc); err != nil {

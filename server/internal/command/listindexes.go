@@ -3,6 +3,7 @@ package command
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 )
 
 var listIndexesFields = schema{{"cursor", object}, {"includeBuildUUIDs", flag}, {"includeIndexBuildInfo", flag}}
@@ -12,7 +13,7 @@ func (c *call) listIndexes() error {
 	if err != nil {
 		return err
 	}
-	var specs listed
+	var specs aggregate.List
 	for _, index := range coll.Indexes() {
 		specs = append(specs, index.Spec)
 	}
@@ -27,7 +28,7 @@ func (c *call) listIndexes() error {
 }
 
 // openList replies with a cursor over documents that are all known.
-func (c *call) openList(ns mongo.Namespace, docs listed) error {
+func (c *call) openList(ns mongo.Namespace, docs aggregate.List) error {
 	batchSize, err := c.cursorOptions(anyBatchSize)
 	if err != nil {
 		return err

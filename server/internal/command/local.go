@@ -18,7 +18,7 @@ func (e *Engine) Do(db string, body *bsonx.Builder) (bsonx.Doc, error) {
 		return result.Reply, nil
 	}
 	return nil, &errs.Error{
-		Code:        mongo.Code(clamp(bsonx.Get(failure, "code"))),
+		Code:        mongo.Code(bsonx.Clamp(bsonx.Get(failure, "code"))),
 		Message:     bsonx.Text(bsonx.Get(failure, "errmsg")),
 		Unsupported: result.Unsupported,
 		OutOfMemory: result.OutOfMemory,

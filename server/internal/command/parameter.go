@@ -35,7 +35,7 @@ func switchable(name string, on *bool) parameter {
 // period is a duration that is given as a number of units.
 func period(name string, d *time.Duration, unit time.Duration, show func(int64) bsonx.Value) parameter {
 	return parameter{name, func() bsonx.Value { return show(int64(*d / unit)) }, func(v bsonx.Value) error {
-		n := clamp(v)
+		n := bsonx.Clamp(v)
 		if !bsonx.IsNumber(v) || n < 1 || n > math.MaxInt64/int64(unit) {
 			return errs.New(mongo.BadValue, "Invalid value for parameter %s: it must be a number greater than 0", name)
 		}

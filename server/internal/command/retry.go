@@ -96,7 +96,7 @@ func (c *call) statementID(index int) int32 {
 		c.statementIDs = bsonx.Values(ids)
 	}
 	if index < len(c.statementIDs) {
-		return int32(clamp(c.statementIDs[index]))
+		return int32(bsonx.Clamp(c.statementIDs[index]))
 	}
 	return int32(c.fields.int("stmtId")) + int32(index)
 }

@@ -80,7 +80,7 @@ func (r *rig) expectIDs(want string) {
 
 // codeOf is the code of a reply's error or first write error, or 0.
 func codeOf(reply bsonx.Doc) int64 {
-	return max(clamp(bsonx.Get(reply, "code")), clamp(bsonx.Path(reply, "writeErrors.0.code")))
+	return max(bsonx.Clamp(bsonx.Get(reply, "code")), bsonx.Clamp(bsonx.Path(reply, "writeErrors.0.code")))
 }
 
 // lsid is the field that puts a command in session n.
@@ -92,7 +92,7 @@ func lsid(n int) string {
 func inTxn(n int) string { return lsid(n) + `, txnNumber: {$numberLong: "1"}, autocommit: false` }
 
 func cursorID(reply bsonx.Doc) string {
-	return fmt.Sprintf(`{$numberLong: "%d"}`, clamp(bsonx.Path(reply, "cursor.id")))
+	return fmt.Sprintf(`{$numberLong: "%d"}`, bsonx.Clamp(bsonx.Path(reply, "cursor.id")))
 }
 
 // insertBody is an insert into c of n documents.

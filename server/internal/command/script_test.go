@@ -123,7 +123,7 @@ func format(v bsonx.Value) string {
 				value.Data = fieldsOf(value.Data).arrange([]string{"firstBatch", "nextBatch", "id", "ns", "atClusterTime"})
 			}
 			if name == "ok" { // which is an int in the replies of a few commands on views
-				value = bsonx.Int32(int32(clamp(value)))
+				value = bsonx.Int32(int32(bsonx.Clamp(value)))
 			}
 			if !slices.Contains(unstable, name) {
 				parts = append(parts, name+": "+format(value))

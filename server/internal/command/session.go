@@ -136,7 +136,7 @@ func (c *call) joinSession() error {
 	if c.session, err = c.engine.useSession(id); err != nil {
 		return err
 	}
-	number := clamp(c.TxnNumber)
+	number := bsonx.Clamp(c.TxnNumber)
 	switch {
 	case !present(c.TxnNumber):
 		return nil
@@ -165,7 +165,7 @@ func (c *call) checkSessionFields() error {
 		return invalid("Transaction number requires a session ID to also be specified")
 	case !bsonx.IsNumber(c.TxnNumber):
 		return long.check("request", "txnNumber", c.TxnNumber)
-	case clamp(c.TxnNumber) < 0:
+	case bsonx.Clamp(c.TxnNumber) < 0:
 		return invalid("Transaction number cannot be negative")
 	case bsonx.Truthy(c.Autocommit):
 		return invalid("Specifying autocommit=true is not allowed.")

@@ -28,7 +28,7 @@ func (p *pipelineCatalog) Source(ns mongo.Namespace, stage string, spec bsonx.Va
 		return indexStatsStage(coll), nil
 	case "$listLocalSessions", "$listSessions":
 		sessions := e.listSessionsStage()
-		p.listedBytes += sessions.bytes()
+		p.listedBytes += sessions.Bytes()
 		return sessions, nil
 	}
 	return nil, errs.Unsupported(stage)
@@ -42,17 +42,17 @@ func (e *Engine) collStatsStage(coll *store.Collection, spec bsonx.Doc) (aggrega
 		case "count":
 			b.Add("count", bsonx.Integer(int64(coll.Len())))
 		case "storageStats":
-			b.Add("storageStats", bsonx.Document(storageStats(coll, max(clamp(bsonx.Get(bsonx.Nested(value), "scale")), 1))))
+			b.Add("storageStats", bsonx.Document(storageStats(coll, max(bsonx.Clamp(bsonx.Get(bsonx.Nested(value), "scale")), 1))))
 		default:
 			return nil, errs.Unsupported("$collStats." + option)
 		}
 	}
-	return &listed{b.Doc()}, nil
+	return &aggregate.List{b.Doc()}, nil
 }
 
 // indexStatsStage lists the indexes. Their use is not counted, so it has no accesses field.
 func indexStatsStage(coll *store.Collection) aggregate.Stream {
-	var docs listed
+	var docs aggregate.List
 	if coll != nil {
 		for _, index := range coll.Indexes() {
 			docs = append(docs, new(bsonx.Builder).
@@ -62,8 +62,8 @@ func indexStatsStage(coll *store.Collection) aggregate.Stream {
 	return &docs
 }
 
-func (e *Engine) listSessionsStage() *listed {
-	var docs listed
+func (e *Engine) listSessionsStage() *aggregate.List {
+	var docs aggregate.List
 	for _, id := range slices.SortedFunc(maps.Keys(e.sessions), func(a, b sessionID) int { return bytes.Compare(a[:], b[:]) }) {
 		docs = append(docs, new(bsonx.Builder).
 			Add("_id", bsonx.Document(id.document())).Add("lastUse", bsonx.Date(e.sessions[id].lastUse.UnixMilli())).Doc())

@@ -19,10 +19,10 @@ func scale(given bsonx.Value) (int64, error) {
 	switch {
 	case given.Type == bsonx.TypeMissing:
 		return 1, nil
-	case clamp(given) < 1:
+	case bsonx.Clamp(given) < 1:
 		return 0, errs.New(mongo.BadValue, "Scale factor must be greater than zero")
 	}
-	return clamp(given), nil
+	return bsonx.Clamp(given), nil
 }
 
 func (c *call) dbStats() error {

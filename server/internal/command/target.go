@@ -118,7 +118,7 @@ func (t *target) validate(coll *store.Collection, before, after bsonx.Doc) error
 		return nil
 	}
 	info := begin("failingDocumentId", bsonx.Get(after, "_id")).
-		Add("details", bsonx.Document(single("specifiedAs", bsonx.Document(coll.Validator))))
+		Add("details", bsonx.Object("specifiedAs", bsonx.Document(coll.Validator)))
 	return &errs.Error{Code: mongo.DocumentValidationFailure, Message: "Document failed validation", Extra: single("errInfo", info.Document())}
 }
 

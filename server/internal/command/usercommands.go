@@ -136,7 +136,7 @@ func (c *call) userDetails() (bsonx.Doc, error) {
 func (c *call) credentials() (bsonx.Doc, error) {
 	mechanisms := scram.Mechanisms
 	if c.fields.has("mechanisms") {
-		mechanisms = slices.Compact(slices.Sorted(slices.Values(texts(c.fields.doc("mechanisms")))))
+		mechanisms = slices.Compact(slices.Sorted(slices.Values(bsonx.Texts(c.fields.doc("mechanisms")))))
 	}
 	switch {
 	case len(mechanisms) == 0:
@@ -145,15 +145,6 @@ func (c *call) credentials() (bsonx.Doc, error) {
 		return scram.DeriveFromDigest(c.fields.text("pwd"), mechanisms)
 	}
 	return scram.Derive(bsonx.Text(c.arg), c.fields.text("pwd"), mechanisms)
-}
-
-// texts returns the elements of an array of strings, in the array's memory.
-func texts(array bsonx.Doc) []string {
-	all := []string{}
-	for _, element := range bsonx.Fields(array) {
-		all = append(all, bsonx.Text(element))
-	}
-	return all
 }
 
 // roles returns the command's roles, each as {role, db}.

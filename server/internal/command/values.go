@@ -1,16 +1,12 @@
 package command
 
 import (
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
 const uuidSubtype = 4
 
-func uuidValue(id [16]byte) bsonx.Value {
-	return bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, uuidSubtype, id[:])}
-}
+func uuidValue(id [16]byte) bsonx.Value { return bsonx.Binary(uuidSubtype, id[:]) }
 
 // single returns a document of one field.
 func single(name string, v bsonx.Value) bsonx.Doc { return begin(name, v).Doc() }

@@ -18,14 +18,14 @@ const (
 )
 
 // readView answers a query on a view as a pipeline.
-func (c *call) readView(ns mongo.Namespace, q search.Query, env *expr.Env) (stream, error) {
+func (c *call) readView(ns mongo.Namespace, q search.Query, env *expr.Env) (aggregate.Stream, error) {
 	if filled(q.Min) || filled(q.Max) {
 		return nil, errs.New(mongo.InvalidPipelineOperator, "min and max are not supported on a view")
 	}
 	var stages bsonx.Builder
 	add := func(wanted bool, stage string, spec bsonx.Value) {
 		if wanted {
-			stages.Push(bsonx.Document(single(stage, spec)))
+			stages.Push(bsonx.Object(stage, spec))
 		}
 	}
 	if first, _ := bsonx.First(q.Sort); first == "$natural" {

@@ -36,8 +36,8 @@ func (c *call) checkWriteConcern() error {
 	switch w := f.get("w"); {
 	case f.bool("j") && f.bool("fsync"):
 		return errs.New(mongo.FailedToParse, "fsync and j options cannot be used together")
-	case bsonx.IsNumber(w) && (clamp(w) < 0 || clamp(w) > maxMembers):
-		return errs.New(mongo.FailedToParse, "w has to be a non-negative number and not greater than %d; found: %d", maxMembers, clamp(w))
+	case bsonx.IsNumber(w) && (bsonx.Clamp(w) < 0 || bsonx.Clamp(w) > maxMembers):
+		return errs.New(mongo.FailedToParse, "w has to be a non-negative number and not greater than %d; found: %d", maxMembers, bsonx.Clamp(w))
 	case !bsonx.IsNullish(w) && !bsonx.IsNumber(w) && w.Type != bsonx.TypeString && w.Type != bsonx.TypeDocument:
 		return errs.New(mongo.FailedToParse, "w has to be a number, string, or object; found: %s", bsonx.TypeName(w.Type))
 	}
@@ -48,7 +48,7 @@ func (c *call) checkWriteConcern() error {
 func (c *call) unacknowledged() bool {
 	concern := bsonx.Nested(c.WriteConcern)
 	w := bsonx.Get(concern, "w")
-	return bsonx.IsNumber(w) && clamp(w) == 0 && !bsonx.Truthy(bsonx.Get(concern, "j"))
+	return bsonx.IsNumber(w) && bsonx.Clamp(w) == 0 && !bsonx.Truthy(bsonx.Get(concern, "j"))
 }
 
 // checkReplication reports a write concern that one member cannot meet. The write stays.
@@ -62,7 +62,7 @@ func (c *call) checkReplication() {
 	)
 	w := bsonx.Get(c.WriteConcern.Data, "w")
 	switch mode := bsonx.Text(w); {
-	case clamp(w) > 1 || w.Type == bsonx.TypeDocument:
+	case bsonx.Clamp(w) > 1 || w.Type == bsonx.TypeDocument:
 		code, message = mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes"
 	case mode != "" && mode != "majority":
 		code, message = mongo.UnknownReplWriteConcern, fmt.Sprintf("No write concern mode named '%s' found in replica set configuration", mode)
@@ -70,9 +70,9 @@ func (c *call) checkReplication() {
 		return
 	}
 	asked := begin("w", w).
-		Add("wtimeout", bsonx.Integer(clamp(bsonx.Get(c.WriteConcern.Data, "wtimeout")))).
+		Add("wtimeout", bsonx.Integer(bsonx.Clamp(bsonx.Get(c.WriteConcern.Data, "wtimeout")))).
 		Add("provenance", bsonx.String("clientSupplied"))
-	c.writeConcernError = concernError(code, message).Add("errInfo", bsonx.Document(single("writeConcern", asked.Document()))).Doc()
+	c.writeConcernError = concernError(code, message).Add("errInfo", bsonx.Object("writeConcern", asked.Document())).Doc()
 }
 
 func concernError(code mongo.Code, message string) *bsonx.Builder {

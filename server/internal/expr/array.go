@@ -276,45 +276,48 @@ func parseSortArray(p *parser, name string, spec value) *node {
 	}).neverConstant()
 }
 
-// elementOrder reads sortBy. Unlike $sort, it compares arrays whole and does not look through them.
+// elementOrder reads sortBy.
 func (p *parser) elementOrder(sortBy value) func(a, b value) int {
-	collator := p.env.Collator
-	direction := func(v value, code mongo.Code) int {
-		sign, whole := int32Of(v)
-		if !whole || sign != 1 && sign != -1 {
+	check := func(direction value, code mongo.Code) {
+		if sign, whole := int32Of(direction); !whole || sign != 1 && sign != -1 {
 			p.fail(code, "$sortArray requires a sort order of 1 or -1")
 		}
-		return sign
 	}
-	if sortBy.Type != bsonx.TypeDocument {
-		code := mongo.Code(2942507)
-		if bsonx.IsNumber(sortBy) {
-			code = 2942506
-		}
-		sign := direction(sortBy, code)
-		return func(a, b value) int { return sign * bsonx.Compare(a, b, collator) }
+	switch {
+	case bsonx.IsNumber(sortBy):
+		check(sortBy, 2942506)
+	case sortBy.Type != bsonx.TypeDocument:
+		check(sortBy, 2942507)
+	case bsonx.Len(sortBy.Data) == 0:
+		p.fail(2942505, "$sortArray requires a sort pattern that is not empty")
 	}
-	var paths []string
-	var signs []int
-	for path, v := range bsonx.Fields(sortBy.Data) {
-		paths, signs = append(paths, path), append(signs, direction(v, 2942505))
+	for path, direction := range bsonx.Fields(bsonx.Nested(sortBy)) {
+		check(direction, 2942505)
 		if CheckPath(path) != nil {
 			p.fail(2942505, "$sortArray cannot sort by the path %q", path)
 		}
 	}
-	if len(paths) == 0 {
-		p.fail(2942505, "$sortArray requires a sort pattern that is not empty")
+	return ElementOrder(sortBy, p.env.Collator)
+}
+
+// ElementOrder is the order of $sortArray and of the $sort in $push, for a direction or
+// a pattern that has been checked. Unlike a query's sort, it compares arrays whole.
+func ElementOrder(by bsonx.Value, collator bsonx.Collator) func(a, b bsonx.Value) int {
+	direction := func(v value) int { return bsonx.Compare(v, bsonx.Int32(0), nil) }
+	if by.Type != bsonx.TypeDocument {
+		sign := direction(by)
+		return func(a, b value) int { return sign * bsonx.Compare(a, b, collator) }
 	}
-	key := func(v value, path string) value {
-		if v.Type != bsonx.TypeDocument {
+	key := func(element value, path string) value {
+		if element.Type != bsonx.TypeDocument {
 			return bsonx.Null
 		}
-		return OrNull(bsonx.Path(v.Data, path))
+		return bsonx.OrNull(bsonx.Path(element.Data, path))
 	}
 	return func(a, b value) int {
-		for i, path := range paths {
+		for path, v := range bsonx.Fields(by.Data) {
 			if order := bsonx.Compare(key(a, path), key(b, path), collator); order != 0 {
-				return signs[i] * order
+				return direction(v) * order
 			}
 		}
 		return 0

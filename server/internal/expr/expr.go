@@ -67,9 +67,6 @@ func (e *Expr) Limit() Limit { return e.limit }
 // Constant returns the expression's value, if it is known without a document.
 func (e *Expr) Constant() (bsonx.Value, bool) { return e.root.value, e.root.constant }
 
-// Path returns "a.b" for the expression "$a.b", and "" for any other kind.
-func (e *Expr) Path() string { return e.root.path }
-
 // ReadsDocument reports whether the expression refers to the document or a field of it.
 func (e *Expr) ReadsDocument() bool { return e.readsRoot }
 
@@ -226,12 +223,4 @@ func CheckDepth(doc bsonx.Doc) error {
 		return errs.New(mongo.Overflow, "a computed value exceeds the limit of %d levels of nesting", bsonx.MaxDepth)
 	}
 	return nil
-}
-
-// OrNull turns a missing value into null, as an array or a group's output does.
-func OrNull(v bsonx.Value) bsonx.Value {
-	if v.Type == bsonx.TypeMissing {
-		return bsonx.Null
-	}
-	return v
 }

@@ -68,7 +68,7 @@ func parseMap(p *parser, name string, spec value) *node {
 			if err := cmp.Or(err, f.limit.CheckSize(out.Size()+len(v.Data))); err != nil {
 				return missing, err
 			}
-			out.Push(OrNull(v))
+			out.Push(bsonx.OrNull(v))
 		}
 		return out.Array(), nil
 	})

@@ -75,7 +75,7 @@ func (p *parser) array(spec value) *node {
 // arrayOf builds an array, with null in place of what is missing.
 func arrayOf(values []value) value {
 	for i, v := range values {
-		values[i] = OrNull(v)
+		values[i] = bsonx.OrNull(v)
 	}
 	return bsonx.Array(values...)
 }

@@ -16,14 +16,6 @@ func reduce(state accumulate.State, values []value) (value, error) {
 	return state.Result(), nil
 }
 
-// spread returns the elements of an array, and any other value by itself.
-func spread(v value) []value {
-	if v.Type == bsonx.TypeArray {
-		return bsonx.Values(v.Data)
-	}
-	return []value{v}
-}
-
 // reduction is an accumulator applied to several operands, or to the elements of a single one.
 func reduction(rules algebra) operator {
 	return func(p *parser, name string, spec value) *node {
@@ -34,7 +26,7 @@ func reduction(rules algebra) operator {
 				return missing, err
 			}
 			if len(values) == 1 {
-				values = spread(values[0])
+				values = bsonx.OneOrMany(values[0])
 			}
 			return reduce(start(env.Collator), values)
 		}
@@ -128,6 +120,6 @@ func parsePercentile(p *parser, name string, spec value) *node {
 		return p.check(err)
 	}
 	return p.apply(name, []*node{p.operand(input)}, func(c call) (value, error) {
-		return reduce(accumulate.Percentiles(ranks), spread(c.args[0]))
+		return reduce(accumulate.Percentiles(ranks), bsonx.OneOrMany(c.args[0]))
 	})
 }

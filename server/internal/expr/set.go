@@ -9,11 +9,7 @@ import (
 )
 
 func setOf(array bsonx.Doc, collator bsonx.Collator) *accumulate.Set {
-	set := accumulate.NewSet(collator)
-	for _, v := range bsonx.Fields(array) {
-		set.Add(v)
-	}
-	return set
+	return accumulate.NewSet(collator, bsonx.Values(array)...)
 }
 
 // distinct sorts values and keeps the first of those that are equal.
@@ -42,7 +38,7 @@ func setIntersection(env *Env, f frame, operands []*node) (value, error) {
 		}
 		other := setOf(array, env.Collator)
 		if common = distinct(common, env.Collator); other.Len() < len(common) { // Of equal values, the smaller set's is kept.
-			common, other = bsonx.Values(array), setOf(bsonx.Array(common...).Data, env.Collator)
+			common, other = bsonx.Values(array), accumulate.NewSet(env.Collator, common...)
 		}
 		common = slices.DeleteFunc(common, func(v value) bool { return !other.Has(v) })
 	})

@@ -150,15 +150,3 @@ func (n Number) Nearest() (int64, bool) {
 	n.f = math.Round(n.f)
 	return n.Truncate()
 }
-
-// Exact returns the int64 that equals the number, if there is one.
-func (n Number) Exact() (int64, bool) {
-	i, ok := n.Truncate()
-	switch {
-	case ok && n.kind == KindDouble:
-		ok = float64(i) == n.f
-	case ok && n.kind == KindDecimal:
-		ok = n.d.Cmp(apd.New(i, 0)) == 0
-	}
-	return i, ok
-}

@@ -37,11 +37,9 @@ func (p Pattern) AppendKey(dst []byte, tuple []bsonx.Value, c bsonx.Collator) []
 }
 
 func (p Part) appendKey(dst []byte, v bsonx.Value, c bsonx.Collator) []byte {
-	if v.Type == bsonx.TypeMissing {
-		v = bsonx.Null
-	}
 	start := len(dst)
-	if dst = bsonx.AppendKey(dst, v, c); p.Descending {
+	dst = bsonx.AppendKey(dst, bsonx.OrNull(v), c)
+	if p.Descending {
 		bsonx.Invert(dst[start:])
 	}
 	return dst

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 )
 
@@ -37,7 +36,7 @@ func (ix *Index) Distinct(doc bsonx.Doc, path string, visit func(bsonx.Value)) {
 				visit(element)
 			}
 		default:
-			visit(expr.OrNull(v))
+			visit(bsonx.OrNull(v))
 		}
 	})
 }

@@ -181,7 +181,7 @@ func (ix *Index) KeyValue(doc bsonx.Doc, key []byte) bsonx.Doc {
 			return
 		}
 		for i, v := range tuple {
-			b.Add(ix.pattern[i].Path, expr.OrNull(v))
+			b.Add(ix.pattern[i].Path, bsonx.OrNull(v))
 		}
 	})
 	return b.Doc()

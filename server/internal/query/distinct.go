@@ -10,7 +10,7 @@ import (
 // path. An array at its end gives its elements.
 func Distinct(doc bsonx.Doc, path string, visit func(bsonx.Value)) {
 	if v := bsonx.Get(doc, path); v.Type != bsonx.TypeMissing {
-		for _, element := range oneOrMany(v) {
+		for _, element := range bsonx.OneOrMany(v) {
 			visit(element)
 		}
 		return

@@ -84,17 +84,9 @@ func (s *typeSet) add(v bsonx.Value) error {
 	return nil
 }
 
-// oneOrMany returns the elements of an array, or else the value alone.
-func oneOrMany(v bsonx.Value) []bsonx.Value {
-	if v.Type == bsonx.TypeArray {
-		return bsonx.Values(v.Data)
-	}
-	return []bsonx.Value{v}
-}
-
 func typeNode(path string, operand bsonx.Value) (Node, error) {
 	var set typeSet
-	for _, v := range oneOrMany(operand) {
+	for _, v := range bsonx.OneOrMany(operand) {
 		if err := set.add(v); err != nil {
 			return Node{}, err
 		}

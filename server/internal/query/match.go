@@ -121,13 +121,13 @@ func (m *matcher) fork() bool {
 func (m *matcher) value(n *Node, v bsonx.Value) bool {
 	switch n.Op {
 	case Eq:
-		return bsonx.Equal(nullIfMissing(v), n.Value, m.collator)
+		return bsonx.Equal(bsonx.OrNull(v), n.Value, m.collator)
 	case Lte, Lt, Gt, Gte:
-		return m.compare(n.Op, nullIfMissing(v), n.Value)
+		return m.compare(n.Op, bsonx.OrNull(v), n.Value)
 	case Exists:
 		return v.Type != bsonx.TypeMissing
 	case In:
-		_, found := slices.BinarySearchFunc(n.Values, nullIfMissing(v), m.order)
+		_, found := slices.BinarySearchFunc(n.Values, bsonx.OrNull(v), m.order)
 		return found || m.anyValue(n.Children, v)
 	case And:
 		return m.allValue(n.Children, v)
@@ -202,11 +202,4 @@ func (m *matcher) run(t test, v bsonx.Value) bool {
 	var passed bool
 	passed, m.err = t(v)
 	return passed
-}
-
-func nullIfMissing(v bsonx.Value) bsonx.Value {
-	if v.Type == bsonx.TypeMissing {
-		return bsonx.Null
-	}
-	return v
 }

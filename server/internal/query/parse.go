@@ -170,8 +170,8 @@ func (p parser) sampleRate(v bsonx.Value) (Node, error) {
 	if rate, ok := bsonx.Float(v); !ok || !(rate >= 0 && rate <= 1) {
 		return Node{}, badValue("argument to $sampleRate must be a number in [0, 1]")
 	}
-	random := new(bsonx.Builder).Add("$rand", bsonx.Document(bsonx.Empty)).Document()
-	return p.expression(new(bsonx.Builder).Add("$lt", bsonx.Array(random, v)).Document())
+	random := bsonx.Object("$rand", bsonx.Document(bsonx.Empty))
+	return p.expression(bsonx.Object("$lt", bsonx.Array(random, v)))
 }
 
 func (p parser) logical(dst []Node, name string, v bsonx.Value) ([]Node, error) {

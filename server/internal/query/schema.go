@@ -149,7 +149,7 @@ func (k keyword) types() (test, error) {
 	if k.name == "type" && k.neighbour("bsonType").Type != bsonx.TypeMissing {
 		return nil, k.invalid("cannot be given together with 'bsonType'")
 	}
-	names, err := k.names(oneOrMany(k.value))
+	names, err := k.names(bsonx.OneOrMany(k.value))
 	if err != nil {
 		return nil, err
 	}

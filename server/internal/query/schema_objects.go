@@ -21,17 +21,9 @@ func (k keyword) required() (test, error) {
 	}), err
 }
 
-func fieldNames(doc []byte) []string {
-	var names []string
-	for name := range bsonx.Fields(doc) {
-		names = append(names, name)
-	}
-	return names
-}
-
 func (k keyword) properties() (test, error) {
 	tests, err := k.subschemas(bsonx.TypeDocument)
-	names := fieldNames(bsonx.Nested(k.value))
+	names := bsonx.Names(bsonx.Nested(k.value))
 	return only(bsonx.TypeDocument, func(doc bsonx.Value) (bool, error) {
 		for i, name := range names {
 			if v := bsonx.Path(doc.Data, name); v.Type != bsonx.TypeMissing {
@@ -93,7 +85,7 @@ func (k keyword) additionalProperties() (test, error) {
 		return nil, err
 	}
 	patterns, err := patternsOf(k.neighbour("patternProperties"))
-	listed := fieldNames(bsonx.Nested(k.neighbour("properties")))
+	listed := bsonx.Names(bsonx.Nested(k.neighbour("properties")))
 	return eachProperty(func(name string) (bool, error) {
 		for _, re := range patterns {
 			if matched, err := re.Match(name); matched || err != nil {

@@ -214,7 +214,7 @@ func (a *applier) positions(n *node, array bsonx.Value, at *place) (bsonx.Value,
 		case err != nil:
 			return array, err
 		case i < len(elements):
-			elements[i] = expr.OrNull(v)
+			elements[i] = bsonx.OrNull(v)
 		case v.Type != bsonx.TypeMissing:
 			if i > len(elements) {
 				a.trace.mark(at, padded)
@@ -260,7 +260,7 @@ func (a *applier) elements(n *node, array bsonx.Value, at *place) (bsonx.Value, 
 		if err != nil {
 			return array, err
 		}
-		if b.Push(expr.OrNull(v)); !bsonx.Identical(v, old) {
+		if b.Push(bsonx.OrNull(v)); !bsonx.Identical(v, old) {
 			changed++
 		}
 	}

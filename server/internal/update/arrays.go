@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -86,68 +87,20 @@ func offset(position int64, length int) int {
 	return int(min(position, int64(length)))
 }
 
-func direction(v bsonx.Value) (int, bool) {
+func isDirection(v bsonx.Value) bool {
 	f, _ := bsonx.Float(v)
-	return int(f), f == 1 || f == -1
+	return f == 1 || f == -1
 }
 
 func parsePushSort(spec bsonx.Value, c bsonx.Collator) (func(a, b bsonx.Value) int, error) {
-	if sign, ok := direction(spec); ok {
-		return func(a, b bsonx.Value) int { return sign * bsonx.Compare(a, b, c) }, nil
-	}
-	valid := spec.Type == bsonx.TypeDocument && bsonx.Len(spec.Data) > 0
+	valid := isDirection(spec) || spec.Type == bsonx.TypeDocument && bsonx.Len(spec.Data) > 0
 	for path, v := range bsonx.Fields(bsonx.Nested(spec)) {
-		_, ok := direction(v)
-		valid = valid && ok && !strings.Contains("."+path+".", "..")
+		valid = valid && isDirection(v) && !strings.Contains("."+path+".", "..")
 	}
 	if !valid {
 		return nil, badValue("The $sort is invalid: use 1/-1 to sort the whole element, or {field:1/-1} to sort embedded fields")
 	}
-	field := func(element bsonx.Value, path string) bsonx.Value {
-		if element.Type != bsonx.TypeDocument {
-			return bsonx.Null
-		}
-		return expr.OrNull(bsonx.Path(element.Data, path))
-	}
-	return func(a, b bsonx.Value) int {
-		for path, v := range bsonx.Fields(spec.Data) {
-			if order := bsonx.Compare(field(a, path), field(b, path), c); order != 0 {
-				sign, _ := direction(v)
-				return sign * order
-			}
-		}
-		return 0
-	}, nil
-}
-
-// valueSet holds values by their keys.
-type valueSet struct {
-	keys     map[string]struct{}
-	collator bsonx.Collator
-	scratch  []byte
-}
-
-func newValueSet(values []bsonx.Value, c bsonx.Collator) *valueSet {
-	s := &valueSet{keys: make(map[string]struct{}, len(values)), collator: c}
-	for _, v := range values {
-		s.add(v)
-	}
-	return s
-}
-
-func (s *valueSet) has(v bsonx.Value) bool {
-	s.scratch = bsonx.AppendKey(s.scratch[:0], v, s.collator)
-	_, ok := s.keys[string(s.scratch)]
-	return ok
-}
-
-// add reports whether the value is new.
-func (s *valueSet) add(v bsonx.Value) bool {
-	if s.has(v) {
-		return false
-	}
-	s.keys[string(s.scratch)] = struct{}{}
-	return true
+	return expr.ElementOrder(spec, c), nil
 }
 
 func parseAddToSet(operand bsonx.Value, c bsonx.Collator) (edit, error) {
@@ -166,9 +119,9 @@ func parseAddToSet(operand bsonx.Value, c bsonx.Collator) (edit, error) {
 		return nil, badValue("Found unexpected fields after $each in $addToSet")
 	}
 	return func(elements []bsonx.Value) ([]bsonx.Value, error) {
-		present := newValueSet(elements, c)
+		present := accumulate.NewSet(c, elements...)
 		for _, v := range bsonx.Fields(each.Data) {
-			if present.add(v) {
+			if present.Add(v) {
 				elements = append(elements, v)
 			}
 		}
@@ -212,8 +165,8 @@ func parsePullAll(operand bsonx.Value, c bsonx.Collator) (edit, error) {
 	if operand.Type != bsonx.TypeArray {
 		return nil, badValue("$pullAll requires an array argument but was given a %s", bsonx.TypeName(operand.Type))
 	}
-	unwanted := newValueSet(bsonx.Values(operand.Data), c)
-	return removing(func(v bsonx.Value) (bool, error) { return unwanted.has(v), nil }), nil
+	unwanted := accumulate.NewSet(c, bsonx.Values(operand.Data)...)
+	return removing(func(v bsonx.Value) (bool, error) { return unwanted.Has(v), nil }), nil
 }
 
 func removing(matches func(bsonx.Value) (bool, error)) edit {

@@ -162,7 +162,7 @@ func (t Trace) documents(before, after []byte, parent *place) delta {
 	}
 	var changed []pair
 	var removed, updated, added, nested delta
-	names, values, gone := fieldNames(after), bsonx.Values(after), map[string]bool{}
+	names, values, gone := bsonx.Names(after), bsonx.Values(after), map[string]bool{}
 	for name, old := range bsonx.Fields(before) {
 		if len(names) == 0 || names[0] != name {
 			gone[name] = true
@@ -199,14 +199,6 @@ func (t Trace) documents(before, after []byte, parent *place) delta {
 	}
 	all.changes = slices.Concat(removed.changes, updated.changes, added.changes, nested.changes)
 	return all
-}
-
-func fieldNames(doc []byte) []string {
-	var names []string
-	for name := range bsonx.Fields(doc) {
-		names = append(names, name)
-	}
-	return names
 }
 
 func (t Trace) arrays(before, after []byte, parent *place) delta {

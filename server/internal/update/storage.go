@@ -8,8 +8,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-// maxDepth is how deep a stored document may nest, as in MongoDB.
-const maxDepth = 180
+// MaxDepth is how deep a stored document may nest, as in MongoDB.
+const MaxDepth = 180
 
 // CheckID says why a value may not be a document's _id.
 func CheckID(id bsonx.Value) error {
@@ -57,8 +57,8 @@ func checkStorable(old, doc bsonx.Doc) error {
 	if len(doc) > bsonx.MaxSize {
 		return tooLarge()
 	}
-	if nestsDeeper(doc, maxDepth) {
-		return errs.New(mongo.Overflow, "Document exceeds maximum nesting depth of %d", maxDepth)
+	if TooDeep(doc) {
+		return errs.New(mongo.Overflow, "Document exceeds maximum nesting depth of %d", MaxDepth)
 	}
 	return nil
 }
@@ -66,6 +66,9 @@ func checkStorable(old, doc bsonx.Doc) error {
 func tooLarge() error {
 	return errs.New(mongo.BSONObjectTooLarge, "Resulting document after update is larger than %d", bsonx.MaxSize)
 }
+
+// TooDeep reports whether a document nests deeper than [MaxDepth]. An empty document or array adds no level.
+func TooDeep(doc bsonx.Doc) bool { return nestsDeeper(doc, MaxDepth) }
 
 func nestsDeeper(doc []byte, levels int) bool {
 	const leastLevelSize = 7

@@ -107,7 +107,7 @@ func TestGrowthIsRefused(t *testing.T) {
 	for u, want := range map[string]mongo.Code{
 		`{$set: {l.$[].1499999: 1}}`:                                   mongo.BSONObjectTooLarge,
 		fmt.Sprintf(`{$set: {l.$[]: %q}}`, strings.Repeat("x", 1<<14)): mongo.BSONObjectTooLarge,
-		`{$set: {` + strings.Repeat("a.", maxDepth+1) + `a: 1}}`:       mongo.Overflow,
+		`{$set: {` + strings.Repeat("a.", MaxDepth+1) + `a: 1}}`:       mongo.Overflow,
 		`{$unset: {` + strings.Repeat("a.", 10_000) + `a: 1}}`:         mongo.Overflow,
 	} {
 		if _, err := run(enginetest.Parse(t, "{u: "+u+"}"), doc); enginetest.Code(err) != want {

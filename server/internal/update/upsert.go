@@ -29,14 +29,7 @@ func (u *Update) Upsert(filter *query.Filter, newID func() bsonx.Value) (bsonx.D
 	if id.Type == bsonx.TypeMissing {
 		id = newID()
 	}
-	b := bsonx.NewBuilder(len(doc) + len(id.Data) + len("\x00_id\x00"))
-	b.Add("_id", id)
-	for name, v := range bsonx.Fields(doc) {
-		if name != "_id" {
-			b.Add(name, v)
-		}
-	}
-	doc = b.Doc()
+	doc = new(bsonx.Builder).Add("_id", id).AddAll(bsonx.Without(doc, "_id")).Doc()
 	return doc, checkStorable(nil, doc)
 }
 
@@ -50,8 +43,8 @@ func (u *Update) seed(filter *query.Filter) (bsonx.Doc, error) {
 			continue
 		case u.IsReplacement() && dotted:
 			return nil, errs.New(mongo.NotExactValueField, "field at '_id' must be exactly specified, field at sub-path '%s' found", clause.Path)
-		case strings.Count(clause.Path, ".") >= maxDepth:
-			return nil, errs.New(mongo.Overflow, "Document exceeds maximum nesting depth of %d", maxDepth)
+		case strings.Count(clause.Path, ".") >= MaxDepth:
+			return nil, errs.New(mongo.Overflow, "Document exceeds maximum nesting depth of %d", MaxDepth)
 		}
 		if !root.add(clause.Path, modifier{op: opSet, operand: clause.Value}, nil) {
 			return nil, errs.New(mongo.NotSingleValueField, "cannot infer query fields to set, path '%s' is matched twice", clause.Path)

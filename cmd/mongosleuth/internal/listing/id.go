@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -45,7 +44,7 @@ func hexMeanings(text string) (meanings []bsonx.Value) {
 		meanings = append(meanings, bsonx.ObjectID([12]byte(raw)))
 	case len(raw) == 16:
 		for _, subtype := range []byte{bson.TypeBinaryUUID, bson.TypeBinaryUUIDOld} {
-			meanings = append(meanings, bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, subtype, raw)})
+			meanings = append(meanings, bsonx.Binary(subtype, raw))
 		}
 	}
 	return meanings
