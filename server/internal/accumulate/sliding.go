@@ -54,7 +54,7 @@ func (s *SlidingSum) update(v bsonx.Value, sign int) {
 		s.nonFinite[n.Sign()+1] += sign
 		return
 	}
-	signed, _ := number.Multiply(n, number.Int32(int32(sign)))
+	signed := number.Multiply(n, number.Int32(int32(sign)))
 	if n.Kind() == number.KindInt64 && signed.Kind() == number.KindDouble { // The least long has no opposite.
 		s.finite.Add(number.Int64(math.MaxInt64))
 		signed = number.Int64(1)
@@ -196,8 +196,7 @@ func (c *covariance) Add(pair bsonx.Value) {
 		c.x.Add(x)
 		c.y.Add(y)
 		if c.x.count > 1 {
-			product, _ := number.Multiply(dx, deviate(y, &c.y))
-			c.products.Add(product.Value())
+			c.products.Add(number.Multiply(dx, deviate(y, &c.y)).Value())
 		}
 	})
 }
@@ -211,8 +210,7 @@ func (c *covariance) Remove(pair bsonx.Value) {
 		dy := deviate(y, &c.y)
 		c.x.Remove(x)
 		c.y.Remove(y)
-		product, _ := number.Multiply(deviate(x, &c.x), dy)
-		c.products.Remove(product.Value())
+		c.products.Remove(number.Multiply(deviate(x, &c.x), dy).Value())
 	})
 }
 
@@ -224,8 +222,7 @@ func (*covariance) update(pair bsonx.Value, apply func(x, y bsonx.Value)) {
 
 func deviate(v bsonx.Value, from *slidingAverage) number.Number {
 	n, _ := number.Of(v)
-	difference, _ := number.Subtract(n, from.mean())
-	return difference
+	return number.Subtract(n, from.mean())
 }
 
 func (c *covariance) Result() bsonx.Value {

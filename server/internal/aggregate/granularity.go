@@ -78,17 +78,14 @@ func (s series) round(v bsonx.Value, up bool) bsonx.Value {
 	if n.Kind() == number.KindDecimal {
 		scale = number.Int32(1).Decimal()
 	}
-	member := func(i int) number.Number {
-		product, _ := number.Multiply(number.Double(s[i]), scale)
-		return product
-	}
+	member := func(i int) number.Number { return number.Multiply(number.Double(s[i]), scale) }
 	// below reports whether a member is on the lower side of the cut.
 	below := func(i int) bool {
 		order := number.Compare(member(i), n)
 		return order < 0 || order == 0 && up
 	}
 	for below(len(s) - 1) {
-		scale, _ = number.Multiply(scale, ten)
+		scale = number.Multiply(scale, ten)
 	}
 	for !below(0) {
 		above, previous := member(0), scale

@@ -148,8 +148,7 @@ func advance(v, step bsonx.Value, unit *calendar.Unit) (bsonx.Value, error) {
 	by, _ := number.Of(step)
 	if unit == nil {
 		n, _ := number.Of(v)
-		sum, _ := number.Add(n, by)
-		return sum.Value(), nil
+		return number.Add(n, by).Value(), nil
 	}
 	amount, _ := by.Truncate()
 	date, err := calendar.Add(v.DateTime(), *unit, amount, time.UTC)

@@ -9,11 +9,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/number"
 )
 
-// Overflow to a double is fine in all of this file.
-func plus(a, b number.Number) number.Number  { sum, _ := number.Add(a, b); return sum }
-func minus(a, b number.Number) number.Number { rest, _ := number.Subtract(a, b); return rest }
-func times(a, b number.Number) number.Number { product, _ := number.Multiply(a, b); return product }
-
 // quantity reads a number, or a date as milliseconds.
 func quantity(v bsonx.Value) (number.Number, bool) {
 	if v.Type == bsonx.TypeDate {
@@ -30,7 +25,7 @@ func (w *windows) movingAverage(outer *arguments, argument bsonx.Value) windowFu
 	case bsonx.Len(args.doc) != 2:
 		args.fail(mongo.FailedToParse, "requires either 'N' or 'alpha'")
 	case whole && n > 0:
-		alpha = number.Divide(number.Int32(2), plus(number.Int64(n), one))
+		alpha = number.Divide(number.Int32(2), number.Add(number.Int64(n), one))
 	case !isNumber || alpha.Sign() <= 0 || number.Compare(alpha, one) >= 0:
 		args.fail(mongo.FailedToParse, "requires 'N' to be a positive integer, or 'alpha' to be between 0 and 1")
 	}
@@ -46,7 +41,7 @@ func (w *windows) movingAverage(outer *arguments, argument bsonx.Value) windowFu
 				return bsonx.Null
 			case !ok:
 			case started:
-				average = plus(times(n, alpha), times(average, minus(one, alpha)))
+				average = number.Add(number.Multiply(n, alpha), number.Multiply(average, number.Subtract(one, alpha)))
 			default:
 				average, started = n.Decimal(), true
 			}
@@ -124,13 +119,13 @@ func (c curve) derivative(points []bsonx.Value) func(span) (bsonx.Value, error) 
 			return missing, err
 		}
 		x1, y1, err := c.coordinates(points[s.end-1], 5624900, 5624901, 5624903)
-		run := minus(x1, x0)
+		run := number.Subtract(x1, x0)
 		if err != nil || run.IsZero() {
 			return bsonx.Null, err
 		}
-		slope := number.Divide(minus(y1, y0), run)
+		slope := number.Divide(number.Subtract(y1, y0), run)
 		if c.unit > 0 {
-			slope = times(slope, number.Int64(c.unit))
+			slope = number.Multiply(slope, number.Int64(c.unit))
 		}
 		return slope.Value(), nil
 	}
@@ -142,7 +137,7 @@ func (c curve) integral(points []bsonx.Value) func(span) (bsonx.Value, error) {
 	for i := 1; i < len(points); i++ {
 		x0, y0, _ := c.coordinates(points[i-1], 0, 0, 0) // They were checked.
 		x1, y1, _ := c.coordinates(points[i], 0, 0, 0)
-		areas[i-1] = number.Divide(times(plus(y0, y1), minus(x1, x0)), number.Double(2)).Value()
+		areas[i-1] = number.Divide(number.Multiply(number.Add(y0, y1), number.Subtract(x1, x0)), number.Double(2)).Value()
 	}
 	sum := follow(&accumulate.SlidingSum{}, areas)
 	return func(s span) (bsonx.Value, error) {
@@ -197,7 +192,8 @@ func interpolate(xs, ys []bsonx.Value) error {
 			x0, y0 := at(known)
 			x1, y1 := at(i)
 			x, _ := at(gap)
-			ys[gap] = plus(times(number.Divide(minus(y1, y0), minus(x1, x0)), minus(x, x0)), y0).Value()
+			slope := number.Divide(number.Subtract(y1, y0), number.Subtract(x1, x0))
+			ys[gap] = number.Add(number.Multiply(slope, number.Subtract(x, x0)), y0).Value()
 		}
 		known = i
 	}

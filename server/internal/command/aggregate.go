@@ -1,6 +1,8 @@
 package command
 
 import (
+	"cmp"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
@@ -54,13 +56,14 @@ func (c *call) aggregate() error {
 	if err != nil {
 		return err
 	}
-	if ns.Collection == "" {
-		ns.Collection = "$cmd.aggregate"
-	}
-	return c.openCursor(&cursor{ns: ns, stream: docs}, batchSize)
+	return c.openCursor(&cursor{ns: aggregateCursorName(ns), stream: docs}, batchSize)
 }
 
-// aggregateNamespace has no Coll for {aggregate: 1}.
+func aggregateCursorName(ns mongo.Namespace) mongo.Namespace {
+	return mongo.Namespace{DB: ns.DB, Collection: cmp.Or(ns.Collection, "$cmd.aggregate")}
+}
+
+// aggregateNamespace has no Collection for {aggregate: 1}.
 func (c *call) aggregateNamespace() (mongo.Namespace, error) {
 	if !bsonx.IsNumber(c.arg) {
 		return c.namespace()

@@ -153,5 +153,5 @@ func (c *call) addOpTime() {
 		c.commit()
 	}
 	c.add("electionId", bsonx.ObjectID(electionID))
-	c.add("opTime", begin("ts", c.engine.store.Time().Value()).Add("t", bsonx.Int64(1)).Document())
+	c.add("opTime", opTime(c.engine.store.Time().Value()))
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -61,12 +62,8 @@ func (c *call) changeStream(ns mongo.Namespace, pipeline bsonx.Doc, env *expr.En
 	if err != nil {
 		return err
 	}
-	ns = ns.Clone()
-	if ns.Collection == "" {
-		ns.Collection = "$cmd.aggregate"
-	}
 	s := changeCursor{opened}
-	return c.openCursor(&cursor{ns: ns, stream: s, tail: s, awaitData: true}, batchSize)
+	return c.openCursor(&cursor{ns: aggregateCursorName(ns), stream: s, tail: s, awaitData: true}, batchSize)
 }
 
 func (c *call) changeStreamOptions(ns mongo.Namespace, stage bsonx.Value) (o changes.Options, err error) {
@@ -83,19 +80,15 @@ func (c *call) changeStreamOptions(ns mongo.Namespace, stage bsonx.Value) (o cha
 		}
 	}
 	o = changes.Options{Expanded: f.bool("showExpandedEvents"), ResumeAfter: f.doc("resumeAfter"), StartAfter: f.doc("startAfter")}
-	if o.After, err = images(f, "fullDocument", "default", changes.UpdateLookup, changes.WhenAvailable, changes.Required); err != nil {
-		return o, err
-	}
-	if o.Before, err = images(f, "fullDocumentBeforeChange", "off", changes.WhenAvailable, changes.Required); err != nil {
-		return o, err
-	}
-	if o.StartAt, err = startTime(f); err != nil {
-		return o, err
-	}
+	var afterErr, beforeErr, startErr error
+	o.After, afterErr = images(f, "fullDocument", "default", changes.UpdateLookup, changes.WhenAvailable, changes.Required)
+	o.Before, beforeErr = images(f, "fullDocumentBeforeChange", "off", changes.WhenAvailable, changes.Required)
+	o.StartAt, startErr = startTime(f)
 	o.Watched, err = c.watched(ns, f.bool("allChangesForCluster"))
-	return o, err
+	return o, cmp.Or(afterErr, beforeErr, startErr, err)
 }
 
+// images reads an option whose values are none, which is the default, and others.
 func images(f fields, name, none string, others ...changes.Images) (changes.Images, error) {
 	if !f.has(name) || f.text(name) == none {
 		return "", nil
@@ -103,24 +96,23 @@ func images(f fields, name, none string, others ...changes.Images) (changes.Imag
 	if i := slices.Index(others, changes.Images(f.text(name))); i >= 0 {
 		return others[i], nil
 	}
-	return "", errs.New(mongo.BadValue, "Enumeration value '%s' for field '$changeStream.%s' is not a valid value.", f.text(name), name)
+	return "", f.oneOf("$changeStream", name, none)
 }
 
 // startTime returns startAtOperationTime, or 0, and refuses a second place to start.
 func startTime(f fields) (store.Timestamp, error) {
 	given := f.get("startAtOperationTime")
-	seconds, increment, ok := given.TimestampOK()
 	switch {
 	case f.has("resumeAfter") && f.has("startAfter"):
 		return 0, errs.New(50865, "Do not specify both 'resumeAfter' and 'startAfter' in a $changeStream stage")
 	case bsonx.IsNullish(given):
 		return 0, nil
-	case !ok:
+	case given.Type != bsonx.TypeTimestamp:
 		return 0, errs.New(mongo.TypeMismatch, "BSON field '$changeStream.startAtOperationTime' is the wrong type '%s', expected type 'timestamp'", bsonx.TypeName(given.Type))
 	case f.has("resumeAfter") || f.has("startAfter"):
 		return 0, errs.New(40674, "Only one type of resume option is allowed, but multiple were found")
 	}
-	return max(1, store.Timestamp(seconds)<<32|store.Timestamp(increment)), nil
+	return max(1, timestampOf(given)), nil
 }
 
 // watched checks where a stream is opened, and returns what it watches.
@@ -135,7 +127,7 @@ func (c *call) watched(ns mongo.Namespace, cluster bool) (mongo.Namespace, error
 	case ns.System():
 		return ns, errs.New(mongo.InvalidNamespace, "$changeStream may not be opened on the internal %s collection", ns)
 	case coll != nil && (coll.IsView() || coll.TimeField != ""):
-		return ns, errs.New(mongo.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
+		return ns, errIsView(ns)
 	}
 	return ns, nil
 }

@@ -20,11 +20,7 @@ var (
 	}
 )
 
-func (c *call) collMod() error {
-	ns, err := c.namespace()
-	if err != nil {
-		return err
-	}
+func (c *call) collMod(ns mongo.Namespace) error {
 	coll := c.collection(ns)
 	if coll == nil {
 		return errs.New(mongo.NamespaceNotFound, "ns does not exist")

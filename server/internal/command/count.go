@@ -14,11 +14,7 @@ var countFields = schema{
 	{"query", object}, {"limit", anything}, {"skip", natural}, {"hint", hint}, {"collation", object}, {"fields", anything},
 }
 
-func (c *call) count() error {
-	ns, err := c.namespace()
-	if err != nil {
-		return err
-	}
+func (c *call) count(ns mongo.Namespace) error {
 	f, coll := c.fields, c.collection(ns)
 	limit, err := countLimit(f.get("limit"))
 	if err != nil {

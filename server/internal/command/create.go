@@ -18,11 +18,7 @@ var createFields = schema{
 	{"temp", flag}, {"flags", numeric}, {"encryptedFields", object},
 }
 
-func (c *call) create() error {
-	ns, err := c.namespace()
-	if err != nil {
-		return err
-	}
+func (c *call) create(ns mongo.Namespace) error {
 	if err := checkWritable(ns); err != nil {
 		return err
 	}

@@ -67,10 +67,7 @@ func appendSorted(dst []byte, v bsonx.Value) []byte {
 	if bsonx.Nested(v) == nil {
 		return append(dst, v.Data...)
 	}
-	var all fields
-	for name, value := range bsonx.Fields(v.Data) {
-		all = append(all, namedValue{name, value})
-	}
+	all := fieldsOf(v.Data)
 	if v.Type == bsonx.TypeDocument {
 		slices.SortStableFunc(all, func(a, b namedValue) int { return strings.Compare(a.name, b.name) })
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -15,11 +16,7 @@ import (
 
 var distinctFields = schema{{"key", text | required}, {"query", object}, {"collation", object}, {"hint", hint}}
 
-func (c *call) distinct() error {
-	ns, err := c.namespace()
-	if err != nil {
-		return err
-	}
+func (c *call) distinct(ns mongo.Namespace) error {
 	path, coll := c.fields.text("key"), c.collection(ns)
 	if err := expr.CheckPath(path); err != nil {
 		return err

@@ -6,11 +6,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-func (c *call) drop() error {
-	ns, err := c.namespace()
-	if err != nil {
-		return err
-	}
+func (c *call) drop(ns mongo.Namespace) error {
 	coll := c.collection(ns)
 	if coll == nil {
 		return nil

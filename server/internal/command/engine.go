@@ -107,7 +107,7 @@ func newEngine(config Config, b *budget) *Engine {
 		Limit: b.workLimit(), Constants: &e.compiled,
 	}
 	e.store = store.New(func() time.Time { return e.now }, func() int64 { return b.dataLimit(e) })
-	e.store.OnCommit(e.committed)
+	e.store.OnCommit = e.committed
 	e.lastID = e.random.Uint64()
 	e.started, e.processID = clock(), e.newObjectID()
 	e.history = changes.NewHistory(e.store, binary.BigEndian.Uint32(e.processID[8:]), e.openChangeStreams, b.room)

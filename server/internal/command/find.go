@@ -19,11 +19,7 @@ var findFields = schema{
 	{"allowDiskUse", boolean}, {"allowPartialResults", boolean}, {"oplogReplay", boolean}, {"readOnce", boolean}, {"term", long},
 }
 
-func (c *call) find() error {
-	ns, err := c.namespace()
-	if err != nil {
-		return err
-	}
+func (c *call) find(ns mongo.Namespace) error {
 	f, coll := c.fields, c.collection(ns)
 	if err := c.checkTailable(coll); err != nil {
 		return err
@@ -36,7 +32,9 @@ func (c *call) find() error {
 	if f.bool("tailable") {
 		q.Hint = bsonx.Document(naturalOrder)
 	}
-	if cur.stream, err = c.read(ns, coll, q); err != nil {
+	var err error
+	cur.stream, err = c.read(ns, coll, q)
+	if err != nil {
 		return err
 	}
 	if filled(f.doc("projection")) || f.bool("returnKey") || f.bool("showRecordId") {

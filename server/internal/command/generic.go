@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -11,20 +12,9 @@ import (
 
 // checkGeneric validates the generic fields, apart from those of sessions, and starts the maxTimeMS clock.
 func (c *call) checkGeneric() error {
-	if err := checkDatabaseName(c.db); err != nil {
+	err := cmp.Or(checkDatabaseName(c.db), c.checkAPIVersion(), c.checkWriteConcern(), c.checkReadConcern())
+	if err != nil || !present(c.MaxTimeMS) {
 		return err
-	}
-	if err := c.checkAPIVersion(); err != nil {
-		return err
-	}
-	if err := c.checkWriteConcern(); err != nil {
-		return err
-	}
-	if err := c.checkReadConcern(); err != nil {
-		return err
-	}
-	if !present(c.MaxTimeMS) {
-		return nil
 	}
 	ms, whole := bsonx.ExactInt(c.MaxTimeMS)
 	if !whole || ms < 0 || ms > math.MaxInt32 {

@@ -71,18 +71,18 @@ func (p *pipelineCatalog) View(ns mongo.Namespace) (string, bsonx.Doc, bool) {
 }
 
 func (p *pipelineCatalog) Find(ns mongo.Namespace, q aggregate.Query) (aggregate.Stream, error) {
-	c, name := p.engine.running, ns
-	if err := c.checkNamespace(name); err != nil {
+	c := p.engine.running
+	if err := c.checkNamespace(ns); err != nil {
 		return nil, err
 	}
 	if c.inTransaction() {
-		c.txn.Use(name)
+		c.txn.Use(ns)
 	}
 	wanted := search.Query{Filter: q.Filter, Sort: q.Sort, Limit: q.Limit}
 	if q.Main {
 		wanted.Hint = p.hint
 	}
-	found, err := search.Open(p.catalog, p.catalog.Collection(name), wanted, q.Env)
+	found, err := search.Open(p.catalog, p.catalog.Collection(ns), wanted, q.Env)
 	if err != nil {
 		return nil, err
 	}
@@ -113,11 +113,11 @@ func (p *pipelineCatalog) Indexes(ns mongo.Namespace) (indexes []aggregate.Index
 
 func (p *pipelineCatalog) target(ns mongo.Namespace) (*target, *store.Collection, error) {
 	if p.output == nil {
-		c, name := p.engine.running, ns
-		if _, err := c.fullNamespace(name.String()); err != nil {
+		c := p.engine.running
+		if _, err := c.fullNamespace(ns.String()); err != nil {
 			return nil, nil, err
 		}
-		t, err := c.target(name)
+		t, err := c.target(ns)
 		if err != nil {
 			return nil, nil, err
 		}

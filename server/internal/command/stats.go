@@ -67,7 +67,7 @@ func (c *call) collStats() error {
 	ns := mongo.Namespace{DB: c.db, Collection: bsonx.Text(c.arg)}
 	coll := c.catalog().Collection(ns)
 	if coll != nil && coll.IsView() {
-		return errs.New(mongo.CommandNotSupportedOnView, "Namespace %s is a view, not a collection", ns)
+		return errIsView(ns)
 	}
 	c.add("ns", bsonx.String(ns.String()))
 	c.addAll(storageStats(coll, unit))

@@ -39,6 +39,17 @@ func (c *call) is(t mongo.Trait) bool {
 	return c.command.Has(t)
 }
 
+// onNamespace is a command whose first field names a collection or a view.
+func onNamespace(run func(*call, mongo.Namespace) error) func(*call) error {
+	return func(c *call) error {
+		ns, err := c.namespace()
+		if err != nil {
+			return err
+		}
+		return run(c, ns)
+	}
+}
+
 // commands goes by the first spelling of each name. It is filled in init because some commands, such as explain, consult it.
 var commands map[string]*spec
 
@@ -51,20 +62,20 @@ func init() {
 		// Documents.
 		"aggregate":     {(*call).aggregate, aggregateFields, lasting},
 		"bulkWrite":     {(*call).bulkWrite, bulkWriteFields, 0},
-		"count":         {(*call).count, countFields, 0},
+		"count":         {onNamespace((*call).count), countFields, 0},
 		"delete":        {(*call).delete, deleteFields, 0},
-		"distinct":      {(*call).distinct, distinctFields, 0},
+		"distinct":      {onNamespace((*call).distinct), distinctFields, 0},
 		"explain":       {(*call).explain, explainFields, 0},
-		"find":          {(*call).find, findFields, lasting},
+		"find":          {onNamespace((*call).find), findFields, lasting},
 		"findAndModify": {(*call).findAndModify, findAndModifyFields, 0},
 		"insert":        {(*call).insert, insertFields, 0},
 		"update":        {(*call).update, updateFields, 0},
 
 		// Collections and indexes.
-		"collMod":          {(*call).collMod, collModFields, 0},
-		"create":           {(*call).create, createFields, 0},
+		"collMod":          {onNamespace((*call).collMod), collModFields, 0},
+		"create":           {onNamespace((*call).create), createFields, 0},
 		"createIndexes":    {(*call).createIndexes, createIndexesFields, 0},
-		"drop":             {(*call).drop, schema{}, 0},
+		"drop":             {onNamespace((*call).drop), schema{}, 0},
 		"dropDatabase":     {(*call).dropDatabase, schema{}, 0},
 		"dropIndexes":      {(*call).dropIndexes, dropIndexesFields, 0},
 		"listCollections":  {(*call).listCollections, listCollectionsFields, 0},

@@ -72,8 +72,7 @@ func (c *call) rolesInfo() error {
 func (c *call) mergeUsers() error {
 	catalog, only := c.engine.Snapshot(), c.fields.text("db")
 	temporary := func(field string) *store.Collection {
-		db, name, _ := strings.Cut(c.fields.text(field), ".")
-		return catalog.Collection(mongo.Namespace{DB: db, Collection: name})
+		return catalog.Collection(mongo.ParseNamespace(c.fields.text(field)))
 	}
 	if roles := temporary("tempRolesCollection"); roles != nil && roles.Len() > 0 {
 		return errs.Unsupported("user-defined roles")

@@ -29,7 +29,7 @@ func add(_ *Env, f frame, operands []*node) (value, error) {
 		case isDate:
 			total, err = moveDate(number.Add, total, n)
 		default:
-			total, _ = number.Add(total, n)
+			total = number.Add(total, n)
 		}
 		if err != nil {
 			return missing, err
@@ -42,10 +42,10 @@ func add(_ *Env, f frame, operands []*node) (value, error) {
 }
 
 // moveDate adds or subtracts milliseconds, which it first rounds.
-func moveDate(operation func(a, b number.Number) (number.Number, bool), date, by number.Number) (number.Number, error) {
+func moveDate(operation func(a, b number.Number) number.Number, date, by number.Number) (number.Number, error) {
 	millis, fits := by.Nearest()
-	moved, overflowed := operation(date, number.Int64(millis))
-	if !fits || overflowed {
+	moved := operation(date, number.Int64(millis))
+	if !fits || !moved.IsInteger() {
 		return moved, errs.New(mongo.Overflow, "date overflow")
 	}
 	return moved, nil
@@ -69,7 +69,8 @@ func multiply(_ *Env, f frame, operands []*node) (value, error) {
 			return missing, wrongType(mongo.TypeMismatch, "$multiply", "numeric types", v)
 		}
 		double *= n.Float()
-		if product, _ = number.Multiply(product, n); product.Kind() == number.KindDouble {
+		product = number.Multiply(product, n)
+		if product.Kind() == number.KindDouble {
 			product = number.Double(double)
 		}
 	}
@@ -89,9 +90,6 @@ func (c call) numbers(first, second mongo.Code) (a, b number.Number, err error) 
 }
 
 func subtract(c call) (value, error) {
-	if c.anyNull() {
-		return bsonx.Null, nil
-	}
 	if from, by := c.args[0], c.args[1]; from.Type == bsonx.TypeDate {
 		if by.Type == bsonx.TypeDate {
 			return bsonx.Int64(from.DateTime() - by.DateTime()), nil
@@ -102,14 +100,10 @@ func subtract(c call) (value, error) {
 		}
 	}
 	a, b, err := c.numbers(mongo.TypeMismatch, mongo.TypeMismatch)
-	difference, _ := number.Subtract(a, b)
-	return difference.Value(), err
+	return number.Subtract(a, b).Value(), err
 }
 
 func divide(c call) (value, error) {
-	if c.anyNull() {
-		return bsonx.Null, nil
-	}
 	a, b, err := c.numbers(mongo.TypeMismatch, mongo.TypeMismatch)
 	switch {
 	case err != nil:
@@ -121,9 +115,6 @@ func divide(c call) (value, error) {
 }
 
 func mod(c call) (value, error) {
-	if c.anyNull() {
-		return bsonx.Null, nil
-	}
 	a, b, err := c.numbers(16611, 16611)
 	switch {
 	case err != nil:
@@ -141,17 +132,14 @@ type unary func(name string, n number.Number) (number.Number, error)
 
 // numeric is an operator on one number, which passes null through.
 func numeric(body unary) operator {
-	return fixed(1, func(c call) (value, error) {
+	return fixed(1, nullable(func(c call) (value, error) {
 		n, ok := number.Of(c.args[0])
-		switch {
-		case c.anyNull():
-			return bsonx.Null, nil
-		case !ok:
+		if !ok {
 			return c.wrongType(28765, "numeric types", c.args[0])
 		}
 		n, err := body(c.name, n)
 		return n.Value(), err
-	})
+	}))
 }
 
 func abs(_ string, n number.Number) (number.Number, error) {
@@ -206,9 +194,6 @@ func sqrt(_ string, n number.Number) (number.Number, error) {
 }
 
 func pow(c call) (value, error) {
-	if c.anyNull() {
-		return bsonx.Null, nil
-	}
 	base, exponent, err := c.numbers(28762, 28763)
 	switch {
 	case err != nil:
@@ -239,9 +224,6 @@ func logarithm(fn number.Function, notPositive mongo.Code) operator {
 }
 
 func log(c call) (value, error) {
-	if c.anyNull() {
-		return bsonx.Null, nil
-	}
 	n, base, err := c.numbers(28756, 28757)
 	n, positive := forLogarithm(n)
 	base, positiveBase := forLogarithm(base)
@@ -290,12 +272,10 @@ func atan2(c call) (value, error) {
 func scaling(double float64, digits string) operator {
 	decimal, _ := number.ParseDecimal(digits)
 	return numeric(func(_ string, n number.Number) (number.Number, error) {
-		factor := number.Double(double)
 		if n.Kind() == number.KindDecimal {
-			factor = decimal
+			return number.Multiply(n, decimal), nil
 		}
-		product, _ := number.Multiply(n, factor)
-		return product, nil
+		return number.Multiply(n, number.Double(double)), nil
 	})
 }
 

@@ -9,12 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-func size(c call) (value, error) {
-	if c.args[0].Type != bsonx.TypeArray {
-		return c.wrongType(17124, "an array", c.args[0])
-	}
-	return integer(bsonx.Len(c.args[0].Data)), nil
-}
+var size = taking(bsonx.TypeArray, 17124, func(array value) value { return integer(bsonx.Len(array.Data)) })
 
 func in(c call) (value, error) {
 	if c.args[1].Type != bsonx.TypeArray {
@@ -35,7 +30,7 @@ func indexOfArray(c call) (value, error) {
 	case c.args[0].Type != bsonx.TypeArray:
 		return c.wrongType(40090, "an array as its first argument", c.args[0])
 	}
-	start, end, err := c.searchRange(40096, 40097)
+	start, end, err := c.searchRange()
 	if err != nil {
 		return missing, err
 	}
@@ -156,17 +151,11 @@ func concatArrays(_ *Env, f frame, operands []*node) (value, error) {
 	return out.Array(), nil
 }
 
-func reverseArray(c call) (value, error) {
-	switch {
-	case c.anyNull():
-		return bsonx.Null, nil
-	case c.args[0].Type != bsonx.TypeArray:
-		return c.wrongType(34435, "an array", c.args[0])
-	}
-	elements := bsonx.Values(c.args[0].Data)
+var reverseArray = taking(bsonx.TypeArray, 34435, func(array value) value {
+	elements := bsonx.Values(array.Data)
 	slices.Reverse(elements)
-	return bsonx.Array(elements...), nil
-}
+	return bsonx.Array(elements...)
+})
 
 func numberRange(c call) (value, error) {
 	args := [3]int{2: 1}
@@ -263,17 +252,14 @@ var sortArraySignature = signature{2942500, 2942501, []param{{"input", 2942502},
 func parseSortArray(p *parser, name string, spec value) *node {
 	fields := p.fields(sortArraySignature, name, spec)
 	input, compare := p.maybe(fields[0]), p.elementOrder(fields[1])
-	return p.apply(name, []*node{input}, func(c call) (value, error) {
-		switch {
-		case c.anyNull():
-			return bsonx.Null, nil
-		case c.args[0].Type != bsonx.TypeArray:
+	return p.apply(name, []*node{input}, nullable(func(c call) (value, error) {
+		if c.args[0].Type != bsonx.TypeArray {
 			return c.wrongType(2942504, "an array as its input", c.args[0])
 		}
 		elements := bsonx.Values(c.args[0].Data)
 		slices.SortStableFunc(elements, compare)
 		return bsonx.Array(elements...), nil
-	}).neverConstant()
+	})).neverConstant()
 }
 
 // elementOrder reads sortBy.

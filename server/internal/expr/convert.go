@@ -29,12 +29,7 @@ func conversion(to target) operator {
 		if len(operands) != 1 {
 			return p.fail(50723, "%s requires a single argument, got %d", name, len(operands))
 		}
-		return p.apply(name, operands, func(c call) (value, error) {
-			if c.anyNull() {
-				return bsonx.Null, nil
-			}
-			return to.convert(c.args[0])
-		})
+		return p.apply(name, operands, nullable(func(c call) (value, error) { return to.convert(c.args[0]) }))
 	}
 }
 

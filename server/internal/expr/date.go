@@ -65,7 +65,7 @@ func datePart(specifier byte) operator {
 				return missing, checkZone(c.args[1])
 			}
 			if zone == nil {
-				return bsonx.Null, err
+				return bsonx.Null, nil
 			}
 			if specifier == 'G' {
 				return bsonx.Int64(int64(part(calendar.In(date, zone)))), nil

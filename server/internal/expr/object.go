@@ -78,26 +78,17 @@ func parseSetField(p *parser, name string, spec value) *node {
 	return n.unfolded()
 }
 
-func objectToArray(c call) (value, error) {
-	switch {
-	case c.anyNull():
-		return bsonx.Null, nil
-	case c.args[0].Type != bsonx.TypeDocument:
-		return c.wrongType(40390, "a document", c.args[0])
-	}
+var objectToArray = taking(bsonx.TypeDocument, 40390, func(doc value) value {
 	var out bsonx.Builder
-	for name, v := range bsonx.Fields(c.args[0].Data) {
+	for name, v := range bsonx.Fields(doc.Data) {
 		var pair bsonx.Builder
 		out.Push(pair.Add("k", bsonx.String(name)).Add("v", v).Document())
 	}
-	return out.Array(), nil
-}
+	return out.Array()
+})
 
 func arrayToObject(c call) (value, error) {
-	switch {
-	case c.anyNull():
-		return bsonx.Null, nil
-	case c.args[0].Type != bsonx.TypeArray:
+	if c.args[0].Type != bsonx.TypeArray {
 		return c.wrongType(40386, "an array", c.args[0])
 	}
 	_, first := bsonx.First(c.args[0].Data)

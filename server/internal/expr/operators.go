@@ -28,11 +28,11 @@ func init() {
 
 		// Arithmetic.
 		"$add": chain(leftOnly, add), "$multiply": chain(leftOnly, multiply),
-		"$subtract": fixed(2, subtract), "$divide": fixed(2, divide), "$mod": fixed(2, mod),
+		"$subtract": fixed(2, nullable(subtract)), "$divide": fixed(2, nullable(divide)), "$mod": fixed(2, nullable(mod)),
 		"$abs": numeric(abs), "$ceil": numeric(toWhole(number.Ceiling)), "$floor": numeric(toWhole(number.Floor)),
 		"$round": ranged(1, 2, toPlaces(number.HalfEven)), "$trunc": ranged(1, 2, toPlaces(number.TowardZero)),
-		"$sqrt": numeric(sqrt), "$pow": fixed(2, pow), "$exp": bounded(number.Exp, -inf, inf),
-		"$ln": logarithm(number.Ln, 28766), "$log10": logarithm(number.Log10, 28761), "$log": fixed(2, log),
+		"$sqrt": numeric(sqrt), "$pow": fixed(2, nullable(pow)), "$exp": bounded(number.Exp, -inf, inf),
+		"$ln": logarithm(number.Ln, 28766), "$log10": logarithm(number.Log10, 28761), "$log": fixed(2, nullable(log)),
 
 		// Trigonometry.
 		"$sin": periodic(number.Sin), "$cos": periodic(number.Cos), "$tan": periodic(number.Tan),
@@ -50,7 +50,7 @@ func init() {
 		"$bitNot": numeric(bitNot),
 
 		// Strings.
-		"$concat": chain(associative, concat), "$split": fixed(2, split), "$strcasecmp": fixed(2, strcasecmp),
+		"$concat": chain(associative, concat), "$split": fixed(2, nullable(split)), "$strcasecmp": fixed(2, strcasecmp),
 		"$toLower": fixed(1, changeCase('A', 'a')), "$toUpper": fixed(1, changeCase('a', 'A')),
 		"$strLenBytes": fixed(1, strLenBytes), "$strLenCP": fixed(1, strLenCP),
 		"$substr": fixed(3, substrBytes), "$substrBytes": fixed(3, substrBytes), "$substrCP": fixed(3, substrCP),
@@ -64,7 +64,7 @@ func init() {
 		"$size": fixed(1, size), "$in": fixed(2, in), "$indexOfArray": ranged(2, 4, indexOfArray),
 		"$arrayElemAt": fixed(2, arrayElemAt), "$first": fixed(1, elementAt(0)), "$last": fixed(1, elementAt(-1)),
 		"$slice": ranged(2, 3, slice), "$concatArrays": chain(associative, concatArrays),
-		"$reverseArray": fixed(1, reverseArray), "$range": ranged(2, 3, numberRange),
+		"$reverseArray": fixed(1, nullable(reverseArray)), "$range": ranged(2, 3, numberRange),
 		"$map": parseMap, "$filter": parseFilter, "$reduce": parseReduce, "$zip": parseZip, "$sortArray": parseSortArray,
 
 		// Reductions of an array, or of several arguments.
@@ -75,12 +75,12 @@ func init() {
 
 		// Sets.
 		"$setUnion": chain(commutative, setUnion), "$setIntersection": chain(commutative, setIntersection),
-		"$setDifference": fixed(2, setDifference), "$setEquals": parseSetEquals, "$setIsSubset": parseSetIsSubset,
+		"$setDifference": fixed(2, nullable(setDifference)), "$setEquals": parseSetEquals, "$setIsSubset": parseSetIsSubset,
 		"$allElementsTrue": fixed(1, quantifier(false, 17040)), "$anyElementTrue": fixed(1, quantifier(true, 17041)),
 
 		// Objects.
 		"$getField": parseGetField, "$setField": parseSetField, "$unsetField": parseSetField,
-		"$objectToArray": fixed(1, objectToArray), "$arrayToObject": fixed(1, arrayToObject),
+		"$objectToArray": fixed(1, nullable(objectToArray)), "$arrayToObject": fixed(1, nullable(arrayToObject)),
 
 		// Dates and timestamps.
 		"$year": datePart('Y'), "$month": datePart('m'), "$dayOfMonth": datePart('d'),
@@ -94,7 +94,7 @@ func init() {
 
 		// Types.
 		"$type": fixed(1, typeOf), "$isNumber": fixed(1, isNumber), "$isArray": fixed(1, isArray),
-		"$binarySize": fixed(1, binarySize), "$bsonSize": fixed(1, bsonSize),
+		"$binarySize": fixed(1, nullable(binarySize)), "$bsonSize": fixed(1, nullable(bsonSize)),
 		"$convert": parseConvert,
 		"$toBool":  conversion(target{kind: bsonx.TypeBool}), "$toInt": conversion(target{kind: bsonx.TypeInt32}),
 		"$toLong": conversion(target{kind: bsonx.TypeInt64}), "$toDouble": conversion(target{kind: bsonx.TypeDouble}),

@@ -147,6 +147,30 @@ func (c call) anyNull() bool {
 	return false
 }
 
+// nullable makes a function give null if any of its arguments is null.
+func nullable(fn function) function {
+	return func(c call) (value, error) {
+		if c.anyNull() {
+			return bsonx.Null, nil
+		}
+		return fn(c)
+	}
+}
+
+// taking is a function of one argument. The code is for an argument of another type.
+func taking(kind bsonx.Type, code mongo.Code, fn func(value) value) function {
+	return func(c call) (value, error) {
+		if c.args[0].Type != kind {
+			return c.wrongType(code, wanted[kind], c.args[0])
+		}
+		return fn(c.args[0]), nil
+	}
+}
+
+var wanted = map[bsonx.Type]string{
+	bsonx.TypeArray: "an array", bsonx.TypeDocument: "a document", bsonx.TypeString: "a string argument", bsonx.TypeTimestamp: "a timestamp",
+}
+
 // wrongType is the error for an argument that is not what the operator wants.
 func wrongType(code mongo.Code, operator, want string, found value) error {
 	return errs.New(code, "%s requires %s, found: %s", operator, want, bsonx.TypeName(found.Type))

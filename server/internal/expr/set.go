@@ -59,9 +59,6 @@ func (c call) bothArrays(first, second mongo.Code) error {
 }
 
 func setDifference(c call) (value, error) {
-	if c.anyNull() {
-		return bsonx.Null, nil
-	}
 	if err := c.bothArrays(17048, 17049); err != nil {
 		return missing, err
 	}
@@ -137,15 +134,12 @@ func setEquals(c call) (value, error) {
 
 // quantifier is $anyElementTrue, for which a true element is decisive, or $allElementsTrue.
 func quantifier(decisive bool, notArray mongo.Code) function {
-	return func(c call) (value, error) {
-		if c.args[0].Type != bsonx.TypeArray {
-			return c.wrongType(notArray, "an array", c.args[0])
-		}
-		for _, v := range bsonx.Fields(c.args[0].Data) {
+	return taking(bsonx.TypeArray, notArray, func(array value) value {
+		for _, v := range bsonx.Fields(array.Data) {
 			if bsonx.Truthy(v) == decisive {
-				return bsonx.Bool(decisive), nil
+				return bsonx.Bool(decisive)
 			}
 		}
-		return bsonx.Bool(!decisive), nil
-	}
+		return bsonx.Bool(!decisive)
+	})
 }

@@ -33,8 +33,6 @@ func concat(_ *Env, f frame, operands []*node) (value, error) {
 func split(c call) (value, error) {
 	text, separator := bsonx.Text(c.args[0]), bsonx.Text(c.args[1])
 	switch {
-	case c.anyNull():
-		return bsonx.Null, nil
 	case c.args[0].Type != bsonx.TypeString:
 		return c.wrongType(40085, "a string as its first argument", c.args[0])
 	case c.args[1].Type != bsonx.TypeString:
@@ -79,19 +77,9 @@ func strcasecmp(c call) (value, error) {
 	return bsonx.Int32(int32(strings.Compare(a, b))), err
 }
 
-func strLenBytes(c call) (value, error) {
-	if c.args[0].Type != bsonx.TypeString {
-		return c.wrongType(34473, "a string argument", c.args[0])
-	}
-	return integer(len(bsonx.Text(c.args[0]))), nil
-}
+var strLenBytes = taking(bsonx.TypeString, 34473, func(s value) value { return integer(len(bsonx.Text(s))) })
 
-func strLenCP(c call) (value, error) {
-	if c.args[0].Type != bsonx.TypeString {
-		return c.wrongType(34471, "a string argument", c.args[0])
-	}
-	return integer(utf8.RuneCountInString(bsonx.Text(c.args[0]))), nil
-}
+var strLenCP = taking(bsonx.TypeString, 34471, func(s value) value { return integer(utf8.RuneCountInString(bsonx.Text(s))) })
 
 func integer(i int) value { return bsonx.Integer(int64(i)) }
 
@@ -176,16 +164,16 @@ func byteOffset(text string, index int) int {
 }
 
 // searchRange reads the optional third and fourth arguments of the $indexOf operators.
-func (c call) searchRange(notWhole, negative mongo.Code) (start, end int, err error) {
+func (c call) searchRange() (start, end int, err error) {
 	bounds := [2]int{0, math.MaxInt32}
 	for i := range c.args[2:] {
 		c.load(2 + i)
 		arg, whole := c.args[2+i], false
 		if bounds[i], whole = int32Of(arg); !whole {
-			return 0, 0, wrongType(notWhole, c.name, "an integral index", arg)
+			return 0, 0, wrongType(40096, c.name, "an integral index", arg)
 		}
 		if bounds[i] < 0 {
-			return 0, 0, errs.New(negative, "%s requires a nonnegative index, found: %d", c.name, bounds[i])
+			return 0, 0, errs.New(40097, "%s requires a nonnegative index, found: %d", c.name, bounds[i])
 		}
 	}
 	return bounds[0], bounds[1], nil
@@ -201,7 +189,7 @@ func indexOf(c call, badText, badToken mongo.Code, find func(text, token string,
 	case c.load(1) || c.args[1].Type != bsonx.TypeString:
 		return c.wrongType(badToken, "a string as its second argument", c.args[1])
 	}
-	start, end, err := c.searchRange(40096, 40097)
+	start, end, err := c.searchRange()
 	return integer(find(bsonx.Text(c.args[0]), bsonx.Text(c.args[1]), start, end)), err
 }
 

@@ -14,50 +14,49 @@ var NaN = math.Float64frombits(0x7ff8 << 48)
 var invalid = math.Copysign(NaN, -1)
 
 // Add returns a+b in the wider of their kinds. An int32 sum widens to int64 as
-// needed. An int64 sum that overflows becomes a double, and says so, because
-// expressions accept that and updates refuse it.
-func Add(a, b Number) (sum Number, overflowed bool) {
+// needed. An int64 sum that overflows becomes a double.
+func Add(a, b Number) Number {
 	kind := max(a.kind, b.kind)
 	switch kind {
 	case KindDecimal:
-		return inDecimal(decimals.Add, a, b), false
+		return inDecimal(decimals.Add, a, b)
 	case KindDouble:
-		return Double(a.Float() + b.Float()), false
+		return Double(a.Float() + b.Float())
 	}
 	if i := a.i + b.i; (i > a.i) == (b.i > 0) {
-		return Integer(i, kind), false
+		return Integer(i, kind)
 	}
-	return Double(a.Float() + b.Float()), true
+	return Double(a.Float() + b.Float())
 }
 
 // Subtract returns a-b, by the rules of [Add].
-func Subtract(a, b Number) (difference Number, overflowed bool) {
+func Subtract(a, b Number) Number {
 	kind := max(a.kind, b.kind)
 	switch kind {
 	case KindDecimal:
-		return inDecimal(decimals.Sub, a, b), false
+		return inDecimal(decimals.Sub, a, b)
 	case KindDouble:
-		return Double(a.Float() - b.Float()), false
+		return Double(a.Float() - b.Float())
 	}
 	if i := a.i - b.i; (i < a.i) == (b.i > 0) {
-		return Integer(i, kind), false
+		return Integer(i, kind)
 	}
-	return Double(a.Float() - b.Float()), true
+	return Double(a.Float() - b.Float())
 }
 
 // Multiply returns a×b, by the rules of [Add].
-func Multiply(a, b Number) (product Number, overflowed bool) {
+func Multiply(a, b Number) Number {
 	kind := max(a.kind, b.kind)
 	switch kind {
 	case KindDecimal:
-		return inDecimal(decimals.Mul, a, b), false
+		return inDecimal(decimals.Mul, a, b)
 	case KindDouble:
-		return Double(a.Float() * b.Float()), false
+		return Double(a.Float() * b.Float())
 	}
 	if i := a.i * b.i; a.i == 0 || i/a.i == b.i && (a.i != -1 || b.i != math.MinInt64) {
-		return Integer(i, kind), false
+		return Integer(i, kind)
 	}
-	return Double(a.Float() * b.Float()), true
+	return Double(a.Float() * b.Float())
 }
 
 // Divide returns a÷b: a decimal if either is one, and otherwise a double.

@@ -158,9 +158,9 @@ func integerPow(base, exponent int64) (int64, bool) {
 	case exponent < 0:
 		return 0, false
 	}
-	power, overflowed := Int64(1), false
-	for ; exponent > 0 && !overflowed; exponent-- {
-		power, overflowed = Multiply(power, Int64(base))
+	power := Int64(1)
+	for ; exponent > 0 && power.IsInteger(); exponent-- {
+		power = Multiply(power, Int64(base))
 	}
-	return power.i, !overflowed
+	return power.i, power.IsInteger()
 }

@@ -18,7 +18,7 @@ func (s *Sum) Add(n Number) {
 	s.kind = max(s.kind, n.kind)
 	switch n.kind {
 	case KindDecimal:
-		s.decimals, _ = Add(s.decimals, n)
+		s.decimals = Add(s.decimals, n)
 	case KindInt64:
 		upper := n.i / (1 << 32) * (1 << 32)
 		s.addDouble(float64(n.i - upper))
@@ -50,10 +50,9 @@ func (s *Sum) Total() Number {
 	if s.kind == KindDecimal {
 		rest := Double(s.plain).FullDecimal()
 		if !math.IsNaN(s.high) && !math.IsInf(s.high, 0) {
-			rest, _ = Add(Double(s.high).FullDecimal(), Double(s.low).FullDecimal())
+			rest = Add(Double(s.high).FullDecimal(), Double(s.low).FullDecimal())
 		}
-		total, _ := Add(s.decimals, rest)
-		return total
+		return Add(s.decimals, rest)
 	}
 	if s.kind <= KindInt64 {
 		if i, ok := s.integer(); ok {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"container/list"
 	"math/bits"
 
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
@@ -14,9 +15,9 @@ type Pin struct {
 	// End makes the reader let go, and release the pin. It is nil if the reader has to finish by itself.
 	End func()
 
-	pins         *pins
-	epoch        btree.Epoch
-	older, newer *Pin
+	pins  *pins
+	epoch btree.Epoch
+	place *list.Element
 	// dead is what this pin sees and no newer one does.
 	dead btree.Tree[remains]
 }
@@ -31,7 +32,7 @@ var byBirth = btree.By(func(a, b remains) int { return cmp.Compare(a.born, b.bor
 
 // pins lists a store's pins by age.
 type pins struct {
-	oldest, newest *Pin
+	byAge list.List
 	// bytes is the sum of their remains.
 	bytes int64
 	// live is the writer of the live catalogue, which reports what it lets go while there is a pin.
@@ -42,7 +43,9 @@ type pins struct {
 
 // Pin marks the present as a moment that a reader keeps, by a snapshot or by holding on to documents.
 func (s *Store) Pin(end func()) *Pin {
-	p := s.pins.insert(s.pins.newest, s.live.writer.Epoch, end)
+	p := &Pin{End: end, pins: &s.pins, epoch: s.live.writer.Epoch, dead: btree.New(byBirth)}
+	p.place = s.pins.byAge.PushBack(p)
+	s.live.writer.Retire = s.pins.retire
 	s.live.renew()
 	return p
 }
@@ -51,39 +54,22 @@ func (s *Store) Pin(end func()) *Pin {
 func (s *Store) Pinned() int64 { return s.pins.bytes }
 
 // OldestPin returns the pin of the earliest moment, or nil.
-func (s *Store) OldestPin() *Pin { return s.pins.oldest }
+func (s *Store) OldestPin() *Pin { return pinAt(s.pins.byAge.Front()) }
+
+// pinAt gives nil beyond the ends of the list.
+func pinAt(place *list.Element) *Pin {
+	if place == nil {
+		return nil
+	}
+	return place.Value.(*Pin)
+}
 
 // Share returns a pin on the same moment, for another reader.
 func (p *Pin) Share(end func()) *Pin {
-	shared := p.pins.insert(p, p.epoch, end)
-	shared.dead, p.dead = p.dead, shared.dead
+	shared := &Pin{End: end, pins: p.pins, epoch: p.epoch, dead: p.dead}
+	shared.place = p.pins.byAge.InsertAfter(shared, p.place)
+	p.dead = btree.New(byBirth)
 	return shared
-}
-
-func (l *pins) insert(after *Pin, epoch btree.Epoch, end func()) *Pin {
-	p := &Pin{End: end, pins: l, epoch: epoch, dead: btree.New(byBirth)}
-	next := l.oldest
-	if after != nil {
-		next = after.newer
-	}
-	l.live.Retire = l.retire
-	l.link(after, p)
-	l.link(p, next)
-	return p
-}
-
-// link makes two pins neighbours. Nil stands for the end of the list.
-func (l *pins) link(older, newer *Pin) {
-	if older == nil {
-		l.oldest = newer
-	} else {
-		older.newer = newer
-	}
-	if newer == nil {
-		l.newest = older
-	} else {
-		newer.older = older
-	}
 }
 
 // Release ends a pin, once. What the next older pin sees too passes to that, and the rest is free.
@@ -91,7 +77,7 @@ func (p *Pin) Release() {
 	if p == nil || p.pins == nil {
 		return
 	}
-	l, heir := p.pins, p.older
+	l, heir := p.pins, pinAt(p.place.Prev())
 	var it btree.Iter[remains]
 	for it.Last(&p.dead) && (heir == nil || it.Item().born > heir.epoch) {
 		freed, _ := p.dead.Delete(&l.writer, it.Item())
@@ -105,7 +91,8 @@ func (p *Pin) Release() {
 			heir.inherit(r)
 		}
 	}
-	if l.link(heir, p.newer); l.oldest == nil {
+	l.byAge.Remove(p.place)
+	if l.byAge.Len() == 0 {
 		l.live.Retire = nil
 	}
 	*p = Pin{}
@@ -118,7 +105,7 @@ func (p *Pin) inherit(r remains) {
 
 // retire notes that something has left the live catalogue.
 func (l *pins) retire(born btree.Epoch, bytes int64) {
-	if p := l.newest; born <= p.epoch && bytes > 0 {
+	if p := pinAt(l.byAge.Back()); born <= p.epoch && bytes > 0 {
 		p.inherit(remains{born, bytes})
 		l.bytes += bytes
 	}

@@ -27,6 +27,9 @@ type Store struct {
 	// Nothing expires, and a capped collection may be overfull, as updates or collMod can leave it.
 	// The limit is half as high again, since an index that is built in another order takes more room.
 	Restoring bool
+	// OnCommit is called with each change set, once it is applied. It may keep
+	// documents and [Meta] values, but not the slice of changes.
+	OnCommit func(ChangeSet)
 
 	live  *Catalog
 	pins  pins
@@ -36,7 +39,6 @@ type Store struct {
 	time atomic.Uint64
 	// changed is the time of the last change.
 	changed Timestamp
-	hooks   []func(ChangeSet)
 	direct  Txn
 	edit    edit
 	// claims says which isolated transaction has an uncommitted write to what.
@@ -47,7 +49,7 @@ type Store struct {
 // New returns an empty store whose cluster time follows now. It refuses to
 // let documents and indexes grow past the bytes that limit gives.
 func New(now func() time.Time, limit func() int64) *Store {
-	s := &Store{live: newCatalog(), now: now, limit: limit, claims: map[claim]*Txn{}, open: map[*Txn]struct{}{}}
+	s := &Store{live: newCatalog(), now: now, limit: limit, OnCommit: func(ChangeSet) {}, claims: map[claim]*Txn{}, open: map[*Txn]struct{}{}}
 	s.pins.live = &s.live.writer
 	s.direct = Txn{store: s, catalog: s.live}
 	return s
@@ -58,10 +60,6 @@ func (s *Store) Live() *Catalog { return s.live }
 
 // Snapshot returns the catalogue as it is now. Later commits leave it alone.
 func (s *Store) Snapshot() *Catalog { return s.live.Snapshot() }
-
-// OnCommit has hook called with each change set, once it is applied. The hook
-// may keep documents and [Meta] values, but not the slice of changes.
-func (s *Store) OnCommit(hook func(ChangeSet)) { s.hooks = append(s.hooks, hook) }
 
 // Time is the cluster time: that of the last change, or of the last [Store.Advance].
 // It alone needs no lock.

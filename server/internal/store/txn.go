@@ -143,9 +143,7 @@ func (t *Txn) Commit() {
 				s.live.apply(&t.changes[i], &s.edit)
 			}
 		}
-		for _, hook := range s.hooks {
-			hook(set)
-		}
+		s.OnCommit(set)
 	}
 	t.end()
 }

@@ -139,8 +139,8 @@ func (m *modifier) arithmetic(old bsonx.Value, at *place) (bsonx.Value, error) {
 		operate = number.Multiply
 	}
 	operand, _ := number.Of(m.operand)
-	result, overflowed := operate(operand, current)
-	if overflowed {
+	result := operate(operand, current)
+	if operand.IsInteger() && current.IsInteger() && !result.IsInteger() {
 		return old, badValue("Failed to apply $inc or $mul to the field '%s': the result does not fit a long", at.path())
 	}
 	v := result.Value()
