@@ -56,17 +56,14 @@ var (
 )
 
 func layoutFindingChanges(p *page, rows []compare.Finding) {
-	if len(rows) == 0 {
-		return
-	}
-	p.section("Findings")
 	amount := func(a compare.Amount) cell {
 		if a.PerSecond > 0 {
 			return rate(a.PerSecond)
 		}
 		return count(a.Count)
 	}
-	addTable(p, []column{changeColumn, {Title: "Finding"}, {Title: "Where"}, beforeColumn, afterColumn}, rows, func(f compare.Finding) []cell {
+	columns := []column{changeColumn, {Title: "Finding"}, {Title: "Where"}, beforeColumn, afterColumn}
+	addTableSection(p, "Findings", columns, rows, func(f compare.Finding) []cell {
 		where := cmp.Or(strings.TrimSpace(f.Application+" "+f.Namespace), f.Subject)
 		return []cell{verdict(f.Verdict), text(f.Rule), text(where), amount(f.Before), amount(f.After)}
 	})
@@ -84,11 +81,8 @@ func layoutFindingChanges(p *page, rows []compare.Finding) {
 }
 
 func layoutReplyChanges(p *page, rows []compare.Reply) {
-	if len(rows) == 0 {
-		return
-	}
-	p.section("Replies that differ from the recording")
-	addTable(p, []column{changeColumn, {Title: "Shape", Code: true}, beforeColumn, afterColumn}, rows, func(r compare.Reply) []cell {
+	columns := []column{changeColumn, {Title: "Shape", Code: true}, beforeColumn, afterColumn}
+	addTableSection(p, "Replies that differ from the recording", columns, rows, func(r compare.Reply) []cell {
 		return []cell{verdict(r.Verdict), text(briefShape(r.Namespace, r.Shape)), count(r.Before), count(r.After)}
 	})
 	var firsts []string
@@ -101,43 +95,33 @@ func layoutReplyChanges(p *page, rows []compare.Reply) {
 }
 
 func layoutErrorChanges(p *page, rows []compare.Error) {
-	if len(rows) == 0 {
-		return
-	}
-	p.section("Errors")
-	addTable(p, []column{changeColumn, {Title: "Code"}, {Title: "Namespace"}, beforeColumn, afterColumn}, rows, func(e compare.Error) []cell {
+	columns := []column{changeColumn, {Title: "Code"}, {Title: "Namespace"}, beforeColumn, afterColumn}
+	addTableSection(p, "Errors", columns, rows, func(e compare.Error) []cell {
 		return []cell{verdict(e.Verdict), text(fmt.Sprint(e.Code, " ", e.Name)), text(e.Namespace), count(e.Before), count(e.After)}
 	})
 }
 
 func layoutIndexChanges(p *page, rows []compare.Index) {
-	if len(rows) == 0 {
-		return
-	}
 	definition := func(index *analyze.Index) cell {
 		if index == nil {
 			return unknown
 		}
 		return text(index.Key + " " + indexOptions(*index))
 	}
-	p.section("Indexes and TTLs")
-	addTable(p, []column{changeColumn, {Title: "Index"}, {Title: "Before", Code: true}, {Title: "After", Code: true}}, rows, func(i compare.Index) []cell {
+	columns := []column{changeColumn, {Title: "Index"}, {Title: "Before", Code: true}, {Title: "After", Code: true}}
+	addTableSection(p, "Indexes and TTLs", columns, rows, func(i compare.Index) []cell {
 		return []cell{verdict(i.Verdict), text(i.Namespace + " " + i.Name), definition(i.Before), definition(i.After)}
 	})
 }
 
 func layoutShapeChanges(p *page, rows []compare.Shape) {
-	if len(rows) == 0 {
-		return
-	}
-	p.section("Query shapes and their latency")
 	columns := []column{
 		changeColumn, {Title: "Shape", Code: true},
 		{Title: "Count before", Numeric: true, Optional: true}, {Title: "Count after", Numeric: true, Optional: true},
 		{Title: "p50 before", Numeric: true}, {Title: "p50 after", Numeric: true},
 		{Title: "p95 before", Numeric: true, Optional: true}, {Title: "p95 after", Numeric: true, Optional: true},
 	}
-	addTable(p, columns, rows, func(s compare.Shape) []cell {
+	addTableSection(p, "Query shapes and their latency", columns, rows, func(s compare.Shape) []cell {
 		shape := s.Namespace + " " + s.Shape
 		if !p.roomy {
 			shape = briefShape(s.Namespace, s.Shape)
@@ -154,12 +138,8 @@ func layoutShapeChanges(p *page, rows []compare.Shape) {
 }
 
 func layoutClientRates(p *page, rows []compare.Client) {
-	if len(rows) == 0 {
-		return
-	}
-	p.section("Clients, before → after")
 	columns := []column{{Title: "Application"}, {Title: "Operations", Numeric: true}, {Title: "New connections", Numeric: true}, {Title: "Logins", Numeric: true}}
-	addTable(p, columns, rows, func(c compare.Client) []cell {
+	addTableSection(p, "Clients, before → after", columns, rows, func(c compare.Client) []cell {
 		cells := []cell{text(c.Application)}
 		was, is := rateCells(c.Before), rateCells(c.After)
 		for i := range was {

@@ -132,6 +132,14 @@ func addTable[T any](p *page, columns []column, items []T, row func(T) []cell) {
 	p.more(len(items) - len(t.Rows))
 }
 
+// addTableSection adds a table under a heading of its own, if there are any items.
+func addTableSection[T any](p *page, title string, columns []column, items []T, row func(T) []cell) {
+	if len(items) > 0 {
+		p.section(title)
+		addTable(p, columns, items, row)
+	}
+}
+
 func shownColumns[T any](p *page, columns []column, row []T) []T {
 	var shown []T
 	for i, c := range columns {

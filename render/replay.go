@@ -138,9 +138,6 @@ func describeDifference(d analyze.Difference) string {
 
 // layoutReplayShapes sets each shape's outcomes beside its recorded and replayed latency.
 func layoutReplayShapes(p *page, r *analyze.Report) {
-	if len(r.Replay.Shapes) == 0 {
-		return
-	}
 	type key struct{ namespace, shape string }
 	timings := map[key]analyze.Shape{}
 	for _, s := range r.Shapes {
@@ -153,24 +150,17 @@ func layoutReplayShapes(p *page, r *analyze.Report) {
 	slices.SortStableFunc(shapes, func(a, b analyze.ReplayShape) int {
 		return cmp.Or(cmp.Compare(b.Differed, a.Differed), cmp.Compare(replayed(b).Total, replayed(a).Total))
 	})
-	took := func(l *analyze.Latency, ms float64) cell {
-		if l.Samples == 0 {
-			return unknown
-		}
-		return millis(ms)
-	}
-	p.section("Query shapes")
 	columns := []column{
 		{Title: "Shape", Code: true}, {Title: "Matched", Numeric: true}, {Title: "Differed", Numeric: true},
 		{Title: "Unsupported", Numeric: true, Optional: true}, {Title: "Unverifiable", Numeric: true, Optional: true},
 		{Title: "p50 was", Numeric: true}, {Title: "p50 now", Numeric: true},
 		{Title: "p99 was", Numeric: true, Optional: true}, {Title: "p99 now", Numeric: true, Optional: true},
 	}
-	addTable(p, columns, shapes, func(s analyze.ReplayShape) []cell {
+	addTableSection(p, "Query shapes", columns, shapes, func(s analyze.ReplayShape) []cell {
 		was, now := timings[key{s.Namespace, s.Shape}].Latency, replayed(s)
 		return []cell{
 			text(briefShape(s.Namespace, s.Shape)), count(s.Matched), count(s.Differed), count(s.Unsupported), count(s.Unverifiable),
-			took(&was, was.P50), took(now, now.P50), took(&was, was.P99), took(now, now.P99),
+			sampled(was.P50, was.Samples), sampled(now.P50, now.Samples), sampled(was.P99, was.Samples), sampled(now.P99, now.Samples),
 		}
 	})
 }

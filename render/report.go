@@ -150,10 +150,6 @@ func describeTotal(server string, total analyze.Total) string {
 const textShapes = 10
 
 func layoutShapes(p *page, shapes []analyze.Shape) {
-	if len(shapes) == 0 {
-		return
-	}
-	p.section("Query shapes, by total time")
 	shown := shapes
 	if !p.roomy {
 		shown = shapes[:min(len(shapes), textShapes)]
@@ -166,7 +162,7 @@ func layoutShapes(p *page, shapes []analyze.Shape) {
 		{Title: "Bytes", Numeric: true, Optional: true}, {Title: "Docs", Numeric: true, Optional: true},
 		{Title: "Simulated plan", Optional: true},
 	}
-	addTable(p, columns, shown, func(s analyze.Shape) []cell {
+	addTableSection(p, "Query shapes, by total time", columns, shown, func(s analyze.Shape) []cell {
 		shape := s.Shape
 		if !p.roomy {
 			shape = briefShape(s.Namespace, s.Shape)

@@ -60,11 +60,8 @@ func layoutLosses(p *page, r *restore.Result) {
 }
 
 func layoutMembers(p *page, members []restore.Member) {
-	if len(members) == 0 {
-		return
-	}
-	p.section("Members")
-	addTable(p, []column{{Title: "Address"}, {Title: "State"}, {Title: "TTL monitor"}}, members, func(m restore.Member) []cell {
+	columns := []column{{Title: "Address"}, {Title: "State"}, {Title: "TTL monitor"}}
+	addTableSection(p, "Members", columns, members, func(m restore.Member) []cell {
 		return []cell{text(m.Address), text(m.State), either(m.TTLMonitor, "on", "off")}
 	})
 }
@@ -151,15 +148,11 @@ func layoutTTLs(p *page, r *restore.Result) {
 	for _, c := range r.Collections {
 		rows = append(rows, mapped(c.TTLs, func(t restore.TTL) row { return row{place(r, c), t} })...)
 	}
-	if len(rows) == 0 {
-		return
-	}
-	p.section("TTL indexes")
 	columns := []column{
 		{Title: "Collection"}, {Title: "Index"}, {Title: "Seconds", Numeric: true}, {Title: "Type"}, {Title: "State"},
 		{Title: "Overdue", Numeric: true}, {Title: "Oldest by", Numeric: true},
 	}
-	addTable(p, columns, rows, func(t row) []cell {
+	addTableSection(p, "TTL indexes", columns, rows, func(t row) []cell {
 		oldest := unknown
 		if !t.Oldest.IsZero() {
 			oldest = cell{Text: plain.Duration(seconds(float64(t.OldestSeconds))), Order: float64(t.OldestSeconds)}

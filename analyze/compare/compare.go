@@ -50,15 +50,8 @@ const (
 	Changed  Change = "changed"
 )
 
-// rank orders changes with the most alarming first.
-func (c Change) rank() int {
-	for i, known := range [...]Change{New, Worse, Changed, Vanished, Appeared, Fixed, Better, Inconclusive} {
-		if c == known {
-			return i
-		}
-	}
-	return 8
-}
+// byAlarm has the most alarming change first.
+var byAlarm = []Change{New, Worse, Changed, Vanished, Appeared, Fixed, Better, Inconclusive, Same}
 
 // Verdict is the part that all rows of a [Result] share.
 type Verdict struct {

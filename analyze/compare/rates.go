@@ -69,5 +69,5 @@ func (v Verdict) rank() int {
 	if v.Regression {
 		return -1
 	}
-	return v.Change.rank()
+	return slices.Index(byAlarm, v.Change)
 }
