@@ -151,15 +151,10 @@ func (r *recordings) track(d *decoder, key recordedConn, at wire.Position) *trac
 	return talk.track
 }
 
-// sessionAddress is unspecified for a Unix socket.
 func sessionAddress(session, end string) netip.AddrPort {
 	_, text, _ := strings.Cut(session, end+`: "`)
 	text, _, _ = strings.Cut(text, `"`)
-	addr, err := netip.ParseAddrPort(text)
-	if err != nil {
-		return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
-	}
-	return netip.AddrPortFrom(addr.Addr().Unmap().WithZone(""), addr.Port())
+	return wire.ParseAddress(text)
 }
 
 func (r *recordings) closeIdlest(keys []recordedConn, count int, at wire.Position) {

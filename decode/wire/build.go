@@ -18,12 +18,6 @@ func newDocument(name, value string) []byte {
 	return bsoncore.AppendStringElement(make([]byte, 4, 128), name, value)
 }
 
-// closeDocument ends the document or array that begins at dst[start].
-func closeDocument(dst []byte, start int32) []byte {
-	dst = append(dst, 0)
-	return bsoncore.UpdateLength(dst, start, int32(len(dst))-start)
-}
-
 // appendIndex starts the i-th element of an array.
 func appendIndex(dst []byte, kind bsoncore.Type, i int) []byte {
 	return append(strconv.AppendInt(append(dst, byte(kind)), int64(i), 10), 0)

@@ -14,8 +14,6 @@ var (
 	errTrailing = errors.New("the message has bytes after its last field")
 )
 
-const emptyDocument = "\x05\x00\x00\x00\x00"
-
 // fields reads the fields of a message in order. After its first error it
 // yields zero values and empty documents, so callers check once, at the end.
 type fields struct {
@@ -81,7 +79,7 @@ func (f *fields) cstring() []byte {
 func (f *fields) document() bsonx.Doc {
 	size, _, ok := bsoncore.ReadLength(f.rest)
 	if !ok || int(size) > len(f.rest) {
-		doc := bsonx.Doc(emptyDocument)
+		doc := bsonx.Empty
 		if ok && f.partial {
 			doc, f.cutField = wholeFields(f.rest[4:])
 		}
@@ -91,20 +89,20 @@ func (f *fields) document() bsonx.Doc {
 	doc := f.take(int(size))
 	if err := bsonx.Validate(doc); err != nil {
 		f.fail(err)
-		return bsonx.Doc(emptyDocument)
+		return bsonx.Empty
 	}
 	return doc
 }
 
 // appendDocuments reads all that is left as documents, and appends them as an array field.
 func (f *fields) appendDocuments(dst []byte, name string) []byte {
-	start, dst := bsoncore.AppendArrayElementStart(dst, name)
+	dst, start := bsonx.Begin(dst, bsonx.TypeArray, name)
 	for i := 0; f.more(); i++ {
 		if doc := f.document(); f.err == nil {
 			dst = append(appendIndex(dst, bsoncore.TypeEmbeddedDocument, i), doc...)
 		}
 	}
-	return closeDocument(dst, start)
+	return bsonx.End(dst, start)
 }
 
 // wholeFields makes a document of the elements that are complete, and names

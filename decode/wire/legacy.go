@@ -26,15 +26,14 @@ func (f *fields) namespace() (db, collection string) {
 
 // closeCommand ends a command's document with its database.
 func closeCommand(dst []byte, db string) bsonx.Doc {
-	return closeDocument(bsoncore.AppendStringElement(dst, "$db", db), 0)
+	return bsonx.End(bsoncore.AppendStringElement(dst, "$db", db), 0)
 }
 
 // closeWrite ends a write with its one statement, unless the capture cut that
 // short. It is unacknowledged, as every legacy write was.
 func closeWrite(dst []byte, db, list string, statement []byte, f *fields) bsonx.Doc {
 	if statement != nil && f.err == nil {
-		dst = bsoncore.BuildArrayElement(dst, list,
-			bsonx.Value{Type: bsoncore.TypeEmbeddedDocument, Data: bsoncore.BuildDocument(nil, statement)})
+		dst = bsoncore.BuildArrayElement(dst, list, bsonx.Document(bsoncore.BuildDocument(nil, statement)))
 	}
 	dst = bsoncore.BuildDocumentElement(dst, "writeConcern", bsoncore.AppendInt32Element(nil, "w", 0))
 	return closeCommand(dst, db)
@@ -82,7 +81,7 @@ func parseGetMore(f *fields) bsonx.Doc {
 // parseKillCursors leaves the namespace empty, since OP_KILL_CURSORS names none.
 func parseKillCursors(f *fields) bsonx.Doc {
 	f.int32() // reserved
-	start, body := bsoncore.AppendArrayElementStart(newDocument("killCursors", ""), "cursors")
+	body, start := bsonx.Begin(newDocument("killCursors", ""), bsonx.TypeArray, "cursors")
 	for i := range int(f.int32()) {
 		id := f.int64()
 		if f.err != nil {
@@ -90,7 +89,7 @@ func parseKillCursors(f *fields) bsonx.Doc {
 		}
 		body = bsoncore.AppendInt64(appendIndex(body, bsoncore.TypeInt64, i), id)
 	}
-	return closeCommand(closeDocument(body, start), "")
+	return closeCommand(bsonx.End(body, start), "")
 }
 
 // parseCommand reads OP_COMMAND, which servers and the shell used in 3.2 and 3.4.
@@ -106,12 +105,12 @@ func parseCommandReply(f *fields) bsonx.Doc {
 	for f.more() {
 		f.document() // input and output documents, which no release used
 	}
-	return closeDocument(append(reopen(body, len(metadata)), metadata[4:len(metadata)-1]...), 0)
+	return bsonx.End(append(reopen(body, len(metadata)), metadata[4:len(metadata)-1]...), 0)
 }
 
 // withDB adds the database to a command that does not name it.
 func withDB(command bsonx.Doc, db string) bsonx.Doc {
-	if len(command) == len(emptyDocument) || bsonx.Has(command, "$db") {
+	if len(command) == len(bsonx.Empty) || bsonx.Has(command, "$db") {
 		return command
 	}
 	return closeCommand(reopen(command, len(db)+10), db)

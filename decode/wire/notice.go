@@ -47,6 +47,15 @@ type Notice struct {
 	Error string
 }
 
+// ParseAddress reads an address as a server logs or records it. That of a Unix socket is unspecified.
+func ParseAddress(text string) netip.AddrPort {
+	addr, err := netip.ParseAddrPort(text)
+	if err != nil {
+		return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
+	}
+	return netip.AddrPortFrom(addr.Addr().Unmap().WithZone(""), addr.Port())
+}
+
 // NamedServer stands for a server of which a log gives only a name, and perhaps
 // the port. The name is carried as the zone of the unspecified address.
 func NamedServer(name string, port uint16) netip.AddrPort {

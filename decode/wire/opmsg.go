@@ -58,10 +58,10 @@ func parseMsg(message []byte, f *fields) (bsonx.Doc, Flags) {
 	}
 	switch {
 	case body == nil && f.partial:
-		return bsonx.Doc(emptyDocument), flags
+		return bsonx.Empty, flags
 	case body == nil:
 		f.fail(errBodies)
-	case len(sequences) > 0 && len(body) > len(emptyDocument): // or a sequence would pass for the command
+	case len(sequences) > 0 && len(body) > len(bsonx.Empty): // or a sequence would pass for the command
 		body = fold(body, sequences, sequenceBytes, f)
 	}
 	return body, flags
@@ -90,14 +90,14 @@ func fold(body bsonx.Doc, sequences [][]byte, size int, f *fields) bsonx.Doc {
 		return body
 	}
 	room := size + size/16 + 16 // array keys are short beside the documents
-	folded := closeDocument(reopen(body, room), 0)
+	folded := bsonx.End(reopen(body, room), 0)
 	for _, sequence := range sequences {
 		documents := fields{rest: sequence}
 		name := string(documents.cstring())
 		if bsonx.Get(folded, name).Type != 0 {
 			documents.fail(fmt.Errorf("an OP_MSG has the field %q twice", []byte(name)))
 		}
-		folded = closeDocument(documents.appendDocuments(folded[:len(folded)-1], name), 0)
+		folded = bsonx.End(documents.appendDocuments(folded[:len(folded)-1], name), 0)
 		if documents.err != nil {
 			f.fail(documents.err)
 		}

@@ -56,7 +56,7 @@ func parseQuery(f *fields, r *Request) (body bsonx.Doc) {
 	}
 	if collection == "$cmd" || cut && collection == "" {
 		if preference := bsonx.Get(modifiers, "$readPreference"); preference.Type != 0 && bsonx.Len(query) > 0 {
-			query = closeDocument(bsoncore.AppendValueElement(reopen(query, 64), "$readPreference", preference), 0)
+			query = bsonx.End(bsoncore.AppendValueElement(reopen(query, 64), "$readPreference", preference), 0)
 		}
 		return withDB(query, db)
 	}
@@ -64,12 +64,12 @@ func parseQuery(f *fields, r *Request) (body bsonx.Doc) {
 	if !cut {
 		body = bsoncore.AppendDocumentElement(body, "filter", query)
 	}
-	if len(projection) > len(emptyDocument) && f.err == nil {
+	if len(projection) > len(bsonx.Empty) && f.err == nil {
 		body = bsoncore.AppendDocumentElement(body, "projection", projection)
 	}
 	body = appendFindOptions(body, modifiers, bits, skip, count)
 	if truthy(bsonx.Get(modifiers, "$explain")) {
-		return closeCommand(bsoncore.AppendDocumentElement(make([]byte, 4), "explain", closeDocument(body, 0)), db)
+		return closeCommand(bsoncore.AppendDocumentElement(make([]byte, 4), "explain", bsonx.End(body, 0)), db)
 	}
 	r.LegacyQuery = true
 	if bits&exhaust != 0 {
@@ -117,7 +117,7 @@ func appendFindOptions(dst []byte, modifiers bsonx.Doc, bits, skip, count int32)
 func parseReply(f *fields, to *Request) (bsonx.Doc, Flags) {
 	bits, cursor := f.int32(), f.int64()
 	position, count := f.int32(), int(f.int32())
-	if count < 0 || !f.partial && (count > len(f.rest)/len(emptyDocument) || count == 0 && f.more()) {
+	if count < 0 || !f.partial && (count > len(f.rest)/len(bsonx.Empty) || count == 0 && f.more()) {
 		f.fail(errReplyCount)
 	}
 	switch {
@@ -141,10 +141,10 @@ func parseReply(f *fields, to *Request) (bsonx.Doc, Flags) {
 			flags = MoreToCome
 		}
 	}
-	start, body := bsoncore.AppendDocumentElementStart(make([]byte, 4, len(f.rest)+128), "cursor")
+	body, start := bsonx.Begin(make([]byte, 4, len(f.rest)+128), bsonx.TypeDocument, "cursor")
 	body = bsoncore.AppendInt64Element(f.appendDocuments(body, batch), "id", cursor)
-	body = closeDocument(bsoncore.AppendStringElement(body, "ns", namespace), start)
-	return closeDocument(bsoncore.AppendDoubleElement(body, "ok", 1), 0), flags
+	body = bsonx.End(bsoncore.AppendStringElement(body, "ns", namespace), start)
+	return bsonx.End(bsoncore.AppendDoubleElement(body, "ok", 1), 0), flags
 }
 
 // answersCommand reports whether the one document left in f is the reply to a
@@ -158,5 +158,5 @@ func answersCommand(f fields, to *Request) bool {
 
 func failure(message string, code int32) bsonx.Doc {
 	body := bsoncore.AppendStringElement(bsoncore.AppendDoubleElement(make([]byte, 4), "ok", 0), "errmsg", message)
-	return closeDocument(bsoncore.AppendInt32Element(body, "code", code), 0)
+	return bsonx.End(bsoncore.AppendInt32Element(body, "code", code), 0)
 }

@@ -186,7 +186,7 @@ func (r *Reply) judge(cutField string) {
 		case "code":
 			hasCode = true // getLastError has ok: 1 beside its code
 		case "writeErrors":
-			r.WriteErrors = len(bsonx.Nested(value)) > len(emptyDocument)
+			r.WriteErrors = len(bsonx.Nested(value)) > len(bsonx.Empty)
 		case "writeConcernError":
 			r.WriteConcernError = true
 		case "nErrors": // bulkWrite lists its errors in its cursor
@@ -204,7 +204,7 @@ func tailing(r *Reply) bool {
 	if bsonx.Has(cursor, "postBatchResumeToken") {
 		return true
 	}
-	return !r.Partial && len(bsonx.Nested(bsonx.Get(cursor, "nextBatch"))) == len(emptyDocument) &&
+	return !r.Partial && len(bsonx.Nested(bsonx.Get(cursor, "nextBatch"))) == len(bsonx.Empty) &&
 		truthy(bsonx.Get(cursor, "id"))
 }
 

@@ -9,12 +9,13 @@ import (
 	"io"
 	"net"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
+
+	"github.com/mongosleuth/mongosleuth/capture"
 )
 
 const serverPort = 27017
@@ -44,40 +45,29 @@ type tiler struct {
 	last   time.Time
 }
 
-type packetReader interface {
-	gopacket.ZeroCopyPacketDataSource
-	LinkType() layers.LinkType
-}
-
 func (t *tiler) copy(base string, client net.IP) error {
 	file, err := os.Open(base)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	var in packetReader
-	if strings.HasSuffix(base, ".pcapng") {
-		in, err = pcapgo.NewNgReader(file, pcapgo.DefaultNgReaderOptions)
-	} else {
-		in, err = pcapgo.NewReader(file)
-	}
+	in := capture.NewReader(file, base)
 	var shift time.Duration
-	for first := true; err == nil; first = false {
-		var data []byte
-		var info gopacket.CaptureInfo
-		data, info, err = in.ZeroCopyReadPacketData()
+	for {
+		packet, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			break
+			return fmt.Errorf("%s: %w", base, err)
 		}
-		if first && !t.last.IsZero() {
-			shift = t.last.Add(time.Second).Sub(info.Timestamp)
+		if packet.At.Frame == 1 && !t.last.IsZero() {
+			shift = t.last.Add(time.Second).Sub(packet.At.Time)
 		}
-		t.last = info.Timestamp.Add(shift)
-		err = t.write(gopacket.NewPacket(data, in.LinkType(), gopacket.NoCopy), client)
+		t.last = packet.At.Time.Add(shift)
+		if err := t.write(gopacket.NewPacket(packet.Data, packet.Link, gopacket.NoCopy), client); err != nil {
+			return err
+		}
 	}
-	return fmt.Errorf("%s: %w", base, err)
 }
 
 func (t *tiler) write(packet gopacket.Packet, client net.IP) error {

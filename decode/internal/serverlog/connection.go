@@ -27,18 +27,13 @@ type connection struct {
 	statement time.Time
 }
 
-// remote is the client's address, which entries give under either of two names. It
-// is unspecified for a Unix socket.
+// remote is the client's address, which entries give under either of two names.
 func (l *line) remote() netip.AddrPort {
 	text := l.attr.Get("remote").Str
 	if text == "" {
 		text = l.attr.Get("client").Str
 	}
-	addr, err := netip.ParseAddrPort(text)
-	if err != nil {
-		return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
-	}
-	return netip.AddrPortFrom(addr.Addr().Unmap().WithZone(""), addr.Port())
+	return wire.ParseAddress(text)
 }
 
 func accept(l *line) {

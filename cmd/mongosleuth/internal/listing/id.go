@@ -80,7 +80,7 @@ func holdsAny(body bsonx.Doc, ids []ID) bool {
 
 func (id ID) within(value bsonx.Value) bool {
 	for _, meaning := range id.meanings {
-		if bsonx.Rank(meaning.Type) == bsonx.Rank(value.Type) && bsonx.Equal(meaning, value, nil) {
+		if bsonx.Equal(meaning, value, nil) {
 			return true
 		}
 	}
