@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // A getMore need not say that it will wait, so tailable cursors and change
@@ -55,11 +56,5 @@ func (d *decoder) noteReply(x *wire.Exchange) {
 }
 
 func opensTail(r *wire.Request) bool {
-	switch r.Command {
-	case "find":
-		return bsonx.Truthy(bsonx.Get(r.Body, "tailable"))
-	case "aggregate":
-		return bsonx.Path(r.Body, "pipeline.0.$changeStream").Type != 0
-	}
-	return false
+	return r.Command == "find" && bsonx.Truthy(bsonx.Get(r.Body, "tailable")) || mongo.ChangeStreamOptions(r.Command, r.Body) != nil
 }

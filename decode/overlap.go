@@ -69,7 +69,8 @@ func (o *overlap) take(e wire.Event) {
 	switch a := o.accounts[e.Conn]; {
 	case e.Kind == wire.Opened:
 		a = &overlapConn{conn: e.Conn}
-		if o.accounts[e.Conn] = a; e.Conn.Client.Port() != 0 {
+		o.accounts[e.Conn] = a
+		if e.Conn.Client.Port() != 0 {
 			o.seek(a, twinKey{client: e.Conn.Client})
 		}
 		o.seekNumber(a, e.Conn.Log.Number)
@@ -108,7 +109,8 @@ func (o *overlap) seek(a *overlapConn, key twinKey) {
 			twin = b
 		}
 	}
-	if key.logged = a.logged(); twin == nil {
+	key.logged = a.logged()
+	if twin == nil {
 		o.single[key], a.keys = append(o.single[key], a), append(a.keys, key)
 		return
 	}
@@ -128,7 +130,8 @@ func (o *overlap) seek(a *overlapConn, key twinKey) {
 
 func (o *overlap) unlist(a *overlapConn) {
 	for _, key := range a.keys {
-		if o.single[key] = slices.DeleteFunc(o.single[key], func(b *overlapConn) bool { return b == a }); len(o.single[key]) == 0 {
+		o.single[key] = slices.DeleteFunc(o.single[key], func(b *overlapConn) bool { return b == a })
+		if len(o.single[key]) == 0 {
 			delete(o.single, key)
 		}
 	}
@@ -163,7 +166,8 @@ func (o *overlap) releaseOne() {
 		o.show(a, e)
 	}
 	if a.shown != nil && e.Kind != wire.Opened {
-		if e.Conn = a.shown; e.Kind == wire.Requested && a.logged() {
+		e.Conn = a.shown
+		if e.Kind == wire.Requested && a.logged() {
 			e.Exchange.Conn = a.shown
 		}
 		if e.Kind == wire.Ended && !a.logged() && a.twin != nil {

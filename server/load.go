@@ -180,8 +180,8 @@ func (l *loader) index(c *dump.Collection) error {
 		return nil
 	}
 	for _, definition := range c.Indexes {
-		key := bsonx.Nested(bsonx.Get(definition, "key"))
-		if field, kind := bsonx.First(key); field == "_id" && bsonx.Len(key) == 1 && bsonx.IsNumber(kind) {
+		said := mongo.ReadIndexSpec(definition)
+		if said.IsID() {
 			continue
 		}
 		spec := new(bsonx.Builder).AddAll(bsonx.Without(definition, "ns"))
@@ -191,7 +191,7 @@ func (l *loader) index(c *dump.Collection) error {
 		}
 		err := l.do(c.DB, new(bsonx.Builder).Add("createIndexes", bsonx.String(c.Name)).
 			Add("indexes", bsonx.Array(spec.Document())).Add("ignoreUnknownIndexOptions", bsonx.Bool(true)))
-		if name := bsonx.Text(bsonx.Get(definition, "name")); err != nil && !l.lacking(err, "The index "+name+" of "+c.Namespace()) {
+		if err != nil && !l.lacking(err, "The index "+said.Name+" of "+c.Namespace()) {
 			return err
 		}
 	}

@@ -141,10 +141,12 @@ func (c *checker) check(ctx context.Context, got *source) error {
 		return err
 	}
 	for _, member := range got.states {
-		if c.member = member.member.Address; c.member != "" {
+		c.member = member.member.Address
+		if c.member != "" {
 			c.result.Members = append(c.result.Members, member.member)
 		}
-		if c.auditMember(member); member.collections == nil {
+		c.auditMember(member)
+		if member.collections == nil {
 			continue
 		}
 		if err := c.checkState(ctx, member, wanted); err != nil {
@@ -223,11 +225,13 @@ func (c *checker) checkState(ctx context.Context, got *state, wanted *survey) er
 		if c.want != nil && want[namespace] == nil {
 			continue
 		}
-		if expiries[namespace] = expiryOf(want[namespace], coll); wanted.tallies[namespace] != nil {
+		expiries[namespace] = expiryOf(want[namespace], coll)
+		if wanted.tallies[namespace] != nil {
 			expiries[namespace] = wanted.tallies[namespace].expiry
 		}
 		if t := c.include(found, got, coll, expiries[namespace], got.shares[namespace]); t != nil {
-			if t.overdue = overdueUnder(ttlsOf(coll, want[namespace])); c.want == nil && got.count == nil {
+			t.overdue = overdueUnder(ttlsOf(coll, want[namespace]))
+			if c.want == nil && got.count == nil {
 				found.inspectAll(t)
 			}
 		}

@@ -88,7 +88,8 @@ func (c *checker) compareDefinitions(p pair, ttls []TTL) {
 	}
 	for _, c.member = range slices.Sorted(maps.Keys(places)) {
 		p.got.collection = places[c.member]
-		if c.compareOptions(p); !p.got.view() {
+		c.compareOptions(p)
+		if !p.got.view() {
 			c.compareIndexes(p, ttls)
 		}
 	}

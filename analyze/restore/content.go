@@ -33,7 +33,8 @@ func (c *checker) compareContent(ctx context.Context, p pair, row *Collection) e
 		return err
 	}
 	f := Finding{Kind: documentsMissing, Severity: finding.Error, Namespace: p.namespace, Summary: fmt.Sprintf("It has %d documents where %d were expected.", got, want)}
-	if row.Expected, row.Actual = p.want.totals(), p.got.totals(); len(p.expiry.ttls) > 0 {
+	row.Expected, row.Actual = p.want.totals(), p.got.totals()
+	if len(p.expiry.ttls) > 0 {
 		row.Expected.Live, row.Actual.Live = &want, &got
 		f.Summary = fmt.Sprintf("It has %d documents that have not expired where %d were expected.", got, want)
 	}
@@ -54,7 +55,8 @@ func (c *checker) countLive(ctx context.Context, p pair) (want, got int64, err e
 		began := c.clock.now()
 		tick := c.clock.tick(began.Add(margin).UnixMilli())
 		cutoff := c.clock.origin.Add(time.Duration(tick) * time.Second)
-		if want, err = p.want.live(ctx, p.expiry, tick, cutoff); err == nil {
+		want, err = p.want.live(ctx, p.expiry, tick, cutoff)
+		if err == nil {
 			got, err = p.got.live(ctx, p.expiry, tick, cutoff)
 		}
 		ended := c.clock.now()

@@ -195,11 +195,11 @@ func (n *node) ask(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
 	asked := time.Now()
-	reply, err := n.client.Database("admin").RunCommand(ctx, bson.M{"isMaster": 1}).Raw()
+	reply, err := n.run(ctx, "admin", bson.M{"isMaster": 1})
 	if err != nil {
 		return err
 	}
-	n.hello = mongo.ReadHello(bsonx.Doc(reply))
+	n.hello = mongo.ReadHello(reply)
 	if !n.hello.Clock.IsZero() {
 		n.ahead = n.hello.Clock.Sub(asked)
 	}

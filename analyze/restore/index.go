@@ -142,10 +142,12 @@ func (c *checker) suggestRebuild(f *Finding, p pair, want *candidate, found []*c
 			ix = ix.with("name", bsonx.String(ix.name()+"_restored"))
 		}
 	}
-	if c.suggest(f, newTrial(), p.got.collection, ix, ttls); f.Fix == "" {
+	c.suggest(f, newTrial(), p.got.collection, ix, ttls)
+	if f.Fix == "" {
 		return
 	}
-	if f.Fix = drops + f.Fix; drops != "" {
+	f.Fix = drops + f.Fix
+	if drops != "" {
 		f.Caution = strings.TrimSpace("Queries have no such index while it is rebuilt. " + f.Caution)
 	}
 	if p.got.state.shares != nil {

@@ -48,7 +48,8 @@ func (n *node) describe(ctx context.Context, st *state, chosen scope, as role, o
 	if as == auditedRole {
 		return nil
 	}
-	if st.accounts, err = n.accounts(ctx, chosen); err != nil && !refused(err) {
+	st.accounts, err = n.accounts(ctx, chosen)
+	if err != nil && !refused(err) {
 		return fmt.Errorf("reading the users and roles: %w", err)
 	}
 	return nil
@@ -118,7 +119,8 @@ func (n *node) describeCollection(ctx context.Context, st *state, c *collection)
 		return err
 	}
 	// A server has no estimate of a time series' measurements.
-	if c.indexes = secondaryIndexes(specs); !c.timeSeries() {
+	c.indexes = secondaryIndexes(specs)
+	if !c.timeSeries() {
 		reply, err := n.run(ctx, c.db, bson.M{"count": c.name})
 		if err != nil {
 			return err

@@ -54,7 +54,8 @@ func (p *prints) add(f fingerprint) error {
 		b = binary.AppendUvarint(b, word)
 	}
 	b = append(append(b, f.namespace...), f.id.Data...)
-	if p.buffers[n] = b; len(b) < blockSize {
+	p.buffers[n] = b
+	if len(b) < blockSize {
 		return nil
 	}
 	offset, err := p.file.Add(b)

@@ -81,7 +81,8 @@ func (n *node) read(ctx context.Context, c *collection, command bson.D, visit fu
 	defer cancel(nil)
 	defer time.AfterFunc(left, func() { cancel(late) }).Stop()
 	err := n.each(ctx, c.db, append(command, bson.E{Key: "maxTimeMS", Value: min(left.Milliseconds(), 1<<31-1)}), visit)
-	switch n.spent += time.Since(began); {
+	n.spent += time.Since(began)
+	switch {
 	case err == nil:
 		return nil
 	case errors.Is(context.Cause(ctx), late) || driver.IsTimeout(err):

@@ -31,7 +31,8 @@ func (n *node) sample(ctx context.Context, c *collection, maps *fieldname.Maps) 
 	enough, left := errors.New("enough"), bsonx.MaxSize
 	err := n.each(ctx, c.db, bson.D{{Key: "find", Value: c.name}, {Key: "limit", Value: sampleFirst}}, func(doc bsonx.Doc) error {
 		maps.Sample(fieldname.Stored(c.namespace()), doc)
-		if left -= len(doc); left < 0 {
+		left -= len(doc)
+		if left < 0 {
 			return enough
 		}
 		return nil

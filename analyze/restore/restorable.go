@@ -37,7 +37,8 @@ func (c *checker) auditRestore(d *dump.Restored) {
 			ix := index(spec)
 			f := Finding{Namespace: coll.namespace(), Index: ix.name(), Summary: "mongorestore cannot create the index on " + ix.keyText() + "."}
 			v := t.restoreIndex(coll, ix)
-			if f.Caution = "Mend the collection's metadata."; v.refusal != "" && !ix.spec().IsID() {
+			f.Caution = "Mend the collection's metadata."
+			if v.refusal != "" && !ix.spec().IsID() {
 				c.suggest(&f, t, coll, ix, nil)
 				f.Caution = strings.TrimSpace("Take it out of the metadata or restore with --noIndexRestore, and create it afterwards. " + f.Caution)
 			}
@@ -156,7 +157,8 @@ func (ix index) hashesArray(doc bsonx.Doc) bool {
 	for path := range bsonx.Fields(ix.key()) {
 		v := bsonx.Document(doc)
 		for step := range strings.SplitSeq(path, ".") {
-			if v = bsonx.Get(bsonx.Nested(v), step); v.Type == bsonx.TypeArray {
+			v = bsonx.Get(bsonx.Nested(v), step)
+			if v.Type == bsonx.TypeArray {
 				return true
 			}
 		}

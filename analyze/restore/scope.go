@@ -36,7 +36,7 @@ func (s scope) database(db string) bool {
 	named := len(s.namespaces) == 0 || slices.ContainsFunc(s.namespaces, func(pattern string) bool {
 		return mongo.ParseNamespace(pattern).DB == db
 	})
-	return named && !mongo.Namespace{DB: db}.ServerState() && (s.databases == nil || s.databases[db])
+	return named && !mongo.ServerDatabase(db) && (s.databases == nil || s.databases[db])
 }
 
 func (s scope) collection(db, name string) bool {

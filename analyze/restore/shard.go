@@ -23,7 +23,8 @@ func (n *node) describeShards(ctx context.Context, st *state, c *collection) err
 			shards[name] = &collection{db: c.db, name: c.name, options: options, allIndexes: true}
 		}
 		for _, ix := range secondaryIndexes(specs) {
-			if shards[name].indexes = append(shards[name].indexes, ix); !slices.ContainsFunc(c.indexes, ix.namedAlike) {
+			shards[name].indexes = append(shards[name].indexes, ix)
+			if !slices.ContainsFunc(c.indexes, ix.namedAlike) {
 				c.indexes = append(c.indexes, ix)
 			}
 		}
@@ -106,7 +107,8 @@ func (n *node) shares(ctx context.Context, expected *state) (map[string]share, e
 			s.elsewhere = placed && !s.due
 			s.perhapsDue = !placed && !s.due &&
 				(savedPrimary[c.db] || s.unknown && n.mayHaveSaved(ctx, "cache.collections", bson.M{"_id": bson.M{"$in": names}}))
-			if shares[namespace] = s; placed {
+			shares[namespace] = s
+			if placed {
 				break
 			}
 		}

@@ -83,7 +83,8 @@ func (s *survey) visit(t *tally, doc bsonx.Doc) error {
 	}
 	f := fingerprint{namespace: t.namespace(), id: bsonx.Get(doc, "_id"), content: contentHash(bsonx.Document(doc), s.untyped), expiry: due}
 	f.byContent = t.timeSeries() || !present(f.id)
-	if f.exact = f.content; !s.untyped && !f.byContent {
+	f.exact = f.content
+	if !s.untyped && !f.byContent {
 		f.exact = xxhash.Sum64(doc)
 	}
 	t.hash += f.content

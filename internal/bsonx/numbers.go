@@ -73,7 +73,8 @@ func floor(v Value) (f float64, exact bool) {
 		f, excess = nearest(v)
 	default:
 		n := integer(v)
-		if f, excess = float64(n), 1; f < 1<<63 {
+		f, excess = float64(n), 1
+		if f < 1<<63 {
 			excess = cmp.Compare(int64(f), n)
 		}
 	}
@@ -93,7 +94,8 @@ func nearest(v Value) (f float64, excess int) {
 		return math.Inf(sign), 0
 	}
 	r := ratio(v)
-	if f, _ = r.Float64(); math.IsInf(f, 0) {
+	f, _ = r.Float64()
+	if math.IsInf(f, 0) {
 		return f, r.Sign()
 	}
 	return f, new(big.Rat).SetFloat64(f).Cmp(r)

@@ -30,13 +30,15 @@ func validate(doc []byte, depth int) error {
 	last := len(doc) - 1
 	for at := 4; at < last; {
 		kind := bsoncore.Type(doc[at])
-		if at = nameEnd(doc, at+1) + 1; at > last {
+		at = nameEnd(doc, at+1) + 1
+		if at > last {
 			return errLength
 		}
 		size := int(fixedSizes[kind])
 		if size == 0 {
 			var err error
-			if size, err = validateValue(kind, doc[at:last], depth); err != nil {
+			size, err = validateValue(kind, doc[at:last], depth)
+			if err != nil {
 				return err
 			}
 		}

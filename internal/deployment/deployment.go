@@ -44,7 +44,8 @@ func IsURI(argument string) bool {
 // "env:NAME" stands for the URI in that environment variable.
 func Parse(uri string) (*Deployment, error) {
 	if name, ok := strings.CutPrefix(uri, "env:"); ok {
-		if uri = os.Getenv(name); uri == "" {
+		uri = os.Getenv(name)
+		if uri == "" {
 			return nil, fmt.Errorf("the environment variable %s holds no URI", name)
 		}
 	}
@@ -116,7 +117,8 @@ func (d *Deployment) Scrub(err error) error {
 	_, query, _ := strings.Cut(rest, "?")
 	for option := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(option, "=")
-		if name = strings.ToLower(name); strings.Contains(name, "password") || name == "authmechanismproperties" {
+		name = strings.ToLower(name)
+		if strings.Contains(name, "password") || name == "authmechanismproperties" {
 			secrets = append(secrets, value)
 		}
 	}

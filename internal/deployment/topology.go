@@ -82,14 +82,17 @@ func (d *Deployment) connect(ctx context.Context, versioned bool) (*Topology, er
 	if err != nil {
 		return nil, d.Scrub(err)
 	}
-	if t.inner, err = topology.New(config); err != nil {
+	t.inner, err = topology.New(config)
+	if err != nil {
 		return nil, d.Scrub(err)
 	}
-	if err = t.inner.Connect(); err != nil {
+	err = t.inner.Connect()
+	if err != nil {
 		return nil, d.Scrub(err)
 	}
 	var refusal driver.Error
-	switch err = t.awaitAnswer(ctx); {
+	err = t.awaitAnswer(ctx)
+	switch {
 	case err == nil:
 		err = t.probe(ctx)
 	case errors.As(err, &refusal) && mongo.Code(refusal.Code) == mongo.APIVersionRequired:

@@ -71,7 +71,8 @@ func (p *replay) command(db string, o bsonx.Doc) error {
 			p.create(db, name, bsonx.Without(arguments, "idIndex", "temp"))
 		}
 	case "drop":
-		if delete(p.catalog[db], name); name == "system.views" {
+		delete(p.catalog[db], name)
+		if name == "system.views" {
 			maps.DeleteFunc(p.catalog[db], func(_ string, t *table) bool { return t.Type == View })
 		}
 	case "dropDatabase":

@@ -46,11 +46,12 @@ func (c *Collection) describe(text []byte) (name string, err error) {
 	}
 	var m metadata
 	if exact.BSON != nil {
-		if err = bsonx.Validate(exact.BSON); err == nil {
+		err = bsonx.Validate(exact.BSON)
+		if err == nil {
 			err = bson.Unmarshal(exact.BSON, &m)
 		}
-	} else if c.Relaxed = bson.UnmarshalExtJSON(text, true, &m) != nil; c.Relaxed {
-		m = metadata{}
+	} else if bson.UnmarshalExtJSON(text, true, &m) != nil {
+		c.Relaxed, m = true, metadata{}
 		err = bson.UnmarshalExtJSON(text, false, &m)
 	}
 	if err != nil {
@@ -70,7 +71,8 @@ func (c *Collection) describe(text []byte) (name string, err error) {
 		c.Indexes = append(c.Indexes, bsonx.Doc(index))
 	}
 	if m.UUID != "" {
-		if c.UUID, err = hex.DecodeString(m.UUID); err != nil || len(c.UUID) != 16 {
+		c.UUID, err = hex.DecodeString(m.UUID)
+		if err != nil || len(c.UUID) != 16 {
 			return "", errors.New("the uuid is not 32 hexadecimal digits")
 		}
 	}

@@ -71,9 +71,9 @@ func (p *replay) entry(entry bsonx.Doc) error {
 }
 
 func (p *replay) apply(entry bsonx.Doc) error {
-	db, name, _ := strings.Cut(bsonx.Text(bsonx.Get(entry, "ns")), ".")
+	ns := mongo.ParseNamespace(bsonx.Text(bsonx.Get(entry, "ns")))
 	o := bsonx.Nested(bsonx.Get(entry, "o"))
-	if (mongo.Namespace{DB: db}).ServerState() {
+	if mongo.ServerDatabase(ns.DB) {
 		return nil
 	}
 	switch op := bsonx.Text(bsonx.Get(entry, "op")); op {
@@ -81,11 +81,11 @@ func (p *replay) apply(entry bsonx.Doc) error {
 	case "n", "ci", "cu", "cd", "km":
 		return nil
 	case "c":
-		return p.command(db, o)
+		return p.command(ns.DB, o)
 	case "i", "d":
-		return p.write(op[0], db, name, bsonx.Get(o, "_id"), o)
+		return p.write(op[0], ns.DB, ns.Collection, bsonx.Get(o, "_id"), o)
 	case "u":
-		return p.write(op[0], db, name, bsonx.Path(entry, "o2._id"), o)
+		return p.write(op[0], ns.DB, ns.Collection, bsonx.Path(entry, "o2._id"), o)
 	default:
 		return fmt.Errorf("the oplog has an entry of the unknown kind %.20q", op)
 	}

@@ -28,9 +28,6 @@ type Format struct {
 	Canonical bool
 }
 
-// AppendDocument appends doc as relaxed Extended JSON.
-func AppendDocument(dst, doc []byte) []byte { return Format{}.AppendDocument(dst, doc) }
-
 // AppendValue appends v as relaxed Extended JSON. A missing value is null.
 func AppendValue(dst []byte, v bsonx.Value) []byte { return Format{}.AppendValue(dst, v) }
 

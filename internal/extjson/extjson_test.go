@@ -119,6 +119,6 @@ func BenchmarkAppendDocument(b *testing.B) {
 	b.SetBytes(int64(len(doc)))
 	var out []byte
 	for b.Loop() {
-		out = AppendDocument(out[:0], doc)
+		out = Format{}.AppendDocument(out[:0], doc)
 	}
 }

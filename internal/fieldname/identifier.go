@@ -62,7 +62,8 @@ func wordEnd(name string, start int) int {
 		return runEnd(name, end, isLower)
 	case isUpper(first):
 		// In HTTPStatus, the last capital begins the next word.
-		if end = runEnd(name, end, isUpper); runEnd(name, end, isLower) > end {
+		end = runEnd(name, end, isUpper)
+		if runEnd(name, end, isLower) > end {
 			end--
 		}
 	}

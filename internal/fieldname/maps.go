@@ -140,7 +140,8 @@ func (m *Maps) walk(p Parent, path string, visit func(in Parent, start, end int,
 		}
 		isPosition := !p.literal && IsNumber(name) && len(name) <= maxPosition
 		data := name != "_id" && m.isMap(p, false) || !isPosition && !IsIdentifier(name)
-		if visit(p, start, end, data); isPosition && !data {
+		visit(p, start, end, data)
+		if isPosition && !data {
 			continue
 		}
 		child := Parent{namespace: p.namespace, field: cmp.Or(name, Wildcard)}

@@ -154,7 +154,6 @@ func RewriteMembers(hello bsonx.Doc, change func(address string) string) bsonx.D
 type ClientInfo struct {
 	Application           string
 	Driver, DriverVersion string
-	OS, Platform          string
 }
 
 // ReadClientInfo reads the client field of a hello request. Its strings are copies.
@@ -163,7 +162,6 @@ func ReadClientInfo(client bsonx.Doc) ClientInfo {
 	return ClientInfo{
 		Application: text("application.name"),
 		Driver:      text("driver.name"), DriverVersion: text("driver.version"),
-		OS: text("os.type"), Platform: text("platform"),
 	}
 }
 

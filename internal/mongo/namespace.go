@@ -47,7 +47,10 @@ const BucketsPrefix = "system.buckets."
 func (ns Namespace) System() bool { return strings.HasPrefix(ns.Collection, "system.") }
 
 // ReservedDatabase reports whether a database is one of the three that every deployment has.
-func ReservedDatabase(db string) bool { return db == "admin" || db == "config" || db == "local" }
+func ReservedDatabase(db string) bool { return db == "admin" || ServerDatabase(db) }
+
+// ServerDatabase reports whether all of a database is the deployment's own state. That is not so of admin.
+func ServerDatabase(db string) bool { return db == "config" || db == "local" }
 
 // Reserved reports whether MongoDB reserves the name. Change streams leave such namespaces out.
 func (ns Namespace) Reserved() bool {
@@ -61,7 +64,7 @@ func (ns Namespace) ServerState() bool {
 	case "system.profile", "system.users", "system.indexes", "system.namespaces":
 		return true
 	}
-	return ns.DB == "local" || ns.DB == "config" || ns.DB == "admin" && ns.System()
+	return ServerDatabase(ns.DB) || ns.DB == "admin" && ns.System()
 }
 
 // Uses iterates over the collections that a command names, beginning with own, which is

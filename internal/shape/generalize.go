@@ -51,7 +51,8 @@ func (g *generalizer) shape(text string) string {
 		return text
 	}
 	parts := []string{command}
-	for g.rest = text[len(command):]; g.skip(" "); {
+	g.rest = text[len(command):]
+	for g.skip(" ") {
 		switch last := parts[len(parts)-1]; {
 		case command == "distinct" && len(parts) == 1:
 			key := g.word()
@@ -84,7 +85,8 @@ func (g *generalizer) skip(prefix string) (found bool) {
 
 // close reads the bracket that ends a document or a list. It returns nothing if the text was cut before it.
 func (g *generalizer) close(bracket string) string {
-	if g.broken = !g.skip(bracket); g.broken {
+	g.broken = !g.skip(bracket)
+	if g.broken {
 		return ""
 	}
 	return bracket
@@ -94,7 +96,8 @@ func (g *generalizer) close(bracket string) string {
 func (g *generalizer) value(in fieldname.Parent, outer, name string) string {
 	g.depth++
 	defer func() { g.depth-- }()
-	switch g.broken = g.broken || g.depth > maxDepth; {
+	g.broken = g.broken || g.depth > maxDepth
+	switch {
 	case g.skip("{"):
 		return g.document(in, name)
 	case g.skip("["):

@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // slowOp is what the entry of a slow operation says.
@@ -70,9 +71,10 @@ func slowQuery(l *line) {
 	if op.plan == "COLLSCAN" {
 		x.Scanned = op.examined
 	}
-	switch r.Command {
-	case "hello", "isMaster", "saslStart", "saslContinue", "authenticate":
+	if mongo.Lookup(r.Command).Has(mongo.Greets|mongo.BeginsLogin) || r.Command == "saslContinue" {
 		return // handshakes and logins have entries of their own
+	}
+	switch r.Command {
 	case "update", "delete":
 		// A slow statement has an entry, and then its whole command has another.
 		if op.kind != "command" {
@@ -111,9 +113,10 @@ func (op *slowOp) request() (doc []byte, whole bool) {
 			}
 			return true
 		})
-		if whole = true; len(doc) == 4 {
+		if len(doc) == 4 {
 			return bsonx.Empty, false
 		}
+		whole = true
 	}
 	return bsonx.End(bsoncore.AppendStringElement(doc, "$db", op.db), 0), whole
 }

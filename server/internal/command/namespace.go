@@ -58,7 +58,7 @@ func (c *call) checkNamespace(ns mongo.Namespace) error {
 		return errs.Unsupported("the oplog")
 	case strings.HasPrefix(ns.Collection, mongo.BucketsPrefix):
 		return errs.Unsupported("the buckets of a time-series collection")
-	case c.inTransaction() && (ns.DB == "local" || ns.DB == "config"):
+	case c.inTransaction() && mongo.ServerDatabase(ns.DB):
 		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot run command against the '%s' database in a transaction.", ns.DB)
 	}
 	return nil

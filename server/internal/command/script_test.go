@@ -54,7 +54,7 @@ func runScript(t *testing.T, path string, send func(bsonx.Doc) bsonx.Doc) {
 			if at := bsonx.Path(reply, "cursor.atClusterTime"); at.Type == bsonx.TypeTimestamp {
 				atClusterTime = string(extjson.AppendValue(nil, at))
 			}
-			t.Logf("%s\n%s", line, extjson.AppendDocument(nil, reply))
+			t.Logf("%s\n%s", line, extjson.Format{}.AppendDocument(nil, reply))
 			fmt.Fprintln(&out, format(bsonx.Document(pick(reply, show))))
 		}
 		return out.String()
