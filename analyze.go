@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/server"
 )
 
 // AnalysisOptions adjust an analysis. The zero value checks every rule with its defaults, and replays.
@@ -84,7 +85,7 @@ func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
 		if err != nil {
 			return nil, err
 		}
-		options.Replayed = a.replayer.Server
+		options.Replayed = func() *server.Server { return a.replayer.Server(nil) }
 		a.history = history.New(a.replayer.Observe)
 	}
 	a.analyzer, err = analyze.New(options)

@@ -103,10 +103,10 @@ type replayJob struct {
 
 // recorded calls play with the options that both kinds of target take, and saves the traffic if asked to.
 func (j *replayJob) recorded(ctx context.Context, play func(context.Context, replay.Options) error) error {
-	options := replay.Options{Dump: j.Dump, Ignore: j.Ignore, DryRun: j.DryRun, Selection: replay.Selection{Shard: j.Shard, Shards: j.Shards}}
+	options := replay.Options{Dump: j.Dump, Ignore: j.Ignore, DryRun: j.DryRun, Shard: j.Shard, Shards: j.Shards}
 	if chosen := j.Selection; !chosen.All() {
-		options.Selection.Wants = func(conn *wire.Conn, application string, r *wire.Request) bool {
-			return chosen.Time(r.At.Time) && chosen.Conn(conn.Client, conn.Server, application) && chosen.Namespace(r.DB, r.Collection)
+		options.Wants = func(conn *history.Conn, at time.Time, db, collection string) bool {
+			return chosen.Time(at) && chosen.Conn(conn.Wire().Client, conn.Wire().Server, conn.Client().Application()) && chosen.Namespace(db, collection)
 		}
 	}
 	if j.Record == nil {
@@ -132,7 +132,7 @@ func (j *replayJob) recorded(ctx context.Context, play func(context.Context, rep
 
 func (j *replayJob) onBundled(ctx context.Context, options replay.Options) (err error) {
 	if j.Shards > 1 {
-		options.Selection.Survey, err = j.survey(ctx, nil)
+		options.Survey, err = j.survey(ctx, nil)
 	}
 	for err == nil && j.morePasses(ctx) {
 		var bundled *replay.Bundled

@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +8,13 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/internal/judge"
+	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/internal/schedule"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -27,83 +32,85 @@ type BundledOptions struct {
 	MaxMemory int64
 }
 
-// Bundled replays on the bundled server, in process and on the capture's
+// Bundled is the [Runner] for the bundled server, which runs in process and on the capture's
 // clock. Its outcomes depend on the events alone, however they are batched.
 //
-// The server is the slowest stage, so it has a goroutine to itself, and the
-// caller's puts the requests in order. The methods are for one goroutine.
+// The server is the slowest stage, so it has a goroutine to itself, and the caller's puts the requests in order.
 type Bundled struct {
-	sequencer *sequencer
-	// simulator belongs to its goroutine while any batch is pending.
-	simulator *simulator
-	notes     []string
+	options   BundledOptions
+	sequencer *order.Sequencer
+	// serial belongs to its goroutine while any batch is pending.
+	serial *schedule.Serial
+	target *send.Bundled
+	notes  []string
 
-	steps []step
-	idle  time.Time
-
-	batches  chan []step
+	batches  chan batch
 	outcomes chan []outcome.Outcome
 	pending  int
 }
 
-// NewBundled returns a replayer with a server of its own, which holds the dump
-// or nothing. End it with [Bundled.Flush].
-func NewBundled(options BundledOptions) (*Bundled, error) {
+// batch is steps to run, and the time that the clock then moves to.
+type batch struct {
+	steps []*order.Step
+	idle  time.Time
+}
+
+// NewBundled returns a runner with a server of its own, which holds the dump or nothing. End it with [Bundled.Flush].
+func NewBundled(options BundledOptions) (_ *Bundled, err error) {
 	b := &Bundled{
-		simulator: newSimulator(options),
-		batches:   make(chan []step, bundledLag+1), outcomes: make(chan []outcome.Outcome, bundledLag+2),
+		options: options, sequencer: order.New(options.ordering()), target: send.NewBundled(options.MaxMemory, options.Tap),
+		batches: make(chan batch, bundledLag+1), outcomes: make(chan []outcome.Outcome, bundledLag+2),
 	}
-	b.sequencer = newSequencer(&chooser{Selection: options.Selection}, func(o *op) { b.steps = append(b.steps, step{o, b.idle}) })
-	b.sequencer.hangsUp = options.Tap != nil
-	site := b.sequencer.add()
+	matcher := match.New(options.Ignore, nil)
+	verdicts := judge.New(matcher, b.target.Holds)
 	if options.Dump != "" {
-		if err := b.load(site, options.Dump); err != nil {
+		b.notes, err = b.target.Load(options.Dump)
+		if err != nil {
 			return nil, err
 		}
+		b.preload(verdicts)
 	}
-	go b.simulator.serve(b.batches, b.outcomes)
+	b.serial = schedule.NewSerial(b.target, send.NewPlayer(b.target, matcher, false), verdicts)
+	go func(batches <-chan batch) {
+		for each := range batches {
+			outcomes := b.serial.Run(each.steps)
+			b.target.Advance(each.idle)
+			b.outcomes <- outcomes
+		}
+		b.outcomes <- b.serial.Finish()
+	}(b.batches)
 	return b, nil
 }
 
-// Server returns the server that stands in for the capture's first deployment,
-// or nil once replay has stopped. Call it and look into it only before the first
-// Feed, or straight after Wait or Flush.
-func (b *Bundled) Server() *server.Server {
-	if b.simulator.stopped() {
-		return nil
+// preload tells the stages of the collections that the dump has brought.
+func (b *Bundled) preload(verdicts *judge.Judge) {
+	if b.target.Err() != nil {
+		return
 	}
-	return b.simulator.servers[0]
+	for _, c := range b.Server(nil).Collections() {
+		var indexes []bsonx.Doc
+		for _, index := range c.Indexes {
+			indexes = append(indexes, index.Spec)
+		}
+		name := mongo.Namespace{DB: c.DB, Collection: c.Name}
+		b.sequencer.Preload(name, c.Options)
+		verdicts.Preload(name, c.Options, indexes)
+	}
 }
 
-func (b *Bundled) load(site *site, dump string) (err error) {
-	first := b.Server()
-	if b.notes, err = first.Load(context.Background(), dump); errors.Is(err, server.ErrMaxMemory) {
-		b.simulator.stop("nothing was replayed, because the dump does not fit")
+// Server returns the server that stands in for a recorded deployment. For nil that is the first one used,
+// which has the dump. It returns nil if nothing of the deployment was replayed, or once replay has
+// stopped. Call it and look into it only before the first event, or straight after Wait or Flush.
+func (b *Bundled) Server(deployment *history.Deployment) *server.Server {
+	number, used := b.sequencer.Deployment(deployment)
+	if !used && deployment != nil {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	for _, loaded := range first.Collections() {
-		c := b.sequencer.preload(site, namespace{loaded.DB, loaded.Name}, originKnown)
-		b.sequencer.defineView(site, c, loaded.Options)
-		c.noteOptions(loaded.Options)
-		for _, index := range loaded.Indexes {
-			c.noteIndex(index.Spec)
-		}
-	}
-	return nil
+	return b.target.Server(number)
 }
 
 // Observe takes the next event.
-func (b *Bundled) Observe(event history.Event) {
-	b.sequencer.feed(&event)
-	if b.sequencer.queue.head() == nil {
-		b.idle = b.sequencer.now
-	}
-}
-
-// Err is always nil. A lack of memory shows in the outcomes and the warnings.
-func (b *Bundled) Err() error { return nil }
+func (b *Bundled) Observe(event history.Event) { b.sequencer.Observe(event) }
 
 // Outcomes ends a batch of events, and returns the outcomes of an earlier batch, in the order of replay.
 func (b *Bundled) Outcomes() []outcome.Outcome {
@@ -116,25 +123,25 @@ func (b *Bundled) Outcomes() []outcome.Outcome {
 }
 
 func (b *Bundled) send() {
-	b.batches <- append(b.steps, step{idle: b.idle})
-	b.steps = make([]step, 0, len(b.steps)+1)
+	b.batches <- batch{b.sequencer.Steps(), b.sequencer.Idle()}
 	b.pending++
 }
 
 // Wait returns the outcomes of all the batches so far, except those that depend on events to come.
 func (b *Bundled) Wait() (outcomes []outcome.Outcome) {
-	for ; b.pending > 0; b.pending-- {
+	for b.pending > 0 {
 		outcomes = append(outcomes, <-b.outcomes...)
+		b.pending--
 	}
 	return outcomes
 }
 
-// Flush returns the last outcomes, once the input has ended. Nothing may be fed after it.
+// Flush returns the last outcomes, once the input has ended.
 func (b *Bundled) Flush() []outcome.Outcome {
 	if b.batches == nil {
 		return nil
 	}
-	b.sequencer.flush()
+	b.sequencer.Flush()
 	b.send()
 	close(b.batches)
 	b.batches = nil
@@ -142,16 +149,16 @@ func (b *Bundled) Flush() []outcome.Outcome {
 	return b.Wait()
 }
 
+// Err is always nil. A lack of memory shows in the outcomes and the warnings.
+func (b *Bundled) Err() error { return nil }
+
 // Warnings lists what has limited the replay so far. Call it straight after Wait or Flush.
 func (b *Bundled) Warnings() []wire.Warning {
-	warnings := b.sequencer.warnings()
-	for _, note := range b.notes {
-		warnings = append(warnings, wire.Warning{Code: "dump", Message: note})
-	}
-	if s := b.simulator; s.stopped() {
+	warnings := append(b.sequencer.Warnings(), dumpWarnings(b.notes)...)
+	if err := b.target.Err(); err != nil {
 		warnings = append(warnings, wire.Warning{Code: "replay-out-of-memory", Message: fmt.Sprintf(
-			"%s into the bundled server's %s; raise --max-memory to cover the %d requests that were skipped",
-			s.shortfall, humanize.Bytes(uint64(s.options.MaxMemory)), s.missed)})
+			"%v into the bundled server's %s; raise --max-memory to cover the %d requests that were skipped",
+			err, humanize.Bytes(uint64(b.options.MaxMemory)), b.serial.Missed())})
 	}
 	return warnings
 }

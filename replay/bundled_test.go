@@ -7,8 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -120,7 +121,7 @@ func TestAnUnansweredRequestHoldsTheQueueOnlySoLong(t *testing.T) {
 	s := newStory(t)
 	s.b.Send(findAll)
 	s.insert(1, `{"_id": 1}`)
-	s.Wait(2 * maxQueuedTime)
+	s.Wait(2 * order.MaxQueuedTime)
 	outcomes, warnings := onBundled(t, BundledOptions{}, s.Finish(), 1)
 	expect(t, outcomes, "find unverifiable: "+outcome.NoReply.String())
 	if !warned(warnings, "replay-queue-full", "1 requests") {
@@ -157,8 +158,8 @@ func TestUnselectedWritesStillReachTheBundledServer(t *testing.T) {
 	s := newStory(t)
 	s.insert(1, `{"_id": 1}`)
 	s.b.Send(findAll).Batch(0, `{"_id": 1}`)
-	onlyB := Selection{Wants: func(_ *wire.Conn, application string, _ *wire.Request) bool { return application == "b" }}
-	outcomes, _ := onBundled(t, BundledOptions{Options: Options{Selection: onlyB}}, s.Finish(), 5)
+	onlyB := func(conn *history.Conn, _ time.Time, _, _ string) bool { return conn.Client().Application() == "b" }
+	outcomes, _ := onBundled(t, BundledOptions{Options: Options{Wants: onlyB}}, s.Finish(), 5)
 	if expect(t, outcomes); count(outcomes, outcome.Matched) != 1 {
 		t.Errorf("%d matched", count(outcomes, outcome.Matched))
 	}
@@ -177,7 +178,7 @@ func TestTheClockRunsOnAfterTheLastRequest(t *testing.T) {
 	for _, want := range []int64{1, 0} {
 		pass.feed(s.Take())
 		b.Wait()
-		if n := stored(t, b.Server(), "shop", "c"); n != want {
+		if n := stored(t, b.Server(nil), "shop", "c"); n != want {
 			t.Errorf("%d documents, want %d", n, want)
 		}
 		s.Wait(time.Hour)

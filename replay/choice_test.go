@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -104,19 +105,19 @@ func TestADeploymentIsAskedAboutChoicesOnlySoOften(t *testing.T) {
 	for _, loadTest := range []bool{false, true} {
 		s := newStory(t)
 		s.insert(3, threeDocs)
-		for range 2 * maxQuestions {
+		for range 2 * send.MaxQuestions {
 			s.a.Send(`{"update": "c", "updates": [{"q": {"k": 1}, "u": {"$inc": {"n": 1}}}]}`).Reply(updated)
 		}
 		s.a.Send(`{"count": "c", "query": {"n": 0}}`).Reply(`{"n": 1}`)
 		var seen tally
 		target, options := newWatchedServer(t), everything
 		options.ConnectionOrder, options.Tap = loadTest, seen.tap
-		want, questions := "count unverifiable: "+outcome.OpenResult.String(), maxQuestions
+		want, questions := "count unverifiable: "+outcome.OpenResult.String(), send.MaxQuestions
 		if loadTest {
 			want, questions = "count differed: n", 0
 		}
 		expect(t, onRemote(t, target.URI(), options, s.Finish()), want)
-		if asked, taped := len(target.stop("find")), seen.messages.Load(); asked != questions || taped != 2*(2*maxQuestions+3) {
+		if asked, taped := len(target.stop("find")), seen.messages.Load(); asked != questions || taped != 2*(2*send.MaxQuestions+3) {
 			t.Errorf("load test %t: %d questions, and %d messages on tape", loadTest, asked, taped)
 		}
 	}

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/internal/schedule"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -75,7 +77,7 @@ var endings = map[string]func(t *testing.T, uri string){
 		until := s.Now()
 		s.a.Send(commit, inTxn+`, "apiVersion": "1"`).Reply(`{}`)
 		s.a.Send(`{"killCursors": "c", "cursors": [{"$numberLong": "1"}]}`).Reply(`{}`)
-		options.Selection.Wants = func(_ *wire.Conn, _ string, r *wire.Request) bool { return r.At.Time.Before(until) }
+		options.Wants = func(_ *history.Conn, at time.Time, _, _ string) bool { return at.Before(until) }
 		expect(t, onRemote(t, uri, options, s.Finish()))
 	},
 
@@ -105,7 +107,7 @@ var endings = map[string]func(t *testing.T, uri string){
 		s.a.Send(`{"aggregate": "c", "pipeline": [], "cursor": {"batchSize": 0}}`)
 		s.Wait(time.Minute)
 		s.a.Batch(1, ``)
-		for range 2 * maxTimeouts {
+		for range 2 * schedule.MaxTimeouts {
 			s.a.Send(`{"find": "c", "batchSize": 0, "noCursorTimeout": true}`).Batch(2, ``)
 		}
 		failCommand(t, uri, `"alwaysOn"`, `"failCommands": ["find"], "blockConnection": true, "blockTimeMS": 60000`)

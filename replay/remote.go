@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
-	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 )
 
 // DefaultTimeout is how much longer than the recorded server a deployment may take to reply.
@@ -41,14 +42,13 @@ type RemoteOptions struct {
 	MapDB map[string]string
 }
 
-// Remote replays on a deployment, with one connection for each recorded one.
-// Its methods are for one goroutine.
+// Remote is a deployment to replay on, in one pass or several. Its methods are for one goroutine.
 type Remote struct {
 	options RemoteOptions
 	uri     *deployment.Deployment
-	// target is nil in a dry run.
-	target  *deployment.Topology
-	members []deployment.Member
+	// topology is nil in a dry run.
+	topology *deployment.Topology
+	members  []deployment.Member
 	// survey is made on the way, for an input that could not be read twice.
 	survey *Survey
 	dump   *dump.Dump
@@ -56,9 +56,8 @@ type Remote struct {
 	pass     *pass
 	passes   int
 	warnings []wire.Warning
-	clock    clusterClock
 	// failovers counts the times that a connection lost its server.
-	failovers atomic.Int64
+	failovers int64
 }
 
 // Target describes a deployment, without credentials.
@@ -79,7 +78,7 @@ func NewRemote(uri string, options RemoteOptions) (*Remote, error) {
 		if from == "" || to == "" || strings.ContainsAny(from+to, "/\\. \"$\x00") {
 			return nil, fmt.Errorf("cannot map %q to %q: both must be names of databases", from, to)
 		}
-		if ownDatabase(from) || ownDatabase(to) {
+		if mongo.ReservedDatabase(from) || mongo.ReservedDatabase(to) {
 			return nil, fmt.Errorf("cannot map %s to %s: admin, config and local are the server's own", from, to)
 		}
 	}
@@ -87,20 +86,18 @@ func NewRemote(uri string, options RemoteOptions) (*Remote, error) {
 	return &Remote{options: options, uri: parsed}, nil
 }
 
-func ownDatabase(name string) bool { return name == "admin" || name == "config" || name == "local" }
-
 // Target describes where the replay goes.
 func (r *Remote) Target() Target {
-	if r.target == nil {
+	if r.topology == nil {
 		return Target{URI: r.uri.Name()}
 	}
-	return Target{r.uri.Name(), r.target.Version, string(r.target.Kind)}
+	return Target{r.uri.Name(), r.topology.Version, string(r.topology.Kind)}
 }
 
 // Connect refuses a target that the survey so far shows to be a recorded server,
 // and logs in. It lets a bad URI fail before a long survey has ended. Call [Remote.Close] afterwards.
 func (r *Remote) Connect(ctx context.Context, survey *Survey) (err error) {
-	if r.target != nil {
+	if r.topology != nil {
 		return nil
 	}
 	var named []deployment.Member
@@ -110,15 +107,16 @@ func (r *Remote) Connect(ctx context.Context, survey *Survey) (err error) {
 	if err := r.guard(ctx, survey, named); err != nil || r.options.DryRun {
 		return err
 	}
-	r.target, err = r.uri.Connect(ctx)
+	r.topology, err = r.uri.Connect(ctx)
 	return err
 }
 
 // Start connects if that is yet to do, refuses a target that the whole survey
 // shows to be a recorded server, and loads the dump. Without a survey, which may
-// be nil, the replay stops when it meets the target in the capture.
+// be nil, the replay stops when it finds the target in the capture.
 func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
-	if r.options.Selection.Survey = survey; survey == nil {
+	r.options.Survey = survey
+	if survey == nil {
 		survey = &Survey{}
 		r.survey = survey
 	}
@@ -126,20 +124,22 @@ func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
 		return err
 	}
 	if r.options.Dump != "" {
-		if r.dump, err = dump.Open(r.options.Dump); err != nil {
+		r.dump, err = dump.Open(r.options.Dump)
+		if err != nil {
 			return err
 		}
 		if r.options.DryRun {
-			r.warnings = append(r.warnings, r.planLoad())
+			r.planLoad()
 		}
 	}
 	if err := r.Connect(ctx, survey); err != nil || r.options.DryRun {
 		return err
 	}
-	if err := r.guard(ctx, survey, r.target.Members()); err != nil || r.dump == nil {
+	if err := r.guard(ctx, survey, r.topology.Members()); err != nil || r.dump == nil {
 		return err
 	}
-	return r.load(ctx)
+	r.warnings = append(r.warnings, dumpWarnings(r.dump.Notes)...)
+	return send.Load(ctx, r.topology, r.dump, r.options.MapDB)
 }
 
 func (r *Remote) guard(ctx context.Context, survey *Survey, members []deployment.Member) error {
@@ -153,7 +153,7 @@ func (r *Remote) guard(ctx context.Context, survey *Survey, members []deployment
 // Warnings lists what limited the passes that have finished.
 func (r *Remote) Warnings() []wire.Warning {
 	warnings := r.warnings
-	if n := r.failovers.Load(); n > 0 {
+	if n := r.failovers; n > 0 {
 		warnings = append(warnings, wire.Warning{Code: "replay-failover", Message: fmt.Sprintf(
 			"the target failed over or dropped connections, %d in all; requests that could not safely be sent again are unverifiable", n)})
 	}
@@ -163,31 +163,41 @@ func (r *Remote) Warnings() []wire.Warning {
 // Close stops any pass that is under way, and disconnects.
 func (r *Remote) Close() {
 	if r.pass != nil {
-		r.pass.stop()
+		r.pass.cancel(nil)
 		r.pass.Flush()
 	}
-	if r.target != nil {
-		r.target.Close()
+	if r.topology != nil {
+		r.topology.Close()
 	}
 }
 
-func (r *Remote) standalone() bool { return r.target != nil && r.target.Kind == deployment.Standalone }
+func (r *Remote) warn(code, format string, args ...any) {
+	r.warnings = append(r.warnings, wire.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+}
 
-// withhold returns the reason why an op must not go to the deployment, or "".
-func (r *Remote) withhold(o *op) outcome.Reason {
-	switch {
-	case o.kind == kindUnknown:
-		return outcome.OtherVendor
-	case !o.allowed:
-		return outcome.NotAllowed
-	case o.destroys && !r.options.AllowDrop:
-		return outcome.NeedsAllowDrop
-	case o.kind != kindEndTransaction && o.writes() && !r.options.AllowWrites:
-		return outcome.NeedsAllowWrites
-	case r.standalone() && (o.txn != nil || streamOptions(o.request) != nil):
-		return outcome.NeedsReplicaSet
-	case r.standalone() && o.retryable && o.txnNumber == o.session.lastWrite:
-		return outcome.RepeatedWrite
+// planLoad says which collections the dump would make.
+func (r *Remote) planLoad() {
+	var names []string
+	for _, c := range r.dump.Collections {
+		if send.Loadable(c) {
+			names = append(names, r.onTarget(mongo.Namespace{DB: c.DB, Collection: c.Name}))
+		}
 	}
-	return outcome.None
+	r.warn("dump", "the dump's %d collections would be loaded first: %s", len(names), r.list(names))
+}
+
+// onTarget is the target's name for a recorded namespace.
+func (r *Remote) onTarget(recorded mongo.Namespace) string {
+	recorded.DB = send.DatabaseMap(r.options.MapDB).Database(recorded.DB)
+	return recorded.String()
+}
+
+// list joins names in order. Only a dry run gives more than a few.
+func (r *Remote) list(names []string) string {
+	const few = 5
+	slices.Sort(names)
+	if !r.options.DryRun && len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
 }

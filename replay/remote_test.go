@@ -20,6 +20,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/replay/internal/schedule"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -121,7 +122,7 @@ func TestShardsSplitTheClients(t *testing.T) {
 	events, uri := s.Finish(), newServer(t).URI
 	shardOf, total := map[string]int{}, 0
 	for shard := 1; shard <= 3; shard++ {
-		outcomes := onRemote(t, uri, RemoteOptions{Options: Options{Selection: Selection{Shard: shard, Shards: 3}}}, events)
+		outcomes := onRemote(t, uri, RemoteOptions{Options: Options{Shard: shard, Shards: 3}}, events)
 		if total += len(outcomes); count(outcomes, outcome.Matched) != 4 {
 			t.Errorf("shard %d has %d requests", shard, count(outcomes, outcome.Matched))
 		}
@@ -185,7 +186,7 @@ func TestATargetThatNeverRepliesEndsTheReplay(t *testing.T) {
 	failCommand(t, target.URI, `"alwaysOn"`, `"failCommands": ["find"], "blockConnection": true, "blockTimeMS": 600000`)
 	remote := started(t, target.URI, RemoteOptions{Timeout: 10 * time.Millisecond}, events)
 	outcomes, err := drive(remote.NewPass(t.Context())).finish(events)
-	if n := count(outcomes, outcome.Differed); err == nil || !strings.Contains(err.Error(), "--timeout") || n != maxTimeouts {
+	if n := count(outcomes, outcome.Differed); err == nil || !strings.Contains(err.Error(), "--timeout") || n != schedule.MaxTimeouts {
 		t.Errorf("%d differed, with %v", n, err)
 	}
 }
@@ -286,7 +287,7 @@ func TestWhatReplayAddsKeepsTheStableAPIFields(t *testing.T) {
 			t.Errorf("%s was sent %d times, want %d", command, len(requests), want)
 		}
 		for _, request := range requests {
-			for _, field := range stableAPIFields {
+			for _, field := range []string{"apiVersion", "apiStrict", "apiDeprecationErrors"} {
 				if !bsonx.Truthy(bsonx.Get(request, field)) {
 					t.Errorf("%s lacks %s", request, field)
 				}

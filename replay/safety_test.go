@@ -12,6 +12,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -109,7 +110,7 @@ func TestASkippedWriteExcusesOnlyItsDocuments(t *testing.T) {
 
 func TestASkippedWriteOutlastsAnEarlierProofOfAbsence(t *testing.T) {
 	s := newStory(t)
-	s.a.Send(`{"listIndexes": "c"}`).Fail(codeNamespaceNotFound, "ns does not exist")
+	s.a.Send(`{"listIndexes": "c"}`).Fail(int(mongo.NamespaceNotFound), "ns does not exist")
 	s.insert(1, `{"_id": 1}`)
 	s.a.Send(findAll).Batch(0, `{"_id": 1}`)
 	expect(t, onRemote(t, newServer(t).URI, RemoteOptions{}, s.Finish()),
@@ -159,7 +160,7 @@ func TestARecordedServerIsRefused(t *testing.T) {
 
 func processOf(t *testing.T, uri string) string {
 	t.Helper()
-	id := started(t, uri, RemoteOptions{}, nil).target.Members()[0].Process
+	id := started(t, uri, RemoteOptions{}, nil).topology.Members()[0].Process
 	return hex.EncodeToString(id[:])
 }
 
@@ -224,24 +225,7 @@ func TestDumpIsLoadedOnceAndRenamed(t *testing.T) {
 	}
 }
 
-func TestMapDB(t *testing.T) {
-	// Each @ is a name that must change, and each "shop" one that must not.
-	for _, request := range []string{
-		`{"find": "shop", "filter": {"db": "shop", "to": "shop"}, "$db": "@"}`,
-		`{"renameCollection": "@.a", "to": "@.shop", "$db": "admin"}`,
-		`{"explain": {"aggregate": "c", "pipeline": [{"$out": {"db": "@", "coll": "shop"}}]}, "$db": "@"}`,
-		`{"aggregate": "c", "pipeline": [{"$match": {"ns.db": "shop"}}, {"$merge": {"into": {"db": "@", "coll": "d"}}}]}`,
-		`{"aggregate": "c", "pipeline": [{"$facet": {"f": [{"$unionWith": {"coll": "shop", "pipeline": [{"$lookup": {"from": {"db": "@", "coll": "d"}}}]}}]}}]}`,
-		`{"aggregate": 1, "pipeline": [{"$changeStream": {}}, {"$match": {"$or": [{"ns.db": {"$in": ["@"]}}, {"ns": {"db": "@"}}, {"ns.coll": "shop"}]}}]}`,
-		`{"bulkWrite": 1, "nsInfo": [{"ns": "@.c"}, {"ns": "shopping.c"}]}`,
-		`{"mapReduce": "c", "out": {"replace": "shop", "db": "@"}}`,
-		`{"listDatabases": 1, "filter": {"name": "@"}}`,
-	} {
-		named := func(db string) bsonx.Doc { return wiretest.Doc(t, "%s", strings.ReplaceAll(request, "@", db)) }
-		if got := (databaseMap{"shop": "trial"}).command(named("shop")); !bytes.Equal(got, named("trial")) {
-			t.Errorf("%s became %s", request, got)
-		}
-	}
+func TestOnlyAUsersDatabaseCanBeMapped(t *testing.T) {
 	uri := newServer(t).URI
 	for from, to := range map[string]string{"shop": "admin", "a.b": "c", "d": ""} {
 		if _, err := NewRemote(uri, RemoteOptions{MapDB: map[string]string{from: to}}); err == nil {

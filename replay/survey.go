@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -27,8 +26,6 @@ type Survey struct {
 	servers   map[string]bool
 	processes map[[12]byte]bool
 	databases map[string]bool
-	// greeted holds the open connections whose handshake was seen.
-	greeted map[*history.Conn]bool
 	// anonymous holds the addresses with a connection whose application is not known.
 	anonymous map[netip.Addr]bool
 }
@@ -36,46 +33,44 @@ type Survey struct {
 // Observe takes the next event.
 func (s *Survey) Observe(event history.Event) {
 	if s.servers == nil {
-		s.servers, s.processes, s.databases = map[string]bool{}, map[[12]byte]bool{}, map[string]bool{}
-		s.greeted, s.anonymous = map[*history.Conn]bool{}, map[netip.Addr]bool{}
+		s.servers, s.processes, s.databases, s.anonymous = map[string]bool{}, map[[12]byte]bool{}, map[string]bool{}, map[netip.Addr]bool{}
 	}
 	switch event.Kind {
 	case history.Opened:
-		note(s.servers, unmapped(event.Conn.Wire().Server).String())
+		address := event.Conn.Server().Address()
+		note(s.servers, netip.AddrPortFrom(address.Addr().Unmap(), address.Port()).String())
 	case history.Began:
-		s.noteDatabases(event.Call.Request())
-		if _, ok := mongo.ClientOf(event.Call.Command().Name, event.Call.Request().Body); ok {
-			s.greeted[event.Conn] = true
-		} else if !s.greeted[event.Conn] && !event.Call.Request().IsHello() {
-			note(s.anonymous, event.Conn.Wire().Client.Addr())
-		}
+		s.noteCall(event.Call)
 	case history.Ended:
-		if x := event.Op.Exchange(); x.Request.IsHello() && x.Ending == wire.Answered {
-			id := identityOf(x.Reply.Body)
-			note(s.processes, id.process)
-			for _, host := range id.hosts {
-				note(s.servers, strings.ToLower(host))
+		// A reply that was cut short is no Greeting, but may still name the servers.
+		if event.Op.Command().Has(mongo.Greets) {
+			hello := mongo.ReadHello(event.Op.Reply().Body)
+			note(s.processes, [12]byte(hello.Process))
+			for _, host := range hello.Hosts {
+				note(s.servers, strings.Clone(strings.ToLower(host)))
 			}
 		}
-	case history.Closed:
-		delete(s.greeted, event.Conn)
 	}
 }
 
-func (s *Survey) noteDatabases(r *wire.Request) {
-	add := func(ns namespace, _ bool) {
-		if !s.databases[ns.db] {
-			note(s.databases, strings.Clone(ns.db))
+func (s *Survey) noteCall(call *history.Call) {
+	if client := call.Conn().Client(); client.Driver() == "" && !call.Command().Has(mongo.Greets) {
+		note(s.anonymous, client.Address())
+	}
+	note(s.databases, call.Namespace().DB)
+	for name := range mongo.Uses(call.Command().Name, call.Namespace(), call.Request().Body) {
+		if !s.databases[name.DB] {
+			note(s.databases, strings.Clone(name.DB))
 		}
 	}
-	add(namespace{db: r.DB}, false)
-	eachNamespace(r, add)
 }
 
 // refuseMisspelt returns an error if one database to be renamed is not in the
 // capture while another keeps its name: that one would be written to by mistake.
 func (s *Survey) refuseMisspelt(renamed map[string]string) error {
-	kept := slices.DeleteFunc(slices.Sorted(maps.Keys(s.databases)), func(db string) bool { return renamed[db] != "" || db == "" || db == "$external" || ownDatabase(db) })
+	kept := slices.DeleteFunc(slices.Sorted(maps.Keys(s.databases)), func(db string) bool {
+		return renamed[db] != "" || db == "" || db == "$external" || mongo.ReservedDatabase(db)
+	})
 	for _, from := range slices.Sorted(maps.Keys(renamed)) {
 		if !s.databases[from] && len(kept) > 0 {
 			return fmt.Errorf("--map-db: the capture has no database %s, but it has %s", from, strings.Join(kept[:min(len(kept), 5)], ", "))
@@ -88,10 +83,6 @@ func note[K comparable](set map[K]bool, key K) {
 	if len(set) < maxSurveyed {
 		set[key] = true
 	}
-}
-
-func unmapped(address netip.AddrPort) netip.AddrPort {
-	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
 }
 
 // named reports whether every connection from an address is known to say which application it is.

@@ -180,7 +180,7 @@ var stories = map[string]tale{
 	"a transaction that is never ended": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 0}`)
 		s.a.Send(`{"update": "c", "updates": [{"q": {"_id": 1}, "u": {"$set": {"n": 1}}}], %s}`, startsTxn).Reply(updated)
-		s.Wait(2 * transactionLifetime)
+		s.Wait(2 * time.Minute)
 		s.b.Send(setN, 1, 1).Reply(updated)
 	}, nil},
 

@@ -26,7 +26,7 @@ const (
 	Order
 )
 
-// Difference is the first place where two replies part.
+// Difference is the first place where two replies differ.
 type Difference struct {
 	Kind               Kind
 	Path               string

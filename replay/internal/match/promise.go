@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // promise is what a request fixes about its results.
@@ -40,11 +41,11 @@ func promiseOf(command string, request bsonx.Doc) *promise {
 		p.ordered = p.ordered || bsonx.Truthy(get("tailable"))
 		p.keysHidden = bsonx.Len(bsonx.Nested(get("projection"))) > 0
 		p.limited = bsonx.Truthy(get("limit")) || bsonx.Truthy(get("skip")) || bsonx.Truthy(get("singleBatch"))
-		p.limited = p.limited && !FindsOne(get("filter"))
+		p.limited = p.limited && !findsOne(get("filter"))
 	case "findAndModify":
 		p.sort(bsonx.Nested(get("sort")))
 		p.keysHidden = bsonx.Len(bsonx.Nested(get("fields"))) > 0
-		p.limited = !FindsOne(get("query"))
+		p.limited = !findsOne(get("query"))
 		// The update may have changed the very keys that tied.
 		p.ordered = p.ordered && (p.total || !bsonx.Truthy(get("new")))
 	case "aggregate":
@@ -60,14 +61,9 @@ func promiseOf(command string, request bsonx.Doc) *promise {
 	return p
 }
 
-// FindsOne reports whether a filter names one _id.
-func FindsOne(filter bsonx.Value) bool {
-	id := bsonx.Get(bsonx.Nested(filter), "_id")
-	if id.Type == bsonx.TypeDocument {
-		name, _ := bsonx.First(id.Data)
-		return name == "$eq" || !strings.HasPrefix(name, "$")
-	}
-	return id.Type != bsonx.TypeMissing && id.Type != bsonx.TypeRegex
+// findsOne reports whether a filter names one _id.
+func findsOne(filter bsonx.Value) bool {
+	return mongo.IDIn(bsonx.Nested(filter)).Type != bsonx.TypeMissing
 }
 
 func (p *promise) sort(spec bsonx.Doc) {
@@ -97,7 +93,7 @@ func (p *promise) pipeline(stages bsonx.Doc) {
 		case "$changeStream":
 			p.ordered, p.total, p.unique, p.identity = true, true, true, []string{"operationType", "documentKey"}
 		case "$match":
-			single = single || FindsOne(argument)
+			single = single || findsOne(argument)
 		case "$sort":
 			p.regroup()
 			p.sort(spec)

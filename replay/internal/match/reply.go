@@ -4,24 +4,8 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
-
-const codeNamespaceNotFound = 26
-
-// resultFields lists what counts in the reply to each command that opens no
-// cursor. The rest is envelope, or describes the server rather than the data.
-var resultFields = map[string][]string{
-	"insert":        {"n", "writeErrors"},
-	"update":        {"n", "nModified", "upserted", "writeErrors"},
-	"delete":        {"n", "writeErrors"},
-	"bulkWrite":     {"nErrors", "nInserted", "nMatched", "nModified", "nUpserted", "nDeleted"},
-	"findAndModify": {"lastErrorObject"},
-	"count":         {"n"},
-	"distinct":      {"values"},
-	"mapReduce":     {"results"},
-	"createIndexes": {"numIndexesBefore", "numIndexesAfter"},
-	"collStats":     {"count", "nindexes"},
-}
 
 // optional fields count only where both replies have them: mongos, older
 // releases and other vendors leave them out.
@@ -33,27 +17,14 @@ var (
 	oldEnvelope = newPathSet("connectionId", "err", "ok")
 )
 
-// OK reports whether a reply's ok field says success.
-func OK(reply bsonx.Doc) bool { return bsonx.Truthy(bsonx.Get(reply, "ok")) }
-
-// Code is a reply's error code or that of its first write error, and 0 if it has neither.
-func Code(reply bsonx.Doc) int32 {
-	code := bsonx.Get(reply, "code")
-	if code.Type == bsonx.TypeMissing {
-		code = bsonx.Path(reply, "writeErrors.0.code")
-	}
-	n, _ := bsonx.Int(code)
-	return int32(n)
-}
-
 // Failed compares two replies of which at least one is not ok.
 func Failed(command string, recorded, replayed bsonx.Doc) *Difference {
-	a, b := Code(recorded), Code(replayed)
-	failedA, failedB := a != 0 || !OK(recorded), b != 0 || !OK(replayed)
+	a, b := mongo.CodeOf(recorded), mongo.CodeOf(replayed)
+	failedA, failedB := a != 0 || !mongo.OK(recorded), b != 0 || !mongo.OK(replayed)
 	switch {
-	case failedA && failedB && sameCode(a, b):
+	case failedA && failedB && (a == b || !a.Lasting() || !b.Lasting()):
 		return nil
-	case command == "drop" && failedA != failedB && max(a, b) == codeNamespaceNotFound:
+	case command == "drop" && failedA != failedB && max(a, b) == mongo.NamespaceNotFound:
 		// Dropping nothing is an error before 7.0, but not on mongos. Drivers hide it.
 		return nil
 	case a == 0 && b == 0:
@@ -62,34 +33,22 @@ func Failed(command string, recorded, replayed bsonx.Doc) *Difference {
 	return &Difference{Path: "code", Recorded: codeValue(a), Replayed: codeValue(b)}
 }
 
-func codeValue(code int32) bsonx.Value {
+func codeValue(code mongo.Code) bsonx.Value {
 	if code == 0 {
 		return bsonx.Value{}
 	}
-	return bsonx.Int32(code)
-}
-
-func sameCode(a, b int32) bool { return a == b || unnamed(a) || unnamed(b) }
-
-// unnamed reports whether a code is missing, or is one of the Location codes
-// that number the assertions in MongoDB's source and change between releases.
-func unnamed(code int32) bool {
-	switch code {
-	case 10107, 10334, 11000, 11600, 11601, 11602, 13113, 13297, 13388, 13435, 13436, 14031, 46841:
-		return false
-	}
-	return code == 0 || code >= 10000
+	return bsonx.Int32(int32(code))
 }
 
 // Reply compares two replies that are ok, apart from the documents of a cursor.
 func (m *Matcher) Reply(command string, request, recorded, replayed bsonx.Doc) *Difference {
-	for _, name := range resultFields[command] {
+	for _, name := range mongo.ResultFields(command) {
 		a, b := bsonx.Get(recorded, name), bsonx.Get(replayed, name)
 		if bsonx.Identical(a, b) || optional[name] && (a.Type == bsonx.TypeMissing || b.Type == bsonx.TypeMissing) {
 			continue
 		}
 		if d := m.field(name, a, b); d != nil {
-			if Code(recorded) != Code(replayed) {
+			if mongo.CodeOf(recorded) != mongo.CodeOf(replayed) {
 				d.Kind = Failure
 			}
 			return d
@@ -122,19 +81,19 @@ func (m *Matcher) field(name string, a, b bsonx.Value) *Difference {
 // writeErrors reduces a list of write errors to each one's index and code. A
 // code is left out where it, or its counterpart, matches any error.
 func writeErrors(list, other bsonx.Value) bsonx.Value {
-	counterparts := map[int64]int32{}
+	counterparts := map[int64]mongo.Code{}
 	for _, entry := range bsonx.Fields(bsonx.Nested(other)) {
 		index, _ := bsonx.Int(bsonx.Get(bsonx.Nested(entry), "index"))
-		counterparts[index] = Code(bsonx.Nested(entry))
+		counterparts[index] = mongo.CodeOf(bsonx.Nested(entry))
 	}
 	var reduced bsonx.Builder
 	for _, entry := range bsonx.Fields(bsonx.Nested(list)) {
 		var kept bsonx.Builder
 		index, _ := bsonx.Int(bsonx.Get(bsonx.Nested(entry), "index"))
 		kept.Add("index", bsonx.Integer(index))
-		code := Code(bsonx.Nested(entry))
-		if counterpart, both := counterparts[index]; !both || !unnamed(code) && !unnamed(counterpart) {
-			kept.Add("code", bsonx.Int32(code))
+		code := mongo.CodeOf(bsonx.Nested(entry))
+		if counterpart, both := counterparts[index]; !both || code.Lasting() && counterpart.Lasting() {
+			kept.Add("code", bsonx.Int32(int32(code)))
 		}
 		reduced.Push(kept.Document())
 	}
@@ -169,7 +128,7 @@ func (m *Matcher) databases(reply bsonx.Doc, recorded bool) bsonx.Value {
 		if to, ok := m.renamed[name]; ok && recorded {
 			name = to
 		}
-		if name != "admin" && name != "config" && name != "local" && !strings.Contains(name, "\x00") {
+		if !mongo.ReservedDatabase(name) && !strings.Contains(name, "\x00") {
 			names.Add(name, bsonx.Bool(true))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // MaxAhead is how many bytes of replayed documents one cursor may hold while
@@ -31,7 +32,7 @@ type Results struct {
 	left, size int
 	// No document before oldest is left. next is the first that is neither taken nor passed over.
 	oldest, next int
-	// The indexes cover waiting[:indexed]. They are built only once the order parts.
+	// The indexes cover waiting[:indexed]. They are built only once the order differs.
 	byContent, byIdentity, byFixedPart map[uint64][]int
 	indexed                            int
 	// overflowed is set once documents were forgotten, so that a difference proves nothing.
@@ -47,7 +48,7 @@ type replayedDoc struct {
 func (m *Matcher) NewResults(command string, request bsonx.Doc) *Results {
 	return &Results{
 		matcher: m, command: command, promise: promiseOf(command, bytes.Clone(request)),
-		events:    command == "aggregate" && bsonx.Path(request, "pipeline.0.$changeStream").Type != bsonx.TypeMissing,
+		events:    mongo.ChangeStreamOptions(command, request) != nil,
 		namesOnly: command == "listCollections" && bsonx.Truthy(bsonx.Get(request, "nameOnly")),
 	}
 }
@@ -91,7 +92,8 @@ func (r *Results) Take(batch bsonx.Doc, last bool, more func() bool) *Difference
 	recorded := bsonx.Values(batch)
 	for position, value := range recorded {
 		d, found := r.takeEqual(bsonx.Nested(value), fetch)
-		if note(d, position); !found {
+		note(d, position)
+		if !found {
 			missing = append(missing, position)
 		}
 	}

@@ -1,0 +1,148 @@
+// Package judge gives each step its verdict. It follows how far the target's data can be
+// trusted to be as the recorded data, to tell a real difference from one that the capture explains.
+package judge
+
+import (
+	"bytes"
+
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+const (
+	// maxRecent is how many of the latest lost replies and doubted transactions are remembered at least.
+	maxRecent = 1 << 15
+	// maxAttemptSize is the size of the largest reply that is kept for a retry.
+	maxAttemptSize = 1 << 10
+)
+
+// Holds reports whether the target has a document.
+type Holds func(deployment int, ns mongo.Namespace, id bsonx.Value) bool
+
+// Judge must be given the steps in the order in which they took effect. It is not safe for concurrent use.
+type Judge struct {
+	matcher *match.Matcher
+	holds   Holds
+
+	databases map[databaseKey]*database
+	// transactions holds the reason to doubt those that did not go on the target as in the recording.
+	transactions *bounded.Recent[*history.Transaction, outcome.Reason]
+	// attempts holds the target's replies to the writes whose recorded reply was lost.
+	attempts *bounded.Recent[uint64, bsonx.Doc]
+	// doubtSize counts the bytes that all lists of doubted documents hold.
+	doubtSize int
+	// current is reused for each step.
+	current played
+}
+
+// played is a step and its result, with the state of the collections that it names.
+type played struct {
+	*order.Step
+	result           send.Result
+	touched, written []*collection
+}
+
+// New returns a judge that knows no collection. holds is set for the bundled server, where data
+// older than the capture explains a difference. A deployment must start with the recorded data.
+func New(matcher *match.Matcher, holds Holds) *Judge {
+	return &Judge{
+		matcher: matcher, holds: holds, databases: map[databaseKey]*database{},
+		transactions: bounded.NewRecent[*history.Transaction, outcome.Reason](maxRecent),
+		attempts:     bounded.NewRecent[uint64, bsonx.Doc](maxRecent),
+	}
+}
+
+// Settle gives the verdict on a step, and notes what it did to the target. A step that was not sent has the zero Result.
+func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
+	if step.Kind != order.Request {
+		return outcome.Outcome{Op: step.Op, Reason: step.Skip}
+	}
+	p := &j.current
+	p.Step, p.result = step, *result
+	p.touched, p.written = j.collections(p.touched[:0], step, step.Touched), j.collections(p.written[:0], step, step.Written)
+	out := outcome.Outcome{Op: step.Op, Reply: result.Reply, Plan: result.Plan, Latency: result.Latency, Complete: p.complete()}
+	out.Verdict, out.Reason = j.verdict(p)
+	switch d := result.Difference; {
+	case out.Verdict == outcome.Unsupported:
+		out.Feature = result.Unsupported
+	case out.Verdict == outcome.Differed && out.Reason == outcome.Timeout:
+		out.Difference = &outcome.Difference{Path: "ok", Recorded: bsonx.Get(step.Recorded, "ok")}
+	case out.Reason == outcome.DryRun || out.Reason == outcome.NeedsAllowDrop:
+		out.Outputs = step.Outputs()
+	case d != nil && out.Verdict != outcome.Matched:
+		out.Difference = &outcome.Difference{Path: d.Path, Recorded: d.Recorded, Replayed: d.Replayed}
+	}
+	j.learn(p, &out)
+	return out
+}
+
+func (j *Judge) verdict(p *played) (outcome.Verdict, outcome.Reason) {
+	switch r := &p.result; {
+	case p.Skip != outcome.None:
+		return outcome.Skipped, p.Skip
+	case r.Missing == outcome.OutOfMemory:
+		return outcome.Skipped, r.Missing
+	case p.Unsendable != outcome.None:
+		return outcome.Unverifiable, p.Unsendable
+	case r.Unsupported != "":
+		return outcome.Unsupported, outcome.None
+	case r.Missing == outcome.Timeout && p.Recorded != nil:
+		return outcome.Differed, outcome.Timeout
+	case r.Missing != outcome.None:
+		return outcome.Unverifiable, r.Missing
+	case p.Recorded == nil && p.Op != nil && p.Op.Reply().Partial:
+		return outcome.Unverifiable, outcome.CutShort
+	case p.Recorded == nil:
+		return outcome.Unverifiable, outcome.NoReply
+	case r.Difference == nil || j.storedByRetry(p):
+		return outcome.Matched, outcome.None
+	}
+	if reason := j.explain(p); reason != outcome.None {
+		return outcome.Unverifiable, reason
+	}
+	return outcome.Differed, outcome.None
+}
+
+// complete reports whether the capture or the dump accounts for all that the step's collections hold.
+func (p *played) complete() bool {
+	for _, c := range p.touched {
+		if c.origin != originKnown || c.documents.all != outcome.None || p.Gap.Number > c.since {
+			return false
+		}
+	}
+	return len(p.touched) > 0 && !p.Divided
+}
+
+// attemptKey is the same for a write and its retry, whatever the order of their fields.
+func attemptKey(step *order.Step) uint64 {
+	key := bsonx.HashText(step.Command)
+	for _, statement := range step.Statements() {
+		key = bsonx.Mix(bsonx.Mix(key, statement.Namespace.Hash()), bsonx.Hash(bsonx.Document(statement.Filter)))
+		key = bsonx.Mix(key, bsonx.Hash(bsonx.Document(statement.Document)))
+	}
+	return bsonx.Mix(key, step.Op.Namespace().Hash())
+}
+
+func (j *Judge) noteAttempt(p *played) {
+	if len(p.result.Reply) <= maxAttemptSize {
+		j.attempts.Put(attemptKey(p.Step), bytes.Clone(p.result.Reply))
+	}
+}
+
+// storedByRetry reports whether a write's recorded reply is the one that the target gave
+// to an earlier attempt. That attempt then never reached the recorded server.
+func (j *Judge) storedByRetry(p *played) bool {
+	if p.Class != mongo.ClassWrite || !p.RecordedOK() {
+		return false
+	}
+	key := attemptKey(p.Step)
+	earlier, ok := j.attempts.Get(key)
+	j.attempts.Delete(key)
+	return ok && j.matcher.Reply(p.Command, p.Body, p.Recorded, earlier) == nil
+}

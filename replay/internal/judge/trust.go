@@ -1,0 +1,179 @@
+package judge
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// origin is what is known of the documents that a collection held before the capture.
+type origin uint8
+
+const (
+	originUnknown origin = iota
+	// originKnown means that it began in the capture, or that the dump holds it.
+	originKnown
+	// originOlder means that a reply has shown what the capture does not account for.
+	originOlder
+)
+
+// trust is how far the target's copy of a collection can be trusted to be as the recorded one.
+type trust struct {
+	origin origin
+	// since is the number of the last gap before the collection began.
+	since     int
+	documents doubts
+	// indexDoubt is a reason to doubt its indexes and options.
+	indexDoubt outcome.Reason
+	expiries   []expiry
+	// dated is the field by which a clustered collection or a time series can expire documents without an index.
+	dated expiry
+	// computed is set once a pipeline has written to it, and so may have generated ids.
+	computed bool
+	// choices is nil until a write has had several of its documents to choose from.
+	choices *choices
+	// specialIndex is set if it has a hashed, text, geospatial or wildcard index.
+	specialIndex bool
+}
+
+type databaseKey struct {
+	deployment int
+	name       string
+}
+
+// database is a recorded database.
+type database struct {
+	collections map[string]*collection
+	// trust is what a collection has when it is first named.
+	trust
+	// namesDoubt is a reason to doubt which collections it has.
+	namesDoubt outcome.Reason
+}
+
+func (db *database) reset(t trust) {
+	db.trust, db.namesDoubt = t, t.documents.all
+	for _, c := range db.collections {
+		c.trust = t
+	}
+}
+
+// collection is a recorded collection or view.
+type collection struct {
+	name     mongo.Namespace
+	database *database
+	trust
+}
+
+// database returns a new stand-in each time for [order.Untracked], so that nothing is ever known of it.
+func (j *Judge) database(deployment int, name string) *database {
+	if db := j.databases[databaseKey{deployment, name}]; db != nil {
+		return db
+	}
+	db := &database{collections: map[string]*collection{}}
+	if name == order.Untracked.DB {
+		db.reset(trust{documents: doubts{all: outcome.OlderData}})
+	} else {
+		j.databases[databaseKey{deployment, strings.Clone(name)}] = db
+	}
+	return db
+}
+
+func (j *Judge) collection(deployment int, name mongo.Namespace) *collection {
+	db := j.database(deployment, name.DB)
+	c := db.collections[name.Collection]
+	if c == nil {
+		c = &collection{name: name.Clone(), database: db, trust: db.trust}
+		db.collections[c.name.Collection] = c
+	}
+	return c
+}
+
+// peek is like collection, but keeps nothing of a name that no step has had.
+func (j *Judge) peek(deployment int, name mongo.Namespace) *collection {
+	db := cmp.Or(j.databases[databaseKey{deployment, name.DB}], new(database))
+	return cmp.Or(db.collections[name.Collection], &collection{name: name, database: db, trust: db.trust})
+}
+
+func (j *Judge) collections(list []*collection, step *order.Step, names []mongo.Namespace) []*collection {
+	for _, name := range names {
+		list = append(list, j.collection(step.Deployment, name))
+	}
+	return list
+}
+
+// Preload declares a collection of the dump, which belongs to the first deployment. Call it before any step is settled.
+func (j *Judge) Preload(name mongo.Namespace, options bsonx.Doc, indexes []bsonx.Doc) {
+	if j.holds != nil {
+		j.database(0, name.DB).origin = originKnown
+	}
+	c := j.collection(0, name)
+	c.noteOptions(options)
+	for _, index := range indexes {
+		c.noteIndex(index)
+	}
+}
+
+// HasSpecialIndex reports whether a collection that a step writes has an index whose order the bundled server does not reproduce.
+func (j *Judge) HasSpecialIndex(step *order.Step) bool {
+	return slices.ContainsFunc(step.Written, func(name mongo.Namespace) bool { return j.collection(step.Deployment, name).specialIndex })
+}
+
+// expiry is a TTL.
+type expiry struct {
+	field string
+	after time.Duration
+	// bucketed is set for a time series, whose overdue measurements stay as long as their bucket.
+	bucketed bool
+}
+
+// maxExpiries is MongoDB's limit on the indexes of one collection.
+const maxExpiries = 64
+
+// noteIndex remembers an index if it is of a special kind, or expires documents.
+func (t *trust) noteIndex(index bsonx.Doc) {
+	spec := mongo.ReadIndexSpec(index)
+	for field, kind := range bsonx.Fields(spec.Key) {
+		t.specialIndex = t.specialIndex || kind.Type == bsonx.TypeString || strings.HasSuffix(field, "$**")
+	}
+	if field, _ := bsonx.First(spec.Key); spec.Expires {
+		t.noteExpiry(expiry{field: strings.Clone(field)}, spec.TTL)
+	}
+}
+
+// noteOptions remembers the collection's own TTL, from its options or a collMod.
+func (t *trust) noteOptions(options bsonx.Doc) {
+	field, seconds, expires := mongo.OwnTTL(options)
+	if field != "" {
+		t.dated = expiry{field: strings.Clone(field), bucketed: bsonx.Has(options, "timeseries")}
+	}
+	if expires {
+		t.noteExpiry(t.dated, seconds)
+	}
+}
+
+func (t *trust) noteExpiry(e expiry, seconds int64) {
+	e.after = time.Duration(min(seconds, 1<<31)) * time.Second
+	if len(t.expiries) < maxExpiries && !slices.Contains(t.expiries, e) {
+		t.expiries = append(t.expiries, e)
+	}
+}
+
+// mayExpire reports whether a document's time was up between from and to, or might have been.
+func (t *trust) mayExpire(doc bsonx.Doc, from, to time.Time) bool {
+	for _, e := range t.expiries {
+		value := bsonx.Path(doc, e.field)
+		if value.Type == bsonx.TypeMissing || value.Type == bsonx.TypeArray {
+			return true
+		}
+		if at, ok := value.TimeOK(); ok && (e.bucketed || !at.Add(e.after).Before(from)) && !at.Add(e.after).After(to) {
+			return true
+		}
+	}
+	return false
+}

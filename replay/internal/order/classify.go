@@ -1,0 +1,109 @@
+package order
+
+import (
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// skippedClasses are the classes of command that no target is sent.
+var skippedClasses = map[mongo.Class]outcome.Reason{
+	mongo.ClassHandshake: outcome.Handshake,
+	mongo.ClassLogin:     outcome.Login,
+	mongo.ClassSession:   outcome.SessionUpkeep,
+	mongo.ClassLastError: outcome.LastError,
+	mongo.ClassUsers:     outcome.Users,
+	mongo.ClassCluster:   outcome.Replication,
+	mongo.ClassServer:    outcome.ServerSettings,
+	mongo.ClassInternal:  outcome.BetweenServers,
+}
+
+// diagnosticStages open a pipeline that reads the server's state rather than data.
+var diagnosticStages = setOf(`$collStats $currentOp $indexStats $listCatalog $listLocalSessions $listSessions
+	$planCacheStats $querySettings $queryStats $shardedDataDistribution`)
+
+// allowlist is all that a deployment may be sent. The other commands on
+// data lock or rebuild whole collections, or are gone from current releases.
+var allowlist = setOf(`
+	aggregate collStats count dbStats distinct explain find listCollections listDatabases listIndexes mapReduce
+	getMore killCursors abortTransaction commitTransaction
+	bulkWrite delete findAndModify insert renameCollection update
+	collMod create createIndexes drop dropDatabase dropIndexes`)
+
+func setOf(names string) map[string]bool {
+	set := map[string]bool{}
+	for name := range strings.FieldsSeq(names) {
+		set[name] = true
+	}
+	return set
+}
+
+// classify returns the class of a command with its arguments, and the reason if no target is to be sent it.
+func classify(call *history.Call, command mongo.Command, body bsonx.Doc) (mongo.Class, outcome.Reason) {
+	class, own := command.Class, call.Namespace()
+	var firstStage string
+	if command.Name == "aggregate" {
+		firstStage, _ = bsonx.First(bsonx.Nested(bsonx.Path(body, "pipeline.0")))
+	}
+	switch skip := skippedClasses[class]; {
+	case skip != outcome.None:
+		return class, skip
+	case class != mongo.ClassUnknown && own.ServerState(), command.Name == "dropDatabase" && mongo.ReservedDatabase(own.DB):
+		return class, outcome.ServerState
+	case firstStage != "" && diagnosticStages[firstStage]:
+		return class, outcome.ServerSettings
+	case call.Conn().Internal():
+		return class, outcome.BetweenServers
+	case class == mongo.ClassRead && mongo.Writes(command, body):
+		class = mongo.ClassWrite
+	case command.Name == "renameCollection" && bsonx.Truthy(bsonx.Get(body, "dropTarget")):
+		class = mongo.ClassDrop
+	}
+	return class, outcome.None
+}
+
+// destroys reports whether a step discards documents that it does not select: it drops, replaces or trims a collection.
+func destroys(s *Step) bool {
+	has := func(path string) bool { return bsonx.Path(s.Body, path).Type != bsonx.TypeMissing }
+	switch {
+	case !s.Writes():
+		return false
+	case s.Command == "aggregate":
+		return mongo.HasStage(s.Body, "$out")
+	case s.Command == "mapReduce":
+		return has("out.replace") || !has("out.merge") && !has("out.reduce")
+	case s.Command == "collMod":
+		return has("cappedSize") || has("cappedMax")
+	}
+	return s.Class == mongo.ClassDrop
+}
+
+// Limits say what a deployment may be sent.
+type Limits struct {
+	// AllowWrites sends writes, and AllowDrop with it sends the steps that destroy a collection too.
+	AllowWrites, AllowDrop bool
+	// Standalone is set for a target without transactions, retryable writes and change streams.
+	Standalone bool
+}
+
+// withhold returns the reason why a request must not go to the deployment, if there is one.
+func (s *Sequencer) withhold(d *draft) outcome.Reason {
+	switch limits := s.options.Limits; {
+	case d.Class == mongo.ClassUnknown:
+		return outcome.OtherVendor
+	case !allowlist[d.Command]:
+		return outcome.NotAllowed
+	case d.Destroys && !limits.AllowDrop:
+		return outcome.NeedsAllowDrop
+	case d.Class != mongo.ClassTransaction && d.Writes() && !limits.AllowWrites:
+		return outcome.NeedsAllowWrites
+	case limits.Standalone && (d.txn != nil || mongo.ChangeStreamOptions(d.Command, d.Body) != nil):
+		return outcome.NeedsReplicaSet
+	case limits.Standalone && d.call.Retryable() && d.call.TxnNumber() == s.session(d.Session).lastWrite:
+		return outcome.RepeatedWrite
+	}
+	return outcome.None
+}

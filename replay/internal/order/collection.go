@@ -1,0 +1,129 @@
+package order
+
+import (
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// MaxCollections bounds the collections that a replay tells apart.
+const MaxCollections = 200_000
+
+// Untracked stands in steps for every collection and database past [MaxCollections]. No database can have its name.
+var Untracked = mongo.Namespace{DB: ".", Collection: "."}
+
+// collection is a recorded collection or view.
+type collection struct {
+	// name is an array so that the steps that touch only this collection can share it.
+	name [1]mongo.Namespace
+	// sources are the collections that a view reads.
+	sources []*collection
+	// running holds the requests in flight on it, and writes counts the writes begun.
+	running []*draft
+	writes  uint64
+	// lastWrite and lastDrop number its latest write and drop, among the writes that have ended in all deployments.
+	lastWrite, lastDrop uint64
+}
+
+func newCollection(name mongo.Namespace) *collection {
+	return &collection{name: [1]mongo.Namespace{name.Clone()}}
+}
+
+func (s *Sequencer) collection(in *deployment, name mongo.Namespace) *collection {
+	if c := in.collections[name]; c != nil {
+		return c
+	}
+	s.collections++
+	if s.collections > MaxCollections {
+		return s.untracked
+	}
+	c := newCollection(name)
+	in.collections[c.name[0]] = c
+	return c
+}
+
+// Preload declares a collection of the dump, which belongs to the first deployment.
+func (s *Sequencer) Preload(name mongo.Namespace, options bsonx.Doc) {
+	first := s.deployments[0]
+	first.hasData = true
+	s.defineView(first, s.collection(first, name), options)
+}
+
+// touch lists the collections that a request reads and writes.
+func (s *Sequencer) touch(d *draft) {
+	switch d.Class {
+	case mongo.ClassCursor, mongo.ClassUnknown:
+		return
+	case mongo.ClassTransaction:
+		if d.txn != nil && d.Command == "commitTransaction" {
+			d.setCollections(d.txn.written, d.txn.written)
+		}
+		return
+	}
+	own := d.call.Namespace()
+	if d.Command == "listCollections" || d.Command == "dropDatabase" {
+		d.Database = s.collection(d.deployment, mongo.Namespace{DB: own.DB}).name[0].DB
+	}
+	touched, written := d.room[:0:1], d.room[1:1]
+	for name, writes := range mongo.Uses(d.Command, own, d.Body) {
+		c := s.collection(d.deployment, name)
+		touched = c.appendWithSources(touched)
+		if writes && d.Writes() {
+			written = append(written, c)
+			if name.ServerState() {
+				d.Skip = outcome.ServerState
+			}
+		}
+	}
+	d.setCollections(touched, written)
+	if d.Class == mongo.ClassDefine && len(written) > 0 {
+		s.defineView(d.deployment, written[0], d.Body)
+	}
+	if d.txn != nil {
+		d.txn.wrote(written)
+	}
+}
+
+func (d *draft) setCollections(touched, written []*collection) {
+	d.touched, d.written, d.Touched, d.Written = touched, written, namesOf(touched), namesOf(written)
+}
+
+func namesOf(collections []*collection) (names []mongo.Namespace) {
+	if len(collections) == 1 {
+		return collections[0].name[:]
+	}
+	for _, c := range collections {
+		names = append(names, c.name[0])
+	}
+	return names
+}
+
+// defineView notes what a view reads, if options define one.
+func (s *Sequencer) defineView(in *deployment, view *collection, options bsonx.Doc) {
+	db, on := view.name[0].DB, bsonx.Text(bsonx.Get(options, "viewOn"))
+	if on == "" {
+		return
+	}
+	view.sources = []*collection{s.collection(in, mongo.Namespace{DB: db, Collection: on})}
+	for name := range mongo.PipelineUses(db, bsonx.Nested(bsonx.Get(options, "pipeline"))) {
+		view.sources = append(view.sources, s.collection(in, name))
+	}
+}
+
+func (c *collection) appendWithSources(list []*collection) []*collection {
+	// A list this long is no longer checked for repeats, which cost only time.
+	const longest = 64
+	if len(list) >= longest {
+		return append(list, c)
+	}
+	if slices.Contains(list, c) {
+		return list
+	}
+	list = append(list, c)
+	for _, source := range c.sources {
+		list = source.appendWithSources(list)
+	}
+	return list
+}

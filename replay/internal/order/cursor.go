@@ -1,0 +1,116 @@
+package order
+
+import (
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// cursor is what a recorded cursor has been through. It keeps no message in memory.
+type cursor struct {
+	deployment *deployment
+	touched    []*collection
+	database   string
+	// skip is set if the target was not sent the command that opened it.
+	skip outcome.Reason
+	// doubt is what would explain a difference in any of its batches.
+	doubt outcome.Reason
+	// writes and overlaps are the counts of its collections and its deployment when it was opened.
+	writes, overlaps uint64
+}
+
+func (c *cursor) writesSoFar() (n uint64) {
+	for _, collection := range c.touched {
+		n += collection.writes
+	}
+	return n
+}
+
+// joinCursors finds the cursors that a getMore or a killCursors names.
+func (s *Sequencer) joinCursors(d *draft) {
+	if d.Class != mongo.ClassCursor {
+		return
+	}
+	if c := s.cursors[d.call.Cursor()]; c != nil {
+		d.Cursor, d.cursor, d.Skip = d.call.Cursor(), c, c.skip
+		d.moveTo(c.deployment)
+	}
+	for killed := range d.call.Killed() {
+		if c := s.cursors[killed]; c != nil {
+			d.Killed, d.Skip = append(d.Killed, killed), c.skip
+			d.moveTo(c.deployment)
+		}
+	}
+}
+
+// beginImplied drafts the getMore that a later reply of an exhaust stream stands in for.
+func (s *Sequencer) beginImplied(op *history.Op) *draft {
+	body := op.Request().Body
+	if op.Command().Name != "getMore" {
+		var getMore bsonx.Builder
+		getMore.Add("getMore", bsonx.Int64(op.Cursor().ID())).Add("collection", bsonx.String(op.Namespace().Collection))
+		body = mongo.WithContext(&getMore, body)
+	}
+	return s.start(op.Call, mongo.Lookup("getMore"), body, askedAt(op))
+}
+
+// endCursors follows what a request did to cursors, once its recorded reply is known.
+func (s *Sequencer) endCursors(d *draft) {
+	switch {
+	case d.refused:
+	case d.Command == "killCursors":
+		if len(d.Killed) == 0 && (d.Recorded == nil || bsonx.Path(d.Recorded, "cursorsKilled.0").Type != bsonx.TypeMissing) {
+			d.Unsendable = outcome.OlderCursor
+		}
+	case d.cursor != nil:
+		d.readCursor()
+	case d.Command == "getMore":
+		// A request for a cursor that the recorded server did not know either can be sent as it is.
+		if d.Code != mongo.CursorNotFound {
+			d.Unsendable = outcome.OlderCursor
+		}
+	case d.Op.OpensCursor():
+		d.Cursor = d.Op.Cursor()
+		s.cursors[d.Cursor] = d.openCursor()
+	}
+}
+
+func (d *draft) openCursor() *cursor {
+	c := &cursor{deployment: d.deployment, touched: slices.Clone(d.touched), database: d.Database, doubt: d.Doubt, overlaps: d.deployment.overlaps}
+	c.writes = c.writesSoFar()
+	if d.Random() {
+		c.doubt = outcome.Random
+	}
+	if !d.Sent() {
+		c.skip = outcome.CursorNotOpened
+	}
+	return c
+}
+
+// readCursor passes on to a getMore what its cursor has been through.
+func (d *draft) readCursor() {
+	c, query := d.cursor, d.Cursor.Query()
+	d.setCollections(c.touched, nil)
+	d.Database = c.database
+	d.suspect(c.doubt)
+	switch {
+	case query.Tailable && (c.deployment.overlaps != c.overlaps || query.UpdateLookup && c.deployment.writing > 0):
+		// Writes that overlapped may have been applied in either order, and their events follow that order.
+		d.suspect(outcome.Race)
+	case !query.Tailable && c.writesSoFar() != c.writes:
+		d.suspect(outcome.WrittenWhileOpen)
+	}
+	if d.Recorded == nil {
+		c.doubt = outcome.NoReply
+	}
+}
+
+func (s *Sequencer) forgetCursor(recorded *history.Cursor) {
+	if c := s.cursors[recorded]; c != nil && c.skip == outcome.None {
+		s.add(Step{Kind: ForgetCursor, Cursor: recorded, Hidden: true})
+	}
+	delete(s.cursors, recorded)
+}

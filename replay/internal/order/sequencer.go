@@ -1,0 +1,311 @@
+package order
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// Options configure a [Sequencer].
+type Options struct {
+	Selection Selection
+	// Limits is set if the target is a deployment. The bundled server is sent all that bears on its data.
+	Limits *Limits
+	// DryRun makes every request that would be sent unsendable.
+	DryRun bool
+	// Reused is set if the target has the writes of an earlier pass.
+	Reused bool
+}
+
+// Sequencer turns the events of a history into steps. Its methods are for the goroutine that feeds the history.
+type Sequencer struct {
+	options   Options
+	lookahead lookahead
+	// now is the time of the latest event taken, and idle the latest at which the queue was empty.
+	now, idle time.Time
+	queue     queue
+	pending   map[*history.Call]*draft
+	released  []*Step
+
+	deployments []*deployment
+	sessions    *bounded.Table[*history.Session, *session]
+	cursors     map[*history.Cursor]*cursor
+	shards      map[clientKey]int
+	// untracked stands for all collections past [MaxCollections].
+	untracked *collection
+	gap       Gap
+
+	gaps, collections int
+	// writes counts the writes that have ended, and finished the steps that later ones must wait for.
+	writes, finished uint64
+	// forced counts the requests that could not wait for their recorded reply.
+	forced           int
+	cursorsForgotten bool
+}
+
+// draft is a step that is not released yet, with what only the sequencer needs to know of it.
+type draft struct {
+	Step
+	call       *history.Call
+	deployment *deployment
+	txn        *transaction
+	cursor     *cursor
+	// touched and written become the step's Touched and Written.
+	touched, written []*collection
+	// room spares most drafts the allocation of touched and written.
+	room [2]*collection
+	// footprint is nil until a race calls for it.
+	footprint *Footprint
+	// writesBefore and dropsBefore are the deployment's counts when it began.
+	writesBefore, dropsBefore uint64
+	// position numbers its place in the queue from 1, if it has one.
+	position int
+	// refused is set if the recorded server did none of it, for a reason that lies outside the request.
+	refused bool
+	ended   bool
+}
+
+func (d *draft) suspect(reason outcome.Reason) { d.Doubt = outcome.First(d.Doubt, reason) }
+
+// New returns a sequencer that has seen nothing.
+func New(options Options) *Sequencer {
+	s := &Sequencer{
+		options: options, pending: map[*history.Call]*draft{}, cursors: map[*history.Cursor]*cursor{}, shards: map[clientKey]int{},
+		deployments: []*deployment{newDeployment(0)}, untracked: newCollection(Untracked),
+		sessions: bounded.New[*history.Session, *session](history.MaxSessions),
+	}
+	s.sessions.Evicted = func(evicted *session) { s.abort(evicted.txn) }
+	if options.Reused {
+		s.gap = s.newGap(outcome.EarlierPass)
+	}
+	return s
+}
+
+// Observe takes the next event.
+func (s *Sequencer) Observe(event history.Event) {
+	switch {
+	case event.Kind == history.Joined:
+		s.join(event.Deployment.Current())
+	case event.Logged && (event.Kind != history.Opened || !event.Conn.Wire().Encrypted):
+		// A log holds nothing to replay. All it can add is that TLS hides a connection.
+	case len(s.lookahead.events) == 0 && !s.undecided(&event):
+		s.take(&event)
+	default:
+		s.lookahead.push(event)
+		for len(s.lookahead.events) > 0 && (s.lookahead.full() || !s.undecided(&s.lookahead.events[0])) {
+			s.take(s.lookahead.pop())
+		}
+	}
+}
+
+// Flush releases every step, once the input has ended.
+func (s *Sequencer) Flush() {
+	for len(s.lookahead.events) > 0 {
+		s.take(s.lookahead.pop())
+	}
+	s.release(true)
+	for _, session := range s.sessions.All() {
+		s.abort(session.txn)
+	}
+	s.release(true)
+}
+
+// Steps returns the steps that were released since the last call, in the order of replay.
+func (s *Sequencer) Steps() []*Step {
+	steps := s.released
+	s.released = make([]*Step, 0, len(steps))
+	return steps
+}
+
+// Idle is the latest time so far at which no request was waiting to be released.
+func (s *Sequencer) Idle() time.Time { return s.idle }
+
+func (s *Sequencer) take(event *history.Event) {
+	if (event.Conn != nil || event.Kind == history.Tick) && event.At.Time.After(s.now) {
+		s.now = event.At.Time
+	}
+	switch event.Kind {
+	case history.Opened:
+		if event.Conn.Wire().Encrypted {
+			s.gap = s.newGap(outcome.Gap)
+		}
+	case history.Began:
+		s.pending[event.Call] = s.begin(event.Call)
+	case history.Ended:
+		s.ended(event.Op)
+	case history.Damaged:
+		if event.Side != wire.Server {
+			s.gap = s.newGap(outcome.Gap)
+		}
+	case history.Closed:
+		s.add(Step{Kind: HangUp, Conn: event.Conn, Hidden: true})
+	case history.CursorClosed, history.CursorForgotten:
+		s.cursorsForgotten = s.cursorsForgotten || event.Kind == history.CursorForgotten
+		s.forgetCursor(event.Cursor)
+	case history.TransactionEnded:
+		s.transactionEnded(event.Transaction)
+	}
+	s.release(false)
+}
+
+// add queues a step that replay made up.
+func (s *Sequencer) add(step Step) { s.queue.push(&draft{Step: step, ended: true}) }
+
+func (s *Sequencer) newGap(reason outcome.Reason) Gap {
+	s.gaps++
+	return Gap{s.gaps, reason}
+}
+
+func (s *Sequencer) ended(op *history.Op) {
+	if greeting, ok := op.Greeting(); ok && greeting.OtherProcess {
+		s.restarted(op.Deployment(), greeting)
+	}
+	switch d, reply := s.pending[op.Call], op.Reply().Body; {
+	case d != nil:
+		delete(s.pending, op.Call)
+		s.end(d, op)
+	case op.Continuation() && s.cursors[op.Cursor()] != nil:
+		s.end(s.beginImplied(op), op)
+	case op.Ending() == wire.RequestUnseen && !bsonx.Has(reply, "cursor") && (bsonx.Has(reply, "n") || bsonx.Has(reply, "lastErrorObject")):
+		s.gap = s.newGap(outcome.Gap) // The capture has missed what looks like a write.
+	}
+}
+
+func (s *Sequencer) begin(call *history.Call) *draft {
+	return s.start(call, call.Command(), call.Request().Body, call.Request().At.Time)
+}
+
+// start drafts the step that sends a command on behalf of a call.
+func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.Doc, asked time.Time) *draft {
+	d := &draft{call: call, Step: Step{Command: command.Name, Body: body, Conn: call.Conn(), After: s.finished}}
+	d.Class, d.Skip = classify(call, command, body)
+	if d.Skip == outcome.None {
+		s.place(d)
+	}
+	if d.Skip != outcome.None {
+		d.Kind = Ignored
+		s.choose(d, asked)
+		return d
+	}
+	role := d.Conn.Server().Role()
+	d.Session, d.Destroys, d.Routed = call.Session(), destroys(&d.Step), role == mongo.Router
+	s.joinTransaction(d)
+	s.joinCursors(d)
+	s.touch(d)
+	s.choose(d, asked)
+	if call.Request().Partial {
+		d.Unsendable = outcome.CutShort
+	}
+	if s.options.Limits != nil && d.Skip == outcome.None {
+		d.Skip = s.withhold(d)
+	}
+	if d.Class == mongo.ClassRead && (call.SeeksSecondary() || role == mongo.Secondary) {
+		d.suspect(outcome.Secondary)
+	}
+	startRace(d)
+	if d.Sent() && !s.playsAtReply(d) {
+		s.queue.push(d)
+	}
+	return d
+}
+
+// playsAtReply reports whether a request takes its place in the queue only when its reply comes.
+func (s *Sequencer) playsAtReply(d *draft) bool {
+	if d.Command == "getMore" {
+		return s.options.Limits == nil || d.Awaited() || d.call.Request().Awaited
+	}
+	return d.Class == mongo.ClassUnknown
+}
+
+// end completes a draft with its recorded reply, if it has one.
+func (s *Sequencer) end(d *draft, op *history.Op) {
+	d.Op, d.Recorded, d.ended = op, op.Answer(), true
+	if d.Kind == Ignored {
+		s.queue.push(d)
+		return
+	}
+	if reply := op.Reply(); op.Ending() == wire.Answered && (!reply.OK || reply.WriteErrors) {
+		d.Code = reply.Code
+	}
+	endRace(d)
+	switch {
+	case op.Request().Partial && (d.Command == wire.UnknownCommand || d.Writes() && len(d.written) == 0):
+		s.gap = s.newGap(outcome.Gap)
+	case d.Class == mongo.ClassUnknown && d.Skip == outcome.None && d.Code != mongo.CommandNotFound:
+		d.Skip = outcome.OtherVendor
+	default:
+		d.readFailure()
+	}
+	d.Gap = s.gap
+	if d.deployment.restart.Number > s.gap.Number {
+		d.Gap = d.deployment.restart
+	}
+	afterAbort := s.beforeStatement(d)
+	s.endCursors(d)
+	s.compareDeployments(d)
+	// A write that failed on a document met one that was stored before its reply, perhaps after its request.
+	failedOnData := s.options.Limits == nil && d.RecordedOK() && d.Code != 0
+	if d.position == 0 || afterAbort || failedOnData {
+		s.queue.push(d)
+	}
+	s.queue.weigh(d)
+	s.number(d)
+	s.afterStatement(d)
+}
+
+// number gives a step that has ended its place among those that later steps wait for.
+func (s *Sequencer) number(d *draft) {
+	if d.Awaited() {
+		d.After = s.finished
+	}
+	if d.Sent() && (!d.Awaited() || d.Cursor.Query().UpdateLookup) {
+		s.finished++
+		d.Place = s.finished
+	}
+}
+
+// release lets go of the steps at the head of the queue that have ended, or that can wait no longer.
+func (s *Sequencer) release(all bool) {
+	for d := s.queue.head(); d != nil; d = s.queue.head() {
+		switch {
+		case d.ended:
+			s.queue.pop()
+			if s.options.DryRun && d.Kind == Request && d.Sent() {
+				d.Unsendable = outcome.DryRun
+			}
+			d.Idle = s.idle
+			s.released = append(s.released, &d.Step)
+		case all || s.queue.overdue(d, s.now):
+			s.forced++
+			delete(s.pending, d.call)
+			s.end(d, d.call.Unanswered())
+		default:
+			return
+		}
+	}
+	s.idle = s.now
+}
+
+// Warnings lists the bounds that the input has exceeded so far.
+func (s *Sequencer) Warnings() (warnings []wire.Warning) {
+	add := func(code, format string, args ...any) {
+		warnings = append(warnings, wire.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+	}
+	if s.forced > 0 {
+		add("replay-queue-full", "%d requests were replayed without their recorded reply, which had not come after %s or %d later requests",
+			s.forced, MaxQueuedTime, maxQueued)
+	}
+	if s.cursorsForgotten {
+		add("replay-cursors-forgotten", "more than %d cursors were open, so replay forgot the idlest and could not check their later batches", history.MaxCursors)
+	}
+	if s.collections > MaxCollections {
+		add("replay-collections-untracked", "the capture names more than %d collections, so differences in the later ones are unverifiable", MaxCollections)
+	}
+	return warnings
+}

@@ -1,0 +1,206 @@
+// Package order turns a history into the steps of a replay. It decides which requests
+// are sent and in what order, and notes what in the recording could explain a
+// difference. It reads nothing that a target said, so it can run ahead of the other stages.
+package order
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// Kind says what a [Step] asks for.
+type Kind uint8
+
+// The kinds.
+const (
+	// Request is a command on an application's data. It may still be skipped.
+	Request Kind = iota
+	// Ignored is a request that has no bearing on the data, such as a handshake.
+	Ignored
+	// HangUp is the end of the step's Conn.
+	HangUp
+	// ForgetCursor means that the recording is done with the step's Cursor.
+	ForgetCursor
+)
+
+// Step is one thing for a replay to do. It does not change once the [Sequencer] has released it.
+type Step struct {
+	Kind Kind
+	// Class is that of the command with its arguments: an aggregate with $out is a write.
+	Class   mongo.Class
+	Command string
+	// Op is the recorded operation. It is nil for a step that replay made up.
+	Op *history.Op
+	// Body is the command to send, and Recorded the reply to expect, or nil if the capture lacks any of that reply.
+	// Both leave out the statements that the recorded server refused. For a later reply of an exhaust stream, Body is a getMore.
+	Body, Recorded bsonx.Doc
+	// Code is that of the recorded error or first write error.
+	Code mongo.Code
+
+	// Deployment numbers the recorded deployments from 0, in order of first use.
+	Deployment  int
+	Conn        *history.Conn
+	Session     *history.Session
+	Transaction *history.Transaction
+	// Cursor is the cursor that the step opens or reads, and Killed those that it kills.
+	Cursor *history.Cursor
+	Killed []*history.Cursor
+	// Touched lists the collections that it reads or writes, also through views, and Written those that it writes.
+	Touched, Written []mongo.Namespace
+	// Database is set if it lists or drops a whole database.
+	Database string
+
+	// Skip says why it is left out by design, and Unsendable why it cannot be sent.
+	Skip, Unsendable outcome.Reason
+	// Hidden is set if it gets no outcome: it is not selected, or replay made it up.
+	Hidden bool
+	// OtherShard is set if another shard of the replay sends it.
+	OtherShard bool
+	// Spare is set if it must go on a connection of its own, because that of Conn may be closed or blocked.
+	Spare bool
+	// StartsTransaction is set if it must start its transaction, whose first statement is not sent.
+	StartsTransaction bool
+	// Destroys is set on a drop, and on a write that replaces or trims a collection.
+	Destroys bool
+	// Routed is set if it went to a mongos.
+	Routed bool
+
+	// Doubt is what in the recording would explain a difference in its reply.
+	Doubt outcome.Reason
+	// Interrupted is set if its recorded error came of the server's situation, not of the request or the data.
+	Interrupted bool
+	// Contended is set if another write to its collection ran at the same time.
+	Contended bool
+	// OrderMatters is set if such a write and this one leave different data, depending on which ran first.
+	OrderMatters bool
+	// Divided is set if its collections were written in another deployment that may be the same.
+	Divided bool
+	// Gap is the latest one before it ended.
+	Gap Gap
+
+	// Place counts the steps that had finished in the recording once this one had, itself included.
+	// It is 0 if no step waits for this one. After is the same count at the time when it began.
+	Place, After uint64
+	// Idle is the latest time before its release at which no request was waiting.
+	Idle time.Time
+
+	// kept lists the positions of the statements that Body has. It is nil if Body has them all.
+	kept []int
+}
+
+// Gap is a point at which the replayed data may have gone wrong in unknown ways.
+type Gap struct {
+	// Number grows with each gap. It is 0 for none.
+	Number int
+	Reason outcome.Reason
+}
+
+// Sent reports whether the step goes to the target.
+func (s *Step) Sent() bool { return s.Skip == outcome.None && s.Unsendable == outcome.None }
+
+// Writes reports whether the step changes documents or the catalog. The commit of a transaction that wrote does.
+func (s *Step) Writes() bool {
+	return s.Class == mongo.ClassWrite || s.Class == mongo.ClassDefine || s.Class == mongo.ClassDrop || len(s.Written) > 0
+}
+
+// WritesByPipeline reports whether the step stores the results of an aggregate or a mapReduce.
+func (s *Step) WritesByPipeline() bool {
+	return s.Class == mongo.ClassWrite && (s.Command == "aggregate" || s.Command == "mapReduce")
+}
+
+// Awaited reports whether the step is a getMore that the recorded server may have held until something happened.
+func (s *Step) Awaited() bool {
+	return s.Command == "getMore" && s.Cursor != nil && s.Cursor.Query().Tailable
+}
+
+// Streams reports whether the step's cursor is a change stream.
+func (s *Step) Streams() bool { return s.Cursor != nil && s.Cursor.Query().ChangeStream }
+
+// RecordedOK reports whether the recorded reply has ok: 1.
+func (s *Step) RecordedOK() bool { return s.Op != nil && s.Op.Reply().OK }
+
+// RecordedLatency is how long the recorded server took, or 0 if that is not known.
+func (s *Step) RecordedLatency() (latency time.Duration) {
+	if s.Op != nil {
+		latency, _ = s.Op.Latency()
+	}
+	return latency
+}
+
+// Asked is the time of the recorded request. It is zero for a step that replay made up.
+func (s *Step) Asked() time.Time {
+	if s.Op == nil {
+		return time.Time{}
+	}
+	return askedAt(s.Op)
+}
+
+// askedAt takes a later reply of an exhaust stream to be asked for when it came.
+func askedAt(op *history.Op) time.Time {
+	if op.Continuation() {
+		return op.Reply().At.Time
+	}
+	return op.Request().At.Time
+}
+
+// Statements iterates over the statements of Body, each with its position in the recorded request.
+func (s *Step) Statements() iter.Seq2[int, mongo.Statement] {
+	return func(yield func(int, mongo.Statement) bool) {
+		if s.Op == nil {
+			return
+		}
+		for i, statement := range s.Op.Statements() {
+			if _, kept := slices.BinarySearch(s.kept, i); (kept || s.kept == nil) && !yield(i, statement) {
+				return
+			}
+		}
+	}
+}
+
+// GeneratedIDs returns the ids that the recorded server generated for upserts, by their position in Body.
+func (s *Step) GeneratedIDs() map[int]bsonx.Value {
+	if s.Class != mongo.ClassWrite || !bytes.Contains(s.Recorded, []byte("upserted\x00")) {
+		return nil
+	}
+	ids, position := map[int]bsonx.Value{}, 0
+	for i := range s.Statements() {
+		if id := s.Op.Result(i).Upserted; id.Type == bsonx.TypeObjectID {
+			ids[position] = id
+		}
+		position++
+	}
+	return ids
+}
+
+// Outputs lists the collections that the step writes, unless that is just the
+// one that its command is on. The one that it may replace comes last.
+func (s *Step) Outputs() (outputs []outcome.Output) {
+	if !s.Writes() || s.Op == nil || s.Op.Namespace().Collection != "" && !s.WritesByPipeline() {
+		return nil
+	}
+	for ns, written := range mongo.Uses(s.Command, s.Op.Namespace(), s.Body) {
+		if written {
+			outputs = append(outputs, outcome.Output{Namespace: ns.DB + "." + ns.Collection})
+		}
+	}
+	if n := len(outputs); n > 0 {
+		outputs[n-1].Replaced = s.Destroys
+	}
+	return outputs
+}
+
+// Abort makes up the step that aborts this step's transaction.
+func (s *Step) Abort() Step {
+	body := mongo.WithContext(new(bsonx.Builder).Add("abortTransaction", bsonx.Int32(1)), s.Body)
+	return Step{
+		Class: mongo.ClassTransaction, Command: "abortTransaction", Body: bsonx.WithPath(body, "$db", bsonx.String("admin")),
+		Deployment: s.Deployment, Conn: s.Conn, Session: s.Session, Transaction: s.Transaction, Hidden: true, Spare: true,
+	}
+}

@@ -1,0 +1,119 @@
+// Package schedule takes each step through the player and the judge. [Serial] does so one
+// step after another, for the bundled server. [Paced] runs many at a time, for a deployment.
+package schedule
+
+import (
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/internal/judge"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// maxBlocked is how many writes may wait for open transactions.
+const maxBlocked = 1024
+
+// Serial runs steps on the bundled server, on the capture's clock. It is not safe for concurrent use.
+type Serial struct {
+	target *send.Bundled
+	player *send.Player
+	judge  *judge.Judge
+
+	// blocked holds the writes that wait for an open transaction.
+	blocked  []*order.Step
+	outcomes []outcome.Outcome
+	missed   int
+}
+
+// NewSerial returns a schedule whose player plays on target.
+func NewSerial(target *send.Bundled, player *send.Player, j *judge.Judge) *Serial {
+	return &Serial{target: target, player: player, judge: j}
+}
+
+// Run plays steps and returns their outcomes. That of a blocked write comes once the write has run.
+func (s *Serial) Run(steps []*order.Step) []outcome.Outcome {
+	s.outcomes = make([]outcome.Outcome, 0, len(steps))
+	for _, step := range steps {
+		s.target.Advance(step.Idle)
+		s.run(step)
+	}
+	return s.outcomes
+}
+
+// Finish returns the outcomes of the writes that are still blocked.
+func (s *Serial) Finish() []outcome.Outcome {
+	s.outcomes = nil
+	for _, step := range s.blocked {
+		s.settle(step, &send.Result{Answer: send.Answer{Missing: outcome.Race}})
+	}
+	return s.outcomes
+}
+
+// Missed counts the requests that were skipped after memory had run out.
+func (s *Serial) Missed() int { return s.missed }
+
+func (s *Serial) run(step *order.Step) {
+	var result send.Result
+	if step.Kind == order.HangUp || step.Sent() && s.target.Err() == nil {
+		result = s.play(step)
+	}
+	if result.Blocked {
+		if len(s.blocked) < maxBlocked {
+			s.blocked = append(s.blocked, step)
+			return
+		}
+		result.Missing = outcome.Race
+	}
+	s.settle(step, &result)
+	for _, name := range judge.Unlisted(step, &result) {
+		s.empty(step, name)
+	}
+	if step.Transaction != nil && len(s.blocked) > 0 && (step.Class == mongo.ClassTransaction || mongo.CodeOf(result.Reply) != 0) {
+		s.retryBlocked()
+	}
+}
+
+func (s *Serial) play(step *order.Step) send.Result {
+	s.target.Advance(step.Asked())
+	if step.Command == "getMore" {
+		s.target.Advance(step.Op.Reply().At.Time)
+	}
+	if judge.ProvesAbsent(step) {
+		s.empty(step, step.Touched[0])
+	}
+	// The bundled server notices by itself where its own indexes compete. It cannot know the order of shards or of a special index.
+	unforeseeable := step.Class == mongo.ClassWrite && step.Command != "insert" && (step.Routed || s.judge.HasSpecialIndex(step))
+	return s.player.Play(step, send.Effort{FindChoices: unforeseeable})
+}
+
+func (s *Serial) retryBlocked() {
+	blocked := s.blocked
+	s.blocked = nil
+	for _, step := range blocked {
+		retry := *step
+		retry.Doubt = outcome.First(retry.Doubt, outcome.Race)
+		s.run(&retry)
+	}
+}
+
+func (s *Serial) settle(step *order.Step, result *send.Result) {
+	if s.target.Err() != nil {
+		*result = send.Result{Answer: send.Answer{Missing: outcome.OutOfMemory}}
+	}
+	out := s.judge.Settle(step, result)
+	if step.Hidden {
+		return
+	}
+	s.outcomes = append(s.outcomes, out)
+	if out.Reason == outcome.OutOfMemory {
+		s.missed++
+	}
+}
+
+// empty removes the documents of a collection that the recording shows gone with
+// no drop. Its indexes stay, as those that a restore is expected to bring back.
+func (s *Serial) empty(step *order.Step, name mongo.Namespace) {
+	if s.target.Empty(step.Deployment, name) {
+		s.judge.Vanished(step, name)
+	}
+}

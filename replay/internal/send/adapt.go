@@ -1,0 +1,140 @@
+package send
+
+import (
+	"bytes"
+	"strings"
+	"sync"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/deployment"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+// clusterClock is the latest that a deployment has said of its time. It is safe for concurrent use.
+type clusterClock struct {
+	mu sync.Mutex
+	// reply holds the latest operationTime, and the signed $clusterTime that vouches for it.
+	reply bsonx.Doc
+	time  uint64
+}
+
+func (c *clusterClock) observe(reply bsonx.Doc) {
+	if at, ok := ordinal(bsonx.Get(reply, "operationTime")); ok {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if at > c.time {
+			c.reply, c.time = reply, at
+		}
+	}
+}
+
+// readConcern moves a causal read to the latest time, and returns the $clusterTime that a read concern with a time needs.
+func (c *clusterClock) readConcern(concern bsonx.Value) (moved, clusterTime bsonx.Value) {
+	if concern.Type != bsonx.TypeDocument || !bytes.Contains(concern.Data, []byte("ClusterTime")) {
+		return concern, bsonx.Value{}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if bsonx.Has(concern.Data, "afterClusterTime") {
+		concern.Data = bsonx.WithPath(concern.Data, "afterClusterTime", bsonx.Get(c.reply, "operationTime"))
+	}
+	return concern, bsonx.Get(c.reply, "$clusterTime")
+}
+
+// fit returns a command as it goes to the target, or nil if no message can hold that.
+func (r *Remote) fit(request *Request, conn *deployment.Conn) bsonx.Doc {
+	// A driver fills a message to the limit, which leaves no room for extras.
+	for _, extras := range [...]bool{true, false} {
+		if adapted := r.adapt(request, conn.TakesWrites(), extras); wire.Fits(adapted) {
+			return adapted
+		}
+	}
+	return nil
+}
+
+// adapt rewrites what in a command belongs to the recorded deployment. The
+// extras are the ids for its upserts, and a session if it has none.
+func (r *Remote) adapt(request *Request, toPrimary, extras bool) bsonx.Doc {
+	body := request.Body
+	if len(r.options.MapDB) > 0 {
+		body = r.options.MapDB.command(body)
+	}
+	if len(request.IDs) > 0 && extras {
+		body = withIDs(body, request.IDs)
+	}
+	sessionless := extras && r.topology.Sessions
+	var clusterTime bsonx.Value
+	adapted := bsonx.NewBuilder(len(body) + 128)
+	for name, value := range bsonx.Fields(body) {
+		if name == "lsid" && value.Type == bsonx.TypeNull {
+			continue
+		}
+		sessionless = sessionless && name != "lsid" && name != "txnNumber"
+		switch {
+		case name == "$clusterTime", name == "recoveryToken", name == "maxTimeMS" && request.Awaits,
+			name == "$readPreference" && !toPrimary, name == "txnNumber" && r.standalone():
+			continue
+		case name == "writeConcern" && r.standalone():
+			value = standaloneWriteConcern(value)
+		case name == "lsid":
+			value = r.sessions.replace(value)
+		case name == "readConcern":
+			value, clusterTime = r.clock.readConcern(value)
+		}
+		adapted.Add(name, value)
+	}
+	if sessionless {
+		adapted.Add("lsid", r.sessions.lsid(sharedSession))
+	}
+	if request.Awaits {
+		// The recorded time limit is replaced, since the getMore is sent once its events are due.
+		adapted.Add("maxTimeMS", bsonx.Int64(max(1, request.Wait.Milliseconds())))
+	}
+	if !toPrimary {
+		adapted.Add("$readPreference", bsonx.Document(bsonx.With(nil, "mode", bsonx.String("primaryPreferred"))))
+	}
+	return adapted.Add("$clusterTime", clusterTime).Doc()
+}
+
+// standaloneWriteConcern leaves out a number of members, which a standalone server refuses.
+func standaloneWriteConcern(concern bsonx.Value) bsonx.Value {
+	if n, _ := bsonx.Int(bsonx.Get(bsonx.Nested(concern), "w")); n > 1 {
+		concern.Data = bsonx.WithPath(concern.Data, "w", bsonx.Value{})
+	}
+	return concern
+}
+
+// withIDs makes upserts insert the ids that the recorded server generated.
+func withIDs(body bsonx.Doc, ids map[int]bsonx.Value) bsonx.Doc {
+	command, _ := bsonx.First(body)
+	layout := mongo.LayoutOf(mongo.Lookup(command).Name)
+	switch {
+	case layout == nil:
+		return body
+	case layout.Statements == "":
+		return withID(body, layout, ids[0])
+	}
+	return bsonx.WithPath(body, layout.Statements, bsonx.RewriteEach(bsonx.Get(body, layout.Statements), func(i int, statement bsonx.Doc) bsonx.Doc {
+		return withID(statement, layout, ids[i])
+	}))
+}
+
+func withID(statement bsonx.Doc, layout *mongo.Layout, id bsonx.Value) bsonx.Doc {
+	filter, update := bsonx.Nested(bsonx.Get(statement, layout.Filter)), bsonx.Get(statement, layout.Update)
+	// An id that the filter spells out was not generated.
+	if id.Type == bsonx.TypeMissing || bytes.Contains(filter, id.Data) && bsonx.HasAnywhere(filter, "_id") {
+		return statement
+	}
+	operator, _ := bsonx.First(bsonx.Nested(update))
+	switch {
+	case update.Type == bsonx.TypeArray:
+		// A further stage would change what the server has to do.
+		return statement
+	case !strings.HasPrefix(operator, "$"):
+		return bsonx.WithPath(statement, layout.Update+"._id", id)
+	case bsonx.Path(update.Data, "$set._id").Type != bsonx.TypeMissing:
+		return statement
+	}
+	return bsonx.WithPath(statement, layout.Update+".$setOnInsert._id", id)
+}

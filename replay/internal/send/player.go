@@ -1,0 +1,163 @@
+package send
+
+import (
+	"sync"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/internal/match"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// Result is what came of playing a step.
+type Result struct {
+	// Answer is that to the step's own command.
+	Answer
+	// Difference is nil if the replies agree, or if one is missing.
+	Difference *match.Difference
+	// Doubt is what on the target's side would explain the difference.
+	Doubt outcome.Reason
+	// Choices are those that a write had.
+	Choices []Choice
+}
+
+// Effort says how far a [Player] goes for one step.
+type Effort struct {
+	// Patience is how long to wait for change events that the target has yet to deliver.
+	Patience time.Duration
+	// FindChoices asks the target which documents each statement of a write could take.
+	FindChoices bool
+}
+
+// Player plays steps on a target. If the target allows it, steps that share no connection or cursor may be played at the same time.
+type Player struct {
+	target    Target
+	matcher   *match.Matcher
+	loadTest  bool
+	positions positions
+
+	mu      sync.Mutex
+	cursors map[*history.Cursor]*cursor
+	filters *bounded.Table[filterKind, answers]
+}
+
+// NewPlayer returns a player. In a load test it puts no questions of its own to the target, since they would distort what is measured.
+func NewPlayer(target Target, matcher *match.Matcher, loadTest bool) *Player {
+	return &Player{
+		target: target, matcher: matcher, loadTest: loadTest,
+		positions: positions{tokens: bounded.New[uint64, bsonx.Doc](2 * maxPositions)},
+		cursors:   map[*history.Cursor]*cursor{}, filters: bounded.New[filterKind, answers](maxFilterKinds),
+	}
+}
+
+// Play carries out a step that is [order.Step.Sent].
+func (p *Player) Play(step *order.Step, effort Effort) Result {
+	switch {
+	case step.Kind == order.HangUp:
+		p.target.HangUp(step.Conn)
+	case step.Kind == order.ForgetCursor:
+		p.setCursor(step.Cursor, nil)
+	case len(step.Killed) > 0:
+		return p.kill(step)
+	case step.Command == "getMore" && step.Cursor != nil:
+		return p.getMore(step, effort.Patience)
+	default:
+		return p.command(step, effort)
+	}
+	return Result{}
+}
+
+// requestOf makes a request of a command that is sent on behalf of a step.
+func requestOf(step *order.Step, body bsonx.Doc) Request {
+	recorded := step.Op != nil
+	return Request{
+		Body: body, Deployment: step.Deployment, Conn: step.Conn, Spare: step.Spare, Untaped: step.Hidden && recorded,
+		Idempotent: !step.Writes(), Retryable: recorded && step.Op.Retryable(), InTransaction: step.Transaction != nil,
+		RecordedCode: step.Code, RecordedLatency: step.RecordedLatency(),
+	}
+}
+
+func (p *Player) command(step *order.Step, effort Effort) (r Result) {
+	body, placed := p.prepare(step)
+	if !placed {
+		r.Doubt = outcome.OlderCursor
+	}
+	if effort.FindChoices && !p.loadTest {
+		r.Choices = p.choices(step)
+	}
+	request := requestOf(step, body)
+	request.IDs = step.GeneratedIDs()
+	r.Answer = p.target.Send(request)
+	if r.Blocked {
+		return r
+	}
+	if step.WritesByPipeline() && r.Reply != nil {
+		r.Arbitrary = r.Arbitrary || match.StoresOpenValues(step.Body, p.oracle(step))
+	}
+	succeeded := r.OK()
+	switch {
+	case r.Reply == nil || step.Recorded == nil:
+	case !succeeded || !step.RecordedOK():
+		r.Difference = match.Failed(step.Command, step.Recorded, r.Reply)
+	default:
+		r.Difference = p.matcher.Reply(step.Command, step.Body, step.Recorded, r.Reply)
+		p.pairTimes(step, r.Reply)
+	}
+	switch {
+	case succeeded && (step.Class == mongo.ClassRead || step.Command == "getMore" || step.Command == "bulkWrite" || step.Command == "aggregate"):
+		p.firstBatch(step, &r, effort.Patience)
+	case step.Cursor != nil:
+		p.setCursor(step.Cursor, &cursor{failure: failureOf(r.Answer)})
+	}
+	return r
+}
+
+// streamPath leads to the options of a change stream.
+const streamPath = "pipeline.0.$changeStream."
+
+// prepare returns a step's command with the target's positions in place of the recorded ones.
+// It reports false if that is a change stream whose starting point the target does not know.
+func (p *Player) prepare(step *order.Step) (body bsonx.Doc, placed bool) {
+	body, placed = step.Body, true
+	if step.StartsTransaction {
+		body = bsonx.WithPath(body, "startTransaction", bsonx.Bool(true))
+	}
+	if step.Op != nil && step.Op.Snapshot() {
+		const path = "readConcern.atClusterTime"
+		if recorded := bsonx.Path(body, path); recorded.Type != bsonx.TypeMissing {
+			mapped, _ := p.positions.time(recorded, latest)
+			body = bsonx.WithPath(body, path, mapped)
+		}
+	}
+	for name, value := range bsonx.Fields(mongo.ChangeStreamOptions(step.Command, step.Body)) {
+		var mapped bsonx.Value
+		switch name {
+		case "resumeAfter", "startAfter":
+			mapped, placed = p.positions.token(step.Deployment, bsonx.Nested(value))
+		case "startAtOperationTime":
+			mapped, placed = p.positions.time(value, earliest)
+		default:
+			continue
+		}
+		body = bsonx.WithPath(body, streamPath+name, mapped)
+	}
+	return body, placed
+}
+
+// pairTimes notes the cluster times that a later request may name.
+func (p *Player) pairTimes(step *order.Step, replayed bsonx.Doc) {
+	path := "cursor.atClusterTime"
+	switch {
+	case step.Writes() || step.Streams():
+		path = "operationTime"
+	case !step.Op.Snapshot():
+		return
+	case step.Command == "distinct":
+		path = "atClusterTime"
+	}
+	p.positions.addTime(bsonx.Path(step.Recorded, path), bsonx.Path(replayed, path))
+}

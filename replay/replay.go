@@ -1,0 +1,69 @@
+// Package replay sends recorded requests to a target and compares each reply with the recorded one.
+//
+// A [Runner] observes a history and returns an outcome for each request. [Bundled] is the one for the bundled
+// server, and [Remote.NewPass] makes one for a deployment. Both pass values through the same three stages:
+//
+//   - internal/order turns operations into steps, and notes what in the recording could explain a difference.
+//   - internal/send plays a step on the target, and has internal/match compare the replies.
+//   - internal/judge gives the verdict.
+//
+// internal/schedule takes the steps through the last two: one after another on the bundled server, and many at a time on a deployment.
+package replay
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// Runner is one pass over a history. Its methods are for the goroutine that feeds the history.
+type Runner interface {
+	// Observe takes the next event.
+	Observe(history.Event)
+	// Outcomes follows each batch of events. It returns outcomes that are finished, and waits if the input is far ahead.
+	Outcomes() []outcome.Outcome
+	// Flush ends the pass and returns its last outcomes.
+	Flush() []outcome.Outcome
+	// Err is what has broken the pass off, if anything.
+	Err() error
+	// Warnings lists what has limited the pass. Call it after Flush.
+	Warnings() []wire.Warning
+}
+
+// Options are those of a replay on any target.
+type Options struct {
+	// Dump is a mongodump directory or archive with the state before the capture. It belongs to the first deployment used.
+	Dump string
+	// Ignore lists paths of reply fields that do not count.
+	Ignore []string
+	// Wants, if set, says which requests get an outcome. A deployment is sent only those. The bundled server runs the
+	// others too, to keep its data right. A commit or a cursor's command has the namespace of its transaction or cursor.
+	Wants func(conn *history.Conn, at time.Time, db, collection string) bool
+	// Shard and Shards want only the Shard-th of that many parts, counting from 1. Each client lies wholly in one part.
+	Shard, Shards int
+	// Survey, if set, lets the applications behind one address go to different shards.
+	Survey *Survey
+	// DryRun sends nothing. What would be sent is unverifiable, for the reason [outcome.DryRun].
+	DryRun bool
+	// Tap, if set, is called for each connection to the target, perhaps from several goroutines.
+	Tap func(client, server netip.AddrPort) Tape
+}
+
+// Tape receives the traffic of one connection.
+type Tape = send.Tape
+
+func (o *Options) ordering() order.Options {
+	return order.Options{DryRun: o.DryRun, Selection: order.Selection{Wants: o.Wants, Shard: o.Shard, Shards: o.Shards, Named: o.Survey.named}}
+}
+
+func dumpWarnings(notes []string) (warnings []wire.Warning) {
+	for _, note := range notes {
+		warnings = append(warnings, wire.Warning{Code: "dump", Message: note})
+	}
+	return warnings
+}
