@@ -10,7 +10,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay"
-	"github.com/mongosleuth/mongosleuth/server"
 )
 
 // AnalysisOptions adjust an analysis. The zero value checks every rule with its defaults, and replays.
@@ -85,8 +84,7 @@ func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
 		if err != nil {
 			return nil, err
 		}
-		options.Replayed = func() *server.Server { return a.replayer.Server(nil) }
-		a.history = history.New(a.replayer.Observe)
+		options.Replayed = a.replayer.Server
 	}
 	a.analyzer, err = analyze.New(options)
 	if err != nil {
@@ -95,14 +93,18 @@ func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
 		}
 		return nil, err
 	}
+	observers := []func(history.Event){a.analyzer.Observe}
+	if a.replayer != nil {
+		observers = append(observers, a.replayer.Observe)
+	}
+	a.history = history.New(observers...)
 	return a, nil
 }
 
 // Feed takes the next batch of events.
 func (a *Analysis) Feed(events []wire.Event) {
-	a.analyzer.Feed(events)
+	a.history.Feed(events)
 	if a.replayer != nil {
-		a.history.Feed(events)
 		a.analyzer.FeedOutcomes(a.replayer.Outcomes())
 	}
 }

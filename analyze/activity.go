@@ -2,48 +2,181 @@ package analyze
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
-func (a *Analyzer) commands() map[string]int64 {
-	commands := map[string]int64{}
-	for name, command := range a.state.Commands.All() {
-		commands[name] = command.Count
-	}
-	return commands
+const (
+	maxCommands = 1_000
+	maxErrors   = 1_000
+)
+
+// activityTally counts the selected connections and requests by client, server, command and error.
+type activityTally struct {
+	pass     *rule.Pass
+	clients  *bounded.Table[*history.Client, *party]
+	servers  *bounded.Table[*history.Server, *party]
+	commands *bounded.Table[string, *int64]
+	errors   *bounded.Table[errorKey, *ErrorCount]
+	// counted holds the client and the server of each open connection that has been counted.
+	counted map[*history.Conn][2]*party
 }
 
-func activityOf(a *state.Activity) Activity {
-	return Activity{
-		Connections: a.Connections, NewConnections: a.NewConnections, PeakConnections: a.PeakConnections,
-		Operations: a.Operations, Errors: a.Errors, Logins: a.Logins, FailedLogins: a.FailedLogins,
+// party is a client or a server.
+type party struct {
+	Activity
+	open int64
+}
+
+type errorKey struct {
+	code    mongo.Code
+	command string
+	ns      mongo.Namespace
+}
+
+func newActivityTally(p *rule.Pass) *activityTally {
+	return &activityTally{
+		pass: p, counted: map[*history.Conn][2]*party{},
+		clients:  bounded.New[*history.Client, *party](history.MaxClients),
+		servers:  bounded.New[*history.Server, *party](history.MaxServers),
+		commands: bounded.New[string, *int64](maxCommands),
+		errors:   bounded.New[errorKey, *ErrorCount](maxErrors),
 	}
 }
+
+func (t *activityTally) partiesOf(conn *history.Conn) [2]*party {
+	create := func() *party { return new(party) }
+	return [2]*party{t.clients.Ensure(conn.Client(), create), t.servers.Ensure(conn.Server(), create)}
+}
+
+// isCounted reports whether the selection has taken in an open connection, by its start or by an operation.
+func (t *activityTally) isCounted(conn *history.Conn) bool {
+	_, counted := t.counted[conn]
+	return counted
+}
+
+func (t *activityTally) identified(conn *history.Conn) {
+	if t.pass.SelectedAt(conn.Seen(conn.Start()), mongo.Namespace{}) {
+		t.count(conn)
+	}
+}
+
+func (t *activityTally) count(conn *history.Conn) {
+	t.counted[conn] = t.partiesOf(conn)
+	for _, p := range t.counted[conn] {
+		if !conn.Wire().Continued {
+			p.Connections++
+		}
+		if isNew(conn) && t.pass.SelectedTime(conn.Start().Time) {
+			p.NewConnections++
+		}
+		p.open++
+		p.PeakConnections = max(p.PeakConnections, p.open)
+	}
+}
+
+// isNew reports whether the input shows a connection being opened.
+func isNew(conn *history.Conn) bool { return !conn.Wire().MidStream && !conn.Wire().Continued }
+
+func (t *activityTally) release(conn *history.Conn) {
+	if parties, counted := t.counted[conn]; counted {
+		parties[0].open--
+		parties[1].open--
+	}
+}
+
+func (t *activityTally) closed(conn *history.Conn) {
+	if !conn.Closing() {
+		t.release(conn)
+	}
+	delete(t.counted, conn)
+}
+
+// activityOf is what one operation adds to the counts of its client, of its server and of the series.
+func activityOf(op *history.Op) (a Activity) {
+	if !op.Requested() || op.Continuation() {
+		return a
+	}
+	a.Operations = 1
+	if op.Outcome() == history.Failed {
+		a.Errors = 1
+	}
+	if op.Login().Begun {
+		a.Logins = 1
+	}
+	if op.Login().Failed {
+		a.FailedLogins = 1
+	}
+	return a
+}
+
+// ended takes a selected operation.
+func (t *activityTally) ended(op *history.Op) {
+	conn, a := op.Conn(), activityOf(op)
+	if a.Operations == 0 {
+		return
+	}
+	parties, counted := t.counted[conn]
+	if !counted {
+		parties = t.partiesOf(conn)
+		if !conn.Closing() {
+			t.count(conn)
+		}
+	}
+	for _, p := range parties {
+		p.Operations++
+		p.Errors, p.Logins, p.FailedLogins = p.Errors+a.Errors, p.Logins+a.Logins, p.FailedLogins+a.FailedLogins
+	}
+	command := op.Command().Name
+	*t.commands.Ensure(command, func() *int64 { return new(int64) })++
+	if a.Errors > 0 {
+		t.errors.Ensure(errorKey{op.Code(), command, op.Namespace()}, func() *ErrorCount {
+			return &ErrorCount{Code: int32(op.Code()), Name: bounded.Clip(op.Failure().Name), Command: command, Namespace: op.Namespace().String()}
+		}).Count++
+	}
+}
+
+// fill needs the report's findings.
+func (t *activityTally) fill(report *Report) {
+	for name, n := range t.commands.All() {
+		report.Commands[name] = *n
+	}
+	for _, e := range t.errors.All() {
+		report.Errors = append(report.Errors, *e)
+	}
+	slices.SortFunc(report.Errors, func(a, b ErrorCount) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Command, b.Command))
+	})
+	for c, p := range t.clients.All() {
+		report.Clients = append(report.Clients, Client{c.Address().String(), c.Application(), c.Driver(), c.DriverVersion(), p.Activity})
+	}
+	report.Clients = slices.DeleteFunc(report.Clients, func(c Client) bool { return c.idle() })
+	slices.SortFunc(report.Clients, func(a, b Client) int {
+		return cmp.Or(busier(a.Activity, b.Activity), cmp.Compare(a.Address, b.Address), cmp.Compare(a.Application, b.Application), cmp.Compare(a.Driver, b.Driver))
+	})
+	totals := totalsByServer(report.Findings)
+	for s, p := range t.servers.All() {
+		report.Servers = append(report.Servers, Server{s.Name(), string(s.Role()), s.ReplicaSet(), p.Activity, append([]Total{}, totals[s.Name()]...)})
+	}
+	report.Servers = slices.DeleteFunc(report.Servers, func(s Server) bool { return s.idle() })
+	slices.SortFunc(report.Servers, func(a, b Server) int {
+		return cmp.Or(busier(a.Activity, b.Activity), cmp.Compare(a.Address, b.Address))
+	})
+}
+
+func (a Activity) idle() bool { return a.Connections+a.Operations == 0 }
 
 // busier orders the busiest first.
 func busier(a, b Activity) int {
 	return cmp.Or(cmp.Compare(b.Operations, a.Operations), cmp.Compare(b.Connections, a.Connections))
 }
 
-func (a *Analyzer) clients() []Client {
-	clients := []Client{}
-	for _, c := range a.state.Clients.All() {
-		if c.Connections+c.Operations > 0 {
-			clients = append(clients, Client{c.Address.String(), c.Application, c.Driver, c.DriverVersion, activityOf(&c.Activity)})
-		}
-	}
-	slices.SortFunc(clients, func(a, b Client) int {
-		return cmp.Or(busier(a.Activity, b.Activity), cmp.Compare(a.Address, b.Address), cmp.Compare(a.Application, b.Application), cmp.Compare(a.Driver, b.Driver))
-	})
-	return clients
-}
-
-func (a *Analyzer) servers(findings []finding.Finding) []Server {
+func totalsByServer(findings []finding.Finding) map[string][]Total {
 	totals := map[string][]Total{}
 	for _, f := range findings {
 		i := slices.IndexFunc(totals[f.Server], func(t Total) bool { return t.Rule == f.Rule })
@@ -53,73 +186,5 @@ func (a *Analyzer) servers(findings []finding.Finding) []Server {
 		total := &totals[f.Server][i]
 		total.Findings, total.Count, total.PerSecond = total.Findings+1, total.Count+f.Count, total.PerSecond+f.Metrics["per_second"]
 	}
-	servers := []Server{}
-	for _, s := range a.state.Servers.All() {
-		if s.Connections+s.Operations > 0 {
-			servers = append(servers, Server{s.Name, string(s.Role), s.ReplicaSet, activityOf(&s.Activity), append([]Total{}, totals[s.Name]...)})
-		}
-	}
-	slices.SortFunc(servers, func(a, b Server) int {
-		return cmp.Or(busier(a.Activity, b.Activity), cmp.Compare(a.Address, b.Address))
-	})
-	return servers
-}
-
-func (a *Analyzer) errors() []ErrorCount {
-	counts := []ErrorCount{}
-	for _, e := range a.state.Errors.All() {
-		counts = append(counts, ErrorCount{e.Code, e.Name, e.Command, e.Namespace, e.Count})
-	}
-	slices.SortFunc(counts, func(a, b ErrorCount) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Command, b.Command))
-	})
-	return counts
-}
-
-// incidents puts the start of each kind of fault among what happened to the servers.
-func (a *Analyzer) incidents(findings []finding.Finding) []Incident {
-	incidents := []Incident{}
-	for _, i := range a.state.Incidents {
-		if a.state.Selection.Time(i.At.Time) {
-			incidents = append(incidents, Incident{
-				Time: i.At.Time.UTC(), Kind: string(i.Kind), Server: i.At.Conn.Peer.Name, Text: describeIncident(i), File: i.At.File, Frame: i.At.Frame,
-			})
-		}
-	}
-	incidents = append(incidents, beginnings(findings)...)
-	slices.SortStableFunc(incidents, func(a, b Incident) int { return a.Time.Compare(b.Time) })
-	return incidents
-}
-
-// beginnings has a line for each rule's earliest finding.
-func beginnings(findings []finding.Finding) []Incident {
-	var lines []Incident
-	for _, rule := range rules.All {
-		found := slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return f.Rule != rule.Name })
-		if len(found) == 0 {
-			continue
-		}
-		f := slices.MinFunc(found, func(a, b finding.Finding) int { return a.Evidence[0].Time.Compare(b.Evidence[0].Time) })
-		text := fmt.Sprintf("%s begins: %s", f.Rule, f.Subject)
-		if len(found) > 1 {
-			text += fmt.Sprintf(", then %d more", len(found)-1)
-		}
-		first := f.Evidence[0]
-		lines = append(lines, Incident{Time: first.Time, Kind: "finding", Server: f.Server, Text: text, File: first.File, Frame: first.Frame, Finding: f.ID})
-	}
-	return lines
-}
-
-func describeIncident(i state.Incident) string {
-	server := i.At.Conn.Peer.Name
-	switch i.Kind {
-	case state.Restarted:
-		return server + " has restarted"
-	case state.Elected:
-		return server + " is elected primary"
-	case state.Restored:
-		return fmt.Sprintf("%s at %s begins to write to %s", state.RestoreTool, i.At.Conn.Owner.Address, server)
-	default:
-		return fmt.Sprintf("an index build on %s begins", i.Namespace)
-	}
+	return totals
 }

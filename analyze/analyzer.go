@@ -1,16 +1,19 @@
-// Package analyze turns the events of a capture, and the outcomes of replaying
+// Package analyze turns the history of an input, and the outcomes of replaying
 // it, into a [Report].
 package analyze
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
-	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/selection"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -26,7 +29,7 @@ const (
 type Options struct {
 	Config Config
 	// Selection limits what is reported; the rules still see everything. It
-	// must be anchored before the first Feed. Nil selects everything.
+	// must be anchored before the first event. Nil selects everything.
 	Selection *selection.Selection
 	// Dump is the path of a dump that holds the state before the input.
 	Dump string
@@ -35,20 +38,24 @@ type Options struct {
 	// DecodeArgs are the files and flags that the decode command needs to read
 	// the same input. Without them findings suggest no command.
 	DecodeArgs []string
-	// OnChange, if set, is called from Feed as findings arise and end.
+	// OnChange, if set, is called from Observe as findings arise and end.
 	OnChange func(Change)
 
-	// Replayed is set if the input is replayed too, with the dump loaded. It
-	// returns the bundled server, from which Report reads each collection's
-	// expected state, or nil once replay has stopped.
-	Replayed func() *server.Server
+	// Replayed is set if the input is replayed too. It returns the bundled server that
+	// stands in for a deployment, from which Report reads each collection's expected state.
+	// Given nil, it returns the server that holds the dump. It returns nil once replay has stopped.
+	Replayed func(*history.Deployment) *server.Server
 }
 
 // Analyzer runs the rules over a stream of events. It is not safe for concurrent use.
 type Analyzer struct {
-	options  Options
-	state    *state.State
-	run      *rules.Run
+	options Options
+	run     *rule.Run
+	// pass is how the report itself reads facts and events.
+	pass *rule.Pass
+	// at is the time of the event that is being handled.
+	at       time.Time
+	activity *activityTally
 	workload workload
 	watch    watch
 }
@@ -63,63 +70,97 @@ func New(options Options) (*Analyzer, error) {
 	if options.AllEvidence {
 		settings.Evidence = allCases
 	}
-	a := &Analyzer{options: options, state: state.New(cmp.Or(options.Selection, new(selection.Selection)))}
-	a.state.Maps = &a.workload.shapes.maps
+	a := &Analyzer{options: options}
+	settings.Selection, settings.Dump, settings.Replayed = options.Selection, options.Dump, options.Replayed
+	settings.Generalize = a.workload.shapes.generalize
+	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, coverage.Fact, topology.Fact})
+	if err != nil {
+		return nil, err
+	}
+	a.activity = newActivityTally(a.pass)
 	if options.Replayed != nil {
 		a.workload.shapes.expectOutcomes()
 	}
-	a.run = rules.Start(enabled, a.state, settings)
-	if err := a.declareDump(); err != nil {
-		return nil, err
-	}
+	a.subscribe()
 	return a, nil
 }
 
-// Feed takes the next batch of events.
-func (a *Analyzer) Feed(events []wire.Event) {
-	for i := range events {
-		if event := &events[i]; a.state.Feed(event) {
-			a.workload.event(event)
-		}
-		if a.options.OnChange != nil && a.watch.due(a.state.Now) {
-			a.tellChanges()
-		}
+// subscribe feeds the report's own tallies with what is selected.
+func (a *Analyzer) subscribe() {
+	p, series := a.pass, &a.workload.series
+	inSeries := func(conn *history.Conn) bool {
+		return p.SelectsAll() || a.activity.isCounted(conn) && p.SelectedTime(a.at)
 	}
-}
-
-// FeedOutcomes takes the outcomes of replaying events that were fed earlier.
-func (a *Analyzer) FeedOutcomes(outcomes []outcome.Outcome) {
-	for i := range outcomes {
-		o := &outcomes[i]
-		a.run.Outcome(o)
-		a.state.FeedOutcome(o.Op.Exchange(), o.Complete && o.Reply != nil && o.Verdict != outcome.Unsupported)
-		if a.state.WasSelected(o.Op.Exchange()) {
+	rule.On(p, rule.Opened, func(conn *history.Conn) {
+		if inSeries(conn) {
+			series.opened(conn, a.at)
+		}
+	})
+	rule.On(p, rule.Identified, func(conn *history.Conn) {
+		a.activity.identified(conn)
+		// Under a selection, a connection with readable messages joins the series with its first operation.
+		if inSeries(conn) && (conn.Wire().Encrypted || conn.Logged()) {
+			series.opened(conn, a.at)
+		}
+	})
+	rule.On(p, rule.Ended, func(op *history.Op) {
+		if p.Selected(op) {
+			a.activity.ended(op)
+			series.ended(op, a.at)
+			a.workload.shapes.count(op)
+		}
+	})
+	rule.On(p, rule.Closing, func(conn *history.Conn) {
+		a.activity.release(conn)
+		if inSeries(conn) {
+			series.closing(conn, a.at)
+		}
+	})
+	rule.On(p, rule.Closed, func(conn *history.Conn) {
+		if inSeries(conn) {
+			series.closed(conn, a.at)
+		}
+		a.activity.closed(conn)
+	})
+	rule.On(p, rule.Replayed, func(o *outcome.Outcome) {
+		if p.Selected(o.Op) {
 			a.workload.outcome(o)
 		}
+	})
+}
+
+// Observe takes the next event of a history.
+func (a *Analyzer) Observe(event history.Event) {
+	a.at = event.At.Time
+	a.run.Observe(event)
+	if a.options.OnChange != nil && a.watch.due(a.pass.Now()) {
+		a.tellChanges()
 	}
 }
 
-// Report describes everything fed so far, given what the source says of the
+// FeedOutcomes takes the outcomes of replaying operations that it has observed.
+func (a *Analyzer) FeedOutcomes(outcomes []outcome.Outcome) {
+	for i := range outcomes {
+		a.run.Replayed(&outcomes[i])
+	}
+}
+
+// Report describes everything observed so far, given what the source says of the
 // input. It may be called at any time and changes nothing.
 func (a *Analyzer) Report(capture Capture, warnings []wire.Warning) *Report {
-	capture.Files = append([]string{}, capture.Files...)
-	report := &Report{
-		Version: ReportVersion, Capture: capture,
-		Warnings: append(append([]wire.Warning{}, warnings...), a.overflows()...),
-		Rules:    a.statuses(), Findings: []finding.Finding{},
-		Commands: a.commands(), Clients: a.clients(), Errors: a.errors(),
-	}
+	report := newReport(capture, slices.Concat(warnings, a.overflows()))
+	report.Rules = a.statuses()
 	for _, result := range a.findings(false) {
 		report.Findings = append(report.Findings, result.Finding)
 	}
 	report.Incidents = a.incidents(report.Findings)
-	report.Servers = a.servers(report.Findings)
+	a.activity.fill(report)
 	report.Collections = a.collections(report.Findings)
 	a.workload.fill(report)
 	return report
 }
 
-func (a *Analyzer) findings(settled bool) []rules.Result {
+func (a *Analyzer) findings(settled bool) []rule.Result {
 	results := a.run.Findings(settled)
 	for i := range results {
 		a.options.Config.accept(&results[i].Finding)
@@ -129,15 +170,15 @@ func (a *Analyzer) findings(settled bool) []rules.Result {
 
 func (a *Analyzer) statuses() []RuleStatus {
 	var statuses []RuleStatus
-	for _, rule := range rules.All {
-		gap, running := a.run.Gap(rule)
-		status := RuleStatus{Rule: rule.Name, Status: Partial, Reason: gap.Reason, Remedy: gap.Remedy}
+	for _, r := range rules.All {
+		gap, running := a.run.Gap(r, coverage.Fact.Of(a.pass).Gap(r.Input))
+		status := RuleStatus{Rule: r.Name, Status: Partial, Reason: gap.Reason, Remedy: gap.Remedy}
 		switch {
 		case !running:
 			status.Status, status.Reason, status.Remedy = Unchecked, "It is turned off.", "Change --rules, --disable or the configuration file."
 		case gap.Total:
 			status.Status = Unchecked
-		case gap == rules.Gap{}:
+		case gap == rule.Gap{}:
 			status.Status = Checked
 		}
 		statuses = append(statuses, status)
@@ -152,14 +193,13 @@ func (a *Analyzer) overflows() []wire.Warning {
 		limit      int
 		entries    string
 	}
-	s := a.state
 	tables := slices.DeleteFunc([]table{
-		{s.Clients.Overflowed(), state.MaxClients, "clients"},
-		{s.Servers.Overflowed(), state.MaxServers, "servers"},
-		{s.Namespaces.Overflowed(), state.MaxNamespaces, "namespaces"},
-		{s.Commands.Overflowed(), state.MaxCommands, "commands"},
-		{s.Errors.Overflowed(), state.MaxErrors, "errors"},
-		{s.IncidentsDropped, state.MaxIncidents, "incidents"},
+		{a.activity.clients.Overflowed(), history.MaxClients, "clients"},
+		{a.activity.servers.Overflowed(), history.MaxServers, "servers"},
+		{catalog.Fact.Of(a.pass).Overflowed(), catalog.MaxNamespaces, "namespaces"},
+		{a.activity.commands.Overflowed(), maxCommands, "commands"},
+		{a.activity.errors.Overflowed(), maxErrors, "errors"},
+		{topology.Fact.Of(a.pass).Overflowed(), topology.MaxIncidents, "incidents"},
 	}, func(t table) bool { return !t.overflowed })
 	var warnings []wire.Warning
 	for _, t := range tables {

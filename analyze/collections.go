@@ -6,17 +6,21 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/state"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
-// replayedCollections is empty without replay, and once that has stopped at its memory limit.
-func (a *Analyzer) replayedCollections() map[string]server.Collection {
-	byName := map[string]server.Collection{}
-	if replayed := a.options.Replayed; replayed != nil && replayed() != nil {
-		for _, c := range replayed().Collections() {
+// replayedCollections returns what the bundled server holds for a deployment.
+// It is empty without replay, and once replay has stopped at its memory limit.
+func (a *Analyzer) replayedCollections(d *history.Deployment) map[mongo.Namespace]server.Collection {
+	byName := map[mongo.Namespace]server.Collection{}
+	if replayed := a.options.Replayed; replayed != nil && replayed(d) != nil {
+		for _, c := range replayed(d).Collections() {
 			if !c.View {
-				byName[c.DB+"."+c.Name] = c
+				byName[mongo.Namespace{DB: c.DB, Collection: c.Name}] = c
 			}
 		}
 	}
@@ -30,19 +34,24 @@ func (a *Analyzer) collections(findings []finding.Finding) []Collection {
 			overdue[f.Namespace] = f.Count
 		}
 	}
-	replayed := a.replayedCollections()
+	replayed := map[*history.Deployment]map[mongo.Namespace]server.Collection{}
 	collections := []Collection{}
-	for _, ns := range a.state.Namespaces.All() {
+	for ns := range catalog.Fact.Of(a.pass).Namespaces {
 		known := ns.Latest()
-		if known == nil || !ns.Selected || ns.System() || ns.Operations == 0 && known.Deployment() != nil && !a.state.Selection.All() {
+		d := known.Deployment()
+		if !a.pass.SelectedNamespace(ns.Name()) || ns.Name().Reserved() || ns.Operations() == 0 && d != nil && !a.pass.SelectsAll() {
 			continue
 		}
-		c := describeCollection(known, a.state.Now)
-		if n, ok := overdue[ns.Name]; ok {
+		c := describeCollection(known, a.pass.Now())
+		c.Operations = ns.Operations()
+		if n, ok := overdue[c.Namespace]; ok {
 			c.Observed.Overdue = &Count{Value: n, Basis: Observed}
 		}
-		if simulated, ok := replayed[ns.Name]; ok && len(ns.Collections) == 1 {
-			c.Expected.add(simulated, ns.Unaccounted)
+		if replayed[d] == nil {
+			replayed[d] = a.replayedCollections(d)
+		}
+		if simulated, ok := replayed[d][ns.Name()]; ok {
+			c.Expected.add(simulated, known.Unaccounted())
 		}
 		collections = append(collections, c)
 	}
@@ -50,26 +59,26 @@ func (a *Analyzer) collections(findings []finding.Finding) []Collection {
 	return collections
 }
 
-func describeCollection(known *state.Collection, now time.Time) Collection {
+func describeCollection(known *catalog.Collection, now time.Time) Collection {
 	c := Collection{
-		Namespace: known.NS.Name, Operations: known.NS.Operations, Dropped: known.Dropped,
-		Observed: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete && known.ListedSinceUpheaval()},
-		Expected: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete},
+		Namespace: known.Namespace().String(), Dropped: known.Dropped(),
+		Observed: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete() && known.Current(known.Listed())},
+		Expected: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete()},
 	}
-	if known.SizeKnown(now) {
-		c.Observed.Documents = &Count{Value: known.Size, Basis: Observed, At: known.CountedAt.UTC()}
+	if size, countedAt, ok := known.Size(now); ok {
+		c.Observed.Documents = &Count{Value: size, Basis: Observed, At: countedAt.UTC()}
 	}
-	for _, ix := range known.Indexes {
+	for ix := range known.Indexes() {
 		if ix.IsID() {
 			continue
 		}
 		basis := Observed
-		if ix.Seen.Conn == nil {
+		if ix.Seen().Conn == nil {
 			basis = FromDump
 		}
-		c.Expected.Indexes = append(c.Expected.Indexes, indexOf(&ix.IndexSpec, basis))
-		if ix.Missing == nil && known.Confirms(ix) {
-			c.Observed.Indexes = append(c.Observed.Indexes, indexOf(&ix.IndexSpec, Observed))
+		c.Expected.Indexes = append(c.Expected.Indexes, indexOf(ix.Spec(), basis))
+		if !ix.Missing() && known.Current(ix.Seen().Time) {
+			c.Observed.Indexes = append(c.Observed.Indexes, indexOf(ix.Spec(), Observed))
 		}
 	}
 	return c
@@ -80,16 +89,16 @@ func (s *CollectionState) add(simulated server.Collection, partial bool) {
 	s.Documents = &Count{Value: int64(simulated.Documents), Basis: Simulated, Partial: partial}
 	s.Overdue = &Count{Value: int64(simulated.Overdue), Basis: Simulated, Partial: partial}
 	for _, ix := range simulated.Indexes {
-		spec := state.ReadIndexSpec(ix.Spec)
+		spec := mongo.ReadIndexSpec(slices.Clone(ix.Spec))
 		if !spec.IsID() && !slices.ContainsFunc(s.Indexes, func(known Index) bool { return known.Name == ix.Name }) {
-			s.Indexes = append(s.Indexes, indexOf(&spec, Simulated))
+			s.Indexes = append(s.Indexes, indexOf(spec, Simulated))
 		}
 	}
 }
 
-func indexOf(spec *state.IndexSpec, basis Basis) Index {
+func indexOf(spec mongo.IndexSpec, basis Basis) Index {
 	index := Index{
-		Name: spec.Name, Key: spec.KeyText(), Unique: spec.Unique, Sparse: spec.Sparse, Partial: spec.Partial != nil,
+		Name: spec.Name, Key: words.Key(spec.Key), Unique: spec.Unique, Sparse: spec.Sparse, Partial: spec.Partial != nil,
 		Basis: basis, Definition: spec.Document,
 	}
 	if spec.Expires {

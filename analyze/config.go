@@ -14,7 +14,9 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
 
@@ -110,44 +112,45 @@ func (c *Config) SetThreshold(assignment string) error {
 }
 
 // resolve checks the configuration, and returns the rules to run and their settings.
-func (c *Config) resolve() ([]*rules.Rule, *rules.Settings, error) {
+func (c *Config) resolve() ([]*rule.Rule, rule.Settings, error) {
 	if err := CheckRuleNames(slices.Concat(c.Rules, c.Disable, slices.Sorted(maps.Keys(c.Thresholds)))); err != nil {
-		return nil, nil, err
+		return nil, rule.Settings{}, err
 	}
-	settings := &rules.Settings{
-		Thresholds:    map[*rules.Threshold]float64{},
+	settings := rule.Settings{
+		Thresholds:    map[*rule.Threshold]float64{},
 		AnswerField:   cmp.Or(c.MessageBus.AnswerField, "in_answer_to"),
 		ConsumedField: cmp.Or(c.MessageBus.ConsumedField, "processed_by"),
 	}
-	for _, rule := range slices.Sorted(maps.Keys(c.Thresholds)) {
-		for _, name := range slices.Sorted(maps.Keys(c.Thresholds[rule])) {
-			threshold, err := findThreshold(rule, name, c.Thresholds[rule][name])
+	for _, ruleName := range slices.Sorted(maps.Keys(c.Thresholds)) {
+		for _, name := range slices.Sorted(maps.Keys(c.Thresholds[ruleName])) {
+			threshold, err := findThreshold(ruleName, name, c.Thresholds[ruleName][name])
 			if err != nil {
-				return nil, nil, err
+				return nil, rule.Settings{}, err
 			}
-			settings.Thresholds[threshold] = c.Thresholds[rule][name]
+			settings.Thresholds[threshold] = c.Thresholds[ruleName][name]
 		}
 	}
 	for i, acceptance := range c.Accept {
 		if err := acceptance.check(); err != nil {
-			return nil, nil, fmt.Errorf("accept %d: %w", i+1, err)
+			return nil, rule.Settings{}, fmt.Errorf("accept %d: %w", i+1, err)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(rules.All), func(r *rules.Rule) bool { return !c.enables(r.Name) }), settings, nil
+	return slices.DeleteFunc(slices.Clone(rules.All), func(r *rule.Rule) bool { return !c.enables(r.Name) }), settings, nil
 }
 
 func (c *Config) enables(rule string) bool {
 	return (len(c.Rules) == 0 || slices.Contains(c.Rules, rule)) && !slices.Contains(c.Disable, rule)
 }
 
-func findThreshold(ruleName, name string, value float64) (*rules.Threshold, error) {
-	rule, err := findRule(ruleName)
+func findThreshold(ruleName, name string, value float64) (*rule.Threshold, error) {
+	r, err := findRule(ruleName)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, threshold := range rule.Thresholds {
-		if names = append(names, threshold.Name); threshold.Name != name {
+	for _, threshold := range r.Thresholds {
+		names = append(names, threshold.Name)
+		if threshold.Name != name {
 			continue
 		}
 		if value >= 0 && value <= maxThreshold {
@@ -188,8 +191,8 @@ func (a *Acceptance) matches(f *finding.Finding) bool {
 			return false
 		}
 	}
-	db, collection, _ := strings.Cut(f.Namespace, ".")
-	return a.Namespace == "" || f.Namespace != "" && (&selection.Selection{Namespaces: []string{a.Namespace}}).Namespace(db, collection)
+	ns := mongo.ParseNamespace(f.Namespace)
+	return a.Namespace == "" || f.Namespace != "" && (&selection.Selection{Namespaces: []string{a.Namespace}}).Namespace(ns.DB, ns.Collection)
 }
 
 func (c *Config) accept(f *finding.Finding) {

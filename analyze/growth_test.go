@@ -10,6 +10,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
@@ -19,6 +20,7 @@ import (
 type flood struct {
 	tb       testing.TB
 	analyzer *analyze.Analyzer
+	history  *history.History
 	parser   wire.Parser
 	at       wire.Position
 	conns    uint64
@@ -33,7 +35,7 @@ func newFlood(tb testing.TB) *flood {
 		tb.Fatal(err)
 	}
 	return &flood{
-		tb: tb, analyzer: analyzer, at: wire.Position{Time: wiretest.Epoch, File: "flood.pcap"},
+		tb: tb, analyzer: analyzer, history: history.New(analyzer.Observe), at: wire.Position{Time: wiretest.Epoch, File: "flood.pcap"},
 		hello:   wiretest.Doc(tb, `{"hello": 1, "client": {"application": {"name": "shop"}, "driver": {"name": "test"}}, "$db": "admin"}`),
 		welcome: wiretest.Doc(tb, `{"isWritablePrimary": true, "ok": 1}`),
 		done:    wiretest.Doc(tb, `{"n": 1, "ok": 1}`),
@@ -44,7 +46,7 @@ func (f *flood) wait(d time.Duration) { f.at.Time = f.at.Time.Add(d) }
 
 func (f *flood) emit(event wire.Event) {
 	event.At = f.at
-	f.analyzer.Feed([]wire.Event{event})
+	f.history.Feed([]wire.Event{event})
 	f.at.Frame++
 	f.wait(50 * time.Microsecond)
 }

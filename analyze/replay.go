@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -210,14 +211,14 @@ func withoutPositions(path captured.Path) string {
 }
 
 func differenceOf(o *outcome.Outcome) Difference {
-	at := o.Op.Exchange().Request.At
+	at := o.Op.Request().At
 	d := Difference{
 		Path: captured.Path(strings.Clone(o.Difference.Path)), Note: o.Reason.String(),
 		Recorded: captured.Of(o.Difference.Recorded), Replayed: captured.Of(o.Difference.Replayed),
-		Time: at.Time.UTC(), File: at.File, Frame: at.Frame, Connection: o.Op.Exchange().Conn.ID,
+		Time: at.Time.UTC(), File: at.File, Frame: at.Frame, Connection: o.Op.Conn().ID(),
 	}
-	if failure := failureOf(o.Reply); failure.message != "" {
-		d.Error = captured.Text(failure.message)
+	if failure := mongo.ErrorOf(o.Reply); failure.Message != "" {
+		d.Error = captured.Text(failure.Message)
 	}
 	return d
 }

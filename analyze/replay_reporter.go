@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -34,9 +33,9 @@ func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 	}
 	for i := range outcomes {
 		o := &outcomes[i]
-		request := &o.Op.Exchange().Request
-		if !o.Op.Exchange().Continuation {
-			countBounded(r.commands, maxReplayKeys, request.Command, otherReasons)
+		command := o.Op.Command().Name
+		if !o.Op.Continuation() {
+			countBounded(r.commands, maxReplayKeys, command, otherReasons)
 		}
 		if o.Reason == outcome.DryRun {
 			r.addToPlan(o)
@@ -46,15 +45,15 @@ func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 		if o.Verdict == outcome.Skipped {
 			continue
 		}
-		r.workload.shapes.exchange(o.Op.Exchange())
+		r.workload.shapes.count(o.Op)
 		if o.Latency > 0 {
 			r.lag.Add(o.Lag)
 		}
-		if o.Verdict == outcome.Matched && !o.Op.Exchange().Reply.Failed() {
+		if o.Verdict == outcome.Matched && !o.Op.Reply().Failed() {
 			continue // The commonest case is spared a search for an error.
 		}
-		if failure := failureOf(o.Reply); failure.code != 0 {
-			key := ErrorCount{Code: failure.code, Name: strings.Clone(failure.name), Command: request.Command, Namespace: request.Namespace()}
+		if failure := mongo.ErrorOf(o.Reply); failure.Code != 0 {
+			key := ErrorCount{Code: int32(failure.Code), Name: strings.Clone(failure.Name), Command: command, Namespace: o.Op.Namespace().String()}
 			countBounded(r.errors, maxReplayKeys, key, ErrorCount{Command: otherReasons})
 		}
 	}
@@ -67,10 +66,10 @@ func (r *ReplayReporter) addToPlan(o *outcome.Outcome) {
 	add := func(key Planned) {
 		countBounded(r.planned, maxPlanned, key, Planned{Command: otherReasons, Output: key.Output})
 	}
-	request := &o.Op.Exchange().Request
-	add(Planned{Namespace: request.Namespace(), Command: request.Command})
+	command := o.Op.Command().Name
+	add(Planned{Namespace: o.Op.Namespace().String(), Command: command})
 	for _, output := range o.Outputs {
-		key := Planned{Namespace: output.Namespace, Command: request.Command, Output: "written"}
+		key := Planned{Namespace: output.Namespace, Command: command, Output: "written"}
 		if output.Replaced {
 			key.Output = "replaced"
 		}
@@ -90,11 +89,7 @@ func (r *ReplayReporter) Empty() bool { return len(r.commands) == 0 }
 
 // Report describes the outcomes so far.
 func (r *ReplayReporter) Report(capture Capture, warnings []wire.Warning, run ReplayRun) *Report {
-	report := &Report{
-		Version: ReportVersion, Capture: capture, Commands: map[string]int64{}, Warnings: append([]wire.Warning{}, warnings...),
-		Rules: []RuleStatus{}, Findings: []finding.Finding{}, Incidents: []Incident{}, Clients: []Client{},
-		Servers: []Server{}, Errors: []ErrorCount{}, Collections: []Collection{},
-	}
+	report := newReport(capture, warnings)
 	maps.Copy(report.Commands, r.commands)
 	for key, n := range r.errors {
 		key.Count = n
@@ -126,21 +121,4 @@ func (r *ReplayReporter) plan(mapDB map[string]string) (plan []Planned) {
 			cmp.Compare(a.Output, b.Output), cmp.Compare(a.Count, b.Count))
 	})
 	return plan
-}
-
-// failure is a reply's error, or its first write error. Its strings share the reply's memory.
-type failure struct {
-	code          int32
-	name, message string
-}
-
-func failureOf(reply bsonx.Doc) failure {
-	if first := bsonx.Nested(bsonx.Path(reply, "writeErrors.0")); first != nil {
-		reply = first
-	}
-	code, _ := bsonx.Int(bsonx.Get(reply, "code"))
-	if code == 0 {
-		return failure{}
-	}
-	return failure{int32(code), bsonx.Text(bsonx.Get(reply, "codeName")), bsonx.Text(bsonx.Get(reply, "errmsg"))}
 }

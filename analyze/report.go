@@ -37,6 +37,16 @@ type Report struct {
 	Maps captured.Maps `json:"maps,omitzero"`
 }
 
+// newReport returns a report whose lists are empty, not nil.
+func newReport(capture Capture, warnings []wire.Warning) *Report {
+	capture.Files = append([]string{}, capture.Files...)
+	return &Report{
+		Version: ReportVersion, Capture: capture, Commands: map[string]int64{}, Warnings: append([]wire.Warning{}, warnings...),
+		Rules: []RuleStatus{}, Findings: []finding.Finding{}, Incidents: []Incident{}, Clients: []Client{},
+		Servers: []Server{}, Errors: []ErrorCount{}, Collections: []Collection{},
+	}
+}
+
 // Capture describes the input as a whole, whatever was selected from it.
 type Capture struct {
 	// Files are the inputs as the user named them.

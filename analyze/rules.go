@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
 )
 
@@ -33,7 +34,7 @@ type Threshold struct {
 func Rules(config Config) []Rule {
 	var all []Rule
 	for _, r := range rules.All {
-		rule := Rule{
+		described := Rule{
 			Name: r.Name, Enabled: config.enables(r.Name), Title: r.Title, Doc: r.Doc, SilentOn: r.Silent,
 			Unit: r.Unit, Fix: r.Fix, Thresholds: []Threshold{},
 		}
@@ -42,9 +43,9 @@ func Rules(config Config) []Rule {
 			if !set {
 				value = t.Default
 			}
-			rule.Thresholds = append(rule.Thresholds, Threshold{t.Name, value, t.Default, t.Doc})
+			described.Thresholds = append(described.Thresholds, Threshold{t.Name, value, t.Default, t.Doc})
 		}
-		all = append(all, rule)
+		all = append(all, described)
 	}
 	return all
 }
@@ -59,8 +60,8 @@ func CheckRuleNames(names []string) error {
 	return nil
 }
 
-func findRule(name string) (*rules.Rule, error) {
-	i := slices.IndexFunc(rules.All, func(r *rules.Rule) bool { return r.Name == name })
+func findRule(name string) (*rule.Rule, error) {
+	i := slices.IndexFunc(rules.All, func(r *rule.Rule) bool { return r.Name == name })
 	if i < 0 {
 		return nil, fmt.Errorf("unknown rule %q: mongosleuth rules lists them", name)
 	}

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
-	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 )
 
 const (
@@ -33,9 +33,9 @@ type seriesTally struct {
 	start time.Time
 	step  time.Duration
 	steps []seriesStep
-	// closing holds the connections seen so far, and whether each has begun to close.
-	closing map[uint64]bool
-	open    int64
+	// conns holds the connections seen so far, and whether each is still counted in open.
+	conns map[*history.Conn]bool
+	open  int64
 }
 
 type seriesStep struct {
@@ -43,53 +43,51 @@ type seriesStep struct {
 	latency                                  latency.Recorder
 }
 
-func (t *seriesTally) event(e *wire.Event) {
-	if e.Conn == nil {
+func (t *seriesTally) opened(conn *history.Conn, at time.Time) { t.see(conn, t.stepAt(at), true) }
+
+// see counts a connection at its first selected event, which is its opening if opens is set.
+func (t *seriesTally) see(conn *history.Conn, step *seriesStep, opens bool) {
+	if _, known := t.conns[conn]; known {
 		return
 	}
-	step := t.stepAt(e.At.Time)
-	closing, known := t.closing[e.Conn.ID]
-	if !known && e.Kind != wire.Closed {
-		t.closing[e.Conn.ID] = false
-		t.open++
-		step.peak = max(step.peak, t.open)
-		if !e.Conn.MidStream && !e.Conn.Continued && (e.Kind == wire.Opened || !e.Conn.Start.Time.Before(t.start)) {
-			step.opened++
-		}
-		known = true
-	}
-	switch e.Kind {
-	case wire.Closing, wire.Closed:
-		if known && !closing {
-			t.open--
-		}
-		if t.closing[e.Conn.ID] = true; e.Kind == wire.Closed {
-			delete(t.closing, e.Conn.ID)
-		}
-	case wire.Ended:
-		step.exchange(e.Exchange)
+	t.conns[conn] = true
+	t.open++
+	step.peak = max(step.peak, t.open)
+	if isNew(conn) && (opens || !conn.Start().Time.Before(t.start)) {
+		step.opened++
 	}
 }
 
-func (s *seriesStep) exchange(x *wire.Exchange) {
-	if x.Request.Command == "" || x.Continuation {
-		return
+func (t *seriesTally) closing(conn *history.Conn, at time.Time) {
+	t.see(conn, t.stepAt(at), false)
+	t.release(conn)
+}
+
+func (t *seriesTally) closed(conn *history.Conn, at time.Time) {
+	t.stepAt(at)
+	t.release(conn)
+	delete(t.conns, conn)
+}
+
+func (t *seriesTally) release(conn *history.Conn) {
+	if t.conns[conn] {
+		t.conns[conn] = false
+		t.open--
 	}
-	s.operations++
-	if isLogin(&x.Request) {
-		s.logins++
-	}
-	if x.Ending == wire.Answered && x.Reply.Failed() {
-		s.errors++
-	}
-	if took, ok := x.Latency(); ok {
-		s.latency.Add(took)
+}
+
+func (t *seriesTally) ended(op *history.Op, at time.Time) {
+	step, a := t.stepAt(at), activityOf(op)
+	t.see(op.Conn(), step, false)
+	step.operations, step.errors, step.logins = step.operations+a.Operations, step.errors+a.Errors, step.logins+a.Logins
+	if took, ok := op.Latency(); ok && a.Operations > 0 {
+		step.latency.Add(took)
 	}
 }
 
 func (t *seriesTally) stepAt(at time.Time) *seriesStep {
 	if t.step == 0 {
-		t.start, t.step, t.closing = at.Truncate(time.Second), firstStep, map[uint64]bool{}
+		t.start, t.step, t.conns = at.Truncate(time.Second), firstStep, map[*history.Conn]bool{}
 	}
 	since := max(0, at.Sub(t.start))
 	for since/t.step >= maxSteps {

@@ -9,9 +9,11 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/shape"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
@@ -20,7 +22,7 @@ const (
 	maxShapes = 10_000
 	// otherShapes is the shape under which those past maxShapes are counted.
 	otherShapes = "(other shapes)"
-	// The documents of a shape's first exchanges are searched for maps, and then those of one in sampleEvery.
+	// The documents of a shape's first operations are searched for maps, and then those of one in sampleEvery.
 	sampleFirst = 32
 	sampleEvery = 512
 )
@@ -50,12 +52,12 @@ type Shape struct {
 // shapeTally groups operations by shape.
 type shapeTally struct {
 	rows map[shapeKey]*shapeRow
-	// byRequest finds a row by the namespace and the shape as the request spells it, which key is room for.
+	// byRequest finds a row by the namespace and the shape as the request spells it. key is a buffer for those keys.
 	byRequest map[string]*shapeRow
 	key       []byte
 	// maps knows the field names that are data. It learns as shapes are counted, so two rows can turn out to be one shape.
 	maps fieldname.Maps
-	// recent spares an outcome, which follows its exchange, the making of the same shape.
+	// recent holds the rows of the latest requests, so that their outcomes need not compute the shape again.
 	recent *bounded.Recent[requestKey, *shapeRow]
 }
 
@@ -66,8 +68,8 @@ type requestKey struct {
 	frame, id int64
 }
 
-func keyOf(x *wire.Exchange) requestKey {
-	return requestKey{x.Conn.ID, x.Request.At.Frame, int64(x.Request.ID)}
+func keyOf(call *history.Call) requestKey {
+	return requestKey{call.Conn().ID(), call.Request().At.Frame, int64(call.Request().ID)}
 }
 
 func (t *shapeTally) expectOutcomes() {
@@ -75,25 +77,26 @@ func (t *shapeTally) expectOutcomes() {
 	t.recent = bounded.NewRecent[requestKey, *shapeRow](lag)
 }
 
-// rowAgain is row, for an exchange that may have been counted lately.
-func (t *shapeTally) rowAgain(x *wire.Exchange) *shapeRow {
+// rowAgain is row, for a request that may have been counted lately.
+func (t *shapeTally) rowAgain(call *history.Call) *shapeRow {
 	if t.recent != nil {
-		if row, ok := t.recent.Get(keyOf(x)); ok {
+		if row, ok := t.recent.Get(keyOf(call)); ok {
 			return row
 		}
 	}
-	return t.row(&x.Request)
+	return t.row(call)
 }
 
 type shapeRow struct {
 	Shape
 	recorded, replayed latency.Recorder
-	exchanges          int64
+	operations         int64
 }
 
 // row returns the row of a request, and nil for one that is no part of the workload.
-func (t *shapeTally) row(r *wire.Request) *shapeRow {
-	if r.Command == "" || r.IsHello() || isLogin(r) || r.Command == "saslContinue" {
+func (t *shapeTally) row(call *history.Call) *shapeRow {
+	r := call.Request()
+	if r.Command == "" || call.Command().Has(mongo.Greets|mongo.BeginsLogin) || r.Command == "saslContinue" {
 		return nil
 	}
 	t.key = append(t.key[:0], r.DB...)
@@ -109,7 +112,7 @@ func (t *shapeTally) row(r *wire.Request) *shapeRow {
 	}
 	spelled, namespace := string(t.key), strings.Clone(r.Namespace())
 	t.maps.Sample(fieldname.Message(namespace), r.Body)
-	row := t.rowFor(shapeKey{namespace, shape.Generalize(spelled[start:], namespace, &t.maps)}, r.Command)
+	row := t.rowFor(shapeKey{namespace, t.generalize(spelled[start:], namespace)}, r.Command)
 	if len(t.byRequest) == 2*maxShapes {
 		clear(t.byRequest)
 	}
@@ -117,6 +120,11 @@ func (t *shapeTally) row(r *wire.Request) *shapeRow {
 		t.byRequest[spelled] = row
 	}
 	return row
+}
+
+// generalize hides the field names of a shape that are so far known to be data.
+func (t *shapeTally) generalize(spelled, namespace string) string {
+	return shape.Generalize(spelled, namespace, &t.maps)
 }
 
 func (t *shapeTally) rowFor(key shapeKey, command string) *shapeRow {
@@ -136,7 +144,7 @@ func (t *shapeTally) rowFor(key shapeKey, command string) *shapeRow {
 func (t *shapeTally) groups() map[shapeKey][]*shapeRow {
 	groups := make(map[shapeKey][]*shapeRow, len(t.rows))
 	for key, row := range t.rows {
-		key.shape = shape.Generalize(key.shape, key.namespace, &t.maps)
+		key.shape = t.generalize(key.shape, key.namespace)
 		groups[key] = append(groups[key], row)
 	}
 	for _, rows := range groups {
@@ -145,44 +153,43 @@ func (t *shapeTally) groups() map[shapeKey][]*shapeRow {
 	return groups
 }
 
-func (t *shapeTally) exchange(x *wire.Exchange) {
-	row := t.row(&x.Request)
+func (t *shapeTally) count(op *history.Op) {
+	row := t.row(op.Call)
 	if row == nil {
 		return
 	}
 	if t.recent != nil {
-		t.recent.Put(keyOf(x), row)
+		t.recent.Put(keyOf(op.Call), row)
 	}
-	if row.exchanges++; row.exchanges <= sampleFirst || row.exchanges%sampleEvery == 0 {
-		message := fieldname.Message(x.Request.Namespace())
-		t.maps.Sample(message, x.Request.Body)
-		t.maps.Sample(message, x.Reply.Body)
+	row.operations++
+	if row.operations <= sampleFirst || row.operations%sampleEvery == 0 {
+		message := fieldname.Message(op.Namespace().String())
+		t.maps.Sample(message, op.Request().Body)
+		t.maps.Sample(message, op.Reply().Body)
 	}
-	if !x.Continuation {
+	if !op.Continuation() {
 		row.Count++
-		row.RequestBytes += int64(x.Request.Size)
+		row.RequestBytes += int64(op.Request().Size)
 	}
-	if x.Ending != wire.Answered {
+	if op.Ending() != wire.Answered {
 		return
 	}
-	row.ReplyBytes += int64(x.Reply.Size)
-	row.Documents += documentsReturned(x)
-	if x.Reply.Failed() {
+	row.ReplyBytes += int64(op.Reply().Size)
+	row.Documents += documentsReturned(op)
+	if op.Reply().Failed() {
 		row.Errors++
 	}
-	if took, ok := x.Latency(); ok {
+	if took, ok := op.Latency(); ok {
 		row.recorded.Add(took)
 	}
 }
 
-func documentsReturned(x *wire.Exchange) int64 {
-	switch x.Request.Command {
-	case "find", "aggregate":
-		return int64(bsonx.Len(bsonx.Nested(bsonx.Path(x.Reply.Body, "cursor.firstBatch"))))
-	case "getMore":
-		return int64(bsonx.Len(bsonx.Nested(bsonx.Path(x.Reply.Body, "cursor.nextBatch"))))
+func documentsReturned(op *history.Op) int64 {
+	switch op.Command().Name {
+	case "find", "aggregate", "getMore":
+		return int64(bsonx.Len(mongo.BatchOf(op.Reply().Body).Documents))
 	case "findAndModify":
-		if bsonx.Nested(bsonx.Get(x.Reply.Body, "value")) != nil {
+		if bsonx.Nested(bsonx.Get(op.Reply().Body, "value")) != nil {
 			return 1
 		}
 	}
@@ -193,7 +200,7 @@ func (row *shapeRow) outcome(o *outcome.Outcome) {
 	if o.Plan != "" && o.Complete && row.Command != "" {
 		row.Plan = o.Plan
 	}
-	if o.Latency > 0 && !o.Op.Exchange().Request.Awaited && !o.Op.Exchange().Reply.Tailing {
+	if o.Latency > 0 && !o.Op.Request().Awaited && !o.Op.Reply().Tailing {
 		row.replayed.Add(o.Latency)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 )
 
 const (
@@ -30,9 +30,9 @@ type Change struct {
 
 func (a *Analyzer) tellChanges() {
 	results := a.findings(true)
-	a.watch.look(a.state.Now, results, func(change Change) {
+	a.watch.look(a.pass.Now(), results, func(change Change) {
 		for _, link := range slices.Concat(change.Finding.Causes, change.Finding.Effects) {
-			if i := slices.IndexFunc(results, func(r rules.Result) bool { return r.ID == link.ID }); i >= 0 {
+			if i := slices.IndexFunc(results, func(r rule.Result) bool { return r.ID == link.ID }); i >= 0 {
 				change.Linked = append(change.Linked, results[i].Finding)
 			}
 		}
@@ -56,7 +56,7 @@ type watched struct {
 
 func (w *watch) due(now time.Time) bool { return !now.Before(w.next) }
 
-func (w *watch) look(now time.Time, results []rules.Result, tell func(Change)) {
+func (w *watch) look(now time.Time, results []rule.Result, tell func(Change)) {
 	// Looking costs time in proportion to the findings, so with many it is done less often.
 	const findingsPerInterval = 20
 	w.next = now.Add(min(time.Minute, watchInterval*time.Duration(1+len(results)/findingsPerInterval)))
@@ -74,7 +74,7 @@ func (w *watch) look(now time.Time, results []rules.Result, tell func(Change)) {
 }
 
 // update takes the latest state of a finding, which is new if w is nil.
-func (w *watched) update(now time.Time, result rules.Result, tell func(Change)) *watched {
+func (w *watched) update(now time.Time, result rule.Result, tell func(Change)) *watched {
 	f := result.Finding
 	if w == nil {
 		w = &watched{ended: true}

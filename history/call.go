@@ -83,7 +83,7 @@ func (c *Call) Killed() iter.Seq[*Cursor] { return slices.Values(c.killed) }
 // NumStatements counts the inserts, updates and deletes. A request that was not captured whole has none.
 func (c *Call) NumStatements() int { return len(c.parse()) }
 
-// Statement returns the statement at a position. It shares the request's memory.
+// Statement returns the statement at a position. Apart from its namespace, it shares the request's memory.
 func (c *Call) Statement(i int) mongo.Statement { return c.parse()[i] }
 
 // Statements iterates over the statements and their positions.

@@ -68,12 +68,15 @@ func (c *Conn) InFlight() *Call {
 	return c.calls[len(c.calls)-1]
 }
 
-// Close reports false if neither side has begun to close so far.
-func (c *Conn) Close() (Close, bool) {
+// Closing reports whether either side has so far begun to close.
+func (c *Conn) Closing() bool { return c.close != nil }
+
+// Close is zero unless the connection is [Conn.Closing].
+func (c *Conn) Close() Close {
 	if c.close == nil {
-		return Close{}, false
+		return Close{}
 	}
-	return *c.close, true
+	return *c.close
 }
 
 // Seen returns a position on this connection.

@@ -9,6 +9,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
+// cursorLifetime is how long an unread cursor is remembered. A server keeps one for ten minutes, or while its session lives.
+const cursorLifetime = 24 * time.Hour
+
 // Cursor is a cursor that was seen to open. It keeps no message in memory.
 type Cursor struct {
 	key       cursorKey
@@ -146,6 +149,15 @@ func (h *History) closeCursor(cursor *Cursor) {
 		h.cursors.Delete(cursor.key)
 		h.emit(Event{Kind: CursorClosed, Cursor: cursor})
 	}
+}
+
+func (h *History) expireCursors() {
+	h.cursors.Expire(func(cursor *Cursor) bool {
+		if h.now.Sub(cursor.lastUsed) > cursorLifetime {
+			h.closeCursor(cursor)
+		}
+		return cursor.closed
+	})
 }
 
 func (h *History) forgetCursor(cursor *Cursor) {

@@ -91,3 +91,15 @@ func TestTheIdlestCursorIsForgotten(t *testing.T) {
 		t.Errorf("forgot %d cursors", len(seen))
 	}
 }
+
+func TestACursorUnreadForADayIsClosed(t *testing.T) {
+	for idle, want := range map[time.Duration]int{23 * time.Hour: 0, 25 * time.Hour: 1} {
+		seen := follow(t, func(s *script) {
+			s.Connect(app).Send(find).Batch(7, `{}`)
+			s.Wait(idle)
+		})
+		if got := len(seen.of(history.CursorClosed)); got != want {
+			t.Errorf("after %v, %d cursors are closed, want %d", idle, got, want)
+		}
+	}
+}

@@ -25,7 +25,7 @@ const (
 	Closing
 	// Closed is a connection's last event. With no Closing before it, the input ended while it was open.
 	Closed
-	// CursorClosed follows the operation that exhausted or killed a Cursor, or in which it failed.
+	// CursorClosed follows the operation that exhausted or killed a Cursor, or in which it failed. It also comes for one that lay unread for a day.
 	CursorClosed
 	// CursorForgotten takes the place of CursorClosed for a Cursor that has had to make room for others.
 	CursorForgotten

@@ -76,6 +76,7 @@ func (h *History) Feed(events []wire.Event) {
 		}
 		if ticked {
 			h.expireTransactions()
+			h.expireCursors()
 		}
 	}
 }

@@ -91,12 +91,21 @@ func (op *Op) Ran() bool { return op.Answer() != nil && op.Reply().OK }
 // Code is the command's error code, or else that of its first write error or its write concern error.
 func (op *Op) Code() mongo.Code { return mongo.Code(op.Reply().Code) }
 
+// Failure is the error that [Op.Code] belongs to. A write error has a name only if it is a duplicate key.
+func (op *Op) Failure() mongo.Error {
+	failure := mongo.ErrorOf(op.Reply().Body)
+	if op.Code() == mongo.DuplicateKey {
+		failure.Name = mongo.DuplicateKey.Name()
+	}
+	return failure
+}
+
 // Result is what the [Op.Answer] shows of the statement at a position.
 func (op *Op) Result(i int) mongo.Result {
 	if op.Answer() == nil {
 		return mongo.Result{}
 	}
-	if op.Reply().OK && !op.Reply().WriteErrors && !op.Statement(i).Upsert {
+	if op.Reply().OK && !op.Reply().WriteErrors && !op.Statement(i).Upsert && op.command.Name != "bulkWrite" {
 		return mongo.Result{Done: true}
 	}
 	op.judged.Do(func() {

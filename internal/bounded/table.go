@@ -44,6 +44,16 @@ func (t *Table[K, V]) Get(key K) V {
 	return value
 }
 
+// Ensure is [Table.Get], but first stores a new value if there is none.
+func (t *Table[K, V]) Ensure(key K, create func() V) V {
+	value, ok := t.entries.Get(key)
+	if !ok {
+		value = create()
+		t.Put(key, value)
+	}
+	return value
+}
+
 // Put stores a value as the newest entry.
 func (t *Table[K, V]) Put(key K, value V) {
 	if t.Len() >= t.limit && !t.entries.Contains(key) {

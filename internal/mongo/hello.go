@@ -40,6 +40,21 @@ func RoleOfState(state string) Role {
 	return ""
 }
 
+// RoleOfNumber is [RoleOfState] for a state as replSetGetStatus and heartbeats number it.
+func RoleOfNumber(state bsonx.Value) Role {
+	switch n, _ := bsonx.Int(state); n {
+	case 1:
+		return Primary
+	case 2:
+		return Secondary
+	case 3, 5:
+		return Recovering
+	case 7:
+		return Arbiter
+	}
+	return ""
+}
+
 // Hello is what a server says of itself in reply to hello or isMaster.
 type Hello struct {
 	Role Role

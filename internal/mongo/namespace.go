@@ -5,6 +5,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
@@ -45,6 +46,9 @@ const BucketsPrefix = "system.buckets."
 
 // System reports whether the collection is a system collection, in any database.
 func (ns Namespace) System() bool { return strings.HasPrefix(ns.Collection, "system.") }
+
+// HashID is the same for equal _ids in equal namespaces.
+func (ns Namespace) HashID(id bsonx.Value) uint64 { return bsonx.Mix(ns.Hash(), bsonx.Hash(id)) }
 
 // ReservedDatabase reports whether a database is one of the three that every deployment has.
 func ReservedDatabase(db string) bool { return db == "admin" || ServerDatabase(db) }
@@ -127,10 +131,10 @@ func namedIn(db string, v bsonx.Value) Namespace {
 	return ns
 }
 
-// bulkNamespaces reads the list in which the statements of a bulkWrite look their namespace up.
+// bulkNamespaces reads the list in which the statements of a bulkWrite look their namespace up. The names are copies.
 func bulkNamespaces(body bsonx.Doc) (list []Namespace) {
 	for _, info := range bsonx.Fields(bsonx.Nested(bsonx.Get(body, "nsInfo"))) {
-		list = append(list, ParseNamespace(bsonx.Text(bsonx.Get(bsonx.Nested(info), "ns"))))
+		list = append(list, ParseNamespace(bounded.Clip(bsonx.Text(bsonx.Get(bsonx.Nested(info), "ns")))))
 	}
 	return list
 }

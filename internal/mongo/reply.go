@@ -114,6 +114,9 @@ type Batch struct {
 	Documents bsonx.Doc
 }
 
+// Empty reports whether the batch has no documents.
+func (b Batch) Empty() bool { return len(b.Documents) <= len(bsonx.Empty) }
+
 // BatchOf reads the cursor in a reply.
 func BatchOf(reply bsonx.Doc) (b Batch) {
 	for name, value := range bsonx.Fields(bsonx.Nested(bsonx.Get(reply, "cursor"))) {

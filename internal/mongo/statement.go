@@ -174,6 +174,9 @@ type Result struct {
 	Error bsonx.Doc
 }
 
+// Inserted reports whether an upsert inserted a document.
+func (r Result) Inserted() bool { return r.Upserted.Type != bsonx.TypeMissing }
+
 // Results reads the whole reply to a request with that many statements.
 func Results(command string, request, reply bsonx.Doc, statements int) []Result {
 	results := make([]Result, statements)

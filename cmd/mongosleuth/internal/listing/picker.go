@@ -94,7 +94,7 @@ func (p *Picker) observe(event history.Event) {
 	case history.Damaged:
 		p.hold(heldEvent{kind: wire.Damaged, at: event.At, side: event.Side}, event.Conn)
 	case history.Closing:
-		end, _ := event.Conn.Close()
+		end := event.Conn.Close()
 		p.hold(heldEvent{kind: wire.Closing, at: event.At, side: end.By, reset: end.Reset}, event.Conn)
 	case history.Closed:
 		p.hold(heldEvent{kind: wire.Closed, at: event.At}, event.Conn)

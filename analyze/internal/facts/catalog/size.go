@@ -1,0 +1,110 @@
+package catalog
+
+import (
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+// ttlMonitorPeriod is how often MongoDB removes expired documents.
+const ttlMonitorPeriod = time.Minute
+
+// LeastSize is about the fewest documents that the collection can hold. Where
+// documents expire unseen, that is no more than it held when last counted.
+func (c *Collection) LeastSize() int64 {
+	if c.expires() {
+		return min(c.size, c.counted)
+	}
+	return c.size
+}
+
+// Size returns the number of documents, and the time of the count that it rests on.
+// It reports false unless acknowledged writes tell all that has changed since that count.
+func (c *Collection) Size(now time.Time) (documents int64, countedAt time.Time, known bool) {
+	return c.size, c.countedAt, c.Current(c.countedAt) && (!c.expires() || now.Sub(c.countedAt) < ttlMonitorPeriod)
+}
+
+func (c *Collection) expires() bool {
+	return c.HasIndex(func(ix *Index) bool { return ix.spec.Expires && !ix.missing })
+}
+
+// forgetSizes takes a write whose reply does not count by collection, such as a bulkWrite.
+func (c *Catalog) forgetSizes(op *history.Op) {
+	for _, st := range op.Statements() {
+		if written := c.ensure(st.Namespace).claim(op.Conn().Server()); written != nil {
+			written.countedAt = time.Time{}
+		}
+	}
+}
+
+// followWrite carries the size past a write.
+func (c *Collection) followWrite(op *history.Op) {
+	if !op.Ran() || op.InTransaction() {
+		c.countedAt = time.Time{}
+	}
+	switch name := op.Command().Name; {
+	case !op.Ran():
+	case name == "insert":
+		c.size += replyNumber(op, "n")
+	case name == "delete":
+		c.size = max(0, c.size-replyNumber(op, "n"))
+	default:
+		for i, st := range op.Statements() {
+			if op.Result(i).Inserted() {
+				c.size++
+			} else if st.Action == mongo.Delete {
+				c.size = max(0, c.size-replyNumber(op, "lastErrorObject.n"))
+			}
+		}
+	}
+}
+
+func replyNumber(op *history.Op, path string) int64 {
+	n, _ := bsonx.Int(bsonx.Path(op.Answer(), path))
+	return n
+}
+
+// followCount learns the size from a read of the whole collection.
+func (c *Collection) followCount(op *history.Op) {
+	var total int64
+	switch name, body := op.Command().Name, op.Request().Body; {
+	case name == "count" && asksForAll(body, "query"):
+		total = replyNumber(op, "n")
+	case name == "find" && op.Cursor() == nil && asksForAll(body, "filter"):
+		total = int64(bsonx.Len(op.Batch().Documents))
+	case name == "aggregate" && countsAll(bsonx.Nested(bsonx.Get(body, "pipeline"))):
+		total, _ = bsonx.Int(bsonx.Path(op.Batch().Documents, "0.n"))
+	default:
+		return
+	}
+	c.size, c.counted, c.countedAt = total, total, op.Reply().At.Time
+}
+
+func asksForAll(body bsonx.Doc, filter string) bool {
+	for name, value := range bsonx.Fields(body) {
+		switch name {
+		case filter:
+			if bsonx.Len(bsonx.Nested(value)) > 0 {
+				return false
+			}
+		case "limit", "skip", "singleBatch", "hint", "min", "max", "tailable":
+			if bsonx.Truthy(value) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// countsAll reports whether a pipeline is the one that drivers send for countDocuments({}).
+func countsAll(pipeline bsonx.Doc) bool {
+	match := bsonx.Nested(bsonx.Path(pipeline, "0.$match"))
+	if match == nil || bsonx.Len(match) > 0 || bsonx.Len(pipeline) != 2 {
+		return false
+	}
+	group := bsonx.Nested(bsonx.Path(pipeline, "1.$group"))
+	each, _ := bsonx.Int(bsonx.Path(group, "n.$sum"))
+	return each == 1 && bsonx.IsNumber(bsonx.Get(group, "_id"))
+}

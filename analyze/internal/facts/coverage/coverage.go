@@ -1,0 +1,188 @@
+// Package coverage knows what the input does not show: lost and encrypted messages, and missing directions.
+// With it, a rule can tell that something did not happen from not having seen it.
+package coverage
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+)
+
+// Fact is the coverage of the input so far.
+var Fact = &rule.Fact[*Coverage]{Name: "coverage", Start: start}
+
+const (
+	// maxLoggedPorts is as many as one capture can filter on.
+	maxLoggedPorts = 256
+	// oneWayAfter is how many messages from one side alone show that the other side was not captured.
+	oneWayAfter = 2
+)
+
+// Counts are the connections so far, by what they can show.
+type Counts struct {
+	// Recorded counts the readable connections that come from a server's own traffic recording.
+	Readable, Recorded, Encrypted int64
+	// Logged counts the connections and notices of logs, and LoggedOpens the connections whose opening a log shows.
+	Logged, LoggedOpens int64
+	// Damaged counts those with lost, cut or unreadable messages.
+	Damaged int64
+	// OneWay counts those of which several messages were seen, all from one side.
+	OneWay int64
+}
+
+// Coverage is the state of [Fact].
+type Coverage struct {
+	pass   *rule.Pass
+	counts Counts
+	// answered is set once any request has been seen with its reply.
+	answered bool
+	// loggedPorts, which is sorted, and loggedTLS say how to capture the servers of the logs.
+	loggedPorts []uint16
+	loggedTLS   bool
+
+	hiddenAt, requestHiddenAt time.Time
+	conns                     map[*history.Conn]*connection
+	encryption                *bounded.Table[*history.Server, *encryption]
+}
+
+type connection struct {
+	answered, damaged bool
+	// unpaired counts the messages that lacked their counterpart, before any was answered.
+	unpaired int
+}
+
+// encryption describes a server's unreadable connections.
+type encryption struct {
+	open       int
+	lastClosed time.Time
+}
+
+func start(p *rule.Pass) *Coverage {
+	c := &Coverage{pass: p, conns: map[*history.Conn]*connection{}, encryption: bounded.New[*history.Server, *encryption](history.MaxServers)}
+	rule.On(p, rule.Opened, c.opened)
+	rule.On(p, rule.Ended, c.ended)
+	rule.On(p, rule.Damaged, func(e history.Event) { c.damage(e.Conn, e.Side) })
+	rule.On(p, rule.Closed, c.closed)
+	rule.On(p, rule.Noticed, func(e history.Event) {
+		c.countLogged(e.Conn)
+		c.loggedTLS = c.loggedTLS || e.Notice.Kind == wire.Started && e.Notice.TLS
+	})
+	return c
+}
+
+// Counts returns the counts so far.
+func (c *Coverage) Counts() Counts { return c.counts }
+
+// Damaged reports whether the input has so far lost or cut any message of an open connection.
+func (c *Coverage) Damaged(conn *history.Conn) bool { return c.conns[conn].damaged }
+
+// HiddenSince reports whether a message may have passed unseen at or after t.
+func (c *Coverage) HiddenSince(t time.Time) bool {
+	return !c.hiddenAt.IsZero() && !c.hiddenAt.Before(t)
+}
+
+// RequestHiddenSince is [Coverage.HiddenSince] for requests alone.
+func (c *Coverage) RequestHiddenSince(t time.Time) bool {
+	return !c.requestHiddenAt.IsZero() && !c.requestHiddenAt.Before(t)
+}
+
+// EncryptedSince reports whether an unreadable connection to a server was open after t.
+func (c *Coverage) EncryptedSince(server *history.Server, t time.Time) bool {
+	e := c.encryption.Peek(server)
+	return e != nil && (e.open > 0 || e.lastClosed.After(t))
+}
+
+func (c *Coverage) opened(conn *history.Conn) {
+	c.conns[conn] = new(connection)
+	if conn.Logged() {
+		c.countLogged(conn)
+		if !conn.Wire().MidStream {
+			c.counts.LoggedOpens++
+		}
+	}
+	switch {
+	case conn.Wire().Encrypted:
+		c.counts.Encrypted++
+		c.encryption.Ensure(conn.Server(), func() *encryption { return new(encryption) }).open++
+	case !conn.Logged():
+		c.counts.Readable++
+		if conn.Wire().Source == wire.FromRecording {
+			c.counts.Recorded++
+		}
+	}
+}
+
+func (c *Coverage) countLogged(conn *history.Conn) {
+	c.counts.Logged++
+	port := conn.Server().Address().Port()
+	if i, known := slices.BinarySearch(c.loggedPorts, port); !known && port != 0 && len(c.loggedPorts) < maxLoggedPorts {
+		c.loggedPorts = slices.Insert(c.loggedPorts, i, port)
+	}
+}
+
+func (c *Coverage) closed(conn *history.Conn) {
+	delete(c.conns, conn)
+	if e := c.encryption.Peek(conn.Server()); e != nil && conn.Wire().Encrypted {
+		e.open, e.lastClosed = e.open-1, c.pass.Now()
+	}
+}
+
+func (c *Coverage) ended(op *history.Op) {
+	conn := op.Conn()
+	if conn.Logged() {
+		return
+	}
+	if op.Request().Partial {
+		c.damage(conn, wire.Client)
+	}
+	if op.Reply().Partial {
+		c.damage(conn, wire.Server)
+	}
+	switch state := c.conns[conn]; {
+	case state.answered:
+	case op.Ending() == wire.Answered:
+		if state.unpaired >= oneWayAfter {
+			c.counts.OneWay--
+		}
+		c.answered, state.answered = true, true
+	case op.Ending() == wire.Unknown:
+		c.unpair(state, wire.Server)
+	case op.Ending() == wire.RequestUnseen && op.Reply().Flags&wire.MoreToCome == 0: // The request of a stream can be days old.
+		c.unpair(state, wire.Client)
+	}
+}
+
+// damage notes that something which one side sent was lost.
+func (c *Coverage) damage(conn *history.Conn, side wire.Side) {
+	// An input that begins in the middle of a message has lost only what came before its start.
+	if conn.Wire().MidStream && conn.Requests() == 0 && c.pass.Since(c.pass.Start()) < time.Second {
+		return
+	}
+	c.hide(side)
+	if state := c.conns[conn]; !state.damaged {
+		state.damaged = true
+		c.counts.Damaged++
+	}
+}
+
+// unpair notes a message without its counterpart. A single one is normal at the start or the end of an input.
+func (c *Coverage) unpair(state *connection, missing wire.Side) {
+	state.unpaired++
+	if state.unpaired == oneWayAfter {
+		c.counts.OneWay++
+	}
+	if state.unpaired >= oneWayAfter {
+		c.hide(missing)
+	}
+}
+
+func (c *Coverage) hide(side wire.Side) {
+	c.hiddenAt = c.pass.Now()
+	if side != wire.Server {
+		c.requestHiddenAt = c.hiddenAt
+	}
+}

@@ -1,0 +1,87 @@
+package coverage
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
+)
+
+const remedyCapture = "Record the traffic: mongosleuth capture -i any --port 27017 -w mongo.pcapng"
+
+// Gap says what the input lacks for a rule that judges the given kind of input.
+func (c *Coverage) Gap(in rule.Input) rule.Gap {
+	n := c.counts
+	usable := n.Readable
+	if in.Closes {
+		usable -= n.Recorded
+	}
+	if in.ConnectionsOnly {
+		usable += n.Encrypted
+	}
+	logged := in.Logs && n.Logged > 0
+	switch {
+	case usable == 0 && !logged:
+		return c.whyNothing()
+	case in.Closes && usable == 0 && n.LoggedOpens == 0:
+		return rule.Unchecked("The server log shows no connection being opened, as under --quiet.", c.remedyForLog())
+	case in.Closes && logged && n.Recorded > 0:
+		return rule.Partial(c.RecordingGap().Reason, "Analyze the log without the recording.")
+	case in.ConnectionsOnly && n.OneWay == 0:
+		return rule.Gap{}
+	case n.OneWay > 0:
+		return rule.Gap{
+			Total:  !c.answered && !logged && !in.ConnectionsOnly,
+			Reason: fmt.Sprintf("Only one direction of %s was captured.", words.Counted(n.OneWay, "connection")),
+			Remedy: `Capture with the filter "port", not "src port" or "dst port", on an interface that carries both directions.`,
+		}
+	case n.Encrypted > 0 && (!logged || in.LogsShow != ""):
+		return rule.Partial(c.encrypted())
+	case n.Damaged > 0:
+		return rule.Partial(fmt.Sprintf("Messages of %s are missing or cut short.", words.Counted(n.Damaged, "connection")),
+			"Capture whole packets with a larger buffer: tcpdump -s 0 -B 65536.")
+	case usable == 0 && in.LogsShow != "":
+		return rule.Partial(fmt.Sprintf("A server log shows only %s.", in.LogsShow), c.remedyForLog())
+	}
+	return rule.Gap{}
+}
+
+// RecordingGap is the gap of a rule that finds some cases by how connections end. It is zero unless a server's recording was read.
+func (c *Coverage) RecordingGap() rule.Gap {
+	if c.counts.Recorded == 0 {
+		return rule.Gap{}
+	}
+	return rule.Partial("A server's traffic recording does not show connections opening and closing.", remedyCapture)
+}
+
+func (c *Coverage) whyNothing() rule.Gap {
+	switch n := c.counts; {
+	case n.Encrypted > 0:
+		return rule.Unchecked(c.encrypted())
+	case n.Recorded > 0:
+		return rule.Unchecked(c.RecordingGap().Reason, remedyCapture)
+	case n.Logged > 0:
+		return rule.Unchecked("A server log does not show requests and replies.", c.remedyForLog())
+	}
+	return rule.Unchecked("The input holds no MongoDB traffic.", remedyCapture)
+}
+
+func (c *Coverage) encrypted() (reason, remedy string) {
+	return fmt.Sprintf("TLS hides the messages of %s.", words.Counted(c.counts.Encrypted, "connection")),
+		"Give the client's key log with --keylog, or record through the proxy: mongosleuth capture --listen ADDR --upstream URI"
+}
+
+// remedyForLog is the command that would capture the traffic of the servers whose logs were read.
+func (c *Coverage) remedyForLog() string {
+	if c.loggedTLS {
+		return "The server takes TLS, so record through the proxy: mongosleuth capture --listen ADDR --upstream URI -w mongo.pcapng"
+	}
+	ports := make([]string, len(c.loggedPorts))
+	for i, port := range c.loggedPorts {
+		ports[i] = strconv.Itoa(int(port))
+	}
+	return fmt.Sprintf("Record the traffic: mongosleuth capture -i any --port %s -w mongo.pcapng", cmp.Or(strings.Join(ports, ","), "27017"))
+}

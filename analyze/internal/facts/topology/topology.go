@@ -1,0 +1,248 @@
+// Package topology knows the servers, and what happens to their deployments: restarts, elections, restores and index builds.
+package topology
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+// Fact is the servers and their incidents so far.
+var Fact = &rule.Fact[*Topology]{Name: "topology", Start: start}
+
+const (
+	// restorePause is the longest that a restore may be silent and still count as running.
+	restorePause = 5 * time.Minute
+	// slowBuild is how long an index build must take to count as an incident.
+	slowBuild = time.Second
+)
+
+// Topology is the state of [Fact].
+type Topology struct {
+	pass        *rule.Pass
+	servers     *bounded.Table[*history.Server, *server]
+	deployments *bounded.Table[*history.Deployment, *deployment]
+	// restorers holds the open connections over which a restore has written.
+	restorers map[*history.Conn]struct{}
+	incidents []Incident
+	dropped   bool
+}
+
+type server struct {
+	connections int
+	// deserted is set from the end of its last connection until the next one opens.
+	deserted bool
+}
+
+type deployment struct {
+	Upheavals
+	primary   *history.Server
+	election  bson.ObjectID
+	building  Incident
+	restorers int
+}
+
+// Upheavals are the latest events that may have changed a deployment's data unseen. Each is zero if there was none.
+type Upheavals struct {
+	// Restore is the first write of the latest restore, and Restoring the time of its latest write.
+	Restart, Restore history.Sighting
+	Restoring        time.Time
+	// Unwatched is the end of the latest time in which a restart could have passed unnoticed.
+	Unwatched time.Time
+}
+
+func start(p *rule.Pass) *Topology {
+	t := &Topology{
+		pass: p, restorers: map[*history.Conn]struct{}{},
+		servers:     bounded.New[*history.Server, *server](history.MaxServers),
+		deployments: bounded.New[*history.Deployment, *deployment](history.MaxServers),
+	}
+	rule.On(p, rule.Opened, t.opened)
+	rule.On(p, rule.Began, t.began)
+	rule.On(p, rule.Ended, t.ended)
+	rule.On(p, rule.Closing, t.closing)
+	rule.On(p, rule.Closed, t.closed)
+	rule.On(p, rule.Joined, t.joined)
+	rule.On(p, rule.Noticed, t.noticed)
+	return t
+}
+
+// Servers iterates over the servers that traffic or a log has shown.
+func (t *Topology) Servers(yield func(*history.Server) bool) {
+	for s := range t.servers.All() {
+		if !yield(s) {
+			return
+		}
+	}
+}
+
+// Upheavals returns those of a deployment, which may be nil.
+func (t *Topology) Upheavals(d *history.Deployment) Upheavals {
+	if known := t.deployments.Peek(d.Current()); known != nil {
+		return known.Upheavals
+	}
+	return Upheavals{}
+}
+
+// Restoring reports whether a restore into a deployment is under way, and may yet create indexes.
+func (t *Topology) Restoring(d *history.Deployment, now time.Time) bool {
+	known := t.deployments.Peek(d.Current())
+	return known != nil && known.restorers > 0 && now.Sub(known.Restoring) < restorePause
+}
+
+// RestoreTool is the application name of MongoDB's tool for restoring dumps.
+const RestoreTool = "mongorestore"
+
+// IsRestore reports whether a connection is that of [RestoreTool].
+func IsRestore(conn *history.Conn) bool { return conn.Client().Application() == RestoreTool }
+
+// CouldBeMember reports whether a connection can come from the member on a host, rather than from an application there.
+func CouldBeMember(conn *history.Conn, host netip.Addr) bool {
+	client := conn.Client()
+	namedAfterDriver := client.Application() != "" && strings.HasPrefix(client.Driver(), client.Application())
+	return (conn.Internal() || namedAfterDriver) && (client.Address() == host || client.Address().IsLoopback() && host.IsLoopback())
+}
+
+func (t *Topology) serverOf(conn *history.Conn) *server {
+	return t.servers.Ensure(conn.Server(), func() *server { return new(server) })
+}
+
+func (t *Topology) deploymentOf(conn *history.Conn) *deployment {
+	return t.ensure(conn.Server().Deployment())
+}
+
+func (t *Topology) ensure(d *history.Deployment) *deployment {
+	return t.deployments.Ensure(d, func() *deployment { return new(deployment) })
+}
+
+// joined carries over what was known of a deployment that has proved to be part of another.
+func (t *Topology) joined(d *history.Deployment) {
+	part := t.deployments.Peek(d)
+	if part == nil {
+		return
+	}
+	t.deployments.Delete(d)
+	whole := t.ensure(d.Current())
+	if part.Restart.Time.After(whole.Restart.Time) {
+		whole.Restart = part.Restart
+	}
+	if part.Restoring.After(whole.Restoring) {
+		whole.Restore, whole.Restoring = part.Restore, part.Restoring
+	}
+	whole.Unwatched, whole.building = rule.Later(whole.Unwatched, part.Unwatched), cmp.Or(whole.building, part.building)
+	whole.restorers += part.restorers
+}
+
+func (t *Topology) opened(conn *history.Conn) {
+	s := t.serverOf(conn)
+	// A server that gives no process id may have restarted while nothing was connected to it.
+	if s.deserted && !conn.Server().ShowsRestarts() {
+		t.deploymentOf(conn).Unwatched = conn.Start().Time
+	}
+	s.connections, s.deserted = s.connections+1, false
+}
+
+func (t *Topology) closing(conn *history.Conn) {
+	t.disconnect(conn)
+	if _, restores := t.restorers[conn]; restores {
+		t.deploymentOf(conn).restorers--
+	}
+}
+
+// closed leaves a restore running if the input ends while its connection is open.
+func (t *Topology) closed(conn *history.Conn) {
+	delete(t.restorers, conn)
+	if !conn.Closing() {
+		t.disconnect(conn)
+	}
+}
+
+func (t *Topology) disconnect(conn *history.Conn) {
+	if s := t.servers.Peek(conn.Server()); s != nil {
+		s.connections--
+		s.deserted = s.connections == 0
+	}
+}
+
+func (t *Topology) began(call *history.Call) {
+	if call.Command().Name == "createIndexes" && !call.Conn().Logged() {
+		t.deploymentOf(call.Conn()).building = Incident{Kind: IndexBuild, At: call.Asked(), Namespace: call.Namespace()}
+	}
+}
+
+func (t *Topology) ended(op *history.Op) {
+	if op.Command().Has(mongo.Greets) {
+		t.greeted(op)
+		return
+	}
+	if IsRestore(op.Conn()) && mongo.Writes(op.Command(), op.Request().Body) {
+		t.restored(op)
+	}
+	if op.Command().Name == "createIndexes" {
+		t.deploymentOf(op.Conn()).building = Incident{}
+		if took, ok := op.Latency(); ok && took >= slowBuild && op.Reply().OK && !op.Conn().Internal() {
+			t.record(Incident{Kind: IndexBuild, At: op.Asked(), Namespace: op.Namespace()})
+		}
+	}
+}
+
+func (t *Topology) greeted(op *history.Op) {
+	g, ok := op.Greeting()
+	if !ok {
+		return
+	}
+	server, d := op.Conn().Server(), t.deploymentOf(op.Conn())
+	if g.Restarted {
+		d.Restart = op.Replied()
+		if d.primary == server {
+			d.election = bson.ObjectID{} // A set that was made anew counts its terms from the start.
+		}
+		t.record(Incident{Kind: Restarted, At: op.Replied()})
+	}
+	if g.Role != mongo.Primary || slices.Compare(g.Election[:], d.election[:]) < 0 {
+		return
+	}
+	elected := g.Was == mongo.Secondary || g.Was == mongo.Recovering
+	if d.primary != nil {
+		elected = g.Election != d.election || g.Election.IsZero() && d.primary != server
+	}
+	if elected {
+		t.record(Incident{Kind: Elected, At: op.Replied()})
+	}
+	d.primary, d.election = server, g.Election
+}
+
+// restored takes a write of a restore.
+func (t *Topology) restored(op *history.Op) {
+	conn, d := op.Conn(), t.deploymentOf(op.Conn())
+	if !t.Restoring(conn.Server().Deployment(), t.pass.Now()) {
+		d.Restore = op.Asked()
+		t.record(Incident{Kind: Restored, At: op.Asked()})
+	}
+	if _, known := t.restorers[conn]; !known && !conn.Closing() {
+		t.restorers[conn] = struct{}{}
+		d.restorers++
+	}
+	d.Restoring = t.pass.Now()
+}
+
+func (t *Topology) noticed(e history.Event) {
+	t.serverOf(e.Conn)
+	switch at := e.Conn.Seen(e.At); {
+	case e.Notice.Kind == wire.Started && e.Notice.Again:
+		t.deploymentOf(e.Conn).Restart = at
+		t.record(Incident{Kind: Restarted, At: at})
+	case e.Notice.Kind == wire.Elected:
+		t.record(Incident{Kind: Elected, At: at})
+	}
+}

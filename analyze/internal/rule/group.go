@@ -1,0 +1,168 @@
+package rule
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/timeline"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+const (
+	// MaxFindings bounds the groups that one rule keeps.
+	MaxFindings = 2_000
+	// maxDrafted bounds the groups that last for one report.
+	maxDrafted = 20_000
+)
+
+// Note is what the evidence says of one case.
+type Note struct {
+	Text    string
+	Values  []finding.Value
+	Related []wire.Position
+}
+
+// Named labels a captured value for a [Note]. It returns nil for an absent value.
+func Named(name string, value captured.Value) []finding.Value {
+	if value.IsZero() {
+		return nil
+	}
+	return []finding.Value{{Name: name, Value: value}}
+}
+
+// Tally sums up the cases of one finding in constant space, apart from the evidence that was asked for.
+type Tally struct {
+	Count    int64
+	Times    timeline.Timeline
+	Evidence []finding.Evidence
+	logged   bool
+}
+
+// Add counts a case if it is selected, and reports whether it is. The namespace may be zero.
+// It calls describe only for a case that the evidence will list: the first few to come to light, and the earliest.
+func (t *Tally) Add(p *Pass, at history.Sighting, ns mongo.Namespace, describe func() Note) bool {
+	if !p.SelectedAt(at, ns) {
+		return false
+	}
+	room := p.run.settings.Evidence
+	if len(t.Evidence) == room && at.Time.Before(t.Times.First) {
+		t.Evidence = t.Evidence[:room-1]
+	}
+	t.Count++
+	t.Times.Add(at.Time)
+	t.logged = t.logged || at.Conn.Logged()
+	if len(t.Evidence) < room {
+		t.Evidence = append(t.Evidence, describe().evidence(at))
+	}
+	return true
+}
+
+func (n Note) evidence(at history.Sighting) finding.Evidence {
+	e := finding.Evidence{
+		Time: at.Time.UTC(), File: at.File, Frame: at.Frame, Connection: at.Conn.ID(), Logged: at.Conn.Logged(), Note: n.Text, Values: n.Values,
+	}
+	for _, place := range n.Related {
+		if place.Frame != 0 {
+			e.Related = append(e.Related, finding.Place{File: place.File, Frame: place.Frame})
+		}
+	}
+	return e
+}
+
+// Group is the cases of one finding, with the rule's own figures for them. F must be safe to copy by assignment.
+type Group[F any] struct {
+	Where
+	Tally
+	Figures F
+}
+
+// Groups holds a rule's findings in the making.
+type Groups[F any] struct {
+	pass  *Pass
+	table *bounded.Table[Where, *Group[F]]
+}
+
+// NewGroups returns groups that last for the whole analysis.
+func NewGroups[F any](p *Pass) Groups[F] {
+	return Groups[F]{p, NewTable[Where, *Group[F]](p, MaxFindings)}
+}
+
+// NewDraft returns groups that last for one report.
+func NewDraft[F any](p *Pass) Groups[F] {
+	return Groups[F]{p, bounded.New[Where, *Group[F]](maxDrafted)}
+}
+
+// Draft returns a copy, to which a report can add the cases that are still open.
+func (gs Groups[F]) Draft() Groups[F] {
+	draft := NewDraft[F](gs.pass)
+	for g := range gs.All {
+		copied := *g
+		copied.Evidence, copied.Times = slices.Clone(g.Evidence), g.Times.Clone()
+		draft.table.Put(g.Where, &copied)
+	}
+	return draft
+}
+
+// Add counts a case in w's namespace, and returns its group's figures to be updated.
+// For a case that is not selected, it returns figures that nothing reads.
+func (gs Groups[F]) Add(w Where, at history.Sighting, describe func() Note) *F {
+	return gs.AddIn(w.Namespace, w, at, describe)
+}
+
+// AddIn is [Groups.Add] for a case in a namespace by which the rule does not group.
+func (gs Groups[F]) AddIn(ns mongo.Namespace, w Where, at history.Sighting, describe func() Note) *F {
+	if !gs.pass.SelectedAt(at, ns) {
+		return new(F)
+	}
+	g := gs.ensure(w)
+	g.Add(gs.pass, at, ns, describe)
+	return &g.Figures
+}
+
+// Again notes that a case which was counted before has shown again. It returns nil if there is no such group.
+func (gs Groups[F]) Again(w Where, at time.Time) *F {
+	g := gs.table.Get(w)
+	if g == nil {
+		return nil
+	}
+	g.Times.Stretch(at)
+	return &g.Figures
+}
+
+// Merge counts cases that were tallied apart, and returns their group's figures as [Groups.Add] does.
+func (gs Groups[F]) Merge(w Where, t *Tally) *F {
+	if t.Count == 0 {
+		return new(F)
+	}
+	g := gs.ensure(w)
+	g.Count, g.logged = g.Count+t.Count, g.logged || t.logged
+	g.Times.Merge(&t.Times)
+	g.Evidence = append(g.Evidence, t.Evidence[:min(len(t.Evidence), gs.pass.run.settings.Evidence-len(g.Evidence))]...)
+	return &g.Figures
+}
+
+// Has reports whether a group has any case.
+func (gs Groups[F]) Has(w Where) bool { return gs.table.Peek(w) != nil }
+
+// All iterates over the groups.
+func (gs Groups[F]) All(yield func(*Group[F]) bool) {
+	for _, g := range gs.table.All() {
+		if !yield(g) {
+			return
+		}
+	}
+}
+
+func (gs Groups[F]) ensure(w Where) *Group[F] {
+	g := gs.table.Get(w)
+	if g == nil {
+		g = &Group[F]{Where: w}
+		gs.table.Put(w, g)
+	}
+	return g
+}

@@ -1,0 +1,54 @@
+package rule
+
+import "github.com/mongosleuth/mongosleuth/analyze/finding"
+
+// Cause says that a finding of the named rule explains another finding, if Key gives the same for both.
+type Cause struct {
+	Rule string
+	Key  func(*finding.Where) string
+}
+
+// SameNamespace is the key of a cause in the same collection.
+func SameNamespace(w *finding.Where) string { return w.Namespace }
+
+// SameClient is the key of a cause in the same client.
+func SameClient(w *finding.Where) string { return w.Client + " " + w.Application }
+
+// SameClientAndNamespace is the key of a cause in the same client and collection.
+func SameClientAndNamespace(w *finding.Where) string { return SameClient(w) + " " + w.Namespace }
+
+// Anywhere is the key of a cause that can lie anywhere.
+func Anywhere(*finding.Where) string { return "" }
+
+// maxLinks bounds the causes, and the effects, of one finding.
+const maxLinks = 10
+
+func (r *Run) link(results []Result) {
+	byRule := map[string][]*finding.Finding{}
+	for i := range results {
+		byRule[results[i].Rule] = append(byRule[results[i].Rule], &results[i].Finding)
+	}
+	for _, c := range r.checks {
+		for _, cause := range c.rule.Causes {
+			byKey := map[string][]*finding.Finding{}
+			for _, f := range byRule[cause.Rule] {
+				byKey[cause.Key(&f.Where)] = append(byKey[cause.Key(&f.Where)], f)
+			}
+			for _, effect := range byRule[c.rule.Name] {
+				for _, origin := range byKey[cause.Key(&effect.Where)] {
+					link(origin, effect)
+				}
+			}
+		}
+	}
+}
+
+func link(origin, effect *finding.Finding) {
+	// A lasting state may come to light only after its effects.
+	_, recurring := origin.Metrics["per_second"]
+	if recurring && origin.First.After(effect.Last) || len(origin.Effects) == maxLinks || len(effect.Causes) == maxLinks {
+		return
+	}
+	origin.Effects = append(origin.Effects, finding.Link{ID: effect.ID, Rule: effect.Rule, Subject: effect.Subject})
+	effect.Causes = append(effect.Causes, finding.Link{ID: origin.ID, Rule: origin.Rule, Subject: origin.Subject})
+}

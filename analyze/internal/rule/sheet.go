@@ -1,0 +1,98 @@
+package rule
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
+)
+
+// Sheet collects one rule's findings.
+type Sheet struct {
+	// Settled asks the rule to leave out the cases that the next few seconds of traffic may excuse.
+	Settled bool
+
+	rule    *Rule
+	pass    *Pass
+	results []Result
+}
+
+// Verdict is what a rule has to say about a group of cases. Without Advice, the finding gives the rule's Fix.
+type Verdict struct {
+	Severity               finding.Severity
+	Cause, Summary, Advice string
+	Metrics                Metrics
+	// Lasting is set for a state, such as a missing index, rather than events that recur. A state has no rate.
+	Lasting bool
+}
+
+// Metrics are a finding's figures, by name.
+type Metrics map[string]float64
+
+// Result is a finding, and whether its [Verdict] is lasting.
+type Result struct {
+	finding.Finding
+	Lasting bool
+}
+
+// Add makes a finding, unless the tally is empty.
+func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
+	if t.Count == 0 {
+		return
+	}
+	f := finding.Finding{
+		Rule: s.rule.Name, Severity: v.Severity, Subject: w.subject(), Where: w.fields(),
+		Count: t.Count, Unit: s.rule.Unit,
+		Summary: v.Summary, Advice: cmp.Or(v.Advice, s.rule.Fix), Cause: v.Cause, Metrics: Metrics{},
+		First: t.Times.First.UTC(), Last: t.Times.Last.UTC(),
+		Timeline: t.Times.Steps(), Period: t.Times.Period(),
+		Evidence: slices.Clone(t.Evidence), EvidenceOmitted: t.Count - int64(len(t.Evidence)),
+		Causes: []finding.Link{}, Effects: []finding.Link{},
+	}
+	f.ID = strings.Join([]string{f.Rule, f.Client, f.Application, f.Driver, f.Server, f.Namespace, f.Detail}, "|")
+	if !v.Lasting {
+		f.Metrics["per_second"] = words.Round(s.pass.PerSecond(t.Count))
+	}
+	for name, value := range v.Metrics {
+		f.Metrics[name] = words.Round(value)
+	}
+	slices.SortStableFunc(f.Evidence, func(a, b finding.Evidence) int { return a.Time.Compare(b.Time) })
+	if !t.logged {
+		f.Decode = s.decodeCommand(f.Evidence)
+	}
+	s.results = append(s.results, Result{f, v.Lasting})
+}
+
+// decodeCommand lists the first few cases. It names no captured value, so it survives redaction.
+func (s *Sheet) decodeCommand(evidence []finding.Evidence) string {
+	const cases = 3
+	if len(s.pass.Settings().DecodeArgs) == 0 {
+		return ""
+	}
+	flag := "--frame"
+	var numbers []int64
+	for _, e := range evidence[:min(len(evidence), cases)] {
+		if s.rule.Input.ConnectionsOnly {
+			flag, numbers = "--connection", append(numbers, int64(e.Connection))
+			continue
+		}
+		numbers = append(numbers, e.Frame)
+		for _, place := range e.Related {
+			numbers = append(numbers, place.Frame)
+		}
+	}
+	slices.Sort(numbers)
+	var list []string
+	for _, n := range slices.Compact(numbers) {
+		list = append(list, strconv.FormatInt(n, 10))
+	}
+	command := []string{"mongosleuth", "decode"}
+	for _, arg := range s.pass.Settings().DecodeArgs {
+		command = append(command, plain.Shell(arg))
+	}
+	return strings.Join(append(command, flag, strings.Join(list, ",")), " ")
+}

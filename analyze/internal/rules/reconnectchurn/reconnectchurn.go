@@ -1,0 +1,251 @@
+// Package reconnectchurn is the rule reconnect-churn: a client keeps replacing its connections.
+package reconnectchurn
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
+)
+
+var (
+	churnGenerations = rule.NewThreshold("generations", 3, "how often in a row a pooled connection must be closed and replaced at once")
+	churnRounds      = rule.NewThreshold("rounds", 8, "how often a new client must follow a closed one, or connections be cut, when no period shows")
+	churnTurnover    = rule.NewThreshold("turnover", 4, "how many times its peak size a pool must reopen on demand")
+	churnPrompt      = rule.NewThreshold("prompt_seconds", 3, "how soon a replacement must follow to count as at once; for an idle connection, a third of its life is soon enough")
+	churnFailover    = rule.NewThreshold("failover_seconds", 30, "how long cuts may go on and still be one failover")
+	churnMemory      = rule.NewThreshold("max_lifetime_seconds", 900, "the age past which a connection's end is no churn")
+	churnWarning     = rule.NewThreshold("warning_per_second", 0.01, "the rate below which the finding is only info")
+)
+
+// Rule is reconnect-churn.
+var Rule = &rule.Rule{
+	Name: "reconnect-churn", Unit: "connections",
+	Title: "A client keeps replacing its connections",
+	Doc: "A client opens connections, again and again, in place of ones that were closed. The finding names the cause: " +
+		"an idle sweep against the minimum pool size, a new client for each request or probe, an idle timeout shorter than " +
+		"the pauses in the load, a short connection lifetime, abandoned requests, or closes by the server. It counts the " +
+		"connections beyond the first pool fill, and needs no keys for TLS.",
+	Silent:     "Start-up, also of many clients behind one address; a burst that grows and shrinks a pool; one failover; a rolling deployment.",
+	Fix:        "Keep one client for the life of the process, and set its idle timeout well above the pauses in its load.",
+	Thresholds: []*rule.Threshold{churnGenerations, churnRounds, churnTurnover, churnPrompt, churnFailover, churnMemory, churnWarning},
+	Causes:     []rule.Cause{{Rule: "node-stuck-recovering", Key: amongMembers}},
+	Input:      rule.Input{ConnectionsOnly: true, Closes: true, Logs: true},
+	Requires:   rule.Facts{coverage.Fact},
+	Start:      start,
+}
+
+func start(p *rule.Pass) rule.Checker {
+	c := &checker{
+		Pass: p, coverage: coverage.Fact.Of(p), pools: rule.NewTable[rule.Where, *pool](p, history.MaxClients), slots: map[*history.Conn]*slot{},
+	}
+	rule.On(p, rule.Identified, c.identified)
+	rule.On(p, rule.Began, c.began)
+	rule.On(p, rule.Ended, c.ended)
+	rule.On(p, rule.Closing, c.closing)
+	rule.On(p, rule.Closed, c.closed)
+	return c
+}
+
+// checker sees each close as leaving a vacancy, and each open that finds one as a
+// replacement. Every pool has some replacements. Churn is when they are replaced in
+// turn, which can be told without knowing how many processes share an address.
+type checker struct {
+	*rule.Pass
+	coverage *coverage.Coverage
+	pools    *bounded.Table[rule.Where, *pool]
+	slots    map[*history.Conn]*slot
+}
+
+// pool is the connections of one client to one server.
+type pool struct {
+	open, peak int64
+	// replacing counts the open connections that are replacements.
+	replacing, peakReplacing int64
+	vacancies                []vacancy
+	// cut is the latest close that the client's pool did not plan.
+	cut vacancy
+	// churn is nil until the first replacement, and again after a long calm.
+	churn *churn
+	// member is set if the client is itself part of the deployment.
+	member bool
+}
+
+// slot is an open connection of a pool.
+type slot struct {
+	usage
+	pool        *pool
+	replacement bool
+	// generation counts the connections in a row before this one that were closed for reason and replaced at once.
+	generation int64
+	reason     closeReason
+}
+
+// vacancy is a closed connection that none has replaced yet.
+type vacancy struct {
+	opened      time.Time
+	closed      wire.Position
+	reason      closeReason
+	replacement bool
+	generation  int64
+}
+
+// churn sums up the replacements of one pool.
+type churn struct {
+	rule.Tally
+	replaced int64
+	last     time.Time
+	// cycles sums the times from one open to that of its replacement.
+	cycles   float64
+	byReason [closeReasons]replacements
+}
+
+func (c *checker) identified(conn *history.Conn) {
+	if conn.Wire().Source == wire.FromRecording {
+		return
+	}
+	p := c.pools.Ensure(rule.From(conn).To(conn), func() *pool { return &pool{member: conn.Internal()} })
+	p.open++
+	p.peak = max(p.peak, p.open)
+	s := &slot{pool: p}
+	if v, ok := p.fill(c.Now().Add(-c.Duration(churnMemory)), conn); ok {
+		s.replacement, s.reason = true, v.reason
+		if conn.Start().Time.Sub(v.closed.Time) <= c.promptFor(v, conn) {
+			s.generation = v.generation + 1
+		}
+		p.replacing++
+		p.peakReplacing = max(p.peakReplacing, p.replacing)
+		c.replace(p, v, s.generation, conn)
+	}
+	c.slots[conn] = s
+}
+
+// promptFor is how soon a replacement must follow to count as at once. A slow timer may be what
+// refills a pool, so there is more time where the messages show that no request wanted the connection.
+func (c *checker) promptFor(v vacancy, conn *history.Conn) time.Duration {
+	if v.reason == idleSweep && !unread(conn) {
+		return max(c.Duration(churnPrompt), v.closed.Time.Sub(v.opened)/3)
+	}
+	return c.Duration(churnPrompt)
+}
+
+// fill takes the latest vacancy, unless it is older than cutoff.
+func (p *pool) fill(cutoff time.Time, conn *history.Conn) (vacancy, bool) {
+	if len(p.vacancies) == 0 || conn.Wire().MidStream {
+		return vacancy{}, false
+	}
+	v := p.vacancies[len(p.vacancies)-1]
+	if v.closed.Time.Before(cutoff) {
+		p.vacancies = nil
+		return vacancy{}, false
+	}
+	p.vacancies = p.vacancies[:len(p.vacancies)-1]
+	return v, true
+}
+
+func (c *checker) closing(conn *history.Conn) {
+	s, ok := c.leave(conn)
+	// Connections that a server turns away while it is down replace nothing.
+	if !ok || s.refused || conn.Close().At.Time.Sub(conn.Start().Time) > c.Duration(churnMemory) ||
+		conn.Close().By == wire.Server && !s.answered && conn.Requests() > 0 && !conn.Logged() && c.coverage.Counts().OneWay == 0 {
+		return
+	}
+	v := vacancy{opened: conn.Start().Time, closed: conn.Close().At, reason: s.reasonFor(conn), replacement: s.replacement}
+	if p := s.pool; v.reason >= abandoned {
+		p.cut = v
+	} else if v.closed.Time.Sub(p.cut.closed.Time) < time.Second {
+		v.reason = p.cut.reason // Drivers clear the pool after a network error.
+	}
+	if v.reason == s.reason {
+		v.generation = s.generation
+	}
+	s.pool.vacancies = append(s.pool.vacancies, v)
+}
+
+func (c *checker) closed(conn *history.Conn) { c.leave(conn) }
+
+func (c *checker) leave(conn *history.Conn) (*slot, bool) {
+	s, ok := c.slots[conn]
+	if ok {
+		delete(c.slots, conn)
+		s.pool.open--
+		if s.replacement {
+			s.pool.replacing--
+		}
+	}
+	return s, ok
+}
+
+func (c *checker) replace(p *pool, v vacancy, generation int64, conn *history.Conn) {
+	at := conn.Start().Time
+	if p.churn == nil || !p.churn.proven() && at.Sub(p.churn.last) > c.Duration(churnMemory) {
+		p.churn = new(churn)
+	}
+	ch, lifetime := p.churn, v.closed.Time.Sub(v.opened)
+	ch.replaced, ch.last, ch.cycles = ch.replaced+1, at, ch.cycles+at.Sub(v.opened).Seconds()
+	ch.Add(c.Pass, conn.Seen(conn.Start()), mongo.Namespace{}, func() rule.Note {
+		by := [closeReasons]string{abandoned: " in the middle of a request", serverClose: " by the server"}[v.reason]
+		return rule.Note{
+			Text: fmt.Sprintf("opened %s after %s closed a connection%s that had lived %s",
+				plain.Duration(max(0, at.Sub(v.closed.Time))), words.Place(conn, v.closed), by, plain.Duration(lifetime)),
+			Related: []wire.Position{v.closed},
+		}
+	})
+	r := &ch.byReason[v.reason]
+	r.count, r.lifetimes = r.count+1, r.lifetimes+lifetime.Seconds()
+	switch v.reason {
+	case idleSweep, maxLifetime:
+		c.judgeChain(ch, r, generation, conn)
+	case newClient:
+		c.judgeClients(r, v, conn)
+	case abandoned, serverClose:
+		c.judgeCuts(r, v)
+	}
+	if idle := &ch.byReason[idleTimeout]; !ch.proven() {
+		const fewest = 10
+		reopened := idle.count + ch.byReason[idleSweep].count
+		idle.proven = reopened >= fewest && float64(reopened) >= c.Number(churnTurnover)*float64(p.peak)
+	}
+}
+
+func (c *checker) Report(s *rule.Sheet) {
+	for w, p := range c.pools.All() {
+		if ch := p.churn; ch != nil && ch.Count > 0 && ch.proven() {
+			s.Add(w.With(words.When(p.member, betweenMembers)), &ch.Tally, c.explain(p))
+		}
+	}
+}
+
+// Gap names a pool that has begun to replace its connections, if the input ends before that could prove to be churn.
+func (c *checker) Gap() rule.Gap {
+	for w, p := range c.pools.All() {
+		ch := p.churn
+		if ch == nil || ch.Count == 0 || ch.proven() {
+			continue
+		}
+		if r := &ch.byReason[newClient]; c.Reached(r.rounds, churnRounds) && c.Since(r.lastRound) < c.Duration(churnFailover) {
+			return rule.Partial(fmt.Sprintf("%s keeps opening short-lived connections, but the input ends before that could be told from one failover.",
+				words.Client(w.Client, w.Application)), fmt.Sprintf("Record for at least %s.", plain.Duration(2*c.Duration(churnFailover))))
+		}
+		r := &ch.byReason[idleSweep]
+		lifetime := rule.Seconds(r.lifetimes / float64(max(1, r.count)))
+		if r.prompt >= 2 && r.prompt*2 > ch.replaced && c.Since(ch.last) < lifetime*5/4 {
+			return rule.Partial(fmt.Sprintf("%s replaced idle connections after about %s, but the input ends before that could become a pattern.",
+				words.Client(w.Client, w.Application), plain.Duration(lifetime)),
+				fmt.Sprintf("Record for at least %s.", plain.Duration(rule.Seconds(lifetime.Seconds()*(c.Number(churnGenerations)+2)))))
+		}
+	}
+	return rule.Gap{}
+}
+
+// perSecond is the rate from the start of the first cycle, so that a fault which began late is not diluted.
+func (ch *churn) perSecond() float64 {
+	return float64(ch.Count) / max(1e-3, ch.Times.Span().Seconds()+ch.cycles/float64(ch.replaced))
+}

@@ -1,0 +1,228 @@
+// Package retrystorm is the rule retry-storm: one request fails the same way in a tight loop.
+package retrystorm
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/streams"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+var (
+	stormRequests = rule.NewThreshold("requests", 20, "how often in a row the request must fail; ten times as often for errors that programs expect, such as E11000")
+	stormRate     = rule.NewThreshold("per_second", 1.5, "how fast the attempts must come")
+	stormPatience = rule.NewThreshold("success_seconds", 60, "how long after the last failure a success still excuses them")
+)
+
+// Rule is retry-storm.
+var Rule = &rule.Rule{
+	Name: "retry-storm", Unit: "requests",
+	Title: "One request fails the same way in a tight loop",
+	Doc: "A client sends the same request, or logs in as the same user, many times in quick succession, and gets the same " +
+		"error each time: a resume token that has left the oplog, a wrong password, a missing privilege.",
+	Silent:     "Retries that end in success, on any member; different requests that fail; a slow probe; heartbeats, and other traffic between members.",
+	Fix:        "Mend the cause of the error. Make the client give up on errors that a retry cannot cure, and back off on the rest.",
+	Thresholds: []*rule.Threshold{stormRequests, stormRate, stormPatience},
+	Input:      rule.Input{Logs: true, LogsShow: "failed logins and slow operations"},
+	Requires:   rule.Facts{streams.Fact},
+	Start:      start,
+}
+
+func start(p *rule.Pass) rule.Checker {
+	c := &checker{
+		Pass: p, streams: streams.Fact.Of(p), groups: rule.NewGroups[figures](p),
+		runs: bounded.New[uint64, *run](maxRuns), watched: map[topic]int{},
+	}
+	c.runs.Evicted = c.settle
+	rule.On(p, rule.Ended, c.ended)
+	rule.On(p, rule.Tick, c.tick)
+	return c
+}
+
+const (
+	// maxRuns bounds the failed requests that are remembered. One that is retried in a tight loop is never the oldest.
+	maxRuns = 5_000
+	// stormPause is a pause that ends a loop which has not yet become a storm.
+	stormPause = 5 * time.Second
+	// watchAfter is the number of failures from which a success can end a run. Comparing successes with every failed request would be slow.
+	watchAfter = 3
+)
+
+type checker struct {
+	*rule.Pass
+	streams *streams.Streams
+	groups  rule.Groups[figures]
+	runs    *bounded.Table[uint64, *run]
+	// watched counts the runs that a success of each topic might end.
+	watched map[topic]int
+}
+
+// topic is what can be compared without reading the request.
+type topic struct {
+	ns      mongo.Namespace
+	command string
+}
+
+// run is one request's failures in a row.
+type run struct {
+	topic
+	where       rule.Where
+	tally       rule.Tally
+	code        mongo.Code
+	failures    int64
+	first, last time.Time
+}
+
+type figures struct {
+	fastest float64
+	loops   int64
+}
+
+// logins is the topic of all logins, whichever commands they use.
+var logins = topic{command: "(login)"}
+
+func endsLogin(op *history.Op) bool { return op.Login().Done || op.Login().Failed }
+
+func topicOf(op *history.Op) topic {
+	if endsLogin(op) {
+		return logins
+	}
+	return topic{op.Namespace(), op.Command().Name}
+}
+
+// keyOf is the same for the attempts of one client at one request.
+func (c *checker) keyOf(op *history.Op) uint64 {
+	client := op.Conn().Client()
+	address := client.Address().As16()
+	key := bsonx.Mix(bsonx.HashText(string(address[:])), bsonx.HashText(client.Application()))
+	if endsLogin(op) {
+		return bsonx.Mix(key, bsonx.HashText(op.Login().User))
+	}
+	// A stream that fails at its first getMore is opened anew, with another cursor, for each attempt.
+	if stream := c.streams.Of(op.Cursor()); stream != nil && !op.OpensCursor() {
+		return bsonx.Mix(bsonx.Mix(key, op.Namespace().Hash()), stream.Pipeline())
+	}
+	return bsonx.Mix(key, mongo.HashRequest(op.Request().Body))
+}
+
+func (c *checker) ended(op *history.Op) {
+	switch {
+	case op.Ending() != wire.Answered || op.Unheard() || op.Request().Partial || op.Command().Has(mongo.Housekeeping) && !endsLogin(op):
+	case op.Conn().Internal() || op.Command().Name == "replSetHeartbeat": // Members keep trying each other by design.
+	case op.Reply().Failed():
+		c.fail(op)
+	case len(c.watched) > 0 && c.watched[topicOf(op)] > 0:
+		key := c.keyOf(op)
+		if r := c.runs.Peek(key); r != nil {
+			c.forget(r)
+			c.runs.Delete(key)
+		}
+	}
+}
+
+func (c *checker) fail(op *history.Op) {
+	key, now := c.keyOf(op), op.Request().At.Time
+	r := c.runs.Get(key)
+	if r != nil && (r.code != op.Code() || now.Sub(r.last) > stormPause) && !c.isStorm(r) {
+		c.forget(r)
+		r = nil
+	}
+	if r == nil {
+		r = &run{topic: topicOf(op), code: op.Code(), first: now}
+		c.runs.Put(key, r)
+	}
+	if r.code != op.Code() {
+		return
+	}
+	r.failures, r.last = r.failures+1, now
+	if r.failures == watchAfter {
+		c.watched[r.topic]++
+		c.name(r, op)
+	}
+	r.tally.Add(c.Pass, op.Replied(), op.Namespace(), func() rule.Note {
+		return rule.Note{Text: fmt.Sprintf("attempt %d fails with error %d", r.failures, r.code), Values: rule.Named("error", captured.Text(op.Failure().Message))}
+	})
+}
+
+func (c *checker) name(r *run, op *history.Op) {
+	failure := words.Error(op)
+	if r.topic == logins {
+		r.where = rule.From(op.Conn()).With(fmt.Sprintf("login as %s: %s", op.Login().User, failure))
+	} else {
+		r.where = rule.From(op.Conn()).In(op.Namespace()).With(fmt.Sprintf("%s: %s", op.Command().Name, failure))
+	}
+}
+
+func (r *run) perSecond() float64 {
+	return float64(r.failures-1) / max(1e-3, r.last.Sub(r.first).Seconds())
+}
+
+func (c *checker) isStorm(r *run) bool {
+	failures := r.failures
+	switch r.code {
+	// Programs wait for locks, and probe for collections and commands, by way of these.
+	case mongo.DuplicateKey, mongo.NamespaceNotFound, mongo.NamespaceExists, mongo.CommandNotFound, mongo.WriteConflict:
+		failures /= 10
+	}
+	return r.failures >= watchAfter && c.Reached(failures, stormRequests) && r.perSecond() >= c.Number(stormRate)
+}
+
+func (c *checker) forget(r *run) {
+	if r.failures < watchAfter {
+		return
+	}
+	c.watched[r.topic]--
+	if c.watched[r.topic] == 0 {
+		delete(c.watched, r.topic)
+	}
+}
+
+func (c *checker) settle(r *run) {
+	c.forget(r)
+	c.count(c.groups, r)
+}
+
+func (c *checker) tick(history.Event) {
+	c.runs.Expire(func(r *run) bool {
+		if c.Since(r.last) < c.Duration(stormPatience) {
+			return false
+		}
+		c.settle(r)
+		return true
+	})
+}
+
+func (c *checker) count(into rule.Groups[figures], r *run) {
+	if c.isStorm(r) {
+		f := into.Merge(r.where, &r.tally)
+		f.fastest, f.loops = max(f.fastest, r.perSecond()), f.loops+1
+	}
+}
+
+func (c *checker) Report(s *rule.Sheet) {
+	const patience = 10 * time.Second // longer than an election
+	draft := c.groups.Draft()
+	for _, r := range c.runs.All() {
+		if !s.Settled || c.Since(r.first) >= patience {
+			c.count(draft, r)
+		}
+	}
+	for g := range draft.All {
+		f := g.Figures
+		s.Add(g.Where, &g.Tally, rule.Verdict{
+			Severity: finding.Warning,
+			Summary: fmt.Sprintf("The same request (%s) fails %s%s, up to %s a second, and never succeeds.",
+				g.Detail, words.Counted(g.Count, "time"), words.When(f.loops > 1, " in %d loops", f.loops), words.Rate(f.fastest)),
+			Metrics: rule.Metrics{"peak_per_second": f.fastest, "loops": float64(f.loops)},
+		})
+	}
+}
