@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
@@ -182,5 +183,26 @@ func TestTheClockRunsOnAfterTheLastRequest(t *testing.T) {
 			t.Errorf("%d documents, want %d", n, want)
 		}
 		s.Wait(time.Hour)
+	}
+}
+
+func TestARetryIsRecognisedInAnyOrderOfFields(t *testing.T) {
+	const upserted = `{"n": 1, "nModified": 0, "upserted": [{"index": 0, "_id": 1}]}`
+	for _, c := range []struct{ first, retry, reply, want string }{
+		{`"insert": "c", "documents": [{"_id": 1, "a": {"x": 1, "y": 2}}], "ordered": true`, `"insert": "c", "ordered": true, "documents": [{"a": {"y": 2, "x": 1}, "_id": 1}]`, `{"n": 1}`, ""},
+		{`"update": "c", "updates": [{"q": {"_id": 1, "k": 1}, "u": {"$set": {"a": 1, "b": 2}}, "upsert": true}]`, `"update": "c", "updates": [{"upsert": true, "u": {"$set": {"b": 2, "a": 1}}, "q": {"k": 1, "_id": 1}}]`, upserted, ""},
+		{`"delete": "c", "deletes": [{"q": {"_id": 0, "k": 1}, "limit": 1}]`, `"delete": "c", "deletes": [{"limit": 1, "q": {"k": 1, "_id": 0}}]`, `{"n": 1}`, ""},
+		{`"findAndModify": "c", "query": {"k": 1}, "update": {"$set": {"k": 2}}`, `"findAndModify": "c", "update": {"$set": {"k": 2}}, "query": {"k": 1}`, `{"lastErrorObject": {"n": 1, "updatedExisting": true}, "value": {"_id": 0, "k": 1}}`, ""},
+		// Other values make another write.
+		{`"insert": "c", "documents": [{"_id": 1, "a": 1, "b": 2}]`, `"insert": "c", "documents": [{"_id": 1, "b": 1, "a": 2}]`, `{"n": 1}`, outcome.UnansweredWrite.String()},
+	} {
+		s := newStory(t)
+		s.insert(1, `{"_id": 0, "k": 1}`)
+		s.b.Send("{%s}", c.first).Close(wire.Server)
+		s.a.Send("{%s}", c.retry).Reply("%s", c.reply)
+		outcomes := bundledOutcomes(t, s)
+		if last := outcomes[len(outcomes)-1]; last.Reason.String() != c.want || (last.Verdict == outcome.Matched) != (c.want == "") {
+			t.Errorf("%s: %q", c.retry, surprises(outcomes))
+		}
 	}
 }

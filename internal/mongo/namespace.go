@@ -82,7 +82,7 @@ func Uses(command string, own Namespace, body bsonx.Doc) iter.Seq2[Namespace, bo
 		text := func(path string) string { return bsonx.Text(bsonx.Path(body, path)) }
 		switch command {
 		case "aggregate":
-			PipelineUses(own.DB, bsonx.Nested(bsonx.Get(body, "pipeline")))(yield)
+			yieldPipelineUses(own.DB, bsonx.Nested(bsonx.Get(body, "pipeline")), yield)
 		case "mapReduce":
 			if ns := namedIn(own.DB, bsonx.Get(body, "out")); ns.Collection != "" {
 				yield(ns, true)
@@ -105,15 +105,26 @@ func Uses(command string, own Namespace, body bsonx.Doc) iter.Seq2[Namespace, bo
 
 // PipelineUses is [Uses] for the stages of a pipeline that runs in a database, at any depth.
 func PipelineUses(db string, stages bsonx.Doc) iter.Seq2[Namespace, bool] {
-	return func(yield func(Namespace, bool) bool) {
-		more := true
-		pipeline.walk(bsonx.Value{Type: bsonx.TypeArray, Data: stages}, func(at *Place, v bsonx.Value) bsonx.Value {
-			if more && (at.read || at.written) {
-				ns := namedIn(db, v)
-				more = ns.Collection == "" || yield(ns, at.written)
-			}
-			return v
-		})
+	return func(yield func(Namespace, bool) bool) { yieldPipelineUses(db, stages, yield) }
+}
+
+func yieldPipelineUses(db string, stages bsonx.Doc, yield func(Namespace, bool) bool) {
+	// Calling yield from within the walk would put every caller's loop on the heap.
+	type use struct {
+		Namespace
+		written bool
+	}
+	var uses []use
+	pipeline.walk(bsonx.Value{Type: bsonx.TypeArray, Data: stages}, func(at *Place, v bsonx.Value) bsonx.Value {
+		if at.read || at.written {
+			uses = append(uses, use{namedIn(db, v), at.written})
+		}
+		return v
+	})
+	for _, u := range uses {
+		if u.Collection != "" && !yield(u.Namespace, u.written) {
+			return
+		}
 	}
 }
 

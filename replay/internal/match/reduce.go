@@ -31,7 +31,8 @@ func (r *Results) reduce(doc bsonx.Doc, recorded bool) bsonx.Doc {
 		doc = new(bsonx.Builder).Add("name", bsonx.Get(doc, "name")).Add("type", bsonx.Get(doc, "type")).Doc()
 	}
 	if r.events {
-		if doc = eventEnvelope.strip(doc); recorded && len(r.matcher.renamed) > 0 {
+		doc = eventEnvelope.strip(doc)
+		if recorded && len(r.matcher.renamed) > 0 {
 			doc = r.matcher.renameEvent(doc)
 		}
 	}

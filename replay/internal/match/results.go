@@ -190,7 +190,8 @@ func (r *Results) takeNearest(whole bsonx.Doc) *Difference {
 	_, identified := r.identity(doc)
 	i, kind := r.sameIdentity(doc), Content
 	if i < 0 {
-		if i = r.firstLeft(); i < 0 {
+		i = r.firstLeft()
+		if i < 0 {
 			return &Difference{Kind: Membership, Recorded: bsonx.Document(whole), RecordedDoc: whole}
 		}
 		kind = Membership

@@ -3,7 +3,6 @@ package order
 import (
 	"bytes"
 	"hash/fnv"
-	"iter"
 	"slices"
 	"strings"
 
@@ -25,9 +24,6 @@ type Footprint struct {
 	sets, increments uint64
 }
 
-// Footprint works out the step's footprint.
-func (s *Step) Footprint() *Footprint { return footprintOf(s.Command, s.Body, s.Statements()) }
-
 // FootprintOfIDs is the footprint of the documents with these ids.
 func FootprintOfIDs(ids []bsonx.Value) (f Footprint) {
 	if !f.addIDs(ids) {
@@ -36,10 +32,11 @@ func FootprintOfIDs(ids []bsonx.Value) (f Footprint) {
 	return f
 }
 
-func footprintOf(command string, body bsonx.Doc, statements iter.Seq2[int, mongo.Statement]) *Footprint {
-	f, bounded := new(Footprint), true
+// Footprint works out the step's footprint.
+func (s *Step) Footprint() *Footprint {
+	f, body, bounded := new(Footprint), s.Body, true
 	f.Values = f.room[:0]
-	switch command {
+	switch s.Command {
 	case "find":
 		bounded = f.addFilter(bsonx.Nested(bsonx.Get(body, "filter"))) && !bsonx.Has(body, "collation")
 	case "count", "distinct":
@@ -47,7 +44,7 @@ func footprintOf(command string, body bsonx.Doc, statements iter.Seq2[int, mongo
 	case "aggregate":
 		bounded = f.addFilter(bsonx.Nested(bsonx.Path(body, "pipeline.0.$match"))) && !bsonx.HasAnywhere(body, "from", "$unionWith", "$out", "$merge")
 	}
-	for _, statement := range statements {
+	for _, statement := range s.Statements() {
 		if statement.Action == mongo.Insert {
 			bounded = bounded && f.add("_id", statement.ID)
 		} else {

@@ -106,7 +106,7 @@ func collide(later, earlier *draft) {
 
 func (d *draft) reach() *Footprint {
 	if d.footprint == nil {
-		d.footprint = footprintOf(d.Command, d.Body, d.call.Statements())
+		d.footprint = d.Footprint()
 	}
 	return d.footprint
 }

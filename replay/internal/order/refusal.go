@@ -61,7 +61,7 @@ func (d *draft) dropRefusedStatements() {
 	var kept []int
 	ordered, wroteNothing := mongo.Ordered(d.Body), d.wroteNothing()
 	d.Interrupted = false
-	for i, statement := range d.Op.Statements() {
+	for i, statement := range d.Statements() {
 		code := mongo.CodeOf(d.Op.Result(i).Error)
 		interrupted := code != 0 && (code.Circumstantial() || wroteNothing)
 		if refused := interrupted && (wroteNothing || code.TurnedAway() || code.HeldOff() && !statement.Multi); !refused {

@@ -52,7 +52,6 @@ type Sequencer struct {
 // draft is a step that is not released yet, with what only the sequencer needs to know of it.
 type draft struct {
 	Step
-	call       *history.Call
 	deployment *deployment
 	txn        *transaction
 	cursor     *cursor
@@ -183,7 +182,7 @@ func (s *Sequencer) begin(call *history.Call) *draft {
 
 // start drafts the step that sends a command on behalf of a call.
 func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.Doc, asked time.Time) *draft {
-	d := &draft{call: call, Step: Step{Command: command.Name, Body: body, Conn: call.Conn(), After: s.finished}}
+	d := &draft{Step: Step{call: call, Command: command.Name, Body: body, Conn: call.Conn(), After: s.finished}}
 	d.Class, d.Skip = classify(call, command, body)
 	if d.Skip == outcome.None {
 		s.place(d)
@@ -249,7 +248,7 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 	afterAbort := s.beforeStatement(d)
 	s.endCursors(d)
 	s.compareDeployments(d)
-	// A write that failed on a document met one that was stored before its reply, perhaps after its request.
+	// A write that failed on a document saw the data as it was just before its reply, which a later request may have written.
 	failedOnData := s.options.Limits == nil && d.RecordedOK() && d.Code != 0
 	if d.position == 0 || afterAbort || failedOnData {
 		s.queue.push(d)

@@ -91,6 +91,8 @@ type Step struct {
 	// Idle is the latest time before its release at which no request was waiting.
 	Idle time.Time
 
+	// call is the start of Op.
+	call *history.Call
 	// kept lists the positions of the statements that Body has. It is nil if Body has them all.
 	kept []int
 }
@@ -153,11 +155,8 @@ func askedAt(op *history.Op) time.Time {
 // Statements iterates over the statements of Body, each with its position in the recorded request.
 func (s *Step) Statements() iter.Seq2[int, mongo.Statement] {
 	return func(yield func(int, mongo.Statement) bool) {
-		if s.Op == nil {
-			return
-		}
-		for i, statement := range s.Op.Statements() {
-			if _, kept := slices.BinarySearch(s.kept, i); (kept || s.kept == nil) && !yield(i, statement) {
+		for i := 0; s.call != nil && i < s.call.NumStatements(); i++ {
+			if _, kept := slices.BinarySearch(s.kept, i); (kept || s.kept == nil) && !yield(i, s.call.Statement(i)) {
 				return
 			}
 		}

@@ -92,7 +92,7 @@ func (r *Remote) adapt(request *Request, toPrimary, extras bool) bsonx.Doc {
 		adapted.Add("maxTimeMS", bsonx.Int64(max(1, request.Wait.Milliseconds())))
 	}
 	if !toPrimary {
-		adapted.Add("$readPreference", bsonx.Document(bsonx.With(nil, "mode", bsonx.String("primaryPreferred"))))
+		adapted.Add("$readPreference", bsonx.Object("mode", bsonx.String("primaryPreferred")))
 	}
 	return adapted.Add("$clusterTime", clusterTime).Doc()
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // DatabaseMap gives recorded databases their names on the target.
@@ -36,53 +37,18 @@ func (m DatabaseMap) within(v bsonx.Value, path string) bsonx.Value {
 
 // command renames the databases wherever a command names one.
 func (m DatabaseMap) command(body bsonx.Doc) bsonx.Doc {
-	return bsonx.Rewrite(body, func(name string, value bsonx.Value) bsonx.Value {
-		switch name {
-		case "$db", "renameCollection", "to":
-			return m.name(value)
-		case "explain":
-			if value.Type == bsonx.TypeDocument {
-				value.Data = m.command(value.Data)
-			}
-		case "out":
-			return m.within(value, "db")
-		case "nsInfo":
-			return bsonx.RewriteEach(value, func(_ int, info bsonx.Doc) bsonx.Doc { return m.within(bsonx.Document(info), "ns").Data })
-		case "filter":
-			if command, _ := bsonx.First(body); command == "listDatabases" {
-				return m.within(value, "name")
-			}
-		case "pipeline":
-			return m.pipeline(value)
+	body = mongo.Visit(body, func(part mongo.Part, v bsonx.Value) bsonx.Value {
+		if part == mongo.PartDatabase || part == mongo.PartNamespace {
+			return m.name(v)
 		}
-		return value
+		return v
 	})
-}
-
-func (m DatabaseMap) pipeline(stages bsonx.Value) bsonx.Value {
-	return bsonx.RewriteEach(stages, func(_ int, stage bsonx.Doc) bsonx.Doc {
-		return bsonx.Rewrite(stage, func(name string, spec bsonx.Value) bsonx.Value {
-			if spec.Type != bsonx.TypeDocument {
-				return spec
-			}
-			switch name {
-			case "$out":
-				return m.within(spec, "db")
-			case "$merge":
-				return m.within(spec, "into.db")
-			case "$lookup", "$graphLookup", "$unionWith":
-				spec = m.within(m.within(spec, "from.db"), "db")
-				spec.Data = bsonx.WithPath(spec.Data, "pipeline", m.pipeline(bsonx.Get(spec.Data, "pipeline")))
-			case "$facet":
-				spec.Data = bsonx.Rewrite(spec.Data, func(_ string, branch bsonx.Value) bsonx.Value { return m.pipeline(branch) })
-			case "$match":
-				if bsonx.Path(stages.Data, "0.$changeStream").Type != bsonx.TypeMissing {
-					return m.eventFilter(spec, false)
-				}
-			}
-			return spec
-		})
-	})
+	if name, _ := bsonx.First(body); mongo.ChangeStreamOptions(name, body) == nil {
+		return body
+	}
+	return bsonx.With(body, "pipeline", bsonx.RewriteEach(bsonx.Get(body, "pipeline"), func(_ int, stage bsonx.Doc) bsonx.Doc {
+		return bsonx.With(stage, "$match", m.eventFilter(bsonx.Get(stage, "$match"), false))
+	}))
 }
 
 // eventFilter renames the databases that a filter on change events compares with.

@@ -182,7 +182,7 @@ func (r *Remote) attempt(ctx context.Context, l *link, request *Request) (_ Answ
 	return Answer{Reply: reply.Body, SentAt: began, Latency: took}, false
 }
 
-// mayRepeat reports whether a command that met a failover can go to the new primary, which lacks the old one's cursors and transactions.
+// mayRepeat reports whether a command that ran into a failover can go to the new primary, which lacks the old one's cursors and transactions.
 func (r *Remote) mayRepeat(request *Request, turnedAway bool) bool {
 	switch name, _ := bsonx.First(request.Body); {
 	case name == "getMore":

@@ -5,8 +5,6 @@ import (
 	"crypto/subtle"
 	"sync"
 
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -52,7 +50,7 @@ func (s *sessions) lsid(recorded uuid) bsonx.Value {
 		const subtypeUUID = 4
 		var id uuid
 		subtle.XORBytes(id[:], recorded[:], s.salt[:])
-		lsid = bsonx.Document(bsonx.With(nil, "id", bsonx.Value{Type: bsonx.TypeBinary, Data: bsoncore.AppendBinary(nil, subtypeUUID, id[:])}))
+		lsid = bsonx.Object("id", bsonx.Binary(subtypeUUID, id[:]))
 		s.lsids.Put(recorded, lsid)
 	}
 	return lsid
