@@ -61,7 +61,7 @@ func parseMsg(message []byte, f *fields) (bsonx.Doc, Flags) {
 		return bsonx.Empty, flags
 	case body == nil:
 		f.fail(errBodies)
-	case len(sequences) > 0 && len(body) > len(bsonx.Empty): // or a sequence would pass for the command
+	case len(sequences) > 0 && bsonx.Filled(body): // or a sequence would pass for the command
 		body = fold(body, sequences, sequenceBytes, f)
 	}
 	return body, flags

@@ -64,7 +64,7 @@ func parseQuery(f *fields, r *Request) (body bsonx.Doc) {
 	if !cut {
 		body = bsoncore.AppendDocumentElement(body, "filter", query)
 	}
-	if len(projection) > len(bsonx.Empty) && f.err == nil {
+	if bsonx.Filled(projection) && f.err == nil {
 		body = bsoncore.AppendDocumentElement(body, "projection", projection)
 	}
 	body = appendFindOptions(body, modifiers, bits, skip, count)

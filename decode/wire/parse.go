@@ -186,7 +186,7 @@ func (r *Reply) judge(cutField string) {
 		case "code":
 			hasCode = true // getLastError has ok: 1 beside its code
 		case "writeErrors":
-			r.WriteErrors = len(bsonx.Nested(value)) > len(bsonx.Empty)
+			r.WriteErrors = bsonx.Filled(bsonx.Nested(value))
 		case "writeConcernError":
 			r.WriteConcernError = true
 		case "nErrors": // bulkWrite lists its errors in its cursor

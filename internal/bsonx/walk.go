@@ -153,3 +153,6 @@ func length(data []byte) int { return int(int32(binary.LittleEndian.Uint32(data)
 
 // view is b as a string, without a copy. Documents are never modified, so it stays true.
 func view(b []byte) string { return *(*string)(unsafe.Pointer(&b)) }
+
+// Filled reports whether a document or an array has any field. It may be nil.
+func Filled(doc []byte) bool { return len(doc) > len(Empty) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
@@ -85,11 +86,11 @@ func clientOf(attr gjson.Result) mongo.ClientInfo {
 	attr.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "appName":
-			client.Application = clip(value.Str)
+			client.Application = bounded.Clip(value.Str)
 		case "doc":
 			driver := value.Get("driver")
-			client.Application = clip(value.Get("application.name").Str)
-			client.Driver, client.DriverVersion = clip(driver.Get("name").Str), clip(driver.Get("version").Str)
+			client.Application = bounded.Clip(value.Get("application.name").Str)
+			client.Driver, client.DriverVersion = bounded.Clip(driver.Get("name").Str), bounded.Clip(driver.Get("version").Str)
 		}
 		return client == mongo.ClientInfo{}
 	})

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 // maxMembers bounds the servers that are followed.
@@ -62,7 +63,7 @@ type member struct {
 }
 
 func identify(l *line) {
-	host, port := clip(l.attr.Get("host").Str), uint16(l.attr.Get("port").Uint())
+	host, port := bounded.Clip(l.attr.Get("host").Str), uint16(l.attr.Get("port").Uint())
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
@@ -189,7 +190,7 @@ func (s *stream) names(serial int) []netip.AddrPort {
 	}
 	for _, name := range []string{s.host, strings.TrimSuffix(s.origin, ":"), filepath.Base(path), path, path + "#" + strconv.Itoa(serial)} {
 		if name != "" {
-			names = append(names, wire.NamedServer(clip(name), s.port))
+			names = append(names, wire.NamedServer(bounded.Clip(name), s.port))
 		}
 	}
 	return names
@@ -202,7 +203,7 @@ func addressOf(text string) netip.AddrPort {
 	}
 	host, digits, _ := strings.Cut(text, ":")
 	port, _ := strconv.ParseUint(digits, 10, 16)
-	return wire.NamedServer(clip(host), uint16(port))
+	return wire.NamedServer(bounded.Clip(host), uint16(port))
 }
 
 func (m *member) notify(at wire.Position, n wire.Notice) {
@@ -211,6 +212,3 @@ func (m *member) notify(at wire.Position, n wire.Notice) {
 	}
 	m.logs.sink.Emit(wire.Event{Kind: wire.Noticed, At: at, Notice: &n})
 }
-
-// clip copies a text out of its line, cut to a length that a table can afford.
-func clip(text string) string { return strings.Clone(text[:min(len(text), 256)]) }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 const (
@@ -19,10 +20,10 @@ const (
 
 func configure(l *line) {
 	m, config := l.resolve(0), l.attr.Get("config")
-	m.set, m.hosts = clip(config.Get("_id").Str), nil
+	m.set, m.hosts = bounded.Clip(config.Get("_id").Str), nil
 	for _, host := range config.Get("members.#.host").Array() {
 		if len(m.hosts) < maxHosts {
-			m.hosts = append(m.hosts, clip(host.Str))
+			m.hosts = append(m.hosts, bounded.Clip(host.Str))
 		}
 	}
 	if state := l.attr.Get("memberState").Str; state != "" {
@@ -31,7 +32,7 @@ func configure(l *line) {
 }
 
 func findSelf(l *line) {
-	l.self = clip(l.attr.Get("hostAndPort").Str)
+	l.self = bounded.Clip(l.attr.Get("hostAndPort").Str)
 	l.resolve(0)
 }
 
@@ -52,7 +53,7 @@ func (m *member) enter(at wire.Position, state string) {
 	if state == primary {
 		m.primary = m.ownName()
 	}
-	m.notify(at, wire.Notice{Kind: wire.InState, State: clip(state), Set: m.set, Hosts: m.hosts})
+	m.notify(at, wire.Notice{Kind: wire.InState, State: bounded.Clip(state), Set: m.set, Hosts: m.hosts})
 }
 
 // hearOfPeer reports an election whose winner's own log is not among the inputs.
@@ -61,7 +62,7 @@ func hearOfPeer(l *line) {
 	if l.attr.Get("newState").Str != primary {
 		return
 	}
-	m, winner := l.resolve(0), clip(l.attr.Get("hostAndPort").Str)
+	m, winner := l.resolve(0), bounded.Clip(l.attr.Get("hostAndPort").Str)
 	known := slices.ContainsFunc(m.logs.members, func(other *member) bool {
 		sameSet := other.set == m.set || other.set == "" || m.set == ""
 		return other != m && sameSet && (other.self == winner && other.primary == winner || l.at.Time.Sub(other.elected).Abs() < newsDelay)

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
@@ -99,7 +100,7 @@ func (op *slowOp) request() (doc []byte, whole bool) {
 		doc, whole = op.appendStatement(doc, "delete", "deletes"), true
 	case strings.HasPrefix(op.command.Raw, `{"$truncated"`):
 		name, _, _ := strings.Cut(strings.TrimLeft(op.command.Get("$truncated").Str, "{ "), ":")
-		doc = bsoncore.AppendStringElement(doc, fieldName(clip(name)), op.collection)
+		doc = bsoncore.AppendStringElement(doc, fieldName(bounded.Clip(name)), op.collection)
 	default:
 		op.command.ForEach(func(key, value gjson.Result) bool {
 			switch {

@@ -32,12 +32,10 @@ func (c compiler) project(spec bsonx.Value) (stage, error) {
 	return stage{each: projection.Apply, keeps: projectionKeeps(spec.Data)}, err
 }
 
-func isFlag(v bsonx.Value) bool { return v.Type == bsonx.TypeBool || bsonx.IsNumber(v) }
-
 // onlyExcludes reports whether every field of a $project is 0 or false.
 func onlyExcludes(spec bsonx.Doc) bool {
 	for _, v := range bsonx.Fields(spec) {
-		if !isFlag(v) || bsonx.Truthy(v) {
+		if !project.IsFlag(v) || bsonx.Truthy(v) {
 			return false
 		}
 	}
@@ -52,7 +50,7 @@ func projectionKeeps(spec bsonx.Doc) func(string) bool {
 			return excludes || rootOf(path) == "_id"
 		}
 		v := bsonx.Get(spec, rootOf(path))
-		return isFlag(v) && bsonx.Truthy(v)
+		return project.IsFlag(v) && bsonx.Truthy(v)
 	}
 }
 

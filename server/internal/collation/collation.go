@@ -21,7 +21,7 @@ const levelEnd = "\x00\x00"
 // Parse reads a collation document. The simple collation, which an absent or
 // empty document also means, is a nil Collator.
 func Parse(spec bsonx.Doc) (bsonx.Collator, error) {
-	if len(spec) <= len(bsonx.Empty) {
+	if !bsonx.Filled(spec) {
 		return nil, nil
 	}
 	o, err := parseOptions(spec)

@@ -147,7 +147,7 @@ func (c *call) env(coll *store.Collection, f fields) (*expr.Env, error) {
 	if coll != nil {
 		made.Collator = coll.Collator
 	}
-	if spec := f.doc("collation"); len(spec) > len(bsonx.Empty) {
+	if spec := f.doc("collation"); bsonx.Filled(spec) {
 		var err error
 		if made.Collator, err = collation.Parse(spec); err != nil {
 			return nil, err

@@ -21,7 +21,7 @@ func (c *call) count(ns mongo.Namespace) error {
 		return err
 	}
 	q := search.Query{Filter: f.doc("query"), Hint: f.get("hint"), Skip: f.int("skip"), Limit: limit}
-	if coll != nil && !coll.IsView() && !filled(q.Filter) && !present(q.Hint) && !f.has("collation") && c.trial == nil {
+	if coll != nil && !coll.IsView() && !bsonx.Filled(q.Filter) && !present(q.Hint) && !f.has("collation") && c.trial == nil {
 		n := max(int64(coll.Len())-q.Skip, 0)
 		if q.Limit > 0 {
 			n = min(n, q.Limit)

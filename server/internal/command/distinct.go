@@ -30,7 +30,7 @@ func (c *call) distinct(ns mongo.Namespace) error {
 		return err
 	}
 	valuesOf := query.Distinct
-	if !filled(c.fields.doc("query")) && !c.fields.has("hint") && coll != nil {
+	if !bsonx.Filled(c.fields.doc("query")) && !c.fields.has("hint") && coll != nil {
 		if index := plan.ForDistinct(path, env.Collator, coll.Candidates()); index != nil {
 			valuesOf = index.Distinct
 		}

@@ -37,7 +37,7 @@ func (c *call) find(ns mongo.Namespace) error {
 	if err != nil {
 		return err
 	}
-	if filled(f.doc("projection")) || f.bool("returnKey") || f.bool("showRecordId") {
+	if bsonx.Filled(f.doc("projection")) || f.bool("returnKey") || f.bool("showRecordId") {
 		if cur.stream, err = c.shape(cur.stream, coll); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (c *call) checkTailable(coll *store.Collection) error {
 	case !f.bool("tailable") && f.bool("awaitData"):
 		return errs.New(mongo.FailedToParse, "Cannot set 'awaitData' without also setting 'tailable'")
 	case !f.bool("tailable"):
-	case filled(f.doc("sort")) && !bsonx.Equal(f.get("sort"), bsonx.Document(naturalOrder), nil):
+	case bsonx.Filled(f.doc("sort")) && !bsonx.Equal(f.get("sort"), bsonx.Document(naturalOrder), nil):
 		return errs.New(mongo.BadValue, "cannot use tailable option with a sort other than {$natural: 1}")
 	case f.bool("singleBatch"):
 		return errs.New(mongo.BadValue, "cannot use tailable option with the 'singleBatch' option")

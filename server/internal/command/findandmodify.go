@@ -73,7 +73,7 @@ func checkFindAndModify(f fields) error {
 // returnedFields compiles the projection, which is nil if there is none. A
 // mistake in the change is reported before one in the projection.
 func (c *call) returnedFields(t *target, ch change) (*project.Projection, error) {
-	if !filled(c.fields.doc("fields")) {
+	if !bsonx.Filled(c.fields.doc("fields")) {
 		return nil, nil
 	}
 	coll, err := t.collection()

@@ -59,7 +59,7 @@ func cappedOptions(f fields) (fields, error) {
 
 func (c *call) validatorOptions(f fields) (fields, error) {
 	err := cmp.Or(f.oneOf(c.name, "validationLevel", "off", "strict", "moderate"), f.oneOf(c.name, "validationAction", "error", "warn"))
-	if err != nil || !filled(f.doc("validator")) {
+	if err != nil || !bsonx.Filled(f.doc("validator")) {
 		return f.with("validator", bsonx.Value{}), err
 	}
 	env, err := c.env(nil, f)

@@ -24,7 +24,7 @@ func (c *call) refreshSessions() error {
 func (c *call) endSessions() error { return c.eachSession(c.engine.endSession) }
 
 func (c *call) killSessions() error {
-	if c.arg.Type == bsonx.TypeArray && !filled(c.arg.Data) {
+	if c.arg.Type == bsonx.TypeArray && !bsonx.Filled(c.arg.Data) {
 		return c.killAllSessions()
 	}
 	return c.eachSession(c.engine.interrupt)
@@ -35,7 +35,7 @@ func (c *call) killAllSessions() error {
 	if err := objects.check(c.name, c.name, c.arg); err != nil {
 		return err
 	}
-	if filled(c.arg.Data) {
+	if bsonx.Filled(c.arg.Data) {
 		return errs.Unsupported(c.name + " with a pattern")
 	}
 	for _, s := range c.engine.sessions {

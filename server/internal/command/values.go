@@ -11,7 +11,4 @@ func uuidValue(id [16]byte) bsonx.Value { return bsonx.Binary(uuidSubtype, id[:]
 // single returns a document of one field.
 func single(name string, v bsonx.Value) bsonx.Doc { return begin(name, v).Doc() }
 
-// filled reports whether a document has any field.
-func filled(doc bsonx.Doc) bool { return len(doc) > len(bsonx.Empty) }
-
 func present(v bsonx.Value) bool { return v.Type != bsonx.TypeMissing }

@@ -19,7 +19,7 @@ const (
 
 // readView answers a query on a view as a pipeline.
 func (c *call) readView(ns mongo.Namespace, q search.Query, env *expr.Env) (aggregate.Stream, error) {
-	if filled(q.Min) || filled(q.Max) {
+	if bsonx.Filled(q.Min) || bsonx.Filled(q.Max) {
 		return nil, errs.New(mongo.InvalidPipelineOperator, "min and max are not supported on a view")
 	}
 	var stages bsonx.Builder
@@ -31,8 +31,8 @@ func (c *call) readView(ns mongo.Namespace, q search.Query, env *expr.Env) (aggr
 	if first, _ := bsonx.First(q.Sort); first == "$natural" {
 		q.Hint, q.Sort = bsonx.Document(q.Sort), nil
 	}
-	add(filled(q.Filter), "$match", bsonx.Document(q.Filter))
-	add(filled(q.Sort), "$sort", bsonx.Document(q.Sort))
+	add(bsonx.Filled(q.Filter), "$match", bsonx.Document(q.Filter))
+	add(bsonx.Filled(q.Sort), "$sort", bsonx.Document(q.Sort))
 	add(q.Skip > 0, "$skip", bsonx.Int64(q.Skip))
 	add(q.Limit > 0, "$limit", bsonx.Int64(q.Limit))
 	source := c.pipelineCatalog(env, q.Hint)

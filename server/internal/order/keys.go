@@ -147,7 +147,7 @@ func (e *expansion) expandArray(cursors []cursor, array []byte) error {
 		}
 	}
 	elements := []bsonx.Value{bsonx.Undefined}
-	if len(moving) > 0 && len(array) > len(bsonx.Empty) {
+	if len(moving) > 0 && bsonx.Filled(array) {
 		elements = bsonx.Values(array)
 	}
 	for _, element := range elements {

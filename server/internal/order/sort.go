@@ -22,7 +22,7 @@ type Sort struct {
 
 // Compile reads a sort document. An empty one gives nil.
 func Compile(spec bsonx.Doc, env *expr.Env) (*Sort, error) {
-	if len(spec) <= len(bsonx.Empty) {
+	if !bsonx.Filled(spec) {
 		return nil, nil
 	}
 	s := &Sort{collator: env.Collator}

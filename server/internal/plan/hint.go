@@ -9,13 +9,11 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-func given(doc []byte) bool { return len(doc) > len(bsonx.Empty) }
-
 func (q *Query) isHinted() bool {
-	return q.Hint.Type == bsonx.TypeString || given(bsonx.Nested(q.Hint))
+	return q.Hint.Type == bsonx.TypeString || bsonx.Filled(bsonx.Nested(q.Hint))
 }
 
-func (q *Query) isBounded() bool { return given(q.Min) || given(q.Max) }
+func (q *Query) isBounded() bool { return bsonx.Filled(q.Min) || bsonx.Filled(q.Max) }
 
 // isDirected reports whether the query itself says how it is to be read.
 func (q *Query) isDirected() bool {
@@ -90,7 +88,7 @@ func (ix *Index) between(lowest, above bsonx.Doc) (Range, error) {
 		fields bsonx.Doc
 		key    *[]byte
 	}{{lowest, &r.Low}, {above, &r.High}} {
-		if !given(end.fields) {
+		if !bsonx.Filled(end.fields) {
 			continue
 		}
 		if !ix.hasFields(end.fields) {

@@ -102,7 +102,7 @@ func (p *parser) positional(path string, atEnd bool, v bsonx.Value) error {
 		return errs.New(31394, "As of 4.4, it's illegal to specify positional operator in the middle of a path.")
 	case v.Type == bsonx.TypeDocument:
 		return errs.New(31271, "positional projection cannot be used with an expression or sub object")
-	case !isFlag(v):
+	case !IsFlag(v):
 		return errs.New(31308, "positional projection cannot be used with a literal")
 	case !bsonx.Truthy(v):
 		return errs.New(31395, "positional projection cannot be used with exclusion")

@@ -76,7 +76,7 @@ func (p *parser) compile(spec bsonx.Doc) (*Projection, error) {
 	id := p.root.find("_id")
 	if !p.exclusive && !p.inclusive {
 		idFlag := bsonx.Get(spec, "_id")
-		p.inclusive = isFlag(idFlag) && bsonx.Truthy(idFlag) || p.hasPositional || p.hasElemMatch && len(p.finish) == 0
+		p.inclusive = IsFlag(idFlag) && bsonx.Truthy(idFlag) || p.hasPositional || p.hasElemMatch && len(p.finish) == 0
 	}
 	if p.inclusive && id < 0 {
 		p.root.adopt(&node{name: "_id", action: include})
@@ -103,10 +103,10 @@ func (p *parser) field(path string, v bsonx.Value) error {
 	switch {
 	case v.Type == bsonx.TypeDocument:
 		return p.document(path, v)
-	case !isFlag(v) && p.exclusive:
+	case !IsFlag(v) && p.exclusive:
 		return cmp.Or(p.root.add(path, node{action: include}),
 			errs.New(31310, "Cannot use an expression for %s in an exclusion projection", path))
-	case !isFlag(v):
+	case !IsFlag(v):
 		return p.computed(path, v)
 	case bsonx.Truthy(v):
 		return p.include(path)
@@ -114,7 +114,8 @@ func (p *parser) field(path string, v bsonx.Value) error {
 	return p.exclude(path)
 }
 
-func isFlag(v bsonx.Value) bool { return v.Type == bsonx.TypeBool || bsonx.IsNumber(v) }
+// IsFlag reports whether a value in a projection includes or excludes its field, and is no expression.
+func IsFlag(v bsonx.Value) bool { return v.Type == bsonx.TypeBool || bsonx.IsNumber(v) }
 
 // include, like exclude, lets _id go against the kind of the projection.
 func (p *parser) include(path string) error {

@@ -86,7 +86,7 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 		if s.hit.Record, s.hit.Doc = coll.ByID(id); s.hit.Doc != nil {
 			s.Examined = 1
 		}
-		if len(q.Sort) <= len(bsonx.Empty) {
+		if !bsonx.Filled(q.Sort) {
 			return s, nil
 		}
 		_, err := order.Compile(q.Sort, env) // One document needs no sorting, but the sort must be valid.
@@ -121,9 +121,8 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 
 // plain reports whether the query has nothing but its filter for the planner to consider.
 func (q *Query) plain() bool {
-	empty := len(bsonx.Empty)
-	return (len(q.Sort) <= empty || !bsonx.Has(q.Sort, "$natural")) &&
-		q.Hint.Type == bsonx.TypeMissing && len(q.Min) <= empty && len(q.Max) <= empty
+	return (!bsonx.Filled(q.Sort) || !bsonx.Has(q.Sort, "$natural")) &&
+		q.Hint.Type == bsonx.TypeMissing && !bsonx.Filled(q.Min) && !bsonx.Filled(q.Max)
 }
 
 // Next returns the next document, or nil at the end.

@@ -66,7 +66,7 @@ func (a *applier) value(n *node, v bsonx.Value, at *place) (bsonx.Value, error) 
 		return v, a.blocked(n, at)
 	}
 	created, err := a.document(n, bsonx.Empty, at)
-	if len(created) <= len(bsonx.Empty) {
+	if !bsonx.Filled(created) {
 		return v, err
 	}
 	return bsonx.Document(created), err

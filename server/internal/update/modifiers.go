@@ -66,7 +66,7 @@ func (m *modifier) rewrites(old bsonx.Value) bool {
 	case opInc, opMul:
 		return bsonx.IsNaN(old)
 	case opPush:
-		return len(m.push.each) > 0 || m.push.compare != nil && len(old.Data) > len(bsonx.Empty)
+		return len(m.push.each) > 0 || m.push.compare != nil && bsonx.Filled(old.Data)
 	}
 	return false
 }

@@ -103,7 +103,7 @@ func (u *Update) run(a *applier) (doc bsonx.Doc, err error) {
 
 // replace gives the new document the old one's _id, unless it has its own, and puts _id first.
 func (u *Update) replace(a *applier, doc bsonx.Doc) (bsonx.Doc, error) {
-	a.rewritten = !bytes.Equal(doc, a.root) && len(doc) > len(bsonx.Empty)
+	a.rewritten = !bytes.Equal(doc, a.root) && bsonx.Filled(doc)
 	id := bsonx.Get(doc, "_id")
 	if id.Type == bsonx.TypeMissing {
 		id = bsonx.Get(a.root, "_id")
