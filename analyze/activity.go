@@ -133,7 +133,12 @@ func (t *activityTally) ended(op *history.Op) {
 		p.Errors, p.Logins, p.FailedLogins = p.Errors+a.Errors, p.Logins+a.Logins, p.FailedLogins+a.FailedLogins
 	}
 	command := op.Command().Name
-	*t.commands.Ensure(command, func() *int64 { return new(int64) })++
+	requests := t.commands.Peek(command)
+	if requests == nil {
+		requests = new(int64)
+		t.commands.Put(command, requests)
+	}
+	*requests++
 	if a.Errors > 0 {
 		t.errors.Ensure(errorKey{op.Code(), command, op.Namespace()}, func() *ErrorCount {
 			return &ErrorCount{Code: int32(op.Code()), Name: bounded.Clip(op.Failure().Name), Command: command, Namespace: op.Namespace().String()}

@@ -187,7 +187,10 @@ func (t *shapeTally) count(op *history.Op) {
 func documentsReturned(op *history.Op) int64 {
 	switch op.Command().Name {
 	case "find", "aggregate", "getMore":
-		return int64(bsonx.Len(mongo.BatchOf(op.Reply().Body).Documents))
+		if op.Batch().Documents == nil { // The history reads no batch from a log, or from a reply that was cut short.
+			return int64(bsonx.Len(mongo.BatchOf(op.Reply().Body).Documents))
+		}
+		return int64(bsonx.Len(op.Batch().Documents))
 	case "findAndModify":
 		if bsonx.Nested(bsonx.Get(op.Reply().Body, "value")) != nil {
 			return 1

@@ -87,7 +87,16 @@ func (c *Call) NumStatements() int { return len(c.parse()) }
 func (c *Call) Statement(i int) mongo.Statement { return c.parse()[i] }
 
 // Statements iterates over the statements and their positions.
-func (c *Call) Statements() iter.Seq2[int, mongo.Statement] { return slices.All(c.parse()) }
+func (c *Call) Statements() iter.Seq2[int, mongo.Statement] {
+	// Unlike slices.All, this literal is inlined into a caller's loop, which then allocates nothing.
+	return func(yield func(int, mongo.Statement) bool) {
+		for i, st := range c.parse() {
+			if !yield(i, st) {
+				return
+			}
+		}
+	}
+}
 
 func (c *Call) parse() []mongo.Statement {
 	if !c.command.Has(mongo.HasStatements) || c.Request().Partial {

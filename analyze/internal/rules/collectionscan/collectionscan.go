@@ -109,7 +109,7 @@ func queryOf(op *history.Op) (filter, sort bsonx.Doc, ok bool) {
 			filter = op.Statement(0).Filter
 		}
 	}
-	if filter == nil || bsonx.Get(filter, "_id").Type != bsonx.TypeMissing {
+	if filter == nil || bsonx.Has(filter, "_id") {
 		return nil, nil, false
 	}
 	for name, value := range bsonx.Fields(body) {

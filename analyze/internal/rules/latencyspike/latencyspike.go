@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
@@ -36,7 +37,7 @@ var Rule = &rule.Rule{
 
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
-		Pass: p, Detector: burst.NewDetector(p, spikeOperations, spikeFactor), usual: bounded.NewRecent[query, *float32](maxQueries),
+		Pass: p, Detector: burst.NewDetector(p, spikeOperations, spikeFactor), usual: bounded.NewRecent[uint64, *float32](maxQueries),
 	}
 	rule.On(p, rule.Ended, c.ended)
 	return c
@@ -47,23 +48,18 @@ const maxQueries = 40_000
 type checker struct {
 	*rule.Pass
 	*burst.Detector
-	// usual holds moving averages of latency, in seconds.
-	usual *bounded.Recent[query, *float32]
-}
-
-// query is one command on one collection.
-type query struct {
-	ns      mongo.Namespace
-	command string
+	// usual holds a moving average of latency, in seconds, under the hash of each command and collection.
+	usual *bounded.Recent[uint64, *float32]
 }
 
 func (c *checker) ended(op *history.Op) {
 	took, ok := op.Latency()
-	key := query{op.Namespace(), op.Command().Name}
-	if !ok || !op.Command().Has(mongo.HasStatements|mongo.Queries) && key.command != "getMore" {
+	command := op.Command()
+	if !ok || !command.Has(mongo.HasStatements|mongo.Queries) && command.Name != "getMore" {
 		return
 	}
 	window, seconds := c.Count(op), max(1e-6, took.Seconds())
+	key := bsonx.Mix(op.Namespace().Hash(), bsonx.HashText(command.Name))
 	average, known := c.usual.Get(key)
 	if !known {
 		c.usual.Put(key, new(float32(seconds)))

@@ -27,8 +27,10 @@ func serve(s *wiretest.Script, c *wiretest.Conn, during time.Duration, format st
 
 func TestTTLNotExpiring(t *testing.T) {
 	const (
-		one     = `{"_id": 1, "at": %s}`
-		partial = `{"name": "at_1", "key": {"at": 1}, "expireAfterSeconds": 60, "partialFilterExpression": {"done": true}}`
+		one      = `{"_id": 1, "at": %s}`
+		partial  = `{"name": "at_1", "key": {"at": 1}, "expireAfterSeconds": 60, "partialFilterExpression": {"done": true}}`
+		collated = `{"name": "at_1", "key": {"at": 1}, "expireAfterSeconds": 60, "partialFilterExpression": {"state": {"$lt": "a"}},
+			"collation": {"locale": "en", "strength": 2}}`
 	)
 	indexed := func(index string, during time.Duration, format string, args ...any) func(*wiretest.Script) {
 		return func(s *wiretest.Script) {
@@ -50,6 +52,7 @@ func TestTTLNotExpiring(t *testing.T) {
 		{Name: "older than the index", Play: indexed(ruletest.TTLIndex, 3*time.Minute, one, longAgo), Want: "error 1 not-removed"},
 		{Name: "earliest date of an array", Play: indexed(ruletest.TTLIndex, 3*time.Minute, `{"_id": 1, "at": [%s, %s]}`, longAgo.AddDate(1, 0, 0), longAgo), Want: "error 1 not-removed"},
 		{Name: "inside a partial index", Play: indexed(partial, 3*time.Minute, `{"_id": 1, "at": %s, "done": true}`, longAgo), Want: "error 1 not-removed"},
+		{Name: "inside a partial index by its collation", Play: indexed(strings.Replace(collated, "$lt", "$eq", 1), 3*time.Minute, `{"_id": 1, "at": %s, "state": "A"}`, longAgo), Want: "error 1 not-removed"},
 		{Name: "served only once", Want: "error 1 not-removed", Play: func(s *wiretest.Script) {
 			c := ruletest.Create(s.Connect(ruletest.App), ruletest.TTLIndex)
 			s.Wait(5 * time.Minute)
@@ -74,6 +77,7 @@ func TestTTLNotExpiring(t *testing.T) {
 		}},
 		{Name: "not dates", Play: indexed(ruletest.TTLIndex, 5*time.Minute, `{"_id": 1, "at": "2001-01-01"}, {"_id": 2, "at": 5}, {"_id": 3, "at": [1]}, {"_id": 4}`)},
 		{Name: "outside a partial index", Play: indexed(partial, 5*time.Minute, `{"_id": 1, "at": %s, "done": false}`, longAgo)},
+		{Name: "outside a partial index by its collation", Play: indexed(collated, 5*time.Minute, `{"_id": 1, "at": %s, "state": "B"}`, longAgo)},
 		{Name: "lifetime raised", Play: func(s *wiretest.Script) {
 			c := ruletest.Create(s.Connect(ruletest.App), ruletest.TTLIndex).Send(`{"collMod": "orders", "index": {"name": "at_1", "expireAfterSeconds": 999999}}`).Reply(`{}`)
 			serve(s, c, 5*time.Minute, one, longAgo)
