@@ -61,6 +61,9 @@ type Upheavals struct {
 	Unwatched time.Time
 }
 
+// Latest is the time of the latest restart, or write of a restore.
+func (u Upheavals) Latest() time.Time { return rule.Later(u.Restart.Time, u.Restoring) }
+
 func start(p *rule.Pass) *Topology {
 	t := &Topology{
 		pass: p, restorers: map[*history.Conn]struct{}{},

@@ -86,7 +86,8 @@ func (c *checker) Report(s *rule.Sheet) {
 			v.Severity = finding.Error
 		}
 		v.Summary = words.Sentences(
-			words.When(f.withoutID > 0, "%s %s no _id, at which official drivers abort the stream.", words.Counted(f.withoutID, "event"), words.Verb(f.withoutID, "has", "have")),
+			words.When(f.withoutID > 0, "%s %s no _id, at which official drivers abort the stream.",
+				words.Counted(f.withoutID, "event"), words.Verb(f.withoutID, "has", "have")),
 			words.When(f.wrongTime > 0, "%s %s a clusterTime that is not a Timestamp, which typed drivers cannot decode.",
 				words.Counted(f.wrongTime, "event"), words.Verb(f.wrongTime, "has", "have")))
 		s.Add(g.Where, &g.Tally, v)

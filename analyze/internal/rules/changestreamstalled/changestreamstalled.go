@@ -101,5 +101,6 @@ func (c *checker) Gap() rule.Gap {
 	if gap := c.streams.Gap(); gap != (rule.Gap{}) || !c.unjudged {
 		return gap
 	}
-	return rule.Partial("A change stream's pipeline depends on more than the writes show.", "Replay the capture against a test deployment: mongosleuth replay --target URI")
+	return rule.Partial("A change stream's pipeline depends on more than the writes show.",
+		"Replay the capture against a test deployment: mongosleuth replay --target URI")
 }

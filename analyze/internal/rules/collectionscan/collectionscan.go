@@ -206,7 +206,8 @@ func (c *checker) Report(s *rule.Sheet) {
 			continue
 		}
 		v := rule.Verdict{Severity: finding.Info, Cause: "no-index", Metrics: rule.Metrics{"documents": float64(f.documents)}}
-		v.Summary = fmt.Sprintf("%s %s find no index to use, and scan up to %s each.", words.Counted(g.Count, "operation"), g.Detail, words.Counted(f.documents, "document"))
+		v.Summary = fmt.Sprintf("%s %s find no index to use, and scan up to %s each.",
+			words.Counted(g.Count, "operation"), g.Detail, words.Counted(f.documents, "document"))
 		v.Advice = fmt.Sprintf("Create an index such as %s.", f.key)
 		if f.lost != nil {
 			v.Cause, v.Advice = "index-lost", fmt.Sprintf("Create the lost index again, or one such as %s.", f.key)

@@ -141,7 +141,8 @@ func (c *checker) Report(s *rule.Sheet) {
 			s.Add(g.Where, &g.Tally, rule.Verdict{
 				Severity: finding.Warning,
 				Summary: words.Sentences(
-					fmt.Sprintf("%s were neither read to the end nor killed, and the server held %s of them at once.", words.Counted(g.Count, "cursor"), words.Whole(float64(f.peak))),
+					fmt.Sprintf("%s were neither read to the end nor killed, and the server held %s of them at once.",
+						words.Counted(g.Count, "cursor"), words.Whole(float64(f.peak))),
 					words.When(f.noTimeout > 0, "%s have noCursorTimeout, so the server will not clean up after ten minutes.", words.Whole(float64(f.noTimeout)))),
 				Metrics: rule.Metrics{"peak_open": float64(f.peak), "no_timeout": float64(f.noTimeout)},
 			})

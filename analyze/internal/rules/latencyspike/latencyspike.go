@@ -74,13 +74,15 @@ func (c *checker) ended(op *history.Op) {
 	}
 	*average *= 1 + outlierWeight
 	c.Hit(window, op, seconds, func() rule.Note {
-		return rule.Note{Text: fmt.Sprintf("%s on %s took %s, against the usual %s", op.Command().Name, op.Namespace(), plain.Duration(took), plain.Duration(rule.Seconds(usual)))}
+		return rule.Note{Text: fmt.Sprintf("%s on %s took %s, against the usual %s",
+			op.Command().Name, op.Namespace(), plain.Duration(took), plain.Duration(rule.Seconds(usual)))}
 	})
 }
 
 func (c *checker) Report(s *rule.Sheet) {
 	c.Describe(s, func(f *burst.Burst) (string, rule.Metrics) {
 		return fmt.Sprintf("From %s, %d of %s took over %g times as long as usual, and the slowest %s.",
-			words.Clock(f.Start), f.Hits, words.Counted(f.Operations, "operation"), c.Number(spikeFactor), plain.Duration(rule.Seconds(f.Worst))), rule.Metrics{"worst_seconds": f.Worst}
+				words.Clock(f.Start), f.Hits, words.Counted(f.Operations, "operation"), c.Number(spikeFactor), plain.Duration(rule.Seconds(f.Worst))),
+			rule.Metrics{"worst_seconds": f.Worst}
 	})
 }

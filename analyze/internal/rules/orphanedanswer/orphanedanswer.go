@@ -260,7 +260,8 @@ func (c *checker) Report(s *rule.Sheet) {
 		f := g.Figures
 		v := rule.Verdict{Severity: finding.Warning, Metrics: rule.Metrics{"refetches": float64(f.refetches)}}
 		v.Summary = fmt.Sprintf("%s that nothing awaits %s never marked in %s, so every poll fetches %s again: %s in all.",
-			words.Counted(g.Count, "answer"), words.Verb(g.Count, "is", "are"), c.consumedField, words.Verb(g.Count, "it", "them"), words.Counted(f.refetches, "needless read"))
+			words.Counted(g.Count, "answer"), words.Verb(g.Count, "is", "are"), c.consumedField,
+			words.Verb(g.Count, "it", "them"), words.Counted(f.refetches, "needless read"))
 		if f.window > 0 {
 			share := float64(f.crowd) / float64(f.window)
 			v.Metrics["window_share"] = share

@@ -110,7 +110,8 @@ func explainChurn(reason closeReason, r *replacements, lifetime time.Duration, s
 	case idleSweep:
 		// The sum explains the rate only if all the slots took part all the time.
 		steady := float64(slots) / max(1e-3, lifetime.Seconds())
-		sum := words.When(math.Abs(steady-perSecond) < steady/5, ": %s ÷ %s is %s a second", words.Counted(slots, "connection"), plain.Duration(lifetime), words.Rate(steady))
+		sum := words.When(math.Abs(steady-perSecond) < steady/5, ": %s ÷ %s is %s a second",
+			words.Counted(slots, "connection"), plain.Duration(lifetime), words.Rate(steady))
 		return rule.Verdict{
 			Cause:   "idle-sweep",
 			Summary: fmt.Sprintf("The client closes each after about %s and replaces it at once%s.", plain.Duration(lifetime), sum),

@@ -248,9 +248,8 @@ func (c *checker) judge(o *overdue, op *history.Op) {
 		return
 	}
 	d := op.Conn().Server().Deployment()
-	u := c.topology.Upheavals(d)
 	// A clock that is set forwards makes documents overdue at once, before the TTL monitor has run.
-	due := rule.Later(rule.Later(o.due, o.index.Since()), rule.Later(rule.Later(u.Restart.Time, u.Restoring), op.Conn().Server().ClockSet()))
+	due := rule.Later(rule.Later(o.due, o.index.Since()), rule.Later(c.topology.Upheavals(d).Latest(), op.Conn().Server().ClockSet()))
 	if o.counted {
 		if f := c.groups.Again(rule.Where{}.In(op.Namespace()), o.served.Time); f != nil {
 			f.worst = max(f.worst, o.late)
@@ -359,15 +358,18 @@ func (c *checker) Gap() rule.Gap {
 	}
 	slices.Sort(unknown)
 	if len(unknown) > 0 {
-		return rule.Partial(fmt.Sprintf("Documents of %s hold old dates, and it is not known whether a TTL index covers them.", words.Listed(slices.Compact(unknown))), catalog.Remedy)
+		return rule.Partial(fmt.Sprintf("Documents of %s hold old dates, and it is not known whether a TTL index covers them.",
+			words.Listed(slices.Compact(unknown))), catalog.Remedy)
 	}
 	for _, o := range c.documents.All() {
 		if o.outstayed && !o.counted && !c.doomed(o) && !c.corroborated(o) {
-			return rule.Partial(fmt.Sprintf("Documents of %s are served without their date, and are overdue unless a writer outside the capture renewed it.", o.collection.Namespace()),
+			return rule.Partial(fmt.Sprintf("Documents of %s are served without their date, and are overdue unless a writer outside the capture renewed it.",
+				o.collection.Namespace()),
 				"Count the overdue documents: mongosleuth restore-check URI --scan")
 		}
-		if grace := c.Duration(ttlGrace); !o.counted && o.late > grace && !c.doomed(o) && c.Since(o.served.Time) < grace && c.SelectedNamespace(o.collection.Namespace()) {
-			return rule.Partial(fmt.Sprintf("Overdue documents of %s were not watched for long enough to rule out the TTL monitor's lag.", o.collection.Namespace()),
+		grace, ns := c.Duration(ttlGrace), o.collection.Namespace()
+		if !o.counted && o.late > grace && !c.doomed(o) && c.Since(o.served.Time) < grace && c.SelectedNamespace(ns) {
+			return rule.Partial(fmt.Sprintf("Overdue documents of %s were not watched for long enough to rule out the TTL monitor's lag.", ns),
 				fmt.Sprintf("Record for more than %s.", plain.Duration(grace)))
 		}
 	}
