@@ -88,7 +88,8 @@ func logOf(events []wire.Event, skew time.Duration, see func(netip.AddrPort) net
 				write(51800, `,"doc":{"application":{"name":"sealed"}}`)
 			}
 		case wire.Requested:
-			if client, ok := mongo.ClientOf(x.Request.Command, x.Request.Body); ok {
+			if said := bsonx.Nested(bsonx.Get(x.Request.Body, "client")); x.Request.IsHello() && said != nil {
+				client := mongo.ReadClientInfo(said)
 				write(51800, fmt.Sprintf(`,"doc":{"application":{"name":%q},"driver":{"name":%q}}`, client.Application, client.Driver))
 			}
 		case wire.Ended:

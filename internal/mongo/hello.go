@@ -180,14 +180,5 @@ func ReadClientInfo(client bsonx.Doc) ClientInfo {
 	}
 }
 
-// ClientOf reports false unless a command is a hello that describes its client.
-func ClientOf(command string, body bsonx.Doc) (ClientInfo, bool) {
-	if !Lookup(command).Has(Greets) {
-		return ClientInfo{}, false
-	}
-	client := bsonx.Nested(bsonx.Get(body, "client"))
-	return ReadClientInfo(client), client != nil
-}
-
 // Internal reports whether the driver is the one with which servers talk to each other.
 func (c ClientInfo) Internal() bool { return strings.HasPrefix(c.Driver, "NetworkInterface") }

@@ -242,7 +242,10 @@ func FuzzRequestAndReply(f *testing.F) {
 				t.Error("a statement is done although it failed")
 			}
 		}
-		for range mongo.Uses(command.Name, own, body) {
+		for ns := range mongo.Uses(command.Name, own, body) {
+			if ns.Clone() != ns {
+				t.Errorf("the copy of %s differs", ns)
+			}
 		}
 		mongo.Writes(command, body)
 		mongo.ReadQuery(command.Name, body)
@@ -251,4 +254,11 @@ func FuzzRequestAndReply(f *testing.F) {
 		mongo.ReadHello(reply)
 		mongo.ErrorOf(reply)
 	})
+}
+
+func TestReadClientInfo(t *testing.T) {
+	client := wiretest.Doc(t, `{"application": {"name": "a"}, "driver": {"name": "d", "version": "1"}}`)
+	if got := mongo.ReadClientInfo(client); got != (mongo.ClientInfo{Application: "a", Driver: "d", DriverVersion: "1"}) {
+		t.Errorf("%+v", got)
+	}
 }

@@ -41,7 +41,7 @@ func (ns Namespace) Compare(other Namespace) int {
 	return cmp.Or(strings.Compare(ns.DB, other.DB), strings.Compare(ns.Collection, other.Collection))
 }
 
-// BucketsPrefix, before the name of a time series, names the collection that holds its documents.
+// BucketsPrefix and the name of a time series make the name of the collection that holds its documents.
 const BucketsPrefix = "system.buckets."
 
 // System reports whether the collection is a system collection, in any database.

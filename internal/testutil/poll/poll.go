@@ -10,7 +10,7 @@ import (
 const Patience = 3 * time.Minute
 
 // Until calls done until it reports true, and fails the test after [Patience].
-// The pause between calls grows from a millisecond to 50.
+// The pause between calls grows from 1 ms to 50 ms.
 func Until(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
