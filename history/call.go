@@ -143,6 +143,7 @@ func (h *History) newCall(conn *Conn, x *wire.Exchange) *Call {
 	call.snapshot, call.seeksSecondary = generic.Snapshot(), generic.SeeksSecondary()
 	call.inTransaction = generic.Autocommit.Type != bsonx.TypeMissing
 	h.joinSession(call, &generic)
+	h.joinByRelay(call)
 	call.deployment = conn.server.Deployment()
 	return call
 }

@@ -1,6 +1,8 @@
 package history
 
 import (
+	"bytes"
+
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
@@ -48,6 +50,24 @@ func (h *History) joinByProcess(server *Server, process bson.ObjectID) {
 func (h *History) joinBySession(earlier, server *Server) {
 	if earlier != nil && (!earlier.identified || !server.identified) {
 		h.join(server.Deployment(), earlier.Deployment())
+	}
+}
+
+// joinByRelay looks for a write that is in flight to another server with the same request id and body, as
+// on both sides of a proxy. It is the only evidence where there is neither a session nor a hello.
+func (h *History) joinByRelay(call *Call) {
+	server, request := call.conn.server, call.Request()
+	if call.session != nil || call.conn.Logged() || !mongo.Writes(call.command, request.Body) {
+		return
+	}
+	first := h.sessionless[request.ID]
+	if first == nil || !bytes.Equal(first.Request().Body, request.Body) {
+		h.sessionless[request.ID] = call
+		return
+	}
+	// One client may send the same write to two servers. A proxy has another address, or else that of the first server.
+	if from := call.conn.wire.Client.Addr(); from != first.conn.wire.Client.Addr() || from == first.conn.server.address.Addr() {
+		h.join(server.Deployment(), first.conn.server.Deployment())
 	}
 }
 

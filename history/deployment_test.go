@@ -53,6 +53,30 @@ func TestWhichServersShareTheirData(t *testing.T) {
 	}
 }
 
+func TestAWriteOnBothSidesOfAProxy(t *testing.T) {
+	const insert = `{"insert": "c", "documents": [{"_id": 1}]}`
+	for name, tc := range map[string]struct {
+		from     string
+		answered bool
+		want     int
+	}{
+		"relayed":                   {"10.0.0.1", false, 1},
+		"one client to two servers": {wiretest.DefaultAddress, false, 0},
+		"one after the other":       {"10.0.0.1", true, 0},
+	} {
+		joined := follow(t, func(s *script) {
+			outer := s.Dial(midLife).Send(insert)
+			if tc.answered {
+				outer.Reply(`{}`)
+			}
+			s.Dial(client{Address: tc.from, Server: "10.0.0.2:1", MidStream: true}).Send(insert).Last.Request.ID = outer.Last.Request.ID
+		}).of(history.Joined)
+		if len(joined) != tc.want {
+			t.Errorf("%s: joined %d times", name, len(joined))
+		}
+	}
+}
+
 func TestAnOperationKeepsTheDeploymentThatItBeganIn(t *testing.T) {
 	const hello = `{"isWritablePrimary": true, "setName": "rs0", "hosts": ["a:1", "b:1"]}`
 	seen := follow(t, func(s *script) {

@@ -44,6 +44,8 @@ type History struct {
 	cursors      *bounded.Table[cursorKey, *Cursor]
 	sessions     *bounded.Table[mongo.SessionID, *Session]
 	transactions *bounded.Table[*Transaction, *Transaction]
+	// sessionless holds, by request id, the writes in flight that [History.joinByRelay] may yet see again.
+	sessionless map[int32]*Call
 }
 
 // New returns an empty history, which tells each observer of each event in turn.
@@ -51,6 +53,7 @@ func New(observers ...func(Event)) *History {
 	h := &History{
 		observers:    observers,
 		conns:        map[uint64]*Conn{},
+		sessionless:  map[int32]*Call{},
 		clients:      bounded.New[clientKey, *Client](MaxClients),
 		servers:      bounded.New[netip.AddrPort, *Server](MaxServers),
 		deployments:  bounded.New[string, *Deployment](2 * MaxServers),

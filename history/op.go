@@ -139,6 +139,9 @@ func (h *History) end(conn *Conn, x *wire.Exchange) {
 			call.cursor = conn.streaming
 		}
 	}
+	if h.sessionless[x.Request.ID] == call {
+		delete(h.sessionless, x.Request.ID)
+	}
 	op := &call.op
 	op.Call, op.exchange, op.cursor = call, x, call.cursor
 	if op.Requested() {
