@@ -25,7 +25,7 @@ func newRule(name string, requires rule.Facts, start func(*rule.Pass)) *rule.Rul
 	}}
 }
 
-func start(t *testing.T, rules ...*rule.Rule) *rule.Run {
+func mustStart(t *testing.T, rules ...*rule.Rule) *rule.Run {
 	t.Helper()
 	run, _, err := rule.Start(rule.Settings{}, rules, nil)
 	if err != nil {
@@ -55,7 +55,7 @@ func TestARequiredFactStartsOnceAndSeesEventsFirst(t *testing.T) {
 	base := fact("base")
 	derived := fact("derived", base)
 	fact("unused", base)
-	run := start(t, newRule("a", rule.Facts{derived}, logged("a")), newRule("b", rule.Facts{base, derived}, func(p *rule.Pass) {
+	run := mustStart(t, newRule("a", rule.Facts{derived}, logged("a")), newRule("b", rule.Facts{base, derived}, func(p *rule.Pass) {
 		logged("b of " + derived.Of(p))(p)
 	}))
 	s := wiretest.New(t)
@@ -74,7 +74,7 @@ func TestReadingAnUndeclaredFactPanics(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}()
-	start(t, newRule("careful", rule.Facts{fact}, func(*rule.Pass) {}), newRule("careless", nil, func(p *rule.Pass) { fact.Of(p) }))
+	mustStart(t, newRule("careful", rule.Facts{fact}, func(*rule.Pass) {}), newRule("careless", nil, func(p *rule.Pass) { fact.Of(p) }))
 }
 
 func TestAFailedStartIsAnError(t *testing.T) {
@@ -94,7 +94,7 @@ func TestOnlyRulesThatReadLogsSeeThem(t *testing.T) {
 			rule.On(p, rule.Replayed, func(*outcome.Outcome) { outcomes++ })
 		})
 		r.Input.Logs = logs
-		run, later := start(t, r), wiretest.Epoch.Add(time.Hour)
+		run, later := mustStart(t, r), wiretest.Epoch.Add(time.Hour)
 		history.New(run.Observe).Feed([]wire.Event{
 			{Kind: wire.Opened, At: wire.Position{Time: wiretest.Epoch}, Conn: &wire.Conn{ID: 1}},
 			{Kind: wire.Opened, At: wire.Position{Time: later}, Conn: &wire.Conn{ID: 2, Source: wire.FromLog}},
