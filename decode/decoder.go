@@ -64,14 +64,14 @@ type decoder struct {
 
 func newDecoder(options Options, send func(batch)) *decoder {
 	d := &decoder{options: options, send: send, servers: map[netip.AddrPort]bool{}, tailable: map[cursorID]struct{}{}}
-	d.flushed, d.keys = time.Now(), new(tlsread.Keys)
+	d.flushed, d.keys, d.recordings.open = time.Now(), new(tlsread.Keys), map[recordedConn]*recordedTalk{}
 	d.assembler = capture.NewAssembler(d.newTCPStream)
 	d.logs = serverlog.New(&logSink{d: d})
 	return d
 }
 
 // step takes the record that a source has read.
-func (d *decoder) step(r records, at wire.Position) {
+func (d *decoder) step(r records, view int32, at wire.Position) {
 	if d.tally.Start.IsZero() || at.Time.Before(d.tally.Start) {
 		d.tally.Start = at.Time
 	}
@@ -88,7 +88,7 @@ func (d *decoder) step(r records, at wire.Position) {
 		d.clock = at.Time
 	}
 	d.latest = at.Time
-	r.apply()
+	r.apply(d, view, at)
 	if len(d.deferred) > 0 || d.joiner != nil && len(d.joiner.queues[1]) > 0 {
 		d.assembler.Advance(at.Time)
 	}
@@ -196,7 +196,8 @@ func (d *decoder) flush() {
 // endTraffic ends the connections of captures and recordings.
 func (d *decoder) endTraffic() {
 	d.assembler.Close()
-	if d.recordings.close(d); d.joiner != nil {
+	d.recordings.close(d.recordings.idlest(), d.tally.End)
+	if d.joiner != nil {
 		d.joiner.flush(wire.Position{Time: d.latest})
 	}
 	d.releaseDeferred()

@@ -130,7 +130,7 @@ func stem(path string) string {
 func (m *merger) follow() error {
 	f, now := m.follower, time.Now()
 	// List before polling: a file is complete by the time its successor exists.
-	var found []listing
+	var found []*source
 	scan := f.stored && now.Sub(f.lastScan) >= pollInterval && !m.inputs.Stopped()
 	if scan {
 		found, f.lastScan = m.relist(), now
@@ -150,30 +150,30 @@ func (m *merger) follow() error {
 	return nil
 }
 
-func (m *merger) relist() []listing {
-	var found []listing
+func (m *merger) relist() []*source {
+	var found []*source
 	for _, path := range m.follower.paths {
 		files, _ := list([]string{path}, m.d.options.KeyLog) // a path is absent for a moment during rotation
 		found = append(found, files...)
 	}
-	return slices.DeleteFunc(found, func(l listing) bool { return l.pipe })
+	return slices.DeleteFunc(found, func(s *source) bool { return s.pipe })
 }
 
 // adopt queues the files that are new or were started afresh, once they hold a record.
-func (m *merger) adopt(found []listing) {
+func (m *merger) adopt(found []*source) {
 	f := m.follower
 	seen := make(map[string]os.FileInfo, len(found))
-	for _, l := range found {
-		old := f.seen[l.path]
-		seen[l.path] = l.info
-		if f.open[l.path] != nil || old != nil && old.Size() == l.info.Size() && old.ModTime().Equal(l.info.ModTime()) {
+	for _, s := range found {
+		old := f.seen[s.path]
+		seen[s.path] = s.info
+		if f.open[s.path] != nil || old != nil && old.Size() == s.info.Size() && old.ModTime().Equal(s.info.ModTime()) {
 			continue
 		}
-		if l.probe(m.d.options) == nil && !l.first.IsZero() && !f.knows(l.source) {
-			if before := f.predecessor(l.source); before != nil {
-				l.follows, l.view, l.clock.Shift = before, before.view, before.clock.Shift
+		if s.probe(m.d.options) == nil && !s.first.IsZero() && !f.knows(s) {
+			if before := f.predecessor(s); before != nil {
+				s.follows, s.view, s.clock.Shift = before, before.view, before.clock.Shift
 			}
-			m.queued, f.open[l.path] = append(m.queued, l.source), l.source
+			m.queued, f.open[s.path] = append(m.queued, s), s
 		}
 	}
 	f.seen = seen

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
 	"github.com/mongosleuth/mongosleuth/decode/internal/input"
 	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -20,8 +21,18 @@ type records interface {
 	// next reads a record and says where it is. It returns io.EOF at a clean end,
 	// and io.ErrUnexpectedEOF if the input ends inside a record.
 	next() (wire.Position, error)
-	// apply turns that record into events, through decoder.open and decoder.emit.
-	apply()
+	// apply turns that record into events, through decoder.open and decoder.emit. at has its time on the common clock.
+	apply(d *decoder, view int32, at wire.Position)
+}
+
+// traffic is the records of a capture or a recording. Unlike a log's, they can be kept and given another time.
+type traffic interface {
+	records
+	// sample fills in all but the time of the record that was read.
+	sample(peeker *capture.Peeker, s *clock.Sample)
+	// keep returns that record in a form that outlives the next.
+	keep() traffic
+	size() int
 }
 
 // format is a kind of input. State that spans files, such as open connections,
@@ -102,10 +113,7 @@ func unrecognized(head []byte) error {
 
 // packets is a pcap or pcapng file, or a [Live] input.
 type packets struct {
-	d      *decoder
-	reader interface {
-		Next() (*capture.Packet, error)
-	}
+	read   func() (*capture.Packet, error)
 	packet *capture.Packet
 }
 
@@ -113,18 +121,34 @@ func openPackets(d *decoder, in *bufio.Reader, name string) records {
 	reader := capture.NewReader(in, name)
 	reader.OnKeyLog = func(text []byte) { d.keys.Add(text) }
 	reader.OnDrops = func(count int64) { d.tally.dropped += count }
-	return &packets{d: d, reader: reader}
+	return &packets{read: reader.Next}
 }
 
 func (p *packets) next() (at wire.Position, err error) {
-	p.packet, err = p.reader.Next()
+	p.packet, err = p.read()
 	if err != nil {
 		return at, err
 	}
 	return p.packet.At, nil
 }
 
-func (p *packets) apply() {
-	p.d.tally.Packets++
-	p.d.assembler.Add(p.packet)
+func (p *packets) apply(d *decoder, view int32, at wire.Position) {
+	p.packet.View, p.packet.At = view, at
+	d.tally.Packets++
+	d.assembler.Add(p.packet)
 }
+
+func (p *packets) sample(peeker *capture.Peeker, s *clock.Sample) {
+	if !peeker.Peek(p.packet, &s.Header) {
+		s.Header = capture.Header{}
+	}
+	s.Read(s.Payload)
+}
+
+func (p *packets) keep() traffic {
+	packet := *p.packet
+	packet.Data = bytes.Clone(packet.Data)
+	return &packets{packet: &packet}
+}
+
+func (p *packets) size() int { return len(p.packet.Data) }

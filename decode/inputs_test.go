@@ -197,7 +197,7 @@ func decodeNow(t *testing.T, open func(*decoder, *bufio.Reader, string) records,
 	d := newDecoder(Options{}, func(b batch) { got.events, got.Warnings = append(got.events, b.events...), b.tally.warnings() })
 	in := open(d, bufio.NewReader(bytes.NewReader(content)), "fuzz")
 	for at, err := in.next(); err == nil; at, err = in.next() {
-		d.step(in, at)
+		d.step(in, 0, at)
 	}
 	d.finish(nil)
 	if got.checkPromises(t); d.buffered != 0 {

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
@@ -171,7 +172,8 @@ func (j *joiner) catchUp(h *held) {
 func (j *joiner) endView(view int32) {
 	j.cutting[view] = true
 	j.d.assembler.CloseView(view)
-	j.d.recordings.closeView(view, wire.Position{Time: j.d.latest})
+	own := slices.DeleteFunc(j.d.recordings.idlest(), func(key recordedConn) bool { return key.view != view })
+	j.d.recordings.close(own, j.d.latest)
 }
 
 // flush tells all that waits, and ends every conversation.

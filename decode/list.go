@@ -12,14 +12,6 @@ import (
 // minHeader is the size below which a growing file may not show yet what it is.
 const minHeader = 128
 
-var errNoInputs = errors.New("no input was given")
-
-// listing is a file or pipe that the paths lead to.
-type listing struct {
-	*source
-	info os.FileInfo // nil for standard input
-}
-
 // Rereadable reports whether the paths can be read twice: none is a pipe or a device.
 func Rereadable(paths ...string) bool {
 	return !slices.ContainsFunc(paths, func(path string) bool {
@@ -29,43 +21,35 @@ func Rereadable(paths ...string) bool {
 }
 
 // list expands directories, and lists each path once.
-func list(paths []string, keyLog string) ([]listing, error) {
-	var found []listing
+func list(paths []string, keyLog string) (found []*source, err error) {
 	for _, path := range paths {
-		s := &source{path: path, pipe: true}
-		if path == "-" {
-			found = append(found, listing{source: s})
-			continue
+		s := &source{path: path}
+		if path != "-" {
+			s.info, err = os.Stat(path)
 		}
-		info, err := os.Stat(path)
+		files := []*source{s}
+		if err == nil && s.info != nil && s.info.IsDir() {
+			files, err = listDirectory(path, keyLog)
+		}
 		if err != nil {
 			return nil, s.describe(err)
 		}
-		if !info.IsDir() {
-			s.pipe = !info.Mode().IsRegular()
-			found = append(found, listing{s, info})
-			continue
-		}
-		files, err := listDirectory(path, keyLog)
-		if err != nil {
-			return nil, s.describe(err)
-		}
-		found = append(found, files...)
+		s.pipe, found = s.info == nil || !s.info.Mode().IsRegular(), append(found, files...)
 	}
-	slices.SortStableFunc(found, func(a, b listing) int { return compareNames(a.path, b.path) })
-	return slices.CompactFunc(found, func(a, b listing) bool { return a.path == b.path }), nil
+	slices.SortStableFunc(found, func(a, b *source) int { return compareNames(a.path, b.path) })
+	return slices.CompactFunc(found, func(a, b *source) bool { return a.path == b.path }), nil
 }
 
 // listDirectory leaves out hidden files, subdirectories and the key log.
-func listDirectory(dir, keyLog string) ([]listing, error) {
+func listDirectory(dir, keyLog string) ([]*source, error) {
 	entries, err := os.ReadDir(dir)
 	keys, _ := os.Stat(keyLog)
-	var found []listing
+	var found []*source
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		info, err := os.Stat(path)
 		if err == nil && info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") && !os.SameFile(info, keys) {
-			found = append(found, listing{&source{path: path, listed: true}, info})
+			found = append(found, &source{path: path, info: info, listed: true})
 		}
 	}
 	return found, err
@@ -77,29 +61,29 @@ func compareNames(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compar
 // enlist queues the inputs in the order of their first records, and opens none.
 func (m *merger) enlist(paths []string) error {
 	if len(paths) == 0 {
-		return errNoInputs
+		return errors.New("no input was given")
 	}
 	found, err := list(paths, m.d.options.KeyLog)
 	if err != nil {
 		return err
 	}
 	var refusal error
-	for _, l := range found {
-		if !l.pipe {
-			err = l.probe(m.d.options)
+	for _, s := range found {
+		if !s.pipe {
+			err = s.probe(m.d.options)
 		}
 		switch {
-		case !l.pipe && m.follower != nil && l.first.IsZero() && (err == nil || l.info.Size() < minHeader):
+		case !s.pipe && m.follower != nil && s.first.IsZero() && (err == nil || s.info.Size() < minHeader):
 			// It is taken up once it holds a record.
-		case l.pipe || err == nil:
-			m.add(l)
+		case s.pipe || err == nil:
+			m.add(s)
 		case errors.Is(err, errEmpty): // rotation leaves such files
-			refusal = cmp.Or(refusal, l.describe(err))
-		case l.listed, errors.Is(err, errLogUnwanted):
-			refusal = cmp.Or(refusal, l.describe(err))
-			m.d.tally.note(skippedFile, incident{detail: l.describe(err).Error()})
+			refusal = cmp.Or(refusal, s.describe(err))
+		case s.listed, errors.Is(err, errLogUnwanted):
+			refusal = cmp.Or(refusal, s.describe(err))
+			m.d.tally.note(skippedFile, incident{detail: s.describe(err).Error()})
 		default:
-			return l.describe(err)
+			return s.describe(err)
 		}
 	}
 	if len(m.queued) == 0 && m.follower == nil {
@@ -118,15 +102,15 @@ func (m *merger) enlist(paths []string) error {
 	return nil
 }
 
-func (m *merger) add(l listing) {
-	m.queued = append(m.queued, l.source)
-	if l.pipe {
+func (m *merger) add(s *source) {
+	m.queued = append(m.queued, s)
+	if s.pipe {
 		return
 	}
-	l.size = l.info.Size()
-	m.size += l.size
+	s.size = s.info.Size()
+	m.size += s.size
 	if m.follower != nil {
-		m.follower.open[l.path] = l.source
+		m.follower.open[s.path] = s
 	}
 }
 

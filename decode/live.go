@@ -40,7 +40,7 @@ func OpenLive(options Options) (r *Reader, live *Live, err error) {
 	live = &Live{batches: make(chan []capture.Packet, liveBatches), closed: make(chan struct{})}
 	r, err = start(options, nil, func(m *merger) error {
 		live.inputs, live.tally = m.inputs, &m.d.tally
-		m.queued = []*source{{path: "-", pipe: true, records: &packets{d: m.d, reader: liveReader{live}}, cancel: func() { close(live.closed) }}}
+		m.queued = []*source{{path: "-", pipe: true, records: &packets{read: live.next}, cancel: func() { close(live.closed) }}}
 		return nil
 	})
 	return r, live, err
@@ -70,10 +70,8 @@ func (l *Live) Flush() {
 	l.pending = nil
 }
 
-// liveReader is the decoder's end of a [Live].
-type liveReader struct{ *Live }
-
-func (l liveReader) Next() (*capture.Packet, error) {
+// next is the decoder's end of the queue.
+func (l *Live) next() (*capture.Packet, error) {
 	if len(l.unread) == 0 {
 		// Asking before the receive ensures that a flush just before the stop is read.
 		stopped := l.inputs.Stopped()

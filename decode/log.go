@@ -16,13 +16,10 @@ var errLogUnwanted = errors.New("a server log, which holds no messages to list o
 	"give it to analyze or compare, or record the traffic with mongosleuth capture")
 
 // logFile is a server log.
-type logFile struct {
-	d *decoder
-	*serverlog.File
-}
+type logFile struct{ *serverlog.File }
 
 func openLog(d *decoder, in *bufio.Reader, name string) records {
-	return logFile{d, d.logs.Open(in, name)}
+	return logFile{d.logs.Open(in, name)}
 }
 
 func isLog(r records) bool {
@@ -32,8 +29,8 @@ func isLog(r records) bool {
 
 func (f logFile) next() (wire.Position, error) { return f.Next() }
 
-func (f logFile) apply() {
-	f.d.tally.LogEntries++
+func (f logFile) apply(d *decoder, _ int32, _ wire.Position) {
+	d.tally.LogEntries++
 	f.Apply()
 }
 

@@ -61,7 +61,7 @@ func (m *merger) run() (err error) {
 		case len(m.ready) > 0 && !m.follower.due():
 			s := m.ready[0]
 			m.ready = m.ready[:copy(m.ready, m.ready[1:])]
-			m.d.step(s.current, s.at)
+			m.d.step(s.current, s.view, s.at)
 			err = m.advance(s)
 		case len(m.ready)+len(m.waiting) > 0 && m.follower != nil, m.follower.watching() && !m.inputs.Stopped():
 			err = m.follow()

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"maps"
 	"net/netip"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
+	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
@@ -35,7 +37,6 @@ func isRecording(head []byte) bool {
 
 // recording is one such file.
 type recording struct {
-	d       *decoder
 	in      *bufio.Reader
 	at      wire.Position
 	key     recordedConn
@@ -49,8 +50,8 @@ type recordedConn struct {
 	view    int32
 }
 
-func openRecording(d *decoder, in *bufio.Reader, name string) records {
-	return &recording{d: d, in: in, at: wire.Position{File: name}}
+func openRecording(_ *decoder, in *bufio.Reader, name string) records {
+	return &recording{in: in, at: wire.Position{File: name}}
 }
 
 func (r *recording) next() (wire.Position, error) {
@@ -101,21 +102,35 @@ func (r *recording) read() error {
 // maxRecordMillis is in the year 2248.
 const maxRecordMillis = 1 << 43
 
-func (r *recording) apply() {
-	talk := r.d.recordings.track(r.d, r.key, r.at)
-	from, err := sender(r.message), errRecord
+func (r *recording) apply(d *decoder, view int32, at wire.Position) {
+	r.key.view = view
+	talk, from := d.recordings.track(d, r.key, at), sender(r.message)
 	if isWhole(r.message) && from != wire.Neither {
-		talk.see(sighting{kind: sawMessage, side: from, raw: r.message, at: r.at})
+		talk.see(sighting{kind: sawMessage, side: from, raw: r.message, at: at})
 		return
 	}
+	err := errRecord
 	if from == wire.Neither {
-		err = cmp.Or(r.d.parser.Request(r.message, &wire.Request{}), err)
+		err = cmp.Or(d.parser.Request(r.message, &wire.Request{}), err)
 	}
-	talk.see(sighting{kind: sawLoss, side: wire.Client, at: r.at})
-	talk.see(sighting{kind: sawLoss, side: wire.Server, at: r.at})
-	damage := incident{at: r.at, bytes: int64(len(r.message)), detail: err.Error()}
-	talk.see(sighting{kind: sawIncident, at: r.at, damage: &earlyIncident{kind: malformed, incident: damage}})
+	talk.see(sighting{kind: sawLoss, side: wire.Client, at: at})
+	talk.see(sighting{kind: sawLoss, side: wire.Server, at: at})
+	damage := incident{at: at, bytes: int64(len(r.message)), detail: err.Error()}
+	talk.see(sighting{kind: sawIncident, at: at, damage: &earlyIncident{kind: malformed, incident: damage}})
 }
+
+var recordingSeed = maphash.MakeSeed()
+
+// sample lets the order of the records stand for sequence numbers.
+func (r *recording) sample(_ *capture.Peeker, s *clock.Sample) {
+	conn := maphash.String(recordingSeed, r.key.session)
+	s.Header = capture.Header{Conn: conn + r.key.number, From: 1, Seq: uint32(r.order), Size: 1}
+	s.Read(r.message)
+}
+
+func (r *recording) keep() traffic { return new(*r) }
+
+func (r *recording) size() int { return max(len(r.message), wire.HeaderSize) }
 
 // recordings holds the connections of all recordings. These show no closes, so
 // a connection lasts until the input ends, or until there are too many.
@@ -133,12 +148,9 @@ type recordedTalk struct {
 func (r *recordings) track(d *decoder, key recordedConn, at wire.Position) *track {
 	talk := r.open[key]
 	if talk == nil {
-		if r.open == nil {
-			r.open = map[recordedConn]*recordedTalk{}
-		}
 		if len(r.open) == capture.MaxConnections {
 			d.tally.note(overflow, incident{at: at, detail: tooManyConnections})
-			r.closeIdlest(r.all(), len(r.open)/8, at)
+			r.close(r.idlest()[:len(r.open)/8], at.Time)
 		}
 		r.count++
 		talk = &recordedTalk{number: r.count, track: d.newTrack(&wire.Conn{
@@ -157,26 +169,19 @@ func sessionAddress(session, end string) netip.AddrPort {
 	return wire.ParseAddress(text)
 }
 
-func (r *recordings) closeIdlest(keys []recordedConn, count int, at wire.Position) {
-	slices.SortFunc(keys, func(a, b recordedConn) int {
+// idlest lists the open connections, beginning with the one that has been silent longest.
+func (r *recordings) idlest() []recordedConn {
+	return slices.SortedFunc(maps.Keys(r.open), func(a, b recordedConn) int {
 		x, y := r.open[a], r.open[b]
 		return cmp.Or(x.last.Time.Compare(y.last.Time), x.number-y.number)
 	})
-	for _, key := range keys[:count] {
+}
+
+func (r *recordings) close(keys []recordedConn, now time.Time) {
+	for _, key := range keys {
 		talk := r.open[key]
-		talk.last.Time = at.Time
+		talk.last.Time = now
 		talk.see(sighting{kind: sawEnd, ending: wire.Unknown, at: talk.last})
 		delete(r.open, key)
 	}
-}
-
-func (r *recordings) all() []recordedConn { return slices.Collect(maps.Keys(r.open)) }
-
-func (r *recordings) closeView(view int32, at wire.Position) {
-	keys := slices.DeleteFunc(r.all(), func(key recordedConn) bool { return key.view != view })
-	r.closeIdlest(keys, len(keys), at)
-}
-
-func (r *recordings) close(d *decoder) {
-	r.closeIdlest(r.all(), len(r.open), wire.Position{Time: d.tally.End})
 }

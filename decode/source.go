@@ -22,6 +22,8 @@ var errNotYet = errors.New("no record yet")
 type source struct {
 	path string
 	pipe bool
+	// info is the state in which it was listed. It is nil for standard input.
+	info fs.FileInfo
 	// listed is set on a file that was found in a directory, rather than named.
 	listed bool
 	// log is set once it is known to be a server log.

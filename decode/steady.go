@@ -67,13 +67,9 @@ func (s *source) advance(d *decoder) error {
 
 func (s *source) hand(d *decoder, r *readRecord) {
 	s.current, s.at = r.records, r.at
-	if s.log {
-		return
-	}
-	if s.clock.Shift != 0 {
+	if s.clock.Shift != 0 && !s.log {
 		s.at.Time = s.at.Time.Add(s.clock.Shift)
 	}
-	r.records.(traffic).direct(d, s.view, s.at.Time)
 	if d.surveyed != nil {
 		d.surveyed.Record(&r.sample, s.clock.Shift)
 	}
@@ -142,11 +138,10 @@ func (s *source) inquire(d *decoder) error {
 			if errors.Is(err, errNotYet) && (!d.options.Follow || time.Since(s.asked) < maxStepWait) {
 				return err
 			}
-			if err == nil {
-				s.keepFetched(d)
-			} else {
+			if err != nil {
 				break // a failure comes again once the records ahead are used up
 			}
+			s.keepFetched(d)
 		}
 		settled = s.inquiry.Hear(&s.ahead[s.heard].sample)
 	}

@@ -127,7 +127,8 @@ func (m *merger) surveySource(survey *align.Survey, s *source, only, alone bool)
 	_, isRecording := trial.ahead[0].records.(*recording)
 	d.surveyed = survey.Begin(isRecording)
 	for n := 0; !m.inputs.Stopped() && trial.advance(d) == nil; n++ {
-		if trial.current.apply(); only && n >= align.EchoRecords && (alone || d.surveyed.Greeted()) {
+		trial.current.apply(d, trial.view, trial.at)
+		if only && n >= align.EchoRecords && (alone || d.surveyed.Greeted()) {
 			break
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 const idUnifiedLogin = 5286306
 
-var replyOK = bsoncore.NewDocumentBuilder().AppendInt32("ok", 1).Build()
+var replyOK = replyOf(0, "", "")
 
 // login is what the entry at the end of a login says, under the names of any version.
 type login struct {
@@ -81,9 +81,7 @@ func loginFailed(l *line) {
 	if l.conn == 0 || guess || strings.HasPrefix(attempt.failure, "AuthenticationAbandoned") {
 		return
 	}
-	l.connection().login(l, attempt, false, bsoncore.NewDocumentBuilder().AppendInt32("ok", 0).
-		AppendString("errmsg", attempt.failure).AppendInt32("code", int32(mongo.AuthenticationFailed)).
-		AppendString("codeName", "AuthenticationFailed").Build())
+	l.connection().login(l, attempt, false, replyOf(mongo.AuthenticationFailed, "AuthenticationFailed", attempt.failure))
 }
 
 // login sends the whole conversation as one exchange.

@@ -63,7 +63,7 @@ func slowQuery(l *line) {
 	op := readSlowOp(l.attr)
 	request, whole := op.request()
 	c := l.connection()
-	x := c.exchange(l.at, request, op.reply())
+	x := c.exchange(l.at, request, replyOf(mongo.Code(op.code), op.codeName, op.errorText))
 	if x == nil {
 		return
 	}
@@ -130,12 +130,13 @@ func (op *slowOp) appendStatement(doc []byte, command, list string) []byte {
 	return bsonx.End(appendElement(doc, "0", op.command, 2), start)
 }
 
-func (op *slowOp) reply() []byte {
-	doc := bsoncore.AppendBooleanElement(make([]byte, 4, 16), "ok", op.code == 0)
-	if op.code != 0 {
-		doc = bsoncore.AppendStringElement(doc, "errmsg", op.errorText)
-		doc = bsoncore.AppendInt32Element(doc, "code", int32(op.code))
-		doc = bsoncore.AppendStringElement(doc, "codeName", op.codeName)
+// replyOf makes a reply with an error or, if code is 0, without one.
+func replyOf(code mongo.Code, name, message string) []byte {
+	doc := bsoncore.AppendBooleanElement(make([]byte, 4, 16), "ok", code == 0)
+	if code != 0 {
+		doc = bsoncore.AppendStringElement(doc, "errmsg", message)
+		doc = bsoncore.AppendInt32Element(doc, "code", int32(code))
+		doc = bsoncore.AppendStringElement(doc, "codeName", name)
 	}
 	return bsonx.End(doc, 0)
 }
