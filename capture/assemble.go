@@ -33,7 +33,6 @@ type Assembler struct {
 	open      func(Conn) Stream
 	dissector dissector
 	ahead     lookahead
-	stats     Stats
 
 	connections map[connKey]*connection
 	count       uint64
@@ -62,9 +61,7 @@ type synOrigin struct {
 
 // NewAssembler returns an assembler that calls open for each connection that carries anything.
 func NewAssembler(open func(Conn) Stream) *Assembler {
-	a := &Assembler{open: open, connections: map[connKey]*connection{}, handshakes: map[synKey]synOrigin{}}
-	a.dissector.stats = &a.stats
-	return a
+	return &Assembler{open: open, connections: map[connKey]*connection{}, handshakes: map[synKey]synOrigin{}}
 }
 
 // Add takes the next packet, and keeps no reference to it.
@@ -137,7 +134,7 @@ func (a *Assembler) endAll(live []*connection) {
 }
 
 // Stats returns the counts so far.
-func (a *Assembler) Stats() Stats { return a.stats }
+func (a *Assembler) Stats() Stats { return a.dissector.stats }
 
 // apply takes a segment whose turn has come. c is what its ports last belonged to, if anything.
 func (a *Assembler) apply(c *connection, s *segment) {
@@ -289,7 +286,7 @@ func (a *Assembler) forgetIdlest() {
 		return cmp.Or(used(x)-used(y), x.last.Compare(y.last), cmp.Compare(x.number, y.number))
 	})
 	for _, c := range live[:len(live)/8] {
-		a.stats.Forgotten += int64(used(c))
+		a.dissector.stats.Forgotten += int64(used(c))
 		a.end(c)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/gopacket/gopacket/layers"
+
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 // The bounds on IP fragments. A datagram that is given up on shows as a gap in
@@ -38,18 +40,15 @@ type datagram struct {
 	size int
 }
 
-// defragmenter joins the fragments of IPv4 and IPv6 datagrams.
-type defragmenter struct {
-	datagrams map[datagramKey]*datagram
-	// order lists the datagrams most recently begun, finished ones too.
-	order []datagramKey
-}
-
-// add returns the whole datagram if this fragment completes it.
-func (d *defragmenter) add(key datagramKey, now time.Time, f fragment, more bool) (span, bool) {
-	g := d.datagrams[key]
+// defragment takes a fragment of an IPv4 or IPv6 datagram, and returns the whole datagram if that completes it.
+func (d *dissector) defragment(key datagramKey, f fragment, more bool) (span, bool) {
+	if d.datagrams == nil {
+		d.datagrams = bounded.New[datagramKey, *datagram](maxDatagrams)
+	}
+	g, now := d.datagrams.Peek(key), d.segment.at.Time
 	if g == nil || now.Sub(g.began) > fragmentLifetime {
-		g = d.begin(key, now)
+		g = &datagram{began: now}
+		d.datagrams.Put(key, g)
 	}
 	at, repeated := slices.BinarySearchFunc(g.fragments, f, func(a, b fragment) int {
 		return cmp.Or(a.offset-b.offset, a.size()-b.size())
@@ -65,21 +64,8 @@ func (d *defragmenter) add(key datagramKey, now time.Time, f fragment, more bool
 	if !g.complete() {
 		return span{}, false
 	}
-	delete(d.datagrams, key)
+	d.datagrams.Delete(key)
 	return g.join(), true
-}
-
-func (d *defragmenter) begin(key datagramKey, now time.Time) *datagram {
-	if d.datagrams == nil {
-		d.datagrams = map[datagramKey]*datagram{}
-	}
-	if len(d.order) == maxDatagrams {
-		delete(d.datagrams, d.order[0])
-		d.order = d.order[1:]
-	}
-	g := &datagram{began: now}
-	d.datagrams[key], d.order = g, append(d.order, key)
-	return g
 }
 
 func (g *datagram) complete() bool {

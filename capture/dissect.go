@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 
 	"github.com/gopacket/gopacket/layers"
+
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 // Headers are read here by offset. gopacket's decoders refuse a header whose
@@ -58,8 +60,8 @@ func (s span) uint32(at int) uint32 { return binary.BigEndian.Uint32(s.data[at:]
 // dissector finds the TCP segment in a packet, through any tags, tunnels and
 // fragments. Each method reads one header and reports whether a segment was found.
 type dissector struct {
-	stats     *Stats
-	fragments defragmenter
+	stats     Stats
+	datagrams *bounded.Table[datagramKey, *datagram]
 	nesting   int
 	segment   segment
 }
@@ -176,7 +178,7 @@ func (d *dissector) ipv6(s span) bool {
 
 func (d *dissector) fragment(protocol layers.IPProtocol, id uint32, offset int, more bool, s span) bool {
 	key := datagramKey{d.segment.from.ip, d.segment.to.ip, id, protocol, d.segment.view}
-	whole, ok := d.fragments.add(key, d.segment.at.Time, fragment{offset, s}, more)
+	whole, ok := d.defragment(key, fragment{offset, s}, more)
 	return ok && d.transport(protocol, whole)
 }
 

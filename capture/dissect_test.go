@@ -74,7 +74,7 @@ func framings() map[string]Packet {
 
 func TestFramings(t *testing.T) {
 	for name, packet := range framings() {
-		d := dissector{stats: &Stats{}}
+		var d dissector
 		s := d.dissect(&packet)
 		if s == nil || string(s.payload.data) != dissected || s.payload.missing != 0 || s.to.port != 27017 {
 			t.Fatalf("%s: %+v", name, s)
@@ -90,9 +90,9 @@ func TestFramings(t *testing.T) {
 }
 
 func TestUnknownLinkIsCounted(t *testing.T) {
-	d := dissector{stats: &Stats{}}
+	var d dissector
 	if d.dissect(&Packet{Link: layers.LinkTypeFDDI, Data: make([]byte, 99)}) != nil ||
-		*d.stats != (Stats{UnknownLinks: 1, UnknownLink: layers.LinkTypeFDDI}) {
+		d.stats != (Stats{UnknownLinks: 1, UnknownLink: layers.LinkTypeFDDI}) {
 		t.Errorf("%+v", d.stats)
 	}
 }
@@ -114,7 +114,7 @@ func TestFragments(t *testing.T) {
 				gopacket.Payload(data))
 		},
 	} {
-		d := dissector{stats: &Stats{}}
+		var d dissector
 		parts := [][2]int{{40, len(tcp)}, {0, 16}, {0, 16}, {8, 24}, {24, 40}} // out of order, repeated, overlapping
 		for i, part := range parts {
 			data := fragment(part[0], part[1] < len(tcp), tcp[part[0]:part[1]])
@@ -131,7 +131,7 @@ func FuzzPacket(f *testing.F) {
 		f.Add(uint16(p.Link), p.Data, uint16(0))
 	}
 	f.Fuzz(func(t *testing.T, link uint16, data []byte, missing uint16) {
-		d := dissector{stats: &Stats{}}
+		var d dissector
 		s := d.dissect(&Packet{Link: layers.LinkType(link), Data: data, Length: len(data) + int(missing)})
 		if s != nil && (s.payload.missing < 0 || len(s.payload.data) > len(data)) {
 			t.Fatalf("%+v", s)

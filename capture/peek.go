@@ -22,14 +22,10 @@ type Header struct {
 }
 
 // Peeker reads the headers of packets and follows no connection. The zero value is ready for use.
-type Peeker struct {
-	dissector dissector
-	stats     Stats
-}
+type Peeker struct{ dissector dissector }
 
 // Peek fills in h, and reports false if the packet completes no TCP segment.
 func (p *Peeker) Peek(packet *Packet, h *Header) bool {
-	p.dissector.stats = &p.stats
 	s := p.dissector.dissect(packet)
 	if s == nil {
 		return false

@@ -41,11 +41,8 @@ type Options struct {
 
 // Stats counts a [Proxy]'s traffic.
 type Stats struct {
-	Connections, Messages int64
-	// Dropped messages were passed on but not recorded, because the output was too slow.
-	Dropped int64
-	// Malformed messages were passed on but not recorded, because they could not be blanked.
-	Malformed int64
+	// Stats is of the recording. Messages that it lacks were still passed on.
+	record.Stats
 	// Failed counts the clients that could not be connected upstream, or did not speak MongoDB's protocol.
 	Failed int64
 }
@@ -72,8 +69,6 @@ type Proxy struct {
 	closed   bool
 	failed   int64
 	lastLog  time.Time
-	// final is the recorder's last word.
-	final *record.Stats
 }
 
 // Listen opens a listener for each host of the upstream URI. Clients wait until [Proxy.Serve].
@@ -113,12 +108,9 @@ func (p *Proxy) Serve(ctx context.Context, w *capture.Writer) error {
 
 	<-ctx.Done()
 	p.Close()
-	final, err := recorder.Close()
+	_, err := recorder.Close()
 	hangUp()
 	p.work.Wait()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.final = &final
 	return err
 }
 
@@ -136,13 +128,10 @@ func (p *Proxy) Close() {
 func (p *Proxy) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var s record.Stats
-	if p.final != nil {
-		s = *p.final
-	} else if p.recorder != nil {
-		s = p.recorder.Stats()
+	if p.recorder == nil {
+		return Stats{Failed: p.failed}
 	}
-	return Stats{Connections: s.Connections, Messages: s.Messages, Dropped: s.Dropped, Malformed: s.Malformed, Failed: p.failed}
+	return Stats{p.recorder.Stats(), p.failed}
 }
 
 func (p *Proxy) accept(m *member) {

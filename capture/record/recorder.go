@@ -216,10 +216,9 @@ func (r *Recorder) Close() (Stats, error) {
 		}
 		if r.w.Stats().Bytes == before {
 			r.mu.Lock()
-			stats := r.stats
-			stats.Dropped += r.unwritten
+			r.stats.Dropped += r.unwritten
 			r.mu.Unlock()
-			return stats, errStalled
+			return r.Stats(), errStalled
 		}
 	}
 }
