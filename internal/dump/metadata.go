@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -65,7 +64,7 @@ func (c *Collection) describe(text []byte) (name string, err error) {
 		c.Options = bsonx.Doc(m.Options)
 	}
 	for i, index := range m.Indexes {
-		if bsonx.Validate(index) != nil || bsonx.Get(index, "key").Type != bsoncore.TypeEmbeddedDocument {
+		if bsonx.Validate(index) != nil || bsonx.Get(index, "key").Type != bsonx.TypeDocument {
 			return "", fmt.Errorf("index %d has no key", i+1)
 		}
 		c.Indexes = append(c.Indexes, bsonx.Doc(index))

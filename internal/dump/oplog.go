@@ -113,8 +113,5 @@ func (p *replay) write(op byte, db, name string, id bsonx.Value, o bsonx.Doc) er
 type Refusal struct{ DB, Name, Reason string }
 
 func (p *replay) refuse(db, name, reason string) {
-	if p.Refusals == nil {
-		p.Refusals = map[Refusal]int{}
-	}
-	p.Refusals[Refusal{db, name, reason}]++
+	p.Refusals[Refusal{db, name, reason}] = true
 }

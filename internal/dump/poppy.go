@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -80,9 +79,9 @@ func newPoppyReader(r io.Reader) *poppyReader {
 // database reads the whole file and returns the database's name. It calls
 // begin for each collection, and the result for each of its documents.
 func (p *poppyReader) database(begin func(name string) func(bsonx.Doc) error) (db string, err error) {
-	err = p.object(func(key string) error {
+	err = p.container('{', func(key string) error {
 		if key == "data" {
-			return p.object(func(name string) error { return p.collection(name, begin(name)) })
+			return p.container('{', func(name string) error { return p.collection(name, begin(name)) })
 		}
 		value, err := p.value(bsonx.MaxDepth)
 		if key == "db" {
@@ -105,15 +104,13 @@ func (p *poppyReader) database(begin func(name string) func(bsonx.Doc) error) (d
 }
 
 func (p *poppyReader) collection(name string, each func(bsonx.Doc) error) error {
-	if err := p.expect('['); err != nil {
-		return err
-	}
-	for n := 1; p.tokens.More(); n++ {
-		p.budget.N = maxPoppyDocument
+	n := 0
+	return p.container('[', func(string) error {
+		n, p.budget.N = n+1, maxPoppyDocument
 		value, err := p.value(bsonx.MaxDepth)
 		switch {
 		case err != nil:
-		case value.Type != bsoncore.TypeEmbeddedDocument:
+		case value.Type != bsonx.TypeDocument:
 			err = errors.New("it is not an object")
 		default:
 			err = each(value.Data)
@@ -121,17 +118,29 @@ func (p *poppyReader) collection(name string, each func(bsonx.Doc) error) error 
 		if err != nil {
 			return fmt.Errorf("document %d of %s: %w", n, name, err)
 		}
-	}
-	return p.expect(']')
+		return nil
+	})
 }
 
-// object reads an object, leaving each key's value to member.
-func (p *poppyReader) object(member func(key string) error) error {
-	if err := p.expect('{'); err != nil {
+// container is [poppyReader.members] for an object or an array whose opening must come next.
+func (p *poppyReader) container(opening json.Delim, member func(key string) error) error {
+	token, err := p.token()
+	if err != nil {
 		return err
 	}
-	for p.tokens.More() {
-		key, err := p.key()
+	if token != opening {
+		return fmt.Errorf("expected %q near byte %d of the JSON", opening, p.tokens.InputOffset())
+	}
+	return p.members(opening, member)
+}
+
+// members reads the rest of an object or an array, leaving each value to member. An array's keys are its positions.
+func (p *poppyReader) members(opening json.Delim, member func(key string) error) (err error) {
+	for i := 0; p.tokens.More(); i++ {
+		key := strconv.Itoa(i)
+		if opening == '{' {
+			key, err = p.key()
+		}
 		if err == nil {
 			err = member(key)
 		}
@@ -139,7 +148,8 @@ func (p *poppyReader) object(member func(key string) error) error {
 			return err
 		}
 	}
-	return p.expect('}')
+	_, err = p.token()
+	return err
 }
 
 func (p *poppyReader) value(depth int) (bsonx.Value, error) {
@@ -149,54 +159,47 @@ func (p *poppyReader) value(depth int) (bsonx.Value, error) {
 	}
 	switch token := token.(type) {
 	case json.Delim:
-		return p.nested(token == '[', depth)
+		return p.nested(token, depth)
 	case string:
-		return bsonx.Value{Type: bsoncore.TypeString, Data: bsoncore.AppendString(nil, token)}, nil
+		return bsonx.String(token), nil
 	case bool:
-		return bsonx.Value{Type: bsoncore.TypeBoolean, Data: bsoncore.AppendBoolean(nil, token)}, nil
+		return bsonx.Bool(token), nil
 	case json.Number:
 		if n, err := token.Int64(); err == nil {
-			return bsonx.Value{Type: bsoncore.TypeInt64, Data: bsoncore.AppendInt64(nil, n)}, nil
+			return bsonx.Int64(n), nil
 		}
 		f, err := token.Float64()
-		return bsonx.Value{Type: bsoncore.TypeDouble, Data: bsoncore.AppendDouble(nil, f)}, err
+		return bsonx.Double(f), err
 	default:
-		return bsonx.Value{Type: bsoncore.TypeNull}, nil
+		return bsonx.Null, nil
 	}
 }
 
-// nested reads the rest of an array or object whose opening has been read.
-func (p *poppyReader) nested(array bool, depth int) (_ bsonx.Value, err error) {
+// nested converts the rest of an object or an array whose opening has been read.
+func (p *poppyReader) nested(opening json.Delim, depth int) (bsonx.Value, error) {
 	if depth < 0 {
 		return bsonx.Value{}, fmt.Errorf("it nests deeper than %d levels", bsonx.MaxDepth)
 	}
-	start, doc := bsoncore.AppendDocumentStart(nil)
-	for i := 0; p.tokens.More(); i++ {
-		key := strconv.Itoa(i)
-		if !array {
-			if key, err = p.key(); err != nil {
-				return bsonx.Value{}, err
-			}
-		}
+	var b bsonx.Builder
+	err := p.members(opening, func(key string) error {
 		value, err := p.value(depth - 1)
 		if err != nil {
-			return bsonx.Value{}, err
+			return err
 		}
-		if doc = bsoncore.AppendValueElement(doc, key, value); len(doc) > maxDocument {
-			return bsonx.Value{}, errors.New("it is larger than 16 MiB")
+		b.Add(key, value)
+		if b.Size() > maxDocument {
+			return errors.New("it is larger than 16 MiB")
 		}
+		return nil
+	})
+	if opening == '[' {
+		return b.Array(), err
 	}
-	if _, err := p.token(); err != nil {
-		return bsonx.Value{}, err
-	}
-	doc, _ = bsoncore.AppendDocumentEnd(doc, start)
-	if array {
-		return bsonx.Value{Type: bsoncore.TypeArray, Data: doc}, nil
-	}
+	doc := b.Doc()
 	if value, ok := javaValue(doc); ok {
-		return value, nil
+		return value, err
 	}
-	return bsonx.Value{Type: bsoncore.TypeEmbeddedDocument, Data: doc}, nil
+	return bsonx.Document(doc), err
 }
 
 func (p *poppyReader) key() (string, error) {
@@ -206,14 +209,6 @@ func (p *poppyReader) key() (string, error) {
 		return "", errors.New("a name holds a NUL character")
 	}
 	return key, err
-}
-
-func (p *poppyReader) expect(want json.Delim) error {
-	token, err := p.token()
-	if err == nil && token != want {
-		return fmt.Errorf("expected %q near byte %d of the JSON", want, p.tokens.InputOffset())
-	}
-	return err
 }
 
 func (p *poppyReader) token() (json.Token, error) {
@@ -234,15 +229,15 @@ func javaValue(doc bsonx.Doc) (bsonx.Value, bool) {
 	switch bsonx.Text(bsonx.Get(doc, "class_name")) {
 	case "org.bson.types.ObjectId", "de.caluga.morphium.driver.MorphiumId":
 		id, err := bson.ObjectIDFromHex(bsonx.Text(value))
-		return bsonx.Value{Type: bsoncore.TypeObjectID, Data: id[:]}, err == nil
+		return bsonx.ObjectID(id), err == nil
 	case "java.util.Date":
-		return bsonx.Value{Type: bsoncore.TypeDateTime, Data: value.Data}, value.Type == bsoncore.TypeInt64
+		return bsonx.Value{Type: bsonx.TypeDate, Data: value.Data}, value.Type == bsonx.TypeInt64
 	case "java.util.UUID":
 		id, err := hex.DecodeString(strings.ReplaceAll(bsonx.Text(value), "-", ""))
 		return bsonx.Binary(bson.TypeBinaryUUID, id), err == nil && len(id) == 16
 	case "[B":
 		data, err := base64.StdEncoding.DecodeString(bsonx.Text(value))
-		return bsonx.Binary(bson.TypeBinaryGeneric, data), err == nil && value.Type == bsoncore.TypeString
+		return bsonx.Binary(bson.TypeBinaryGeneric, data), err == nil && value.Type == bsonx.TypeString
 	}
 	return bsonx.Value{}, false
 }

@@ -19,8 +19,8 @@ type Restored struct {
 	Notes []string
 	// Applied counts the writes and commands of the oplog.
 	Applied int
-	// Refusals counts the entries at which mongorestore would stop. The others are applied all the same.
-	Refusals map[Refusal]int
+	// Refusals are the reasons for which mongorestore would stop. The other entries are applied all the same.
+	Refusals map[Refusal]bool
 
 	dump *Dump
 	// tables has one for each collection of the dump, and each that the oplog created.
@@ -33,7 +33,7 @@ type Restored struct {
 // Restore reads the dump's oplog, if it has one. Its writes wait in a temporary
 // file, and take 16 bytes of memory each, until the result is closed.
 func (d *Dump) Restore(ctx context.Context) (*Restored, error) {
-	r := &Restored{dump: d, byEntry: map[*Collection]*table{}, catalog: catalog{}}
+	r := &Restored{Refusals: map[Refusal]bool{}, dump: d, byEntry: map[*Collection]*table{}, catalog: catalog{}}
 	r.Notes = slices.DeleteFunc(slices.Clone(d.Notes), func(note string) bool { return note == oplogNote || note == accountsNote })
 	for _, c := range d.Collections {
 		r.byEntry[c] = r.add(*c)

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -59,27 +58,27 @@ func (f Format) appendArray(dst, array []byte) []byte {
 // AppendValue appends v. A missing value is null.
 func (f Format) AppendValue(dst []byte, v bsonx.Value) []byte {
 	switch v.Type {
-	case bsoncore.TypeString:
+	case bsonx.TypeString:
 		return AppendString(dst, bsonx.Text(v))
-	case bsoncore.TypeEmbeddedDocument:
+	case bsonx.TypeDocument:
 		return f.AppendDocument(dst, v.Data)
-	case bsoncore.TypeArray:
+	case bsonx.TypeArray:
 		return f.appendArray(dst, v.Data)
-	case bsoncore.TypeInt32:
+	case bsonx.TypeInt32:
 		return f.appendInt(dst, `{"$numberInt":"`, int64(int32(binary.LittleEndian.Uint32(v.Data))))
-	case bsoncore.TypeInt64:
+	case bsonx.TypeInt64:
 		return f.appendInt(dst, `{"$numberLong":"`, int64(binary.LittleEndian.Uint64(v.Data)))
-	case bsoncore.TypeDouble:
+	case bsonx.TypeDouble:
 		return f.appendDouble(dst, math.Float64frombits(binary.LittleEndian.Uint64(v.Data)))
-	case bsoncore.TypeBoolean:
+	case bsonx.TypeBool:
 		return strconv.AppendBool(dst, v.Data[0] != 0)
-	case bsoncore.TypeObjectID:
+	case bsonx.TypeObjectID:
 		return appendObjectID(dst, v.Data)
-	case bsoncore.TypeDateTime:
+	case bsonx.TypeDate:
 		return f.appendDate(dst, v.DateTime())
-	case bsoncore.TypeBinary:
+	case bsonx.TypeBinary:
 		return appendBinary(dst, v.Data[4], v.Data[5:])
-	case bsoncore.TypeTimestamp:
+	case bsonx.TypeTimestamp:
 		seconds, ordinal := v.Timestamp()
 		dst = strconv.AppendUint(append(dst, `{"$timestamp":{"t":`...), uint64(seconds), 10)
 		dst = strconv.AppendUint(append(dst, `,"i":`...), uint64(ordinal), 10)
@@ -91,32 +90,32 @@ func (f Format) AppendValue(dst []byte, v bsonx.Value) []byte {
 
 func (f Format) appendRare(dst []byte, v bsonx.Value) []byte {
 	switch v.Type {
-	case bsoncore.TypeDecimal128:
+	case bsonx.TypeDecimal:
 		dst = append(append(dst, `{"$numberDecimal":"`...), bson.NewDecimal128(v.Decimal128()).String()...)
 		return append(dst, `"}`...)
-	case bsoncore.TypeRegex:
+	case bsonx.TypeRegex:
 		pattern, options := v.Regex()
 		sorted := []rune(options)
 		slices.Sort(sorted)
 		dst = AppendString(append(dst, `{"$regularExpression":{"pattern":`...), pattern)
 		return append(AppendString(append(dst, `,"options":`...), string(sorted)), "}}"...)
-	case bsoncore.TypeJavaScript:
+	case bsonx.TypeJavaScript:
 		return append(AppendString(append(dst, `{"$code":`...), v.JavaScript()), '}')
-	case bsoncore.TypeCodeWithScope:
+	case bsonx.TypeCodeWithScope:
 		code, scope := v.CodeWithScope()
 		dst = AppendString(append(dst, `{"$code":`...), code)
 		return append(f.AppendDocument(append(dst, `,"$scope":`...), scope), '}')
-	case bsoncore.TypeSymbol:
+	case bsonx.TypeSymbol:
 		return append(AppendString(append(dst, `{"$symbol":`...), v.Symbol()), '}')
-	case bsoncore.TypeDBPointer:
+	case bsonx.TypeDBPointer:
 		namespace, id := v.DBPointer()
 		dst = AppendString(append(dst, `{"$dbPointer":{"$ref":`...), namespace)
 		return append(appendObjectID(append(dst, `,"$id":`...), id[:]), "}}"...)
-	case bsoncore.TypeUndefined:
+	case bsonx.TypeUndefined:
 		return append(dst, `{"$undefined":true}`...)
-	case bsoncore.TypeMinKey:
+	case bsonx.TypeMinKey:
 		return append(dst, `{"$minKey":1}`...)
-	case bsoncore.TypeMaxKey:
+	case bsonx.TypeMaxKey:
 		return append(dst, `{"$maxKey":1}`...)
 	default:
 		return append(dst, "null"...)

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -116,7 +114,7 @@ func (w *writer) condition(f field) {
 		w.expression(f)
 	case f.name == "$elemMatch", isOperator(first) && (f.name == "$not" || !isOperator(f.name)):
 		w.filter(bsonx.Nested(f.value))
-	case f.value.Type == bsoncore.TypeRegex:
+	case f.value.Type == bsonx.TypeRegex:
 		w.add("/?/")
 	default:
 		w.add("?")
@@ -127,9 +125,9 @@ func (w *writer) expression(f field) {
 	switch text := bsonx.Text(f.value); {
 	case f.name == "$literal" || f.name == "$const" || f.name == "$function" || f.name == "$accumulator":
 		w.add("?")
-	case f.value.Type == bsoncore.TypeEmbeddedDocument:
+	case f.value.Type == bsonx.TypeDocument:
 		w.document(f.value.Data, expression)
-	case f.value.Type == bsoncore.TypeArray:
+	case f.value.Type == bsonx.TypeArray:
 		w.list(f.value, expression)
 	case fieldname.IsReference(text):
 		w.path(text)

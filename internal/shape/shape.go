@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
@@ -81,7 +79,7 @@ func (w *writer) clause(filter bsonx.Value) {
 }
 
 func (w *writer) sort(keys bsonx.Value) {
-	if len(bsonx.Nested(keys)) > emptyDoc {
+	if bsonx.Filled(bsonx.Nested(keys)) {
 		w.add(" sort ")
 		w.sortKeys(keys)
 	}
@@ -116,8 +114,8 @@ func (w *writer) flags(statement bsonx.Doc) {
 func (w *writer) update(update bsonx.Value) {
 	first, _ := bsonx.First(bsonx.Nested(update))
 	switch {
-	case update.Type == 0:
-	case update.Type == bsoncore.TypeArray:
+	case update.Type == bsonx.TypeMissing:
+	case update.Type == bsonx.TypeArray:
 		w.add(" ")
 		w.pipeline(update)
 	case isOperator(first):
@@ -158,7 +156,5 @@ func quoted(word string) string {
 	}
 	return word
 }
-
-const emptyDoc = 5
 
 func isOperator(name string) bool { return strings.HasPrefix(name, "$") }
