@@ -33,27 +33,13 @@ var accountParts = [...]string{"roles", "privileges", "authenticationRestriction
 func (a accounts) add(collection string, doc bsonx.Doc) {
 	var hashed account
 	for i, part := range accountParts {
-		if v := bsonx.Get(doc, part); part == "customData" && present(v) {
-			hashed.parts[i] = contentHash(v, true)
-		} else {
-			hashed.parts[i] = setHash(v)
+		// Apart from customData, the parts hold sets: their order is ignored, and an empty one counts as none.
+		v, isSet := bsonx.Get(doc, part), part != "customData"
+		if present(v) && (!isSet || bsonx.Nested(v) == nil || bsonx.Filled(v.Data)) {
+			hashed.parts[i] = bsonx.Hasher{Number: bsonx.HashNumber, AnyArrayOrder: isSet}.Hash(v)
 		}
 	}
 	a[collection][strings.Clone(bsonx.Text(bsonx.Get(doc, "_id")))] = hashed
-}
-
-// setHash ignores the order of fields and of array elements. An empty list counts as none.
-func setHash(v bsonx.Value) (sum uint64) {
-	if v.Type != bsonx.TypeArray && v.Type != bsonx.TypeDocument && present(v) {
-		return contentHash(v, true)
-	}
-	for name, element := range bsonx.Fields(v.Data) {
-		if v.Type == bsonx.TypeArray {
-			name = ""
-		}
-		sum += bsonx.Mix(bsonx.HashText(name), setHash(element))
-	}
-	return sum
 }
 
 func (a accounts) any() bool { return len(a[users])+len(a[roles]) > 0 }
@@ -67,11 +53,11 @@ func (c *checker) compareAccounts(got *state) {
 	case got.shares != nil:
 		c.result.note("A cluster's users and roles are not on its shards: a check through mongos judges them.")
 	case got.hidesAccounts():
-		c.gaps.add(mayNotReadAccounts(c.result.Actual.Name))
+		c.gaps = append(c.gaps, mayNotReadAccounts(c.result.Actual.Name))
 	case got.accounts == nil:
 		// A capture shows none.
 	case c.want.hidesAccounts():
-		c.gaps.add(mayNotReadAccounts(c.result.Expected.Name))
+		c.gaps = append(c.gaps, mayNotReadAccounts(c.result.Expected.Name))
 	default:
 		c.judged = true
 		c.compareAccountsIn(users, got.accounts, "Users", userMissing, userChanged)

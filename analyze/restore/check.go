@@ -47,7 +47,7 @@ func Check(ctx context.Context, expected, actual string, options Options) (*Resu
 	if options.Redacted {
 		options.maps = new(fieldname.Maps)
 	}
-	c := &checker{options: options, scope: scope{namespaces: options.Namespaces}, found: map[findingKey]int{}, gaps: gaps{}, result: &Result{
+	c := &checker{options: options, scope: scope{namespaces: options.Namespaces}, found: map[findingKey]int{}, result: &Result{
 		Version: analyze.ReportVersion, Findings: []Finding{}, Members: []Member{}, Collections: []Collection{}, Notes: []string{},
 	}}
 	as := auditedRole
@@ -71,7 +71,7 @@ func Check(ctx context.Context, expected, actual string, options Options) (*Resu
 		return nil, err
 	}
 	slices.SortStableFunc(c.result.Findings, func(a, b Finding) int { return cmp.Compare(b.Severity.Rank(), a.Severity.Rank()) })
-	c.result.Unfinished = c.gaps.String()
+	c.result.Unfinished = describeGaps(c.gaps)
 	if options.Redacted {
 		c.result.Maps, c.result.Redactable = captured.MapsOf(options.maps), true
 		c.result.withholdLines()
@@ -90,7 +90,7 @@ type checker struct {
 	member string
 	// found joins the findings that several members share.
 	found map[findingKey]int
-	gaps  gaps
+	gaps  []gap
 	// judged is set once anything could be checked.
 	judged bool
 }
@@ -107,7 +107,7 @@ func (c *checker) expect(want *source) error {
 	}
 	c.noteSource(want)
 	if len(c.want.collections) == 0 && len(c.gaps) > 0 {
-		return fmt.Errorf("%s: %s", want.Name, c.gaps)
+		return fmt.Errorf("%s: %s", want.Name, describeGaps(c.gaps))
 	}
 	if len(c.want.collections) == 0 && !c.want.accounts.any() && (want.dump == nil || len(c.want.accounts) == 0) {
 		return fmt.Errorf("nothing to judge: %s shows no collection of an application, or --ns selects none", want.Name)
@@ -124,7 +124,7 @@ func (c *checker) noteSource(s *source) {
 		c.result.note(s.Name + ": " + note)
 	}
 	for _, st := range s.states {
-		c.gaps.add(st.gaps...)
+		c.gaps = append(c.gaps, st.gaps...)
 	}
 	c.auditDescribed(s)
 }
@@ -154,7 +154,7 @@ func (c *checker) check(ctx context.Context, got *source) error {
 		}
 	}
 	if !c.judged && len(c.gaps) == 0 {
-		c.gaps.add(gap{"nothing to judge: %s shows neither the indexes nor the documents of any collection to check", got.Name})
+		c.gaps = append(c.gaps, gap{"nothing to judge: %s shows neither the indexes nor the documents of any collection to check", got.Name})
 	}
 	return nil
 }
@@ -210,7 +210,7 @@ func (c *checker) run(ctx context.Context, st *state, s *survey) error {
 	if err := st.survey(ctx, s); err != nil {
 		return err
 	}
-	c.gaps.add(s.gaps...)
+	c.gaps = append(c.gaps, s.gaps...)
 	return s.findDuplicates()
 }
 
@@ -230,7 +230,7 @@ func (c *checker) checkState(ctx context.Context, got *state, wanted *survey) er
 			expiries[namespace] = wanted.tallies[namespace].expiry
 		}
 		if t := c.include(found, got, coll, expiries[namespace], got.shares[namespace]); t != nil {
-			t.overdue = overdueUnder(ttlsOf(coll, want[namespace]))
+			t.ttls = ttlsOf(coll, want[namespace])
 			if c.want == nil && got.count == nil {
 				found.inspectAll(t)
 			}

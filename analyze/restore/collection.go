@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
@@ -50,7 +51,7 @@ func (c *checker) checkCollection(ctx context.Context, p pair) (err error) {
 	switch st := p.got.state; {
 	case p.got.collection == nil && (st.partial || st.hides(p.want.collection)):
 	case p.got.collection == nil && st.shares[p.namespace].perhapsDue:
-		c.gaps.add(gap{"this shard lacks %s, and does not say whether that is its own: check through mongos", p.namespace})
+		c.gaps = append(c.gaps, gap{"this shard lacks %s, and does not say whether that is its own: check through mongos", p.namespace})
 	case st.shares[p.namespace].elsewhere, p.got.collection == nil && st.shares != nil && !st.shares[p.namespace].due:
 		c.result.note("This is one shard, so only the collections and documents that it owns are judged. A check through mongos judges the whole.")
 	case p.got.collection == nil:
@@ -112,11 +113,9 @@ func (c *checker) compareOptions(p pair) {
 // differingOptions names the fields that differ between two definitions in normal form.
 func differingOptions(want, got bsonx.Doc) []string {
 	var names []string
-	for _, doc := range []bsonx.Doc{want, got} {
-		for name := range bsonx.Fields(doc) {
-			if !slices.Contains(names, name) && !sameOption(name, bsonx.Get(want, name), bsonx.Get(got, name)) {
-				names = append(names, name)
-			}
+	for _, name := range slices.Concat(bsonx.Names(want), bsonx.Names(got)) {
+		if !slices.Contains(names, name) && !sameOption(name, bsonx.Get(want, name), bsonx.Get(got, name)) {
+			names = append(names, name)
 		}
 	}
 	return names
@@ -135,4 +134,32 @@ func beside(name string, want, got bsonx.Doc) []finding.Value {
 		{Name: "expected " + name, Value: captured.Of(bsonx.Get(want, name))},
 		{Name: "actual " + name, Value: captured.Of(bsonx.Get(got, name))},
 	}
+}
+
+func ttlRows(p pair) []TTL {
+	rows, own := []TTL{}, ttlsOf(p.got.collection)
+	all := ttlsOf(p.got.collection, p.want.collection)
+	if p.got.read() {
+		all = p.got.tally.ttls
+	}
+	for _, t := range all {
+		row := TTL{Index: t.name(), Field: t.field, Seconds: t.seconds, Type: bsonx.TypeName(t.option("expireAfterSeconds").Type), Overdue: p.got.overdueSeen}
+		sameField := func(other *ttl) bool { return other.field == t.field }
+		exists := slices.ContainsFunc(own, sameField)
+		for _, shard := range p.got.shards {
+			exists = exists && slices.ContainsFunc(ttlsOf(shard), sameField)
+		}
+		if exists || p.got.allIndexes || p.got.undescribed {
+			row.Present = &exists
+		}
+		if p.got.read() && !t.unknown() {
+			row.Overdue = &t.overdue
+		}
+		if t.oldest != never {
+			row.Oldest = captured.Of(bsonx.Date(t.oldest))
+			row.OldestSeconds = p.got.state.now.Unix() - time.UnixMilli(t.oldest).Unix() - t.seconds
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }

@@ -26,7 +26,7 @@ func (c *checker) compareContent(ctx context.Context, p pair, row *Collection) e
 	}
 	want, got, err := c.countLive(ctx, p)
 	if g, ok := errors.AsType[gap](err); ok {
-		c.gaps.add(g)
+		c.gaps = append(c.gaps, g)
 		return nil
 	}
 	if err != nil {
@@ -90,9 +90,9 @@ func (h half) live(ctx context.Context, e expiry, tick int64, cutoff time.Time) 
 func (c *checker) reportLoss(p pair, f Finding) {
 	switch {
 	case p.got.state.shares[p.namespace].unknown:
-		c.gaps.add(gap{"this shard does not say which documents of %s it owns, and lacks some: check through mongos", p.namespace})
+		c.gaps = append(c.gaps, gap{"this shard does not say which documents of %s it owns, and lacks some: check through mongos", p.namespace})
 	case p.expiry.unknown:
-		c.gaps.add(gap{"%s lacks documents, and the bundled server cannot follow the filter of its TTL index to tell whether they expired", p.namespace})
+		c.gaps = append(c.gaps, gap{"%s lacks documents, and the bundled server cannot follow the filter of its TTL index to tell whether they expired", p.namespace})
 	default:
 		c.report(f)
 	}

@@ -128,7 +128,7 @@ func within(v bsonx.Value, low, high int64) bool {
 func (ix index) normal() index {
 	n, _ := ix.mended()
 	if bsonx.Text(n.option("weights")) == "$**" {
-		n = n.with("weights", bsonx.Document(bsonx.With(nil, "$**", bsonx.Int32(1))))
+		n = n.with("weights", bsonx.Object("$**", bsonx.Int32(1)))
 	}
 	if n.spec().Kind() == mongo.TextIndex || n.collation() != nil {
 		// A server fills in their defaults.

@@ -24,6 +24,8 @@ type ttl struct {
 	seconds int64
 	// covers tests the filter of a partial index. It is nil for any other, and where the bundled server cannot.
 	covers func(bsonx.Doc) (bool, error)
+	// overdue counts the documents that a survey found past their expiry, and oldest is the earliest of their dates.
+	overdue, oldest int64
 }
 
 // ttlsOf returns the TTL indexes of either collection, the first having the say on a name. Either may be nil.
@@ -38,7 +40,7 @@ func ttlsOf(collections ...*collection) []*ttl {
 			if !expires || slices.ContainsFunc(all, func(t *ttl) bool { return t.name() == ix.name() }) {
 				continue
 			}
-			t := &ttl{index: ix, seconds: seconds}
+			t := &ttl{index: ix, seconds: seconds, oldest: never}
 			t.field, _ = bsonx.First(ix.key())
 			if t.filter() != nil {
 				t.covers, _ = server.CompileFilter(t.filter(), t.collation())
@@ -63,6 +65,13 @@ func (t *ttl) date(doc bsonx.Doc) int64 {
 		}
 	}
 	return date
+}
+
+func (t *ttl) countIfOverdue(doc bsonx.Doc, now time.Time) {
+	if date := t.date(doc); date != never && date+t.seconds*1000 <= now.UnixMilli() {
+		t.overdue++
+		t.oldest = min(t.oldest, date)
+	}
 }
 
 // earliestDate returns the earliest date at a path, looking into arrays as an index does.

@@ -36,22 +36,16 @@ func lacking(subject string) gap {
 	return gap{"%s could not be judged, for a feature that the bundled server lacks: try the restore, or leave it out with --ns", subject}
 }
 
-// gaps holds the subjects of each reason.
-type gaps map[string]map[string]bool
-
-func (all gaps) add(more ...gap) {
-	for _, g := range more {
-		if all[g.why] == nil {
-			all[g.why] = map[string]bool{}
-		}
-		all[g.why][g.subject] = true
+// describeGaps gives each reason once, with all its subjects.
+func describeGaps(gaps []gap) string {
+	subjects := map[string][]string{}
+	for _, g := range gaps {
+		subjects[g.why] = append(subjects[g.why], g.subject)
 	}
-}
-
-func (all gaps) String() string {
 	var reasons []string
-	for _, why := range slices.Sorted(maps.Keys(all)) {
-		reasons = append(reasons, gap{why, list(slices.Sorted(maps.Keys(all[why])))}.Error())
+	for _, why := range slices.Sorted(maps.Keys(subjects)) {
+		slices.Sort(subjects[why])
+		reasons = append(reasons, gap{why, list(slices.Compact(subjects[why]))}.Error())
 	}
 	return strings.Join(reasons, "; ")
 }

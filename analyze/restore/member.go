@@ -138,9 +138,9 @@ func (n *node) describeCollection(ctx context.Context, st *state, c *collection)
 		return nil
 	}
 	for _, shard := range stats {
-		for _, name := range bsonx.Fields(bsonx.Nested(bsonx.Path(shard, "storageStats.indexBuilds"))) {
-			if !slices.Contains(c.building, bsonx.Text(name)) {
-				c.building = append(c.building, bsonx.Text(name))
+		for _, name := range bsonx.Texts(bsonx.Nested(bsonx.Path(shard, "storageStats.indexBuilds"))) {
+			if !slices.Contains(c.building, name) {
+				c.building = append(c.building, name)
 			}
 		}
 	}

@@ -131,13 +131,10 @@ func (n *node) scan(ctx context.Context, s *survey) error {
 
 // projection asks for no more than it takes to tell when a document expires, and which shard owns it.
 func (t *tally) projection() bson.D {
-	fields, ttls := bson.M{"_id": 1}, slices.Clone(t.expiry.ttls)
+	fields, ttls := bson.M{"_id": 1}, slices.Concat(t.expiry.ttls, t.ttls)
 	need := func(path string) {
 		top, _, _ := strings.Cut(path, ".")
 		fields[top] = 1
-	}
-	for _, o := range t.overdue {
-		ttls = append(ttls, o.ttl)
 	}
 	if t.hashed || t.bare || slices.ContainsFunc(ttls, func(t *ttl) bool { return t.filter() != nil }) {
 		return nil

@@ -6,25 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // The bundled server judges most of a definition. It keeps special indexes, time
 // series and storage options without looking into them, so their rules are here.
-
-// rule is broken when a server would refuse a definition for that reason.
-type rule struct {
-	broken bool
-	reason string
-}
-
-func firstBroken(rules ...rule) string {
-	if i := slices.IndexFunc(rules, func(r rule) bool { return r.broken }); i >= 0 {
-		return rules[i].reason
-	}
-	return ""
-}
+// Each function returns the first reason for which a server would refuse, or "".
 
 // restoreCollection tries the options as mongorestore sends them.
 func (t trial) restoreCollection(c *collection) verdict {
@@ -35,14 +24,14 @@ func (t trial) restoreCollection(c *collection) verdict {
 	}
 	listedSpan := bsonx.Path(listedOptions(options), "timeseries.bucketMaxSpanSeconds")
 	span, rounding := c.option("timeseries.bucketMaxSpanSeconds"), c.option("timeseries.bucketRoundingSeconds")
-	refusal := cmp.Or(storageRefusal(c.option("storageEngine")), storageRefusal(c.option("indexOptionDefaults.storageEngine")), firstBroken(
-		rule{bsonx.Identical(c.option("collation"), bsonx.Document(bsonx.Empty)), "the collation is empty"},
-		rule{present(c.option("temp")), "temp is no option of create"},
-		rule{present(c.option("clusteredIndex")) && present(c.option("size")), "a clustered collection has no size"},
-		rule{present(rounding) && (present(c.option("timeseries.granularity")) || !bsonx.Equal(rounding, span, nil)),
-			"bucketRoundingSeconds must equal bucketMaxSpanSeconds, and stand without granularity"},
-		rule{present(span) && !bsonx.Equal(span, listedSpan, nil), "bucketMaxSpanSeconds does not fit the granularity"},
-	))
+	refusal := cmp.Or(storageRefusal(c.option("storageEngine")), storageRefusal(c.option("indexOptionDefaults.storageEngine")),
+		words.When(bsonx.Identical(c.option("collation"), bsonx.Document(bsonx.Empty)), "the collation is empty"),
+		words.When(present(c.option("temp")), "temp is no option of create"),
+		words.When(present(c.option("clusteredIndex")) && present(c.option("size")), "a clustered collection has no size"),
+		words.When(present(rounding) && (present(c.option("timeseries.granularity")) || !bsonx.Equal(rounding, span, nil)),
+			"bucketRoundingSeconds must equal bucketMaxSpanSeconds, and stand without granularity"),
+		words.When(present(span) && !bsonx.Equal(span, listedSpan, nil), "bucketMaxSpanSeconds does not fit the granularity"),
+	)
 	if refusal != "" {
 		return verdict{refusal: refusal}
 	}
@@ -50,9 +39,9 @@ func (t trial) restoreCollection(c *collection) verdict {
 }
 
 func storageRefusal(engines bsonx.Value) string {
-	return firstBroken(
-		rule{bsonx.Len(bsonx.Without(bsonx.Nested(engines), "wiredTiger")) > 0, "storageEngine names an engine other than WiredTiger"},
-		rule{strings.Contains(bsonx.Text(bsonx.Path(bsonx.Nested(engines), "wiredTiger.configString")), "encryption=("), "a configString must not set encryption"},
+	return cmp.Or(
+		words.When(bsonx.Len(bsonx.Without(bsonx.Nested(engines), "wiredTiger")) > 0, "storageEngine names an engine other than WiredTiger"),
+		words.When(strings.Contains(bsonx.Text(bsonx.Path(bsonx.Nested(engines), "wiredTiger.configString")), "encryption=("), "a configString must not set encryption"),
 	)
 }
 
@@ -68,10 +57,10 @@ func (t trial) restoreIndex(c *collection, ix index) verdict {
 			return bsonx.Get(normalOptions(bsonx.With(nil, "collation", bsonx.Get(in, "collation"))), "collation")
 		}
 		// This one goes with create, which ignores nothing.
-		return verdict{refusal: firstBroken(
-			rule{!ix.spec().IsID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"},
-			rule{bsonx.Len(ix.without("v", "key", "name", "ns", "collation")) > 0, "the index _id_ takes no options"},
-			rule{!sameOption("collation", collation(bsonx.Doc(ix)), collation(c.options)), "the index _id_ must have the collection's collation"},
+		return verdict{refusal: cmp.Or(
+			words.When(!ix.spec().IsID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"),
+			words.When(bsonx.Len(ix.without("v", "key", "name", "ns", "collation")) > 0, "the index _id_ takes no options"),
+			words.When(!sameOption("collation", collation(bsonx.Doc(ix)), collation(c.options)), "the index _id_ must have the collection's collation"),
 		)}
 	case ix.spec().IsID() && !(descending < 0):
 		return verdict{}
@@ -90,15 +79,15 @@ func generalRefusal(ix index) string {
 		v := ix.option(name)
 		return !present(v) || v.Type == bsonx.TypeBool || bsonx.IsNumber(v) && name != "hidden"
 	}
-	return cmp.Or(storageRefusal(ix.option("storageEngine")), firstBroken(
-		rule{ix.spec().Kind() == mongo.HaystackIndex, "MongoDB 5.0 removed geoHaystack indexes"},
-		rule{len(slices.Compact(paths)) < bsonx.Len(ix.key()), "a field is in the key twice"},
-		rule{!isFlag("unique") || !isFlag("sparse") || !isFlag("hidden") || !isFlag("background") || !isFlag("dropDups"), "an option that must be a boolean is not"},
-		rule{ix.unique() && bsonx.Truthy(ix.option("prepareUnique")), "unique and prepareUnique exclude each other"},
-		rule{present(ix.option("collation")) && bsonx.Len(bsonx.Nested(ix.option("collation"))) == 0, "the collation is empty"},
-		rule{ix.collation() != nil && (ix.spec().Kind() == mongo.TextIndex || ix.spec().Kind() == mongo.PlaneIndex), "text and 2d indexes take no collation"},
-		rule{ix.spec().Kind() != mongo.TextIndex && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"},
-	))
+	return cmp.Or(storageRefusal(ix.option("storageEngine")),
+		words.When(ix.spec().Kind() == mongo.HaystackIndex, "MongoDB 5.0 removed geoHaystack indexes"),
+		words.When(len(slices.Compact(paths)) < bsonx.Len(ix.key()), "a field is in the key twice"),
+		words.When(!isFlag("unique") || !isFlag("sparse") || !isFlag("hidden") || !isFlag("background") || !isFlag("dropDups"), "an option that must be a boolean is not"),
+		words.When(ix.unique() && bsonx.Truthy(ix.option("prepareUnique")), "unique and prepareUnique exclude each other"),
+		words.When(present(ix.option("collation")) && bsonx.Len(bsonx.Nested(ix.option("collation"))) == 0, "the collation is empty"),
+		words.When(ix.collation() != nil && (ix.spec().Kind() == mongo.TextIndex || ix.spec().Kind() == mongo.PlaneIndex), "text and 2d indexes take no collation"),
+		words.When(ix.spec().Kind() != mongo.TextIndex && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"),
+	)
 }
 
 var (
@@ -118,13 +107,13 @@ func textRefusal(ix index) string {
 	weights, language, override := ix.option("weights"), ix.option("default_language"), ix.option("language_override")
 	// The first version took any word for a language.
 	strict := !bsonx.Equal(ix.option("textIndexVersion"), bsonx.Int32(1), nil)
-	return firstBroken(
-		rule{strings.Contains(strings.Trim(kinds, "-"), "-"), "the text fields of a key must be adjacent"},
-		rule{present(bsonx.Get(ix.key(), "_fts")) && bsonx.Len(bsonx.Nested(weights)) == 0 && bsonx.Text(weights) != "$**", "weights names no field"},
-		rule{slices.ContainsFunc(bsonx.Values(bsonx.Nested(weights)), func(v bsonx.Value) bool { return !within(v, 1, 99_999) }), "a weight must be from 1 to 99,999"},
-		rule{!within(ix.option("textIndexVersion"), 1, 3), "textIndexVersion is unknown"},
-		rule{strict && present(language) && !slices.Contains(languages, strings.ToLower(bsonx.Text(language))), "default_language is unknown"},
-		rule{present(override) && !languageField.MatchString(bsonx.Text(override)), "language_override must be a plain field name"},
+	return cmp.Or(
+		words.When(strings.Contains(strings.Trim(kinds, "-"), "-"), "the text fields of a key must be adjacent"),
+		words.When(present(bsonx.Get(ix.key(), "_fts")) && bsonx.Len(bsonx.Nested(weights)) == 0 && bsonx.Text(weights) != "$**", "weights names no field"),
+		words.When(slices.ContainsFunc(bsonx.Values(bsonx.Nested(weights)), func(v bsonx.Value) bool { return !within(v, 1, 99_999) }), "a weight must be from 1 to 99,999"),
+		words.When(!within(ix.option("textIndexVersion"), 1, 3), "textIndexVersion is unknown"),
+		words.When(strict && present(language) && !slices.Contains(languages, strings.ToLower(bsonx.Text(language))), "default_language is unknown"),
+		words.When(present(override) && !languageField.MatchString(bsonx.Text(override)), "language_override must be a plain field name"),
 	)
 }
 
@@ -136,13 +125,13 @@ func geoRefusal(ix index) string {
 		return usual
 	}
 	directions := bsonx.Values(ix.key())
-	return firstBroken(
-		rule{len(directions) > 1 && slices.ContainsFunc(directions[1:], func(v bsonx.Value) bool { return bsonx.Text(v) == "2d" }), "2d must be first in a key, and only there"},
-		rule{!within(ix.option("bits"), 1, 32), "bits must be from 1 to 32"},
-		rule{number("min", -180) >= number("max", 180), "min must be less than max"},
-		rule{!within(ix.option("2dsphereIndexVersion"), 1, 4), "2dsphereIndexVersion is unknown"},
-		rule{!within(ix.option("finestIndexedLevel"), 0, 30) || !within(ix.option("coarsestIndexedLevel"), 0, int64(number("finestIndexedLevel", 30))),
-			"the indexed levels must be in order, and from 0 to 30"},
+	return cmp.Or(
+		words.When(len(directions) > 1 && slices.ContainsFunc(directions[1:], func(v bsonx.Value) bool { return bsonx.Text(v) == "2d" }), "2d must be first in a key, and only there"),
+		words.When(!within(ix.option("bits"), 1, 32), "bits must be from 1 to 32"),
+		words.When(number("min", -180) >= number("max", 180), "min must be less than max"),
+		words.When(!within(ix.option("2dsphereIndexVersion"), 1, 4), "2dsphereIndexVersion is unknown"),
+		words.When(!within(ix.option("finestIndexedLevel"), 0, 30) || !within(ix.option("coarsestIndexedLevel"), 0, int64(number("finestIndexedLevel", 30))),
+			"the indexed levels must be in order, and from 0 to 30"),
 	)
 }
 
@@ -159,13 +148,14 @@ func wildcardRefusal(ix index) string {
 		}
 	}
 	projection := ix.option("wildcardProjection")
-	return cmp.Or(firstBroken(
-		rule{len(stems) > 1, "a key can have only one wildcard"},
-		rule{present(ix.option("expireAfterSeconds")), "a wildcard index cannot expire documents"},
-		rule{present(projection) && bsonx.Len(bsonx.Nested(projection)) == 0, "wildcardProjection is empty"},
-		rule{!present(projection) && slices.ContainsFunc(plain, func(path string) bool { return strings.HasPrefix(path, stems[0]) || strings.HasPrefix(stems[0], path) }),
-			"the wildcard overlaps another field of the key"},
-	), newTrial().run("trial", new(bsonx.Builder).Add("find", bsonx.String("trial")).Add("projection", projection)).refusal)
+	return cmp.Or(
+		words.When(len(stems) > 1, "a key can have only one wildcard"),
+		words.When(present(ix.option("expireAfterSeconds")), "a wildcard index cannot expire documents"),
+		words.When(present(projection) && bsonx.Len(bsonx.Nested(projection)) == 0, "wildcardProjection is empty"),
+		words.When(!present(projection) && slices.ContainsFunc(plain, func(path string) bool { return strings.HasPrefix(path, stems[0]) || strings.HasPrefix(stems[0], path) }),
+			"the wildcard overlaps another field of the key"),
+		newTrial().run("trial", new(bsonx.Builder).Add("find", bsonx.String("trial")).Add("projection", projection)).refusal,
+	)
 }
 
 func timeSeriesRefusal(c *collection, ix index) string {
@@ -178,9 +168,9 @@ func timeSeriesRefusal(c *collection, ix index) string {
 		measures = measures || top != timeField && top != bsonx.Text(c.option("timeseries.metaField"))
 	}
 	first, _ := bsonx.First(ix.key())
-	return firstBroken(
-		rule{ix.unique() || ix.spec().Kind() == mongo.TextIndex, "a time series takes no unique or text index"},
-		rule{measures && bsonx.Truthy(ix.option("sparse")), "an index on measurements cannot be sparse"},
-		rule{present(ix.option("expireAfterSeconds")) && (first != timeField || ix.filter() == nil), "the TTL index of a time series must be partial, and on its time"},
+	return cmp.Or(
+		words.When(ix.unique() || ix.spec().Kind() == mongo.TextIndex, "a time series takes no unique or text index"),
+		words.When(measures && bsonx.Truthy(ix.option("sparse")), "an index on measurements cannot be sparse"),
+		words.When(present(ix.option("expireAfterSeconds")) && (first != timeField || ix.filter() == nil), "the TTL index of a time series must be partial, and on its time"),
 	)
 }

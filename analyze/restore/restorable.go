@@ -56,7 +56,7 @@ func (c *checker) auditRestore(d *dump.Restored) {
 
 func (c *checker) reportVerdict(v verdict, f Finding) {
 	if v.unknown {
-		c.gaps.add(lacking(f.Namespace))
+		c.gaps = append(c.gaps, lacking(f.Namespace))
 	}
 	if v.refusal != "" {
 		f.Kind, f.Severity, f.Values = unrestorable, finding.Error, []finding.Value{{Name: "error", Value: captured.Text(v.refusal)}}
@@ -93,7 +93,7 @@ func (s *survey) inspectAll(t *tally) {
 	if slices.ContainsFunc(t.indexes, func(ix index) bool { return ix.unique() && ix.spec().Kind() != "" }) {
 		s.gaps = append(s.gaps, lacking(t.namespace()))
 	}
-	id := new(bsonx.Builder).Add("key", bsonx.Document(bsonx.With(nil, "_id", bsonx.Int32(1)))).Add("name", bsonx.String(mongo.IDIndex)).
+	id := new(bsonx.Builder).Add("key", bsonx.Object("_id", bsonx.Int32(1))).Add("name", bsonx.String(mongo.IDIndex)).
 		Add("unique", bsonx.Bool(true)).Add("sparse", bsonx.Bool(true)).Add("collation", t.option("collation"))
 	s.inspectKeys(t, slices.DeleteFunc(append([]index{index(id.Doc())}, t.indexes...), func(ix index) bool {
 		return !ix.unique() && bsonx.Len(ix.key()) == 1 && ix.spec().Kind() != mongo.HashedIndex

@@ -126,10 +126,8 @@ func (n *node) mayHaveSaved(ctx context.Context, table string, filter bson.M) bo
 func (n *node) seemsShard(ctx context.Context) bool {
 	status, _ := n.run(ctx, "admin", bson.D{{Key: "connectionStatus", Value: 1}, {Key: "showPrivileges", Value: true}})
 	for _, privilege := range bsonx.Fields(bsonx.Nested(bsonx.Path(status, "authInfo.authenticatedUserPrivileges"))) {
-		for _, action := range bsonx.Fields(bsonx.Nested(bsonx.Get(bsonx.Nested(privilege), "actions"))) {
-			if bsonx.Text(action) == "issueDirectShardOperations" {
-				return true
-			}
+		if slices.Contains(bsonx.Texts(bsonx.Nested(bsonx.Get(bsonx.Nested(privilege), "actions"))), "issueDirectShardOperations") {
+			return true
 		}
 	}
 	return n.hello.InCluster

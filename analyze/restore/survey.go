@@ -43,8 +43,9 @@ type tally struct {
 	expiring map[int64]int64
 	// pushedOut counts the documents that make way.
 	pushedOut int64
-	overdue   []*overdue
-	hash      uint64
+	// ttls count the overdue documents under each TTL index that the collection has or should have.
+	ttls []*ttl
+	hash uint64
 	inspection
 	// done is set once the whole collection was read.
 	done bool
@@ -75,8 +76,8 @@ func (s *survey) visit(t *tally, doc bsonx.Doc) error {
 	if tick := s.clock.tick(due); tick < lastTick {
 		t.expiring[tick]++
 	}
-	for _, o := range t.overdue {
-		o.visit(doc, s.now)
+	for _, ttl := range t.ttls {
+		ttl.countIfOverdue(doc, s.now)
 	}
 	if err := s.inspect(t, doc); err != nil || !t.hashed {
 		return err
