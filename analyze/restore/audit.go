@@ -50,7 +50,7 @@ func (c *checker) auditTTLs(p pair) {
 		}
 		if monitor := p.got.state.member.TTLMonitor; monitor != nil && !*monitor {
 			c.report(Finding{
-				Kind: ttlMonitorOff, Severity: finding.Warning, Namespace: p.namespace, Index: ix.name(),
+				Kind: ttlMonitorOff, Severity: finding.Warning, Namespace: p.namespace, Index: ix.Name,
 				Summary: "The TTL monitor is off, so this index deletes nothing.",
 				Fix:     "db.adminCommand({setParameter: 1, ttlMonitorEnabled: true})",
 				Caution: "Run it on each member named. The overdue documents of every TTL index will then be deleted.",
@@ -59,7 +59,7 @@ func (c *checker) auditTTLs(p pair) {
 		if seconds.Type == bsonx.TypeInt32 || c.want != nil {
 			continue
 		}
-		f := Finding{Kind: ttlOptionType, Severity: finding.Warning, Namespace: p.namespace, Index: ix.name(), Summary: fmt.Sprintf(
+		f := Finding{Kind: ttlOptionType, Severity: finding.Warning, Namespace: p.namespace, Index: ix.Name, Summary: fmt.Sprintf(
 			"expireAfterSeconds has the type %s and not int. MongoDB accepts that, but a strict driver or peer may refuse the index.", bsonx.TypeName(seconds.Type))}
 		if _, usable := bsonx.Int(seconds); !usable {
 			f.Severity, f.Summary = finding.Error, fmt.Sprintf(

@@ -215,7 +215,7 @@ func TestHashSpillsToDiskAndFindsOneDocument(t *testing.T) {
 
 func TestSuggestedLineQuotesNames(t *testing.T) {
 	c := &collection{db: "a\"b", name: "c\n\u202e", options: raw(t, `{"collation": {"locale": "de"}}`)}
-	ix := index(raw(t, `{"v": 2, "key": {"x": 1}, "name": "\");drop()//", "expireAfterSeconds": {"$numberLong": "5"},
+	ix := readIndex(raw(t, `{"v": 2, "key": {"x": 1}, "name": "\");drop()//", "expireAfterSeconds": {"$numberLong": "5"},
 		"partialFilterExpression": {"at": {"$gt": {"$date": "1970-01-01T00:00:01Z"}}}}`))
 	want := `db.getSiblingDB("a\"b").getCollection("c\u000a\u202e").createIndex({"x": 1}, ` +
 		`{"name": "\");drop()//", "expireAfterSeconds": 5, ` +

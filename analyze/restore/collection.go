@@ -143,7 +143,7 @@ func ttlRows(p pair) []TTL {
 		all = p.got.tally.ttls
 	}
 	for _, t := range all {
-		row := TTL{Index: t.name(), Field: t.field, Seconds: t.seconds, Type: bsonx.TypeName(t.option("expireAfterSeconds").Type), Overdue: p.got.overdueSeen}
+		row := TTL{Index: t.Name, Field: t.field, Seconds: t.seconds, Type: bsonx.TypeName(t.option("expireAfterSeconds").Type), Overdue: p.got.overdueSeen}
 		sameField := func(other *ttl) bool { return other.field == t.field }
 		exists := slices.ContainsFunc(own, sameField)
 		for _, shard := range p.got.shards {

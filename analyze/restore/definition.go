@@ -9,22 +9,24 @@ import (
 )
 
 // index is a definition, as listIndexes gives it.
-type index bsonx.Doc
+type index struct{ mongo.IndexSpec }
 
-func (ix index) option(name string) bsonx.Value { return bsonx.Get(ix, name) }
-func (ix index) spec() mongo.IndexSpec          { return mongo.ReadIndexSpec(bsonx.Doc(ix)) }
-func (ix index) name() string                   { return ix.spec().Name }
-func (ix index) key() bsonx.Doc                 { return ix.spec().Key }
-func (ix index) unique() bool                   { return ix.spec().Unique }
-func (ix index) namedAlike(other index) bool    { return ix.name() == other.name() }
+func readIndex(doc bsonx.Doc) index { return index{mongo.ReadIndexSpec(doc)} }
 
-func (ix index) with(name string, v bsonx.Value) index { return index(bsonx.With(ix, name, v)) }
-func (ix index) without(names ...string) index         { return index(bsonx.Without(ix, names...)) }
+func (ix index) option(name string) bsonx.Value { return bsonx.Get(ix.Document, name) }
+func (ix index) namedAlike(other index) bool    { return ix.Name == other.Name }
+func (ix index) without(names ...string) index {
+	return readIndex(bsonx.Without(ix.Document, names...))
+}
+
+func (ix index) with(name string, v bsonx.Value) index {
+	return readIndex(bsonx.With(ix.Document, name, v))
+}
 
 // filter is that of a partial index, or nil.
 func (ix index) filter() bsonx.Doc {
-	if filter := ix.spec().Partial; bsonx.Len(filter) > 0 {
-		return filter
+	if bsonx.Filled(ix.Partial) {
+		return ix.Partial
 	}
 	return nil
 }
@@ -33,11 +35,10 @@ var simpleCollation = bsonx.With(nil, "locale", bsonx.String("simple"))
 
 // collation is nil for the simple one, and leaves out the version of the server's library.
 func (ix index) collation() bsonx.Doc {
-	collation := ix.spec().Collation
-	if bsonx.Len(collation) == 0 || bsonx.Text(bsonx.Get(collation, "locale")) == "simple" {
+	if !bsonx.Filled(ix.Collation) || bsonx.Text(bsonx.Get(ix.Collation, "locale")) == "simple" {
 		return nil
 	}
-	return bsonx.Without(collation, "version")
+	return bsonx.Without(ix.Collation, "version")
 }
 
 // kindOptions are the options that a server ignores on any other kind of index.
@@ -57,8 +58,8 @@ var generalOptions = []string{
 func secondaryIndexes(specs []bsonx.Doc) []index {
 	var indexes []index
 	for _, spec := range specs {
-		if !index(spec).spec().IsID() {
-			indexes = append(indexes, index(spec))
+		if ix := readIndex(spec); !ix.IsID() {
+			indexes = append(indexes, ix)
 		}
 	}
 	return indexes
@@ -67,20 +68,20 @@ func secondaryIndexes(specs []bsonx.Doc) []index {
 // sent is the definition less what mongorestore and the server drop without a word.
 func (ix index) sent() index {
 	var b bsonx.Builder
-	for name, v := range bsonx.Fields(ix) {
-		known := slices.Contains(generalOptions, name) || slices.Contains(kindOptions[ix.spec().Kind()], name)
+	for name, v := range bsonx.Fields(ix.Document) {
+		known := slices.Contains(generalOptions, name) || slices.Contains(kindOptions[ix.Kind()], name)
 		if known && (name != "partialFilterExpression" || ix.filter() != nil) {
 			b.Add(name, v)
 		}
 	}
-	return index(b.Doc())
+	return readIndex(b.Doc())
 }
 
 // mended is the definition that does on a current server what this one did on
 // its own. The sentences say what a reader might not expect of it.
 func (ix index) mended() (m index, cautions []string) {
 	var key bsonx.Builder
-	for path, v := range bsonx.Fields(ix.key()) {
+	for path, v := range bsonx.Fields(ix.Key) {
 		switch direction, _ := bsonx.Float(v); {
 		case bsonx.Text(v) == "geoHaystack":
 			v, cautions = bsonx.String("2d"), append(cautions, "MongoDB 5.0 removed geoHaystack indexes, so this is a 2d index, and geoSearch must become $geoNear.")
@@ -92,13 +93,13 @@ func (ix index) mended() (m index, cautions []string) {
 	}
 	m = ix.with("key", key.Document()).sent().without("background", "dropDups", "storageEngine")
 	for _, name := range []string{"unique", "sparse", "hidden", "prepareUnique"} {
-		if !bsonx.Truthy(m.option(name)) || name == "prepareUnique" && m.unique() {
+		if !bsonx.Truthy(m.option(name)) || name == "prepareUnique" && m.Unique {
 			m = m.without(name)
 		} else {
 			m = m.with(name, bsonx.Bool(true))
 		}
 	}
-	if seconds, expires := ix.spec().Lifetime(); expires {
+	if seconds, expires := ix.Lifetime(); expires {
 		m = m.with("expireAfterSeconds", bsonx.Integer(seconds))
 	} else if present(m.option("expireAfterSeconds")) {
 		m, cautions = m.without("expireAfterSeconds"), append(cautions, "It leaves out expireAfterSeconds, which expired nothing on this index.")
@@ -109,7 +110,7 @@ func (ix index) mended() (m index, cautions []string) {
 			m = m.without(name)
 		}
 	}
-	if name := m.name(); name == "" || name == "*" || name == mongo.IDIndex {
+	if name := m.Name; name == "" || name == "*" || name == mongo.IDIndex {
 		m = m.without("name")
 	}
 	if collation := m.collation(); collation != nil {
@@ -130,7 +131,7 @@ func (ix index) normal() index {
 	if bsonx.Text(n.option("weights")) == "$**" {
 		n = n.with("weights", bsonx.Object("$**", bsonx.Int32(1)))
 	}
-	if n.spec().Kind() == mongo.TextIndex || n.collation() != nil {
+	if n.Kind() == mongo.TextIndex || n.collation() != nil {
 		// A server fills in their defaults.
 		n = listedIndex(n)
 	}

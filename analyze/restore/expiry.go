@@ -2,6 +2,7 @@ package restore
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -36,12 +37,12 @@ func ttlsOf(collections ...*collection) []*ttl {
 			continue
 		}
 		for _, ix := range c.indexes {
-			seconds, expires := ix.spec().Lifetime()
-			if !expires || slices.ContainsFunc(all, func(t *ttl) bool { return t.name() == ix.name() }) {
+			seconds, expires := ix.Lifetime()
+			if !expires || slices.ContainsFunc(all, func(t *ttl) bool { return t.Name == ix.Name }) {
 				continue
 			}
 			t := &ttl{index: ix, seconds: seconds, oldest: never}
-			t.field, _ = bsonx.First(ix.key())
+			t.field, _ = bsonx.First(ix.Key)
 			if t.filter() != nil {
 				t.covers, _ = server.CompileFilter(t.filter(), t.collation())
 			}
@@ -169,16 +170,10 @@ type clock struct {
 	ahead  time.Duration
 }
 
-func newClock(states []*state) clock {
-	var ahead []time.Duration
-	for _, st := range states {
-		if st != nil && st.count != nil {
-			ahead = append(ahead, st.ahead)
-		}
-	}
-	var c clock
-	if len(ahead) > 0 {
-		c.ahead = slices.Max(ahead)
+func newClock(states []*state) (c clock) {
+	servers := slices.DeleteFunc(states, func(st *state) bool { return st == nil || st.count == nil })
+	if len(servers) > 0 {
+		c.ahead = slices.MaxFunc(servers, func(a, b *state) int { return cmp.Compare(a.ahead, b.ahead) }).ahead
 	}
 	c.origin = c.now().Truncate(time.Millisecond)
 	return c

@@ -11,7 +11,7 @@ import (
 )
 
 // keyText is the key pattern, to be read and not run.
-func (ix index) keyText() string { return patternText(ix.key()) }
+func (ix index) keyText() string { return patternText(ix.Key) }
 
 // patternText has the form in which redaction finds field paths.
 func patternText(pattern bsonx.Doc) string {
@@ -24,9 +24,9 @@ func patternText(pattern bsonx.Doc) string {
 
 // changes names what differs between two definitions in normal form.
 func changes(want, got index, unorderedKeys bool) []string {
-	names := differingOptions(bsonx.Doc(want), bsonx.Doc(got))
+	names := differingOptions(want.Document, got.Document)
 	return slices.DeleteFunc(names, func(name string) bool {
-		return name == "key" && unorderedKeys && len(differingOptions(want.key(), got.key())) == 0
+		return name == "key" && unorderedKeys && len(differingOptions(want.Key, got.Key)) == 0
 	})
 }
 
@@ -50,7 +50,7 @@ func candidates(indexes []index) []*candidate {
 
 // excludes reports whether two indexes cannot be on one collection.
 func (a *candidate) excludes(b *candidate) bool {
-	return a.spec().Kind() == mongo.TextIndex && b.spec().Kind() == mongo.TextIndex ||
+	return a.Kind() == mongo.TextIndex && b.Kind() == mongo.TextIndex ||
 		!slices.ContainsFunc(changes(a.form, b.form, false), func(name string) bool { return slices.Contains(signature, name) })
 }
 
@@ -78,17 +78,17 @@ func (c *checker) compareIndexes(p pair, ttls []TTL) {
 		case rival < 0:
 			c.compareIndex(p, want, found, unordered, ttls)
 		case !same(want, wanted[rival]):
-			c.report(Finding{Kind: indexMissing, Severity: finding.Error, Namespace: p.namespace, Index: want.name(),
-				Summary: "The index on " + want.keyText() + " is missing.", Caution: "A current server does not take it beside " + wanted[rival].name() + "."})
+			c.report(Finding{Kind: indexMissing, Severity: finding.Error, Namespace: p.namespace, Index: want.Name,
+				Summary: "The index on " + want.keyText() + " is missing.", Caution: "A current server does not take it beside " + wanted[rival].Name + "."})
 		}
 	}
 	for _, extra := range found {
 		if extra.match != nil || !p.want.allIndexes {
 			continue
 		}
-		f := Finding{Kind: indexExtra, Severity: finding.Info, Namespace: p.namespace, Index: extra.name(),
+		f := Finding{Kind: indexExtra, Severity: finding.Info, Namespace: p.namespace, Index: extra.Name,
 			Summary: "The index on " + extra.keyText() + " was not expected."}
-		if _, expires := extra.spec().Lifetime(); expires {
+		if _, expires := extra.Lifetime(); expires {
 			f.Severity, f.Summary = finding.Warning, f.Summary+" It is a TTL index, so it deletes documents."
 		}
 		c.report(f)
@@ -96,20 +96,20 @@ func (c *checker) compareIndexes(p pair, ttls []TTL) {
 }
 
 func (c *checker) compareIndex(p pair, want *candidate, found []*candidate, unordered bool, ttls []TTL) {
-	f, got := Finding{Kind: indexChanged, Severity: finding.Error, Namespace: p.namespace, Index: want.name()}, want.match
+	f, got := Finding{Kind: indexChanged, Severity: finding.Error, Namespace: p.namespace, Index: want.Name}, want.match
 	if got == nil {
 		f.Kind, f.Summary = indexMissing, "The index on "+want.keyText()+" is missing."
 		c.suggestRebuild(&f, p, want, found, ttls)
 		c.report(f)
 		return
 	}
-	_, expires := got.spec().Lifetime()
+	_, expires := got.Lifetime()
 	wantType, gotType := want.option("expireAfterSeconds").Type, got.option("expireAfterSeconds").Type
 	switch changed := changes(want.form, got.form, unordered); {
 	case len(changed) > 0:
 		f.Summary = "The index differs in " + strings.Join(changed, ", ") + "."
 		for _, name := range changed {
-			f.Values = append(f.Values, beside(name, bsonx.Doc(want.index), bsonx.Doc(got.index))...)
+			f.Values = append(f.Values, beside(name, want.Document, got.Document)...)
 		}
 		c.suggestRebuild(&f, p, want, found, ttls)
 	case expires && wantType != gotType:
@@ -119,8 +119,8 @@ func (c *checker) compareIndex(p pair, want *candidate, found []*candidate, unor
 		} else {
 			f.Summary += " A strict driver or peer may refuse the index."
 		}
-	case want.name() != got.name():
-		f.Severity, f.Summary = finding.Info, "The index is there under the name "+got.name()+". Hints that name it will fail."
+	case want.Name != got.Name:
+		f.Severity, f.Summary = finding.Info, "The index is there under the name "+got.Name+". Hints that name it will fail."
 	default:
 		return
 	}
@@ -139,7 +139,7 @@ func (c *checker) suggestRebuild(f *Finding, p pair, want *candidate, found []*c
 			drops += dropIndexLine(p.got.collection, got.index) + "; "
 		} else if got.namedAlike(ix) {
 			// Its name is taken by one that is needed.
-			ix = ix.with("name", bsonx.String(ix.name()+"_restored"))
+			ix = ix.with("name", bsonx.String(ix.Name+"_restored"))
 		}
 	}
 	c.suggest(f, newTrial(), p.got.collection, ix, ttls)
@@ -158,21 +158,21 @@ func (c *checker) suggestRebuild(f *Finding, p pair, want *candidate, found []*c
 // suggest gives a finding the line that creates an index, if a server would take it, and what creating it may do.
 func (c *checker) suggest(f *Finding, t trial, coll *collection, original index, ttls []TTL) {
 	ix, cautions := original.mended()
-	if ix.name() == "" {
-		ix = ix.with("name", bsonx.String(fmt.Sprintf("restored_%08x", uint32(contentHash(bsonx.Document(ix), true)))))
+	if ix.Name == "" {
+		ix = ix.with("name", bsonx.String(fmt.Sprintf("restored_%08x", uint32(contentHash(bsonx.Document(ix.Document), true)))))
 	}
 	if t.restoreIndex(coll, ix).refusal != "" {
 		f.Caution = "A current server refuses its definition, and there is no plain way to mend that."
 		return
 	}
-	if _, expires := ix.spec().Lifetime(); expires {
+	if _, expires := ix.Lifetime(); expires {
 		overdue := "every overdue document (--scan counts them)"
 		if i := slices.IndexFunc(ttls, func(t TTL) bool { return t.Index == f.Index }); i >= 0 && ttls[i].Overdue != nil {
 			overdue = fmt.Sprintf("the overdue documents (%d now)", *ttls[i].Overdue)
 		}
 		cautions = append(cautions, "This is a TTL index: within a minute it will delete "+overdue+".")
 	}
-	if ix.unique() {
+	if ix.Unique {
 		cautions = append(cautions, "This is a unique index: creating it will fail if duplicates were written while it was gone.")
 	}
 	if c.options.Redacted && (ix.filter() != nil || present(ix.option("wildcardProjection"))) {

@@ -15,7 +15,7 @@ import (
 
 // createIndexLine takes a definition that has been mended.
 func createIndexLine(c *collection, ix index) string {
-	options := new(bsonx.Builder).AddAll(bsonx.Without(ix, "key"))
+	options := new(bsonx.Builder).AddAll(bsonx.Without(ix.Document, "key"))
 	// Without this, the index would take on the collection's collation.
 	if !present(ix.option("collation")) && present(c.option("collation")) {
 		options.Add("collation", bsonx.Document(simpleCollation))
@@ -30,7 +30,7 @@ func createIndexLine(c *collection, ix index) string {
 }
 
 func dropIndexLine(c *collection, ix index) string {
-	return fmt.Sprintf("%s.dropIndex(%s)", collectionLiteral(c), quoted(ix.name()))
+	return fmt.Sprintf("%s.dropIndex(%s)", collectionLiteral(c), quoted(ix.Name))
 }
 
 func collectionLiteral(c *collection) string {

@@ -50,7 +50,7 @@ func keyPatterns(collections ...*collection) (patterns []string) {
 			continue
 		}
 		for _, ix := range c.indexes {
-			patterns = append(patterns, patternText(ix.key()), patternText(bsonx.Nested(ix.option("weights"))))
+			patterns = append(patterns, patternText(ix.Key), patternText(bsonx.Nested(ix.option("weights"))))
 		}
 	}
 	return patterns

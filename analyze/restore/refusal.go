@@ -47,22 +47,22 @@ func storageRefusal(engines bsonx.Value) string {
 
 // restoreIndex tries an index as mongorestore sends it.
 func (t trial) restoreIndex(c *collection, ix index) verdict {
-	_, direction := bsonx.First(ix.key())
+	_, direction := bsonx.First(ix.Key)
 	descending, _ := bsonx.Float(direction)
 	switch {
 	case ix.option("name").Type != bsonx.TypeString:
 		return verdict{refusal: "an index without a name is skipped"}
-	case ix.name() == mongo.IDIndex && !present(c.option("clusteredIndex")):
+	case ix.Name == mongo.IDIndex && !present(c.option("clusteredIndex")):
 		collation := func(in bsonx.Doc) bsonx.Value {
 			return bsonx.Get(normalOptions(bsonx.With(nil, "collation", bsonx.Get(in, "collation"))), "collation")
 		}
 		// This one goes with create, which ignores nothing.
 		return verdict{refusal: cmp.Or(
-			words.When(!ix.spec().IsID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"),
-			words.When(bsonx.Len(ix.without("v", "key", "name", "ns", "collation")) > 0, "the index _id_ takes no options"),
-			words.When(!sameOption("collation", collation(bsonx.Doc(ix)), collation(c.options)), "the index _id_ must have the collection's collation"),
+			words.When(!ix.IsID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"),
+			words.When(bsonx.Len(ix.without("v", "key", "name", "ns", "collation").Document) > 0, "the index _id_ takes no options"),
+			words.When(!sameOption("collation", collation(ix.Document), collation(c.options)), "the index _id_ must have the collection's collation"),
 		)}
-	case ix.spec().IsID() && !(descending < 0):
+	case ix.IsID() && !(descending < 0):
 		return verdict{}
 	}
 	ix = ix.sent()
@@ -73,20 +73,20 @@ func (t trial) restoreIndex(c *collection, ix index) verdict {
 }
 
 func generalRefusal(ix index) string {
-	paths := bsonx.Names(ix.key())
+	paths := bsonx.Names(ix.Key)
 	slices.Sort(paths)
 	isFlag := func(name string) bool {
 		v := ix.option(name)
 		return !present(v) || v.Type == bsonx.TypeBool || bsonx.IsNumber(v) && name != "hidden"
 	}
 	return cmp.Or(storageRefusal(ix.option("storageEngine")),
-		words.When(ix.spec().Kind() == mongo.HaystackIndex, "MongoDB 5.0 removed geoHaystack indexes"),
-		words.When(len(slices.Compact(paths)) < bsonx.Len(ix.key()), "a field is in the key twice"),
+		words.When(ix.Kind() == mongo.HaystackIndex, "MongoDB 5.0 removed geoHaystack indexes"),
+		words.When(len(slices.Compact(paths)) < bsonx.Len(ix.Key), "a field is in the key twice"),
 		words.When(!isFlag("unique") || !isFlag("sparse") || !isFlag("hidden") || !isFlag("background") || !isFlag("dropDups"), "an option that must be a boolean is not"),
-		words.When(ix.unique() && bsonx.Truthy(ix.option("prepareUnique")), "unique and prepareUnique exclude each other"),
+		words.When(ix.Unique && bsonx.Truthy(ix.option("prepareUnique")), "unique and prepareUnique exclude each other"),
 		words.When(present(ix.option("collation")) && bsonx.Len(bsonx.Nested(ix.option("collation"))) == 0, "the collation is empty"),
-		words.When(ix.collation() != nil && (ix.spec().Kind() == mongo.TextIndex || ix.spec().Kind() == mongo.PlaneIndex), "text and 2d indexes take no collation"),
-		words.When(ix.spec().Kind() != mongo.TextIndex && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"),
+		words.When(ix.collation() != nil && (ix.Kind() == mongo.TextIndex || ix.Kind() == mongo.PlaneIndex), "text and 2d indexes take no collation"),
+		words.When(ix.Kind() != mongo.TextIndex && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"),
 	)
 }
 
@@ -97,11 +97,11 @@ var (
 )
 
 func textRefusal(ix index) string {
-	if ix.spec().Kind() != mongo.TextIndex {
+	if ix.Kind() != mongo.TextIndex {
 		return ""
 	}
 	var kinds string
-	for _, v := range bsonx.Fields(ix.key()) {
+	for _, v := range bsonx.Fields(ix.Key) {
 		kinds += cmp.Or(bsonx.Text(v), "-")
 	}
 	weights, language, override := ix.option("weights"), ix.option("default_language"), ix.option("language_override")
@@ -109,7 +109,7 @@ func textRefusal(ix index) string {
 	strict := !bsonx.Equal(ix.option("textIndexVersion"), bsonx.Int32(1), nil)
 	return cmp.Or(
 		words.When(strings.Contains(strings.Trim(kinds, "-"), "-"), "the text fields of a key must be adjacent"),
-		words.When(present(bsonx.Get(ix.key(), "_fts")) && bsonx.Len(bsonx.Nested(weights)) == 0 && bsonx.Text(weights) != "$**", "weights names no field"),
+		words.When(present(bsonx.Get(ix.Key, "_fts")) && bsonx.Len(bsonx.Nested(weights)) == 0 && bsonx.Text(weights) != "$**", "weights names no field"),
 		words.When(slices.ContainsFunc(bsonx.Values(bsonx.Nested(weights)), func(v bsonx.Value) bool { return !within(v, 1, 99_999) }), "a weight must be from 1 to 99,999"),
 		words.When(!within(ix.option("textIndexVersion"), 1, 3), "textIndexVersion is unknown"),
 		words.When(strict && present(language) && !slices.Contains(languages, strings.ToLower(bsonx.Text(language))), "default_language is unknown"),
@@ -124,7 +124,7 @@ func geoRefusal(ix index) string {
 		}
 		return usual
 	}
-	directions := bsonx.Values(ix.key())
+	directions := bsonx.Values(ix.Key)
 	return cmp.Or(
 		words.When(len(directions) > 1 && slices.ContainsFunc(directions[1:], func(v bsonx.Value) bool { return bsonx.Text(v) == "2d" }), "2d must be first in a key, and only there"),
 		words.When(!within(ix.option("bits"), 1, 32), "bits must be from 1 to 32"),
@@ -136,11 +136,11 @@ func geoRefusal(ix index) string {
 }
 
 func wildcardRefusal(ix index) string {
-	if ix.spec().Kind() != mongo.WildcardIndex {
+	if ix.Kind() != mongo.WildcardIndex {
 		return ""
 	}
 	var stems, plain []string
-	for path := range bsonx.Fields(ix.key()) {
+	for path := range bsonx.Fields(ix.Key) {
 		if mongo.IsWildcard(path) {
 			stems = append(stems, strings.TrimSuffix(path, "$**"))
 		} else {
@@ -163,13 +163,13 @@ func timeSeriesRefusal(c *collection, ix index) string {
 		return ""
 	}
 	timeField, measures := bsonx.Text(c.option("timeseries.timeField")), false
-	for path := range bsonx.Fields(ix.key()) {
+	for path := range bsonx.Fields(ix.Key) {
 		top, _, _ := strings.Cut(path, ".")
 		measures = measures || top != timeField && top != bsonx.Text(c.option("timeseries.metaField"))
 	}
-	first, _ := bsonx.First(ix.key())
+	first, _ := bsonx.First(ix.Key)
 	return cmp.Or(
-		words.When(ix.unique() || ix.spec().Kind() == mongo.TextIndex, "a time series takes no unique or text index"),
+		words.When(ix.Unique || ix.Kind() == mongo.TextIndex, "a time series takes no unique or text index"),
 		words.When(measures && bsonx.Truthy(ix.option("sparse")), "an index on measurements cannot be sparse"),
 		words.When(present(ix.option("expireAfterSeconds")) && (first != timeField || ix.filter() == nil), "the TTL index of a time series must be partial, and on its time"),
 	)

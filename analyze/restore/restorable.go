@@ -34,11 +34,11 @@ func (c *checker) auditRestore(d *dump.Restored) {
 		c.reportVerdict(t.restoreCollection(coll), Finding{Namespace: coll.namespace(),
 			Summary: "mongorestore stops at the collection's options.", Caution: "Mend its metadata, or restore with --noOptionsRestore."})
 		for _, spec := range dumped.Indexes {
-			ix := index(spec)
-			f := Finding{Namespace: coll.namespace(), Index: ix.name(), Summary: "mongorestore cannot create the index on " + ix.keyText() + "."}
+			ix := readIndex(spec)
+			f := Finding{Namespace: coll.namespace(), Index: ix.Name, Summary: "mongorestore cannot create the index on " + ix.keyText() + "."}
 			v := t.restoreIndex(coll, ix)
 			f.Caution = "Mend the collection's metadata."
-			if v.refusal != "" && !ix.spec().IsID() {
+			if v.refusal != "" && !ix.IsID() {
 				c.suggest(&f, t, coll, ix, nil)
 				f.Caution = strings.TrimSpace("Take it out of the metadata or restore with --noIndexRestore, and create it afterwards. " + f.Caution)
 			}
@@ -90,20 +90,20 @@ func (s *survey) inspectAll(t *tally) {
 		// The trial of the options reports one that does not compile.
 		t.validator, _ = server.CompileFilter(validator, bsonx.Nested(t.option("collation")))
 	}
-	if slices.ContainsFunc(t.indexes, func(ix index) bool { return ix.unique() && ix.spec().Kind() != "" }) {
+	if slices.ContainsFunc(t.indexes, func(ix index) bool { return ix.Unique && ix.Kind() != "" }) {
 		s.gaps = append(s.gaps, lacking(t.namespace()))
 	}
 	id := new(bsonx.Builder).Add("key", bsonx.Object("_id", bsonx.Int32(1))).Add("name", bsonx.String(mongo.IDIndex)).
 		Add("unique", bsonx.Bool(true)).Add("sparse", bsonx.Bool(true)).Add("collation", t.option("collation"))
-	s.inspectKeys(t, slices.DeleteFunc(append([]index{index(id.Doc())}, t.indexes...), func(ix index) bool {
-		return !ix.unique() && bsonx.Len(ix.key()) == 1 && ix.spec().Kind() != mongo.HashedIndex
+	s.inspectKeys(t, slices.DeleteFunc(append([]index{readIndex(id.Doc())}, t.indexes...), func(ix index) bool {
+		return !ix.Unique && bsonx.Len(ix.Key) == 1 && ix.Kind() != mongo.HashedIndex
 	}))
 }
 
 // uniqueToBuild returns the unique indexes that some member may lack. A line that creates one fails if the dump has duplicates.
 func uniqueToBuild(want *collection, members []*state) []index {
 	return slices.DeleteFunc(slices.Clone(want.indexes), func(ix index) bool {
-		return !ix.unique() || !slices.ContainsFunc(members, func(st *state) bool {
+		return !ix.Unique || !slices.ContainsFunc(members, func(st *state) bool {
 			got := st.collections[want.namespace()]
 			return got != nil && !slices.ContainsFunc(got.indexes, func(other index) bool { return len(changes(ix.normal(), other.normal(), false)) == 0 })
 		})
@@ -113,7 +113,7 @@ func uniqueToBuild(want *collection, members []*state) []index {
 func (s *survey) inspectKeys(t *tally, indexes []index) {
 	for _, ix := range indexes {
 		mended, _ := ix.mended()
-		keys, err := server.CompileIndex(bsonx.Doc(mended))
+		keys, err := server.CompileIndex(mended.Document)
 		if err != nil {
 			// The trial of the definition reports it.
 			continue
@@ -138,7 +138,7 @@ func (s *survey) inspect(t *tally, doc bsonx.Doc) error {
 		if err != nil || ix.hashesArray(doc) {
 			ix.unindexable.add(bsonx.Get(doc, "_id"))
 		}
-		for i := 0; i < len(keys) && ix.unique(); i++ {
+		for i := 0; i < len(keys) && ix.Unique; i++ {
 			// Among a billion keys, one hash of 64 bits would often repeat by chance.
 			f := fingerprint{namespace: ix.label, id: bsonx.Get(doc, "_id"), content: xxhash.Sum64(keys[i]), exact: maphash.Bytes(keySeed, keys[i]), byContent: true}
 			if err := s.keys.add(f); err != nil {
@@ -151,10 +151,10 @@ func (s *survey) inspect(t *tally, doc bsonx.Doc) error {
 
 // hashesArray reports whether a hashed index meets an array in a document, which it refuses.
 func (ix index) hashesArray(doc bsonx.Doc) bool {
-	if ix.spec().Kind() != mongo.HashedIndex || ix.filter() != nil {
+	if ix.Kind() != mongo.HashedIndex || ix.filter() != nil {
 		return false
 	}
-	for path := range bsonx.Fields(ix.key()) {
+	for path := range bsonx.Fields(ix.Key) {
 		v := bsonx.Document(doc)
 		for step := range strings.SplitSeq(path, ".") {
 			v = bsonx.Get(bsonx.Nested(v), step)
@@ -195,10 +195,10 @@ func (c *checker) auditDocuments(t *tally) {
 	report(t.invalid, "", "Documents that the collection's validator refuses", "mongorestore skips them and still succeeds, unless it is given --bypassDocumentValidation.")
 	for _, ix := range t.keyed {
 		caution := "mongorestore stops at the index. Restore with --noIndexRestore, mend the documents, and then create the indexes."
-		if ix.spec().IsID() {
+		if ix.IsID() {
 			caution = "mongorestore keeps the first of each and still succeeds."
 		}
-		report(ix.duplicates, ix.name(), "Keys that repeat an earlier document's under this unique index", caution)
-		report(ix.unindexable, ix.name(), "Documents with arrays that this index cannot hold", caution)
+		report(ix.duplicates, ix.Name, "Keys that repeat an earlier document's under this unique index", caution)
+		report(ix.unindexable, ix.Name, "Documents with arrays that this index cannot hold", caution)
 	}
 }

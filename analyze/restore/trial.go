@@ -35,7 +35,7 @@ func (t trial) createIndex(db, name string, ix index) verdict {
 	if !present(ix.option("collation")) {
 		ix = ix.with("collation", bsonx.Document(simpleCollation))
 	}
-	return t.run(db, new(bsonx.Builder).Add("createIndexes", bsonx.String(name)).Add("indexes", bsonx.Array(bsonx.Document(ix))))
+	return t.run(db, new(bsonx.Builder).Add("createIndexes", bsonx.String(name)).Add("indexes", bsonx.Array(bsonx.Document(ix.Document))))
 }
 
 // listedOptions returns options as a server lists them, or as they are if the bundled one does not take them.
@@ -63,5 +63,5 @@ func listedIndex(ix index) index {
 		return ix
 	}
 	c, _ := t.server.Collection("trial", "trial")
-	return index(c.Indexes[len(c.Indexes)-1].Spec).with("partialFilterExpression", ix.option("partialFilterExpression"))
+	return readIndex(c.Indexes[len(c.Indexes)-1].Spec).with("partialFilterExpression", ix.option("partialFilterExpression"))
 }
