@@ -21,35 +21,39 @@ func Rereadable(paths ...string) bool {
 }
 
 // list expands directories, and lists each path once.
-func list(paths []string, keyLog string) (found []*source, err error) {
+func list(paths []string, keyLog string) ([]*source, error) {
+	var found []*source
 	for _, path := range paths {
-		s := &source{path: path}
-		if path != "-" {
-			s.info, err = os.Stat(path)
-		}
-		files := []*source{s}
-		if err == nil && s.info != nil && s.info.IsDir() {
-			files, err = listDirectory(path, keyLog)
-		}
+		files, err := expand(path, keyLog)
 		if err != nil {
-			return nil, s.describe(err)
+			return nil, (&source{path: path}).describe(err)
 		}
-		s.pipe, found = s.info == nil || !s.info.Mode().IsRegular(), append(found, files...)
+		found = append(found, files...)
 	}
 	slices.SortStableFunc(found, func(a, b *source) int { return compareNames(a.path, b.path) })
 	return slices.CompactFunc(found, func(a, b *source) bool { return a.path == b.path }), nil
 }
 
-// listDirectory leaves out hidden files, subdirectories and the key log.
-func listDirectory(dir, keyLog string) ([]*source, error) {
-	entries, err := os.ReadDir(dir)
+// expand returns the inputs at a path. Of a directory it leaves out hidden files, subdirectories and the key log.
+func expand(path, keyLog string) ([]*source, error) {
+	if path == "-" {
+		return []*source{{path: path, pipe: true}}, nil
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return []*source{{path: path, info: info, pipe: !info.Mode().IsRegular()}}, nil
+	}
+	entries, err := os.ReadDir(path)
 	keys, _ := os.Stat(keyLog)
 	var found []*source
 	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		info, err := os.Stat(path)
+		file := filepath.Join(path, entry.Name())
+		info, err := os.Stat(file)
 		if err == nil && info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") && !os.SameFile(info, keys) {
-			found = append(found, &source{path: path, info: info, listed: true})
+			found = append(found, &source{path: file, info: info, listed: true})
 		}
 	}
 	return found, err
