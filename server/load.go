@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,10 +53,7 @@ func (s *Server) load(ctx context.Context, d *dump.Dump, skips func(*dump.Collec
 	if err = d.Documents(ctx, l.add); err == nil {
 		err = l.flush()
 	}
-	if refused, ok := errors.AsType[*insertError](err); ok {
-		return nil, refused
-	}
-	if err != nil {
+	if err := cmp.Or(l.refusal, err); err != nil {
 		return nil, err
 	}
 	// Indexes come last, so that nothing expires from a half-loaded collection.
@@ -78,6 +76,8 @@ type loader struct {
 	// batch holds documents of target that are yet to be inserted.
 	batch  bsonx.Builder
 	target *dump.Collection
+	// refusal is the failure of a batch. It names the batch's file, since another may be being read by then.
+	refusal error
 }
 
 func (l *loader) do(db string, body *bsonx.Builder) error {
@@ -158,22 +158,10 @@ func (l *loader) flush() error {
 		Add("bypassDocumentValidation", bsonx.Bool(true)).Add("bypassEmptyTsReplacement", bsonx.Bool(true))
 	l.batch = bsonx.Builder{}
 	if err := l.do(l.target.DB, insert); err != nil {
-		return &insertError{l.target, err}
+		l.refusal = fmt.Errorf("%s: loading the documents of %s: %w", l.target.File, l.target.Namespace(), err)
 	}
-	return nil
+	return l.refusal
 }
-
-// insertError is the failure of a batch, which may come while another file is being read.
-type insertError struct {
-	into  *dump.Collection
-	cause error
-}
-
-func (e *insertError) Error() string {
-	return fmt.Sprintf("%s: loading the documents of %s: %v", e.into.File, e.into.Namespace(), e.cause)
-}
-
-func (e *insertError) Unwrap() error { return e.cause }
 
 func (l *loader) index(c *dump.Collection) error {
 	if !l.loaded[c] {

@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/server/internal/command"
+	"github.com/mongosleuth/mongosleuth/server/internal/scram"
 )
 
 // Options configures a [Server]. The zero value is ready for use.
@@ -87,4 +88,16 @@ type Plan struct {
 func (s *Server) Run(request Request) Result {
 	r := s.engine.Run(command.Request{Body: request.Body, IDs: request.IDs})
 	return Result{Reply: r.Reply, Plan: Plan(r.Plan), Unsupported: r.Unsupported, Blocked: r.Blocked, OutOfMemory: r.OutOfMemory, Arbitrary: r.Arbitrary}
+}
+
+// HasUsers reports whether any user exists, so that clients must log in.
+func (s *Server) HasUsers() bool { return s.engine.HasUsers() }
+
+// SetUser creates a user in the admin database, or changes its password.
+func (s *Server) SetUser(name, password string) error {
+	credentials, err := scram.Derive(name, password, scram.Mechanisms)
+	if err != nil {
+		return err
+	}
+	return s.engine.SetUser(name, credentials)
 }

@@ -81,7 +81,7 @@ func (s *SlidingSum) total() number.Number {
 	case s.kinds[number.KindDouble] > 0 || !fits:
 		return number.Double(total.Float())
 	default:
-		return number.Narrow(whole)
+		return number.Integer(whole, number.KindInt32)
 	}
 }
 

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -75,12 +76,9 @@ func (c compiler) several(name string, spec bsonx.Value) (accumulator, error) {
 	if err != nil {
 		return accumulator{}, err
 	}
-	compiled, err := expr.Compile(input, c.env)
-	if err != nil {
-		return accumulator{}, err
-	}
+	compiled, inputErr := expr.Compile(input, c.env)
 	start, err := c.counted(n, func(n int64) accumulate.State { return accumulate.Several[name](n, c.env.Collator) })
-	return accumulator{compiled.Eval, start}, err
+	return accumulator{compiled.Eval, start}, cmp.Or(inputErr, err)
 }
 
 func (c compiler) top(name string, spec bsonx.Value) (accumulator, error) {

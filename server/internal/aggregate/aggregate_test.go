@@ -74,7 +74,7 @@ func FuzzPipeline(f *testing.F) {
 	enginetest.Fuzz(f, "testdata/script", func(t *testing.T, spec, doc bsonx.Doc) {
 		pipeline := new(bsonx.Builder).Add("pipeline", bsonx.Get(spec, "pipeline")).Doc()
 		docs, err := newCollection(doc, others[0], others[1]).run("aggregate", pipeline, limit)
-		if enginetest.Code(err) == mongo.InternalError {
+		if errs.CodeOf(err) == mongo.InternalError {
 			t.Fatal(err)
 		}
 		for _, doc := range docs {

@@ -27,8 +27,8 @@ func (c compiler) compare(a, b bsonx.Value) int { return bsonx.Compare(a, b, c.e
 
 // constant evaluates a spec that may not depend on the document.
 func (a *arguments) constant(spec bsonx.Value, code mongo.Code, what string) bsonx.Value {
-	compiled, err := expr.Compile(spec, a.env)
-	if a.check(err); err != nil {
+	compiled := a.compile(spec)
+	if compiled == nil {
 		return missing
 	}
 	v, known := compiled.Constant()

@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -50,8 +49,8 @@ func withEngineCodes(q Query, stages []stage) []stage {
 func recoded(in Stream) Stream {
 	return streamFunc(func() (bsonx.Doc, error) {
 		doc, err := in.Next()
-		if e, ok := errors.AsType[*errs.Error](err); ok && e.Code == noBranch {
-			err = errs.New(noBranchSecondEngine, "%s", e.Message)
+		if errs.CodeOf(err) == noBranch {
+			err = errs.New(noBranchSecondEngine, "%v", err)
 		}
 		return doc, err
 	})

@@ -82,11 +82,15 @@ func (a *arguments) path(name string, notString mongo.Code) string {
 
 // expression compiles a field, or gives nil if it is not there.
 func (a *arguments) expression(name string) *expr.Expr {
-	v := a.get(name)
-	if !given(v) {
-		return nil
+	if v := a.get(name); given(v) {
+		return a.compile(v)
 	}
-	compiled, err := expr.Compile(v, a.env)
+	return nil
+}
+
+// compile gives nil for an expression that is not valid.
+func (a *arguments) compile(spec bsonx.Value) *expr.Expr {
+	compiled, err := expr.Compile(spec, a.env)
 	a.check(err)
 	return compiled
 }

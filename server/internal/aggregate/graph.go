@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -36,14 +37,11 @@ func (c compiler) graphLookup(spec bsonx.Value) (stage, error) {
 	// Unlike in $lookup, null does not match a field that is missing.
 	conditions := bsonx.Array(filter, bsonx.Object(connectTo, bsonx.Object("$exists", bsonx.Bool(true))))
 	restrict, err := c.match(bsonx.Object("$and", conditions))
-	if err != nil {
+	from, fromErr := g.reading(nil)
+	if err := cmp.Or(err, fromErr); err != nil {
 		return stage{}, err
 	}
 	g.restrict = []stage{restrict}
-	from, err := g.reading(nil)
-	if err != nil {
-		return stage{}, err
-	}
 	g.finder = newFinder(from, connectTo)
 	return stage{each: g.apply, keeps: allBut(g.as), sets: []string{g.as}}, nil
 }

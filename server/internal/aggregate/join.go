@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
@@ -149,9 +150,12 @@ func (c compiler) foreign(args *arguments, field string, notString mongo.Code) c
 	if given(name) && (bsonx.Text(name) == "" || strings.Contains(bsonx.Text(name), "\x00")) {
 		args.fail(mongo.InvalidNamespace, "has an invalid collection name in '%s'", field)
 	}
-	inner, err := c.nested(bsonx.Text(name))
-	args.check(err)
-	return inner
+	c.ns.Collection = bsonx.Text(name)
+	c.depth++
+	if c.depth > maxNesting {
+		args.check(errs.New(mongo.MaxSubPipelineDepthExceeded, "Maximum number of nested sub-pipelines exceeded. Limit is %d", maxNesting))
+	}
+	return c
 }
 
 // subPipeline reads the pipeline field of $lookup or $unionWith.

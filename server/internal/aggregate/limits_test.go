@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
 // numbered joins n copies of a format, each with its number.
@@ -56,7 +57,7 @@ func TestLimits(t *testing.T) {
 		"result":       {`{$set: {a: "$s", b: "$s"}}`, mongo.BSONObjectTooLarge, "largest document"},
 	} {
 		_, err := c.run("aggregate", enginetest.Parse(t, "{pipeline: ["+test.stages+"]}"), let)
-		if enginetest.Code(err) != test.code || !strings.Contains(err.Error(), test.message) {
+		if errs.CodeOf(err) != test.code || !strings.Contains(err.Error(), test.message) {
 			t.Errorf("%s: got %v, want error %d naming %s", name, err, test.code, test.message)
 		}
 	}

@@ -17,22 +17,16 @@ type binding struct {
 }
 
 // bindings compiles a let option, and returns the environment that has its variables.
-func (c compiler) bindings(let bsonx.Doc) (*expr.Env, []binding, error) {
-	var all []binding
-	env := c.env
+func (a *arguments) bindings(let bsonx.Doc) (env *expr.Env, all []binding) {
+	env = a.env
 	for name, spec := range bsonx.Fields(let) {
-		if err := expr.CheckVariableName(name); err != nil {
-			return nil, nil, err
-		}
-		value, err := expr.Compile(spec, c.env.WithoutFolding())
-		if err != nil {
-			return nil, nil, err
-		}
+		value, err := expr.Compile(spec, a.env.WithoutFolding())
+		a.check(cmp.Or(expr.CheckVariableName(name), err))
 		b := binding{value: value}
 		env, b.variable = env.Declare(name)
 		all = append(all, b)
 	}
-	return env, all, nil
+	return env, all
 }
 
 func bind(all []binding, doc bsonx.Doc) error {
@@ -77,12 +71,9 @@ func (c compiler) lookup(spec bsonx.Value) (stage, error) {
 	}
 	l := &lookup{as: args.path("as", bad), localField: args.path("localField", bad), memory: c.memory.open()}
 	foreignField := args.path("foreignField", bad)
+	inner.env, l.let = args.bindings(let.Data)
 	if args.err != nil {
 		return stage{}, args.err
-	}
-	var err error
-	if inner.env, l.let, err = inner.bindings(let.Data); err != nil {
-		return stage{}, err
 	}
 	return stage{pipe: l.pipe, keeps: allBut(l.as), sets: []string{l.as}}, l.compile(inner, pipeline, foreignField)
 }

@@ -86,15 +86,6 @@ func (c compiler) reading(stages []stage) (*Pipeline, error) {
 	return c.arrange(stages)
 }
 
-// nested returns the compiler for a pipeline inside one of c's stages.
-func (c compiler) nested(collection string) (compiler, error) {
-	c.ns.Collection = collection
-	if c.depth++; c.depth > maxNesting {
-		return c, errs.New(mongo.MaxSubPipelineDepthExceeded, "Maximum number of nested sub-pipelines exceeded. Limit is %d", maxNesting)
-	}
-	return c, nil
-}
-
 // Open starts the pipeline. One that writes does so in the first call of Next.
 func (p *Pipeline) Open() (Stream, error) {
 	out, err := p.open()
@@ -149,13 +140,9 @@ func (p *Pipeline) Kept() int {
 	return p.memory.used
 }
 
-// Writes returns the target of a final $out or $merge.
-func (p *Pipeline) Writes() (mongo.Namespace, bool) {
-	if len(p.stages) == 0 {
-		return mongo.Namespace{}, false
-	}
-	last := p.stages[len(p.stages)-1]
-	return last.target, last.traits&writes != 0
+// Writes reports whether the pipeline ends in $out or $merge.
+func (p *Pipeline) Writes() bool {
+	return len(p.stages) > 0 && p.stages[len(p.stages)-1].traits&writes != 0
 }
 
 // Transform is a pipeline that turns one document into at most one.

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -34,12 +35,7 @@ func (c compiler) project(spec bsonx.Value) (stage, error) {
 
 // onlyExcludes reports whether every field of a $project is 0 or false.
 func onlyExcludes(spec bsonx.Doc) bool {
-	for _, v := range bsonx.Fields(spec) {
-		if !project.IsFlag(v) || bsonx.Truthy(v) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(bsonx.Values(spec), func(v bsonx.Value) bool { return !project.IsFlag(v) || bsonx.Truthy(v) })
 }
 
 // projectionKeeps knows the top-level fields that a $project plainly lets through.

@@ -25,8 +25,6 @@ type stage struct {
 	sorts bool
 	// count is the number of a $skip or a $limit, and the limit that a $sort has taken on.
 	count int64
-	// target is where $out or $merge writes.
-	target mongo.Namespace
 }
 
 // trait is a property of a kind of stage.

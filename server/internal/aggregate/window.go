@@ -37,31 +37,22 @@ func (c compiler) setWindowFields(spec bsonx.Value) (stage, error) {
 	outputs, pattern := args.typed("output", bsonx.TypeDocument, mongo.TypeMismatch), args.typed("sortBy", bsonx.TypeDocument, mongo.TypeMismatch)
 	args.require(mongo.IDLFailedToParse, "output")
 	w := &windows{compiler: c, partitionBy: args.expression("partitionBy")}
-	if args.err != nil {
-		return stage{}, args.err
-	}
 	var err error
-	if w.sortBy, err = c.order(pattern.Data); err != nil {
-		return stage{}, err
-	}
+	w.sortBy, err = c.order(pattern.Data)
+	args.check(err)
 	for path, v := range bsonx.Fields(outputs.Data) {
 		if slices.ContainsFunc(w.paths, func(other string) bool { return overlaps(path, other) }) {
-			return stage{}, errs.New(6307900, "$setWindowFields 'output' specification contains two conflicting paths")
+			args.fail(6307900, "'output' specification contains two conflicting paths")
 		}
 		function, err := w.function(v)
-		if err == nil {
-			err = expr.CheckPath(path)
-		}
-		if err != nil {
-			return stage{}, err
-		}
+		args.check(cmp.Or(err, expr.CheckPath(path)))
 		w.paths, w.functions = append(w.paths, path), append(w.functions, function)
 	}
 	s := c.blocking(w.run)
 	// MongoDB computes any partition but a field in a stage of its own, ahead of the sort.
 	by := bsonx.Text(args.get("partitionBy"))
 	s.sorts = w.partitionBy == nil && w.sortBy != nil || strings.HasPrefix(by, "$") && !strings.HasPrefix(by, "$$")
-	return s, nil
+	return s, args.err
 }
 
 func (w *windows) row(doc bsonx.Doc) (r row, err error) {
@@ -140,7 +131,5 @@ func (w *windows) position(args *arguments, code mongo.Code) *expr.Expr {
 		args.fail(code, "requires a sortBy with exactly one field")
 		return nil
 	}
-	field, err := expr.Compile(bsonx.String("$"+w.sortBy.Parts[0].Path), w.env)
-	args.check(err)
-	return field
+	return args.compile(bsonx.String("$" + w.sortBy.Parts[0].Path))
 }

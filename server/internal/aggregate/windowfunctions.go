@@ -3,7 +3,6 @@ package aggregate
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -69,7 +68,7 @@ var positional = map[string]struct {
 // accumulated applies one of $group's accumulators to each window.
 func (w *windows) accumulated(name string, argument bsonx.Value, b bounds) (windowFunction, error) {
 	a, err := w.accumulator(name, argument)
-	if failure, ok := errors.AsType[*errs.Error](err); ok && failure.Code == unknownAccumulator {
+	if errs.CodeOf(err) == unknownAccumulator {
 		return nil, unknownFunction(name)
 	}
 	if start := accumulate.Sliding[name]; start != nil && given(b.low) {
@@ -213,9 +212,7 @@ func running(input *expr.Expr, start func() func(bsonx.Value) bsonx.Value) windo
 }
 
 func (w *windows) carryForward(args *arguments, argument bsonx.Value) windowFunction {
-	input, err := expr.Compile(argument, w.env)
-	args.check(err)
-	return running(input, func() func(bsonx.Value) bsonx.Value {
+	return running(args.compile(argument), func() func(bsonx.Value) bsonx.Value {
 		last := bsonx.Null
 		return func(v bsonx.Value) bsonx.Value {
 			if !bsonx.IsNullish(v) {

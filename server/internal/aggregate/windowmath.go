@@ -1,6 +1,8 @@
 package aggregate
 
 import (
+	"cmp"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
@@ -114,13 +116,10 @@ func (c curve) derivative(points []bsonx.Value) func(span) (bsonx.Value, error) 
 		if s.start == s.end {
 			return bsonx.Null, nil
 		}
-		x0, y0, err := c.coordinates(points[s.start], 5624900, 5624901, 5624903)
-		if err != nil {
-			return missing, err
-		}
-		x1, y1, err := c.coordinates(points[s.end-1], 5624900, 5624901, 5624903)
+		x0, y0, firstErr := c.coordinates(points[s.start], 5624900, 5624901, 5624903)
+		x1, y1, lastErr := c.coordinates(points[s.end-1], 5624900, 5624901, 5624903)
 		run := number.Subtract(x1, x0)
-		if err != nil || run.IsZero() {
+		if err := cmp.Or(firstErr, lastErr); err != nil || run.IsZero() {
 			return bsonx.Null, err
 		}
 		slope := number.Divide(number.Subtract(y1, y0), run)
@@ -153,9 +152,7 @@ func (c curve) integral(points []bsonx.Value) func(span) (bsonx.Value, error) {
 }
 
 func (w *windows) linearFill(args *arguments, argument bsonx.Value) windowFunction {
-	input, err := expr.Compile(argument, w.env)
-	args.check(err)
-	position := w.position(args, 605001)
+	input, position := args.compile(argument), w.position(args, 605001)
 	return func(rows []row, emit func(bsonx.Value) error) error {
 		xs, _ := column(rows, position.Eval) // Reading a field cannot fail.
 		ys, err := column(rows, input.Eval)

@@ -44,15 +44,13 @@ func (c compiler) out(spec bsonx.Value) (stage, error) {
 		args.check(errs.Unsupported("$out to a time series"))
 	}
 	ns := c.target(args, 17385, 31321)
-	s := c.blocking(func(in Stream, memory *account) ([]bsonx.Doc, error) {
+	return c.blocking(func(in Stream, memory *account) ([]bsonx.Doc, error) {
 		docs, err := memory.collect(c.mapped(in, checkResult))
 		if err != nil {
 			return nil, err
 		}
 		return nil, c.catalog.ReplaceAll(ns, docs)
-	})
-	s.target = ns
-	return s, args.err
+	}), args.err
 }
 
 type merger struct {
@@ -85,14 +83,12 @@ func (c compiler) merge(spec bsonx.Value) (stage, error) {
 	if args.err == nil && !m.isUniqueKey() {
 		args.fail(51183, "cannot find an index to verify that its 'on' fields will be unique")
 	}
-	if args.err == nil {
-		args.check(m.compileUpdate(c, args))
+	if args.err == nil && m.whenMatched == "pipeline" {
+		args.check(m.compileUpdate(args))
 	}
-	s := c.blocking(func(in Stream, _ *account) ([]bsonx.Doc, error) {
+	return c.blocking(func(in Stream, _ *account) ([]bsonx.Doc, error) {
 		return nil, Each(c.mapped(in, checkResult), m.write)
-	})
-	s.target = m.into
-	return s, args.err
+	}), args.err
 }
 
 func mergeKey(args *arguments) (paths []string) {
@@ -151,19 +147,13 @@ func (m *merger) isUniqueKey() bool {
 	})
 }
 
-func (m *merger) compileUpdate(c compiler, args *arguments) error {
-	if m.whenMatched != "pipeline" {
-		return nil
-	}
+func (m *merger) compileUpdate(args *arguments) (err error) {
 	let := args.get("let").Data
 	if v := bsonx.Get(let, "new"); given(v) && bsonx.Text(v) != "$$ROOT" {
 		return errs.New(51273, "'let' may not define a value for the reserved 'new' variable other than '$$ROOT'")
 	}
-	env, bindings, err := c.bindings(bsonx.With(let, "new", bsonx.String("$$ROOT")))
-	if err != nil {
-		return err
-	}
-	m.let = bindings
+	var env *expr.Env
+	env, m.let = args.bindings(bsonx.With(let, "new", bsonx.String("$$ROOT")))
 	m.update, err = CompileUpdate(args.get("whenMatched").Data, env)
 	return err
 }

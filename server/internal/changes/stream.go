@@ -19,7 +19,7 @@ const (
 
 // Options say what a stream shows, and from when. At most one start is set.
 type Options struct {
-	// Watched has no Coll for a whole database, and no DB either for all of them.
+	// Watched has no Collection for a whole database, and no DB either for all of them.
 	Watched       mongo.Namespace
 	After, Before Images
 	// Expanded adds the events of the catalogue, and more fields to the others.

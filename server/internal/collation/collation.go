@@ -34,14 +34,6 @@ func Parse(spec bsonx.Doc) (bsonx.Collator, error) {
 	return &collator{options: o, weights: collate.New(o.tag())}, nil
 }
 
-// Spec returns a collation with every option spelled out, or nil for the simple one.
-func Spec(c bsonx.Collator) bsonx.Doc {
-	if c, ok := c.(*collator); ok {
-		return c.doc()
-	}
-	return nil
-}
-
 // Same reports whether two collations have the same options.
 func Same(a, b bsonx.Collator) bool {
 	x, xOK := a.(*collator)

@@ -122,7 +122,12 @@ func (o *options) check() error {
 	return nil
 }
 
-func (o *options) doc() bsonx.Doc {
+// Spec returns a collation with every option spelled out, or nil for the simple one.
+func Spec(c bsonx.Collator) bsonx.Doc {
+	o, ok := c.(*collator)
+	if !ok {
+		return nil
+	}
 	return new(bsonx.Builder).
 		Add("locale", bsonx.String(o.locale)).
 		Add("caseLevel", bsonx.Bool(o.caseLevel)).

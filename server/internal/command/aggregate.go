@@ -44,7 +44,7 @@ func (c *call) aggregate() error {
 	if err != nil {
 		return err
 	}
-	if _, writes := pipeline.Writes(); writes {
+	if pipeline.Writes() {
 		if err := source.prepareToWrite(); err != nil {
 			return err
 		}

@@ -44,11 +44,7 @@ type bulkTally struct {
 	errors, inserted, matched, modified, upserted, deleted int
 }
 
-func (c *call) bulkWrite() error {
-	ops, err := c.parseBulkOps()
-	if err != nil {
-		return err
-	}
+func (c *call) bulkWrite(ops []bulkOp) error {
 	batchSize, err := c.cursorOptions(anyBatchSize)
 	if err != nil {
 		return err

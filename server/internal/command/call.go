@@ -236,3 +236,10 @@ func (c *call) unlocked(f func()) {
 	}()
 	f()
 }
+
+// addAll appends every field of doc to the reply.
+func (c *call) addAll(doc bsonx.Doc) {
+	for name, value := range bsonx.Fields(doc) {
+		c.add(name, value)
+	}
+}

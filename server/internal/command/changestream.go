@@ -20,17 +20,10 @@ var changeStreamFields = schema{
 	{"showSystemEvents", flag}, {"showMigrationEvents", flag}, {"showRawUpdateDescription", flag}, {"allowToRunOnConfigDB", flag},
 }
 
-// changeCursor makes a change stream a [resumable].
-type changeCursor struct{ *changes.Stream }
-
-func (s changeCursor) ended() bool { return s.Ended() }
-
-func (s changeCursor) resumeToken(unsent bool) bsonx.Doc { return s.Token(unsent) }
-
 // openChangeStreams yields the streams whose cursors are open.
 func (e *Engine) openChangeStreams(yield func(*changes.Stream) bool) {
 	for _, cur := range e.cursors {
-		if s, ok := cur.stream.(changeCursor); ok && !yield(s.Stream) {
+		if s, ok := cur.stream.(*changes.Stream); ok && !yield(s) {
 			return
 		}
 	}
@@ -62,8 +55,7 @@ func (c *call) changeStream(ns mongo.Namespace, pipeline bsonx.Doc, env *expr.En
 	if err != nil {
 		return err
 	}
-	s := changeCursor{opened}
-	return c.openCursor(&cursor{ns: aggregateCursorName(ns), stream: s, tail: s, awaitData: true}, batchSize)
+	return c.openCursor(&cursor{ns: aggregateCursorName(ns), stream: opened, ended: opened.Ended, awaitData: true}, batchSize)
 }
 
 func (c *call) changeStreamOptions(ns mongo.Namespace, stage bsonx.Value) (o changes.Options, err error) {
@@ -108,7 +100,7 @@ func startTime(f fields) (store.Timestamp, error) {
 	case bsonx.IsNullish(given):
 		return 0, nil
 	case given.Type != bsonx.TypeTimestamp:
-		return 0, errs.New(mongo.TypeMismatch, "BSON field '$changeStream.startAtOperationTime' is the wrong type '%s', expected type 'timestamp'", bsonx.TypeName(given.Type))
+		return 0, timestamp.check("$changeStream", "startAtOperationTime", given)
 	case f.has("resumeAfter") || f.has("startAfter"):
 		return 0, errs.New(40674, "Only one type of resume option is allowed, but multiple were found")
 	}

@@ -1,8 +1,6 @@
 package command
 
 import (
-	"cmp"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -44,7 +42,7 @@ func (c *call) collMod(ns mongo.Namespace) error {
 	}
 	return c.atomically(func() error {
 		if coll.IsView() {
-			if err := cmp.Or(c.checkView(store.NewMeta(ns, coll.UUID, options)), c.listView(ns, options)); err != nil {
+			if err := c.defineView(store.NewMeta(ns, coll.UUID, options)); err != nil {
 				return err
 			}
 		}
@@ -67,7 +65,7 @@ func (c *call) modifiedOptions(coll *store.Collection) (bsonx.Doc, error) {
 			options = options.with(name, bsonx.Value{})
 		case name == "timeseries":
 			series := fieldsOf(options.doc(name)).with("granularity", bsonx.Value{}).with("bucketRoundingSeconds", bsonx.Value{})
-			options = options.with(name, bsonx.Document(append(fieldsOf(f.value.Data), series...).arrange(timeSeriesOrder)))
+			options = options.with(name, bsonx.Document(append(fieldsOf(f.value.Data), series...).arrange(timeSeriesFields)))
 		default:
 			options = options.with(name, f.value)
 		}
@@ -121,7 +119,7 @@ func (c *call) modifiedIndex(coll *store.Collection) (*store.Index, error) {
 		c.add("unique_new", bsonx.Bool(true))
 		spec = spec.with("unique", bsonx.Bool(true)).with("prepareUnique", bsonx.Value{})
 	}
-	return store.NewIndex(spec.arrange(indexOrder))
+	return store.NewIndex(spec.arrange(indexFields))
 }
 
 func (c *call) modifyExpiry(spec fields, seconds int64) (fields, error) {

@@ -10,13 +10,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
-var createFields = schema{
-	{"capped", flag}, {"size", numeric}, {"max", numeric}, {"validator", object}, {"validationLevel", text}, {"validationAction", text},
-	{"collation", object}, {"viewOn", text}, {"pipeline", objects}, {"changeStreamPreAndPostImages", object},
-	{"timeseries", object}, {"clusteredIndex", anything}, {"expireAfterSeconds", numeric},
-	{"storageEngine", object}, {"indexOptionDefaults", object}, {"idIndex", object}, {"autoIndexId", flag},
-	{"temp", flag}, {"flags", numeric}, {"encryptedFields", object},
-}
+var createFields = append(schema{
+	{"idIndex", object}, {"autoIndexId", flag}, {"temp", flag}, {"flags", numeric}, {"encryptedFields", object},
+}, keptOptions...)
 
 func (c *call) create(ns mongo.Namespace) error {
 	if err := checkWritable(ns); err != nil {
@@ -51,10 +47,7 @@ func (c *call) createCollection(ns mongo.Namespace, options bsonx.Doc) error {
 		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot create a view or a time-series collection in a multi-document transaction.")
 	}
 	if meta.IsView() {
-		if err := c.checkView(meta); err != nil {
-			return err
-		}
-		if err := c.listView(ns, options); err != nil {
+		if err := c.defineView(meta); err != nil {
 			return err
 		}
 	}

@@ -14,11 +14,7 @@ var createIndexesFields = schema{
 	{"indexes", objects | required}, {"commitQuorum", anything}, {"ignoreUnknownIndexOptions", flag}, {"v", numeric},
 }
 
-func (c *call) createIndexes() error {
-	t, err := c.namedTarget()
-	if err != nil {
-		return err
-	}
+func (c *call) createIndexes(t target) error {
 	coll, err := t.collection()
 	if err != nil {
 		return err
@@ -54,7 +50,7 @@ func (c *call) parseIndexes(coll *store.Collection) (indexes []*store.Index, err
 	}
 	for _, spec := range bsonx.Fields(c.fields.doc("indexes")) {
 		if c.fields.bool("ignoreUnknownIndexOptions") {
-			spec.Data = fieldsOf(spec.Data).arrange(indexOrder)
+			spec.Data = fieldsOf(spec.Data).arrange(indexFields)
 		}
 		index, err := newIndex(spec.Data, inherited)
 		if err != nil {

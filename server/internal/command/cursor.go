@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
+	"github.com/mongosleuth/mongosleuth/server/internal/changes"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
@@ -30,27 +31,12 @@ const (
 	maxCopied = 1 << 20
 )
 
-// tail is the stream of a tailable cursor, which stays open when it runs dry.
-type tail interface {
-	aggregate.Stream
-	// ended reports that nothing more can come, so that the cursor closes.
-	ended() bool
-}
-
-// resumable is the stream of a change stream.
-type resumable interface {
-	tail
-	// resumeToken is the postBatchResumeToken after all that Next has returned,
-	// or before the last of that if it is unsent.
-	resumeToken(unsent bool) bsonx.Doc
-}
-
 // cursor is a stream that a client reads in batches.
 type cursor struct {
 	ns     mongo.Namespace
 	stream aggregate.Stream
-	// tail is set, to the stream, for a tailable cursor.
-	tail tail
+	// ended is set for a tailable cursor, which stays open when its stream runs dry, until this reports true.
+	ended func() bool
 	// awaitData makes a getMore wait for documents.
 	awaitData bool
 	// singleBatch closes the cursor after its first batch.
@@ -118,7 +104,7 @@ func (c *call) addBatch(cur *cursor, name string, size int64) (n int64, over boo
 		doc := cur.pending
 		if cur.pending = nil; doc == nil {
 			if doc, err = cur.stream.Next(); doc == nil || err != nil {
-				over = cur.tail == nil || cur.tail.ended()
+				over = cur.ended == nil || cur.ended()
 				break
 			}
 		}
@@ -151,8 +137,8 @@ func (c *call) addBatch(cur *cursor, name string, size int64) (n int64, over boo
 const maxOverhead = 16 << 10
 
 func (c *call) endCursorReply(cur *cursor, start int) {
-	if stream, ok := cur.stream.(resumable); ok {
-		c.add("postBatchResumeToken", bsonx.Document(stream.resumeToken(cur.pending != nil)))
+	if stream, ok := cur.stream.(*changes.Stream); ok {
+		c.add("postBatchResumeToken", bsonx.Document(stream.Token(cur.pending != nil)))
 	}
 	c.reply = bsoncore.AppendInt64Element(c.reply, "id", cur.id)
 	c.reply = bsoncore.AppendStringElement(c.reply, "ns", cur.ns.String())

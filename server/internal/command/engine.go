@@ -1,5 +1,4 @@
-// Package command answers MongoDB's commands. One table names them all, and
-// each has a file of its own.
+// Package command answers MongoDB's commands. The table in table.go names them all.
 //
 // Commands run one at a time under the engine's lock, which a command gives up
 // only while it waits. The request's memory belongs to the caller, so whatever
@@ -180,3 +179,15 @@ func (e *Engine) newUUID() (id [16]byte) {
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // version 4
 	return id
 }
+
+// committed tells those who follow the data of a change set.
+func (e *Engine) committed(set store.ChangeSet) {
+	e.commits.Add(1)
+	e.record(set)
+	e.users.follow(e.store.Live(), set)
+	e.history.Record(set, e.now)
+	e.wake()
+}
+
+// Commits counts the change sets so far.
+func (e *Engine) Commits() uint64 { return e.commits.Load() }

@@ -193,8 +193,11 @@ func (c *call) cursorCheckedOut() error {
 	return errs.New(code, "Hit the 'failGetMoreAfterCursorCheckout' failpoint")
 }
 
-// retryableWriteDone stages onPrimaryTransactionalWrite, just before a retryable write is committed.
-func (c *call) retryableWriteDone() error {
+// checkpoint stages onPrimaryTransactionalWrite, if a retryable write has just written something.
+func (c *call) checkpoint() error {
+	if len(c.remembered) == 0 {
+		return nil
+	}
 	data, fired := c.fire(&c.engine.failpoints.retryableWrite, always)
 	if !fired {
 		// What has passed must stay, whatever becomes of the next statement.

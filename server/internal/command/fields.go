@@ -27,6 +27,7 @@ const (
 	// natural is a number that is not negative.
 	natural
 	long
+	timestamp
 	binData
 	// hint is an index's name or key pattern.
 	hint
@@ -107,6 +108,8 @@ func (k kind) check(owner, name string, v bsonx.Value) error {
 		ok, want = bsonx.IsNumber(v), "types '[long, int, decimal, double]'"
 	case long:
 		ok, want = v.Type == bsonx.TypeInt64, "type 'long'"
+	case timestamp:
+		ok, want = v.Type == bsonx.TypeTimestamp, "type 'timestamp'"
 	case binData:
 		ok, want = v.Type == bsonx.TypeBinary, "type 'binData'"
 	}
@@ -153,11 +156,11 @@ func (f fields) with(name string, v bsonx.Value) fields {
 	return append(f, namedValue{name, v})
 }
 
-// arrange returns a document of the named fields, in that order.
-func (f fields) arrange(names []string) bsonx.Doc {
+// arrange returns a document of the fields that a schema has, in its order.
+func (f fields) arrange(s schema) bsonx.Doc {
 	var b bsonx.Builder
-	for _, name := range names {
-		b.Add(name, f.get(name))
+	for _, known := range s {
+		b.Add(known.name, f.get(known.name))
 	}
 	return b.Doc()
 }
@@ -176,3 +179,15 @@ func (f fields) oneOf(owner, name string, allowed ...string) error {
 	}
 	return nil
 }
+
+const uuidSubtype = 4
+
+func uuidValue(id [16]byte) bsonx.Value { return bsonx.Binary(uuidSubtype, id[:]) }
+
+// single returns a document of one field.
+func single(name string, v bsonx.Value) bsonx.Doc { return begin(name, v).Doc() }
+
+func present(v bsonx.Value) bool { return v.Type != bsonx.TypeMissing }
+
+// begin starts a document with its first field.
+func begin(name string, v bsonx.Value) *bsonx.Builder { return new(bsonx.Builder).Add(name, v) }

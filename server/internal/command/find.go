@@ -44,7 +44,7 @@ func (c *call) find(ns mongo.Namespace) error {
 	}
 	// MongoDB closes a tailable cursor on an empty collection, since it has no place to hold.
 	if f.bool("tailable") && coll != nil && coll.Len() > 0 {
-		cur.tail = cappedTail{cur.stream, c.search}
+		cur.ended = c.search.Done // at the limit of the query
 	}
 	batchSize := int64(defaultBatchSize)
 	if f.has("batchSize") {
@@ -85,14 +85,6 @@ func (c *call) read(ns mongo.Namespace, coll *store.Collection, q search.Query) 
 	}
 	return c.startSearch(coll, q, env)
 }
-
-// cappedTail follows a capped collection until the query's limit.
-type cappedTail struct {
-	aggregate.Stream
-	search *search.Search
-}
-
-func (t cappedTail) ended() bool { return t.search.Done() }
 
 // shaped is a find's documents as its projection, returnKey and showRecordId present them.
 type shaped struct {

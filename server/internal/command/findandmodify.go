@@ -16,12 +16,8 @@ var findAndModifyFields = schema{
 	{"bypassDocumentValidation", flag}, {"bypassEmptyTsReplacement", boolean}, {"stmtId", numeric},
 }
 
-func (c *call) findAndModify() error {
+func (c *call) findAndModify(t target) error {
 	f := c.fields
-	t, err := c.namedTarget()
-	if err != nil {
-		return err
-	}
 	if err := checkFindAndModify(f); err != nil {
 		return err
 	}

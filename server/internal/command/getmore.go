@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/changes"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
@@ -17,12 +18,8 @@ var getMoreFields = schema{
 	{"collection", text | required}, {"batchSize", natural}, {"term", long}, {"lastKnownCommittedOpTime", object},
 }
 
-func (c *call) getMore() error {
-	cur, err := c.checkOutCursor()
-	if err != nil {
-		return err
-	}
-	_, c.changeStreamed = cur.stream.(resumable)
+func (c *call) getMore(cur *cursor) error {
+	_, c.changeStreamed = cur.stream.(*changes.Stream)
 	var start int
 	c.reply, start = bsonx.Begin(c.reply, bsonx.TypeDocument, "cursor")
 	cur.busy = true
@@ -90,4 +87,27 @@ func (c *call) nextBatch(cur *cursor) (over bool, err error) {
 			return true, errs.New(mongo.CursorKilled, "the cursor was killed while it was in use")
 		}
 	}
+}
+
+var killCursorsFields = schema{{"cursors", array | required}}
+
+func (c *call) killCursors(mongo.Namespace) error {
+	var killed, notFound bsonx.Builder
+	for i, id := range bsonx.Fields(c.fields.doc("cursors")) {
+		if err := long.check("killCursors.cursors", i, id); err != nil {
+			return err
+		}
+		if cur := c.engine.cursors[id.Int64()]; cur != nil {
+			c.engine.closeCursor(cur)
+			killed.Push(id)
+		} else {
+			notFound.Push(id)
+			c.result.OutOfMemory = c.engine.shed.cursors
+		}
+	}
+	c.add("cursorsKilled", killed.Array())
+	c.add("cursorsNotFound", notFound.Array())
+	c.add("cursorsAlive", bsonx.Array())
+	c.add("cursorsUnknown", bsonx.Array())
+	return nil
 }

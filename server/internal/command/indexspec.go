@@ -20,38 +20,28 @@ var indexFields = schema{
 	{"weights", anything}, {"default_language", text}, {"language_override", text}, {"textIndexVersion", numeric},
 	{"2dsphereIndexVersion", numeric}, {"bits", numeric}, {"min", numeric}, {"max", numeric}, {"bucketSize", numeric},
 	{"collation", object}, {"wildcardProjection", object}, {"coarsestIndexedLevel", numeric}, {"finestIndexedLevel", numeric},
-	{"storageEngine", object}, {"prepareUnique", flag}, {"clustered", flag}, {"ns", anything}, {"dropDups", anything},
+	{"storageEngine", object}, {"prepareUnique", flag}, {"clustered", flag},
 }
 
-// indexOrder is those that are kept.
-var indexOrder = func() (names []string) {
-	for _, f := range indexFields {
-		if f.name != "ns" && f.name != "dropDups" {
-			names = append(names, f.name)
-		}
-	}
-	return names
-}()
+// givenIndexFields are those that a client may send.
+var givenIndexFields = append(schema{{"ns", anything}, {"dropDups", anything}}, indexFields...)
 
 // newIndex checks a client's specification, and returns an empty index as it
 // will be listed. An index inherits the collection's collation.
 func newIndex(spec bsonx.Doc, inherited bsonx.Collator) (*store.Index, error) {
 	for name := range bsonx.Fields(spec) {
-		if !slices.ContainsFunc(indexFields, func(f field) bool { return f.name == name }) {
+		if !slices.ContainsFunc(givenIndexFields, func(f field) bool { return f.name == name }) {
 			return nil, errs.New(mongo.InvalidIndexSpecificationOption, "The field '%s' is not valid for an index specification", name)
 		}
 	}
-	f, err := indexFields.parse(nil, "index", spec)
-	if err == nil {
-		err = checkIndex(f)
-	}
-	if err != nil {
+	f, err := givenIndexFields.parse(nil, "index", spec)
+	if err := cmp.Or(err, checkIndex(f)); err != nil {
 		return nil, err
 	}
 	if f, err = normalIndex(f, inherited); err != nil {
 		return nil, err
 	}
-	return store.NewIndex(f.arrange(indexOrder))
+	return store.NewIndex(f.arrange(indexFields))
 }
 
 func checkIndex(f fields) error {

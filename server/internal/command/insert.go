@@ -12,11 +12,7 @@ import (
 
 var insertFields = append(schema{{"documents", objects | required}}, batchFields...)
 
-func (c *call) insert() error {
-	t, err := c.namedTarget()
-	if err != nil {
-		return err
-	}
+func (c *call) insert(t target) error {
 	documents := c.fields.doc("documents")
 	if err := checkBatchSize(documents); err != nil {
 		return err

@@ -109,10 +109,3 @@ func (c *call) connectionStatus() error {
 	c.add("authInfo", info.Document())
 	return nil
 }
-
-// addAll appends every field of doc to the reply.
-func (c *call) addAll(doc bsonx.Doc) {
-	for name, value := range bsonx.Fields(doc) {
-		c.add(name, value)
-	}
-}

@@ -11,11 +11,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
-// optionOrder is the options that a collection keeps, in the order in which they are listed.
-var optionOrder = []string{
-	"capped", "size", "max", "changeStreamPreAndPostImages", "storageEngine", "indexOptionDefaults",
-	"validator", "validationLevel", "validationAction", "viewOn", "pipeline", "collation",
-	"clusteredIndex", "expireAfterSeconds", "timeseries",
+// keptOptions are the options that a collection keeps, in the order in which they are listed.
+var keptOptions = schema{
+	{"capped", flag}, {"size", numeric}, {"max", numeric}, {"changeStreamPreAndPostImages", object},
+	{"storageEngine", object}, {"indexOptionDefaults", object}, {"validator", object}, {"validationLevel", text},
+	{"validationAction", text}, {"viewOn", text}, {"pipeline", objects}, {"collation", object},
+	{"clusteredIndex", anything}, {"expireAfterSeconds", numeric}, {"timeseries", object},
 }
 
 // newOptions checks the options of a collection or a view, and returns them as they are listed.
@@ -31,7 +32,7 @@ func (c *call) newOptions(f fields) (bsonx.Doc, error) {
 			return nil, err
 		}
 	}
-	return f.arrange(optionOrder), nil
+	return f.arrange(keptOptions), nil
 }
 
 func cappedOptions(f fields) (fields, error) {
@@ -79,8 +80,8 @@ func viewOptions(f fields) (fields, error) {
 	case f.text("viewOn") == "":
 		return nil, errs.New(mongo.BadValue, "'viewOn' cannot be empty")
 	}
-	for _, name := range optionOrder {
-		if f.has(name) && name != "viewOn" && name != "pipeline" && name != "collation" {
+	for _, option := range keptOptions {
+		if name := option.name; f.has(name) && name != "viewOn" && name != "pipeline" && name != "collation" {
 			return nil, errs.New(mongo.InvalidOptions, "option not supported on a view: %s", name)
 		}
 	}
@@ -116,11 +117,8 @@ func clusteredOption(f fields) (fields, error) {
 	if !f.bool(name) {
 		return f.with(name, bsonx.Value{}), nil
 	}
-	if err := object.check("create", name, f.get(name)); err != nil {
-		return nil, err
-	}
 	index, err := schema{{"v", numeric}, {"key", object | required}, {"name", text}, {"unique", flag | required}}.parse(nil, name, f.doc(name))
-	switch {
+	switch err := cmp.Or(object.check("create", name, f.get(name)), err); {
 	case err != nil:
 		return nil, err
 	case !bsonx.Equal(index.get("key"), bsonx.Document(idKey), nil):
@@ -138,7 +136,6 @@ var (
 		{"timeField", text | required}, {"metaField", text}, {"granularity", text},
 		{"bucketRoundingSeconds", natural}, {"bucketMaxSpanSeconds", natural},
 	}
-	timeSeriesOrder = []string{"timeField", "metaField", "granularity", "bucketRoundingSeconds", "bucketMaxSpanSeconds"}
 	// bucketSpans are the seconds that a bucket spans at each granularity.
 	bucketSpans = map[string]int32{"seconds": 3600, "minutes": 86400, "hours": 2592000}
 )
@@ -158,7 +155,7 @@ func timeSeriesOption(f fields) (fields, error) {
 		granularity := cmp.Or(series.text("granularity"), "seconds")
 		series = series.with("granularity", bsonx.String(granularity)).with("bucketMaxSpanSeconds", bsonx.Int32(bucketSpans[granularity]))
 	}
-	return f.with("timeseries", bsonx.Document(series.arrange(timeSeriesOrder))), nil
+	return f.with("timeseries", bsonx.Document(series.arrange(timeSeriesFields))), nil
 }
 
 func expiryOption(f fields) (fields, error) {

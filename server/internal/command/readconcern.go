@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -38,17 +39,14 @@ func (c *call) checkReadConcern() error {
 		return err
 	}
 	f, err := readConcernFields.parse(make(fields, 0, 4), "readConcern", c.ReadConcern.Data)
-	if err != nil {
-		return err
-	}
-	if err := f.oneOf("readConcern", "level", "local", "majority", "linearizable", "available", "snapshot"); err != nil {
+	if err := cmp.Or(err, f.oneOf("readConcern", "level", "local", "majority", "linearizable", "available", "snapshot")); err != nil {
 		return err
 	}
 	for _, name := range []string{"afterClusterTime", "atClusterTime"} {
 		switch v := f.get(name); {
 		case !present(v) || c.Conn == nil:
 		case v.Type != bsonx.TypeTimestamp:
-			return errs.New(mongo.TypeMismatch, "BSON field 'readConcern.%s' is the wrong type '%s', expected type 'timestamp'", name, bsonx.TypeName(v.Type))
+			return timestamp.check("readConcern", name, v)
 		case timestampOf(v) > c.engine.store.Time():
 			return errs.New(mongo.InvalidOptions, "readConcern %s value must not be greater than the current clusterTime", name)
 		}

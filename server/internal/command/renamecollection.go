@@ -1,6 +1,8 @@
 package command
 
 import (
+	"cmp"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -12,21 +14,11 @@ func (c *call) renameCollection() error {
 	if err := text.check(c.name, c.name, c.arg); err != nil {
 		return err
 	}
-	from, err := c.fullNamespace(bsonx.Text(c.arg))
-	if err != nil {
+	from, fromErr := c.fullNamespace(bsonx.Text(c.arg))
+	to, toErr := c.fullNamespace(c.fields.text("to"))
+	if err := cmp.Or(fromErr, toErr); err != nil {
 		return err
 	}
-	to, err := c.fullNamespace(c.fields.text("to"))
-	if err != nil {
-		return err
-	}
-	if err := c.checkRename(from, to); err != nil {
-		return err
-	}
-	return c.txn.Rename(c.collection(from), to.Clone())
-}
-
-func (c *call) checkRename(from, to mongo.Namespace) error {
 	for _, ns := range []mongo.Namespace{from, to} {
 		if err := checkWritable(ns); err != nil {
 			return errs.New(mongo.IllegalOperation, "cannot rename: %v", err)
@@ -42,5 +34,8 @@ func (c *call) checkRename(from, to mongo.Namespace) error {
 	case taken != nil && (taken.IsView() || !c.fields.bool("dropTarget")):
 		return errs.New(mongo.NamespaceExists, "target namespace exists")
 	}
-	return c.checkDatabaseCase(to.DB)
+	if err := c.checkDatabaseCase(to.DB); err != nil {
+		return err
+	}
+	return c.txn.Rename(c.collection(from), to.Clone())
 }

@@ -6,13 +6,16 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-var errStandalone = errs.New(mongo.NoReplicationEnabled, "not running with --replSet")
-
-func (c *call) replSetGetStatus() error {
+// member is the server as a member of its replica set.
+func (c *call) member() (Node, error) {
 	if c.standalone() {
-		return errStandalone
+		return Node{}, errs.New(mongo.NoReplicationEnabled, "not running with --replSet")
 	}
-	e, node := c.engine, c.node()
+	return c.node(), nil
+}
+
+func (c *call) replSetGetStatus(node Node) error {
+	e := c.engine
 	now, optime := bsonx.Date(e.now.UnixMilli()), opTime(e.store.Time().Value())
 	c.add("set", bsonx.String(node.SetName))
 	c.add("date", now)
@@ -34,11 +37,7 @@ func (c *call) replSetGetStatus() error {
 	return nil
 }
 
-func (c *call) replSetGetConfig() error {
-	if c.standalone() {
-		return errStandalone
-	}
-	node := c.node()
+func (c *call) replSetGetConfig(node Node) error {
 	member := begin("_id", bsonx.Int32(0)).Add("host", bsonx.String(node.Host)).Add("arbiterOnly", bsonx.Bool(false)).
 		Add("buildIndexes", bsonx.Bool(true)).Add("hidden", bsonx.Bool(false)).Add("priority", bsonx.Double(1)).
 		Add("tags", bsonx.Document(bsonx.Empty)).Add("secondaryDelaySecs", bsonx.Int64(0)).Add("votes", bsonx.Int32(1))
@@ -48,10 +47,7 @@ func (c *call) replSetGetConfig() error {
 }
 
 // replSetInitiate gives the answer that start-up scripts take to mean that all is ready.
-func (c *call) replSetInitiate() error {
-	if c.standalone() {
-		return errStandalone
-	}
+func (c *call) replSetInitiate(Node) error {
 	return errs.New(mongo.AlreadyInitialized, "already initialized")
 }
 

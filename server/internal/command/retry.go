@@ -101,14 +101,6 @@ func (c *call) statementID(index int) int32 {
 	return int32(c.fields.int("stmtId")) + int32(index)
 }
 
-// checkpoint lets a failpoint decide the fate of what a retryable write has just done.
-func (c *call) checkpoint() error {
-	if len(c.remembered) == 0 {
-		return nil
-	}
-	return c.retryableWriteDone()
-}
-
 func (c *call) addRetried() {
 	if len(c.retried) == 0 {
 		return

@@ -120,7 +120,7 @@ func format(v bsonx.Value) string {
 	case bsonx.TypeDocument:
 		for name, value := range bsonx.Fields(v.Data) {
 			if name == "cursor" { // whose fields MongoDB orders differently from one command to another
-				value.Data = fieldsOf(value.Data).arrange([]string{"firstBatch", "nextBatch", "id", "ns", "atClusterTime"})
+				value.Data = fieldsOf(value.Data).arrange(schema{{"firstBatch", array}, {"nextBatch", array}, {"id", long}, {"ns", text}, {"atClusterTime", timestamp}})
 			}
 			if name == "ok" { // which is an int in the replies of a few commands on views
 				value = bsonx.Int32(int32(bsonx.Clamp(value)))

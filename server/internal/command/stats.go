@@ -15,21 +15,14 @@ var (
 )
 
 // scale is the number of bytes in the unit that sizes are asked for.
-func scale(given bsonx.Value) (int64, error) {
-	switch {
-	case given.Type == bsonx.TypeMissing:
-		return 1, nil
-	case bsonx.Clamp(given) < 1:
+func (c *call) scale() (int64, error) {
+	if c.fields.has("scale") && c.fields.int("scale") < 1 {
 		return 0, errs.New(mongo.BadValue, "Scale factor must be greater than zero")
 	}
-	return bsonx.Clamp(given), nil
+	return max(c.fields.int("scale"), 1), nil
 }
 
-func (c *call) dbStats() error {
-	unit, err := scale(c.fields.get("scale"))
-	if err != nil {
-		return err
-	}
+func (c *call) dbStats(unit int64) error {
 	var collections, views, documents, size, indexes, indexSize int64
 	for coll := range c.catalog().In(c.db) {
 		if coll.IsView() {
@@ -39,10 +32,8 @@ func (c *call) dbStats() error {
 		collections++
 		documents += int64(coll.Len())
 		size += coll.Bytes()
-		for _, index := range coll.Indexes() {
-			indexes++
-			indexSize += index.Bytes()
-		}
+		indexes += int64(len(coll.Indexes()))
+		indexSize += coll.IndexBytes()
 	}
 	scaled := func(bytes int64) bsonx.Value { return bsonx.Double(float64(bytes) / float64(unit)) }
 	c.add("db", c.DB)
@@ -59,11 +50,7 @@ func (c *call) dbStats() error {
 	return nil
 }
 
-func (c *call) collStats() error {
-	unit, err := scale(c.fields.get("scale"))
-	if err != nil {
-		return err
-	}
+func (c *call) collStats(unit int64) error {
 	ns := mongo.Namespace{DB: c.db, Collection: bsonx.Text(c.arg)}
 	coll := c.catalog().Collection(ns)
 	if coll != nil && coll.IsView() {
@@ -79,9 +66,8 @@ func storageStats(coll *store.Collection, unit int64) bsonx.Doc {
 	var documents, size, indexSize int64
 	var indexSizes, stats bsonx.Builder
 	if coll != nil {
-		documents, size = int64(coll.Len()), coll.Bytes()
+		documents, size, indexSize = int64(coll.Len()), coll.Bytes(), coll.IndexBytes()
 		for _, index := range coll.Indexes() {
-			indexSize += index.Bytes()
 			indexSizes.Add(index.Name, bsonx.Integer(index.Bytes()/unit))
 		}
 	}

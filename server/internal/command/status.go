@@ -1,7 +1,10 @@
 package command
 
 import (
+	"os"
 	"runtime"
+	"runtime/metrics"
+	"sync/atomic"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -71,4 +74,85 @@ func (c *call) whatsMyURI() error {
 		c.add("you", bsonx.String(c.Conn.Client))
 	}
 	return nil
+}
+
+// totals are what the engine has counted under its lock.
+type totals struct {
+	ttlPasses, expired             int64
+	cursorsOpened, cursorsTimedOut int64
+	committed, aborted             int64
+}
+
+// operations counts commands from connections, and each statement of a write.
+type operations struct {
+	insert, query, update, delete, getMore, command atomic.Int64
+}
+
+func (o *operations) count(name string, f fields) {
+	switch name {
+	case "insert":
+		o.insert.Add(int64(bsonx.Len(f.doc("documents"))))
+	case "find":
+		o.query.Add(1)
+	case "update":
+		o.update.Add(int64(bsonx.Len(f.doc("updates"))))
+	case "delete":
+		o.delete.Add(int64(bsonx.Len(f.doc("deletes"))))
+	case "getMore":
+		o.getMore.Add(1)
+	default:
+		o.command.Add(1)
+	}
+}
+
+func counter(n *atomic.Int64) bsonx.Value { return bsonx.Int64(n.Load()) }
+
+func (c *call) serverStatus() error {
+	e, node := c.engine, c.node()
+	uptime := e.now.Sub(e.started)
+	c.add("host", bsonx.String(node.Host))
+	c.add("version", bsonx.String(version))
+	c.add("process", bsonx.String("mongod"))
+	c.add("pid", bsonx.Int64(int64(os.Getpid())))
+	c.add("uptime", bsonx.Double(float64(uptime.Milliseconds()/1000)))
+	c.add("uptimeMillis", bsonx.Int64(uptime.Milliseconds()))
+	c.add("uptimeEstimate", bsonx.Int64(uptime.Milliseconds()/1000))
+	c.add("localTime", bsonx.Date(e.now.UnixMilli()))
+	section := func(name string, content *bsonx.Builder) {
+		if !c.fields.has(name) || c.fields.bool(name) {
+			c.add(name, content.Document())
+		}
+	}
+	t, o := &e.traffic, &e.operations
+	section("connections", begin("current", bsonx.Integer(t.Open.Load())).Add("available", bsonx.Integer(t.Allowed.Load()-t.Open.Load())).
+		Add("totalCreated", bsonx.Integer(t.Created.Load())).Add("rejected", bsonx.Integer(t.Rejected.Load())))
+	section("network", begin("bytesIn", counter(&t.BytesIn)).
+		Add("bytesOut", counter(&t.BytesOut)).Add("numRequests", counter(&t.Requests)))
+	section("opcounters", begin("insert", counter(&o.insert)).Add("query", counter(&o.query)).
+		Add("update", counter(&o.update)).Add("delete", counter(&o.delete)).
+		Add("getmore", counter(&o.getMore)).Add("command", counter(&o.command)))
+	if host := bsonx.String(node.Host); node.SetName != "" {
+		section("repl", begin("hosts", bsonx.Array(host)).Add("setName", bsonx.String(node.SetName)).
+			Add("isWritablePrimary", bsonx.Bool(true)).Add("secondary", bsonx.Bool(false)).Add("primary", host).Add("me", host))
+	}
+	section("storageEngine", begin("name", bsonx.String("inMemory")).Add("supportsCommittedReads", bsonx.Bool(true)).
+		Add("supportsSnapshotReadConcern", bsonx.Bool(true)).Add("readOnly", bsonx.Bool(false)).Add("persistent", bsonx.Bool(false)))
+	section("mem", memory())
+	sum, open := e.totals, int64(len(e.transactions))
+	section("transactions", begin("currentOpen", bsonx.Int64(open)).Add("totalAborted", bsonx.Int64(sum.aborted)).
+		Add("totalCommitted", bsonx.Int64(sum.committed)).Add("totalStarted", bsonx.Int64(open+sum.aborted+sum.committed)))
+	cursors := begin("timedOut", bsonx.Int64(sum.cursorsTimedOut)).Add("totalOpened", bsonx.Int64(sum.cursorsOpened)).
+		Add("open", begin("total", bsonx.Int64(int64(len(e.cursors)))).Document())
+	ttl := begin("deletedDocuments", bsonx.Int64(sum.expired)).Add("passes", bsonx.Int64(sum.ttlPasses))
+	section("metrics", begin("cursor", cursors.Document()).Add("ttl", ttl.Document()))
+	return nil
+}
+
+// memory reports, in MiB, what the Go runtime has mapped and how much of that it holds.
+func memory() *bsonx.Builder {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	mapped, released := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+	return begin("bits", bsonx.Int32(64)).Add("resident", bsonx.Integer((mapped-released)>>20)).
+		Add("virtual", bsonx.Integer(mapped>>20)).Add("supported", bsonx.Bool(true))
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
 // spec is one row of the table of commands.
@@ -39,14 +40,14 @@ func (c *call) is(t mongo.Trait) bool {
 	return c.command.Has(t)
 }
 
-// onNamespace is a command whose first field names a collection or a view.
-func onNamespace(run func(*call, mongo.Namespace) error) func(*call) error {
+// on is a command that first finds its subject, such as the collection or the user that it names.
+func on[T any](find func(*call) (T, error), run func(*call, T) error) func(*call) error {
 	return func(c *call) error {
-		ns, err := c.namespace()
+		subject, err := find(c)
 		if err != nil {
 			return err
 		}
-		return run(c, ns)
+		return run(c, subject)
 	}
 }
 
@@ -56,31 +57,31 @@ var commands map[string]*spec
 func init() {
 	commands = map[string]*spec{
 		// Cursors.
-		"getMore":     {(*call).getMore, getMoreFields, 0},
-		"killCursors": {(*call).killCursors, killCursorsFields, 0},
+		"getMore":     {on((*call).checkOutCursor, (*call).getMore), getMoreFields, 0},
+		"killCursors": {on((*call).namespace, (*call).killCursors), killCursorsFields, 0},
 
 		// Documents.
 		"aggregate":     {(*call).aggregate, aggregateFields, lasting},
-		"bulkWrite":     {(*call).bulkWrite, bulkWriteFields, 0},
-		"count":         {onNamespace((*call).count), countFields, 0},
-		"delete":        {(*call).delete, deleteFields, 0},
-		"distinct":      {onNamespace((*call).distinct), distinctFields, 0},
+		"bulkWrite":     {on((*call).parseBulkOps, (*call).bulkWrite), bulkWriteFields, 0},
+		"count":         {on((*call).namespace, (*call).count), countFields, 0},
+		"delete":        {on((*call).namedTarget, (*call).delete), deleteFields, 0},
+		"distinct":      {on((*call).namespace, (*call).distinct), distinctFields, 0},
 		"explain":       {(*call).explain, explainFields, 0},
-		"find":          {onNamespace((*call).find), findFields, lasting},
-		"findAndModify": {(*call).findAndModify, findAndModifyFields, 0},
-		"insert":        {(*call).insert, insertFields, 0},
-		"update":        {(*call).update, updateFields, 0},
+		"find":          {on((*call).namespace, (*call).find), findFields, lasting},
+		"findAndModify": {on((*call).namedTarget, (*call).findAndModify), findAndModifyFields, 0},
+		"insert":        {on((*call).namedTarget, (*call).insert), insertFields, 0},
+		"update":        {on((*call).namedTarget, (*call).update), updateFields, 0},
 
 		// Collections and indexes.
-		"collMod":          {onNamespace((*call).collMod), collModFields, 0},
-		"create":           {onNamespace((*call).create), createFields, 0},
-		"createIndexes":    {(*call).createIndexes, createIndexesFields, 0},
-		"drop":             {onNamespace((*call).drop), schema{}, 0},
+		"collMod":          {on((*call).namespace, (*call).collMod), collModFields, 0},
+		"create":           {on((*call).namespace, (*call).create), createFields, 0},
+		"createIndexes":    {on((*call).namedTarget, (*call).createIndexes), createIndexesFields, 0},
+		"drop":             {on((*call).namespace, (*call).drop), schema{}, 0},
 		"dropDatabase":     {(*call).dropDatabase, schema{}, 0},
-		"dropIndexes":      {(*call).dropIndexes, dropIndexesFields, 0},
-		"listCollections":  {(*call).listCollections, listCollectionsFields, 0},
-		"listDatabases":    {(*call).listDatabases, listDatabasesFields, 0},
-		"listIndexes":      {(*call).listIndexes, listIndexesFields, 0},
+		"dropIndexes":      {on((*call).existing, (*call).dropIndexes), dropIndexesFields, 0},
+		"listCollections":  {on((*call).listFilter, (*call).listCollections), listCollectionsFields, 0},
+		"listDatabases":    {on((*call).listFilter, (*call).listDatabases), listDatabasesFields, 0},
+		"listIndexes":      {on((*call).existing, (*call).listIndexes), listIndexesFields, 0},
 		"renameCollection": {(*call).renameCollection, renameFields, 0},
 
 		// Sessions and transactions.
@@ -101,11 +102,11 @@ func init() {
 		"logout":                   {(*call).logout, nil, unlocked},
 		"connectionStatus":         {(*call).connectionStatus, nil, unlocked},
 		"createUser":               {(*call).createUser, updateUserFields, unlocked},
-		"updateUser":               {(*call).updateUser, updateUserFields, unlocked},
-		"dropUser":                 {(*call).dropUser, nil, unlocked},
+		"updateUser":               {on((*call).namedUser, (*call).updateUser), updateUserFields, unlocked},
+		"dropUser":                 {on((*call).namedUser, (*call).dropUser), nil, unlocked},
 		"dropAllUsersFromDatabase": {(*call).dropAllUsersFromDatabase, nil, unlocked},
-		"grantRolesToUser":         {(*call).grantRolesToUser, rolesFields, unlocked},
-		"revokeRolesFromUser":      {(*call).revokeRolesFromUser, rolesFields, unlocked},
+		"grantRolesToUser":         {on((*call).namedUser, (*call).grantRolesToUser), rolesFields, unlocked},
+		"revokeRolesFromUser":      {on((*call).namedUser, (*call).revokeRolesFromUser), rolesFields, unlocked},
 		"usersInfo":                {(*call).usersInfo, usersInfoFields, 0},
 		"rolesInfo":                {(*call).rolesInfo, nil, 0},
 		"_mergeAuthzCollections":   {(*call).mergeUsers, nil, unlocked},
@@ -122,15 +123,39 @@ func init() {
 		"setParameter":        {(*call).setParameter, nil, 0},
 		"fsync":               {(*call).fsync, nil, 0},
 		"configureFailPoint":  {(*call).configureFailPoint, configureFailPointFields, 0},
-		"replSetGetStatus":    {(*call).replSetGetStatus, nil, 0},
-		"replSetGetConfig":    {(*call).replSetGetConfig, nil, 0},
-		"replSetInitiate":     {(*call).replSetInitiate, nil, 0},
+		"replSetGetStatus":    {on((*call).member, (*call).replSetGetStatus), nil, 0},
+		"replSetGetConfig":    {on((*call).member, (*call).replSetGetConfig), nil, 0},
+		"replSetInitiate":     {on((*call).member, (*call).replSetInitiate), nil, 0},
 		"getDefaultRWConcern": {(*call).getDefaultRWConcern, nil, 0},
-		"dbStats":             {(*call).dbStats, dbStatsFields, 0},
-		"collStats":           {(*call).collStats, collStatsFields, 0},
+		"dbStats":             {on((*call).scale, (*call).dbStats), dbStatsFields, 0},
+		"collStats":           {on((*call).scale, (*call).collStats), collStatsFields, 0},
 		"dbHash":              {(*call).dbHash, dbHashFields, 0},
 	}
 	for _, name := range strings.Fields(lacking) {
 		commands[name] = &spec{run: (*call).unsupported, traits: missing}
 	}
 }
+
+// lacking lists commands of MongoDB 8.0 that are answered as unsupported
+// rather than as unknown.
+const lacking = `
+	abortShardSplit analyze analyzeShardKey appendOplogNote applyOps authenticate autoCompact autoSplitVector
+	checkShardingIndex cleanupOrphaned cleanupStructuredEncryptionData cloneCollectionAsCapped commitShardSplit compact
+	compactStructuredEncryptionData configureQueryAnalyzer connPoolStats connPoolSync convertToCapped
+	coordinateCommitTransaction createRole createSearchIndexes currentOp dataSize dbCheck donorAbortMigration
+	donorForgetMigration donorStartMigration dropAllRolesFromDatabase dropConnections dropRole dropSearchIndex features
+	filemd5 flushRouterConfig forgetShardSplit fsyncUnlock getChangeStreamState getClusterParameter getDatabaseVersion
+	getDiagnosticData getQueryableEncryptionCountInfo getShardMap getShardVersion grantPrivilegesToRole grantRolesToRole
+	internalRenameIfOptionsAndIndexesMatch invalidateUserCache killOp listCommands listDatabasesForAllTenants
+	listSearchIndexes lockInfo logRotate mapReduce mergeChunks planCacheClear planCacheClearFilters
+	planCacheListFilters planCacheSetFilter prepareTransaction profile recipientForgetMigration recipientSyncData
+	recipientVoteImportedFiles reIndex removeQuerySettings replSetAbortPrimaryCatchUp replSetFreeze replSetGetRBID
+	replSetHeartbeat replSetMaintenance replSetReconfig replSetRequestVotes replSetResizeOplog replSetStepDown
+	replSetStepUp replSetSyncFrom replSetUpdatePosition revokePrivilegesFromRole revokeRolesFromRole rotateCertificates
+	rotateFTDC setChangeStreamState setClusterParameter setDefaultRWConcern setFeatureCompatibilityVersion
+	setIndexCommitQuorum setProfilingFilterGlobally setQuerySettings setUserWriteBlockMode shardingState shutdown
+	splitChunk splitVector startRecordingTraffic stopRecordingTraffic top transitionToShardedCluster updateRole
+	updateSearchIndex validate validateDBMetadata voteAbortIndexBuild voteCommitIndexBuild waitForFailPoint
+`
+
+func (c *call) unsupported() error { return errs.Unsupported(c.name) }

@@ -18,8 +18,8 @@ var (
 	updateStatementFields = append(schema{{"q", object | required}, {"u", anything | required}, {"c", object}}, updateOptions...)
 )
 
-func (c *call) update() error {
-	return c.runChanges(c.fields.doc("updates"), func(statement bsonx.Doc) (change, error) {
+func (c *call) update(t target) error {
+	return c.runChanges(t, c.fields.doc("updates"), func(statement bsonx.Doc) (change, error) {
 		f, err := updateStatementFields.parse(make(fields, 0, 4), "update.updates", statement)
 		if err != nil {
 			return change{}, err
@@ -37,11 +37,7 @@ func newUpdate(options fields, filter bsonx.Doc, update bsonx.Value, constants b
 }
 
 // runChanges parses all of an update's or a delete's statements, and then runs them.
-func (c *call) runChanges(statements bsonx.Doc, parse func(bsonx.Doc) (change, error)) error {
-	t, err := c.namedTarget()
-	if err != nil {
-		return err
-	}
+func (c *call) runChanges(t target, statements bsonx.Doc, parse func(bsonx.Doc) (change, error)) error {
 	if err := checkBatchSize(statements); err != nil {
 		return err
 	}
@@ -54,7 +50,7 @@ func (c *call) runChanges(statements bsonx.Doc, parse func(bsonx.Doc) (change, e
 		ch.index = len(changes)
 		changes = append(changes, ch)
 	}
-	err = c.runBatch(statements, func(index int, _ bsonx.Doc) (outcome, error) { return t.apply(changes[index]) })
+	err := c.runBatch(statements, func(index int, _ bsonx.Doc) (outcome, error) { return t.apply(changes[index]) })
 	if err != nil || !c.failed {
 		return err
 	}
@@ -65,4 +61,23 @@ func (c *call) runChanges(statements bsonx.Doc, parse func(bsonx.Doc) (change, e
 		}
 	}
 	return err
+}
+
+var (
+	deleteFields          = append(schema{{"deletes", objects | required}, {"let", object}}, batchFields...)
+	deleteStatementFields = schema{{"q", object | required}, {"limit", anything | required}, {"hint", hint}, {"collation", object}}
+)
+
+func (c *call) delete(t target) error {
+	return c.runChanges(t, c.fields.doc("deletes"), func(statement bsonx.Doc) (change, error) {
+		f, err := deleteStatementFields.parse(make(fields, 0, 2), "delete.deletes", statement)
+		if err != nil {
+			return change{}, err
+		}
+		limit, _ := bsonx.Float(f.get("limit"))
+		if limit != 0 && limit != 1 {
+			return change{}, errs.New(mongo.FailedToParse, "The limit field in delete objects must be 0 or 1. Got %v", limit)
+		}
+		return change{options: f, filter: f.doc("q"), multi: limit == 0}, nil
+	})
 }

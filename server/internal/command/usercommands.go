@@ -55,11 +55,7 @@ func (c *call) createUser() error {
 	}
 }
 
-func (c *call) updateUser() error {
-	u, err := c.namedUser()
-	if err != nil {
-		return err
-	}
+func (c *call) updateUser(u *user) error {
 	details, err := c.userDetails()
 	if err != nil {
 		return err
@@ -70,11 +66,8 @@ func (c *call) updateUser() error {
 	return c.engine.changeUser(u, "$set", details)
 }
 
-func (c *call) dropUser() error {
-	u, err := c.namedUser()
-	if err == nil {
-		_, err = c.engine.deleteUsers(begin("_id", u.field("_id")))
-	}
+func (c *call) dropUser(u *user) error {
+	_, err := c.engine.deleteUsers(begin("_id", u.field("_id")))
 	return err
 }
 
@@ -84,15 +77,11 @@ func (c *call) dropAllUsersFromDatabase() error {
 	return err
 }
 
-func (c *call) grantRolesToUser() error { return c.changeRoles("$addToSet", "$each") }
+func (c *call) grantRolesToUser(u *user) error { return c.changeRoles(u, "$addToSet", "$each") }
 
-func (c *call) revokeRolesFromUser() error { return c.changeRoles("$pull", "$in") }
+func (c *call) revokeRolesFromUser(u *user) error { return c.changeRoles(u, "$pull", "$in") }
 
-func (c *call) changeRoles(operator, modifier string) error {
-	u, err := c.namedUser()
-	if err != nil {
-		return err
-	}
+func (c *call) changeRoles(u *user, operator, modifier string) error {
 	roles, err := c.roles()
 	if err != nil {
 		return err

@@ -44,8 +44,8 @@ func (c *call) readView(ns mongo.Namespace, q search.Query, env *expr.Env) (aggr
 	return pipeline.Open()
 }
 
-// checkView says why a view cannot have that definition.
-func (c *call) checkView(view *store.Meta) error {
+// defineView checks the definition of a view, and lists it.
+func (c *call) defineView(view *store.Meta) error {
 	on := mongo.Namespace{DB: view.NS.DB, Collection: view.ViewOn}
 	if err := c.checkNamespace(on); err != nil {
 		return err
@@ -71,10 +71,10 @@ func (c *call) checkView(view *store.Meta) error {
 	if err != nil {
 		return err
 	}
-	if _, writes := pipeline.Writes(); writes {
+	if pipeline.Writes() {
 		return errs.New(mongo.OptionNotSupportedOnView, "$out and $merge cannot be used in the view definition of %s", view.NS)
 	}
-	return nil
+	return c.listView(view.NS, view.Options)
 }
 
 // listView brings system.views up to date. The options are nil for a view that is gone.

@@ -56,23 +56,20 @@ func (c *call) checkReplication() {
 	if c.Conn == nil || !present(c.WriteConcern) || c.writeConcernError != nil {
 		return
 	}
-	var (
-		code    mongo.Code
-		message string
-	)
+	var failure *bsonx.Builder
 	w := bsonx.Get(c.WriteConcern.Data, "w")
 	switch mode := bsonx.Text(w); {
 	case bsonx.Clamp(w) > 1 || w.Type == bsonx.TypeDocument:
-		code, message = mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes"
+		failure = concernError(mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes")
 	case mode != "" && mode != "majority":
-		code, message = mongo.UnknownReplWriteConcern, fmt.Sprintf("No write concern mode named '%s' found in replica set configuration", mode)
+		failure = concernError(mongo.UnknownReplWriteConcern, fmt.Sprintf("No write concern mode named '%s' found in replica set configuration", mode))
 	default:
 		return
 	}
 	asked := begin("w", w).
 		Add("wtimeout", bsonx.Integer(bsonx.Clamp(bsonx.Get(c.WriteConcern.Data, "wtimeout")))).
 		Add("provenance", bsonx.String("clientSupplied"))
-	c.writeConcernError = concernError(code, message).Add("errInfo", bsonx.Object("writeConcern", asked.Document())).Doc()
+	c.writeConcernError = failure.Add("errInfo", bsonx.Object("writeConcern", asked.Document())).Doc()
 }
 
 func concernError(code mongo.Code, message string) *bsonx.Builder {

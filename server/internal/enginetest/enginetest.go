@@ -5,7 +5,6 @@ package enginetest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
-	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
@@ -78,7 +76,7 @@ func Eval(c Case) ([]bsonx.Doc, error) {
 
 func outcome(directive string, docs []bsonx.Doc, err error) string {
 	if err != nil {
-		return fmt.Sprintf(" error %d", Code(err))
+		return fmt.Sprintf(" error %d", errs.CodeOf(err))
 	}
 	var text string
 	for _, doc := range docs {
@@ -92,14 +90,6 @@ func outcome(directive string, docs []bsonx.Doc, err error) string {
 		}
 	}
 	return cmp.Or(text, " none")
-}
-
-// Code returns an error's code, and 0 for nil or an error without one.
-func Code(err error) mongo.Code {
-	if e, ok := errors.AsType[*errs.Error](err); ok {
-		return e.Code
-	}
-	return 0
 }
 
 var (

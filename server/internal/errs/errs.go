@@ -2,6 +2,7 @@
 package errs
 
 import (
+	"errors"
 	"fmt"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
@@ -36,4 +37,12 @@ func OutOfMemory(what string) error {
 // Unsupported returns the error for a feature that MongoDB has and this server lacks.
 func Unsupported(feature string) error {
 	return &Error{Code: mongo.CommandNotSupported, Message: "the bundled server does not support " + feature, Unsupported: feature}
+}
+
+// CodeOf returns an error's code, and 0 for nil or an error without one.
+func CodeOf(err error) mongo.Code {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.Code
+	}
+	return 0
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -83,8 +81,7 @@ func (t target) toBinary(v value) (value, error) {
 	if err != nil || (t.format == "uuid") != (subtype == uuidSubtype) {
 		return cannotConvert("Failed to parse BinData as %s of subtype %d", t.format, subtype)
 	}
-	header := append(bsoncore.AppendInt32(nil, int32(len(data))), subtype)
-	return value{Type: bsonx.TypeBinary, Data: append(header, data...)}, nil
+	return bsonx.Binary(subtype, data), nil
 }
 
 func (t target) fromBinary(v value) (value, error) {

@@ -1,12 +1,11 @@
 package expr
 
 import (
+	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -69,7 +68,7 @@ func orElse(f frame, onNull *node) (value, error) {
 
 // recoverWith evaluates an onError argument, if there is one and a conversion failed.
 func recoverWith(f frame, onError *node, v value, err error) (value, error) {
-	if failure, ok := errors.AsType[*errs.Error](err); ok && failure.Code == mongo.ConversionFailure && onError != nil {
+	if errs.CodeOf(err) == mongo.ConversionFailure && onError != nil {
 		return onError.eval(f)
 	}
 	return v, err
@@ -203,16 +202,13 @@ func (t target) toString(v value) (value, error) {
 	switch v.Type {
 	case bsonx.TypeDouble:
 		return bsonx.String(shortestDigits(v.Double())), nil
-	case bsonx.TypeInt32, bsonx.TypeInt64, bsonx.TypeDecimal:
+	case bsonx.TypeInt32, bsonx.TypeInt64, bsonx.TypeDecimal, bsonx.TypeDate:
 		text, err := coerceToString(v)
 		return bsonx.String(text), err
 	case bsonx.TypeBool:
 		return bsonx.String(strconv.FormatBool(bsonx.Truthy(v))), nil
 	case bsonx.TypeObjectID:
 		return bsonx.String(hex.EncodeToString(v.Data)), nil
-	case bsonx.TypeDate:
-		text, err := calendar.Format(calendar.In(v.DateTime(), time.UTC), calendar.ISOFormat)
-		return bsonx.String(text), err
 	case bsonx.TypeBinary:
 		return t.fromBinary(v)
 	}
@@ -227,4 +223,26 @@ func shortestDigits(f float64) string {
 		return strconv.FormatFloat(f, 'e', -1, 64)
 	}
 	return strconv.FormatFloat(f, 'f', -1, 64)
+}
+
+func typeOf(c call) (value, error)   { return bsonx.String(bsonx.TypeName(c.args[0].Type)), nil }
+func isNumber(c call) (value, error) { return bsonx.Bool(bsonx.IsNumber(c.args[0])), nil }
+func isArray(c call) (value, error)  { return bsonx.Bool(c.args[0].Type == bsonx.TypeArray), nil }
+
+func binarySize(c call) (value, error) {
+	v := c.args[0]
+	if v.Type != bsonx.TypeString && v.Type != bsonx.TypeBinary {
+		return c.wrongType(51276, "a string or BinData argument", v)
+	}
+	// Besides its length, the one has a terminator and the other a subtype.
+	return integer(len(v.Data) - 5), nil
+}
+
+var bsonSize = taking(bsonx.TypeDocument, 31393, func(doc value) value { return integer(len(doc.Data)) })
+
+// timestampPart gives the 32 bits of a timestamp that start at shift.
+func timestampPart(shift int, notTimestamp mongo.Code) function {
+	return nullable(taking(bsonx.TypeTimestamp, notTimestamp, func(timestamp value) value {
+		return bsonx.Int64(int64(uint32(binary.LittleEndian.Uint64(timestamp.Data) >> shift)))
+	}))
 }

@@ -11,28 +11,18 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
-// zone loads a timezone argument: UTC if it was left out, and nil if it is null.
-func (c call) zone(i int) (*time.Location, error) {
-	if c.load(i); !c.given(i) {
-		return time.UTC, nil
-	}
-	return zoneOf(c.args[i])
-}
-
-func zoneOf(v value) (*time.Location, error) {
+// zoneOf gives UTC for a missing value.
+func zoneOf(_ string, v value) (*time.Location, error) {
 	switch {
 	case bsonx.IsNullish(v):
-		return nil, nil
+		return time.UTC, nil
 	case v.Type != bsonx.TypeString:
 		return nil, wrongType(40517, "timezone", "a string", v)
 	}
 	return calendar.Zone(bsonx.Text(v))
 }
 
-func checkZone(v value) error {
-	_, err := zoneOf(v)
-	return err
-}
+var checkZone = readable("", zoneOf)
 
 var datePartSignature = signature{0, 40535, []param{{"date", 40539}, {"timezone", optional}}}
 
@@ -46,33 +36,30 @@ func datePart(specifier byte) operator {
 		} else if operands = p.operands(spec); len(operands) != 1 {
 			return p.fail(40536, "%s accepts exactly one argument if given an array, but was given %d", name, len(operands))
 		}
-		checkZone := func(v value) error {
-			if !bsonx.IsNullish(v) && v.Type != bsonx.TypeString {
-				return wrongType(40533, name, "a string for the timezone", v)
-			}
-			return checkZone(v)
-		}
 		return p.lazily(name, operands, func(c call) (value, error) {
-			if c.load(0) {
-				return bsonx.Null, nil
+			date, zone := argument(c, 0, implicitDate), time.UTC
+			if c.given(1) {
+				zone = argument(c, 1, partZoneOf)
 			}
-			date, err := coerceToDate(c.args[0])
-			if err != nil {
-				return missing, err
-			}
-			zone, err := c.zone(1)
-			if err != nil {
-				return missing, checkZone(c.args[1])
-			}
-			if zone == nil {
-				return bsonx.Null, nil
-			}
-			if specifier == 'G' {
+			switch {
+			case c.stopped():
+				return missing, nil
+			case specifier == 'G':
 				return bsonx.Int64(int64(part(calendar.In(date, zone)))), nil
 			}
 			return integer(part(calendar.In(date, zone))), nil
-		}).checkEarly(1, checkZone)
+		}).checkEarly(1, readable(name, partZoneOf))
 	}
+}
+
+func implicitDate(_ string, v value) (int64, error) { return coerceToDate(v) }
+
+// partZoneOf is zoneOf with the error that the operators of [datePart] have for a wrong type.
+func partZoneOf(name string, v value) (*time.Location, error) {
+	if v.Type != bsonx.TypeString {
+		return nil, wrongType(40533, name, "a string for the timezone", v)
+	}
+	return zoneOf(name, v)
 }
 
 // A part has a name and a format specifier.
@@ -92,10 +79,10 @@ var dateToPartsSignature = signature{40524, 40520, []param{{"date", 40522}, {"ti
 func parseDateToParts(p *parser, name string, spec value) *node {
 	return p.lazily(name, p.arguments(dateToPartsSignature, name, spec), func(c call) (value, error) {
 		noDate := c.load(0)
-		zone, err := c.zone(1)
+		zone := argument(c, 1, zoneOf)
 		switch {
-		case zone == nil || c.load(2):
-			return bsonx.Null, err
+		case c.load(2):
+			return bsonx.Null, nil
 		case c.given(2) && c.args[2].Type != bsonx.TypeBool:
 			return c.wrongType(40521, "a bool for iso8601", c.args[2])
 		case noDate:
@@ -145,19 +132,16 @@ func dateFromParts(c call, isISO bool, zoneIndex int) (value, error) {
 	parts := [...]int{monthOrWeek: 1, day: 1}
 	var zone *time.Location
 	for i := range parts {
-		var err error
 		if i == year {
-			if zone, err = c.zone(zoneIndex); zone == nil {
-				return bsonx.Null, err
-			}
+			zone = argument(c, zoneIndex, zoneOf)
 		}
-		if c.load(i); !c.given(i) {
-			continue
-		}
+		null := c.load(i)
 		n, whole := bsonx.ExactInt(c.args[i])
 		switch {
-		case bsonx.IsNullish(c.args[i]):
+		case null:
 			return bsonx.Null, nil
+		case !c.given(i):
+			continue
 		case !whole:
 			return c.wrongType(40515, "parts that are integers", c.args[i])
 		case i != year && i != second && i != millisecond && n != int64(int16(n)):
@@ -201,12 +185,13 @@ func (p *parser) textual(operands []*node, validate func(format value) error, co
 		if err := validate(c.args[1]); err != nil {
 			return missing, err
 		}
-		switch zone, err := c.zone(2); {
+		noZone := c.load(2)
+		switch zone, err := zoneOf("", c.args[2]); {
 		case err != nil:
 			return missing, err
 		case noInput:
 			return orElse(c.frame, operands[3])
-		case noFormat || zone == nil:
+		case noFormat || noZone:
 			return bsonx.Null, nil
 		default:
 			return convert(c.frame, c.args[0], c.args[1], zone)

@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"cmp"
 	"math"
 	"time"
 
@@ -53,25 +52,26 @@ func readable[T any](name string, read func(name string, v value) (T, error)) fu
 	}
 }
 
-func (c call) date(i int, notDate mongo.Code) (int64, error) {
+// date reads argument i, which has been loaded. A value that is no date stops the call.
+func (c call) date(i int, notDate mongo.Code) int64 {
+	if c.stopped() {
+		return 0
+	}
 	date, err := coerceToDate(c.args[i])
 	if err != nil {
-		return 0, wrongType(notDate, c.name, "a date", c.args[i])
+		*c.failure = wrongType(notDate, c.name, "a date", c.args[i])
 	}
-	return date, nil
+	return date
 }
 
 // calendarOptions loads the last two arguments of $dateDiff and $dateTrunc:
-// timezone, and startOfWeek, which only weeks need. The zone is nil if either is null.
-func (c call) calendarOptions(unit calendar.Unit) (zone *time.Location, weekStart time.Weekday, err error) {
+// timezone, and startOfWeek, which only weeks need.
+func (c call) calendarOptions(unit calendar.Unit) (_ *time.Location, weekStart time.Weekday) {
 	const timezone, startOfWeek = 3, 4
-	if unit.IsWeek() && c.load(startOfWeek) {
-		return nil, 0, nil
+	if unit.IsWeek() {
+		weekStart = argument(c, startOfWeek, weekStartOf)
 	}
-	if weekStart, err = weekStartOf(c.name, c.args[startOfWeek]); err == nil {
-		zone, err = c.zone(timezone)
-	}
-	return zone, weekStart, err
+	return argument(c, timezone, zoneOf), weekStart
 }
 
 var dateShiftSignature = signature{5166400, 5166401, []param{{"startDate", 5166402}, {"unit", 5166402}, {"amount", 5166402}, {"timezone", optional}}}
@@ -85,28 +85,20 @@ func dateShift(sign int64) operator {
 }
 
 func shiftDate(c call, sign int64) (value, error) {
-	if c.load(0) || c.load(1) {
-		return bsonx.Null, nil
-	}
-	unit, err := unitOf(c.name, c.args[1])
-	if err != nil || c.load(2) {
-		return bsonx.Null, err
-	}
-	zone, err := c.zone(3)
-	if zone == nil {
-		return bsonx.Null, err
-	}
-	date, err := c.date(0, 5166403)
+	c.need(0)
+	unit := argument(c, 1, unitOf)
+	c.need(2)
+	zone, date := argument(c, 3, zoneOf), c.date(0, 5166403)
 	amount, whole := bsonx.ExactInt(c.args[2])
 	switch {
-	case err != nil:
-		return missing, err
+	case c.stopped():
+		return missing, nil
 	case !whole:
 		return c.wrongType(5166405, "an integer amount of time units", c.args[2])
 	case sign < 0 && amount == math.MinInt64:
 		return c.fail(6045000, "has an invalid 'amount': %d", amount)
 	}
-	date, err = calendar.Add(date, unit, sign*amount, zone)
+	date, err := calendar.Add(date, unit, sign*amount, zone)
 	return bsonx.Date(date), err
 }
 
@@ -120,21 +112,13 @@ func parseDateDiff(p *parser, name string, spec value) *node {
 }
 
 func dateDiff(c call) (value, error) {
-	if c.load(0) || c.load(1) || c.load(2) {
-		return bsonx.Null, nil
-	}
-	unit, err := unitOf(c.name, c.args[2])
-	if err != nil {
-		return missing, err
-	}
-	zone, weekStart, err := c.calendarOptions(unit)
-	if zone == nil {
-		return bsonx.Null, err
-	}
-	start, startErr := c.date(0, 5166307)
-	end, endErr := c.date(1, 5166307)
-	if err := cmp.Or(startErr, endErr); err != nil {
-		return missing, err
+	c.need(0)
+	c.need(1)
+	unit := argument(c, 2, unitOf)
+	zone, weekStart := c.calendarOptions(unit)
+	start, end := c.date(0, 5166307), c.date(1, 5166307)
+	if c.stopped() {
+		return missing, nil
 	}
 	count, err := calendar.Diff(start, end, unit, zone, weekStart)
 	return bsonx.Int64(count), err
@@ -151,25 +135,13 @@ func parseDateTrunc(p *parser, name string, spec value) *node {
 }
 
 func dateTrunc(c call) (value, error) {
-	if c.load(0) || c.load(1) {
-		return bsonx.Null, nil
+	c.need(0)
+	unit, binSize := argument(c, 1, unitOf), argument(c, 2, binSizeOf)
+	zone, weekStart := c.calendarOptions(unit)
+	date := c.date(0, 5439012)
+	if c.stopped() {
+		return missing, nil
 	}
-	unit, err := unitOf(c.name, c.args[1])
-	if err != nil || c.load(2) {
-		return bsonx.Null, err
-	}
-	binSize, err := binSizeOf(c.name, c.args[2])
-	if err != nil {
-		return missing, err
-	}
-	zone, weekStart, err := c.calendarOptions(unit)
-	if zone == nil {
-		return bsonx.Null, err
-	}
-	date, err := c.date(0, 5439012)
-	if err != nil {
-		return missing, err
-	}
-	date, err = calendar.Truncate(date, unit, binSize, zone, weekStart)
+	date, err := calendar.Truncate(date, unit, binSize, zone, weekStart)
 	return bsonx.Date(date), err
 }

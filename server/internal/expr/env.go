@@ -88,7 +88,7 @@ func (e *Env) Let(let bsonx.Doc) (*Env, error) {
 		if err != nil {
 			return nil, err
 		}
-		if compiled.ReadsDocument() {
+		if compiled.readsRoot {
 			return nil, errs.New(4890500, "the let variable %q reads a field, but it is evaluated before there is a document", name)
 		}
 		value, err := compiled.Eval(bsonx.Empty)

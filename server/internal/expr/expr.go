@@ -67,9 +67,6 @@ func (e *Expr) Limit() Limit { return e.limit }
 // Constant returns the expression's value, if it is known without a document.
 func (e *Expr) Constant() (bsonx.Value, bool) { return e.root.value, e.root.constant }
 
-// ReadsDocument reports whether the expression refers to the document or a field of it.
-func (e *Expr) ReadsDocument() bool { return e.readsRoot }
-
 // Equality says that a field equals a value that does not depend on the document.
 type Equality struct {
 	Path string

@@ -46,7 +46,7 @@ func FuzzExpression(f *testing.F) {
 		if err == nil && len(v.Data) < 7*bsonx.MaxDepth {
 			err = bsonx.Validate(new(bsonx.Builder).Add("r", v).Doc())
 		}
-		if err != nil && enginetest.Code(err) == 0 {
+		if err != nil && errs.CodeOf(err) == 0 {
 			t.Error(err)
 		}
 	})

@@ -1,10 +1,6 @@
 package expr
 
-import (
-	"slices"
-
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-)
+import "github.com/mongosleuth/mongosleuth/internal/bsonx"
 
 // algebra says how far the constants among an operator's operands may be combined ahead of time.
 type algebra int
@@ -143,9 +139,4 @@ func (n *node) optionEarly(i int, check func(value) error) *node {
 		}
 		return check(v)
 	})
-}
-
-// allConstant reports whether every node that is there is a constant.
-func allConstant(nodes ...*node) bool {
-	return !slices.ContainsFunc(nodes, func(n *node) bool { return n != nil && !n.constant })
 }

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -68,20 +69,15 @@ func (p *parser) array(spec value) *node {
 	elements := p.operands(spec)
 	return &node{operands: elements, eval: func(f frame) (value, error) {
 		values, err := evalAll(f, elements)
-		return arrayOf(values), err
+		for i, v := range values {
+			values[i] = bsonx.OrNull(v)
+		}
+		return bsonx.Array(values...), err
 	}}
 }
 
-// arrayOf builds an array, with null in place of what is missing.
-func arrayOf(values []value) value {
-	for i, v := range values {
-		values[i] = bsonx.OrNull(v)
-	}
-	return bsonx.Array(values...)
-}
-
 func (p *parser) document(spec bsonx.Doc) *node {
-	name, argument := bsonx.First(spec)
+	name, operand := bsonx.First(spec)
 	if !strings.HasPrefix(name, "$") {
 		return p.object(spec)
 	}
@@ -92,7 +88,7 @@ func (p *parser) document(spec bsonx.Doc) *node {
 	if !ok {
 		return p.fail(mongo.InvalidPipelineOperator, "Unrecognized expression '%s'", name)
 	}
-	return parse(p, name, argument)
+	return parse(p, name, operand)
 }
 
 func (p *parser) object(spec bsonx.Doc) *node {
@@ -203,6 +199,9 @@ func (p *parser) lazily(name string, operands []*node, fn function) *node {
 	return &node{operator: name, operands: operands, eval: func(f frame) (value, error) {
 		var failure error
 		v, err := fn(call{env, name, make([]value, len(operands)), operands, f, &failure})
+		if errors.Is(failure, errNull) {
+			return bsonx.Null, nil
+		}
 		return v, cmp.Or(failure, err)
 	}}
 }
@@ -219,6 +218,28 @@ func (c call) load(i int) (null bool) {
 		}
 	}
 	return *c.failure != nil || c.given(i) && bsonx.IsNullish(c.args[i])
+}
+
+// errNull is the failure of a call that needs an argument which is null. The call's result is null.
+var errNull = errors.New("an argument is null")
+
+// stopped reports whether the call has failed, so that it loads no more and its result is not used.
+func (c call) stopped() bool { return *c.failure != nil }
+
+// need loads argument i, and stops the call if that is null.
+func (c call) need(i int) {
+	if c.load(i) {
+		*c.failure = cmp.Or(*c.failure, errNull)
+	}
+}
+
+// argument needs argument i, and returns what read makes of it. An error stops the call.
+func argument[T any](c call, i int, read func(name string, v value) (T, error)) (result T) {
+	c.need(i)
+	if !c.stopped() {
+		result, *c.failure = read(c.name, c.args[i])
+	}
+	return result
 }
 
 // operator parses the argument of the operator called name.

@@ -163,10 +163,8 @@ func parseLet(p *parser, name string, spec value) *node {
 			return missing, err
 		}
 		for i, v := range values {
-			if err := f.hold(len(v.Data)); err != nil {
-				return missing, err
-			}
 			f.locals[slot+i] = v
+			f.held += len(v.Data) // evalAll has checked this total.
 		}
 		return body.eval(f)
 	}}

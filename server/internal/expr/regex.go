@@ -2,7 +2,6 @@ package expr
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 	"unicode/utf8"
 
@@ -33,7 +32,7 @@ func searching(ifNull value, search func(env *Env, re *regex.Regexp, text string
 			return search(c.Env, re, bsonx.Text(input))
 		})
 		return n.neverConstant().afterFold(func() (err error) {
-			if allConstant(operands[1:]...) {
+			if pattern, options := operands[1], operands[2]; pattern.constant && (options == nil || options.constant) {
 				args, _ := evalAll(frame{}, operands[1:]) // They are constants.
 				known, err = compileRegex(name, args[0], args[1])
 			}
@@ -67,8 +66,8 @@ func compileRegex(name string, source, flags value) (*regex.Regexp, error) {
 		return nil, err
 	}
 	re, err := regex.Compile(pattern, options)
-	if failure, ok := errors.AsType[*errs.Error](err); ok && failure.Code == 51091 {
-		return nil, errs.New(51111, "Invalid Regex in %s: %s", name, failure.Message)
+	if errs.CodeOf(err) == 51091 {
+		return nil, errs.New(51111, "Invalid Regex in %s: %v", name, err)
 	}
 	return re, err
 }

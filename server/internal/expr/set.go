@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -50,12 +51,7 @@ func setIntersection(env *Env, f frame, operands []*node) (value, error) {
 
 // bothArrays checks the two arguments. The codes are for each not being an array.
 func (c call) bothArrays(first, second mongo.Code) error {
-	for i, code := range []mongo.Code{first, second} {
-		if c.args[i].Type != bsonx.TypeArray {
-			return wrongType(code, c.name, "arrays", c.args[i])
-		}
-	}
-	return nil
+	return cmp.Or(needArray(first, c.name, c.args[0]), needArray(second, c.name, c.args[1]))
 }
 
 func setDifference(c call) (value, error) {
@@ -77,13 +73,12 @@ func isSubset(part, whole bsonx.Doc, collator bsonx.Collator) bool {
 	return !slices.ContainsFunc(bsonx.Values(part), func(v value) bool { return !set.Has(v) })
 }
 
-func needArray(code mongo.Code, name string) func(value) error {
-	return func(v value) error {
-		if v.Type != bsonx.TypeArray {
-			return wrongType(code, name, "arrays", v)
-		}
-		return nil
+// needArray checks an argument of a set operator.
+func needArray(code mongo.Code, name string, v value) error {
+	if v.Type != bsonx.TypeArray {
+		return wrongType(code, name, "arrays", v)
 	}
+	return nil
 }
 
 func parseSetIsSubset(p *parser, name string, spec value) *node {
@@ -96,7 +91,7 @@ func parseSetIsSubset(p *parser, name string, spec value) *node {
 			return missing, err
 		}
 		return bsonx.Bool(isSubset(c.args[0].Data, c.args[1].Data, c.Collator)), nil
-	}).checkEarly(1, needArray(17311, name))
+	}).checkEarly(1, func(v value) error { return needArray(17311, name, v) })
 }
 
 func parseSetEquals(p *parser, name string, spec value) *node {

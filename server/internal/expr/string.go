@@ -69,12 +69,9 @@ func changeCase(from, to byte) function {
 }
 
 func strcasecmp(c call) (value, error) {
-	a, err := shiftLetters(c.args[0], 'a', 'A')
-	if err != nil {
-		return missing, err
-	}
-	b, err := shiftLetters(c.args[1], 'a', 'A')
-	return bsonx.Int32(int32(strings.Compare(a, b))), err
+	a, firstErr := shiftLetters(c.args[0], 'a', 'A')
+	b, secondErr := shiftLetters(c.args[1], 'a', 'A')
+	return bsonx.Int32(int32(strings.Compare(a, b))), cmp.Or(firstErr, secondErr)
 }
 
 var strLenBytes = taking(bsonx.TypeString, 34473, func(s value) value { return integer(len(bsonx.Text(s))) })

@@ -16,14 +16,10 @@ var invalid = math.Copysign(NaN, -1)
 // Add returns a+b in the wider of their kinds. An int32 sum widens to int64 as
 // needed. An int64 sum that overflows becomes a double.
 func Add(a, b Number) Number {
-	kind := max(a.kind, b.kind)
-	switch kind {
-	case KindDecimal:
+	switch kind, i := max(a.kind, b.kind), a.i+b.i; {
+	case kind == KindDecimal:
 		return inDecimal(decimals.Add, a, b)
-	case KindDouble:
-		return Double(a.Float() + b.Float())
-	}
-	if i := a.i + b.i; (i > a.i) == (b.i > 0) {
+	case kind <= KindInt64 && (i > a.i) == (b.i > 0):
 		return Integer(i, kind)
 	}
 	return Double(a.Float() + b.Float())
@@ -31,14 +27,10 @@ func Add(a, b Number) Number {
 
 // Subtract returns a-b, by the rules of [Add].
 func Subtract(a, b Number) Number {
-	kind := max(a.kind, b.kind)
-	switch kind {
-	case KindDecimal:
+	switch kind, i := max(a.kind, b.kind), a.i-b.i; {
+	case kind == KindDecimal:
 		return inDecimal(decimals.Sub, a, b)
-	case KindDouble:
-		return Double(a.Float() - b.Float())
-	}
-	if i := a.i - b.i; (i < a.i) == (b.i > 0) {
+	case kind <= KindInt64 && (i < a.i) == (b.i > 0):
 		return Integer(i, kind)
 	}
 	return Double(a.Float() - b.Float())
@@ -46,14 +38,10 @@ func Subtract(a, b Number) Number {
 
 // Multiply returns a×b, by the rules of [Add].
 func Multiply(a, b Number) Number {
-	kind := max(a.kind, b.kind)
-	switch kind {
-	case KindDecimal:
+	switch kind, i := max(a.kind, b.kind), a.i*b.i; {
+	case kind == KindDecimal:
 		return inDecimal(decimals.Mul, a, b)
-	case KindDouble:
-		return Double(a.Float() * b.Float())
-	}
-	if i := a.i * b.i; a.i == 0 || i/a.i == b.i && (a.i != -1 || b.i != math.MinInt64) {
+	case kind <= KindInt64 && (a.i == 0 || i/a.i == b.i && (a.i != -1 || b.i != math.MinInt64)):
 		return Integer(i, kind)
 	}
 	return Double(a.Float() * b.Float())

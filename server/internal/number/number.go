@@ -3,11 +3,11 @@
 package number
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 
 	"github.com/cockroachdb/apd/v3"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -40,9 +40,6 @@ func Int64(i int64) Number { return Number{kind: KindInt64, i: i} }
 // Double returns a double.
 func Double(f float64) Number { return Number{kind: KindDouble, f: f} }
 
-// Narrow returns an int32 if i fits in one, and an int64 otherwise.
-func Narrow(i int64) Number { return Integer(i, KindInt32) }
-
 // Integer returns i as the given integer kind, or as an int64 if it needs one.
 func Integer(i int64, kind Kind) Number {
 	if kind == KindInt32 && i == int64(int32(i)) {
@@ -54,13 +51,13 @@ func Integer(i int64, kind Kind) Number {
 // Of returns the number in a value, and whether it holds one.
 func Of(v bsonx.Value) (Number, bool) {
 	switch v.Type {
-	case bsoncore.TypeInt32:
+	case bsonx.TypeInt32:
 		return Int32(int32(binary.LittleEndian.Uint32(v.Data))), true
-	case bsoncore.TypeInt64:
+	case bsonx.TypeInt64:
 		return Int64(int64(binary.LittleEndian.Uint64(v.Data))), true
-	case bsoncore.TypeDouble:
+	case bsonx.TypeDouble:
 		return Double(math.Float64frombits(binary.LittleEndian.Uint64(v.Data))), true
-	case bsoncore.TypeDecimal128:
+	case bsonx.TypeDecimal:
 		return Number{kind: KindDecimal, d: decode(v.Data)}, true
 	}
 	return Number{}, false
@@ -70,13 +67,13 @@ func Of(v bsonx.Value) (Number, bool) {
 func (n Number) Value() bsonx.Value {
 	switch n.kind {
 	case KindInt32:
-		return bsonx.Value{Type: bsoncore.TypeInt32, Data: binary.LittleEndian.AppendUint32(make([]byte, 0, 4), uint32(n.i))}
+		return bsonx.Int32(int32(n.i))
 	case KindInt64:
-		return bsonx.Value{Type: bsoncore.TypeInt64, Data: binary.LittleEndian.AppendUint64(nil, uint64(n.i))}
+		return bsonx.Int64(n.i)
 	case KindDouble:
-		return bsonx.Value{Type: bsoncore.TypeDouble, Data: binary.LittleEndian.AppendUint64(nil, math.Float64bits(n.f))}
+		return bsonx.Double(n.f)
 	}
-	return bsonx.Value{Type: bsoncore.TypeDecimal128, Data: encode(n.d)}
+	return bsonx.Value{Type: bsonx.TypeDecimal, Data: encode(n.d)}
 }
 
 // Kind returns the number's type.
@@ -108,12 +105,8 @@ func (n Number) Sign() int {
 		return 0
 	case n.d != nil:
 		return n.d.Sign()
-	case n.i > 0 || n.f > 0:
-		return 1
-	case n.i < 0 || n.f < 0:
-		return -1
 	}
-	return 0
+	return cmp.Compare(n.Float(), 0)
 }
 
 // Float returns the nearest double.

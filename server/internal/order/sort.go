@@ -3,7 +3,6 @@ package order
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -86,7 +85,7 @@ func (s *Sort) AppendKey(dst []byte, doc bsonx.Doc) ([]byte, error) {
 			least, key = key, least
 		}
 	})
-	if e, ok := errors.AsType[*errs.Error](err); ok && e.Code == mongo.CannotIndexParallelArrays {
+	if errs.CodeOf(err) == mongo.CannotIndexParallelArrays {
 		return nil, errs.New(mongo.BadValue, "cannot sort with keys that are parallel arrays")
 	}
 	return append(dst, least...), err

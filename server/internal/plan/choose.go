@@ -3,10 +3,7 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -29,7 +26,7 @@ type Query struct {
 // Candidate is an index as it stands in one version of a collection.
 type Candidate struct {
 	Index    *Index
-	Multikey Multikey
+	Multikey order.Multikey
 }
 
 // Scan is the ranges to read, in order, of the candidate at that position.
@@ -171,7 +168,7 @@ func (ix *Index) ranges(fields []bounds) (ranges []Range, score int) {
 		}
 		score += scorePoints
 	}
-	if ix.Unique || ix.Name == mongo.IDIndex {
+	if ix.Unique {
 		score += scoreUnique
 	}
 	return ranges, score
@@ -197,8 +194,4 @@ func (c Candidate) sorts(parts order.Pattern, fields []bounds) (sorted, reverse 
 		}
 	}
 	return len(parts) == 0, reverse && len(parts) == 0
-}
-
-func indexOf(candidates []Candidate, matches func(*Index) bool) int {
-	return slices.IndexFunc(candidates, func(c Candidate) bool { return !c.Index.Hidden && matches(c.Index) })
 }

@@ -2,11 +2,13 @@ package plan
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/order"
 )
 
 func (q *Query) isHinted() bool {
@@ -28,8 +30,9 @@ func (q *Query) directed(candidates []Candidate) (Plan, error) {
 	case natural.Type != bsonx.TypeMissing || q.Sort != nil && q.Sort.Natural != 0:
 		return q.natural(natural)
 	}
-	at := indexOf(candidates, func(ix *Index) bool {
-		return q.Hint.Type == bsonx.TypeString && ix.Name == bsonx.Text(q.Hint) || bsonx.Equal(q.Hint, bsonx.Document(ix.Key), nil)
+	at := slices.IndexFunc(candidates, func(c Candidate) bool {
+		named := q.Hint.Type == bsonx.TypeString && c.Index.Name == bsonx.Text(q.Hint)
+		return !c.Index.Hidden && (named || bsonx.Equal(q.Hint, bsonx.Document(c.Index.Key), nil))
 	})
 	if at < 0 {
 		return Plan{}, errs.New(mongo.BadValue, "hint provided does not correspond to an existing index")
@@ -46,7 +49,7 @@ func (q *Query) directed(candidates []Candidate) (Plan, error) {
 		return q.planOf(a, candidates), nil
 	}
 	if !collation.Same(c.Index.Collator, q.Collator) && (mayHoldText(q.Min) || mayHoldText(q.Max)) {
-		return Plan{}, incompatibleBounds()
+		return Plan{}, errIncompatibleBounds
 	}
 	a := q.access(nil, c)
 	between, err := c.Index.between(q.Min, q.Max)
@@ -67,18 +70,11 @@ func (q *Query) natural(hint bsonx.Value) (Plan, error) {
 	return Plan{Reverse: direction < 0, Sorted: sorted}, nil
 }
 
-func incompatibleBounds() error {
-	return errs.New(51174, "The index chosen is not compatible with min/max")
-}
+var errIncompatibleBounds = errs.New(51174, "The index chosen is not compatible with min/max")
 
 // mayHoldText reports whether any field is of a type that a collation affects.
 func mayHoldText(bound bsonx.Doc) bool {
-	for _, v := range bsonx.Fields(bound) {
-		if v.Type == bsonx.TypeString || bsonx.Nested(v) != nil {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(bsonx.Values(bound), func(v bsonx.Value) bool { return v.Type == bsonx.TypeString || bsonx.Nested(v) != nil })
 }
 
 // between is the range of find's min and max options.
@@ -92,7 +88,7 @@ func (ix *Index) between(lowest, above bsonx.Doc) (Range, error) {
 			continue
 		}
 		if !ix.hasFields(end.fields) {
-			return r, incompatibleBounds()
+			return r, errIncompatibleBounds
 		}
 		*end.key = ix.pattern.AppendKey(nil, bsonx.Values(end.fields), ix.Collator)
 	}
@@ -103,12 +99,5 @@ func (ix *Index) between(lowest, above bsonx.Doc) (Range, error) {
 }
 
 func (ix *Index) hasFields(doc bsonx.Doc) bool {
-	parts := ix.pattern
-	for name := range bsonx.Fields(doc) {
-		if len(parts) == 0 || parts[0].Path != name {
-			return false
-		}
-		parts = parts[1:]
-	}
-	return len(parts) == 0
+	return slices.EqualFunc(ix.pattern, bsonx.Names(doc), func(part order.Part, name string) bool { return part.Path == name })
 }

@@ -8,28 +8,18 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
-// Multikey says which fields of an index have met an array.
-type Multikey = order.Multikey
-
-// Spec is what decides an index's keys and its use.
-type Spec struct {
-	Name                   string
-	Key                    bsonx.Doc
-	Unique, Sparse, Hidden bool
-	// Partial is the partialFilterExpression, or nil.
-	Partial  bsonx.Doc
-	Collator bsonx.Collator
-}
-
 // Index is a checked index definition. It holds no entries.
 type Index struct {
-	Spec
+	mongo.IndexSpec
+	// Collator is that of the specification's collation, or nil.
+	Collator bsonx.Collator
 	// Kind is "" for an ordinary index. A "hashed", "wildcard", "text", "2d" or
 	// "2dsphere" index has no keys and is never chosen.
 	Kind    string
@@ -41,9 +31,14 @@ func cannotCreate(format string, args ...any) error {
 	return errs.New(mongo.CannotCreateIndex, format, args...)
 }
 
-// NewIndex checks a key pattern and a partial filter.
-func NewIndex(spec Spec) (*Index, error) {
-	ix := &Index{Spec: spec}
+// NewIndex checks a collation, a key pattern and a partial filter.
+func NewIndex(spec mongo.IndexSpec) (*Index, error) {
+	collator, err := collation.Parse(spec.Collation)
+	if err != nil {
+		return nil, err
+	}
+	spec.Unique = spec.Unique || spec.Name == mongo.IDIndex
+	ix := &Index{IndexSpec: spec, Collator: collator}
 	for path, v := range bsonx.Fields(spec.Key) {
 		if err := ix.addField(path, v); err != nil {
 			return nil, err
@@ -61,8 +56,7 @@ func NewIndex(spec Spec) (*Index, error) {
 	case ix.Sparse:
 		return nil, cannotCreate(`cannot mix "partialFilterExpression" and "sparse" options`)
 	}
-	var err error
-	if ix.partial, err = query.CompilePlain(spec.Partial, &expr.Env{Collator: spec.Collator}); err != nil {
+	if ix.partial, err = query.CompilePlain(spec.Partial, &expr.Env{Collator: collator}); err != nil {
 		return nil, err
 	}
 	return ix, checkPartial(ix.partial.Clauses())
@@ -120,7 +114,7 @@ func checkPartial(nodes []query.Node) error {
 }
 
 // Keys returns a document's keys, sorted and distinct, and none if the index leaves it out.
-func (ix *Index) Keys(doc bsonx.Doc) ([][]byte, Multikey, error) {
+func (ix *Index) Keys(doc bsonx.Doc) ([][]byte, order.Multikey, error) {
 	return ix.KeysWithin(doc, math.MaxInt64)
 }
 
@@ -134,7 +128,7 @@ func KeyBytes(keys ...[]byte) (total int64) {
 }
 
 // KeysWithin is [Index.Keys] that gives up once the keys of an array take more than room.
-func (ix *Index) KeysWithin(doc bsonx.Doc, room int64) ([][]byte, Multikey, error) {
+func (ix *Index) KeysWithin(doc bsonx.Doc, room int64) ([][]byte, order.Multikey, error) {
 	if ix.Kind != "" {
 		return nil, 0, nil
 	}
@@ -185,4 +179,38 @@ func (ix *Index) KeyValue(doc bsonx.Doc, key []byte) bsonx.Doc {
 		}
 	})
 	return b.Doc()
+}
+
+// ForDistinct returns the index from whose keys alone MongoDB answers a
+// distinct that has no filter, or nil if it reads the documents.
+func ForDistinct(path string, collator bsonx.Collator, candidates []Candidate) *Index {
+	var best *Index
+	for _, c := range candidates {
+		ix := c.Index
+		usable := ix.Kind == "" && !ix.Hidden && ix.Partial == nil && ix.Collator == nil && collator == nil && ix.pattern[0].Path == path
+		if usable && (best == nil || len(ix.pattern) < len(best.pattern)) {
+			best = ix
+		}
+	}
+	return best
+}
+
+// Distinct calls visit with the values that distinct finds in a document's keys
+// for one of the index's fields. Unlike the document, they hold null for a
+// missing field and undefined for an empty array, and arrays within an array
+// give their elements.
+func (ix *Index) Distinct(doc bsonx.Doc, path string, visit func(bsonx.Value)) {
+	at := slices.IndexFunc(ix.pattern, func(p order.Part) bool { return p.Path == path })
+	// The document is in the index, so this cannot fail.
+	_, _ = ix.pattern.Tuples(doc, func(tuple []bsonx.Value) {
+		switch v := tuple[at]; {
+		case !ix.holds(tuple):
+		case v.Type == bsonx.TypeArray:
+			for _, element := range bsonx.Fields(v.Data) {
+				visit(element)
+			}
+		default:
+			visit(bsonx.OrNull(v))
+		}
+	})
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
@@ -37,7 +39,7 @@ func TestScripts(t *testing.T) {
 					text, err = c.find(spec)
 				}
 				if err != nil {
-					text = fmt.Sprintf("error %d", enginetest.Code(err))
+					text = fmt.Sprintf("error %d", errs.CodeOf(err))
 				}
 				if text != "" {
 					fmt.Fprintf(&out, "%s → %s\n", line, text)
@@ -57,10 +59,9 @@ type collection struct {
 
 func (c *collection) index(spec enginetest.Case) error {
 	flag := func(name string) bool { return bsonx.Truthy(bsonx.Get(spec.Spec, name)) }
-	collator, _ := collation.Parse(spec.Field("collation"))
-	ix, err := NewIndex(Spec{
+	ix, err := NewIndex(mongo.IndexSpec{
 		Name: bsonx.Text(bsonx.Get(spec.Spec, "name")), Key: spec.Field("key"), Partial: spec.Field("partial"),
-		Unique: flag("unique"), Sparse: flag("sparse"), Hidden: flag("hidden"), Collator: collator,
+		Unique: flag("unique"), Sparse: flag("sparse"), Hidden: flag("hidden"), Collation: spec.Field("collation"),
 	})
 	if err != nil {
 		return err
@@ -118,7 +119,7 @@ func (c *collection) read(scan Scan) (docs []byte) {
 }
 
 func TestKeyValue(t *testing.T) {
-	ix, _ := NewIndex(Spec{Key: enginetest.Parse(t, `{a.b: -1, c: 1}`)})
+	ix, _ := NewIndex(mongo.IndexSpec{Key: enginetest.Parse(t, `{a.b: -1, c: 1}`)})
 	doc := enginetest.Parse(t, `{a: [{b: 1}, {b: "x"}, {b: 1.0}]}`)
 	keys, multikey, err := ix.Keys(doc)
 	if len(keys) != 2 || multikey != 1 || err != nil {

@@ -55,18 +55,13 @@ func (p parser) operators(dst []Node, path string, doc []byte) ([]Node, error) {
 	return dst, nil
 }
 
+var comparisons = map[string]Op{"$eq": Eq, "$lt": Lt, "$lte": Lte, "$gt": Gt, "$gte": Gte}
+
 func (p parser) operator(name, path string, v bsonx.Value) (Node, error) {
+	if op, ok := comparisons[name]; ok {
+		return comparison(op, path, v)
+	}
 	switch name {
-	case "$eq":
-		return comparison(Eq, path, v)
-	case "$lt":
-		return comparison(Lt, path, v)
-	case "$lte":
-		return comparison(Lte, path, v)
-	case "$gt":
-		return comparison(Gt, path, v)
-	case "$gte":
-		return comparison(Gte, path, v)
 	case "$ne":
 		if v.Type == bsonx.TypeRegex {
 			return Node{}, badValue("Can't have regex as arg to $ne.")

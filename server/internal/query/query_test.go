@@ -47,7 +47,7 @@ func TestAmbiguousPathsAreCutShort(t *testing.T) {
 	const depth = 80
 	doc := enginetest.Parse(t, "{a: "+strings.Repeat("[{0: ", depth)+"1"+strings.Repeat("}]", depth)+"}")
 	filter, _ := Compile(enginetest.Parse(t, "{a"+strings.Repeat(".0", 2*depth)+": 2}"), new(expr.Env))
-	if _, err := filter.Match(doc); enginetest.Code(err) != mongo.BadValue {
+	if _, err := filter.Match(doc); errs.CodeOf(err) != mongo.BadValue {
 		t.Errorf("got %v", err)
 	}
 }

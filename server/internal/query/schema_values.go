@@ -87,14 +87,19 @@ func (k keyword) uniqueItems() (test, error) {
 	}), nil
 }
 
-// eachItem applies to each element of an array the test that pick gives for its position, if any.
-func eachItem(pick func(position int) test) test {
+// eachItem applies the listed tests to the first elements of an array, and rest to the others. Any test may be nil.
+func eachItem(listed []test, rest test) test {
 	return only(bsonx.TypeArray, func(array bsonx.Value) (bool, error) {
 		for i, v := range bsonx.Values(array.Data) {
-			if t := pick(i); t != nil {
-				if passed, err := t(v); !passed {
-					return false, err
-				}
+			t := rest
+			if i < len(listed) {
+				t = listed[i]
+			}
+			if t == nil {
+				continue
+			}
+			if passed, err := t(v); !passed {
+				return false, err
 			}
 		}
 		return true, nil
@@ -104,15 +109,10 @@ func eachItem(pick func(position int) test) test {
 func (k keyword) items() (test, error) {
 	if k.value.Type != bsonx.TypeArray {
 		t, err := compileSchema(k.value, false)
-		return eachItem(func(int) test { return t }), err
+		return eachItem(nil, t), err
 	}
 	tests, err := k.subschemas(bsonx.TypeArray)
-	return eachItem(func(i int) test {
-		if i < len(tests) {
-			return tests[i]
-		}
-		return nil
-	}), err
+	return eachItem(tests, nil), err
 }
 
 func (k keyword) additionalItems() (test, error) {
@@ -121,13 +121,7 @@ func (k keyword) additionalItems() (test, error) {
 	if items.Type != bsonx.TypeArray {
 		return nil, err
 	}
-	listed := bsonx.Len(items.Data)
-	return eachItem(func(i int) test {
-		if i >= listed {
-			return t
-		}
-		return nil
-	}), err
+	return eachItem(make([]test, bsonx.Len(items.Data)), t), err
 }
 
 func (k keyword) schemaOrBool() (test, error) {

@@ -75,8 +75,5 @@ func (s *Search) Park() (own, documents int) {
 }
 
 func compareHits(a, b keyedHit) int {
-	if order := bytes.Compare(a.key, b.key); order != 0 {
-		return order
-	}
-	return cmp.Compare(a.place, b.place)
+	return cmp.Or(bytes.Compare(a.key, b.key), cmp.Compare(a.place, b.place))
 }

@@ -25,7 +25,7 @@ const (
 	DropIndex
 	// Modify changes a collection's options or an index's, as collMod does.
 	Modify
-	// DropDatabase follows the drops of a database's collections. Its namespace has no Coll.
+	// DropDatabase follows the drops of a database's collections. Its namespace has no Collection.
 	DropDatabase
 )
 
@@ -109,7 +109,7 @@ func (c *Catalog) write(coll *Collection, e *edit) {
 		index := coll.indexes[k.index]
 		if !k.added {
 			index.remove(c, k.key, e.record)
-		} else if index.add(c, k.key, e.record); index.expires() {
+		} else if index.add(c, k.key, e.record); index.Expires {
 			c.reschedule(coll, 0)
 		}
 	}

@@ -142,8 +142,10 @@ func (c *Collection) definitionBytes() int64 {
 }
 
 // contentBytes is what the documents and the index entries take.
-func (c *Collection) contentBytes() int64 {
-	total := c.allocated + c.records.Bytes()
+func (c *Collection) contentBytes() int64 { return c.allocated + c.records.Bytes() + c.IndexBytes() }
+
+// IndexBytes is what the entries of all indexes take.
+func (c *Collection) IndexBytes() (total int64) {
 	for _, index := range c.indexes {
 		total += index.Bytes()
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 )
 
@@ -14,7 +15,7 @@ type edit struct {
 	before, after bsonx.Doc
 	keys          []keyEdit
 	// multikey has, for each index, what the new document adds to its state.
-	multikey []plan.Multikey
+	multikey []order.Multikey
 }
 
 // keyEdit is a key that is added to an index or removed from it.
@@ -31,7 +32,7 @@ func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc, r
 	for i, index := range coll.indexes {
 		var (
 			stale, fresh [][]byte
-			multikey     plan.Multikey
+			multikey     order.Multikey
 			err          error
 		)
 		affected := before == nil || after == nil || !index.unaffected(before, after)
@@ -54,14 +55,14 @@ func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc, r
 // diff notes the keys that are in only one of two sorted lists.
 func (e *edit) diff(index int, stale, fresh [][]byte) {
 	for len(stale) > 0 || len(fresh) > 0 {
-		order := len(fresh) - len(stale)
+		side := len(fresh) - len(stale)
 		if len(stale) > 0 && len(fresh) > 0 {
-			order = bytes.Compare(stale[0], fresh[0])
+			side = bytes.Compare(stale[0], fresh[0])
 		}
 		switch {
-		case order < 0:
+		case side < 0:
 			e.keys, stale = append(e.keys, keyEdit{index, stale[0], false}), stale[1:]
-		case order > 0:
+		case side > 0:
 			e.keys, fresh = append(e.keys, keyEdit{index, fresh[0], true}), fresh[1:]
 		default:
 			stale, fresh = stale[1:], fresh[1:]

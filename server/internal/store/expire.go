@@ -73,8 +73,8 @@ func (c *Collection) Expired(now time.Time) []RecordID {
 		}
 	}
 	for _, index := range c.indexes {
-		if index.expires() {
-			for e := range index.datedUpTo(now.UnixMilli() - index.lifetime*1000) {
+		if index.Expires {
+			for e := range index.datedUpTo(now.UnixMilli() - index.TTL*1000) {
 				ids = append(ids, e.record)
 			}
 		}
@@ -92,13 +92,13 @@ func (c *Collection) nextExpiry() int64 {
 		}
 	}
 	for _, index := range c.indexes {
-		if !index.expires() {
+		if !index.Expires {
 			continue
 		}
-		for e := range index.datedUpTo(math.MaxInt64 - index.lifetime*1000) {
+		for e := range index.datedUpTo(math.MaxInt64 - index.TTL*1000) {
 			_, value := bsonx.First(index.KeyValue(c.Record(e.record), e.bytes()))
 			date, _ := value.DateTimeOK()
-			next = min(next, date+index.lifetime*1000)
+			next = min(next, date+index.TTL*1000)
 			break
 		}
 	}
@@ -132,8 +132,6 @@ func (x *Index) datedUpTo(last int64) iter.Seq[entry] {
 	}
 }
 
-func (x *Index) expires() bool { return x.lifetime >= 0 }
-
 func (c *Collection) expires() bool {
-	return c.expiresBy != "" || slices.ContainsFunc(c.indexes, (*Index).expires)
+	return c.expiresBy != "" || slices.ContainsFunc(c.indexes, func(x *Index) bool { return x.Expires })
 }

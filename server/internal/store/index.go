@@ -9,8 +9,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
-	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 )
 
@@ -26,30 +26,17 @@ type Index struct {
 	reads []string
 	// refusesDuplicates is set for a unique index, and one that is being made unique.
 	refusesDuplicates bool
-	// lifetime is expireAfterSeconds, or negative.
-	lifetime int64
 }
 
 // NewIndex returns an empty index for a specification in the form that
 // listIndexes shows. It keeps the specification.
 func NewIndex(spec bsonx.Doc) (*Index, error) {
-	said := mongo.ReadIndexSpec(spec)
-	collator, err := collation.Parse(said.Collation)
+	definition, err := plan.NewIndex(mongo.ReadIndexSpec(spec))
 	if err != nil {
 		return nil, err
 	}
-	definition, err := plan.NewIndex(plan.Spec{
-		Name: said.Name, Key: said.Key, Unique: said.Unique || said.Name == mongo.IDIndex,
-		Sparse: said.Sparse, Hidden: said.Hidden, Partial: said.Partial, Collator: collator,
-	})
-	if err != nil {
-		return nil, err
-	}
-	x := &Index{Index: definition, Spec: spec, tree: newEntries(definition.Unique), lifetime: -1}
+	x := &Index{Index: definition, Spec: spec, tree: newEntries(definition.Unique)}
 	x.refusesDuplicates = x.Unique || bsonx.Truthy(bsonx.Get(spec, "prepareUnique"))
-	if said.Expires {
-		x.lifetime = said.TTL
-	}
 	if x.Partial == nil {
 		for path := range bsonx.Fields(x.Key) {
 			top, _, _ := strings.Cut(path, ".")
@@ -123,7 +110,7 @@ func (x *Index) Duplicates() (groups [][]RecordID) {
 }
 
 // build adds the keys of every document to an index that is to take the place of so many bytes.
-func (t *Txn) build(x *Index, coll *Collection, replaces int64) (multikey plan.Multikey, err error) {
+func (t *Txn) build(x *Index, coll *Collection, replaces int64) (multikey order.Multikey, err error) {
 	for id, doc := range coll.Documents() {
 		keys, multi, err := x.KeysWithin(doc, t.store.limit())
 		if err != nil {

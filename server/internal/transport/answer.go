@@ -43,7 +43,7 @@ func (c *connection) answer() error {
 		if stop(); err != nil || !more {
 			return err
 		}
-		c.giveBack(&c.replyRoom.share)
+		c.giveBack(&c.replyRoom)
 		exchange, responseTo, c.state.Streaming = continuation(exchange), c.lastID, true
 	}
 }

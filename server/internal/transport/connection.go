@@ -38,8 +38,7 @@ type connection struct {
 	request wire.Request
 	lastID  int32
 	// requestRoom and replyRoom are the memory that it has set aside for them.
-	requestRoom share
-	replyRoom   replyShare
+	requestRoom, replyRoom share
 	// out is the buffer for replies.
 	out []byte
 	// watched delivers the result of the read that watch began, if it did.
@@ -84,7 +83,7 @@ func (c *connection) serve() {
 		}
 		c.request = wire.Request{}
 		c.giveBack(&c.requestRoom)
-		c.giveBack(&c.replyRoom.share)
+		c.giveBack(&c.replyRoom)
 	}
 	c.end(err)
 	c.socket.conn.Close()
@@ -139,7 +138,7 @@ func (c *connection) read() ([]byte, error) {
 // hurry closes the connection if, until the result is called, it holds room
 // that others wait for and its client is too slow.
 func (c *connection) hurry() (stop func()) {
-	requests, replies := c.requestRoom, c.replyRoom.share
+	requests, replies := c.requestRoom, c.replyRoom
 	if requests.held+replies.held == 0 {
 		return func() {}
 	}

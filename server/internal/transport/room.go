@@ -67,9 +67,7 @@ func (s *share) trim(bytes int64) {
 // wanted reports whether others wait for what the share holds.
 func (s *share) wanted() bool { return s.held > 0 && s.room.waiting.Load() > 0 }
 
-// replyShare is a share as the engine asks for it, before it knows a reply's size.
-type replyShare struct{ share }
+// TryReserve and Reserve are how the engine asks for room, before it knows the size of a reply.
+func (s *share) TryReserve() bool { return s.tryTake(maxReply) }
 
-func (s *replyShare) TryReserve() bool { return s.tryTake(maxReply) }
-
-func (s *replyShare) Reserve(ctx context.Context) error { return s.take(ctx, maxReply) }
+func (s *share) Reserve(ctx context.Context) error { return s.take(ctx, maxReply) }

@@ -93,7 +93,7 @@ func (a *applier) leaf(n *node, old bsonx.Value, at *place) (bsonx.Value, error)
 // grow allows twice the limit, since other fields may yet shrink.
 func (a *applier) grow(size int) error {
 	if a.grown += size; a.grown > 2*bsonx.MaxSize {
-		return tooLarge()
+		return errTooLarge
 	}
 	return nil
 }
@@ -165,7 +165,7 @@ func (a *applier) document(n *node, doc []byte, at *place) ([]byte, error) {
 			return nil, err
 		}
 		if at == nil && child.name == "_id" && s.old.Type != bsonx.TypeMissing && !bsonx.Identical(s.old, s.new) {
-			return nil, immutableID()
+			return nil, errImmutableID
 		}
 		if at == nil && !a.inserting && strings.HasPrefix(child.name, "$") && s.new.Type != bsonx.TypeMissing {
 			return nil, dollarPrefixed(child.name)

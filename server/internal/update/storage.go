@@ -36,13 +36,12 @@ func dollarPrefixed(name string) error {
 	return errs.New(mongo.DollarPrefixedFieldName, "The dollar ($) prefixed field '%s' is not allowed at the top of an updated document", name)
 }
 
-func immutableID() error {
-	return errs.New(mongo.ImmutableField, "Performing an update on the path '_id' would modify the immutable field '_id'")
-}
-
-func arrayID() error {
-	return errs.New(mongo.NotSingleValueField, "After applying the update, the (immutable) field '_id' was found to be an array")
-}
+var (
+	errImmutableID = errs.New(mongo.ImmutableField, "Performing an update on the path '_id' would modify the immutable field '_id'")
+	errArrayID     = errs.New(mongo.NotSingleValueField, "After applying the update, the (immutable) field '_id' was found to be an array")
+	errTooLarge    = errs.New(mongo.BSONObjectTooLarge, "Resulting document after update is larger than %d", bsonx.MaxSize)
+	errTooDeep     = errs.New(mongo.Overflow, "Document exceeds maximum nesting depth of %d", MaxDepth)
+)
 
 // checkStorable says why doc may not take the place of old.
 func checkStorable(old, doc bsonx.Doc) error {
@@ -51,20 +50,16 @@ func checkStorable(old, doc bsonx.Doc) error {
 			return err
 		}
 		if before.Type != bsonx.TypeMissing && !bsonx.Equal(before, after, nil) {
-			return immutableID()
+			return errImmutableID
 		}
 	}
 	if len(doc) > bsonx.MaxSize {
-		return tooLarge()
+		return errTooLarge
 	}
 	if TooDeep(doc) {
-		return errs.New(mongo.Overflow, "Document exceeds maximum nesting depth of %d", MaxDepth)
+		return errTooDeep
 	}
 	return nil
-}
-
-func tooLarge() error {
-	return errs.New(mongo.BSONObjectTooLarge, "Resulting document after update is larger than %d", bsonx.MaxSize)
 }
 
 // TooDeep reports whether a document nests deeper than [MaxDepth]. An empty document or array adds no level.

@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
@@ -110,7 +111,7 @@ func TestGrowthIsRefused(t *testing.T) {
 		`{$set: {` + strings.Repeat("a.", MaxDepth+1) + `a: 1}}`:       mongo.Overflow,
 		`{$unset: {` + strings.Repeat("a.", 10_000) + `a: 1}}`:         mongo.Overflow,
 	} {
-		if _, err := run(enginetest.Parse(t, "{u: "+u+"}"), doc); enginetest.Code(err) != want {
+		if _, err := run(enginetest.Parse(t, "{u: "+u+"}"), doc); errs.CodeOf(err) != want {
 			t.Errorf("%.40s: got %v, want code %d", u, err, want)
 		}
 	}
