@@ -115,6 +115,16 @@ func activityOf(op *history.Op) (a Activity) {
 	return a
 }
 
+func (a *Activity) add(other Activity) {
+	a.Connections += other.Connections
+	a.NewConnections += other.NewConnections
+	a.PeakConnections = max(a.PeakConnections, other.PeakConnections)
+	a.Operations += other.Operations
+	a.Errors += other.Errors
+	a.Logins += other.Logins
+	a.FailedLogins += other.FailedLogins
+}
+
 // ended takes a selected operation.
 func (t *activityTally) ended(op *history.Op) {
 	conn, a := op.Conn(), activityOf(op)
@@ -129,8 +139,7 @@ func (t *activityTally) ended(op *history.Op) {
 		}
 	}
 	for _, p := range parties {
-		p.Operations++
-		p.Errors, p.Logins, p.FailedLogins = p.Errors+a.Errors, p.Logins+a.Logins, p.FailedLogins+a.FailedLogins
+		p.add(a)
 	}
 	command := op.Command().Name
 	requests := t.commands.Peek(command)
@@ -174,7 +183,7 @@ func (t *activityTally) fill(report *Report) {
 	})
 }
 
-func (a Activity) idle() bool { return a.Connections+a.Operations == 0 }
+func (a *Activity) idle() bool { return a.Connections+a.Operations == 0 }
 
 // busier orders the busiest first.
 func busier(a, b Activity) int {

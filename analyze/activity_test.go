@@ -2,11 +2,15 @@ package analyze_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
+	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 func reportOnScript(t *testing.T, play func(*wiretest.Script)) *analyze.Report {
@@ -57,4 +61,17 @@ func TestExpectedDocumentsAreThoseOfOneDeployment(t *testing.T) {
 	if expected := report.Collections[0].Expected.Documents; expected == nil || expected.Value != 2 {
 		t.Errorf("expected documents are %+v, want the 2 of the deployment whose indexes are shown", expected)
 	}
+}
+
+func TestAConnectionFirstSelectedByItsLostRequestDoesNotStayOpen(t *testing.T) {
+	analyzer, err := analyze.New(analyze.Options{Selection: &selection.Selection{Namespaces: []string{"shop.c"}}})
+	fails(t, err, "")
+	s := wiretest.New(t)
+	s.Connect(shop).Send(`{"find": "c"}`).Close(wire.Server)
+	s.Wait(time.Minute)
+	s.Connect(shop).Send(`{"find": "c"}`).Batch(0, "")
+	history.New(analyzer.Observe).Feed(s.Finish())
+	open := analyzer.Report(analyze.Capture{}, nil).Series.OpenConnections
+	equal(t, "connections open in between", open[len(open)/2], 0)
+	equal(t, "connections open at the end", open[len(open)-1], 1)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
@@ -57,6 +58,7 @@ type Analyzer struct {
 	at       time.Time
 	activity *activityTally
 	workload workload
+	series   seriesTally
 	watch    watch
 }
 
@@ -72,14 +74,14 @@ func New(options Options) (*Analyzer, error) {
 	}
 	a := &Analyzer{options: options}
 	settings.Selection, settings.Dump, settings.Replayed = options.Selection, options.Dump, options.Replayed
-	settings.Generalize = a.workload.shapes.generalize
+	settings.Generalize = a.workload.generalize
 	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, coverage.Fact, topology.Fact})
 	if err != nil {
 		return nil, err
 	}
 	a.activity = newActivityTally(a.pass)
 	if options.Replayed != nil {
-		a.workload.shapes.expectOutcomes()
+		a.workload.expectOutcomes()
 	}
 	a.subscribe()
 	return a, nil
@@ -87,7 +89,7 @@ func New(options Options) (*Analyzer, error) {
 
 // subscribe feeds the report's own tallies with what is selected.
 func (a *Analyzer) subscribe() {
-	p, series := a.pass, &a.workload.series
+	p, series := a.pass, &a.series
 	inSeries := func(conn *history.Conn) bool {
 		return p.SelectsAll() || a.activity.isCounted(conn) && p.SelectedTime(a.at)
 	}
@@ -107,7 +109,7 @@ func (a *Analyzer) subscribe() {
 		if p.Selected(op) {
 			a.activity.ended(op)
 			series.ended(op, a.at)
-			a.workload.shapes.count(op)
+			a.workload.count(op)
 		}
 	})
 	rule.On(p, rule.Closing, func(conn *history.Conn) {
@@ -118,7 +120,10 @@ func (a *Analyzer) subscribe() {
 	})
 	rule.On(p, rule.Closed, func(conn *history.Conn) {
 		if inSeries(conn) {
-			series.closed(conn, a.at)
+			series.stepAt(a.at) // The series reaches to the end of the last connection.
+		}
+		if p.SelectedTime(a.at) {
+			series.closed(conn)
 		}
 		a.activity.closed(conn)
 	})
@@ -150,22 +155,21 @@ func (a *Analyzer) FeedOutcomes(outcomes []outcome.Outcome) {
 func (a *Analyzer) Report(capture Capture, warnings []wire.Warning) *Report {
 	report := newReport(capture, slices.Concat(warnings, a.overflows()))
 	report.Rules = a.statuses()
-	for _, result := range a.findings(false) {
-		report.Findings = append(report.Findings, result.Finding)
-	}
+	report.Findings = append(report.Findings, a.findings(false)...)
 	report.Incidents = a.incidents(report.Findings)
 	a.activity.fill(report)
 	report.Collections = a.collections(report.Findings)
 	a.workload.fill(report)
+	report.Series = a.series.describe()
 	return report
 }
 
-func (a *Analyzer) findings(settled bool) []rule.Result {
-	results := a.run.Findings(settled)
-	for i := range results {
-		a.options.Config.accept(&results[i].Finding)
+func (a *Analyzer) findings(settled bool) []finding.Finding {
+	findings := a.run.Findings(settled)
+	for i := range findings {
+		a.options.Config.accept(&findings[i])
 	}
-	return results
+	return findings
 }
 
 func (a *Analyzer) statuses() []RuleStatus {
@@ -188,23 +192,18 @@ func (a *Analyzer) statuses() []RuleStatus {
 
 // overflows warns of each list in the report that lacks entries for want of room.
 func (a *Analyzer) overflows() []wire.Warning {
-	type table struct {
-		overflowed bool
-		limit      int
-		entries    string
-	}
-	tables := slices.DeleteFunc([]table{
-		{a.activity.clients.Overflowed(), history.MaxClients, "clients"},
-		{a.activity.servers.Overflowed(), history.MaxServers, "servers"},
-		{catalog.Fact.Of(a.pass).Overflowed(), catalog.MaxNamespaces, "namespaces"},
-		{a.activity.commands.Overflowed(), maxCommands, "commands"},
-		{a.activity.errors.Overflowed(), maxErrors, "errors"},
-		{topology.Fact.Of(a.pass).Overflowed(), topology.MaxIncidents, "incidents"},
-	}, func(t table) bool { return !t.overflowed })
 	var warnings []wire.Warning
-	for _, t := range tables {
-		warnings = append(warnings, wire.Warning{Code: "too-many-" + t.entries, Message: fmt.Sprintf(
-			"There are more than %d different %s, so the report lists only the latest. Analyze a shorter capture to see the others.", t.limit, t.entries)})
+	warn := func(table interface{ Overflowed() bool }, limit int, entries string) {
+		if table.Overflowed() {
+			warnings = append(warnings, wire.Warning{Code: "too-many-" + entries, Message: fmt.Sprintf(
+				"There are more than %d different %s, so the report lists only the latest. Analyze a shorter capture to see the others.", limit, entries)})
+		}
 	}
+	warn(a.activity.clients, history.MaxClients, "clients")
+	warn(a.activity.servers, history.MaxServers, "servers")
+	warn(catalog.Fact.Of(a.pass), catalog.MaxNamespaces, "namespaces")
+	warn(a.activity.commands, maxCommands, "commands")
+	warn(a.activity.errors, maxErrors, "errors")
+	warn(topology.Fact.Of(a.pass), topology.MaxIncidents, "incidents")
 	return warnings
 }

@@ -146,36 +146,32 @@ func (v *Verdicts) count(verdict outcome.Verdict) {
 	}
 }
 
-// replayTally groups outcomes by verdict, reason and shape.
-type replayTally struct {
-	total   Verdicts
-	shapes  map[*shapeRow]*ReplayShape
-	reasons map[outcome.Verdict]map[string]int64
-}
-
-// add counts an outcome, and reports whether its difference will be shown. Its row is nil if it is no part of the workload.
-func (t *replayTally) add(row *shapeRow, o *outcome.Outcome) bool {
-	if t.shapes == nil {
-		t.shapes, t.reasons = map[*shapeRow]*ReplayShape{}, map[outcome.Verdict]map[string]int64{}
-	}
-	t.total.count(o.Verdict)
+func (w *workload) outcome(o *outcome.Outcome) {
+	w.verdicts.count(o.Verdict)
 	if o.Verdict != outcome.Matched && o.Verdict != outcome.Differed {
-		t.countReason(o.Verdict, cmp.Or(o.Feature, o.Reason.String()))
+		if w.reasons == nil {
+			w.reasons = map[outcome.Verdict]map[string]int64{outcome.Unsupported: {}, outcome.Unverifiable: {}, outcome.Skipped: {}}
+		}
+		countBounded(w.reasons[o.Verdict], maxReplayKeys, cmp.Or(o.Feature, o.Reason.String()), otherReasons)
 	}
+	row := w.rowAgain(o.Op.Call)
 	if row == nil {
-		return false
+		return
 	}
-	s := t.shapes[row]
-	if s == nil {
-		s = new(ReplayShape)
-		t.shapes[row] = s
+	if o.Plan != "" && o.Complete && row.Command != "" {
+		row.Plan = o.Plan
 	}
-	s.count(o.Verdict)
-	if o.Verdict != outcome.Differed || !s.hasRoomFor(captured.Path(o.Difference.Path)) {
-		return false
+	if o.Latency > 0 && !o.Op.Request().Awaited && !o.Op.Reply().Tailing {
+		row.replayed.Add(o.Latency)
 	}
-	s.Differences = append(s.Differences, differenceOf(o))
-	return true
+	row.outcomes.count(o.Verdict)
+	if o.Verdict == outcome.Differed && row.outcomes.hasRoomFor(captured.Path(o.Difference.Path)) {
+		row.outcomes.Differences = append(row.outcomes.Differences, differenceOf(o))
+		// The path of a difference may lead through a map that no sample has shown.
+		message := fieldname.Message(o.Op.Namespace().String())
+		w.maps.Learn(message, o.Op.Reply().Body)
+		w.maps.Learn(message, o.Reply)
+	}
 }
 
 func (s *ReplayShape) hasRoomFor(path captured.Path) bool {
@@ -197,15 +193,6 @@ func (s *ReplayShape) add(other *ReplayShape) {
 	}
 }
 
-func (t *replayTally) countReason(verdict outcome.Verdict, reason string) {
-	counts := t.reasons[verdict]
-	if counts == nil {
-		counts = map[string]int64{}
-		t.reasons[verdict] = counts
-	}
-	countBounded(counts, maxReplayKeys, reason, otherReasons)
-}
-
 func withoutPositions(path captured.Path) string {
 	return strings.Join(slices.DeleteFunc(strings.Split(string(path), "."), fieldname.IsNumber), ".")
 }
@@ -223,30 +210,18 @@ func differenceOf(o *outcome.Outcome) Difference {
 	return d
 }
 
-func (t *replayTally) fill(report *Report, groups map[shapeKey][]*shapeRow) {
-	r := Replay{
-		Verdicts: t.total, Shapes: []ReplayShape{},
-		UnsupportedFeatures: ranked(t.reasons[outcome.Unsupported]),
-		UnverifiableReasons: ranked(t.reasons[outcome.Unverifiable]),
-		SkippedReasons:      ranked(t.reasons[outcome.Skipped]),
-	}
-	for key, rows := range groups {
-		s := ReplayShape{Namespace: key.namespace, Command: rows[0].Command, Shape: key.shape, Differences: []Difference{}}
-		for _, row := range rows {
-			if counted := t.shapes[row]; counted != nil {
-				s.add(counted)
-			}
-		}
-		if s.Verdicts != (Verdicts{Skipped: s.Skipped}) {
-			r.Shapes = append(r.Shapes, s)
-		}
-	}
-	slices.SortFunc(r.Shapes, func(a, b ReplayShape) int {
+func (w *workload) describeReplay(shapes []ReplayShape) Replay {
+	slices.SortFunc(shapes, func(a, b ReplayShape) int {
 		return cmp.Or(cmp.Compare(b.Differed, a.Differed), cmp.Compare(b.Unsupported, a.Unsupported),
 			cmp.Compare(b.Matched+b.Unverifiable, a.Matched+a.Unverifiable),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Shape, b.Shape))
 	})
-	report.Replay = r
+	return Replay{
+		Verdicts: w.verdicts, Shapes: shapes,
+		UnsupportedFeatures: ranked(w.reasons[outcome.Unsupported]),
+		UnverifiableReasons: ranked(w.reasons[outcome.Unverifiable]),
+		SkippedReasons:      ranked(w.reasons[outcome.Skipped]),
+	}
 }
 
 func ranked(counts map[string]int64) []Reason {

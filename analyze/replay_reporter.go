@@ -45,7 +45,7 @@ func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 		if o.Verdict == outcome.Skipped {
 			continue
 		}
-		r.workload.shapes.count(o.Op)
+		r.workload.count(o.Op)
 		if o.Latency > 0 {
 			r.lag.Add(o.Lag)
 		}

@@ -43,7 +43,7 @@ func newReport(capture Capture, warnings []wire.Warning) *Report {
 	return &Report{
 		Version: ReportVersion, Capture: capture, Commands: map[string]int64{}, Warnings: append([]wire.Warning{}, warnings...),
 		Rules: []RuleStatus{}, Findings: []finding.Finding{}, Incidents: []Incident{}, Clients: []Client{},
-		Servers: []Server{}, Errors: []ErrorCount{}, Collections: []Collection{},
+		Servers: []Server{}, Errors: []ErrorCount{}, Collections: []Collection{}, Series: new(seriesTally).describe(),
 	}
 }
 

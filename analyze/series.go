@@ -39,8 +39,8 @@ type seriesTally struct {
 }
 
 type seriesStep struct {
-	operations, errors, peak, opened, logins int64
-	latency                                  latency.Recorder
+	Activity
+	latency latency.Recorder
 }
 
 func (t *seriesTally) opened(conn *history.Conn, at time.Time) { t.see(conn, t.stepAt(at), true) }
@@ -52,9 +52,9 @@ func (t *seriesTally) see(conn *history.Conn, step *seriesStep, opens bool) {
 	}
 	t.conns[conn] = true
 	t.open++
-	step.peak = max(step.peak, t.open)
+	step.PeakConnections = max(step.PeakConnections, t.open)
 	if isNew(conn) && (opens || !conn.Start().Time.Before(t.start)) {
-		step.opened++
+		step.NewConnections++
 	}
 }
 
@@ -63,8 +63,7 @@ func (t *seriesTally) closing(conn *history.Conn, at time.Time) {
 	t.release(conn)
 }
 
-func (t *seriesTally) closed(conn *history.Conn, at time.Time) {
-	t.stepAt(at)
+func (t *seriesTally) closed(conn *history.Conn) {
 	t.release(conn)
 	delete(t.conns, conn)
 }
@@ -79,7 +78,7 @@ func (t *seriesTally) release(conn *history.Conn) {
 func (t *seriesTally) ended(op *history.Op, at time.Time) {
 	step, a := t.stepAt(at), activityOf(op)
 	t.see(op.Conn(), step, false)
-	step.operations, step.errors, step.logins = step.operations+a.Operations, step.errors+a.Errors, step.logins+a.Logins
+	step.add(a)
 	if took, ok := op.Latency(); ok && a.Operations > 0 {
 		step.latency.Add(took)
 	}
@@ -95,7 +94,7 @@ func (t *seriesTally) stepAt(at time.Time) *seriesStep {
 	}
 	i := int(since / t.step)
 	for len(t.steps) <= i {
-		t.steps = append(t.steps, seriesStep{peak: t.open})
+		t.steps = append(t.steps, seriesStep{Activity: Activity{PeakConnections: t.open}})
 	}
 	return &t.steps[i]
 }
@@ -103,18 +102,13 @@ func (t *seriesTally) stepAt(at time.Time) *seriesStep {
 func (t *seriesTally) halve() {
 	joined := make([]seriesStep, (len(t.steps)+1)/2, maxSteps)
 	for i, from := range t.steps {
-		to := &joined[i/2]
-		to.operations += from.operations
-		to.errors += from.errors
-		to.opened += from.opened
-		to.logins += from.logins
-		to.peak = max(to.peak, from.peak)
-		to.latency.Merge(from.latency.Summary())
+		joined[i/2].add(from.Activity)
+		joined[i/2].latency.Merge(from.latency.Summary())
 	}
 	t.steps, t.step = joined, 2*t.step
 }
 
-func (t *seriesTally) fill(report *Report) {
+func (t *seriesTally) describe() Series {
 	n := len(t.steps)
 	s := Series{
 		Start: t.start.UTC(), StepSeconds: t.step.Seconds(),
@@ -123,8 +117,8 @@ func (t *seriesTally) fill(report *Report) {
 	}
 	for i, step := range t.steps {
 		took := step.latency.Summary()
-		s.Operations[i], s.Errors[i], s.P50[i], s.P99[i] = step.operations, step.errors, took.P50, took.P99
-		s.OpenConnections[i], s.NewConnections[i], s.Logins[i] = step.peak, step.opened, step.logins
+		s.Operations[i], s.Errors[i], s.P50[i], s.P99[i] = step.Operations, step.Errors, took.P50, took.P99
+		s.OpenConnections[i], s.NewConnections[i], s.Logins[i] = step.PeakConnections, step.NewConnections, step.Logins
 	}
-	report.Series = s
+	return s
 }

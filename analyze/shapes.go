@@ -49,8 +49,8 @@ type Shape struct {
 	Plan string `json:"plan" captured:"index"`
 }
 
-// shapeTally groups operations by shape.
-type shapeTally struct {
+// workload groups operations, and the outcomes of replaying them, by shape.
+type workload struct {
 	rows map[shapeKey]*shapeRow
 	// byRequest finds a row by the namespace and the shape as the request spells it. key is a buffer for those keys.
 	byRequest map[string]*shapeRow
@@ -59,6 +59,9 @@ type shapeTally struct {
 	maps fieldname.Maps
 	// recent holds the rows of the latest requests, so that their outcomes need not compute the shape again.
 	recent *bounded.Recent[requestKey, *shapeRow]
+	// verdicts and reasons count all outcomes, also those of requests that have no row.
+	verdicts Verdicts
+	reasons  map[outcome.Verdict]map[string]int64
 }
 
 type shapeKey struct{ namespace, shape string }
@@ -72,79 +75,80 @@ func keyOf(call *history.Call) requestKey {
 	return requestKey{call.Conn().ID(), call.Request().At.Frame, int64(call.Request().ID)}
 }
 
-func (t *shapeTally) expectOutcomes() {
+func (w *workload) expectOutcomes() {
 	const lag = 4096
-	t.recent = bounded.NewRecent[requestKey, *shapeRow](lag)
+	w.recent = bounded.NewRecent[requestKey, *shapeRow](lag)
 }
 
 // rowAgain is row, for a request that may have been counted lately.
-func (t *shapeTally) rowAgain(call *history.Call) *shapeRow {
-	if t.recent != nil {
-		if row, ok := t.recent.Get(keyOf(call)); ok {
+func (w *workload) rowAgain(call *history.Call) *shapeRow {
+	if w.recent != nil {
+		if row, ok := w.recent.Get(keyOf(call)); ok {
 			return row
 		}
 	}
-	return t.row(call)
+	return w.row(call)
 }
 
 type shapeRow struct {
 	Shape
 	recorded, replayed latency.Recorder
 	operations         int64
+	outcomes           ReplayShape
 }
 
 // row returns the row of a request, and nil for one that is no part of the workload.
-func (t *shapeTally) row(call *history.Call) *shapeRow {
+func (w *workload) row(call *history.Call) *shapeRow {
 	r := call.Request()
 	if r.Command == "" || call.Command().Has(mongo.Greets|mongo.BeginsLogin) || r.Command == "saslContinue" {
 		return nil
 	}
-	t.key = append(t.key[:0], r.DB...)
-	t.key = append(append(append(t.key, 0), r.Collection...), 0)
-	start := len(t.key)
+	w.key = append(w.key[:0], r.DB...)
+	w.key = append(append(append(w.key, 0), r.Collection...), 0)
+	start := len(w.key)
 	if r.Partial {
-		t.key = append(append(t.key, r.Command...), shape.CutShort...)
+		w.key = append(append(w.key, r.Command...), shape.CutShort...)
 	} else {
-		t.key = shape.Append(t.key, r.Command, r.Body)
+		w.key = shape.Append(w.key, r.Command, r.Body)
 	}
-	if row := t.byRequest[string(t.key)]; row != nil {
+	if row := w.byRequest[string(w.key)]; row != nil {
 		return row
 	}
-	spelled, namespace := string(t.key), strings.Clone(r.Namespace())
-	t.maps.Sample(fieldname.Message(namespace), r.Body)
-	row := t.rowFor(shapeKey{namespace, t.generalize(spelled[start:], namespace)}, r.Command)
-	if len(t.byRequest) == 2*maxShapes {
-		clear(t.byRequest)
+	spelled, namespace := string(w.key), strings.Clone(r.Namespace())
+	w.maps.Sample(fieldname.Message(namespace), r.Body)
+	row := w.rowFor(shapeKey{namespace, w.generalize(spelled[start:], namespace)}, r.Command)
+	if len(w.byRequest) == 2*maxShapes {
+		clear(w.byRequest)
 	}
 	if len(spelled) <= start+shape.MaxLength {
-		t.byRequest[spelled] = row
+		w.byRequest[spelled] = row
 	}
 	return row
 }
 
 // generalize hides the field names of a shape that are so far known to be data.
-func (t *shapeTally) generalize(spelled, namespace string) string {
-	return shape.Generalize(spelled, namespace, &t.maps)
+func (w *workload) generalize(spelled, namespace string) string {
+	return shape.Generalize(spelled, namespace, &w.maps)
 }
 
-func (t *shapeTally) rowFor(key shapeKey, command string) *shapeRow {
-	if t.rows == nil {
-		t.rows, t.byRequest = map[shapeKey]*shapeRow{}, map[string]*shapeRow{}
+func (w *workload) rowFor(key shapeKey, command string) *shapeRow {
+	if w.rows == nil {
+		w.rows, w.byRequest = map[shapeKey]*shapeRow{}, map[string]*shapeRow{}
 	}
-	if t.rows[key] == nil && len(t.rows) >= maxShapes {
+	if w.rows[key] == nil && len(w.rows) >= maxShapes {
 		key, command = shapeKey{shape: otherShapes}, ""
 	}
-	if t.rows[key] == nil {
-		t.rows[key] = &shapeRow{Shape: Shape{Namespace: key.namespace, Command: strings.Clone(command), Shape: key.shape}}
+	if w.rows[key] == nil {
+		w.rows[key] = &shapeRow{Shape: Shape{Namespace: key.namespace, Command: strings.Clone(command), Shape: key.shape}}
 	}
-	return t.rows[key]
+	return w.rows[key]
 }
 
 // groups returns the rows by the shape that they have, given all the maps that are known by now.
-func (t *shapeTally) groups() map[shapeKey][]*shapeRow {
-	groups := make(map[shapeKey][]*shapeRow, len(t.rows))
-	for key, row := range t.rows {
-		key.shape = t.generalize(key.shape, key.namespace)
+func (w *workload) groups() map[shapeKey][]*shapeRow {
+	groups := make(map[shapeKey][]*shapeRow, len(w.rows))
+	for key, row := range w.rows {
+		key.shape = w.generalize(key.shape, key.namespace)
 		groups[key] = append(groups[key], row)
 	}
 	for _, rows := range groups {
@@ -153,19 +157,19 @@ func (t *shapeTally) groups() map[shapeKey][]*shapeRow {
 	return groups
 }
 
-func (t *shapeTally) count(op *history.Op) {
-	row := t.row(op.Call)
+func (w *workload) count(op *history.Op) {
+	row := w.row(op.Call)
 	if row == nil {
 		return
 	}
-	if t.recent != nil {
-		t.recent.Put(keyOf(op.Call), row)
+	if w.recent != nil {
+		w.recent.Put(keyOf(op.Call), row)
 	}
 	row.operations++
 	if row.operations <= sampleFirst || row.operations%sampleEvery == 0 {
 		message := fieldname.Message(op.Namespace().String())
-		t.maps.Sample(message, op.Request().Body)
-		t.maps.Sample(message, op.Reply().Body)
+		w.maps.Sample(message, op.Request().Body)
+		w.maps.Sample(message, op.Reply().Body)
 	}
 	if !op.Continuation() {
 		row.Count++
@@ -199,17 +203,8 @@ func documentsReturned(op *history.Op) int64 {
 	return 0
 }
 
-func (row *shapeRow) outcome(o *outcome.Outcome) {
-	if o.Plan != "" && o.Complete && row.Command != "" {
-		row.Plan = o.Plan
-	}
-	if o.Latency > 0 && !o.Op.Request().Awaited && !o.Op.Reply().Tailing {
-		row.replayed.Add(o.Latency)
-	}
-}
-
 // sum describes rows as one shape.
-func sum(key shapeKey, rows []*shapeRow) Shape {
+func sum(key shapeKey, rows []*shapeRow) (Shape, ReplayShape) {
 	total := rows[0]
 	if len(rows) > 1 {
 		total = &shapeRow{Shape: Shape{Command: rows[0].Command}}
@@ -222,7 +217,7 @@ func sum(key shapeKey, rows []*shapeRow) Shape {
 	if replayed := total.replayed.Summary(); replayed.Samples > 0 {
 		s.Replayed = &replayed
 	}
-	return s
+	return s, ReplayShape{s.Namespace, s.Command, s.Shape, total.outcomes.Verdicts, append([]Difference{}, total.outcomes.Differences...)}
 }
 
 func (row *shapeRow) add(other *shapeRow) {
@@ -234,19 +229,26 @@ func (row *shapeRow) add(other *shapeRow) {
 	row.Plan = cmp.Or(row.Plan, other.Plan)
 	row.recorded.Merge(other.recorded.Summary())
 	row.replayed.Merge(other.replayed.Summary())
+	row.outcomes.add(&other.outcomes)
 }
 
-// fill adds the shapes to a report, the costliest first.
-func (t *shapeTally) fill(report *Report, groups map[shapeKey][]*shapeRow) {
-	report.Shapes, report.Maps = make([]Shape, 0, len(groups)), captured.MapsOf(&t.maps)
-	for key, rows := range groups {
-		report.Shapes = append(report.Shapes, sum(key, rows))
+// fill adds the shapes to a report, the costliest first, and the outcomes of replay.
+func (w *workload) fill(report *Report) {
+	report.Shapes, report.Maps = []Shape{}, captured.MapsOf(&w.maps)
+	replayed := []ReplayShape{}
+	for key, rows := range w.groups() {
+		s, outcomes := sum(key, rows)
+		report.Shapes = append(report.Shapes, s)
+		if outcomes.Verdicts != (Verdicts{Skipped: outcomes.Skipped}) {
+			replayed = append(replayed, outcomes)
+		}
 	}
+	report.Replay = w.describeReplay(replayed)
 	slices.SortFunc(report.Shapes, func(a, b Shape) int {
 		return cmp.Or(cmp.Compare(b.Latency.Total, a.Latency.Total), cmp.Compare(b.Count, a.Count),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Shape, b.Shape))
 	})
-	if other := t.rows[shapeKey{shape: otherShapes}]; other != nil {
+	if other := w.rows[shapeKey{shape: otherShapes}]; other != nil {
 		report.Warnings = append(report.Warnings, wire.Warning{Code: "too-many-shapes", Message: fmt.Sprintf(
 			"There are more than %d query shapes; %d operations are counted under %q. Select fewer with --ns or --client.",
 			maxShapes, other.Count, otherShapes)})

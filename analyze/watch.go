@@ -7,7 +7,6 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 )
 
 const (
@@ -29,14 +28,14 @@ type Change struct {
 }
 
 func (a *Analyzer) tellChanges() {
-	results := a.findings(true)
-	a.watch.look(a.pass.Now(), results, func(change Change) {
+	findings := a.findings(true)
+	a.watch.look(a.pass.Now(), findings, func(change Change) {
 		for _, link := range slices.Concat(change.Finding.Causes, change.Finding.Effects) {
-			if i := slices.IndexFunc(results, func(r rule.Result) bool { return r.ID == link.ID }); i >= 0 {
-				change.Linked = append(change.Linked, results[i].Finding)
+			if i := slices.IndexFunc(findings, func(f finding.Finding) bool { return f.ID == link.ID }); i >= 0 {
+				change.Linked = append(change.Linked, findings[i])
 			}
 		}
-		change.Maps = captured.MapsOf(&a.workload.shapes.maps)
+		change.Maps = captured.MapsOf(&a.workload.maps)
 		a.options.OnChange(change)
 	})
 }
@@ -56,15 +55,15 @@ type watched struct {
 
 func (w *watch) due(now time.Time) bool { return !now.Before(w.next) }
 
-func (w *watch) look(now time.Time, results []rule.Result, tell func(Change)) {
+func (w *watch) look(now time.Time, findings []finding.Finding, tell func(Change)) {
 	// Looking costs time in proportion to the findings, so with many it is done less often.
 	const findingsPerInterval = 20
-	w.next = now.Add(min(time.Minute, watchInterval*time.Duration(1+len(results)/findingsPerInterval)))
+	w.next = now.Add(min(time.Minute, watchInterval*time.Duration(1+len(findings)/findingsPerInterval)))
 	gone := w.known
-	w.known = make(map[string]*watched, len(results))
-	for _, result := range results {
-		w.known[result.ID] = gone[result.ID].update(now, result, tell)
-		delete(gone, result.ID)
+	w.known = make(map[string]*watched, len(findings))
+	for _, f := range findings {
+		w.known[f.ID] = gone[f.ID].update(now, f, tell)
+		delete(gone, f.ID)
 	}
 	for _, id := range slices.Sorted(maps.Keys(gone)) {
 		if !gone[id].ended {
@@ -74,8 +73,7 @@ func (w *watch) look(now time.Time, results []rule.Result, tell func(Change)) {
 }
 
 // update takes the latest state of a finding, which is new if w is nil.
-func (w *watched) update(now time.Time, result rule.Result, tell func(Change)) *watched {
-	f := result.Finding
+func (w *watched) update(now time.Time, f finding.Finding, tell func(Change)) *watched {
 	if w == nil {
 		w = &watched{ended: true}
 	}
@@ -91,7 +89,7 @@ func (w *watched) update(now time.Time, result rule.Result, tell func(Change)) *
 	case grew && w.ended, !w.ended && f.Severity.Rank() > w.finding.Severity.Rank():
 		w.ended = false
 		tell(Change{Finding: f})
-	case !w.ended && !result.Lasting && now.Sub(w.changed) >= calm:
+	case !w.ended && f.Recurring() && now.Sub(w.changed) >= calm:
 		w.ended = true
 		tell(Change{Finding: f, Ended: true})
 	}

@@ -140,11 +140,7 @@ func (h *History) identifyBy(conn *Conn, first *Call) {
 
 func (h *History) identify(conn *Conn, info mongo.ClientInfo) {
 	key := clientKey{conn.wire.Client.Addr(), bounded.Clip(info.Application), bounded.Clip(info.Driver)}
-	client := h.clients.Get(key)
-	if client == nil {
-		client = &Client{key: key, driverVersion: bounded.Clip(info.DriverVersion)}
-		h.clients.Put(key, client)
-	}
+	client := h.clients.Ensure(key, func() *Client { return &Client{key: key, driverVersion: bounded.Clip(info.DriverVersion)} })
 	if conn.close == nil {
 		client.connections++
 	}

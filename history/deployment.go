@@ -3,8 +3,6 @@ package history
 import (
 	"bytes"
 
-	"go.mongodb.org/mongo-driver/v2/bson"
-
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
@@ -38,11 +36,6 @@ func (h *History) joinByRole(server *Server, role mongo.Role, set string, hosts 
 			h.joinByName(server, bounded.Clip("member "+set+"/"+host))
 		}
 	}
-}
-
-// joinByProcess puts the addresses of one process in one deployment, as on both sides of a proxy.
-func (h *History) joinByProcess(server *Server, process bson.ObjectID) {
-	h.joinByName(server, "process "+process.Hex())
 }
 
 // joinBySession takes two servers that one session has used. A session belongs to one client of one

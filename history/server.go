@@ -20,6 +20,7 @@ type Server struct {
 	name       string
 	deployment *Deployment
 
+	// identified is set once it has answered a hello.
 	identified bool
 	role       mongo.Role
 	replicaSet string
@@ -39,9 +40,6 @@ func (s *Server) Name() string { return s.name }
 
 // Deployment is the deployment that the server is known to be part of so far.
 func (s *Server) Deployment() *Deployment { return s.deployment.Current() }
-
-// Identified reports whether the server has answered a hello so far. Until then, it may share its data with any other.
-func (s *Server) Identified() bool { return s.identified }
 
 // Role is the latest that it gave.
 func (s *Server) Role() mongo.Role { return s.role }
@@ -78,12 +76,9 @@ func (op *Op) Greeting() (Greeting, bool) {
 }
 
 func (h *History) server(address netip.AddrPort) *Server {
-	server := h.servers.Get(address)
-	if server == nil {
-		server = &Server{address: address, name: wire.ServerName(address), deployment: new(Deployment)}
-		h.servers.Put(address, server)
-	}
-	return server
+	return h.servers.Ensure(address, func() *Server {
+		return &Server{address: address, name: wire.ServerName(address), deployment: new(Deployment)}
+	})
 }
 
 func (h *History) followHello(op *Op) {
@@ -108,7 +103,7 @@ func (h *History) followHello(op *Op) {
 		const slack = 2 * time.Second
 		g.OtherProcess = server.ShowsRestarts()
 		g.Restarted = g.OtherProcess && g.Process.Timestamp().Add(slack).After(server.processSeen)
-		h.joinByProcess(server, g.Process)
+		h.joinByName(server, "process "+g.Process.Hex()) // One process can have several addresses, as on both sides of a proxy.
 	}
 	server.process, server.processSeen = g.Process, at.Add(server.skew)
 }

@@ -73,11 +73,7 @@ func (h *History) joinSession(call *Call, generic *mongo.Generic) {
 	if id == 0 {
 		return
 	}
-	session := h.sessions.Get(id)
-	if session == nil {
-		session = &Session{id: id}
-		h.sessions.Put(id, session)
-	}
+	session := h.sessions.Ensure(id, func() *Session { return &Session{id: id} })
 	call.session, call.retryable = session, numbered && !call.inTransaction
 	// A log lags behind the traffic, and a mongos passes its client's session on to the shards.
 	if call.conn.Logged() || call.conn.internal {
@@ -138,16 +134,12 @@ func (h *History) endSessions(call *Call) {
 }
 
 func (h *History) expireTransactions() {
-	var idle []*Transaction
-	for txn := range h.transactions.All() {
-		if h.now.Sub(txn.lastUsed) <= transactionLifetime {
-			break
+	h.transactions.Expire(func(txn *Transaction) bool {
+		if h.now.Sub(txn.lastUsed) > transactionLifetime {
+			h.endTransaction(txn, Abandoned)
 		}
-		idle = append(idle, txn)
-	}
-	for _, txn := range idle {
-		h.endTransaction(txn, Abandoned)
-	}
+		return txn.state != Open
+	})
 }
 
 func (h *History) endTransaction(txn *Transaction, state TransactionState) {

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -24,14 +23,15 @@ func Change(w io.Writer, change analyze.Change, style Style) error {
 		if change.Ended {
 			line.Event = "ended"
 		}
-		encoder := json.NewEncoder(w)
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(line)
+		return writeJSON(w, line, "")
 	}
 	label, t, detail := string(f.Severity), tone(f.Severity), f.Summary
 	if change.Ended {
 		label, t = "ended", toneGood
-		detail = fmt.Sprintf("%s in %s.", counted(f.Count, strings.TrimSuffix(f.Unit, "s")), plain.Duration(f.Last.Sub(f.First)))
+		if f.Count == 1 {
+			f.Unit = strings.TrimSuffix(strings.NewReplacer("replies", "reply", "indexes", "index").Replace(f.Unit), "s")
+		}
+		detail = fmt.Sprintf("%s %s in %s.", number(f.Count), f.Unit, plain.Duration(f.Last.Sub(f.First)))
 	}
 	if f.Accepted {
 		detail += " Accepted by the configuration."

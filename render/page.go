@@ -1,9 +1,6 @@
 package render
 
-import (
-	"fmt"
-	"io"
-)
+import "fmt"
 
 // page is a result, laid out but not yet drawn. All its text is untrusted.
 type page struct {
@@ -79,6 +76,8 @@ type cell struct {
 	// Link is the anchor of a heading.
 	Link string
 }
+
+func (p *page) add(b block) { p.blocks = append(p.blocks, b) }
 
 func (p *page) section(text string) { p.add(block{Heading: &heading{Text: text}}) }
 
@@ -163,34 +162,5 @@ func essential[T any](p *page, items []T) []T {
 func (p *page) more(n int) {
 	if n > 0 {
 		p.sayf("… and %s more: --format json has all.", number(int64(n)))
-	}
-}
-
-func (p *page) add(b block) { p.blocks = append(p.blocks, b) }
-
-// textRoom is how many rows a table has in a terminal or a pull request.
-const textRoom = 20
-
-// draw writes a result as JSON, or else lays it out and draws the page.
-func draw[T any](w io.Writer, result T, style Style, layout func(*page, T)) error {
-	build := func(room int) *page {
-		p := &page{room: room, roomy: style.Format == HTML}
-		layout(p, result)
-		if style.Redacted {
-			p.section("Redaction")
-			p.say("", "Document values, field names that are data and server error texts are shown as pseudonyms, such as ~3fa91c07d2e4. "+
-				"Equal values have equal pseudonyms within this report.")
-		}
-		return p
-	}
-	switch style.Format {
-	case JSON:
-		return writeJSON(w, result)
-	case HTML:
-		return drawHTML(w, build)
-	case Markdown:
-		return drawMarkdown(w, build(textRoom))
-	default:
-		return drawTerminal(w, build(textRoom), style.Color)
 	}
 }

@@ -51,10 +51,37 @@ type Style struct {
 	Redacted bool
 }
 
-// writeJSON writes a result as indented JSON.
-func writeJSON[T any](w io.Writer, result T) error {
+// writeJSON writes a value as JSON, on one line if indent is empty.
+func writeJSON(w io.Writer, value any, indent string) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(result)
+	encoder.SetIndent("", indent)
+	return encoder.Encode(value)
+}
+
+// textRoom is how many rows a table has in a terminal or a pull request.
+const textRoom = 20
+
+// draw writes a result as JSON, or else lays it out and draws the page.
+func draw[T any](w io.Writer, result T, style Style, layout func(*page, T)) error {
+	build := func(room int) *page {
+		p := &page{room: room, roomy: style.Format == HTML}
+		layout(p, result)
+		if style.Redacted {
+			p.section("Redaction")
+			p.say("", "Document values, field names that are data and server error texts are shown as pseudonyms, such as ~3fa91c07d2e4. "+
+				"Equal values have equal pseudonyms within this report.")
+		}
+		return p
+	}
+	switch style.Format {
+	case JSON:
+		return writeJSON(w, result, "  ")
+	case HTML:
+		return drawHTML(w, build)
+	case Markdown:
+		return drawMarkdown(w, build(textRoom))
+	default:
+		return drawTerminal(w, build(textRoom), style.Color)
+	}
 }

@@ -75,3 +75,17 @@ func TestFoldedCommandMeansTheSame(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEndedFindingCountsInItsUnit(t *testing.T) {
+	for want, f := range map[string]finding.Finding{
+		"1 index in":   {Count: 1, Unit: "indexes"},
+		"1 reply in":   {Count: 1, Unit: "replies"},
+		"1 cursor in":  {Count: 1, Unit: "cursors"},
+		"2 replies in": {Count: 2, Unit: "replies"},
+	} {
+		var line strings.Builder
+		if err := Change(&line, analyze.Change{Finding: f, Ended: true}, Style{}); err != nil || !strings.Contains(line.String(), want) {
+			t.Errorf("got %q and %v, want %q in it", line.String(), err, want)
+		}
+	}
+}

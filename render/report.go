@@ -65,13 +65,12 @@ func layoutIncidents(p *page, r *analyze.Report) {
 	if len(r.Incidents) < 2 {
 		return
 	}
-	p.section("Timeline")
 	clock := clockFor(r.Capture)
 	columns := []column{{Title: "Time (UTC)"}, {Title: "Event"}, {Title: "Frame", Numeric: true}}
 	if r.Capture.LogEntries > 0 && r.Capture.Messages == 0 {
 		columns[2].Title = "Line"
 	}
-	addTable(p, columns, r.Incidents, func(i analyze.Incident) []cell {
+	addTableSection(p, "Timeline", columns, r.Incidents, func(i analyze.Incident) []cell {
 		event := text(i.Text)
 		if i.Finding != "" {
 			event.Link = anchor(i.Finding)
@@ -107,9 +106,6 @@ func layoutRules(p *page, rules []analyze.RuleStatus) {
 }
 
 func layoutClients(p *page, r *analyze.Report) {
-	if len(r.Clients) == 0 {
-		return
-	}
 	activityColumns := []column{
 		{Title: "Conns", Numeric: true}, {Title: "Peak", Numeric: true, Optional: true}, {Title: "Ops", Numeric: true},
 		{Title: "Errors", Numeric: true}, {Title: "Logins", Numeric: true}, {Title: "Failed logins", Numeric: true, Optional: true},
@@ -117,13 +113,11 @@ func layoutClients(p *page, r *analyze.Report) {
 	activity := func(a analyze.Activity) []cell {
 		return []cell{count(a.Connections), count(a.PeakConnections), count(a.Operations), count(a.Errors), count(a.Logins), count(a.FailedLogins)}
 	}
-	p.section("Clients")
-	addTable(p, append([]column{{Title: "Address"}, {Title: "Application"}, {Title: "Driver"}}, activityColumns...), r.Clients,
+	addTableSection(p, "Clients", append([]column{{Title: "Address"}, {Title: "Application"}, {Title: "Driver"}}, activityColumns...), r.Clients,
 		func(c analyze.Client) []cell {
 			return append([]cell{text(c.Address), text(c.Application), text(c.Driver + " " + c.DriverVersion)}, activity(c.Activity)...)
 		})
-	p.section("Servers")
-	addTable(p, append([]column{{Title: "Address"}, {Title: "Role"}, {Title: "Set"}}, activityColumns...), r.Servers,
+	addTableSection(p, "Servers", append([]column{{Title: "Address"}, {Title: "Role"}, {Title: "Set"}}, activityColumns...), r.Servers,
 		func(s analyze.Server) []cell {
 			return append([]cell{text(s.Address), text(s.Role), text(s.ReplicaSet)}, activity(s.Activity)...)
 		})

@@ -19,10 +19,7 @@ func wrap(text string, width int) []string {
 			}
 			used += twwidth.Width(string(r))
 			if used > width && i > 0 {
-				end = i
-				if space > 0 {
-					end = space
-				}
+				end = cmp.Or(space, i)
 				break
 			}
 		}

@@ -7,6 +7,8 @@
 package finding
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
@@ -50,6 +52,12 @@ type Finding struct {
 	// gate trips on it. AcceptedBecause is the reason given there.
 	Accepted        bool   `json:"accepted"`
 	AcceptedBecause string `json:"accepted_because,omitempty"`
+}
+
+// Recurring reports whether the finding counts events, which have a rate, rather than a lasting state such as a missing index.
+func (f *Finding) Recurring() bool {
+	_, hasRate := f.Metrics["per_second"]
+	return hasRate
 }
 
 // Where locates a finding. Each rule fills the fields that it groups by.
@@ -118,3 +126,24 @@ type Link struct {
 	Rule    string `json:"rule"`
 	Subject string `json:"subject"`
 }
+
+// Severity says how bad a finding is.
+type Severity string
+
+// The severities, from least to most severe.
+const (
+	Info    Severity = "info"
+	Warning Severity = "warning"
+	Error   Severity = "error"
+)
+
+// ParseSeverity reads a severity's name.
+func ParseSeverity(name string) (Severity, error) {
+	if s := Severity(name); s.Rank() > 0 {
+		return s, nil
+	}
+	return "", fmt.Errorf("unknown severity %q: use info, warning or error", name)
+}
+
+// Rank orders severities: the more severe, the higher. It is 0 for an unknown one.
+func (s Severity) Rank() int { return slices.Index([]Severity{Info, Warning, Error}, s) + 1 }

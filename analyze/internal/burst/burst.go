@@ -31,13 +31,14 @@ const (
 	maxLead = time.Minute
 )
 
-// Detector counts operations in windows of time. Those of the kind that its rule looks for are hits.
+// Detector counts operations in windows of time. Those of the kind that its rule looks for are hits. It is a [rule.Checker].
 type Detector struct {
 	pass           *rule.Pass
 	topology       *topology.Topology
 	fewest, factor *rule.Threshold
 	groups         rule.Groups[Burst]
 	servers        *bounded.Table[*history.Server, *baseline]
+	word           func(*Burst) (string, rule.Metrics)
 	judged         bool
 }
 
@@ -49,35 +50,34 @@ type baseline struct {
 
 // Window is one server's operations in a few seconds.
 type Window struct {
-	start            time.Time
-	operations, hits int64
-	tally            rule.Tally
-	// worst is the rule's measure of the worst hit.
-	worst   float64
+	Operations, Hits int64
+	// Worst is the rule's measure of the worst hit.
+	Worst float64
+
+	start   time.Time
+	tally   rule.Tally
 	shapes  map[namedShape]int
 	clients map[string]int
 }
 
 type namedShape struct{ namespace, shape string }
 
-// Burst describes the window of a server that has most hits.
+// Burst is the window of a server that has most hits.
 type Burst struct {
-	Start            time.Time
-	Operations, Hits int64
-	// Usual is the share of hits before the window, and Worst the measure of its worst hit.
-	Usual, Worst float64
+	Window
+	// Usual is the share of hits before the window.
+	Usual float64
 
-	// windows counts all the server's bursts.
+	// windows counts all the server's bursts, and after names an incident that came with this one.
 	windows int64
-	shapes  map[namedShape]int
-	clients []string
 	after   string
 }
 
 // NewDetector needs a pass that requires [topology.Fact]. A burst has at least fewest hits, and factor times the usual share.
-func NewDetector(p *rule.Pass, fewest, factor *rule.Threshold) *Detector {
+// word says what happened in a burst, to follow "From 09:00:00, ".
+func NewDetector(p *rule.Pass, fewest, factor *rule.Threshold, word func(*Burst) (string, rule.Metrics)) *Detector {
 	return &Detector{
-		pass: p, topology: topology.Fact.Of(p), fewest: fewest, factor: factor,
+		pass: p, topology: topology.Fact.Of(p), fewest: fewest, factor: factor, word: word,
 		groups: rule.NewGroups[Burst](p), servers: rule.NewTable[*history.Server, *baseline](p, history.MaxServers),
 	}
 }
@@ -85,27 +85,23 @@ func NewDetector(p *rule.Pass, fewest, factor *rule.Threshold) *Detector {
 // Count counts an operation, and returns the window that it falls in.
 func (b *Detector) Count(op *history.Op) *Window {
 	server := op.Conn().Server()
-	base := b.servers.Peek(server)
-	if base == nil {
-		base = &baseline{window: Window{start: b.pass.Now()}}
-		b.servers.Put(server, base)
-	}
+	base := b.servers.Ensure(server, func() *baseline { return &baseline{window: Window{start: b.pass.Now()}} })
 	if b.pass.Since(base.window.start) >= windowLength {
 		base.learn(b.judge(b.groups, server, base))
 		base.window = Window{start: b.pass.Now()}
 		b.judged = b.judged || base.ready()
 	}
-	base.window.operations++
+	base.window.Operations++
 	return &base.window
 }
 
 // Hit counts an operation of a window as a hit. The worse it is, the higher its measure.
 func (b *Detector) Hit(w *Window, op *history.Op, measure float64, describe func() rule.Note) {
-	w.hits++
+	w.Hits++
 	if !w.tally.Add(b.pass, op.Asked(), op.Namespace(), describe) {
 		return
 	}
-	w.worst = max(w.worst, measure)
+	w.Worst = max(w.Worst, measure)
 	if w.tally.Count > maxSamples {
 		return
 	}
@@ -129,28 +125,25 @@ func (base *baseline) learn(burst bool) {
 		return
 	}
 	base.calm++
-	base.operations = base.operations*baselineDecay + float64(base.window.operations)
-	base.hits = base.hits*baselineDecay + float64(base.window.hits)
+	base.operations = base.operations*baselineDecay + float64(base.window.Operations)
+	base.hits = base.hits*baselineDecay + float64(base.window.Hits)
 }
 
 // judge counts the current window if it is a burst, and reports whether it is.
 func (b *Detector) judge(into rule.Groups[Burst], server *history.Server, base *baseline) bool {
 	w := &base.window
-	if !base.ready() || !b.pass.Reached(w.hits, b.fewest) {
+	if !base.ready() || !b.pass.Reached(w.Hits, b.fewest) {
 		return false
 	}
 	usual := base.hits / base.operations
-	if float64(w.hits) < b.pass.Number(b.factor)*usual*float64(w.operations) {
+	if float64(w.Hits) < b.pass.Number(b.factor)*usual*float64(w.Operations) {
 		return false
 	}
 	f := into.Merge(rule.Where{Server: server.Name()}, &w.tally)
 	f.windows++
-	if w.hits > f.Hits {
-		*f = Burst{
-			windows: f.windows, Start: w.tally.Times.First, Operations: w.operations, Hits: w.hits, Usual: usual, Worst: w.worst,
-			shapes: w.shapes, clients: commonest(w.clients),
-		}
-		if incident, ok := b.topology.Recent(server.Deployment(), w.tally.Times.First.Add(-maxLead), w.tally.Times.Last.Add(windowLength)); ok {
+	if w.Hits > f.Hits {
+		*f = Burst{Window: *w, Usual: usual, windows: f.windows}
+		if incident := b.topology.Recent(server.Deployment(), w.tally.Times.First.Add(-maxLead), w.tally.Times.Last.Add(windowLength)); incident.Kind != "" {
 			f.after = fmt.Sprintf("It comes with the %s at %s.", words.Join(" on ", incident.Kind.Words(), incident.Namespace.String()), words.Clock(incident.At.Time))
 		}
 	}
@@ -163,8 +156,8 @@ func commonest(counts map[string]int) []string {
 	return names[:min(len(names), most)]
 }
 
-// Describe adds a finding for each server with bursts. lead words the worst one.
-func (b *Detector) Describe(s *rule.Sheet, lead func(*Burst) (string, rule.Metrics)) {
+// Report adds a finding for each server with bursts.
+func (b *Detector) Report(s *rule.Sheet) {
 	draft := b.groups.Draft()
 	for server, base := range b.servers.All() {
 		if !s.Settled || b.pass.Since(base.window.start) >= windowLength {
@@ -173,15 +166,16 @@ func (b *Detector) Describe(s *rule.Sheet, lead func(*Burst) (string, rule.Metri
 	}
 	for g := range draft.All {
 		f := &g.Figures
-		summary, metrics := lead(f)
+		summary, metrics := b.word(f)
 		metrics["windows"] = float64(f.windows)
 		// More field names may be known as data by now.
 		shapes := map[string]int{}
 		for named, n := range f.shapes {
 			shapes[named.namespace+" "+bounded.Clip(b.pass.Settings().Generalize(named.shape, named.namespace))] += n
 		}
-		s.Add(g.Where, &g.Tally, rule.Verdict{Severity: finding.Info, Metrics: metrics, Summary: words.Sentences(summary,
-			fmt.Sprintf("Most were %s, from %s.", words.Listed(commonest(shapes)), words.Listed(f.clients)), f.after,
+		s.Add(g.Where, &g.Tally, rule.Verdict{Severity: finding.Info, Metrics: metrics, Summary: words.Sentences(
+			"From "+words.Clock(f.tally.Times.First)+", "+summary,
+			fmt.Sprintf("Most were %s, from %s.", words.Listed(commonest(shapes)), words.Listed(commonest(f.clients))), f.after,
 			words.When(f.windows > 1, "That is the worst of %d such windows.", f.windows))})
 	}
 }

@@ -1,6 +1,11 @@
 package rule
 
-import "github.com/mongosleuth/mongosleuth/internal/bounded"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+)
 
 // Gap is what a rule could not check. The zero Gap means that it checked everything.
 type Gap struct {
@@ -35,21 +40,14 @@ func (p *Pass) RelyOn(table overflower) { p.tables = append(p.tables, table) }
 // gap gives the gravest reason why the rule's silence would not mean health.
 func (c *check) gap(input Gap) Gap {
 	var own Gap
-	if checker, ok := c.checker.(GapChecker); ok {
+	if checker, ok := c.checker.(interface{ Gap() Gap }); ok {
 		own = checker.Gap()
 	}
-	switch {
-	case input.Total:
-		return input
-	case own.Total || input == Gap{} && own != Gap{}:
+	if own.Total && !input.Total {
 		return own
-	case input != Gap{}:
-		return input
 	}
-	for _, table := range c.pass.tables {
-		if table.Overflowed() {
-			return Overflow()
-		}
+	if slices.ContainsFunc(c.pass.tables, overflower.Overflowed) {
+		own = cmp.Or(own, Overflow())
 	}
-	return Gap{}
+	return cmp.Or(input, own)
 }

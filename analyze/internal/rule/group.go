@@ -159,10 +159,20 @@ func (gs Groups[F]) All(yield func(*Group[F]) bool) {
 }
 
 func (gs Groups[F]) ensure(w Where) *Group[F] {
-	g := gs.table.Get(w)
-	if g == nil {
-		g = &Group[F]{Where: w}
-		gs.table.Put(w, g)
-	}
-	return g
+	return gs.table.Ensure(w, func() *Group[F] { return &Group[F]{Where: w} })
+}
+
+// Settle hands each entry of a table of open cases to settle when it leaves: for lack of room, or at a tick once it is due.
+// Entries must fall due in the table's order, which is that of last use.
+func Settle[K comparable, V any](p *Pass, open *bounded.Table[K, V], due func(V) bool, settle func(V)) {
+	open.Evicted = settle
+	On(p, Tick, func(history.Event) {
+		open.Expire(func(v V) bool {
+			if !due(v) {
+				return false
+			}
+			settle(v)
+			return true
+		})
+	})
 }

@@ -23,10 +23,10 @@ func Anywhere(*finding.Where) string { return "" }
 // maxLinks bounds the causes, and the effects, of one finding.
 const maxLinks = 10
 
-func (r *Run) link(results []Result) {
+func (r *Run) link(findings []finding.Finding) {
 	byRule := map[string][]*finding.Finding{}
-	for i := range results {
-		byRule[results[i].Rule] = append(byRule[results[i].Rule], &results[i].Finding)
+	for i, f := range findings {
+		byRule[f.Rule] = append(byRule[f.Rule], &findings[i])
 	}
 	for _, c := range r.checks {
 		for _, cause := range c.rule.Causes {
@@ -45,8 +45,7 @@ func (r *Run) link(results []Result) {
 
 func link(origin, effect *finding.Finding) {
 	// A lasting state may come to light only after its effects.
-	_, recurring := origin.Metrics["per_second"]
-	if recurring && origin.First.After(effect.Last) || len(origin.Effects) == maxLinks || len(effect.Causes) == maxLinks {
+	if origin.Recurring() && origin.First.After(effect.Last) || len(origin.Effects) == maxLinks || len(effect.Causes) == maxLinks {
 		return
 	}
 	origin.Effects = append(origin.Effects, finding.Link{ID: effect.ID, Rule: effect.Rule, Subject: effect.Subject})

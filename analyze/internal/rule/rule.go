@@ -30,16 +30,11 @@ type Rule struct {
 	Start func(*Pass) Checker
 }
 
-// Checker is a rule at work.
+// Checker is a rule at work. If it can miss cases for reasons of its own, even where its [Input] is complete,
+// it also has the method Gap() [Gap].
 type Checker interface {
 	// Report adds the findings so far. It may be called at any time, and must change nothing.
 	Report(*Sheet)
-}
-
-// GapChecker is a Checker that can miss cases for reasons of its own, even where its [Input] is complete.
-type GapChecker interface {
-	Checker
-	Gap() Gap
 }
 
 // Input says what a rule can judge. The zero Input is readable traffic in both directions.

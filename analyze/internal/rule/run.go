@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/selection"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -76,17 +77,17 @@ func (r *Run) newPass(name string, requires Facts, logs bool) *Pass {
 
 // Findings returns the findings so far, linked, with the most severe first and otherwise in the order of the rules.
 // With settled set, it leaves out cases that the next few seconds of traffic may still excuse.
-func (r *Run) Findings(settled bool) []Result {
-	var results []Result
+func (r *Run) Findings(settled bool) []finding.Finding {
+	var findings []finding.Finding
 	for _, c := range r.checks {
 		s := Sheet{Settled: settled, rule: c.rule, pass: c.pass}
 		c.checker.Report(&s)
-		slices.SortFunc(s.results, func(a, b Result) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
-		results = append(results, s.results...)
+		slices.SortFunc(s.findings, func(a, b finding.Finding) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
+		findings = append(findings, s.findings...)
 	}
-	slices.SortStableFunc(results, func(a, b Result) int { return b.Severity.Rank() - a.Severity.Rank() })
-	r.link(results)
-	return results
+	slices.SortStableFunc(findings, func(a, b finding.Finding) int { return b.Severity.Rank() - a.Severity.Rank() })
+	r.link(findings)
+	return findings
 }
 
 // Gap says what a rule could not check, given what its input lacks. It reports false for a rule that is not running.

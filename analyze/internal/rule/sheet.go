@@ -16,9 +16,9 @@ type Sheet struct {
 	// Settled asks the rule to leave out the cases that the next few seconds of traffic may excuse.
 	Settled bool
 
-	rule    *Rule
-	pass    *Pass
-	results []Result
+	rule     *Rule
+	pass     *Pass
+	findings []finding.Finding
 }
 
 // Verdict is what a rule has to say about a group of cases. Without Advice, the finding gives the rule's Fix.
@@ -32,12 +32,6 @@ type Verdict struct {
 
 // Metrics are a finding's figures, by name.
 type Metrics map[string]float64
-
-// Result is a finding, and whether its [Verdict] is lasting.
-type Result struct {
-	finding.Finding
-	Lasting bool
-}
 
 // Add makes a finding, unless the tally is empty.
 func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
@@ -64,7 +58,7 @@ func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
 	if !t.logged {
 		f.Decode = s.decodeCommand(f.Evidence)
 	}
-	s.results = append(s.results, Result{f, v.Lasting})
+	s.findings = append(s.findings, f)
 }
 
 // decodeCommand lists the first few cases. It names no captured value, so it survives redaction.

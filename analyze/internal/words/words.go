@@ -68,14 +68,13 @@ func When(condition bool, format string, args ...any) string {
 	return fmt.Sprintf(format, args...)
 }
 
-// Round keeps six figures of a metric, which is more than was measured.
+// Round keeps six figures of a metric, which is more than was measured, and all those of a whole number.
 func Round(x float64) float64 {
 	if math.IsNaN(x) || math.IsInf(x, 0) {
 		return 0
 	}
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 6, 64), 64)
-	if x == math.Trunc(x) {
-		return x
+	if x != math.Trunc(x) {
+		x, _ = strconv.ParseFloat(strconv.FormatFloat(x, 'g', 6, 64), 64)
 	}
-	return rounded
+	return x
 }

@@ -55,9 +55,9 @@ func start(p *rule.Pass) *Catalog {
 		namespaces: bounded.New[mongo.Namespace, *Namespace](MaxNamespaces), byDatabase: map[string]map[*Namespace]struct{}{},
 	}
 	c.namespaces.Evicted = c.forget
-	for _, d := range dumped.Fact.Of(p).Collections() {
-		ns := c.ensure(d.Namespace)
-		declared := &Collection{catalog: c, ns: ns, contents: contents{complete: d.Described, size: d.Documents}}
+	for d, documents := range dumped.Fact.Of(p).Collections {
+		ns := c.ensure(mongo.Namespace{DB: d.DB, Collection: d.Name})
+		declared := &Collection{catalog: c, ns: ns, contents: contents{complete: d.Described, size: documents}}
 		for _, spec := range d.Indexes {
 			declared.indexes = append(declared.indexes, &Index{definition: define(spec)})
 		}

@@ -21,16 +21,6 @@ type Dump struct {
 	opened *dump.Dump
 }
 
-// Collection is an ordinary collection of the dump.
-type Collection struct {
-	Namespace mongo.Namespace
-	Indexes   []bsonx.Doc
-	// Described is set if the dump lists the collection's indexes.
-	Described bool
-	// Documents is counted only in an analysis with replay, which reads all documents anyway.
-	Documents int64
-}
-
 func start(p *rule.Pass) *Dump {
 	d := &Dump{pass: p}
 	if path := p.Settings().Dump; path != "" {
@@ -47,18 +37,18 @@ func (d *Dump) check(err error) {
 	}
 }
 
-// Collections returns the ordinary collections.
-func (d *Dump) Collections() (all []Collection) {
+// Collections iterates over the ordinary collections and their numbers of documents.
+// Those are 0 except in an analysis with replay, which reads all documents anyway.
+func (d *Dump) Collections(yield func(*dump.Collection, int64) bool) {
 	if d.opened == nil {
-		return nil
+		return
 	}
 	counts := d.count()
 	for _, c := range d.opened.Collections {
-		if ns := (mongo.Namespace{DB: c.DB, Collection: c.Name}); c.Type == dump.Ordinary {
-			all = append(all, Collection{ns, c.Indexes, c.Described, counts[ns]})
+		if c.Type == dump.Ordinary && !yield(c, counts[mongo.Namespace{DB: c.DB, Collection: c.Name}]) {
+			return
 		}
 	}
-	return all
 }
 
 func (d *Dump) count() map[mongo.Namespace]int64 {

@@ -43,17 +43,17 @@ func (t *Topology) Incidents() iter.Seq[Incident] { return slices.Values(t.incid
 // Overflowed reports whether older incidents have made room for newer.
 func (t *Topology) Overflowed() bool { return t.dropped }
 
-// Recent returns the latest incident of a deployment between two times, or else an index build that is still running.
-func (t *Topology) Recent(d *history.Deployment, since, until time.Time) (Incident, bool) {
+// Recent returns the latest incident of a deployment between two times, or else an index build that is still running, or else none.
+func (t *Topology) Recent(d *history.Deployment, since, until time.Time) Incident {
 	for _, incident := range slices.Backward(t.incidents) {
 		if !incident.At.Time.Before(since) && !incident.At.Time.After(until) && incident.At.Conn.Server().Deployment() == d.Current() {
-			return incident, true
+			return incident
 		}
 	}
 	if known := t.deployments.Peek(d.Current()); known != nil {
-		return known.building, known.building.Kind != ""
+		return known.building
 	}
-	return Incident{}, false
+	return Incident{}
 }
 
 func (t *Topology) record(incident Incident) {

@@ -39,10 +39,9 @@ func start(p *rule.Pass) rule.Checker {
 		open:   rule.NewTable[*history.Cursor, *history.Cursor](p, maxCursors),
 		pauses: bounded.NewRecent[rule.Where, time.Duration](rule.MaxFindings),
 	}
-	c.open.Evicted = func(cursor *history.Cursor) { c.count(c.groups, cursor) }
+	rule.Settle(p, c.open, c.timedOut, func(cursor *history.Cursor) { c.count(c.groups, cursor) })
 	rule.On(p, rule.Began, c.began)
 	rule.On(p, rule.Ended, c.ended)
-	rule.On(p, rule.Tick, c.tick)
 	rule.On(p, rule.CursorClosed, c.open.Delete)
 	return c
 }
@@ -92,14 +91,8 @@ func (c *checker) ended(op *history.Op) {
 	}
 }
 
-func (c *checker) tick(history.Event) {
-	c.open.Expire(func(cursor *history.Cursor) bool {
-		if c.Since(cursor.LastUsed()) < cursorTimeout {
-			return false
-		}
-		c.count(c.groups, cursor)
-		return true
-	})
+func (c *checker) timedOut(cursor *history.Cursor) bool {
+	return c.Since(cursor.LastUsed()) >= cursorTimeout
 }
 
 func (c *checker) count(into rule.Groups[figures], cursor *history.Cursor) {

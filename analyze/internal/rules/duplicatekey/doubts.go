@@ -64,8 +64,7 @@ func (c *checker) doubt(w *write) {
 	if len(w.statements) == 0 {
 		return
 	}
-	a := new(attempt)
-	*a = w.attempt
+	a := new(w.attempt)
 	c.attempts.Put(a.at.Position, a)
 	for _, this := range w.statements {
 		d := c.doubts.Peek(this.whole())
@@ -109,8 +108,6 @@ func (c *checker) closing(conn *history.Conn) {
 	w.fate = fmt.Sprintf("was answered, but its connection closed %s later", plain.Duration(max(0, wait)))
 	c.doubt(w)
 }
-
-func (c *checker) closed(conn *history.Conn) { delete(c.latest, conn) }
 
 // replayed learns from replay what a doubted attempt did, where the replayed data is known to be the real data.
 func (c *checker) replayed(o *outcome.Outcome) {

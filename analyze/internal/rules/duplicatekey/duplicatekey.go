@@ -51,11 +51,11 @@ func start(p *rule.Pass) rule.Checker {
 		suspects:      bounded.New[mongo.SessionID, *attempt](maxAttempts),
 		endedSessions: bounded.NewRecent[mongo.SessionID, struct{}](maxAttempts),
 	}
-	c.doubts.Evicted = func(d *doubt) { c.count(c.groups, d) }
+	rule.Settle(p, c.doubts, func(d *doubt) bool { return c.pastRetry(d.attempt) }, func(d *doubt) { c.count(c.groups, d) })
 	c.attempts.Evicted = c.dismiss
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Closing, c.closing)
-	rule.On(p, rule.Closed, c.closed)
+	rule.On(p, rule.Closed, func(conn *history.Conn) { delete(c.latest, conn) })
 	rule.On(p, rule.Tick, c.tick)
 	rule.On(p, rule.Replayed, c.replayed)
 	return c
@@ -149,17 +149,12 @@ func (c *checker) statement(op *history.Op, w *write, st *mongo.Statement, posit
 	}
 }
 
+func (c *checker) pastRetry(a *attempt) bool { return c.Since(a.at.Time) > c.Duration(duplicateRetry) }
+
 func (c *checker) tick(history.Event) {
 	c.collisions.Expire(func(col *collision) bool { return c.Since(col.asked) > c.Duration(duplicateRetry) })
-	c.attempts.Expire(func(a *attempt) bool { return c.Since(a.at.Time) > c.Duration(duplicateRetry) })
-	c.suspects.Expire(func(a *attempt) bool { return c.Since(a.at.Time) > c.Duration(duplicateRetry) })
-	c.doubts.Expire(func(d *doubt) bool {
-		if c.Since(d.at.Time) <= c.Duration(duplicateRetry) {
-			return false
-		}
-		c.count(c.groups, d)
-		return true
-	})
+	c.attempts.Expire(c.pastRetry)
+	c.suspects.Expire(c.pastRetry)
 }
 
 func (c *checker) count(into rule.Groups[figures], d *doubt) {

@@ -33,21 +33,19 @@ var Rule = &rule.Rule{
 }
 
 func start(p *rule.Pass) rule.Checker {
-	c := &checker{burst.NewDetector(p, burstErrors, burstFactor)}
-	rule.On(p, rule.Ended, c.ended)
-	return c
+	bursts := burst.NewDetector(p, burstErrors, burstFactor, word)
+	rule.On(p, rule.Ended, func(op *history.Op) { count(bursts, op) })
+	return bursts
 }
 
-type checker struct{ *burst.Detector }
-
-func (c *checker) ended(op *history.Op) {
+func count(bursts *burst.Detector, op *history.Op) {
 	if op.Ending() != wire.Answered || op.Command().Has(mongo.Housekeeping) {
 		return
 	}
-	window := c.Count(op)
+	window := bursts.Count(op)
 	// A getMore fails by design when its own client kills the cursor.
 	if op.Outcome() == history.Failed && (op.Cursor() == nil || !op.Cursor().Killed()) {
-		c.Hit(window, op, 0, func() rule.Note {
+		bursts.Hit(window, op, 0, func() rule.Note {
 			return rule.Note{
 				Text:   fmt.Sprintf("%s on %s fails with error %s", op.Command().Name, op.Namespace(), words.Error(op)),
 				Values: rule.Named("error", captured.Text(op.Failure().Message)),
@@ -56,10 +54,8 @@ func (c *checker) ended(op *history.Op) {
 	}
 }
 
-func (c *checker) Report(s *rule.Sheet) {
-	c.Describe(s, func(f *burst.Burst) (string, rule.Metrics) {
-		share := float64(f.Hits) / float64(f.Operations)
-		return fmt.Sprintf("From %s, %d of %s failed (%s), against the usual %s.",
-			words.Clock(f.Start), f.Hits, words.Counted(f.Operations, "operation"), words.Percent(share), words.Percent(f.Usual)), rule.Metrics{"worst_share": share}
-	})
+func word(f *burst.Burst) (string, rule.Metrics) {
+	share := float64(f.Hits) / float64(f.Operations)
+	return fmt.Sprintf("%d of %s failed (%s), against the usual %s.",
+		f.Hits, words.Counted(f.Operations, "operation"), words.Percent(share), words.Percent(f.Usual)), rule.Metrics{"worst_share": share}
 }

@@ -36,9 +36,8 @@ var Rule = &rule.Rule{
 }
 
 func start(p *rule.Pass) rule.Checker {
-	c := &checker{
-		Pass: p, Detector: burst.NewDetector(p, spikeOperations, spikeFactor), usual: bounded.NewRecent[uint64, *float32](maxQueries),
-	}
+	c := &checker{Pass: p, usual: bounded.NewRecent[uint64, *float32](maxQueries)}
+	c.Detector = burst.NewDetector(p, spikeOperations, spikeFactor, c.word)
 	rule.On(p, rule.Ended, c.ended)
 	return c
 }
@@ -79,10 +78,7 @@ func (c *checker) ended(op *history.Op) {
 	})
 }
 
-func (c *checker) Report(s *rule.Sheet) {
-	c.Describe(s, func(f *burst.Burst) (string, rule.Metrics) {
-		return fmt.Sprintf("From %s, %d of %s took over %g times as long as usual, and the slowest %s.",
-				words.Clock(f.Start), f.Hits, words.Counted(f.Operations, "operation"), c.Number(spikeFactor), plain.Duration(rule.Seconds(f.Worst))),
-			rule.Metrics{"worst_seconds": f.Worst}
-	})
+func (c *checker) word(f *burst.Burst) (string, rule.Metrics) {
+	return fmt.Sprintf("%d of %s took over %g times as long as usual, and the slowest %s.",
+		f.Hits, words.Counted(f.Operations, "operation"), c.Number(spikeFactor), plain.Duration(rule.Seconds(f.Worst))), rule.Metrics{"worst_seconds": f.Worst}
 }

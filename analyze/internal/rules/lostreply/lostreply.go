@@ -38,10 +38,9 @@ func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, groups: rule.NewGroups[figures](p), open: rule.NewTable[*history.Conn, *loss](p, maxLosses), waiting: map[uint64][]*loss{},
 	}
-	c.open.Evicted = c.settle
+	rule.Settle(p, c.open, func(l *loss) bool { return p.Since(l.at.Conn.Close().At.Time) >= p.Duration(lostRetry) }, c.settle)
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Closing, c.closing)
-	rule.On(p, rule.Tick, c.tick)
 	return c
 }
 
@@ -158,16 +157,6 @@ func (c *checker) confirm(op *history.Op) {
 	if op.NumStatements() == 1 {
 		l.id = captured.Of(op.Statement(0).ID)
 	}
-}
-
-func (c *checker) tick(history.Event) {
-	c.open.Expire(func(l *loss) bool {
-		if c.Since(l.at.Conn.Close().At.Time) < c.Duration(lostRetry) {
-			return false
-		}
-		c.settle(l)
-		return true
-	})
 }
 
 func (c *checker) settle(l *loss) {

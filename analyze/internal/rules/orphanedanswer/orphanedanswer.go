@@ -46,9 +46,8 @@ func start(p *rule.Pass) rule.Checker {
 		marker:   append([]byte(fromRareLetter(lastPart(settings.AnswerField))), 0),
 		consumed: []byte(lastPart(settings.ConsumedField)),
 	}
-	c.answers.Evicted = func(a *answer) { c.count(c.groups, a) }
+	rule.Settle(p, c.answers, func(a *answer) bool { return p.Since(a.lastSeen) >= answerMemory }, func(a *answer) { c.count(c.groups, a) })
 	rule.On(p, rule.Ended, c.ended)
-	rule.On(p, rule.Tick, c.tick)
 	return c
 }
 
@@ -211,16 +210,6 @@ func (c *checker) orphaned(a *answer) bool {
 
 // sweptUp reports whether an answer may have been marked, unnamed, since it was last polled.
 func (a *answer) sweptUp() bool { return a.bus.swept.After(a.lastPoll.Time) }
-
-func (c *checker) tick(history.Event) {
-	c.answers.Expire(func(a *answer) bool {
-		if c.Since(a.lastSeen) < answerMemory {
-			return false
-		}
-		c.count(c.groups, a)
-		return true
-	})
-}
 
 func (c *checker) count(into rule.Groups[figures], a *answer) {
 	if settled, _ := c.answered.Get(a.requestKey); !c.orphaned(a) || settled.After(a.lastPoll.Time) {

@@ -47,11 +47,14 @@ func (u *usage) reasonFor(conn *history.Conn) closeReason {
 	}
 }
 
+func (ch *churn) proven() bool { return ch.mainReason() != closeReasons }
+
+// mainReason is the commonest of the reasons that are proven to be churn, or closeReasons if none is.
 func (ch *churn) mainReason() closeReason {
 	main := closeReasons
-	for reason, r := range ch.byReason {
-		if r.proven && (main == closeReasons || r.count > ch.byReason[main].count) {
-			main = closeReason(reason)
+	for reason := range closeReasons {
+		if r := &ch.byReason[reason]; r.proven && (main == closeReasons || r.count > ch.byReason[main].count) {
+			main = reason
 		}
 	}
 	return main
@@ -64,10 +67,7 @@ func (c *checker) explain(p *pool) rule.Verdict {
 		r.count, r.lifetimes = r.count+ch.byReason[idleSweep].count, r.lifetimes+ch.byReason[idleSweep].lifetimes
 	}
 	perSecond, lifetime := ch.perSecond(), r.lifetimes/float64(r.count)
-	v := explainChurn(reason, &r, rule.Seconds(lifetime), p.peakReplacing, perSecond)
-	if p.member {
-		v = explainMemberChurn(rule.Seconds(lifetime))
-	}
+	v := p.explainChurn(reason, &r, rule.Seconds(lifetime))
 	v.Summary = fmt.Sprintf("Opens %s connections a second (%s a day) but never holds more than %d. %s",
 		words.Rate(perSecond), words.Whole(perSecond*86400), p.peak, v.Summary)
 	v.Metrics = rule.Metrics{"per_second": perSecond, "peak_open": float64(p.peak), "lifetime_seconds": lifetime}
@@ -94,24 +94,22 @@ func amongMembers(w *finding.Where) string {
 	return words.When(w.Detail != betweenMembers, "%s", w.Client)
 }
 
-// explainMemberChurn stands in for explainChurn where the client is a server, whose pool the user cannot configure.
-func explainMemberChurn(lifetime time.Duration) rule.Verdict {
-	return rule.Verdict{
-		Cause:   "member",
-		Summary: fmt.Sprintf("The client is a member of the deployment, and each connection lives for about %s.", plain.Duration(lifetime)),
-		Advice:  "Read that member's log for why it starts over: a failing initial sync, a changing sync source, or a network that drops connections.",
-	}
-}
-
 // explainChurn words each cause of reconnect-churn, and its fix.
-func explainChurn(reason closeReason, r *replacements, lifetime time.Duration, slots int64, perSecond float64) rule.Verdict {
+func (p *pool) explainChurn(reason closeReason, r *replacements, lifetime time.Duration) rule.Verdict {
+	if p.member { // The user cannot configure the pool of a server.
+		return rule.Verdict{
+			Cause:   "member",
+			Summary: fmt.Sprintf("The client is a member of the deployment, and each connection lives for about %s.", plain.Duration(lifetime)),
+			Advice:  "Read that member's log for why it starts over: a failing initial sync, a changing sync source, or a network that drops connections.",
+		}
+	}
 	every := plain.Duration(r.meanPause())
 	switch reason {
 	case idleSweep:
-		// The sum explains the rate only if all the slots took part all the time.
-		steady := float64(slots) / max(1e-3, lifetime.Seconds())
-		sum := words.When(math.Abs(steady-perSecond) < steady/5, ": %s ÷ %s is %s a second",
-			words.Counted(slots, "connection"), plain.Duration(lifetime), words.Rate(steady))
+		// The sum explains the rate only if all those connections were being replaced all the time.
+		steady := float64(p.peakReplacing) / max(1e-3, lifetime.Seconds())
+		sum := words.When(math.Abs(steady-p.churn.perSecond()) < steady/5, ": %s ÷ %s is %s a second",
+			words.Counted(p.peakReplacing, "connection"), plain.Duration(lifetime), words.Rate(steady))
 		return rule.Verdict{
 			Cause:   "idle-sweep",
 			Summary: fmt.Sprintf("The client closes each after about %s and replaces it at once%s.", plain.Duration(lifetime), sum),

@@ -1,7 +1,6 @@
 package reconnectchurn
 
 import (
-	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/history"
@@ -85,8 +84,4 @@ func (r *replacements) periodic() bool { return r.regular > 0 && r.regular*4 >= 
 
 func (r *replacements) meanPause() time.Duration {
 	return r.lastRound.Sub(r.firstRound) / time.Duration(max(1, r.rounds-1))
-}
-
-func (ch *churn) proven() bool {
-	return slices.ContainsFunc(ch.byReason[:], func(r replacements) bool { return r.proven })
 }

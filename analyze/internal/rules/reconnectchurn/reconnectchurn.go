@@ -50,7 +50,7 @@ func start(p *rule.Pass) rule.Checker {
 	rule.On(p, rule.Began, c.began)
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Closing, c.closing)
-	rule.On(p, rule.Closed, c.closed)
+	rule.On(p, rule.Closed, func(conn *history.Conn) { c.leave(conn) })
 	return c
 }
 
@@ -168,8 +168,6 @@ func (c *checker) closing(conn *history.Conn) {
 	}
 	s.pool.vacancies = append(s.pool.vacancies, v)
 }
-
-func (c *checker) closed(conn *history.Conn) { c.leave(conn) }
 
 func (c *checker) leave(conn *history.Conn) (*slot, bool) {
 	s, ok := c.slots[conn]

@@ -42,9 +42,8 @@ func start(p *rule.Pass) rule.Checker {
 		Pass: p, streams: streams.Fact.Of(p), groups: rule.NewGroups[figures](p),
 		runs: bounded.New[uint64, *run](maxRuns), watched: map[topic]int{},
 	}
-	c.runs.Evicted = c.settle
+	rule.Settle(p, c.runs, func(r *run) bool { return p.Since(r.last) >= p.Duration(stormPatience) }, c.settle)
 	rule.On(p, rule.Ended, c.ended)
-	rule.On(p, rule.Tick, c.tick)
 	return c
 }
 
@@ -146,20 +145,18 @@ func (c *checker) fail(op *history.Op) {
 	r.failures, r.last = r.failures+1, now
 	if r.failures == watchAfter {
 		c.watched[r.topic]++
-		c.name(r, op)
+		r.where = whereOf(op)
 	}
 	r.tally.Add(c.Pass, op.Replied(), op.Namespace(), func() rule.Note {
 		return rule.Note{Text: fmt.Sprintf("attempt %d fails with error %d", r.failures, r.code), Values: rule.Named("error", captured.Text(op.Failure().Message))}
 	})
 }
 
-func (c *checker) name(r *run, op *history.Op) {
-	failure := words.Error(op)
-	if r.topic == logins {
-		r.where = rule.From(op.Conn()).With(fmt.Sprintf("login as %s: %s", op.Login().User, failure))
-	} else {
-		r.where = rule.From(op.Conn()).In(op.Namespace()).With(fmt.Sprintf("%s: %s", op.Command().Name, failure))
+func whereOf(op *history.Op) rule.Where {
+	if endsLogin(op) {
+		return rule.From(op.Conn()).With("login as " + op.Login().User + ": " + words.Error(op))
 	}
+	return rule.From(op.Conn()).In(op.Namespace()).With(op.Command().Name + ": " + words.Error(op))
 }
 
 func (r *run) perSecond() float64 {
@@ -189,16 +186,6 @@ func (c *checker) forget(r *run) {
 func (c *checker) settle(r *run) {
 	c.forget(r)
 	c.count(c.groups, r)
-}
-
-func (c *checker) tick(history.Event) {
-	c.runs.Expire(func(r *run) bool {
-		if c.Since(r.last) < c.Duration(stormPatience) {
-			return false
-		}
-		c.settle(r)
-		return true
-	})
 }
 
 func (c *checker) count(into rule.Groups[figures], r *run) {
