@@ -67,6 +67,7 @@ linters:
             - github.com/mongosleuth/mongosleuth/decode/wire
             - github.com/mongosleuth/mongosleuth/history
             - github.com/mongosleuth/mongosleuth/replay/outcome
+            - github.com/mongosleuth/mongosleuth/replay/settings
         analyze:
           files: ["${config-path}/analyze/**", "!$test"]
           list-mode: lax

@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 // AnalysisOptions adjust an analysis. The zero value checks every rule with its defaults, and replays.
@@ -80,7 +81,7 @@ func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
 		}
 	}
 	if !o.NoReplay {
-		a.replayer, err = replay.NewBundled(replay.BundledOptions{Options: replay.Options{Dump: o.Dump}, MaxMemory: o.MaxMemory})
+		a.replayer, err = replay.NewBundled(replay.Options{Settings: settings.Settings{Dump: o.Dump, MaxMemory: o.MaxMemory}})
 		if err != nil {
 			return nil, err
 		}

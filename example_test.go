@@ -25,7 +25,8 @@ func ExampleAnalyze() {
 
 func ExampleReplay() {
 	// With a Target, the requests would go to that deployment instead of the bundled server.
-	options := mongosleuth.ReplayOptions{Dump: "testdata/corpus/replay-midlife.archive.gz"}
+	var options mongosleuth.ReplayOptions
+	options.Dump = "testdata/corpus/replay-midlife.archive.gz"
 	report, err := mongosleuth.Replay(context.Background(), []string{"testdata/corpus/replay-midlife.pcap.zst"}, options)
 	if err != nil {
 		log.Fatal(err)

@@ -18,44 +18,17 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 // ReplayOptions adjust a replay. The zero value replays once on the bundled server.
 type ReplayOptions struct {
 	Input
-	// Target is the URI of a deployment, or env:NAME for the URI in a variable. Empty means the bundled server.
-	Target string
-	// Dump is the path of a dump to load first. The target must not have its collections.
-	Dump string
-	// Ignore lists paths of reply fields that do not count.
-	Ignore []string
+	settings.Settings
 	// Repeat is the number of passes over the input, if more than one.
 	Repeat int
-	// Shard and Shards replay the Shard-th of that many parts of the clients, counting from 1.
-	Shard, Shards int
-	// DryRun sends nothing, and reports what would be sent.
-	DryRun bool
 	// Record, if set, creates the capture that the replayed traffic is saved in. Replay closes it.
 	Record func() (*capture.Writer, error)
-	// MaxMemory is the number of bytes that the bundled server may hold. 0 is no limit.
-	MaxMemory int64
-
-	// The other options apply to a deployment only.
-
-	// Speed is the multiple of the recorded pace. 0 is as fast as possible.
-	Speed float64
-	// StartAt is when the first request is due.
-	StartAt time.Time
-	// ConnectionOrder keeps only the order within each connection and session.
-	ConnectionOrder bool
-	// Timeout is how much longer than in the capture a reply may take. 0 is a minute.
-	Timeout time.Duration
-	// AllowWrites sends writes, and AllowDrop with it sends drops too. Otherwise only reads are sent.
-	AllowWrites, AllowDrop bool
-	// AllowRecordedTarget accepts a target that is one of the capture's own servers.
-	AllowRecordedTarget bool
-	// MapDB gives recorded databases other names on the target.
-	MapDB map[string]string
 }
 
 // Replay sends the requests of captures again, and compares each reply with the recorded one.
@@ -73,9 +46,9 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 	j := &replayJob{ReplayOptions: options, files: files, run: analyze.ReplayRun{
 		Target: "bundled server", DryRun: options.DryRun, Shard: options.Shard, Shards: options.Shards,
 	}}
-	play := j.onDeployment
-	if options.Target == "" {
-		play = j.onBundled
+	play := j.onBundled
+	if options.Remote() {
+		play = j.onDeployment
 	}
 	err := j.recorded(ctx, play)
 	if err != nil && j.reporter.Empty() {
@@ -101,9 +74,9 @@ type replayJob struct {
 	warnings []wire.Warning
 }
 
-// recorded calls play with the options that both kinds of target take, and saves the traffic if asked to.
+// recorded calls play with the options of the replay, and saves the traffic if asked to.
 func (j *replayJob) recorded(ctx context.Context, play func(context.Context, replay.Options) error) error {
-	options := replay.Options{Dump: j.Dump, Ignore: j.Ignore, DryRun: j.DryRun, Shard: j.Shard, Shards: j.Shards}
+	options := replay.Options{Settings: j.Settings}
 	if chosen := j.Selection; !chosen.All() {
 		options.Wants = func(conn *history.Conn, at time.Time, db, collection string) bool {
 			return chosen.Time(at) && chosen.Conn(conn.Wire().Client, conn.Wire().Server, conn.Client().Application()) && chosen.Namespace(db, collection)
@@ -136,7 +109,7 @@ func (j *replayJob) onBundled(ctx context.Context, options replay.Options) (err 
 	}
 	for err == nil && j.morePasses(ctx) {
 		var bundled *replay.Bundled
-		bundled, err = replay.NewBundled(replay.BundledOptions{Options: options, MaxMemory: j.MaxMemory})
+		bundled, err = replay.NewBundled(options)
 		if err != nil {
 			return err
 		}
@@ -149,10 +122,7 @@ func (j *replayJob) onBundled(ctx context.Context, options replay.Options) (err 
 }
 
 func (j *replayJob) onDeployment(ctx context.Context, options replay.Options) error {
-	remote, err := replay.NewRemote(j.Target, replay.RemoteOptions{
-		Options: options, Speed: j.Speed, StartAt: j.StartAt, ConnectionOrder: j.ConnectionOrder, Timeout: j.Timeout,
-		AllowWrites: j.AllowWrites, AllowDrop: j.AllowDrop, AllowRecordedTarget: j.AllowRecordedTarget, MapDB: j.MapDB,
-	})
+	remote, err := replay.NewRemote(options)
 	if err != nil {
 		return err
 	}
@@ -168,8 +138,8 @@ func (j *replayJob) onDeployment(ctx context.Context, options replay.Options) er
 	for err == nil && j.morePasses(ctx) {
 		err = j.pass(ctx, remote.NewPass(ctx))
 	}
-	target, run := remote.Target(), &j.run
-	run.Target, run.Version, run.Topology = target.URI, target.Version, target.Topology
+	run := &j.run
+	run.Target, run.Version, run.Topology = remote.Describe()
 	run.Speed, run.Order, run.MapDB = j.Speed, "recorded", j.MapDB
 	if j.ConnectionOrder {
 		run.Order = "connection"

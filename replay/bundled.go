@@ -23,21 +23,12 @@ import (
 // are handed out at exactly this lag, so that scheduling cannot change a report.
 const bundledLag = 3
 
-// BundledOptions configures a replay on the bundled server.
-type BundledOptions struct {
-	Options
-	// MaxMemory bounds, in bytes, what the servers of all deployments hold
-	// together. Replay stops with a warning once that could change a reply, or
-	// at the start if the dump does not fit. Zero is no limit.
-	MaxMemory int64
-}
-
 // Bundled is the [Runner] for the bundled server, which runs in process and on the capture's
 // clock. Its outcomes depend on the events alone, however they are batched.
 //
 // The server is the slowest stage, so it has a goroutine to itself, and the caller's puts the requests in order.
 type Bundled struct {
-	options   BundledOptions
+	options   Options
 	sequencer *order.Sequencer
 	// serial belongs to its goroutine while any batch is pending.
 	serial *schedule.Serial
@@ -56,7 +47,7 @@ type batch struct {
 }
 
 // NewBundled returns a runner with a server of its own, which holds the dump or nothing. End it with [Bundled.Flush].
-func NewBundled(options BundledOptions) (_ *Bundled, err error) {
+func NewBundled(options Options) (_ *Bundled, err error) {
 	b := &Bundled{
 		options: options, sequencer: order.New(options.ordering()), target: send.NewBundled(options.MaxMemory, options.Tap),
 		batches: make(chan batch, bundledLag+1), outcomes: make(chan []outcome.Outcome, bundledLag+2),

@@ -12,22 +12,23 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 func bundledOutcomes(t *testing.T, s story) []outcome.Outcome {
 	t.Helper()
-	outcomes, _ := onBundled(t, BundledOptions{}, s.Finish(), 5)
+	outcomes, _ := onBundled(t, Options{}, s.Finish(), 5)
 	return outcomes
 }
 
 func TestBatchesDoNotChangeOutcomes(t *testing.T) {
 	events := read(t, "morphium-messaging-control.pcap.zst")
-	whole, _ := onBundled(t, BundledOptions{}, events, len(events))
+	whole, _ := onBundled(t, Options{}, events, len(events))
 	if count(whole, outcome.Matched) < 1000 || count(whole, outcome.Differed) > 0 {
 		t.Fatalf("%d matched, %d differed", count(whole, outcome.Matched), count(whole, outcome.Differed))
 	}
 	for _, size := range []int{1, 100} {
-		batched, _ := onBundled(t, BundledOptions{}, events, size)
+		batched, _ := onBundled(t, Options{}, events, size)
 		if !slices.EqualFunc(whole, batched, func(a, b outcome.Outcome) bool {
 			return a.Op.Exchange() == b.Op.Exchange() && a.Verdict == b.Verdict && a.Reason == b.Reason && a.Plan == b.Plan && a.Complete == b.Complete
 		}) {
@@ -38,7 +39,7 @@ func TestBatchesDoNotChangeOutcomes(t *testing.T) {
 
 func TestWaitCatchesUp(t *testing.T) {
 	s := newStory(t)
-	b, err := NewBundled(BundledOptions{})
+	b, err := NewBundled(Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,11 +52,11 @@ func TestWaitCatchesUp(t *testing.T) {
 
 func TestOlderDataProvesNothingUnlessItIsDumped(t *testing.T) {
 	events := read(t, "replay-midlife.pcap.zst")
-	without, _ := onBundled(t, BundledOptions{}, events, 500)
+	without, _ := onBundled(t, Options{}, events, 500)
 	if count(without, outcome.Differed) > 0 || count(without, outcome.Unverifiable) == 0 {
 		t.Errorf("without the dump: %d differed, %d unverifiable", count(without, outcome.Differed), count(without, outcome.Unverifiable))
 	}
-	with, _ := onBundled(t, BundledOptions{Options: Options{Dump: corpus + "replay-midlife.archive.gz"}}, events, 500)
+	with, _ := onBundled(t, Options{Settings: settings.Settings{Dump: corpus + "replay-midlife.archive.gz"}}, events, 500)
 	if count(with, outcome.Matched)+count(with, outcome.Skipped) != len(with) {
 		t.Errorf("with the dump: %q", surprises(with))
 	}
@@ -123,7 +124,7 @@ func TestAnUnansweredRequestHoldsTheQueueOnlySoLong(t *testing.T) {
 	s.b.Send(findAll)
 	s.insert(1, `{"_id": 1}`)
 	s.Wait(2 * order.MaxQueuedTime)
-	outcomes, warnings := onBundled(t, BundledOptions{}, s.Finish(), 1)
+	outcomes, warnings := onBundled(t, Options{}, s.Finish(), 1)
 	expect(t, outcomes, "find unverifiable: "+outcome.NoReply.String())
 	if !warned(warnings, "replay-queue-full", "1 requests") {
 		t.Errorf("warnings: %v", warnings)
@@ -135,7 +136,7 @@ func TestMemoryLimitStopsTheReplay(t *testing.T) {
 	for i := range 20 {
 		s.insert(1, fmt.Sprintf(`{"_id": %d, "text": %q}`, i, strings.Repeat("x", 10_000)))
 	}
-	outcomes, warnings := onBundled(t, BundledOptions{MaxMemory: 100_000}, s.Finish(), 5)
+	outcomes, warnings := onBundled(t, Options{Settings: settings.Settings{MaxMemory: 100_000}}, s.Finish(), 5)
 	if last := outcomes[len(outcomes)-1]; last.Reason != outcome.OutOfMemory || count(outcomes, outcome.Differed) > 0 || !warned(warnings, "replay-out-of-memory", "--max-memory") {
 		t.Errorf("%q, with warnings %v", surprises(outcomes), warnings)
 	}
@@ -148,7 +149,7 @@ func TestDeploymentsShareTheMemoryLimit(t *testing.T) {
 			s.Connect(wiretest.Client{Server: fmt.Sprintf("192.0.2.%d:27017", 10+i)}).
 				Send(`{"insert": "c", "documents": [{"_id": %d, "text": %q}]}`, i, strings.Repeat("x", 40_000)).Reply(`{"n": 1}`)
 		}
-		_, warnings := onBundled(t, BundledOptions{MaxMemory: 100_000}, s.Finish(), 5)
+		_, warnings := onBundled(t, Options{Settings: settings.Settings{MaxMemory: 100_000}}, s.Finish(), 5)
 		if warned(warnings, "replay-out-of-memory", "the 1 requests") != wantStopped {
 			t.Errorf("%d deployments gave the warnings %v", deployments, warnings)
 		}
@@ -160,7 +161,7 @@ func TestUnselectedWritesStillReachTheBundledServer(t *testing.T) {
 	s.insert(1, `{"_id": 1}`)
 	s.b.Send(findAll).Batch(0, `{"_id": 1}`)
 	onlyB := func(conn *history.Conn, _ time.Time, _, _ string) bool { return conn.Client().Application() == "b" }
-	outcomes, _ := onBundled(t, BundledOptions{Options: Options{Wants: onlyB}}, s.Finish(), 5)
+	outcomes, _ := onBundled(t, Options{Wants: onlyB}, s.Finish(), 5)
 	if expect(t, outcomes); count(outcomes, outcome.Matched) != 1 {
 		t.Errorf("%d matched", count(outcomes, outcome.Matched))
 	}
@@ -170,7 +171,7 @@ func TestTheClockRunsOnAfterTheLastRequest(t *testing.T) {
 	s := newStory(t)
 	s.a.Send(`{"createIndexes": "c", "indexes": [{"key": {"at": 1}, "name": "ttl", "expireAfterSeconds": 60}]}`).Reply(`{}`)
 	s.a.Send(`{"insert": "c", "documents": [{"at": %s}]}`, s.Now()).Reply(`{"n": 1}`)
-	b, err := NewBundled(BundledOptions{})
+	b, err := NewBundled(Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

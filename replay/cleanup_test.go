@@ -133,7 +133,7 @@ func TestNothingIsLeftOpen(t *testing.T) {
 
 func TestOnlyThePassesOwnSessionsAreEnded(t *testing.T) {
 	idle, busy := newWatchedServer(t), newWatchedServer(t)
-	expect(t, onRemote(t, idle.URI(), RemoteOptions{}, newStory(t).Finish()), "drop skipped: "+outcome.NeedsAllowDrop.String())
+	expect(t, onRemote(t, idle.URI(), Options{}, newStory(t).Finish()), "drop skipped: "+outcome.NeedsAllowDrop.String())
 	if kills := idle.stop("killSessions"); len(kills) > 0 {
 		t.Errorf("with nothing sent: %v", kills)
 	}

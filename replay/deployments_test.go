@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 const (
@@ -58,7 +59,7 @@ func replayed(t *testing.T, s *wiretest.Script) (_ []outcome.Outcome, severalDep
 	options.DryRun = true
 	remote := started(t, newServer(t).URI, options, events)
 	play(t, remote, events)
-	outcomes, _ := onBundled(t, BundledOptions{}, events, 3)
+	outcomes, _ := onBundled(t, Options{}, events, 3)
 	return outcomes, warned(remote.Warnings(), "replay-several-deployments", "holds 2 ")
 }
 
@@ -168,7 +169,7 @@ func TestEachDeploymentHasItsServerAndTheFirstHasTheDump(t *testing.T) {
 	y.insert("c", 1)
 	x.insert("c", 1)
 	x.insert("c", 2)
-	b, err := NewBundled(BundledOptions{Options: Options{Dump: corpus + "replay-midlife.archive.gz"}})
+	b, err := NewBundled(Options{Settings: settings.Settings{Dump: corpus + "replay-midlife.archive.gz"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,7 @@ func grow(b *testing.B, full int, step func(s story, i int)) {
 	growthtest.Run(b, full, func(b *testing.B, size int) {
 		for b.Loop() {
 			s := newStory(b)
-			bundled, err := NewBundled(BundledOptions{})
+			bundled, err := NewBundled(Options{})
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 	"github.com/mongosleuth/mongosleuth/server"
 	"github.com/mongosleuth/mongosleuth/server/servertest"
 )
@@ -36,7 +37,7 @@ const (
 )
 
 // everything lets a deployment be sent all that the allowlist has.
-var everything = RemoteOptions{AllowWrites: true, AllowDrop: true}
+var everything = Options{Settings: settings.Settings{AllowWrites: true, AllowDrop: true}}
 
 // story is a script with two clients, which begins by dropping shop.c so that all of it is known.
 type story struct {
@@ -74,7 +75,7 @@ func (d driver) finish(events []wire.Event) ([]outcome.Outcome, error) {
 	return outcomes, d.Err()
 }
 
-func onBundled(t testing.TB, options BundledOptions, events []wire.Event, batch int) (outcomes []outcome.Outcome, warnings []wire.Warning) {
+func onBundled(t testing.TB, options Options, events []wire.Event, batch int) (outcomes []outcome.Outcome, warnings []wire.Warning) {
 	t.Helper()
 	b, err := NewBundled(options)
 	if err != nil {
@@ -104,9 +105,10 @@ func listen(t testing.TB, s *server.Server, options server.ListenOptions) *serve
 }
 
 // start surveys events and readies a replay of them.
-func start(t testing.TB, uri string, options RemoteOptions, events []wire.Event) (*Remote, error) {
+func start(t testing.TB, uri string, options Options, events []wire.Event) (*Remote, error) {
 	t.Helper()
-	remote, err := NewRemote(uri, options)
+	options.Target = uri
+	remote, err := NewRemote(options)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +118,7 @@ func start(t testing.TB, uri string, options RemoteOptions, events []wire.Event)
 	return remote, remote.Start(t.Context(), &survey)
 }
 
-func started(t testing.TB, uri string, options RemoteOptions, events []wire.Event) *Remote {
+func started(t testing.TB, uri string, options Options, events []wire.Event) *Remote {
 	t.Helper()
 	remote, err := start(t, uri, options, events)
 	if err != nil {
@@ -135,7 +137,7 @@ func play(t testing.TB, remote *Remote, events []wire.Event) []outcome.Outcome {
 	return inRequestOrder(outcomes)
 }
 
-func onRemote(t testing.TB, uri string, options RemoteOptions, events []wire.Event) []outcome.Outcome {
+func onRemote(t testing.TB, uri string, options Options, events []wire.Event) []outcome.Outcome {
 	t.Helper()
 	return play(t, started(t, uri, options, events), events)
 }

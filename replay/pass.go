@@ -5,8 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
-	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -43,8 +43,7 @@ func (r *Remote) NewPass(ctx context.Context) Runner {
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 
 	ordering := options.ordering()
-	standalone := r.topology != nil && r.topology.Kind == deployment.Standalone
-	ordering.Limits = &order.Limits{AllowWrites: options.AllowWrites, AllowDrop: options.AllowDrop, Standalone: standalone}
+	ordering.Standalone = r.topology != nil && r.topology.Kind == deployment.Standalone
 	ordering.Reused = r.passes > 0 && options.AllowWrites
 	p.sequencer = order.New(ordering)
 
@@ -58,13 +57,9 @@ func (r *Remote) NewPass(ctx context.Context) Runner {
 		}
 	}
 
-	// In a dry run no request finishes, so none may wait for another.
-	pace := schedule.Pace{Speed: options.Speed, ConnectionOrder: options.ConnectionOrder || options.DryRun}
-	if r.passes == 0 {
-		pace.StartAt = options.StartAt
-	}
-	p.target = send.NewRemote(p.ctx, r.topology, send.RemoteOptions{Timeout: options.Timeout, MapDB: options.MapDB, Tap: options.Tap})
-	p.paced = schedule.NewPaced(p.ctx, p.breakOff, pace, p.target, send.NewPlayer(p.target, matcher, options.ConnectionOrder), verdicts)
+	p.target = send.NewRemote(p.ctx, r.topology, options.Settings, options.Tap)
+	p.paced = schedule.NewPaced(p.ctx, p.breakOff, options.Settings, p.target, send.NewPlayer(p.target, matcher, options.ConnectionOrder), verdicts)
+	options.StartAt = time.Time{} // Later passes begin at once.
 	r.pass = p
 	r.passes++
 	return p
@@ -113,9 +108,6 @@ func (p *pass) Flush() []outcome.Outcome {
 	r.pass = nil
 	return outcomes
 }
-
-// Warnings covers the earlier passes too.
-func (p *pass) Warnings() []wire.Warning { return p.remote.Warnings() }
 
 func (p *pass) count(outcomes []outcome.Outcome) []outcome.Outcome {
 	for i := range outcomes {

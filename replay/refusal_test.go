@@ -137,7 +137,7 @@ func TestOnlyAWriteThatWasNotPerformedIsSkipped(t *testing.T) {
 		s.a.Send(incAll, sessionA).Reply("%s", reply)
 		s.a.Send(findAll).Batch(0, `{"_id": 1, "n": %d}`, n)
 		events := s.Finish()
-		bundled, _ := onBundled(t, BundledOptions{}, events, 5)
+		bundled, _ := onBundled(t, Options{}, events, 5)
 		for _, outcomes := range [][]outcome.Outcome{bundled, onRemote(t, newServer(t).URI, everything, events)} {
 			skipped := slices.Contains(surprises(outcomes), "update skipped: "+outcome.Refused.String())
 			if skipped != refused || count(outcomes, outcome.Differed) > 0 || outcomes[len(outcomes)-1].Verdict != outcome.Matched {

@@ -6,45 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
-
-// DefaultTimeout is how much longer than the recorded server a deployment may take to reply.
-const DefaultTimeout = time.Minute
-
-// RemoteOptions configures a replay on a deployment. The zero value sends only
-// reads, as fast as it can, in an order that gives repeatable results.
-type RemoteOptions struct {
-	Options
-
-	// Speed is the multiple of the recorded pace. Zero is as fast as possible.
-	Speed float64
-	// StartAt is when the first request is due. By default, and once it is past, that is at once.
-	StartAt time.Time
-	// ConnectionOrder keeps only the order within each connection and session.
-	// Otherwise a request waits for all that had finished before it began.
-	ConnectionOrder bool
-	// Timeout replaces [DefaultTimeout].
-	Timeout time.Duration
-
-	// AllowWrites sends writes, and AllowDrop with it sends drops as well,
-	// and the writes that replace a collection or have the server trim one.
-	AllowWrites, AllowDrop bool
-	// AllowRecordedTarget accepts a target that is one of the capture's own servers.
-	AllowRecordedTarget bool
-	// MapDB gives recorded databases other names on the target.
-	MapDB map[string]string
-}
 
 // Remote is a deployment to replay on, in one pass or several. Its methods are for one goroutine.
 type Remote struct {
-	options RemoteOptions
+	options Options
 	uri     *deployment.Deployment
 	// topology is nil in a dry run.
 	topology *deployment.Topology
@@ -60,17 +33,10 @@ type Remote struct {
 	failovers int64
 }
 
-// Target describes a deployment, without credentials.
-type Target struct {
-	URI string
-	// Version and Topology are empty until it is connected.
-	Version, Topology string
-}
-
-// NewRemote checks a URI and the options, and connects to nothing yet.
+// NewRemote checks the options, and connects to nothing yet.
 // MONGOSLEUTH_USER and MONGOSLEUTH_PASSWORD supply the credentials that the URI lacks.
-func NewRemote(uri string, options RemoteOptions) (*Remote, error) {
-	parsed, err := deployment.Parse(uri)
+func NewRemote(options Options) (*Remote, error) {
+	parsed, err := deployment.Parse(options.Target)
 	if err != nil {
 		return nil, err
 	}
@@ -82,16 +48,16 @@ func NewRemote(uri string, options RemoteOptions) (*Remote, error) {
 			return nil, fmt.Errorf("cannot map %s to %s: admin, config and local are the server's own", from, to)
 		}
 	}
-	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	options.Timeout = cmp.Or(options.Timeout, settings.DefaultTimeout)
 	return &Remote{options: options, uri: parsed}, nil
 }
 
-// Target describes where the replay goes.
-func (r *Remote) Target() Target {
+// Describe names the deployment without credentials. Its version and topology are empty until it is connected.
+func (r *Remote) Describe() (uri, version, topology string) {
 	if r.topology == nil {
-		return Target{URI: r.uri.Name()}
+		return r.uri.Name(), "", ""
 	}
-	return Target{r.uri.Name(), r.topology.Version, string(r.topology.Kind)}
+	return r.uri.Name(), r.topology.Version, string(r.topology.Kind)
 }
 
 // Connect refuses a target that the survey so far shows to be a recorded server,
@@ -139,7 +105,7 @@ func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
 		return err
 	}
 	r.warnings = append(r.warnings, dumpWarnings(r.dump.Notes)...)
-	return send.Load(ctx, r.topology, r.dump, r.options.MapDB)
+	return send.Load(ctx, r.topology, r.dump, r.options.Mapped)
 }
 
 func (r *Remote) guard(ctx context.Context, survey *Survey, members []deployment.Member) error {
@@ -188,7 +154,7 @@ func (r *Remote) planLoad() {
 
 // onTarget is the target's name for a recorded namespace.
 func (r *Remote) onTarget(recorded mongo.Namespace) string {
-	recorded.DB = send.DatabaseMap(r.options.MapDB).Database(recorded.DB)
+	recorded.DB = r.options.Mapped(recorded.DB)
 	return recorded.String()
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/internal/schedule"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -67,7 +68,7 @@ func TestOneConnectionForEachRecordedOne(t *testing.T) {
 		c.Send(findAll).Batch(0, ``).Send(findAll).Batch(0, ``).Close(wire.Client)
 	}
 	var seen tally
-	expect(t, onRemote(t, newServer(t).URI, RemoteOptions{Options: Options{Tap: seen.tap}}, s.Finish()))
+	expect(t, onRemote(t, newServer(t).URI, Options{Tap: seen.tap}, s.Finish()))
 	if got := [3]int64{seen.opened.Load(), seen.messages.Load(), seen.closed.Load()}; got != [3]int64{20, 80, 20} {
 		t.Errorf("opened, messages, closed: %v", got)
 	}
@@ -89,7 +90,7 @@ func TestOrder(t *testing.T) {
 			a.Send(`{"insert": "c", "documents": [{"_id": 1}], %s}`, sessionA).Reply(`{"n": 1}`)
 			b.Send(`{"count": "d", %s}`, c.session).Reply(`{"n": 0}`)
 			events := s.Finish()
-			remote := started(t, target.URI, RemoteOptions{AllowWrites: true, ConnectionOrder: c.connectionOrder, Timeout: 2 * time.Second}, events)
+			remote := started(t, target.URI, Options{Settings: settings.Settings{AllowWrites: true, ConnectionOrder: c.connectionOrder, Timeout: 2 * time.Second}}, events)
 			outcomes, _ := drive(remote.NewPass(t.Context())).finish(events)
 			outcomes = slices.DeleteFunc(outcomes, func(o outcome.Outcome) bool { return o.Verdict == outcome.Skipped })
 			if expect(t, outcomes, "insert differed: "+outcome.Timeout.String()); outcomes[0].Op.Request().Command != c.first {
@@ -122,7 +123,7 @@ func TestShardsSplitTheClients(t *testing.T) {
 	events, uri := s.Finish(), newServer(t).URI
 	shardOf, total := map[string]int{}, 0
 	for shard := 1; shard <= 3; shard++ {
-		outcomes := onRemote(t, uri, RemoteOptions{Options: Options{Shard: shard, Shards: 3}}, events)
+		outcomes := onRemote(t, uri, Options{Settings: settings.Settings{Shard: shard, Shards: 3}}, events)
 		if total += len(outcomes); count(outcomes, outcome.Matched) != 4 {
 			t.Errorf("shard %d has %d requests", shard, count(outcomes, outcome.Matched))
 		}
@@ -184,7 +185,7 @@ func TestATargetThatNeverRepliesEndsTheReplay(t *testing.T) {
 	}
 	events := s.Finish()
 	failCommand(t, target.URI, `"alwaysOn"`, `"failCommands": ["find"], "blockConnection": true, "blockTimeMS": 600000`)
-	remote := started(t, target.URI, RemoteOptions{Timeout: 10 * time.Millisecond}, events)
+	remote := started(t, target.URI, Options{Settings: settings.Settings{Timeout: 10 * time.Millisecond}}, events)
 	outcomes, err := drive(remote.NewPass(t.Context())).finish(events)
 	if n := count(outcomes, outcome.Differed); err == nil || !strings.Contains(err.Error(), "--timeout") || n != schedule.MaxTimeouts {
 		t.Errorf("%d differed, with %v", n, err)
@@ -258,7 +259,7 @@ func TestInterruptEndsTheWaitForAReply(t *testing.T) {
 	events := s.Finish()
 	failCommand(t, target.URI, `"alwaysOn"`, `"failCommands": ["find"], "blockConnection": true, "blockTimeMS": 3600000`)
 	var seen tally
-	remote := started(t, target.URI, RemoteOptions{Timeout: time.Hour, Options: Options{Tap: seen.tap}}, events)
+	remote := started(t, target.URI, Options{Settings: settings.Settings{Timeout: time.Hour}, Tap: seen.tap}, events)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	pass := drive(remote.NewPass(ctx))

@@ -19,6 +19,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 // Runner is one pass over a history. Its methods are for the goroutine that feeds the history.
@@ -31,25 +32,16 @@ type Runner interface {
 	Flush() []outcome.Outcome
 	// Err is what has broken the pass off, if anything.
 	Err() error
-	// Warnings lists what has limited the pass. Call it after Flush.
-	Warnings() []wire.Warning
 }
 
-// Options are those of a replay on any target.
+// Options configure a replay.
 type Options struct {
-	// Dump is a mongodump directory or archive with the state before the capture. It belongs to the first deployment used.
-	Dump string
-	// Ignore lists paths of reply fields that do not count.
-	Ignore []string
+	settings.Settings
 	// Wants, if set, says which requests get an outcome. A deployment is sent only those. The bundled server runs the
 	// others too, to keep its data right. A commit or a cursor's command has the namespace of its transaction or cursor.
 	Wants func(conn *history.Conn, at time.Time, db, collection string) bool
-	// Shard and Shards want only the Shard-th of that many parts, counting from 1. Each client lies wholly in one part.
-	Shard, Shards int
 	// Survey, if set, lets the applications behind one address go to different shards.
 	Survey *Survey
-	// DryRun sends nothing. What would be sent is unverifiable, for the reason [outcome.DryRun].
-	DryRun bool
 	// Tap, if set, is called for each connection to the target, perhaps from several goroutines.
 	Tap func(client, server netip.AddrPort) Tape
 }
@@ -58,7 +50,7 @@ type Options struct {
 type Tape = send.Tape
 
 func (o *Options) ordering() order.Options {
-	return order.Options{DryRun: o.DryRun, Selection: order.Selection{Wants: o.Wants, Shard: o.Shard, Shards: o.Shards, Named: o.Survey.named}}
+	return order.Options{Settings: o.Settings, Wants: o.Wants, Named: o.Survey.named}
 }
 
 func dumpWarnings(notes []string) (warnings []wire.Warning) {

@@ -15,6 +15,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -68,12 +69,12 @@ func TestNothingIsChangedWithoutLeave(t *testing.T) {
 	events := s.Finish()
 
 	for _, c := range []struct {
-		options                   RemoteOptions
+		options                   Options
 		writes, drops, namespaces int
 	}{
-		{RemoteOptions{}, len(writes), len(drops), 1},
-		{RemoteOptions{AllowDrop: true}, len(writes) + len(drops), 0, 1},
-		{RemoteOptions{AllowWrites: true}, 0, len(drops), 3},
+		{Options{}, len(writes), len(drops), 1},
+		{Options{Settings: settings.Settings{AllowDrop: true}}, len(writes) + len(drops), 0, 1},
+		{Options{Settings: settings.Settings{AllowWrites: true}}, 0, len(drops), 3},
 		{everything, 0, 0, 0},
 	} {
 		target := newServer(t)
@@ -104,7 +105,7 @@ func TestASkippedWriteExcusesOnlyItsDocuments(t *testing.T) {
 	c.Send(setN, 1, 5).Reply(updated)
 	c.Send(`{"find": "c", "filter": {"_id": 1}}`).Batch(0, `{"_id": 1, "n": 5}`)
 	c.Send(`{"find": "c", "filter": {"_id": 2}}`).Batch(0, `{"_id": 2, "n": 5}`)
-	expect(t, onRemote(t, target.URI, RemoteOptions{}, s.Finish()),
+	expect(t, onRemote(t, target.URI, Options{}, s.Finish()),
 		"update skipped: "+outcome.NeedsAllowWrites.String(), "find unverifiable: "+outcome.SkippedWrite.String(), "find differed: cursor.firstBatch.0.n")
 }
 
@@ -113,7 +114,7 @@ func TestASkippedWriteOutlastsAnEarlierProofOfAbsence(t *testing.T) {
 	s.a.Send(`{"listIndexes": "c"}`).Fail(int(mongo.NamespaceNotFound), "ns does not exist")
 	s.insert(1, `{"_id": 1}`)
 	s.a.Send(findAll).Batch(0, `{"_id": 1}`)
-	expect(t, onRemote(t, newServer(t).URI, RemoteOptions{}, s.Finish()),
+	expect(t, onRemote(t, newServer(t).URI, Options{}, s.Finish()),
 		"drop skipped: "+outcome.NeedsAllowDrop.String(), "insert skipped: "+outcome.NeedsAllowWrites.String(), "find unverifiable: "+outcome.SkippedWrite.String())
 }
 
@@ -122,7 +123,7 @@ func TestASkippedWriteExcusesNoEarlierRead(t *testing.T) {
 	c := s.Connect(wiretest.Client{})
 	c.Send(findAll).Batch(0, `{"_id": 1, "n": 0}`)
 	c.Send(setN, 1, 5).Reply(updated)
-	expect(t, onRemote(t, newServer(t).URI, RemoteOptions{}, s.Finish()), "find differed: cursor.firstBatch.0", "update skipped: "+outcome.NeedsAllowWrites.String())
+	expect(t, onRemote(t, newServer(t).URI, Options{}, s.Finish()), "find differed: cursor.firstBatch.0", "update skipped: "+outcome.NeedsAllowWrites.String())
 }
 
 func TestARecordedServerIsRefused(t *testing.T) {
@@ -140,7 +141,9 @@ func TestARecordedServerIsRefused(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 
-		piped, err := NewRemote(target.URI, everything)
+		options := everything
+		options.Target = target.URI
+		piped, err := NewRemote(options)
 		if err == nil {
 			err = piped.Start(t.Context(), nil)
 		}
@@ -154,13 +157,13 @@ func TestARecordedServerIsRefused(t *testing.T) {
 		if n := stored(t, target.Server, "shop", "c"); n > 0 {
 			t.Fatalf("%s: the insert was sent", name)
 		}
-		started(t, target.URI, RemoteOptions{AllowRecordedTarget: true}, events)
+		started(t, target.URI, Options{Settings: settings.Settings{AllowRecordedTarget: true}}, events)
 	}
 }
 
 func processOf(t *testing.T, uri string) string {
 	t.Helper()
-	id := started(t, uri, RemoteOptions{}, nil).topology.Members()[0].Process
+	id := started(t, uri, Options{}, nil).topology.Members()[0].Process
 	return hex.EncodeToString(id[:])
 }
 
@@ -175,7 +178,7 @@ func TestDryRunConnectsToNothing(t *testing.T) {
 	}})
 	s := newStory(t)
 	s.insert(1, `{"_id": 1}`)
-	options := RemoteOptions{AllowWrites: true, Speed: 1e-9, Options: Options{DryRun: true, Dump: corpus + "restore-dump"}}
+	options := Options{Settings: settings.Settings{AllowWrites: true, Speed: 1e-9, DryRun: true, Dump: corpus + "restore-dump"}}
 	expect(t, onRemote(t, listener.URI(), options, s.Finish()), "drop skipped: "+outcome.NeedsAllowDrop.String(), "insert unverifiable: "+outcome.DryRun.String())
 	if _ = listener.Close(); seen.Load() > 0 {
 		t.Errorf("the server saw %d events", seen.Load())
@@ -201,7 +204,7 @@ func TestLogin(t *testing.T) {
 	t.Setenv(deployment.PasswordVariable, password)
 	remote := started(t, "mongodb://"+host+"/?compressors=zstd", everything, nil)
 	expect(t, play(t, remote, newStory(t).Finish()))
-	if uri := remote.Target().URI; uri != "mongodb://"+host {
+	if uri, _, _ := remote.Describe(); uri != "mongodb://"+host {
 		t.Errorf("the target is called %s", uri)
 	}
 }
@@ -228,8 +231,14 @@ func TestDumpIsLoadedOnceAndRenamed(t *testing.T) {
 func TestOnlyAUsersDatabaseCanBeMapped(t *testing.T) {
 	uri := newServer(t).URI
 	for from, to := range map[string]string{"shop": "admin", "a.b": "c", "d": ""} {
-		if _, err := NewRemote(uri, RemoteOptions{MapDB: map[string]string{from: to}}); err == nil {
+		if _, err := NewRemote(Options{Settings: settings.Settings{Target: uri, MapDB: map[string]string{from: to}}}); err == nil {
 			t.Errorf("%s=%s is accepted", from, to)
 		}
+	}
+}
+
+func TestARemoteReplayNeedsATarget(t *testing.T) {
+	if _, err := NewRemote(Options{}); err == nil {
+		t.Error("it would be sent all that the bundled server is")
 	}
 }

@@ -263,7 +263,7 @@ func TestStories(t *testing.T) {
 			c.write(s)
 			events := s.Finish()
 			t.Run("bundled", func(t *testing.T) {
-				outcomes, _ := onBundled(t, BundledOptions{}, events, 3)
+				outcomes, _ := onBundled(t, Options{}, events, 3)
 				expect(t, inRequestOrder(outcomes), c.want...)
 			})
 			t.Run("URI", func(t *testing.T) { expect(t, onRemote(t, newServer(t).URI, everything, events), c.want...) })

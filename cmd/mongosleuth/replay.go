@@ -19,7 +19,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/memory"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
-	"github.com/mongosleuth/mongosleuth/replay"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 type replayCommand struct {
@@ -71,7 +71,7 @@ func (c *replayCommand) register(cmd *cobra.Command) {
 	flags.IntVar(&o.Repeat, "repeat", 1, "replay the capture `N` times")
 	flags.StringVar(&c.order, "order", "recorded",
 		"`ORDER` to keep: recorded (wait for all that had finished) or connection (only within connections and sessions)")
-	flags.DurationVar(&o.Timeout, "timeout", replay.DefaultTimeout, "give up on a reply that takes this much longer than it did")
+	flags.DurationVar(&o.Timeout, "timeout", settings.DefaultTimeout, "give up on a reply that takes this much longer than it did")
 	flags.Func("shard", "replay part `I/N` of the clients, counting from 1", c.setShard)
 	flags.Func("start-at", "send the first request at this `TIME`, such as 2026-08-14T09:00:00Z", c.setStartAt)
 
@@ -146,7 +146,7 @@ func (c *replayCommand) run(cmd *cobra.Command, files []string) error {
 		return err
 	}
 	c.options.Input, c.options.ConnectionOrder = c.input.options(cmd), c.order == "connection"
-	if c.options.Target == "" {
+	if !c.options.Remote() {
 		c.options.MaxMemory = c.memory.apply(cmd)
 	}
 	if c.capture.Path != "" {

@@ -1,8 +1,13 @@
 package deployment
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
+	"syscall"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -32,11 +37,8 @@ func (c *Conn) do(db string, command *bsonx.Builder, deadline time.Time) (bsonx.
 	if !reply.Failed() {
 		return reply.Body, nil
 	}
-	message := bsonx.Text(bsonx.Get(reply.Body, "errmsg"))
-	if message == "" {
-		// A write error's text quotes the document, so only its code is given.
-		message = "the write failed"
-	}
+	// A write error's text quotes the document, so only its code is given.
+	message := cmp.Or(bsonx.Text(bsonx.Get(reply.Body, "errmsg")), "the write failed")
 	return nil, fmt.Errorf("%s (error %d)", message, reply.Code)
 }
 
@@ -80,6 +82,60 @@ func (t *Topology) probe(ctx context.Context) error {
 		t.Kind = Sharded
 	} else if said.ReplicaSet != "" {
 		t.Kind = ReplicaSet
+	}
+	return nil
+}
+
+const (
+	// sessionBatch is the most sessions that drivers name in one command.
+	sessionBatch = 10_000
+	// endingTime is how long a server gets for each step of ending sessions.
+	endingTime = 5 * time.Second
+)
+
+// EndSessions stops the requests of some sessions, aborts their transactions,
+// closes their cursors and lets them expire. Each lsid is a document. It goes
+// to every server that was ever dialed, since a cursor lives on one mongos, and
+// outlasts its member's time as the primary.
+func (t *Topology) EndSessions(ctx context.Context, lsids []bsonx.Value) error {
+	// Given no sessions, killSessions kills all of the user's.
+	if len(lsids) == 0 || !t.Sessions {
+		return nil
+	}
+	var addresses []string
+	for address := range t.dialed.Range {
+		addresses = append(addresses, address.(string))
+	}
+	slices.Sort(addresses)
+	failures := make([]error, len(addresses))
+	var servers sync.WaitGroup
+	for i, address := range addresses {
+		servers.Go(func() {
+			if err := t.endSessionsOn(ctx, address, lsids); err != nil {
+				failures[i] = fmt.Errorf("%s: %w", address, err)
+			}
+		})
+	}
+	servers.Wait()
+	return errors.Join(failures...)
+}
+
+func (t *Topology) endSessionsOn(ctx context.Context, address string, lsids []bsonx.Value) error {
+	if !t.answers(address) && errors.Is(t.from.Reach(ctx, address), syscall.ECONNREFUSED) {
+		return nil // The process has ended, and its sessions' cursors and transactions with it.
+	}
+	conn, err := t.dial(ctx, atAddress(address), endingTime)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for batch := range slices.Chunk(lsids, sessionBatch) {
+		// endSessions alone frees nothing until the server's next sweep, minutes later.
+		for _, command := range []string{"killSessions", "endSessions"} {
+			if _, err := conn.do("admin", new(bsonx.Builder).Add(command, bsonx.Array(batch...)), time.Now().Add(endingTime)); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
 )
 
 // These environment variables give what the URI leaves out, so that a
@@ -158,4 +159,45 @@ func (d *Deployment) ConnectTo(ctx context.Context, address string) (*mongo.Clie
 	member.AppName, member.Auth, member.TLSConfig, member.Compressors = from.AppName, from.Auth, from.TLSConfig, from.Compressors
 	member.ConnectTimeout, member.ServerSelectionTimeout, member.LoadBalanced = from.ConnectTimeout, from.ServerSelectionTimeout, from.LoadBalanced
 	return mongo.Connect(member.SetDirect(from.LoadBalanced == nil || !*from.LoadBalanced))
+}
+
+// Files lists the files that a URI's options name, such as its tlsCAFile.
+func Files(uri string) (files []string) {
+	if name, ok := strings.CutPrefix(uri, "env:"); ok {
+		uri = os.Getenv(name)
+	}
+	_, query, _ := strings.Cut(uri, "?")
+	// Drivers also take a semicolon between options. Parse reports those that are malformed.
+	options, _ := url.ParseQuery(strings.ReplaceAll(query, ";", "&"))
+	for name, values := range options {
+		if strings.HasSuffix(strings.ToLower(name), "file") {
+			files = append(files, values...)
+		}
+	}
+	return files
+}
+
+// Template returns what a client must repeat to reach the deployment by other
+// addresses: a URI without hosts, credentials or TLS. It spells out the options
+// that a mongodb+srv name gets from DNS.
+func (d *Deployment) Template() (url.URL, error) {
+	// The driver's options keep neither the database nor an authSource without a user.
+	parsed, err := connstring.Parse(d.uri)
+	if err != nil {
+		return url.URL{}, d.Scrub(err)
+	}
+	query := url.Values{}
+	if parsed.ReplicaSet != "" {
+		query.Set("replicaSet", parsed.ReplicaSet)
+	}
+	if parsed.AuthSourceSet {
+		query.Set("authSource", parsed.AuthSource)
+	}
+	if parsed.LoadBalanced {
+		query.Set("loadBalanced", "true")
+	}
+	if parsed.DirectConnection {
+		query.Set("directConnection", "true")
+	}
+	return url.URL{Scheme: "mongodb", Path: "/" + parsed.Database, RawQuery: query.Encode()}, nil
 }

@@ -1,7 +1,7 @@
 package deployment
 
-// This is the only file that uses the driver's experimental packages. Its
-// public API refuses commands that carry a session id of their own.
+// This file uses the driver's experimental packages, because its public API
+// refuses commands that carry a session id of their own.
 
 import (
 	"cmp"
@@ -45,10 +45,8 @@ type Topology struct {
 	Sessions bool
 	// versioned is set if it requires an API version on every command.
 	versioned bool
-
-	mu sync.Mutex
-	// dialed holds the address of each server that a connection has gone to.
-	dialed []string
+	// dialed has the address of each server that a connection has gone to as a key.
+	dialed sync.Map
 }
 
 var errUnversioned = errors.New("the server requires an API version")
@@ -79,14 +77,12 @@ func (d *Deployment) connect(ctx context.Context, versioned bool) (*Topology, er
 		settings.SetDialer(&t.sockets)
 	}
 	config, err := topology.NewConfig(settings, nil)
-	if err != nil {
-		return nil, d.Scrub(err)
+	if err == nil {
+		t.inner, err = topology.New(config)
 	}
-	t.inner, err = topology.New(config)
-	if err != nil {
-		return nil, d.Scrub(err)
+	if err == nil {
+		err = t.inner.Connect()
 	}
-	err = t.inner.Connect()
 	if err != nil {
 		return nil, d.Scrub(err)
 	}
@@ -245,7 +241,7 @@ func (t *Topology) dial(ctx context.Context, pick description.ServerSelector, pa
 		if err == nil {
 			selected := server.(*topology.SelectedServer)
 			c := &Conn{ctx: ctx, from: t.from, server: selected, conn: conn, kind: selected.Server.Description().Kind, versioned: t.versioned}
-			t.noteDialed(conn.Address().String())
+			t.dialed.Store(conn.Address().String(), true)
 			c.socket = t.sockets.take(ends{c.localAddress(), conn.Address().String()})
 			c.unwatch = context.AfterFunc(ctx, func() {
 				if c.socket != nil {
@@ -262,14 +258,6 @@ func (t *Topology) dial(ctx context.Context, pick description.ServerSelector, pa
 		case <-selecting.Done():
 		case <-time.After(100 * time.Millisecond):
 		}
-	}
-}
-
-func (t *Topology) noteDialed(address string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !slices.Contains(t.dialed, address) {
-		t.dialed = append(t.dialed, address)
 	}
 }
 

@@ -26,34 +26,15 @@ const (
 func (r Role) Writable() bool { return r == Primary || r == Standalone || r == Router }
 
 // RoleOfState is the role of a member in a state such as "STARTUP2". It is empty for a state that serves no one.
-func RoleOfState(state string) Role {
-	switch state {
-	case "PRIMARY":
-		return Primary
-	case "SECONDARY":
-		return Secondary
-	case "ARBITER":
-		return Arbiter
-	case "STARTUP2", "RECOVERING":
-		return Recovering
-	}
-	return ""
-}
+func RoleOfState(state string) Role { return stateRoles[state] }
 
 // RoleOfNumber is [RoleOfState] for a state as replSetGetStatus and heartbeats number it.
-func RoleOfNumber(state bsonx.Value) Role {
-	switch n, _ := bsonx.Int(state); n {
-	case 1:
-		return Primary
-	case 2:
-		return Secondary
-	case 3, 5:
-		return Recovering
-	case 7:
-		return Arbiter
-	}
-	return ""
-}
+func RoleOfNumber(state bsonx.Value) Role { return RoleOfState(stateNames[bsonx.Clamp(state)]) }
+
+var (
+	stateNames = map[int64]string{1: "PRIMARY", 2: "SECONDARY", 3: "RECOVERING", 5: "STARTUP2", 7: "ARBITER"}
+	stateRoles = map[string]Role{"PRIMARY": Primary, "SECONDARY": Secondary, "RECOVERING": Recovering, "STARTUP2": Recovering, "ARBITER": Arbiter}
+)
 
 // Hello is what a server says of itself in reply to hello or isMaster.
 type Hello struct {
@@ -99,9 +80,9 @@ func ReadHello(reply bsonx.Doc) Hello {
 		case "me":
 			h.Me = bsonx.Text(value)
 		case "hosts", "passives":
-			h.Hosts = appendTexts(h.Hosts, value)
+			h.Hosts = append(h.Hosts, bsonx.Texts(bsonx.Nested(value))...)
 		case "arbiters":
-			h.Arbiters = appendTexts(nil, value)
+			h.Arbiters = bsonx.Texts(bsonx.Nested(value))
 		case "lastWrite":
 			h.LastWrite.T, h.LastWrite.I, _ = bsonx.Path(bsonx.Nested(value), "opTime.ts").TimestampOK()
 		case "configsvr", "lastCommittedOpTime":
@@ -137,13 +118,6 @@ func ReadHello(reply bsonx.Doc) Hello {
 		h.Role = Recovering
 	}
 	return h
-}
-
-func appendTexts(texts []string, array bsonx.Value) []string {
-	for _, element := range bsonx.Fields(bsonx.Nested(array)) {
-		texts = append(texts, bsonx.Text(element))
-	}
-	return texts
 }
 
 // RewriteMembers passes each address from which drivers learn of a set's members through change.

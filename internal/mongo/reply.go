@@ -1,6 +1,10 @@
 package mongo
 
-import "github.com/mongosleuth/mongosleuth/internal/bsonx"
+import (
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+)
 
 // OK reports whether a reply has ok: 1. Parts of its command may still have failed: see [ErrorOf].
 func OK(reply bsonx.Doc) bool { return bsonx.Truthy(bsonx.Get(reply, "ok")) }
@@ -94,10 +98,10 @@ const (
 	NonResumableChangeStreamError Label = "NonResumableChangeStreamError"
 )
 
-// HasLabel reports whether a reply carries the label.
-func HasLabel(reply bsonx.Doc, label Label) bool {
+// HasLabel reports whether a reply carries any of the labels.
+func HasLabel(reply bsonx.Doc, labels ...Label) bool {
 	for _, each := range bsonx.Fields(bsonx.Nested(bsonx.Get(reply, "errorLabels"))) {
-		if Label(bsonx.Text(each)) == label {
+		if slices.Contains(labels, Label(bsonx.Text(each))) {
 			return true
 		}
 	}

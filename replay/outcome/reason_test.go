@@ -1,14 +1,27 @@
 package outcome
 
-import "testing"
+import (
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+)
 
 func TestEachReasonHasATextOfItsOwn(t *testing.T) {
-	seen := map[string]bool{None.String(): true}
-	for r := None + 1; r <= NeedsReplicaSet; r++ {
-		if seen[r.String()] {
-			t.Errorf("reason %d has the text %q", r, r)
+	source, err := os.ReadFile("reason.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var all []Reason
+	for _, declaration := range regexp.MustCompile(`Reason = "(.+)"`).FindAllSubmatch(source, -1) {
+		reason := Reason(declaration[1])
+		if slices.Contains(all, reason) {
+			t.Errorf("two reasons have the text %q", reason)
 		}
-		seen[r.String()] = true
+		all = append(all, reason)
+	}
+	if doubts := all[:slices.Index(all, Handshake)]; !slices.Equal(doubts, ranked) {
+		t.Errorf("declared %q, but ranked %q", doubts, ranked)
 	}
 }
 

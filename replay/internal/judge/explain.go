@@ -16,7 +16,7 @@ import (
 const expiryLag = 2 * time.Minute
 
 // explain returns the reason why a step's difference proves nothing. There is none if it is real.
-// It looks at the request, at what ran beside it and at its collections, in the order in which [outcome.Reason] ranks them.
+// It looks at the request, at what ran beside it and at its collections, in the order in which [outcome.First] ranks them.
 func (j *Judge) explain(p *played) outcome.Reason {
 	d := p.result.Difference
 	inTransaction, _ := j.transactions.Get(p.Transaction)

@@ -138,9 +138,7 @@ const maxExpiries = 64
 // noteIndex remembers an index if it is of a special kind, or expires documents.
 func (t *trust) noteIndex(index bsonx.Doc) {
 	spec := mongo.ReadIndexSpec(index)
-	for field, kind := range bsonx.Fields(spec.Key) {
-		t.specialIndex = t.specialIndex || kind.Type == bsonx.TypeString || strings.HasSuffix(field, "$**")
-	}
+	t.specialIndex = t.specialIndex || spec.Kind() != ""
 	if field, _ := bsonx.First(spec.Key); spec.Expires {
 		t.noteExpiry(expiry{field: strings.Clone(field)}, spec.TTL)
 	}

@@ -249,14 +249,14 @@ func (v *openValues) holds(why causes, oracle Oracle) bool {
 
 // aggregate writes a question as a command that gives a document for yes.
 func (v *openValues) aggregate(q *question) bsonx.Doc {
-	doc := func(name string, value bsonx.Value) bsonx.Value {
-		return new(bsonx.Builder).Add(name, value).Document()
+	orElse := func(value, instead bsonx.Value) bsonx.Value {
+		return bsonx.Object("$ifNull", bsonx.Array(value, instead))
 	}
-	orElse := func(value, instead bsonx.Value) bsonx.Value { return doc("$ifNull", bsonx.Array(value, instead)) }
 	one := bsonx.Int32(1)
 	stages := bsonx.Values(bsonx.Nested(bsonx.Get(v.request, "pipeline")))[:q.stage]
 	if q.array.Type != bsonx.TypeMissing {
-		stages = append(stages, doc("$match", doc("$expr", doc("$gt", bsonx.Array(doc("$size", orElse(q.array, bsonx.Array())), one)))))
+		size := bsonx.Object("$size", orElse(q.array, bsonx.Array()))
+		stages = append(stages, bsonx.Object("$match", bsonx.Object("$expr", bsonx.Object("$gt", bsonx.Array(size, one)))))
 	} else {
 		var id bsonx.Builder
 		if q.group.Type != bsonx.TypeMissing {
@@ -265,26 +265,25 @@ func (v *openValues) aggregate(q *question) bsonx.Doc {
 		for i, key := range q.keys {
 			id.Add("key"+strconv.Itoa(i), orElse(bsonx.String("$"+key), bsonx.Null))
 		}
-		group := new(bsonx.Builder).Add("_id", id.Document()).Add("n", doc("$sum", one))
-		stages = append(stages, doc("$group", group.Document()), doc("$match", doc("n", doc("$gt", one))))
+		group := new(bsonx.Builder).Add("_id", id.Document()).Add("n", bsonx.Object("$sum", one))
+		stages = append(stages, bsonx.Object("$group", group.Document()), bsonx.Object("$match", bsonx.Object("n", bsonx.Object("$gt", one))))
 	}
 	var command bsonx.Builder
 	for _, name := range []string{"aggregate", "collation", "let", "allowDiskUse", "maxTimeMS"} {
 		command.Add(name, bsonx.Get(v.request, name))
 	}
-	return command.Add("pipeline", bsonx.Array(append(stages, doc("$limit", one))...)).Add("cursor", bsonx.Document(bsonx.Empty)).Doc()
+	return command.Add("pipeline", bsonx.Array(append(stages, bsonx.Object("$limit", one))...)).Add("cursor", bsonx.Document(bsonx.Empty)).Doc()
 }
 
 // fixedPart returns a value without the open fields in it.
 func (v *openValues) fixedPart(value bsonx.Value) bsonx.Value {
 	if nested := bsonx.Nested(value); nested != nil {
-		fixed := bsonx.NewBuilder(len(nested))
-		for name, field := range bsonx.Fields(nested) {
-			if v.open[name] == 0 {
-				fixed.Add(name, v.fixedPart(field))
+		value.Data = bsonx.Rewrite(nested, func(name string, field bsonx.Value) bsonx.Value {
+			if v.open[name] != 0 {
+				return bsonx.Value{}
 			}
-		}
-		value.Data = fixed.Doc()
+			return v.fixedPart(field)
+		})
 	}
 	return value
 }

@@ -41,15 +41,66 @@ func (r *Results) reduce(doc bsonx.Doc, recorded bool) bsonx.Doc {
 
 // renameEvent gives a recorded change event the target's database names.
 func (m *Matcher) renameEvent(event bsonx.Doc) bsonx.Doc {
-	renamed := bsonx.NewBuilder(len(event))
-	for name, value := range bsonx.Fields(event) {
-		if name == "ns" || name == "to" {
-			if db, ok := m.renamed[bsonx.Text(bsonx.Get(bsonx.Nested(value), "db"))]; ok {
-				var ns bsonx.Builder
-				value = ns.Add("db", bsonx.String(db)).Add("coll", bsonx.Get(value.Data, "coll")).Document()
-			}
+	for _, path := range []string{"ns.db", "to.db"} {
+		if db, ok := m.renamed[bsonx.Text(bsonx.Path(event, path))]; ok {
+			event = bsonx.WithPath(event, path, bsonx.String(db))
 		}
-		renamed.Add(name, value)
 	}
-	return renamed.Doc()
+	return event
 }
+
+// pathSet is a tree of dotted paths. Arrays are transparent to it, so
+// positions in a path, as numbers or as *, are left out.
+type pathSet struct {
+	whole    bool
+	children map[string]*pathSet
+}
+
+func newPathSet(paths ...string) *pathSet {
+	set := &pathSet{}
+	for _, path := range paths {
+		set.add(path)
+	}
+	return set
+}
+
+func (s *pathSet) add(path string) {
+	node := s
+	for name := range strings.SplitSeq(path, ".") {
+		if isPosition(name) {
+			continue
+		}
+		if node.children[name] == nil {
+			if node.children == nil {
+				node.children = map[string]*pathSet{}
+			}
+			node.children[name] = &pathSet{}
+		}
+		node = node.children[name]
+	}
+	node.whole = node != s
+}
+
+func isPosition(name string) bool { return name == "*" || strings.Trim(name, "0123456789") == "" }
+
+// strip returns doc without the fields in the set, which may be nil.
+func (s *pathSet) strip(doc bsonx.Doc) bsonx.Doc {
+	if s == nil {
+		return doc
+	}
+	return bsonx.Rewrite(doc, func(name string, value bsonx.Value) bsonx.Value {
+		child := s.children[name]
+		if isPosition(name) {
+			child = s
+		}
+		if child.isWhole() {
+			return bsonx.Value{}
+		}
+		if nested := bsonx.Nested(value); nested != nil {
+			value.Data = child.strip(nested)
+		}
+		return value
+	})
+}
+
+func (s *pathSet) isWhole() bool { return s != nil && s.whole }

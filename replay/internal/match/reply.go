@@ -70,8 +70,7 @@ func (m *Matcher) field(name string, a, b bsonx.Value) *Difference {
 	case name == "lastErrorObject" && a.Type == bsonx.TypeDocument:
 		a.Data = oldEnvelope.strip(a.Data)
 	}
-	var left, right bsonx.Builder
-	d := summaryLeniency.diffDocuments(m.ignored.strip(left.Add(name, a).Doc()), m.ignored.strip(right.Add(name, b).Doc()))
+	d := summaryLeniency.diffDocuments(m.ignored.strip(bsonx.Object(name, a).Data), m.ignored.strip(bsonx.Object(name, b).Data))
 	if d != nil {
 		d.Kind = Summary
 	}

@@ -1,6 +1,7 @@
 package order
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/history"
@@ -22,24 +23,16 @@ var skippedClasses = map[mongo.Class]outcome.Reason{
 }
 
 // diagnosticStages open a pipeline that reads the server's state rather than data.
-var diagnosticStages = setOf(`$collStats $currentOp $indexStats $listCatalog $listLocalSessions $listSessions
+var diagnosticStages = strings.Fields(`$collStats $currentOp $indexStats $listCatalog $listLocalSessions $listSessions
 	$planCacheStats $querySettings $queryStats $shardedDataDistribution`)
 
 // allowlist is all that a deployment may be sent. The other commands on
 // data lock or rebuild whole collections, or are gone from current releases.
-var allowlist = setOf(`
+var allowlist = strings.Fields(`
 	aggregate collStats count dbStats distinct explain find listCollections listDatabases listIndexes mapReduce
 	getMore killCursors abortTransaction commitTransaction
 	bulkWrite delete findAndModify insert renameCollection update
 	collMod create createIndexes drop dropDatabase dropIndexes`)
-
-func setOf(names string) map[string]bool {
-	set := map[string]bool{}
-	for name := range strings.FieldsSeq(names) {
-		set[name] = true
-	}
-	return set
-}
 
 // classify returns the class of a command with its arguments, and the reason if no target is to be sent it.
 func classify(call *history.Call, command mongo.Command, body bsonx.Doc) (mongo.Class, outcome.Reason) {
@@ -53,7 +46,7 @@ func classify(call *history.Call, command mongo.Command, body bsonx.Doc) (mongo.
 		return class, skip
 	case class != mongo.ClassUnknown && own.ServerState(), command.Name == "dropDatabase" && mongo.ReservedDatabase(own.DB):
 		return class, outcome.ServerState
-	case firstStage != "" && diagnosticStages[firstStage]:
+	case slices.Contains(diagnosticStages, firstStage):
 		return class, outcome.ServerSettings
 	case call.Conn().Internal():
 		return class, outcome.BetweenServers
@@ -81,28 +74,20 @@ func destroys(s *Step) bool {
 	return s.Class == mongo.ClassDrop
 }
 
-// Limits say what a deployment may be sent.
-type Limits struct {
-	// AllowWrites sends writes, and AllowDrop with it sends the steps that destroy a collection too.
-	AllowWrites, AllowDrop bool
-	// Standalone is set for a target without transactions, retryable writes and change streams.
-	Standalone bool
-}
-
 // withhold returns the reason why a request must not go to the deployment, if there is one.
 func (s *Sequencer) withhold(d *draft) outcome.Reason {
-	switch limits := s.options.Limits; {
+	switch {
 	case d.Class == mongo.ClassUnknown:
 		return outcome.OtherVendor
-	case !allowlist[d.Command]:
+	case !slices.Contains(allowlist, d.Command):
 		return outcome.NotAllowed
-	case d.Destroys && !limits.AllowDrop:
+	case d.Destroys && !s.options.AllowDrop:
 		return outcome.NeedsAllowDrop
-	case d.Class != mongo.ClassTransaction && d.Writes() && !limits.AllowWrites:
+	case d.Class != mongo.ClassTransaction && d.Writes() && !s.options.AllowWrites:
 		return outcome.NeedsAllowWrites
-	case limits.Standalone && (d.txn != nil || mongo.ChangeStreamOptions(d.Command, d.Body) != nil):
+	case s.options.Standalone && (d.txn != nil || mongo.ChangeStreamOptions(d.Command, d.Body) != nil):
 		return outcome.NeedsReplicaSet
-	case limits.Standalone && d.call.Retryable() && d.call.TxnNumber() == s.session(d.Session).lastWrite:
+	case s.options.Standalone && d.call.Retryable() && d.call.TxnNumber() == s.session(d.Session).lastWrite:
 		return outcome.RepeatedWrite
 	}
 	return outcome.None

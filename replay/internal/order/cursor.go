@@ -50,9 +50,8 @@ func (s *Sequencer) joinCursors(d *draft) {
 func (s *Sequencer) beginImplied(op *history.Op) *draft {
 	body := op.Request().Body
 	if op.Command().Name != "getMore" {
-		var getMore bsonx.Builder
-		getMore.Add("getMore", bsonx.Int64(op.Cursor().ID())).Add("collection", bsonx.String(op.Namespace().Collection))
-		body = mongo.WithContext(&getMore, body)
+		getMore := new(bsonx.Builder).Add("getMore", bsonx.Int64(op.Cursor().ID())).Add("collection", bsonx.String(op.Namespace().Collection))
+		body = mongo.WithContext(getMore, body)
 	}
 	return s.start(op.Call, mongo.Lookup("getMore"), body, askedAt(op))
 }

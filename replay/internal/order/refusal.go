@@ -11,7 +11,7 @@ import (
 
 // labelled reports whether the recorded reply has one of these error labels.
 func (d *draft) labelled(labels ...mongo.Label) bool {
-	return slices.ContainsFunc(labels, func(label mongo.Label) bool { return mongo.HasLabel(d.Op.Reply().Body, label) })
+	return mongo.HasLabel(d.Op.Reply().Body, labels...)
 }
 
 // wroteNothing reports whether the recorded server vouches that the attempt changed nothing.

@@ -5,22 +5,9 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
-
-// Selection says which requests are wanted. Its zero value wants all.
-type Selection struct {
-	// Wants is asked about each request. For a commit or a cursor's
-	// command, it is given the namespace that the transaction or the cursor works on.
-	Wants func(conn *history.Conn, at time.Time, db, collection string) bool
-	// Shard and Shards keep the Shard-th of that many parts, counting from 1. Each client lies wholly in one part.
-	Shard, Shards int
-	// Named reports whether every connection from an address names
-	// its application. The applications at such an address can go to different shards.
-	Named func(netip.Addr) bool
-}
 
 // maxClients is how many clients are dealt to shards in turn. Later ones go by a hash.
 const maxClients = 100_000
@@ -32,16 +19,15 @@ type clientKey struct {
 
 // choose hides a request that is not wanted. A deployment is not sent it either.
 func (s *Sequencer) choose(d *draft, asked time.Time) {
-	selection := &s.options.Selection
 	// Clients are dealt whether wanted or not, so that a time window does not move them.
-	elsewhere := selection.Shards > 1 && s.shardOf(d) != selection.Shard
+	elsewhere := s.options.Shards > 1 && s.shardOf(d) != s.options.Shard
 	subject := d.subject()
-	wanted := selection.Wants == nil || selection.Wants(d.Conn, asked, subject.DB, subject.Collection)
+	wanted := s.options.Wants == nil || s.options.Wants(d.Conn, asked, subject.DB, subject.Collection)
 	if wanted && d.txn != nil && d.Class != mongo.ClassTransaction {
 		d.txn.subject = d.call.Namespace()
 	}
 	d.Hidden, d.OtherShard = elsewhere || !wanted, elsewhere && wanted
-	if d.Hidden && s.options.Limits != nil && d.Kind == Request {
+	if d.Hidden && s.options.Remote() && d.Kind == Request {
 		d.Skip = outcome.NotSelected
 	}
 }
@@ -62,9 +48,9 @@ func (d *draft) subject() mongo.Namespace {
 // shardOf deals clients out in the order in which they first work on data,
 // which is the same on every machine. Until then, the first shard counts their handshakes.
 func (s *Sequencer) shardOf(d *draft) int {
-	selection, client := &s.options.Selection, d.Conn.Client()
+	client := d.Conn.Client()
 	key := clientKey{address: client.Address()}
-	if selection.Named(key.address) {
+	if s.options.Named(key.address) {
 		key.application = client.Application()
 	}
 	switch shard := s.shards[key]; {
@@ -75,9 +61,9 @@ func (s *Sequencer) shardOf(d *draft) int {
 	case len(s.shards) == maxClients:
 		h := fnv.New32a()
 		h.Write(append(key.address.AsSlice(), key.application...))
-		return 1 + int(h.Sum32()>>1)%selection.Shards
+		return 1 + int(h.Sum32()>>1)%s.options.Shards
 	}
-	shard := 1 + len(s.shards)%selection.Shards
+	shard := 1 + len(s.shards)%s.options.Shards
 	s.shards[key] = shard
 	return shard
 }

@@ -2,6 +2,7 @@ package order
 
 import (
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -10,15 +11,19 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
-// Options configure a [Sequencer].
+// Options configure a [Sequencer]. A deployment is sent only what they allow, and the bundled server all that bears on its data.
 type Options struct {
-	Selection Selection
-	// Limits is set if the target is a deployment. The bundled server is sent all that bears on its data.
-	Limits *Limits
-	// DryRun makes every request that would be sent unsendable.
-	DryRun bool
+	settings.Settings
+	// Wants, if set, is asked about each request.
+	Wants func(conn *history.Conn, at time.Time, db, collection string) bool
+	// Named reports whether every connection from an address names
+	// its application. The applications at such an address can go to different shards.
+	Named func(netip.Addr) bool
+	// Standalone is set for a deployment without transactions, retryable writes and change streams.
+	Standalone bool
 	// Reused is set if the target has the writes of an earlier pass.
 	Reused bool
 }
@@ -135,7 +140,8 @@ func (s *Sequencer) take(event *history.Event) {
 			s.gap = s.newGap(outcome.Gap)
 		}
 	case history.Began:
-		s.pending[event.Call] = s.begin(event.Call)
+		call, request := event.Call, event.Call.Request()
+		s.pending[call] = s.start(call, call.Command(), request.Body, request.At.Time)
 	case history.Ended:
 		s.ended(event.Op)
 	case history.Damaged:
@@ -176,10 +182,6 @@ func (s *Sequencer) ended(op *history.Op) {
 	}
 }
 
-func (s *Sequencer) begin(call *history.Call) *draft {
-	return s.start(call, call.Command(), call.Request().Body, call.Request().At.Time)
-}
-
 // start drafts the step that sends a command on behalf of a call.
 func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.Doc, asked time.Time) *draft {
 	d := &draft{Step: Step{call: call, Command: command.Name, Body: body, Conn: call.Conn(), After: s.finished}}
@@ -201,7 +203,7 @@ func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.
 	if call.Request().Partial {
 		d.Unsendable = outcome.CutShort
 	}
-	if s.options.Limits != nil && d.Skip == outcome.None {
+	if s.options.Remote() && d.Skip == outcome.None {
 		d.Skip = s.withhold(d)
 	}
 	if d.Class == mongo.ClassRead && (call.SeeksSecondary() || role == mongo.Secondary) {
@@ -217,7 +219,7 @@ func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.
 // playsAtReply reports whether a request takes its place in the queue only when its reply comes.
 func (s *Sequencer) playsAtReply(d *draft) bool {
 	if d.Command == "getMore" {
-		return s.options.Limits == nil || d.Awaited() || d.call.Request().Awaited
+		return !s.options.Remote() || d.Awaited() || d.call.Request().Awaited
 	}
 	return d.Class == mongo.ClassUnknown
 }
@@ -249,7 +251,7 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 	s.endCursors(d)
 	s.compareDeployments(d)
 	// A write that failed on a document saw the data as it was just before its reply, which a later request may have written.
-	failedOnData := s.options.Limits == nil && d.RecordedOK() && d.Code != 0
+	failedOnData := !s.options.Remote() && d.RecordedOK() && d.Code != 0
 	if d.position == 0 || afterAbort || failedOnData {
 		s.queue.push(d)
 	}

@@ -46,12 +46,7 @@ func (t *transaction) wrote(collections []*collection) {
 }
 
 func (s *Sequencer) session(recorded *history.Session) *session {
-	found := s.sessions.Get(recorded)
-	if found == nil {
-		found = &session{lastWrite: -1}
-		s.sessions.Put(recorded, found)
-	}
-	return found
+	return s.sessions.Ensure(recorded, func() *session { return &session{lastWrite: -1} })
 }
 
 func (s *Sequencer) joinTransaction(d *draft) {
@@ -86,7 +81,7 @@ func (s *Sequencer) beforeStatement(d *draft) (aborted bool) {
 	d.StartsTransaction = d.StartsTransaction && !txn.started && !ends && d.Code != mongo.NoSuchTransaction
 	switch {
 	case !d.Sent():
-	case ends && !txn.started && s.options.Limits != nil:
+	case ends && !txn.started && s.options.Remote():
 		d.Skip = outcome.EmptyTransaction
 	case d.Code == mongo.NoSuchTransaction:
 		// The recorded server had given the transaction up, so the target must too.
@@ -101,7 +96,7 @@ func (s *Sequencer) beforeStatement(d *draft) (aborted bool) {
 
 // afterStatement ends a transaction on the target when it has ended in the recording.
 func (s *Sequencer) afterStatement(d *draft) {
-	if limits := s.options.Limits; limits != nil && limits.Standalone && d.call.Retryable() && d.Sent() {
+	if s.options.Standalone && d.call.Retryable() && d.Sent() {
 		s.session(d.Session).lastWrite = d.call.TxnNumber()
 	}
 	switch txn, ends := d.txn, d.Class == mongo.ClassTransaction; {

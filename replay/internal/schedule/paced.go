@@ -12,6 +12,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 const (
@@ -21,22 +22,11 @@ const (
 	maxOutstanding = 8192
 )
 
-// Pace sets the pace and the order.
-type Pace struct {
-	// Speed is the multiple of the recorded pace. Zero is as fast as possible.
-	Speed float64
-	// StartAt is when the first request is due. By default, and once it is past, that is at once.
-	StartAt time.Time
-	// ConnectionOrder keeps only the order within each connection, session and cursor.
-	// Otherwise a request waits for all that had finished before it began.
-	ConnectionOrder bool
-}
-
 // Paced runs steps on a deployment, each when it is due and when those that it must follow have finished.
 // Its methods are for one goroutine. Each running step
 // has a worker goroutine, and all else happens under mu, the judge's work included.
 type Paced struct {
-	pace Pace
+	pace settings.Settings
 	// Nothing more is sent once ctx is done. stop ends ctx with the error that broke the replay off.
 	ctx    context.Context
 	stop   func(error)
@@ -111,7 +101,9 @@ func (t *task) chains(yield func(any) bool) {
 }
 
 // NewPaced returns a schedule that plays on a target until ctx is done. It calls stop, which must end ctx, when the target fails.
-func NewPaced(ctx context.Context, stop func(error), pace Pace, target send.Target, player *send.Player, j *judge.Judge) *Paced {
+func NewPaced(ctx context.Context, stop func(error), pace settings.Settings, target send.Target, player *send.Player, j *judge.Judge) *Paced {
+	// In a dry run no request finishes, so none may wait for another.
+	pace.ConnectionOrder = pace.ConnectionOrder || pace.DryRun
 	s := &Paced{
 		pace: pace, ctx: ctx, stop: stop, target: target, player: player, judge: j,
 		running: map[*task]bool{}, awaiting: map[*task]bool{}, last: map[any]*task{}, early: map[uint64]bool{},
@@ -167,7 +159,7 @@ func (s *Paced) Finish() (outcomes []outcome.Outcome, aborts []order.Step) {
 	return s.outcomes, aborts
 }
 
-// Late is how long after [Pace.StartAt] the first request was ready. Call it after Finish.
+// Late is how long after StartAt the first request was ready. Call it after Finish.
 func (s *Paced) Late() time.Duration { return s.late }
 
 func (s *Paced) wake() {

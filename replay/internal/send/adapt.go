@@ -58,7 +58,7 @@ func (r *Remote) fit(request *Request, conn *deployment.Conn) bsonx.Doc {
 func (r *Remote) adapt(request *Request, toPrimary, extras bool) bsonx.Doc {
 	body := request.Body
 	if len(r.options.MapDB) > 0 {
-		body = r.options.MapDB.command(body)
+		body = databaseMap(r.options.MapDB).command(body)
 	}
 	if len(request.IDs) > 0 && extras {
 		body = withIDs(body, request.IDs)

@@ -29,3 +29,113 @@ func (p *Player) oracle(step *order.Step) match.Oracle {
 		return documents != nil && bsonx.Len(documents) == 0
 	}
 }
+
+const (
+	// MaxQuestions is how often the target is asked about the filters on one set
+	// of fields. The later ones are taken to be like those.
+	MaxQuestions = 100
+	// questionTime is how long the target may work on an answer, in milliseconds.
+	questionTime   = 2000
+	maxFilterKinds = 1 << 16
+)
+
+// Choice is an updateOne or a deleteOne that had several documents to choose from.
+// A server takes whichever it finds first, and no reply says which.
+type Choice struct {
+	Statement mongo.Statement
+	// Among lists the documents, of which any may now be unlike the recorded one.
+	Among order.Footprint
+}
+
+// filterKind is the filters on the same fields of one collection.
+type filterKind struct {
+	collection mongo.Namespace
+	fields     uint64
+}
+
+// answers is what the target has said about a kind of filter.
+type answers struct {
+	count   int
+	several bool
+}
+
+// choices asks the target, before a write is sent, which of its statements will have a choice.
+func (p *Player) choices(step *order.Step) (choices []Choice) {
+	// The reply to a findAndModify shows which document it took. A write that found none had no choice.
+	found := (step.Command == "update" || step.Command == "delete") && bsonx.Truthy(bsonx.Get(step.Recorded, "n"))
+	if !found && step.Command != "bulkWrite" {
+		return nil
+	}
+	for _, statement := range step.Statements() {
+		if statement.Filter == nil || statement.Multi || statement.ID.Type != bsonx.TypeMissing ||
+			statement.Namespace.Collection == "" || bsonx.Path(statement.Source, "sort._id").Type != bsonx.TypeMissing {
+			continue
+		}
+		if among, several := p.candidates(step, &statement); several {
+			choices = append(choices, Choice{statement, among})
+		}
+	}
+	return choices
+}
+
+// candidates returns the documents that a statement may take, if there are several.
+func (p *Player) candidates(step *order.Step, statement *mongo.Statement) (among order.Footprint, several bool) {
+	kind := filterKind{collection: statement.Namespace.Clone()}
+	for name := range bsonx.Fields(statement.Filter) {
+		kind.fields |= order.FieldBit(name)
+	}
+	if before := p.note(kind, 1, false); before.count >= MaxQuestions {
+		return among, before.several
+	}
+	sort := bsonx.Nested(bsonx.Get(statement.Source, "sort"))
+	documents := p.ask(step, statement.Namespace.DB, findCandidates(statement, sort, bsonx.Get(step.Body, "let")))
+	if documents == nil {
+		p.note(kind, MaxQuestions, false)
+		return among, false
+	}
+	var ids []bsonx.Value
+	found := bsonx.Values(documents)
+	for _, doc := range found {
+		if !tied(sort, bsonx.Nested(found[0]), bsonx.Nested(doc)) {
+			break
+		}
+		ids = append(ids, bsonx.Get(bsonx.Nested(doc), "_id"))
+	}
+	if len(ids) < 2 {
+		return among, false
+	}
+	p.note(kind, 0, true)
+	return order.FootprintOfIDs(ids), true
+}
+
+// findCandidates is a find of the ids and sort keys of the first documents that a statement matches.
+func findCandidates(statement *mongo.Statement, sort bsonx.Doc, let bsonx.Value) bsonx.Doc {
+	find := new(bsonx.Builder).Add("find", bsonx.String(statement.Namespace.Collection)).Add("filter", bsonx.Document(statement.Filter))
+	projection := bsonx.With(nil, "_id", bsonx.Int32(1))
+	if bsonx.Len(sort) > 0 {
+		find.Add("sort", bsonx.Document(sort))
+		projection = bsonx.Rewrite(sort, func(string, bsonx.Value) bsonx.Value { return bsonx.Int32(1) })
+	}
+	limit := bsonx.Int32(order.MaxFootprint + 1)
+	find.Add("projection", bsonx.Document(projection)).Add("limit", limit).Add("batchSize", limit).Add("singleBatch", bsonx.Bool(true))
+	return find.Add("collation", bsonx.Get(statement.Source, "collation")).Add("let", let).Add("maxTimeMS", bsonx.Int32(questionTime)).Doc()
+}
+
+func tied(sort, a, b bsonx.Doc) bool {
+	for key := range bsonx.Fields(sort) {
+		x, y := bsonx.Path(a, key), bsonx.Path(b, key)
+		if bsonx.IsNullish(x) != bsonx.IsNullish(y) || !bsonx.IsNullish(x) && !bsonx.Equal(x, y, nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// note adds to what is known of a kind of filter, and returns what was known before.
+func (p *Player) note(kind filterKind, questions int, several bool) answers {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := p.filters.Get(kind)
+	p.filters.Put(kind, answers{min(before.count+questions, MaxQuestions), before.several || several})
+	return before
+}

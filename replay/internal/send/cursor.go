@@ -81,7 +81,12 @@ func (p *Player) firstBatch(step *order.Step, r *Result, patience time.Duration)
 		c.misplaced = r.Doubt != outcome.None
 		c.missed = c.misplaced
 		c.opener = bsonx.WithPath(bsonx.WithPath(step.Body, streamPath+"startAfter", bsonx.Value{}), streamPath+"startAtOperationTime", bsonx.Value{})
-		c.results.Paired = p.eventPairer(step.Deployment, c)
+		deployment := step.Deployment // A cursor must not keep the step in memory.
+		c.results.Paired = func(recorded, replayed bsonx.Doc) {
+			c.position = bsonx.Nested(bsonx.Get(replayed, "_id"))
+			p.positions.addToken(deployment, bsonx.Nested(bsonx.Get(recorded, "_id")), c.position)
+			p.positions.addTime(bsonx.Get(recorded, "clusterTime"), bsonx.Get(replayed, "clusterTime"))
+		}
 	}
 	if step.Cursor != nil {
 		p.setCursor(step.Cursor, c)
@@ -96,15 +101,6 @@ func recordedBatch(step *order.Step) mongo.Batch {
 		return mongo.BatchOf(step.Recorded)
 	}
 	return step.Op.Batch()
-}
-
-// eventPairer returns what notes the positions of a recorded change event and its counterpart.
-func (p *Player) eventPairer(deployment int, c *cursor) func(recorded, replayed bsonx.Doc) {
-	return func(recorded, replayed bsonx.Doc) {
-		c.position = bsonx.Nested(bsonx.Get(replayed, "_id"))
-		p.positions.addToken(deployment, bsonx.Nested(bsonx.Get(recorded, "_id")), c.position)
-		p.positions.addTime(bsonx.Get(recorded, "clusterTime"), bsonx.Get(replayed, "clusterTime"))
-	}
 }
 
 var okReply = new(bsonx.Builder).Add("ok", bsonx.Double(1)).Doc()
@@ -200,13 +196,12 @@ func (p *Player) readOn(step *order.Step, c *cursor, r *Result, tries *int) bool
 		c.missed = true
 		return false
 	}
-	var body bsonx.Builder
-	body.Add("getMore", bsonx.Int64(c.id)).Add("collection", bsonx.String(c.collection))
+	body := new(bsonx.Builder).Add("getMore", bsonx.Int64(c.id)).Add("collection", bsonx.String(c.collection))
 	wait, before := eventWait, c.results.Waiting()
 	if *tries == 1 {
 		wait = 0
 	}
-	a := p.fetch(step, c, mongo.WithContext(&body, step.Body), wait)
+	a := p.fetch(step, c, mongo.WithContext(body, step.Body), wait)
 	if !a.OK() {
 		c.id, r.Missing, r.Unsupported = 0, a.Missing, a.Unsupported
 		return false
@@ -237,9 +232,8 @@ func (p *Player) close(step *order.Step, recorded *history.Cursor, c *cursor) An
 	if c == nil || c.id == 0 {
 		return Answer{}
 	}
-	var kill bsonx.Builder
-	kill.Add("killCursors", bsonx.String(c.collection)).Add("cursors", bsonx.Array(bsonx.Int64(c.id)))
-	body := mongo.WithContext(&kill, step.Body)
+	kill := new(bsonx.Builder).Add("killCursors", bsonx.String(c.collection)).Add("cursors", bsonx.Array(bsonx.Int64(c.id)))
+	body := mongo.WithContext(kill, step.Body)
 	if step.Op.Namespace().DB == "" && recorded != nil { // OP_KILL_CURSORS names no database.
 		body = bsonx.WithPath(body, "$db", bsonx.String(recorded.Namespace().DB))
 	}

@@ -19,21 +19,21 @@ const (
 
 // loader restores a dump on a deployment.
 type loader struct {
-	conn  *deployment.Conn
-	names DatabaseMap
+	conn   *deployment.Conn
+	mapped func(db string) string
 	// batch holds documents of into that are yet to be inserted.
 	batch bsonx.Builder
 	into  *dump.Collection
 }
 
-// Load restores a dump, unless the target has any of its collections.
-func Load(ctx context.Context, topology *deployment.Topology, d *dump.Dump, names DatabaseMap) error {
+// Load restores a dump, unless the target has any of its collections. mapped gives the target's name for a database.
+func Load(ctx context.Context, topology *deployment.Topology, d *dump.Dump, mapped func(db string) string) error {
 	conn, err := topology.Dial(ctx, 0)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	l := &loader{conn: conn, names: names}
+	l := &loader{conn: conn, mapped: mapped}
 	collections := slices.DeleteFunc(slices.Clone(d.Collections), func(c *dump.Collection) bool { return !Loadable(c) })
 	for _, c := range collections {
 		if err := l.refuseExisting(c); err != nil {
@@ -52,7 +52,7 @@ func Loadable(c *dump.Collection) bool {
 }
 
 func (l *loader) do(c *dump.Collection, command *bsonx.Builder) (bsonx.Doc, error) {
-	db := l.names.Database(c.DB)
+	db := l.mapped(c.DB)
 	reply, err := l.conn.Do(db, command)
 	if err != nil {
 		return nil, fmt.Errorf("%s.%s: %w", db, c.Name, err)
@@ -62,10 +62,10 @@ func (l *loader) do(c *dump.Collection, command *bsonx.Builder) (bsonx.Doc, erro
 
 func (l *loader) refuseExisting(c *dump.Collection) error {
 	list := new(bsonx.Builder).Add("listCollections", bsonx.Int32(1)).Add("nameOnly", bsonx.Bool(true))
-	reply, err := l.do(c, list.Add("filter", bsonx.Document(bsonx.With(nil, "name", bsonx.String(c.Name)))))
+	reply, err := l.do(c, list.Add("filter", bsonx.Object("name", bsonx.String(c.Name))))
 	if bsonx.Len(mongo.BatchOf(reply).Documents) > 0 {
 		return fmt.Errorf("the target already has %s.%s, so the dump was not loaded: drop it, load elsewhere with --map-db, or leave out --dump",
-			l.names.Database(c.DB), c.Name)
+			l.mapped(c.DB), c.Name)
 	}
 	return err
 }
@@ -119,7 +119,7 @@ func (l *loader) flush() error {
 func (l *loader) index(c *dump.Collection) error {
 	var specs bsonx.Builder
 	for _, spec := range c.Indexes {
-		if bsonx.Text(bsonx.Get(spec, "name")) != "_id_" && !bsonx.Truthy(bsonx.Get(spec, "clustered")) {
+		if bsonx.Text(bsonx.Get(spec, "name")) != mongo.IDIndex && !bsonx.Truthy(bsonx.Get(spec, "clustered")) {
 			specs.Push(bsonx.Document(bsonx.Without(spec, "ns", "v")))
 		}
 	}

@@ -1,21 +1,17 @@
 package send
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
-// DatabaseMap gives recorded databases their names on the target.
-type DatabaseMap map[string]string
-
-// Database is the target's name for a recorded database.
-func (m DatabaseMap) Database(recorded string) string { return cmp.Or(m[recorded], recorded) }
+// databaseMap gives recorded databases their names on the target.
+type databaseMap map[string]string
 
 // name renames a database, or the database of a namespace.
-func (m DatabaseMap) name(v bsonx.Value) bsonx.Value {
+func (m databaseMap) name(v bsonx.Value) bsonx.Value {
 	db, collection, qualified := strings.Cut(bsonx.Text(v), ".")
 	to, ok := m[db]
 	if !ok {
@@ -28,7 +24,7 @@ func (m DatabaseMap) name(v bsonx.Value) bsonx.Value {
 }
 
 // within renames the database in one field of a document.
-func (m DatabaseMap) within(v bsonx.Value, path string) bsonx.Value {
+func (m databaseMap) within(v bsonx.Value, path string) bsonx.Value {
 	if old := bsonx.Path(bsonx.Nested(v), path); old.Type == bsonx.TypeString {
 		v.Data = bsonx.WithPath(v.Data, path, m.name(old))
 	}
@@ -36,7 +32,7 @@ func (m DatabaseMap) within(v bsonx.Value, path string) bsonx.Value {
 }
 
 // command renames the databases wherever a command names one.
-func (m DatabaseMap) command(body bsonx.Doc) bsonx.Doc {
+func (m databaseMap) command(body bsonx.Doc) bsonx.Doc {
 	body = mongo.Visit(body, func(part mongo.Part, v bsonx.Value) bsonx.Value {
 		if part == mongo.PartDatabase || part == mongo.PartNamespace {
 			return m.name(v)
@@ -52,7 +48,7 @@ func (m DatabaseMap) command(body bsonx.Doc) bsonx.Doc {
 }
 
 // eventFilter renames the databases that a filter on change events compares with.
-func (m DatabaseMap) eventFilter(v bsonx.Value, isDatabase bool) bsonx.Value {
+func (m databaseMap) eventFilter(v bsonx.Value, isDatabase bool) bsonx.Value {
 	if bsonx.Nested(v) == nil {
 		if isDatabase {
 			return m.name(v)

@@ -23,7 +23,7 @@ func TestMapDB(t *testing.T) {
 		`{"listDatabases": 1, "filter": {"name": "@"}}`,
 	} {
 		named := func(db string) bsonx.Doc { return wiretest.Doc(t, "%s", strings.ReplaceAll(request, "@", db)) }
-		if got := (DatabaseMap{"shop": "trial"}).command(named("shop")); !bytes.Equal(got, named("trial")) {
+		if got := (databaseMap{"shop": "trial"}).command(named("shop")); !bytes.Equal(got, named("trial")) {
 			t.Errorf("%s became %s", request, got)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 const (
@@ -25,19 +26,12 @@ const (
 	graceTime = time.Second
 )
 
-// RemoteOptions configure a [Remote].
-type RemoteOptions struct {
-	// Timeout is how much longer than in the recording a reply may take.
-	Timeout time.Duration
-	MapDB   DatabaseMap
-	Tap     Tap
-}
-
 // Remote is the [Target] that sends commands to a deployment, with fresh sessions and one connection for each
 // recorded one. It is safe for concurrent use, as long as each recorded connection has one request at a time.
 type Remote struct {
 	topology *deployment.Topology
-	options  RemoteOptions
+	options  settings.Settings
+	tap      Tap
 	// Nothing is sent once ctx is done. The connections last until connected is done, which is graceTime later.
 	ctx, connected context.Context
 	disconnect     context.CancelFunc
@@ -69,8 +63,8 @@ func (l *link) close() {
 }
 
 // NewRemote returns a target that sends nothing more once ctx is done. End it with [Remote.Close].
-func NewRemote(ctx context.Context, topology *deployment.Topology, options RemoteOptions) *Remote {
-	r := &Remote{topology: topology, options: options, ctx: ctx, sessions: newSessions(), links: map[*history.Conn]*link{}}
+func NewRemote(ctx context.Context, topology *deployment.Topology, options settings.Settings, tap Tap) *Remote {
+	r := &Remote{topology: topology, options: options, tap: tap, ctx: ctx, sessions: newSessions(), links: map[*history.Conn]*link{}}
 	r.connected, r.disconnect = context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() { time.AfterFunc(graceTime, r.disconnect) })
 	return r
@@ -205,8 +199,8 @@ func (r *Remote) connect(ctx context.Context, l *link, recorded *history.Conn) (
 	affinity := fnv.New32a()
 	affinity.Write(recorded.Wire().Client.Addr().AsSlice())
 	l.conn, err = r.topology.Dial(ctx, affinity.Sum32())
-	if err == nil && r.options.Tap != nil {
-		l.tape = r.options.Tap(l.conn.Addresses())
+	if err == nil && r.tap != nil {
+		l.tape = r.tap(l.conn.Addresses())
 	}
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/subtle"
 	"sync"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -45,15 +47,11 @@ func (s *sessions) replace(recorded bsonx.Value) bsonx.Value {
 func (s *sessions) lsid(recorded uuid) bsonx.Value {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	lsid := s.lsids.Get(recorded)
-	if lsid.Type == bsonx.TypeMissing {
-		const subtypeUUID = 4
+	return s.lsids.Ensure(recorded, func() bsonx.Value {
 		var id uuid
 		subtle.XORBytes(id[:], recorded[:], s.salt[:])
-		lsid = bsonx.Object("id", bsonx.Binary(subtypeUUID, id[:]))
-		s.lsids.Put(recorded, lsid)
-	}
-	return lsid
+		return bsonx.Object("id", bsonx.Binary(bson.TypeBinaryUUID, id[:]))
+	})
 }
 
 func (s *sessions) all() (lsids []bsonx.Value) {

@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 	"github.com/mongosleuth/mongosleuth/server/servertest"
 )
 
@@ -45,7 +46,7 @@ var targets = map[string]func(t *testing.T, tap Tap) Target{
 			t.Fatal(err)
 		}
 		t.Cleanup(topology.Close)
-		remote := NewRemote(t.Context(), topology, RemoteOptions{Timeout: time.Minute, Tap: tap})
+		remote := NewRemote(t.Context(), topology, settings.Settings{Timeout: time.Minute}, tap)
 		t.Cleanup(func() {
 			if err := remote.Close(nil); err != nil {
 				t.Error(err)

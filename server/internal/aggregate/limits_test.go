@@ -29,7 +29,7 @@ func TestLimits(t *testing.T) {
 	large := bsonx.String(strings.Repeat("a", 8<<20))
 	c := newCollection(new(bsonx.Builder).Add("_id", bsonx.Int32(0)).Add("s", large).Doc())
 	let := new(bsonx.Builder).Add("let", new(bsonx.Builder).Add("s", large).Document()).Doc()
-	const tooMuch = mongo.ExceededMemoryLimit
+	tooMuch := mongo.ExceededMemoryLimit
 	for name, test := range map[string]struct {
 		stages  string
 		code    mongo.Code

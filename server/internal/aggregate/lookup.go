@@ -57,7 +57,7 @@ type lookup struct {
 }
 
 func (c compiler) lookup(spec bsonx.Value) (stage, error) {
-	const bad = mongo.FailedToParse
+	bad := mongo.FailedToParse
 	args := c.arguments("$lookup", spec, bad, bad, "from", "as", "localField", "foreignField", "let", "pipeline")
 	inner := c.foreign(args, "from", bad)
 	pipeline := subPipeline(args, inner.ns.Collection != "", 51047)

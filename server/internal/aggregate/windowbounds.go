@@ -32,7 +32,7 @@ func (w *windows) bounds(spec bsonx.Value) (b bounds, err error) {
 	if !given(spec) {
 		return b, nil
 	}
-	const bad = mongo.FailedToParse
+	bad := mongo.FailedToParse
 	args := w.arguments("'window'", spec, bad, bad, "documents", "range", "unit")
 	documents, values := args.typed("documents", bsonx.TypeArray, bad), args.typed("range", bsonx.TypeArray, bad)
 	b.unit = timeUnit(args)
