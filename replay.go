@@ -14,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
@@ -33,7 +34,7 @@ type ReplayOptions struct {
 
 // Replay sends the requests of captures again, and compares each reply with the recorded one.
 func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyze.Report, error) {
-	options.Input, options.Repeat = options.forJob(), max(1, options.Repeat)
+	options.Input, options.Repeat = forJob(options.Input), max(1, options.Repeat)
 	options.Shard, options.Shards = cmp.Or(options.Shard, 1), cmp.Or(options.Shards, 1)
 	switch {
 	case slices.ContainsFunc(files, deployment.IsURI):
@@ -60,8 +61,8 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 	if ctx.Err() != nil && !slices.ContainsFunc(warnings, func(w wire.Warning) bool { return w.Code == "interrupted" }) {
 		warnings = append(warnings, wire.Warning{Code: "interrupted", Message: "the replay was interrupted, so this is a part of it"})
 	}
-	j.warn(warnings)
-	return j.reporter.Report(captureOf(files, j.read), warnings, j.run), err
+	warn(j.Input, warnings)
+	return j.reporter.Report(feed.CaptureOf(files, j.read), warnings, j.run), err
 }
 
 type replayJob struct {
@@ -163,7 +164,7 @@ func (j *replayJob) survey(ctx context.Context, remote *replay.Remote) (*replay.
 	}
 	var survey replay.Survey
 	h, seen := history.New(survey.Observe), 0
-	_, err := j.Read(ctx, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	_, err := feed.Read(ctx, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		h.Feed(events)
 		seen += len(events)
 		if remote != nil && seen >= earlyEvents && !j.DryRun {
@@ -182,7 +183,7 @@ func (j *replayJob) morePasses(ctx context.Context) bool {
 func (j *replayJob) pass(ctx context.Context, runner replay.Runner) error {
 	h := history.New(runner.Observe)
 	j.run.Passes++
-	read, err := j.Read(ctx, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	read, err := feed.Read(ctx, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		h.Feed(events)
 		j.reporter.Feed(runner.Outcomes())
 		return runner.Err()

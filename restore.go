@@ -26,7 +26,7 @@ type RestoreOptions struct {
 // CheckRestore compares what a restore should have brought back with what is there. Each
 // side is a dump, a URI or a capture. If expected is empty, actual is audited alone.
 func CheckRestore(ctx context.Context, expected, actual string, options RestoreOptions) (*restore.Result, error) {
-	in := options.forJob()
+	in := forJob(options.Input)
 	result, err := restore.Check(ctx, expected, actual, restore.Options{
 		Scan: options.Scan, Hash: options.Hash, Timeout: options.Timeout, Namespaces: in.Selection.Namespaces, Redacted: options.Redactable,
 		Analyze: func(path string) (*analyze.Report, error) {

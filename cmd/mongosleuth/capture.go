@@ -100,7 +100,7 @@ func (c *captureCommand) check(cmd *cobra.Command) error {
 
 func (c *captureCommand) run(cmd *cobra.Command, _ []string) error {
 	job := &c.job
-	c.analyze = c.analyze || job.Keep.Severity != "" || c.watch.metrics != ""
+	c.analyze = c.analyze || job.Keep.Severity != "" || c.watch.Metrics != ""
 	if err := c.check(cmd); err != nil {
 		return err
 	}

@@ -1,14 +1,19 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/memory"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // analysisFlags are shared by the commands that turn captures into a report.
@@ -81,4 +86,29 @@ func (r *ruleFlags) config() (config analyze.Config, err error) {
 		}
 	}
 	return config, analyze.CheckRuleNames(slices.Concat(r.only, r.disable))
+}
+
+// watchFlags are shared by the commands that judge traffic while it comes.
+type watchFlags struct {
+	watch.Options
+	changes string
+}
+
+func (f *watchFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.Metrics, "metrics", "", "while watching, serve Prometheus metrics on `ADDR`: HOST:PORT, or a PORT on loopback")
+	flags.DurationVar(&f.Interval, "interval", 10*time.Second, "while watching, rewrite -o at this `INTERVAL`")
+	flags.StringVar(&f.changes, "changes", "text", "while watching, print findings that arise and end in this `FORMAT`: text or json")
+}
+
+func (f *watchFlags) options(analysis mongosleuth.AnalysisOptions, report *output.Result) (watch.Options, error) {
+	format, known := map[string]render.Format{"text": render.Table, "json": render.JSONLines}[f.changes]
+	switch {
+	case f.Interval <= 0:
+		return watch.Options{}, errors.New("--interval must be above zero")
+	case !known:
+		return watch.Options{}, fmt.Errorf("unknown --changes %q: use text or json", f.changes)
+	}
+	f.Analysis, f.Changes, f.Report = analysis, watch.ChangesBeside(report, format, false), report
+	return f.Options, nil
 }

@@ -24,6 +24,8 @@ const (
 	keepsDirectory fileRole = "keeps a directory"
 )
 
+var outputKinds = map[fileRole]guard.Kind{writesReport: guard.Report, writesCapture: guard.Capture, keepsDirectory: guard.Directory}
+
 // These are keys of annotations: one of a flag, and one of a command whose arguments can be saved reports.
 const (
 	roleKey      = "file role"
@@ -75,19 +77,12 @@ func filesRead(argument string) []string {
 }
 
 func filesWritten(cmd *cobra.Command, flag *pflag.Flag) []guard.Output {
-	out := guard.Output{Flag: "--" + flag.Name, Path: flag.Value.String()}
+	out := guard.Output{Flag: "--" + flag.Name, Path: flag.Value.String(), Kind: outputKinds[roleOf(flag)]}
 	if flag.Shorthand != "" {
 		out.Flag = "-" + flag.Shorthand
 	}
-	switch role := roleOf(flag); {
-	case out.Path == "" || out.Path == "-" && role != keepsDirectory:
+	if out.Path == "" || out.Path == "-" && out.Kind != guard.Directory {
 		return nil
-	case role == writesReport:
-		out.Kind = guard.Report
-	case role == writesCapture:
-		out.Kind = guard.Capture
-	default:
-		out.Kind = guard.Directory
 	}
 	outputs := []guard.Output{out}
 	if out.Kind == guard.Capture && cmd.Flags().Lookup("max-files") != nil {

@@ -3,10 +3,19 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 func main() {
@@ -22,4 +31,72 @@ func main() {
 	// A closed pipe is to be an error from Write. By default it kills the process.
 	signal.Ignore(syscall.SIGPIPE)
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// Exit statuses.
+const (
+	statusDone    = 0
+	statusTripped = 1
+	statusFailed  = 2
+)
+
+// version is set by the release script.
+var version string
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "mongosleuth",
+		Short: "Find the faults in MongoDB traffic that test suites miss",
+		Example: `  mongosleuth analyze incident.pcap
+  mongosleuth compare before.pcap after.pcap`,
+		Version:           buildVersion(),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: guardFiles,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		newAnalyzeCommand(),
+		newReplayCommand(),
+		newCompareCommand(),
+		newRestoreCheckCommand(),
+		newDecodeCommand(),
+		newCaptureCommand(),
+		newServeCommand(),
+		newRulesCommand(),
+	)
+	return root
+}
+
+// run carries out one command line and returns its exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return statusDone
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted before there was anything to report")
+	}
+	fmt.Fprintln(stderr, "mongosleuth:", plain.Lines(err.Error()))
+	if errors.As(err, new(gate.Tripped)) {
+		return statusTripped
+	}
+	return statusFailed
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }

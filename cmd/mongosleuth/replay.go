@@ -53,11 +53,6 @@ not apply to it.`,
 		Args: needsFiles,
 		RunE: c.run,
 	}
-	c.register(cmd)
-	return cmd
-}
-
-func (c *replayCommand) register(cmd *cobra.Command) {
 	c.input.register(cmd)
 	c.output.register(cmd, reportFormats...)
 	flags, o := cmd.Flags(), &c.options
@@ -85,6 +80,7 @@ func (c *replayCommand) register(cmd *cobra.Command) {
 	flags.BoolVar(&c.failOnDiff, "fail-on-diff", false, "exit with status 1 if a reply differed")
 	registerCapture(cmd, &c.capture, "save the replayed traffic as a capture in `FILE`")
 	declare(cmd, reads, "target", "dump")
+	return cmd
 }
 
 func (c *replayCommand) setSpeed(text string) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -27,13 +28,7 @@ it shows the values that an analysis would use, and so checks them.`,
 		ValidArgs: ruleNames(),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			config, err := settings.config()
-			if err != nil {
-				return err
-			}
-			if err := analyze.CheckRuleNames(names); err != nil {
-				return err
-			}
-			if err := to.prepare(cmd); err != nil {
+			if err := cmp.Or(err, analyze.CheckRuleNames(names), to.prepare(cmd)); err != nil {
 				return err
 			}
 			rules := analyze.Rules(config)

@@ -100,9 +100,9 @@ func (j *Judge) peek(deployment int, name mongo.Namespace) *collection {
 	return cmp.Or(db.collections[name.Collection], &collection{name: name, database: db, trust: db.trust})
 }
 
-func (j *Judge) collections(list []*collection, step *order.Step, names []mongo.Namespace) []*collection {
-	for _, name := range names {
-		list = append(list, j.collection(step.Deployment, name))
+func (j *Judge) collections(list []*collection, step *order.Step, recorded []*order.Collection) []*collection {
+	for _, c := range recorded {
+		list = append(list, j.collection(step.Deployment, c.Name))
 	}
 	return list
 }
@@ -121,7 +121,7 @@ func (j *Judge) Preload(name mongo.Namespace, options bsonx.Doc, indexes []bsonx
 
 // HasSpecialIndex reports whether a collection that a step writes has an index whose order the bundled server does not reproduce.
 func (j *Judge) HasSpecialIndex(step *order.Step) bool {
-	return slices.ContainsFunc(step.Written, func(name mongo.Namespace) bool { return j.collection(step.Deployment, name).specialIndex })
+	return slices.ContainsFunc(step.Written, func(c *order.Collection) bool { return j.collection(step.Deployment, c.Name).specialIndex })
 }
 
 // expiry is a TTL.

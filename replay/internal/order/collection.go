@@ -14,12 +14,11 @@ const MaxCollections = 200_000
 // Untracked stands in steps for every collection and database past [MaxCollections]. No database can have its name.
 var Untracked = mongo.Namespace{DB: ".", Collection: "."}
 
-// collection is a recorded collection or view.
-type collection struct {
-	// name is an array so that the steps that touch only this collection can share it.
-	name [1]mongo.Namespace
+// Collection is a recorded collection or view. Only its Name may be read outside the sequencer.
+type Collection struct {
+	Name mongo.Namespace
 	// sources are the collections that a view reads.
-	sources []*collection
+	sources []*Collection
 	// running holds the requests in flight on it, and writes counts the writes begun.
 	running []*draft
 	writes  uint64
@@ -27,11 +26,7 @@ type collection struct {
 	lastWrite, lastDrop uint64
 }
 
-func newCollection(name mongo.Namespace) *collection {
-	return &collection{name: [1]mongo.Namespace{name.Clone()}}
-}
-
-func (s *Sequencer) collection(in *deployment, name mongo.Namespace) *collection {
+func (s *Sequencer) collection(in *deployment, name mongo.Namespace) *Collection {
 	if c := in.collections[name]; c != nil {
 		return c
 	}
@@ -39,8 +34,8 @@ func (s *Sequencer) collection(in *deployment, name mongo.Namespace) *collection
 	if s.collections > MaxCollections {
 		return s.untracked
 	}
-	c := newCollection(name)
-	in.collections[c.name[0]] = c
+	c := &Collection{Name: name.Clone()}
+	in.collections[c.Name] = c
 	return c
 }
 
@@ -58,13 +53,13 @@ func (s *Sequencer) touch(d *draft) {
 		return
 	case mongo.ClassTransaction:
 		if d.txn != nil && d.Command == "commitTransaction" {
-			d.setCollections(d.txn.written, d.txn.written)
+			d.Touched, d.Written = d.txn.written, d.txn.written
 		}
 		return
 	}
 	own := d.call.Namespace()
 	if d.Command == "listCollections" || d.Command == "dropDatabase" {
-		d.Database = s.collection(d.deployment, mongo.Namespace{DB: own.DB}).name[0].DB
+		d.Database = s.collection(d.deployment, mongo.Namespace{DB: own.DB}).Name.DB
 	}
 	touched, written := d.room[:0:1], d.room[1:1]
 	for name, writes := range mongo.Uses(d.Command, own, d.Body) {
@@ -77,7 +72,7 @@ func (s *Sequencer) touch(d *draft) {
 			}
 		}
 	}
-	d.setCollections(touched, written)
+	d.Touched, d.Written = touched, written
 	if d.Class == mongo.ClassDefine && len(written) > 0 {
 		s.defineView(d.deployment, written[0], d.Body)
 	}
@@ -86,33 +81,19 @@ func (s *Sequencer) touch(d *draft) {
 	}
 }
 
-func (d *draft) setCollections(touched, written []*collection) {
-	d.touched, d.written, d.Touched, d.Written = touched, written, namesOf(touched), namesOf(written)
-}
-
-func namesOf(collections []*collection) (names []mongo.Namespace) {
-	if len(collections) == 1 {
-		return collections[0].name[:]
-	}
-	for _, c := range collections {
-		names = append(names, c.name[0])
-	}
-	return names
-}
-
 // defineView notes what a view reads, if options define one.
-func (s *Sequencer) defineView(in *deployment, view *collection, options bsonx.Doc) {
-	db, on := view.name[0].DB, bsonx.Text(bsonx.Get(options, "viewOn"))
+func (s *Sequencer) defineView(in *deployment, view *Collection, options bsonx.Doc) {
+	db, on := view.Name.DB, bsonx.Text(bsonx.Get(options, "viewOn"))
 	if on == "" {
 		return
 	}
-	view.sources = []*collection{s.collection(in, mongo.Namespace{DB: db, Collection: on})}
+	view.sources = []*Collection{s.collection(in, mongo.Namespace{DB: db, Collection: on})}
 	for name := range mongo.PipelineUses(db, bsonx.Nested(bsonx.Get(options, "pipeline"))) {
 		view.sources = append(view.sources, s.collection(in, name))
 	}
 }
 
-func (c *collection) appendWithSources(list []*collection) []*collection {
+func (c *Collection) appendWithSources(list []*Collection) []*Collection {
 	// A list this long is no longer checked for repeats, which cost only time.
 	const longest = 64
 	if len(list) >= longest {

@@ -12,7 +12,7 @@ import (
 // cursor is what a recorded cursor has been through. It keeps no message in memory.
 type cursor struct {
 	deployment *deployment
-	touched    []*collection
+	touched    []*Collection
 	database   string
 	// skip is set if the target was not sent the command that opened it.
 	skip outcome.Reason
@@ -78,7 +78,7 @@ func (s *Sequencer) endCursors(d *draft) {
 }
 
 func (d *draft) openCursor() *cursor {
-	c := &cursor{deployment: d.deployment, touched: slices.Clone(d.touched), database: d.Database, doubt: d.Doubt, overlaps: d.deployment.overlaps}
+	c := &cursor{deployment: d.deployment, touched: slices.Clone(d.Touched), database: d.Database, doubt: d.Doubt, overlaps: d.deployment.overlaps}
 	c.writes = c.writesSoFar()
 	if d.Random() {
 		c.doubt = outcome.Random
@@ -92,8 +92,7 @@ func (d *draft) openCursor() *cursor {
 // readCursor passes on to a getMore what its cursor has been through.
 func (d *draft) readCursor() {
 	c, query := d.cursor, d.Cursor.Query()
-	d.setCollections(c.touched, nil)
-	d.Database = c.database
+	d.Touched, d.Database = c.touched, c.database
 	d.suspect(c.doubt)
 	switch {
 	case query.Tailable && (c.deployment.overlaps != c.overlaps || query.UpdateLookup && c.deployment.writing > 0):

@@ -24,7 +24,7 @@ type deployment struct {
 	// clustered is set once its traffic shows a $clusterTime, as that of a replica set or a sharded cluster does.
 	clustered bool
 	// collections also has an entry for each database that was listed or dropped, with no collection name.
-	collections map[mongo.Namespace]*collection
+	collections map[mongo.Namespace]*Collection
 	restart     Gap
 
 	// writing and dropping count the writes and the dropDatabases in flight.
@@ -34,7 +34,7 @@ type deployment struct {
 }
 
 func newDeployment(number int) *deployment {
-	return &deployment{number: number, collections: map[mongo.Namespace]*collection{}}
+	return &deployment{number: number, collections: map[mongo.Namespace]*Collection{}}
 }
 
 // Deployment returns the number that the steps of a recorded deployment get. It reports false if there has been none.
@@ -139,9 +139,9 @@ func (s *Sequencer) compareDeployments(d *draft) {
 	}
 	s.writes++
 	own.hasData = true
-	written := d.written
+	written := d.Written
 	if d.Command == "dropDatabase" {
-		written = []*collection{s.collection(own, mongo.Namespace{DB: d.Database})}
+		written = []*Collection{s.collection(own, mongo.Namespace{DB: d.Database})}
 	}
 	for _, c := range written {
 		c.lastWrite = s.writes
@@ -154,12 +154,12 @@ func (s *Sequencer) compareDeployments(d *draft) {
 // mayRead reports whether a request could show the writes of another deployment, were they the same.
 // Those that came before the request's own deployment dropped the collection do not count.
 func (d *draft) mayRead(other *deployment) bool {
-	if len(d.touched) == 0 {
+	if len(d.Touched) == 0 {
 		return other.writes > 0
 	}
-	for _, c := range d.touched {
+	for _, c := range d.Touched {
 		var dropped uint64
-		names := [...]mongo.Namespace{c.name[0], {DB: c.name[0].DB}}
+		names := [...]mongo.Namespace{c.Name, {DB: c.Name.DB}}
 		for _, name := range names {
 			if own := d.deployment.collections[name]; own != nil {
 				dropped = max(dropped, own.lastDrop)

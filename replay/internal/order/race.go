@@ -31,10 +31,10 @@ func startRace(d *draft) {
 		}
 	}
 	d.writesBefore, d.dropsBefore = in.writes, in.drops
-	for _, c := range d.written {
+	for _, c := range d.Written {
 		c.writes++
 	}
-	for _, c := range d.touched {
+	for _, c := range d.Touched {
 		if len(c.running) == maxRunning {
 			d.suspect(outcome.Race)
 			d.OrderMatters = writes
@@ -61,7 +61,7 @@ func endRace(d *draft) {
 			in.dropping--
 		}
 	}
-	for _, c := range d.touched {
+	for _, c := range d.Touched {
 		if i := slices.Index(c.running, d); i >= 0 {
 			c.running = slices.Delete(c.running, i, i+1)
 		}
@@ -71,7 +71,7 @@ func endRace(d *draft) {
 // seesAll reports whether any write at all bears on the request. The first
 // statement of a transaction takes a snapshot of every collection.
 func (d *draft) seesAll() bool {
-	return len(d.touched) == 0 && d.Class != mongo.ClassTransaction && d.Command != "getMore" || d.txn != nil && d.txn.first == d
+	return len(d.Touched) == 0 && d.Class != mongo.ClassTransaction && d.Command != "getMore" || d.txn != nil && d.txn.first == d
 }
 
 // collide takes two requests in flight on one collection, at least one a write.

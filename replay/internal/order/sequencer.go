@@ -43,7 +43,7 @@ type Sequencer struct {
 	cursors     map[*history.Cursor]*cursor
 	shards      map[clientKey]int
 	// untracked stands for all collections past [MaxCollections].
-	untracked *collection
+	untracked *Collection
 	gap       Gap
 
 	gaps, collections int
@@ -60,10 +60,8 @@ type draft struct {
 	deployment *deployment
 	txn        *transaction
 	cursor     *cursor
-	// touched and written become the step's Touched and Written.
-	touched, written []*collection
-	// room spares most drafts the allocation of touched and written.
-	room [2]*collection
+	// room spares most drafts the allocation of Touched and Written.
+	room [2]*Collection
 	// footprint is nil until a race calls for it.
 	footprint *Footprint
 	// writesBefore and dropsBefore are the deployment's counts when it began.
@@ -81,7 +79,7 @@ func (d *draft) suspect(reason outcome.Reason) { d.Doubt = outcome.First(d.Doubt
 func New(options Options) *Sequencer {
 	s := &Sequencer{
 		options: options, pending: map[*history.Call]*draft{}, cursors: map[*history.Cursor]*cursor{}, shards: map[clientKey]int{},
-		deployments: []*deployment{newDeployment(0)}, untracked: newCollection(Untracked),
+		deployments: []*deployment{newDeployment(0)}, untracked: &Collection{Name: Untracked},
 		sessions: bounded.New[*history.Session, *session](history.MaxSessions),
 	}
 	s.sessions.Evicted = func(evicted *session) { s.abort(evicted.txn) }
@@ -236,7 +234,7 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 	}
 	endRace(d)
 	switch {
-	case op.Request().Partial && (d.Command == wire.UnknownCommand || d.Writes() && len(d.written) == 0):
+	case op.Request().Partial && (d.Command == wire.UnknownCommand || d.Writes() && len(d.Written) == 0):
 		s.gap = s.newGap(outcome.Gap)
 	case d.Class == mongo.ClassUnknown && d.Skip == outcome.None && d.Code != mongo.CommandNotFound:
 		d.Skip = outcome.OtherVendor

@@ -53,7 +53,7 @@ type Step struct {
 	Cursor *history.Cursor
 	Killed []*history.Cursor
 	// Touched lists the collections that it reads or writes, also through views, and Written those that it writes.
-	Touched, Written []mongo.Namespace
+	Touched, Written []*Collection
 	// Database is set if it lists or drops a whole database.
 	Database string
 

@@ -26,7 +26,7 @@ type transaction struct {
 	first *draft
 	// subject is the collection of a selected statement, by which its commit is selected.
 	subject mongo.Namespace
-	written []*collection
+	written []*Collection
 	// doubt is what would explain a difference in any of its statements.
 	doubt outcome.Reason
 	// started is set once a statement is sent.
@@ -37,7 +37,7 @@ type transaction struct {
 	ended bool
 }
 
-func (t *transaction) wrote(collections []*collection) {
+func (t *transaction) wrote(collections []*Collection) {
 	for _, c := range collections {
 		if !slices.Contains(t.written, c) {
 			t.written = append(t.written, c)

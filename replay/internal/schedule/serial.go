@@ -79,7 +79,7 @@ func (s *Serial) play(step *order.Step) send.Result {
 		s.target.Advance(step.Op.Reply().At.Time)
 	}
 	if judge.ProvesAbsent(step) {
-		s.empty(step, step.Touched[0])
+		s.empty(step, step.Touched[0].Name)
 	}
 	// The bundled server notices by itself where its own indexes compete. It cannot know the order of shards or of a special index.
 	unforeseeable := step.Class == mongo.ClassWrite && step.Command != "insert" && (step.Routed || s.judge.HasSpecialIndex(step))

@@ -1,6 +1,7 @@
 package listing
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -18,12 +19,7 @@ type row struct {
 }
 
 // message is the one message of a row that lists messages.
-func (r *row) message() *wire.Message {
-	if r.request != nil {
-		return r.request
-	}
-	return r.reply
-}
+func (r *row) message() *wire.Message { return cmp.Or(r.request, r.reply) }
 
 // column is one field of a row, in every format.
 type column struct {
@@ -128,25 +124,20 @@ func appendTime(dst []byte, r *row) []byte {
 
 func digit(n int64) byte { return '0' + byte(n%10) }
 
+var unanswered = map[wire.Ending]string{wire.Unknown: "unknown", wire.NotAsked: "unacknowledged", wire.Lost: "lost", wire.Unrequested: "unrequested"}
+
 func outcome(op *history.Op) string {
-	switch {
-	case op.Ending() == wire.Unknown:
-		return "unknown"
-	case op.Ending() == wire.NotAsked:
-		return "unacknowledged"
-	case op.Ending() == wire.Lost:
-		return "lost"
-	case op.Ending() == wire.Unrequested:
-		return "unrequested"
-	case !op.Reply().OK:
+	switch word, reply := unanswered[op.Ending()], op.Reply(); {
+	case word != "":
+		return word
+	case !reply.OK:
 		return "error"
-	case op.Reply().WriteErrors:
+	case reply.WriteErrors:
 		return "write-error"
-	case op.Reply().WriteConcernError:
+	case reply.WriteConcernError:
 		return "write-concern-error"
-	default:
-		return "ok"
 	}
+	return "ok"
 }
 
 func appendFlags(dst []byte, flags wire.Flags) []byte {

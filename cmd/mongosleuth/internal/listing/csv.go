@@ -10,23 +10,23 @@ import (
 
 type csvFormat struct {
 	*layout
-	line    bytes.Buffer
+	lines   bytes.Buffer
 	encoder *csv.Writer
 	record  []string
 	scratch []byte
 }
 
-// newCSVFormat also returns the header line.
-func newCSVFormat(l *layout) (*csvFormat, []byte) {
+func newCSVFormat(l *layout) *csvFormat {
 	f := &csvFormat{layout: l}
-	f.encoder = csv.NewWriter(&f.line)
+	f.encoder = csv.NewWriter(&f.lines)
 	for _, c := range l.columns {
 		f.record = append(f.record, c.name)
 	}
 	for _, body := range l.bodies {
 		f.record = append(f.record, body.name)
 	}
-	return f, f.appendRecord(nil)
+	f.encode()
+	return f
 }
 
 func (f *csvFormat) row(dst []byte, r *row) []byte {
@@ -45,7 +45,8 @@ func (f *csvFormat) row(dst []byte, r *row) []byte {
 		}
 		f.record = append(f.record, string(f.scratch))
 	}
-	return f.appendRecord(dst)
+	f.encode()
+	return f.end(dst)
 }
 
 // inert keeps captured text from steering a terminal, or being run as a formula by a spreadsheet.
@@ -57,12 +58,11 @@ func inert(cell string) string {
 	return cell
 }
 
-func (f *csvFormat) appendRecord(dst []byte) []byte {
-	f.line.Reset()
+func (f *csvFormat) encode() {
 	_ = f.encoder.Write(f.record) // a bytes.Buffer takes everything
 	f.encoder.Flush()
 	f.record = f.record[:0]
-	return append(dst, f.line.Bytes()...)
 }
 
-func (f *csvFormat) end(dst []byte) []byte { return dst }
+// end appends the lines that are encoded. With no row so far, that is the header.
+func (f *csvFormat) end(dst []byte) []byte { return append(dst, f.lines.Next(f.lines.Len())...) }

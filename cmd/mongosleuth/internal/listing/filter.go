@@ -83,7 +83,9 @@ func start(x *wire.Exchange) wire.Position {
 }
 
 // Ranges is a set of numbers. It is a flag value that takes "7", "7,9" and "7-12".
-type Ranges []struct{ first, last int64 }
+type Ranges []span
+
+type span struct{ first, last int64 }
 
 // Set adds to the set.
 func (r *Ranges) Set(list string) error {
@@ -97,7 +99,7 @@ func (r *Ranges) Set(list string) error {
 		if firstErr != nil || lastErr != nil || first < 1 || last < first {
 			return fmt.Errorf("%q is neither a number from 1 up nor a range such as 100-200", text)
 		}
-		*r = append(*r, struct{ first, last int64 }{first, last})
+		*r = append(*r, span{first, last})
 	}
 	return nil
 }
@@ -109,10 +111,5 @@ func (r *Ranges) String() string { return "" }
 func (r *Ranges) Type() string { return "N" }
 
 func (r *Ranges) contain(n int64) bool {
-	for _, span := range *r {
-		if span.first <= n && n <= span.last {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(*r, func(s span) bool { return s.first <= n && n <= s.last })
 }

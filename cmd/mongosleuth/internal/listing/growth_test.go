@@ -1,6 +1,7 @@
 package listing
 
 import (
+	"bufio"
 	"io"
 	"testing"
 	"time"
@@ -20,7 +21,7 @@ func BenchmarkGrowthBehindAStalledRequest(b *testing.B) {
 		tr.reply(ping, `{"ok":1}`)
 		for b.Loop() {
 			filter := &Filter{Selection: &selection.Selection{}}
-			w := NewWriter(io.Discard, filter, Options{Format: render.JSONLines})
+			w := NewWriter(bufio.NewWriter(io.Discard), filter, Options{Format: render.JSONLines})
 			picker := NewPicker(filter, w.Write)
 			picker.Feed(stalled)
 			for i := range size {
@@ -32,8 +33,8 @@ func BenchmarkGrowthBehindAStalledRequest(b *testing.B) {
 					{Kind: wire.Ended, At: at, Conn: &conn, Exchange: &x}, {Kind: wire.Closed, At: at, Conn: &conn},
 				})
 			}
-			if picker.Feed(tr.events[len(stalled):]); w.Close() != nil || w.Rows() != int64(size+1) {
-				b.Fatalf("%d rows", w.Rows())
+			if picker.Feed(tr.events[len(stalled):]); w.Close() != nil || w.rows != int64(size+1) {
+				b.Fatalf("%d rows", w.rows)
 			}
 		}
 	})

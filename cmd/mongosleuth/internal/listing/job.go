@@ -10,19 +10,19 @@ import (
 	"os"
 	"slices"
 
-	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
 
 // Job is one run of the decode command.
 type Job struct {
-	mongosleuth.Input
+	feed.Input
 	Files  []string
 	Filter Filter
 }
@@ -46,7 +46,7 @@ func (j Job) List(ctx context.Context, to *output.Result, options Options) error
 
 // survey reads the input once before it is listed, since only the whole of it shows which field names are data.
 func (j Job) survey(ctx context.Context, options *Options) error {
-	_, err := j.Read(ctx, j.Files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	_, err := feed.Read(ctx, j.Input, j.Files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		options.Survey(events)
 		return nil
 	})
@@ -86,11 +86,11 @@ func (j Job) listPipe(ctx context.Context, to *output.Result, options Options) e
 func (j Job) list(ctx context.Context, to *output.Result, options Options) error {
 	return to.Write(func(out *bufio.Writer) error {
 		rows := NewWriter(out, &j.Filter, options)
-		read, err := j.pick(ctx, decode.Options{}, rows.Write, func() error { return cmp.Or(rows.Flush(), out.Flush()) })
+		read, err := j.pick(ctx, decode.Options{}, rows.Write, out.Flush)
 		if err != nil {
 			return err
 		}
-		j.noteIfEmpty(rows.Rows(), read)
+		j.noteIfEmpty(rows.rows, read)
 		return rows.Close()
 	})
 }
@@ -137,7 +137,7 @@ func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Con
 // pick gives take each event that the filter picks, and calls flush after each batch.
 func (j Job) pick(ctx context.Context, mode decode.Options, take func(Picked), flush func() error) (decode.Summary, error) {
 	picker := NewPicker(&j.Filter, take)
-	read, err := j.Read(ctx, j.Files, mode, func(events []wire.Event, _ func() decode.Summary) error {
+	read, err := feed.Read(ctx, j.Input, j.Files, mode, func(events []wire.Event, _ func() decode.Summary) error {
 		picker.Feed(events)
 		return flush()
 	})

@@ -22,7 +22,8 @@ func (f *jsonFormat) row(dst []byte, r *row) []byte {
 	for i := range f.columns {
 		c := &f.columns[i]
 		dst, separator = appendKey(dst, separator, c.name), ','
-		switch f.scratch = c.value(f.scratch[:0], r); {
+		f.scratch = c.value(f.scratch[:0], r)
+		switch {
 		case len(f.scratch) == 0:
 			dst = append(dst, "null"...)
 		case c.literal:

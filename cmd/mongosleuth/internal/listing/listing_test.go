@@ -1,6 +1,7 @@
 package listing
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/csv"
 	"encoding/json"
@@ -73,7 +74,7 @@ func (tr *traffic) list(filter Filter, options Options) string {
 		filter.Selection = &selection.Selection{}
 	}
 	var out strings.Builder
-	w := NewWriter(&out, &filter, options)
+	w := NewWriter(bufio.NewWriter(&out), &filter, options)
 	NewPicker(&filter, w.Write).Feed(tr.events)
 	if err := w.Close(); err != nil {
 		tr.t.Fatal(err)
@@ -307,14 +308,14 @@ func BenchmarkJSONLines(b *testing.B) {
 	for b.Loop() {
 		reader, err := decode.Open([]string{"../../../../testdata/corpus/healthy-go.pcap.zst"}, decode.Options{})
 		filter := &Filter{Selection: &selection.Selection{}}
-		w := NewWriter(io.Discard, filter, Options{Format: render.JSONLines})
+		w := NewWriter(bufio.NewWriter(io.Discard), filter, Options{Format: render.JSONLines})
 		picker := NewPicker(filter, w.Write)
 		for err == nil {
 			var events []wire.Event
 			events, err = reader.Next(b.Context())
 			picker.Feed(events)
 		}
-		if w.Rows() == 0 || reader.Close() != nil {
+		if w.rows == 0 || reader.Close() != nil {
 			b.Fatal(err)
 		}
 	}

@@ -49,7 +49,8 @@ func (f *tableFormat) row(dst []byte, r *row) []byte {
 	next := tableRow{cells: make([]string, len(f.columns))}
 	for i, c := range f.columns {
 		next.cells[i] = "-"
-		if f.scratch = c.value(f.scratch[:0], r); len(f.scratch) > 0 {
+		f.scratch = c.value(f.scratch[:0], r)
+		if len(f.scratch) > 0 {
 			next.cells[i] = plain.Text(string(f.scratch))
 		}
 		f.widths[i] = max(f.widths[i], min(utf8.RuneCountInString(next.cells[i]), maxColumnWidth))

@@ -1,7 +1,7 @@
 package listing
 
 import (
-	"io"
+	"bufio"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
@@ -48,9 +48,9 @@ type format interface {
 	end(dst []byte) []byte
 }
 
-// Writer writes picked events as rows. After an error it writes no more.
+// Writer writes picked events as rows. An error in writing shows when its output is flushed.
 type Writer struct {
-	out      io.Writer
+	out      *bufio.Writer
 	format   format
 	messages bool
 	// streamed is set if the later replies of an exhaust stream get rows.
@@ -58,11 +58,10 @@ type Writer struct {
 	row      row
 	rows     int64
 	buffer   []byte
-	err      error
 }
 
 // NewWriter returns a Writer of the events that filter picks.
-func NewWriter(out io.Writer, filter *Filter, options Options) *Writer {
+func NewWriter(out *bufio.Writer, filter *Filter, options Options) *Writer {
 	l := &layout{bodyWriter: bodyWriter{shown: extjson.Format{Canonical: options.Canonical}, redactor: options.Redactor, maps: &options.maps}}
 	if options.Messages {
 		l.columns = slices.Concat(commonColumns, messageColumns)
@@ -74,17 +73,16 @@ func NewWriter(out io.Writer, filter *Filter, options Options) *Writer {
 			{"reply", func(r *row) *wire.Message { return r.reply }},
 		}
 	}
-	w := &Writer{out: out, messages: options.Messages, streamed: options.Messages || filter.pinpoints()}
-	if options.Format == render.JSON || options.Format == render.JSONLines {
-		w.format = &jsonFormat{layout: l, array: options.Format == render.JSON}
-		return w
-	}
-	if !options.Bodies {
+	if !options.hasBodies() {
 		l.bodies = nil
 	}
-	if options.Format == render.CSV {
-		w.format, w.buffer = newCSVFormat(l)
-	} else {
+	w := &Writer{out: out, messages: options.Messages, streamed: options.Messages || filter.pinpoints()}
+	switch options.Format {
+	case render.JSON, render.JSONLines:
+		w.format = &jsonFormat{layout: l, array: options.Format == render.JSON}
+	case render.CSV:
+		w.format = newCSVFormat(l)
+	default:
 		w.format = newTableFormat(l, options.Live)
 	}
 	return w
@@ -92,7 +90,6 @@ func NewWriter(out io.Writer, filter *Filter, options Options) *Writer {
 
 // Write adds the row that an event stands for, if there is one.
 func (w *Writer) Write(event Picked) {
-	const writeSize = 256 << 10
 	if event.Op == nil {
 		return
 	}
@@ -110,25 +107,31 @@ func (w *Writer) Write(event Picked) {
 		w.row.reply = &x.Reply.Message
 	}
 	w.rows++
-	if w.buffer = w.format.row(w.buffer, &w.row); len(w.buffer) >= writeSize {
-		_ = w.Flush()
-	}
+	w.buffer = w.format.row(w.buffer[:0], &w.row)
+	_, _ = w.out.Write(w.buffer)
 }
 
-// Rows counts the rows so far.
-func (w *Writer) Rows() int64 { return w.rows }
-
-// Flush writes out the rows that are ready, and returns the first error.
-func (w *Writer) Flush() error {
-	if w.err == nil && len(w.buffer) > 0 {
-		_, w.err = w.out.Write(w.buffer)
-	}
-	w.buffer = w.buffer[:0]
-	return w.err
-}
-
-// Close ends the listing.
+// Close ends the listing, and flushes the output.
 func (w *Writer) Close() error {
-	w.buffer = w.format.end(w.buffer)
-	return w.Flush()
+	_, _ = w.out.Write(w.format.end(nil))
+	return w.out.Flush()
+}
+
+// RedactsBodies reports whether the listing hides field names, and so needs [Options.Survey] of its whole input.
+func (o *Options) RedactsBodies() bool { return o.Redactor != nil && o.hasBodies() }
+
+func (o *Options) hasBodies() bool {
+	return o.Bodies || o.Format == render.JSON || o.Format == render.JSONLines
+}
+
+// Survey learns from events which documents are maps, so that the first row already hides their keys.
+func (o *Options) Survey(events []wire.Event) {
+	for _, event := range events {
+		switch x := event.Exchange; event.Kind {
+		case wire.Requested:
+			o.maps.Learn(fieldname.Message(x.Request.Namespace()), x.Request.Body)
+		case wire.Ended:
+			o.maps.Learn(fieldname.Message(x.Request.Namespace()), x.Reply.Body)
+		}
+	}
 }

@@ -55,9 +55,9 @@ type liveAnalysis struct {
 }
 
 // analyze starts the watch, and hooks the flight recorder into the rotation.
-func (j *Job) analyze(drops func() watch.Drops) (_ *liveAnalysis, err error) {
+func (j *Job) analyze() (_ *liveAnalysis, err error) {
 	live, options := &liveAnalysis{}, *j.Watch
-	options.Names, options.Drops = []string{cmp.Or(j.Capture.Path, "live traffic")}, drops
+	options.Names, options.Drops = []string{cmp.Or(j.Capture.Path, "live traffic")}, j.drops
 	// Only in a single file are frames and connections numbered as in the analysis.
 	if j.Capture.Path != "" && !j.Capture.Rotation.On() {
 		options.Files = options.Names

@@ -8,12 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/proxy"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/internal/pipe"
 )
 
 // minRotateSize refuses a size that was meant as megabytes, as tcpdump's -C takes them.
@@ -34,22 +39,27 @@ type Job struct {
 	Watch *watch.Options
 	// Keep makes a flight recorder of the capture, if it has a severity. It needs Watch.
 	Keep watch.KeeperOptions
+
+	source source
+	// writer is nil until the recording begins. Metrics may ask for drops before that.
+	writer atomic.Pointer[capture.Writer]
+	// outputError is the first failure of the main output: the capture, or without one the findings.
+	outputError func() error
 }
 
 // Run records until ctx or the duration ends.
-func (j *Job) Run(ctx context.Context) error {
+func (j *Job) Run(ctx context.Context) (err error) {
 	if err := cmp.Or(j.sizeRing(), j.check()); err != nil {
 		return err
 	}
-	source, err := j.open()
+	j.source, err = j.open()
 	if err != nil {
 		return err
 	}
-	defer source.close()
-	r := &run{Console: j.Console, source: source}
+	defer j.source.close()
 	var live *liveAnalysis
 	if j.Watch != nil {
-		live, err = j.analyze(r.drops)
+		live, err = j.analyze()
 		if err != nil {
 			return err
 		}
@@ -62,20 +72,20 @@ func (j *Job) Run(ctx context.Context) error {
 			return err
 		}
 	}
-	r.outputError = func() error { return w.Stats().Err }
+	j.outputError = func() error { return w.Stats().Err }
 	if j.Duration > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, j.Duration)
 		defer cancel()
 	}
 	if live == nil {
-		return r.record(ctx, w)
+		return j.record(ctx, w)
 	}
 	if j.Capture.Path == "" {
-		r.outputError = live.watcher.PrintError
+		j.outputError = live.watcher.PrintError
 	}
 	w.Tee(live.tap)
-	return cmp.Or(r.record(ctx, w), live.finish())
+	return cmp.Or(j.record(ctx, w), live.finish())
 }
 
 func (j *Job) check() error {
@@ -93,4 +103,71 @@ func (j *Job) check() error {
 		return errors.New("rotation needs -w FILE")
 	}
 	return nil
+}
+
+func (j *Job) drops() watch.Drops {
+	drops := j.source.drops()
+	if w := j.writer.Load(); w != nil && !j.abandoned() {
+		drops.Output = w.Stats().Lost
+	}
+	return drops
+}
+
+// abandoned reports whether nobody reads the output any more. A proxy goes on even so, since traffic depends on it.
+func (j *Job) abandoned() bool {
+	_, passive := j.source.(*interfaceSource)
+	return passive && pipe.IsClosed(j.outputError())
+}
+
+// record writes the source to w, and tells the user what was lost.
+func (j *Job) record(ctx context.Context, w *capture.Writer) error {
+	j.writer.Store(w)
+	ctx, stop := context.WithCancel(ctx)
+	var monitor sync.WaitGroup
+	monitor.Go(func() { j.monitor(ctx, stop) })
+	err := j.source.record(ctx, w)
+	stop()
+	monitor.Wait()
+
+	written, drops := w.Stats(), j.drops()
+	j.Inform(fmt.Sprintf("%s packets recorded (%s), %s dropped", humanize.Comma(written.Packets),
+		humanize.Bytes(uint64(written.Bytes)), humanize.Comma(drops.Kernel+drops.Backlog+drops.Output)))
+	j.warnOfDrops(drops)
+	for _, remark := range j.source.remarks(written) {
+		j.Warn(remark)
+	}
+	switch {
+	case err != nil || written.Err == nil || pipe.IsClosed(written.Err):
+		return err
+	case written.Packets == 0:
+		return fmt.Errorf("nothing was recorded: %w", written.Err)
+	}
+	return fmt.Errorf("the recording is incomplete: %w", written.Err)
+}
+
+// monitor warns of drops as they happen, at most once a minute. It stops an abandoned capture.
+func (j *Job) monitor(ctx context.Context, stop func()) {
+	var told watch.Drops
+	var toldAt time.Time
+	watch.Every(ctx, 250*time.Millisecond, func() {
+		if j.abandoned() {
+			stop()
+		} else if drops := j.drops(); drops != told && time.Since(toldAt) >= time.Minute {
+			j.warnOfDrops(drops)
+			told, toldAt = drops, time.Now()
+		}
+	})
+}
+
+func (j *Job) warnOfDrops(drops watch.Drops) {
+	if drops.Kernel > 0 {
+		j.Warn(fmt.Sprintf("the kernel dropped %s packets that came faster than they were written: capture fewer ports, or write to a faster disk",
+			humanize.Comma(drops.Kernel)))
+	}
+	if drops.Backlog > 0 {
+		j.Warn(fmt.Sprintf("%s messages were passed on but dropped from the recording, because the output was too slow", humanize.Comma(drops.Backlog)))
+	}
+	if drops.Output > 0 {
+		j.Warn(fmt.Sprintf("%s packets were dropped from the recording: %v", humanize.Comma(drops.Output), j.writer.Load().Stats().Err))
+	}
 }

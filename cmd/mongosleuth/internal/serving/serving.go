@@ -12,6 +12,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -75,7 +76,11 @@ func (j *Job) Run(ctx context.Context) error {
 		<-ctx.Done()
 		return errors.Join(listener.Close(), traffic.finish())
 	}
-	j.saveUntilDone(ctx, data)
+	watch.Every(ctx, j.SaveEvery, func() {
+		if err := j.save(data); err != nil {
+			j.Report.Warn(err.Error()) // It is tried again at the next interval.
+		}
+	})
 	return errors.Join(listener.Close(), j.save(data), traffic.finish())
 }
 
@@ -137,20 +142,6 @@ func (j *Job) listen(srv *server.Server, traffic *observer) (*server.Listener, e
 	}
 	j.Report.Inform(fmt.Sprintf("Listening on %s. %s. Ctrl-C stops and reports.", listener.Addr(), login))
 	return listener, nil
-}
-
-// saveUntilDone returns when ctx ends. A failed save is tried again at the next interval.
-func (j *Job) saveUntilDone(ctx context.Context, data *server.DataDir) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(j.SaveEvery):
-		}
-		if err := j.save(data); err != nil {
-			j.Report.Warn(err.Error())
-		}
-	}
 }
 
 func (j *Job) save(data *server.DataDir) error {

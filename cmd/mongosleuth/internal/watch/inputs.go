@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 )
 
@@ -21,7 +22,8 @@ func Follow(ctx context.Context, files []string, options Options) (*analyze.Repo
 		return nil, err
 	}
 	defer w.Close()
-	read, err := options.Analysis.Read(ctx, files, decode.Options{Follow: true, Logs: true}, func(events []wire.Event, read func() decode.Summary) error {
+	mode := decode.Options{Follow: true, Logs: true}
+	read, err := feed.Read(ctx, options.Analysis.Input, files, mode, func(events []wire.Event, read func() decode.Summary) error {
 		w.Feed(events, read())
 		return w.PrintError()
 	})

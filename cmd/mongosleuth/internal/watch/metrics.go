@@ -26,27 +26,6 @@ type Drops struct {
 	Output int64
 }
 
-// No label takes its value from the traffic, so the number of series is fixed.
-var (
-	findingsDesc    = describe("findings", "Findings since the start, other than accepted ones.", "rule", "severity")
-	casesDesc       = describe("finding_cases", "Cases in those findings, in the rule's own unit.", "rule")
-	lastCaseDesc    = describe("finding_last_case_timestamp_seconds", "Time of the rule's latest case, or 0.", "rule")
-	checkedDesc     = describe("rule_checked", "1 if the traffic let the rule be checked in full.", "rule")
-	connectionsDesc = describe("connections_opened_total", "Connections opened to the servers.")
-	loginsDesc      = describe("logins_total", "Logins.")
-	badLoginsDesc   = describe("failed_logins_total", "Logins that were refused.")
-	operationsDesc  = describe("operations_total", "Requests.")
-	errorsDesc      = describe("operation_errors_total", "Replies with an error.")
-	packetsDesc     = describe("packets_total", "Packets read.")
-	lastPacketDesc  = describe("last_packet_timestamp_seconds", "Time of the latest packet, or 0.")
-	warningsDesc    = describe("warnings", "Kinds of damage or overflow that the report warns of.")
-	dropsDesc       = describe("capture_dropped_total", "Packets (kernel, output) or messages (backlog) not recorded.", "cause")
-)
-
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("mongosleuth_"+name, help, labels, nil)
-}
-
 func (w *Watcher) serveMetrics(ctx context.Context) error {
 	address := w.options.Metrics
 	if port := strings.TrimPrefix(address, ":"); !strings.Contains(port, ":") {
@@ -74,10 +53,11 @@ func (w *Watcher) metrics(drops func() Drops) http.Handler {
 		collectFindings(out, report)
 		collectTraffic(out, report)
 		if drops != nil {
+			const help = "Packets (kernel, output) or messages (backlog) not recorded."
 			d := drops()
-			counter(out, dropsDesc, d.Kernel, "kernel")
-			counter(out, dropsDesc, d.Backlog, "backlog")
-			counter(out, dropsDesc, d.Output, "output")
+			for cause, n := range map[string]int64{"kernel": d.Kernel, "backlog": d.Backlog, "output": d.Output} {
+				counter(out, "capture_dropped_total", n, help, prometheus.Labels{"cause": cause})
+			}
 		}
 	}))
 	// Each scrape pauses the rules while it makes a report.
@@ -95,14 +75,16 @@ func collectFindings(out chan<- prometheus.Metric, report *analyze.Report) {
 			}
 		}
 		for severity, n := range found {
-			gauge(out, findingsDesc, n, status.Rule, string(severity))
+			labels := prometheus.Labels{"rule": status.Rule, "severity": string(severity)}
+			gauge(out, "findings", n, "Findings since the start, other than accepted ones.", labels)
 		}
 		if status.Status == analyze.Checked {
 			checked = 1
 		}
-		gauge(out, casesDesc, cases, status.Rule)
-		gauge(out, lastCaseDesc, last, status.Rule)
-		gauge(out, checkedDesc, checked, status.Rule)
+		labels := prometheus.Labels{"rule": status.Rule}
+		gauge(out, "finding_cases", cases, "Cases in those findings, in the rule's own unit.", labels)
+		gauge(out, "finding_last_case_timestamp_seconds", last, "Time of the rule's latest case, or 0.", labels)
+		gauge(out, "rule_checked", checked, "1 if the traffic let the rule be checked in full.", labels)
 	}
 }
 
@@ -115,20 +97,21 @@ func collectTraffic(out chan<- prometheus.Metric, report *analyze.Report) {
 		total.Operations += server.Operations
 		total.Errors += server.Errors
 	}
-	counter(out, connectionsDesc, total.NewConnections)
-	counter(out, loginsDesc, total.Logins)
-	counter(out, badLoginsDesc, total.FailedLogins)
-	counter(out, operationsDesc, total.Operations)
-	counter(out, errorsDesc, total.Errors)
-	counter(out, packetsDesc, report.Capture.Packets)
-	gauge(out, lastPacketDesc, max(0, report.Capture.End.Unix()))
-	gauge(out, warningsDesc, int64(len(report.Warnings)))
+	counter(out, "connections_opened_total", total.NewConnections, "Connections opened to the servers.", nil)
+	counter(out, "logins_total", total.Logins, "Logins.", nil)
+	counter(out, "failed_logins_total", total.FailedLogins, "Logins that were refused.", nil)
+	counter(out, "operations_total", total.Operations, "Requests.", nil)
+	counter(out, "operation_errors_total", total.Errors, "Replies with an error.", nil)
+	counter(out, "packets_total", report.Capture.Packets, "Packets read.", nil)
+	gauge(out, "last_packet_timestamp_seconds", max(0, report.Capture.End.Unix()), "Time of the latest packet, or 0.", nil)
+	gauge(out, "warnings", int64(len(report.Warnings)), "Kinds of damage or overflow that the report warns of.", nil)
 }
 
-func counter(out chan<- prometheus.Metric, desc *prometheus.Desc, value int64, labels ...string) {
-	out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
-}
+var counter, gauge = sender(prometheus.CounterValue), sender(prometheus.GaugeValue)
 
-func gauge(out chan<- prometheus.Metric, desc *prometheus.Desc, value int64, labels ...string) {
-	out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+// sender returns what sends a metric of one type. No label may take its value from the traffic, so that the number of series is fixed.
+func sender(kind prometheus.ValueType) func(out chan<- prometheus.Metric, name string, value int64, help string, labels prometheus.Labels) {
+	return func(out chan<- prometheus.Metric, name string, value int64, help string, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("mongosleuth_"+name, help, nil, labels), kind, float64(value))
+	}
 }

@@ -15,12 +15,13 @@ import (
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // Options say what a [Watcher] checks and where it shows the results.
 type Options struct {
-	Analysis mongosleuth.AnalysisOptions
+	Analysis feed.AnalysisOptions
 	// Names are the inputs as the report lists them. Files, if set, hold the same traffic for the decode command.
 	Names, Files []string
 	// Changes is where findings are printed as they arise and end.
@@ -43,7 +44,7 @@ type Watcher struct {
 	work sync.WaitGroup
 
 	mu       sync.Mutex
-	analysis *mongosleuth.Analysis
+	analysis *feed.Analysis
 	read     decode.Summary
 	// advanced is closed, and replaced, whenever read changes.
 	advanced chan struct{}
@@ -58,7 +59,7 @@ type Watcher struct {
 func Start(options Options) (_ *Watcher, err error) {
 	w := &Watcher{options: options, advanced: make(chan struct{})}
 	options.Analysis.NoReplay, options.Analysis.OnChange = true, w.changed
-	w.analysis, err = mongosleuth.NewAnalysis(options.Files, options.Analysis)
+	w.analysis, err = feed.NewAnalysis(options.Files, options.Analysis)
 	if err != nil {
 		return nil, err
 	}
@@ -123,4 +124,67 @@ func (w *Watcher) Finish() (*analyze.Report, error) {
 		return report, nil
 	}
 	return report, w.write(report)
+}
+
+// ChangesBeside returns where to print changes in format: on standard output,
+// unless a report there would be spoilt by them. They are redacted as the report is.
+func ChangesBeside(report *output.Result, format render.Format, stdoutTaken bool) output.Result {
+	changes := output.Result{Console: report.Console}
+	if stdoutTaken || report.ToStdout() && report.Format != render.Table {
+		changes.Stdout = report.Stderr
+	}
+	changes.RenderOptions = mongosleuth.RenderOptions{
+		Format: format, Color: output.Colorful(changes.Stdout), Redact: report.Redacts(), Redactor: report.Redactor,
+	}
+	return changes
+}
+
+func (w *Watcher) changed(change analyze.Change) {
+	w.rendering.Lock()
+	err := mongosleuth.Render(w.options.Changes.Stdout, change, w.options.Changes.RenderOptions)
+	w.rendering.Unlock()
+	if err != nil {
+		w.unprinted.CompareAndSwap(nil, &err)
+	}
+	if also := w.options.Analysis.OnChange; also != nil {
+		also(change)
+	}
+}
+
+// PrintError is the first failure to print a change.
+func (w *Watcher) PrintError() error {
+	if err := w.unprinted.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// rewrite keeps the report's file current. A full disk leaves the last report in place and does not end the watch.
+func (w *Watcher) rewrite(ctx context.Context) {
+	failing := false
+	Every(ctx, w.options.Interval, func() {
+		err := w.write(w.report())
+		if to := w.options.Report; err != nil && !failing {
+			to.Warn(fmt.Sprintf("cannot rewrite %s, and will keep trying: %v", to.Path, err))
+		}
+		failing = err != nil
+	})
+}
+
+// Every calls do after each pause of an interval, and returns when ctx ends.
+func Every(ctx context.Context, interval time.Duration, do func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+			do()
+		}
+	}
+}
+
+func (w *Watcher) write(report *analyze.Report) error {
+	w.rendering.Lock()
+	defer w.rendering.Unlock()
+	return output.Render(w.options.Report, report)
 }

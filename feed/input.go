@@ -1,9 +1,9 @@
-package mongosleuth
+// Package feed reads the inputs of a job, and gives their events to the rules and the bundled server.
+package feed
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"time"
 
@@ -12,16 +12,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
-
-// ErrInterrupted is the error of a job whose context ended while it ran.
-var ErrInterrupted = errors.New("interrupted")
-
-func interruption(ctx context.Context) error {
-	if ctx.Err() != nil {
-		return ErrInterrupted
-	}
-	return nil
-}
 
 // Input says how a job reads captures and server logs.
 type Input struct {
@@ -41,8 +31,8 @@ type Input struct {
 // Read hands each batch of events to consume, until the files or ctx end, and
 // anchors the selection at the first record. mode sets the options of decoding
 // that Input lacks. consume can call read for the figures so far.
-func (in Input) Read(
-	ctx context.Context, files []string, mode decode.Options, consume func(events []wire.Event, read func() decode.Summary) error,
+func Read(
+	ctx context.Context, in Input, files []string, mode decode.Options, consume func(events []wire.Event, read func() decode.Summary) error,
 ) (decode.Summary, error) {
 	chosen := cmp.Or(in.Selection, new(selection.Selection))
 	mode.Stdin, mode.KeyLog, mode.Ports, mode.Progress = in.Stdin, in.KeyLog, chosen.Ports, in.Progress
@@ -65,22 +55,8 @@ func (in Input) Read(
 	return reader.Summary(), err
 }
 
-// forJob copies the selection, because reading anchors a time such as "90s" in one capture.
-func (in Input) forJob() Input {
-	in.Selection = new(*cmp.Or(in.Selection, new(selection.Selection)))
-	return in
-}
-
-func (in Input) warn(warnings []wire.Warning) {
-	for _, warning := range warnings {
-		if in.Warn != nil {
-			in.Warn(warning.Message)
-		}
-	}
-}
-
-// captureOf describes the files that a reader has summed up.
-func captureOf(files []string, read decode.Summary) analyze.Capture {
+// CaptureOf describes the files that a reader has summed up.
+func CaptureOf(files []string, read decode.Summary) analyze.Capture {
 	return analyze.Capture{
 		Files: files, Start: read.Start.UTC(), End: read.End.UTC(),
 		Packets: read.Packets, Messages: read.Messages, LogEntries: read.LogEntries, Connections: read.Connections,

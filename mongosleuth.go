@@ -1,0 +1,44 @@
+// Package mongosleuth offers the jobs of the mongosleuth command to Go programs:
+// [Analyze], [Replay], [Compare], [CheckRestore] and [Render].
+//
+// Each job takes a struct of options, whose zero value gives the defaults. A job
+// that is cut short returns the part of its result that it has, together with
+// the error. A result that comes with an error must not pass a gate.
+package mongosleuth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
+	"github.com/mongosleuth/mongosleuth/selection"
+)
+
+// ErrInterrupted is the error of a job whose context ended while it ran.
+var ErrInterrupted = errors.New("interrupted")
+
+func interruption(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return ErrInterrupted
+	}
+	return nil
+}
+
+// Input says how a job reads captures and server logs.
+type Input = feed.Input
+
+// forJob copies the selection, because reading anchors a time such as "90s" in one capture.
+func forJob(in Input) Input {
+	in.Selection = new(*cmp.Or(in.Selection, new(selection.Selection)))
+	return in
+}
+
+func warn(in Input, warnings []wire.Warning) {
+	for _, warning := range warnings {
+		if in.Warn != nil {
+			in.Warn(warning.Message)
+		}
+	}
+}
