@@ -83,6 +83,16 @@ linters:
         rules:
           files: ["${config-path}/analyze/internal/rules/*/**", "${config-path}/analyze/internal/facts/**", "!$test"]
           deny: [{pkg: github.com/mongosleuth/mongosleuth/analyze/internal/rules, desc: what rules share is a fact}]
+        feed:
+          files: ["${config-path}/feed/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/mongosleuth/mongosleuth/decode
+            - github.com/mongosleuth/mongosleuth/history
+            - github.com/mongosleuth/mongosleuth/selection
+            - github.com/mongosleuth/mongosleuth/replay
+            - github.com/mongosleuth/mongosleuth/analyze
         render:
           files: ["${config-path}/render/**", "!$test"]
           list-mode: lax
