@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/selection"
@@ -15,7 +16,7 @@ import (
 
 func reportOnScript(t *testing.T, play func(*wiretest.Script)) *analyze.Report {
 	t.Helper()
-	analysis, err := mongosleuth.NewAnalysis(nil, mongosleuth.AnalysisOptions{})
+	analysis, err := feed.NewAnalysis(nil, mongosleuth.AnalysisOptions{})
 	fails(t, err, "")
 	s := wiretest.New(t)
 	play(s)

@@ -16,6 +16,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
@@ -48,7 +49,7 @@ func readEvents(t *testing.T, paths ...string) ([]wire.Event, decode.Summary) {
 func reportOn(t *testing.T, paths ...string) *analyze.Report {
 	t.Helper()
 	events, summary := readEvents(t, paths...)
-	p, err := mongosleuth.NewAnalysis(nil, mongosleuth.AnalysisOptions{})
+	p, err := feed.NewAnalysis(nil, mongosleuth.AnalysisOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

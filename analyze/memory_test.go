@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/decode"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
@@ -20,7 +21,7 @@ func liveHeap() int64 {
 func TestALongStreamOfInsertsIsReportedInBoundedMemory(t *testing.T) {
 	const limit, inserts, size = 2_000_000, 400, 50_000
 	before := liveHeap()
-	pipeline, err := mongosleuth.NewAnalysis(nil, mongosleuth.AnalysisOptions{MaxMemory: limit})
+	pipeline, err := feed.NewAnalysis(nil, mongosleuth.AnalysisOptions{MaxMemory: limit})
 	if err != nil {
 		t.Fatal(err)
 	}

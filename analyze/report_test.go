@@ -13,15 +13,16 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
 
 var shop = wiretest.Client{Application: "shop"}
 
-func newPipeline(t *testing.T, options mongosleuth.AnalysisOptions) *mongosleuth.Analysis {
+func newPipeline(t *testing.T, options mongosleuth.AnalysisOptions) *feed.Analysis {
 	t.Helper()
-	pipeline, err := mongosleuth.NewAnalysis(nil, options)
+	pipeline, err := feed.NewAnalysis(nil, options)
 	if err != nil {
 		t.Fatal(err)
 	}
