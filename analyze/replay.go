@@ -161,7 +161,7 @@ func (w *workload) outcome(o *outcome.Outcome) {
 	if o.Plan != "" && o.Complete && row.Command != "" {
 		row.Plan = o.Plan
 	}
-	if o.Latency > 0 && !o.Op.Request().Awaited && !o.Op.Reply().Tailing {
+	if o.Latency > 0 && !o.Op.Awaited() {
 		row.replayed.Add(o.Latency)
 	}
 	row.outcomes.count(o.Verdict)

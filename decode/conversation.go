@@ -96,7 +96,6 @@ func (c *conversation) request(raw []byte, at wire.Position) error {
 		return err
 	}
 	c.accept(&x.Request.Message, raw, at)
-	c.d.noteRequest(x)
 	for len(c.pending) > 0 && (c.pending[0].doubtful || len(c.pending) == maxPending) {
 		if !c.pending[0].doubtful {
 			c.d.tally.note(overflow, incident{at: at, detail: tooManyPending})
@@ -156,7 +155,6 @@ func (c *conversation) reply(raw []byte, at wire.Position) error {
 	if x.Reply.Flags&wire.MoreToCome != 0 || x.Reply.Partial && x.Request.Flags&wire.ExhaustAllowed != 0 {
 		c.stream = exhaustStream{active: true, origin: request, last: x.Reply.ID}
 	}
-	c.d.noteReply(x)
 	x.Late = c.closed[wire.Client]
 	c.end(x, ending, at)
 	return nil

@@ -115,14 +115,6 @@ var damageCases = map[string]struct {
 		s.Drop()
 		s.s.Send(withFlags(answer(2002), wire.MoreToCome))
 	}, "hello:answered+awaited hello:answered+more+awaited", "packet-loss"},
-	"getMore on a tailable cursor": {func(s scene) {
-		s.c.Send(ask(2, "find", "tailable", true))
-		s.s.Send(answer(2, "cursor", bson.M{"id": int64(7)}))
-		for id := range int64(2) {
-			s.c.Send(wire.AppendMsg(nil, 3, 0, 0, document("getMore", 7+id, "$db", "d")))
-			s.s.Send(answer(3))
-		}
-	}, "find:answered getMore:answered+awaited getMore:answered", ""},
 	"reply not captured": {func(s scene) { s.exchange(2, "insert"); s.Drop(); s.hangUp() }, "insert:unknown", "packet-loss"},
 	"reply not captured before a reset": {func(s scene) { s.exchange(2, "insert"); s.Drop(); s.s.Reset() },
 		"insert:unknown", "packet-loss"},

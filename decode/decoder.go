@@ -45,7 +45,6 @@ type decoder struct {
 	servers map[netip.AddrPort]bool
 	// sawMongoDB is set by the first connection that is more than supposed to be.
 	sawMongoDB bool
-	tailable   map[cursorID]struct{}
 	// buffered counts the bytes that maxBuffered bounds.
 	buffered int
 	// readAhead counts the bytes that maxReadAhead bounds.
@@ -63,7 +62,7 @@ type decoder struct {
 }
 
 func newDecoder(options Options, send func(batch)) *decoder {
-	d := &decoder{options: options, send: send, servers: map[netip.AddrPort]bool{}, tailable: map[cursorID]struct{}{}}
+	d := &decoder{options: options, send: send, servers: map[netip.AddrPort]bool{}}
 	d.flushed, d.keys, d.recordings.open = time.Now(), new(tlsread.Keys), map[recordedConn]*recordedTalk{}
 	d.assembler = capture.NewAssembler(d.newTCPStream)
 	d.logs = serverlog.New(&logSink{d: d})

@@ -283,8 +283,7 @@ func TestLoggedExchanges(t *testing.T) {
 			var got []string
 			for _, e := range readLogs(t, "mongod.log", c.log).events {
 				if x := e.Exchange; e.Kind == wire.Ended {
-					took, _ := x.Latency()
-					got = append(got, fmt.Sprintf("%v %v %d", took, x.Request.Body, x.Reply.Code))
+					got = append(got, fmt.Sprintf("%v %v %d", x.Took(), x.Request.Body, x.Reply.Code))
 				}
 			}
 			if diff := cmp.Diff(c.want, strings.Join(got, "\n")); diff != "" {

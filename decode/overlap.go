@@ -186,10 +186,8 @@ func (o *overlap) releaseOne() {
 // lendScan marks a captured exchange as a collection scan, if the log shows one like it at that time.
 func (a *overlapConn) lendScan(x *wire.Exchange) {
 	const rounding = 2 * time.Millisecond
-	took, _ := x.Latency()
 	i := slices.IndexFunc(a.scans, func(logged *wire.Exchange) bool {
-		least, _ := logged.Latency()
-		return took+rounding >= least && logged.Reply.At.Time.Sub(x.Reply.At.Time).Abs() <= twinTime &&
+		return x.Took()+rounding >= logged.Took() && logged.Reply.At.Time.Sub(x.Reply.At.Time).Abs() <= twinTime &&
 			logged.Request.Collection == x.Request.Collection && bytes.Equal(shapeOf(logged), shapeOf(x))
 	})
 	if i >= 0 {

@@ -52,8 +52,7 @@ func witnessed(witness string, stall time.Duration) (packets []packettest.Packet
 
 func (r result) findLatency() time.Duration {
 	at := slices.IndexFunc(r.events, func(e wire.Event) bool { return e.Kind == wire.Ended && e.Exchange.Request.Command == "find" })
-	x := r.events[at].Exchange
-	return x.Reply.At.Time.Sub(x.Request.At.Time)
+	return r.events[at].Exchange.Took()
 }
 
 func TestStepsAreTakenOutAndStallsKept(t *testing.T) {

@@ -42,7 +42,6 @@ const (
 var (
 	tooManyConnections = fmt.Sprintf("over %d connections were open at once, and the idlest were forgotten", capture.MaxConnections)
 	tooManyPending     = fmt.Sprintf("over %d requests waited on one connection, and the oldest were left unpaired", maxPending)
-	tooManyCursors     = fmt.Sprintf("over %d tailable cursors were open, so a wait for data may count as latency", maxTailable)
 	tooMuchBuffered    = fmt.Sprintf("unfinished messages and unanswered requests took over %s, and some were given up", humanize.IBytes(maxBuffered))
 	tooManySecrets     = "the key log holds over a million sessions, and the oldest were dropped"
 )

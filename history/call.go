@@ -26,7 +26,7 @@ type Call struct {
 	cursor      *Cursor
 	killed      []*Cursor
 
-	inTransaction, retryable, snapshot, seeksSecondary bool
+	awaited, inTransaction, retryable, snapshot, seeksSecondary bool
 
 	parsed     sync.Once
 	statements []mongo.Statement
@@ -52,6 +52,10 @@ func (c *Call) Command() mongo.Command { return c.command }
 
 // Namespace is the request's collection, or its database if it names none. It may be kept.
 func (c *Call) Namespace() mongo.Namespace { return c.namespace }
+
+// Awaited reports whether the server may hold the request until something happens:
+// a streaming hello, or a getMore on a tailable cursor or a change stream.
+func (c *Call) Awaited() bool { return c.awaited }
 
 // Session is nil for a request outside any logical session.
 func (c *Call) Session() *Session { return c.session }
@@ -132,7 +136,7 @@ func (h *History) begin(conn *Conn, x *wire.Exchange) {
 func (h *History) newCall(conn *Conn, x *wire.Exchange) *Call {
 	request := &x.Request
 	call := &Call{
-		exchange: x, conn: conn, command: mongo.Lookup(short(request.Command)),
+		exchange: x, conn: conn, awaited: request.Awaited, command: mongo.Lookup(short(request.Command)),
 		namespace: mongo.Namespace{DB: short(request.DB), Collection: short(request.Collection)},
 	}
 	if conn.client == nil {

@@ -62,27 +62,29 @@ func (c *Cursor) Reading() bool { return c.reading }
 // Killed reports whether a client has so far asked to kill it, or to end its session.
 func (c *Cursor) Killed() bool { return c.killed || c.session != nil && c.session.ended }
 
-func (h *History) cursorOf(conn *Conn, id bsonx.Value) *Cursor {
+func keyOf(conn *Conn, id bsonx.Value) cursorKey {
 	n, _ := bsonx.Int(id)
-	return h.cursors.Get(cursorKey{conn.server.address, n})
+	return cursorKey{conn.server.address, n}
 }
 
 func (h *History) beginGetMore(call *Call) {
 	_, id := bsonx.First(call.Request().Body)
-	cursor := h.cursorOf(call.conn, id)
+	cursor := h.cursors.Get(keyOf(call.conn, id))
 	if cursor == nil {
+		_, tailing := h.olderTails.Get(keyOf(call.conn, id))
+		call.awaited = call.awaited || tailing
 		return
 	}
 	asked := call.Request().At.Time
 	cursor.pause, cursor.lastUsed, cursor.reading = asked.Sub(cursor.lastUsed), asked, true
 	cursor.reads++
-	call.cursor = cursor
+	call.cursor, call.awaited = cursor, call.awaited || cursor.query.Tailable
 }
 
 // beginKill marks cursors as killed before the reply comes, since the getMore that a kill interrupts is often answered first.
 func (h *History) beginKill(call *Call) {
 	for _, id := range bsonx.Fields(bsonx.Nested(bsonx.Get(call.Request().Body, "cursors"))) {
-		if cursor := h.cursorOf(call.conn, id); cursor != nil {
+		if cursor := h.cursors.Get(keyOf(call.conn, id)); cursor != nil {
 			cursor.killed = true
 			call.killed = append(call.killed, cursor)
 		}
@@ -103,6 +105,8 @@ func (h *History) followCursor(op *Op) {
 		}
 	case op.batch.Cursor != 0 && op.command.Name != "getMore" && !op.Continuation() && !op.Request().Partial:
 		h.openCursor(op)
+	case op.batch.Cursor != 0 && op.Awaited():
+		h.olderTails.Put(cursorKey{op.conn.server.address, op.batch.Cursor}, struct{}{})
 	}
 	op.conn.streaming = nil
 	if op.batch.Cursor != 0 {

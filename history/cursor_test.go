@@ -56,6 +56,28 @@ func TestEndOfACursor(t *testing.T) {
 	}
 }
 
+func TestAWaitForDataIsNoLatency(t *testing.T) {
+	for name, tc := range map[string]struct {
+		before func(*wiretest.Conn)
+		want   bool
+	}{
+		"an ordinary cursor":      {func(c *wiretest.Conn) { c.Send(find).Batch(7, `{}`) }, false},
+		"a tailable cursor":       {func(c *wiretest.Conn) { c.Send(`{"find": "orders", "tailable": true}`).Batch(7, `{}`) }, true},
+		"an older cursor":         {func(c *wiretest.Conn) { c.Send(getMore).Batch(7, `{}`) }, false},
+		"an older one that tails": {func(c *wiretest.Conn) { c.Send(getMore).Batch(7, ``) }, true},
+	} {
+		reads := follow(t, func(s *script) {
+			c := s.Dial(midLife)
+			tc.before(c)
+			c.Send(getMore).Batch(7, `{}`)
+		}).ops("getMore")
+		last := reads[len(reads)-1]
+		if _, timed := last.Latency(); last.Call.Awaited() != tc.want || timed == tc.want {
+			t.Errorf("%s: awaited %v, timed %v", name, last.Call.Awaited(), timed)
+		}
+	}
+}
+
 func TestAKillThatInterruptsAGetMoreClosesTheCursorOnce(t *testing.T) {
 	seen := follow(t, func(s *script) {
 		reader := s.Connect(app).Send(find).Batch(7, `{}`).Send(getMore)

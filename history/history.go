@@ -44,6 +44,8 @@ type History struct {
 	cursors      *bounded.Table[cursorKey, *Cursor]
 	sessions     *bounded.Table[mongo.SessionID, *Session]
 	transactions *bounded.Table[*Transaction, *Transaction]
+	// olderTails holds the cursors that were not seen to open, but have been seen to wait for data.
+	olderTails *bounded.Recent[cursorKey, struct{}]
 	// sessionless holds, by request id, the writes in flight that [History.joinByRelay] may yet see again.
 	sessionless map[int32]*Call
 }
@@ -53,6 +55,7 @@ func New(observers ...func(Event)) *History {
 	h := &History{
 		observers:    observers,
 		conns:        map[uint64]*Conn{},
+		olderTails:   bounded.NewRecent[cursorKey, struct{}](MaxCursors),
 		sessionless:  map[int32]*Call{},
 		clients:      bounded.New[clientKey, *Client](MaxClients),
 		servers:      bounded.New[netip.AddrPort, *Server](MaxServers),

@@ -57,7 +57,15 @@ func (op *Op) Requested() bool {
 func (op *Op) Continuation() bool { return op.exchange.Continuation }
 
 // Latency is the time from request to reply. It reports false where that is unknown or says nothing of the server's speed.
-func (op *Op) Latency() (time.Duration, bool) { return op.exchange.Latency() }
+func (op *Op) Latency() (time.Duration, bool) {
+	if op.Ending() != wire.Answered || op.Continuation() || op.Awaited() {
+		return 0, false
+	}
+	return op.exchange.Took(), true
+}
+
+// Awaited is [Call.Awaited], given also what the reply shows.
+func (op *Op) Awaited() bool { return op.awaited || op.Reply().Tailing }
 
 // Outcome is what the client learned.
 func (op *Op) Outcome() Outcome {

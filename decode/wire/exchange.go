@@ -43,8 +43,8 @@ type Request struct {
 	DB, Collection string
 	// NoReply is set when the request asks for none: moreToCome, or a legacy write.
 	NoReply bool
-	// Awaited is set when the server may hold the request until something
-	// happens: a streaming hello, or a getMore on a tailable cursor or change stream.
+	// Awaited is set when the request itself shows that the server may hold it until
+	// something happens: a streaming hello, or a getMore with a time to wait.
 	Awaited bool
 	// LegacyQuery is set on a find that was sent as an OP_QUERY on the
 	// collection itself, and is answered with bare documents.
@@ -107,13 +107,12 @@ type Exchange struct {
 	Scanned int64
 }
 
-// Latency is the time from request to reply. It reports false where that is
-// unknown or says nothing of the server's speed.
-func (x *Exchange) Latency() (time.Duration, bool) {
-	if x.Ending != Answered || x.Continuation || x.Request.Awaited || x.Reply.Tailing {
-		return 0, false
+// Took is the time from request to reply, or 0 if the exchange lacks either.
+func (x *Exchange) Took() time.Duration {
+	if x.Ending != Answered {
+		return 0
 	}
-	return max(0, x.Reply.At.Time.Sub(x.Request.At.Time)), true
+	return max(0, x.Reply.At.Time.Sub(x.Request.At.Time))
 }
 
 // Namespace is "db.collection", or the database alone. A database that was

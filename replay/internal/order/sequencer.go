@@ -217,7 +217,7 @@ func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.
 // playsAtReply reports whether a request takes its place in the queue only when its reply comes.
 func (s *Sequencer) playsAtReply(d *draft) bool {
 	if d.Command == "getMore" {
-		return !s.options.Remote() || d.Awaited() || d.call.Request().Awaited
+		return !s.options.Remote() || d.call.Awaited()
 	}
 	return d.Class == mongo.ClassUnknown
 }

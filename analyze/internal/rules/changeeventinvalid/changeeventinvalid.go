@@ -39,7 +39,7 @@ type figures struct{ withoutID, wrongTime int64 }
 func (c *checker) ended(op *history.Op) {
 	stream := c.streams.Of(op.Cursor())
 	// A stream older than the capture is known by its waiting and by the look of its events.
-	older := op.Cursor() == nil && op.Command().Name == "getMore" && (op.Request().Awaited || op.Reply().Tailing)
+	older := op.Cursor() == nil && op.Command().Name == "getMore" && op.Awaited()
 	if stream == nil && !older {
 		return
 	}

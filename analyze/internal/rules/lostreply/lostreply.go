@@ -95,7 +95,7 @@ func (c *checker) closing(conn *history.Conn) {
 
 func (c *checker) watch(call *history.Call) *loss {
 	conn, command := call.Conn(), call.Command()
-	if call.Request().NoReply || call.Request().Awaited || command.Has(mongo.Housekeeping) || slices.Contains(mayGoUnanswered, command.Name) {
+	if call.Request().NoReply || call.Awaited() || command.Has(mongo.Housekeeping) || slices.Contains(mayGoUnanswered, command.Name) {
 		return nil
 	}
 	// Only the command that opened a cursor tells for certain whether its getMores wait for data.

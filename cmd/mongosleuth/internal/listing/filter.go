@@ -55,7 +55,7 @@ func (f *Filter) operation(op *history.Op) bool {
 	if len(f.Commands) > 0 && !slices.ContainsFunc(f.Commands, func(name string) bool { return strings.EqualFold(name, request.Command) }) {
 		return false
 	}
-	if latency, _ := x.Latency(); latency < f.Slow {
+	if latency, _ := op.Latency(); latency < f.Slow {
 		return false
 	}
 	if f.Errors && x.Ending != wire.Lost && (!hasReply(x) || !x.Reply.Failed()) {
