@@ -271,7 +271,7 @@ func TestLoggedExchanges(t *testing.T) {
 		"truncated": {logSlow(1, 1, `"type":"command","ns":"a.b","command":{"$truncated":"{ find: \"b\", fil"}`), `150ms {"find": "b","$db": "a"} 0`},
 		"a wait for changes": {
 			logSlow(1, 1, `"type":"command","ns":"a.b","command":{"getMore":true},"originatingCommand":{"pipeline":[{"$changeStream":{}}]}`),
-			`0s {"getMore": true,"$db": "a"} 0`,
+			`awaited {"getMore": true,"$db": "a"} 0`,
 		},
 		"a failed login in 4.4": {
 			logLine(1, 20249, 1, `"mechanism":"SCRAM-SHA-1","principalName":"u","authenticationDatabase":"d","client":"10.0.0.5:1","result":"UserNotFound: no"`),
@@ -283,7 +283,11 @@ func TestLoggedExchanges(t *testing.T) {
 			var got []string
 			for _, e := range readLogs(t, "mongod.log", c.log).events {
 				if x := e.Exchange; e.Kind == wire.Ended {
-					got = append(got, fmt.Sprintf("%v %v %d", x.Took(), x.Request.Body, x.Reply.Code))
+					took := x.Took().String()
+					if x.Request.Awaited {
+						took = "awaited"
+					}
+					got = append(got, fmt.Sprintf("%v %v %d", took, x.Request.Body, x.Reply.Code))
 				}
 			}
 			if diff := cmp.Diff(c.want, strings.Join(got, "\n")); diff != "" {

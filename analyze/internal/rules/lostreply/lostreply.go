@@ -161,10 +161,15 @@ func (c *checker) confirm(op *history.Op) {
 
 func (c *checker) settle(l *loss) {
 	c.count(c.groups, l)
-	if waiting := c.waiting[l.key]; len(waiting) > 1 && waiting[0] == l {
-		c.waiting[l.key] = waiting[1:]
-	} else if len(waiting) == 1 && waiting[0] == l {
+	waiting := c.waiting[l.key]
+	switch i := slices.Index(waiting, l); {
+	case i < 0:
+	case len(waiting) == 1:
 		delete(c.waiting, l.key)
+	default:
+		// It is nearly always the first. The order of the others does not matter.
+		waiting[i] = waiting[0]
+		c.waiting[l.key] = waiting[1:]
 	}
 }
 
