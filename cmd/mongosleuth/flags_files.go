@@ -86,8 +86,8 @@ func filesWritten(cmd *cobra.Command, flag *pflag.Flag) []guard.Output {
 	}
 	outputs := []guard.Output{out}
 	if out.Kind == guard.Capture && cmd.Flags().Lookup("max-files") != nil {
-		for _, out.Path = range capture.RotatedFiles(out.Path) {
-			outputs = append(outputs, out)
+		for _, path := range capture.RotatedFiles(out.Path) {
+			outputs = append(outputs, guard.Output{Flag: out.Flag, Path: path, Kind: out.Kind})
 		}
 	}
 	return outputs

@@ -92,7 +92,7 @@ var ranked = []Reason{
 // First picks among several reasons for one difference. It returns [None] if all are None.
 func First(reasons ...Reason) (first Reason) {
 	for _, r := range reasons {
-		if first == None || r != None && slices.Index(ranked, r) < slices.Index(ranked, first) {
+		if first == None || r != None && r != first && slices.Index(ranked, r) < slices.Index(ranked, first) {
 			first = r
 		}
 	}

@@ -167,7 +167,7 @@ func (j *Judge) mayHaveExpired(c *collection, p *played, e *evidence) bool {
 	if len(c.expiries) == 0 {
 		return false
 	}
-	from, to := p.Asked().Add(-expiryLag), p.Op.Reply().At.Time
+	from, to := p.Asked.Add(-expiryLag), p.Op.Reply().At.Time
 	if j.holds == nil {
 		// A deployment expires documents by today's date.
 		from, to = time.Time{}, time.Now()
@@ -181,7 +181,7 @@ func (j *Judge) olderData(c *collection, p *played, e *evidence) bool {
 	case j.holds == nil || c.origin == originKnown && c.indexDoubt != outcome.Vanished:
 		// A collection that vanished is not known, since it may have been restored in a way that no capture shows.
 		return false
-	case c.origin == originKnown && e.recorded != nil && c.mayExpire(e.recorded, time.Time{}, p.Asked()):
+	case c.origin == originKnown && e.recorded != nil && c.mayExpire(e.recorded, time.Time{}, p.Asked):
 		// An overdue document in a vanished collection shows the loss of its TTL index.
 		return false
 	case c.origin == originOlder || !e.stored:

@@ -138,7 +138,7 @@ func (j *Judge) noteAttempt(p *played) {
 // storedByRetry reports whether a write's recorded reply is the one that the target gave
 // to an earlier attempt. That attempt then never reached the recorded server.
 func (j *Judge) storedByRetry(p *played) bool {
-	if p.Class != mongo.ClassWrite || !p.RecordedOK() {
+	if p.Class != mongo.ClassWrite || !p.RecordedOK {
 		return false
 	}
 	key := attemptKey(p.Step)

@@ -58,7 +58,7 @@ func (p *played) aftermath(out *outcome.Outcome) outcome.Reason {
 		return outcome.None
 	case p.Class == mongo.ClassWrite && p.Random():
 		return outcome.Random
-	case p.Command == "aggregate" && !p.RecordedOK() && mongo.HasStage(p.Body, "$merge"):
+	case p.Command == "aggregate" && !p.RecordedOK && mongo.HasStage(p.Body, "$merge"):
 		return outcome.OpenResult // It keeps whichever documents came before the one that failed.
 	case p.Command == "aggregate" && bsonx.HasAnywhere(p.Body, "$addToSet"):
 		return outcome.OpenResult // It stores arrays in no fixed order.

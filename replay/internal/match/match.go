@@ -41,15 +41,12 @@ type Difference struct {
 	inOpenValue bool
 }
 
+// under puts a name before the path.
 func (d *Difference) under(name string) *Difference {
-	if d == nil {
-		return nil
+	if d.Path != "" {
+		name += "." + d.Path
 	}
-	if d.Path == "" {
-		d.Path = name
-	} else {
-		d.Path = name + "." + d.Path
-	}
+	d.Path = name
 	return d
 }
 

@@ -46,14 +46,14 @@ func (s *Sequencer) joinCursors(d *draft) {
 	}
 }
 
-// beginImplied drafts the getMore that a later reply of an exhaust stream stands in for.
+// beginImplied drafts the getMore that a later reply of an exhaust stream stands in for. It counts as asked when that reply came.
 func (s *Sequencer) beginImplied(op *history.Op) *draft {
 	body := op.Request().Body
 	if op.Command().Name != "getMore" {
 		getMore := new(bsonx.Builder).Add("getMore", bsonx.Int64(op.Cursor().ID())).Add("collection", bsonx.String(op.Namespace().Collection))
 		body = mongo.WithContext(getMore, body)
 	}
-	return s.start(op.Call, mongo.Lookup("getMore"), body, askedAt(op))
+	return s.start(op.Call, mongo.Lookup("getMore"), body, op.Reply().At.Time)
 }
 
 // endCursors follows what a request did to cursors, once its recorded reply is known.

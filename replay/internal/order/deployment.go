@@ -25,7 +25,7 @@ type deployment struct {
 	clustered bool
 	// collections also has an entry for each database that was listed or dropped, with no collection name.
 	collections map[mongo.Namespace]*Collection
-	restart     Gap
+	restart     *Gap
 
 	// writing and dropping count the writes and the dropDatabases in flight.
 	writing, dropping int
@@ -34,7 +34,7 @@ type deployment struct {
 }
 
 func newDeployment(number int) *deployment {
-	return &deployment{number: number, collections: map[mongo.Namespace]*Collection{}}
+	return &deployment{number: number, restart: noGap, collections: map[mongo.Namespace]*Collection{}}
 }
 
 // Deployment returns the number that the steps of a recorded deployment get. It reports false if there has been none.
@@ -145,7 +145,7 @@ func (s *Sequencer) compareDeployments(d *draft) {
 	}
 	for _, c := range written {
 		c.lastWrite = s.writes
-		if d.Sent() && d.Doubt != outcome.Race && d.RecordedOK() && (d.Command == "drop" || d.Command == "dropDatabase") {
+		if d.Sent() && d.Doubt != outcome.Race && d.RecordedOK && (d.Command == "drop" || d.Command == "dropDatabase") {
 			c.lastDrop = s.writes
 		}
 	}

@@ -68,7 +68,7 @@ func (q *queue) pop() {
 
 // overdue reports whether the head may hold the queue no longer.
 func (q *queue) overdue(head *draft, now time.Time) bool {
-	return len(q.places) > maxQueued || q.size > maxQueuedSize || now.Sub(head.call.Request().At.Time) > MaxQueuedTime
+	return len(q.places) > maxQueued || q.size > maxQueuedSize || now.Sub(head.Asked) > MaxQueuedTime
 }
 
 // lookaheadTime is how long events wait for a server's hello. Drivers send one every ten seconds.

@@ -47,7 +47,7 @@ func (d *draft) readFailure() {
 // endedTransaction reports whether the recorded server aborted the request's transaction for a reason outside the request.
 func (d *draft) endedTransaction() bool {
 	// A request that is turned away before it reaches its transaction leaves that open.
-	turnedAway := d.refused && !d.RecordedOK() && (d.Code.TurnedAway() && !d.Code.NotPrimary() || d.labelled(mongo.RetryableError))
+	turnedAway := d.refused && !d.RecordedOK && (d.Code.TurnedAway() && !d.Code.NotPrimary() || d.labelled(mongo.RetryableError))
 	return d.labelled(mongo.TransientTransactionError) || (d.Interrupted || d.refused) && !turnedAway
 }
 

@@ -3,7 +3,6 @@ package order
 import (
 	"hash/fnv"
 	"net/netip"
-	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
@@ -18,11 +17,11 @@ type clientKey struct {
 }
 
 // choose hides a request that is not wanted. A deployment is not sent it either.
-func (s *Sequencer) choose(d *draft, asked time.Time) {
+func (s *Sequencer) choose(d *draft) {
 	// Clients are dealt whether wanted or not, so that a time window does not move them.
 	elsewhere := s.options.Shards > 1 && s.shardOf(d) != s.options.Shard
 	subject := d.subject()
-	wanted := s.options.Wants == nil || s.options.Wants(d.Conn, asked, subject.DB, subject.Collection)
+	wanted := s.options.Wants == nil || s.options.Wants(d.Conn, d.Asked, subject.DB, subject.Collection)
 	if wanted && d.txn != nil && d.Class != mongo.ClassTransaction {
 		d.txn.subject = d.call.Namespace()
 	}

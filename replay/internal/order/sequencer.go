@@ -44,7 +44,7 @@ type Sequencer struct {
 	shards      map[clientKey]int
 	// untracked stands for all collections past [MaxCollections].
 	untracked *Collection
-	gap       Gap
+	gap       *Gap
 
 	gaps, collections int
 	// writes counts the writes that have ended, and finished the steps that later ones must wait for.
@@ -79,7 +79,7 @@ func (d *draft) suspect(reason outcome.Reason) { d.Doubt = outcome.First(d.Doubt
 func New(options Options) *Sequencer {
 	s := &Sequencer{
 		options: options, pending: map[*history.Call]*draft{}, cursors: map[*history.Cursor]*cursor{}, shards: map[clientKey]int{},
-		deployments: []*deployment{newDeployment(0)}, untracked: &Collection{Name: Untracked},
+		deployments: []*deployment{newDeployment(0)}, untracked: &Collection{Name: Untracked}, gap: noGap,
 		sessions: bounded.New[*history.Session, *session](history.MaxSessions),
 	}
 	s.sessions.Evicted = func(evicted *session) { s.abort(evicted.txn) }
@@ -160,9 +160,9 @@ func (s *Sequencer) take(event *history.Event) {
 // add queues a step that replay made up.
 func (s *Sequencer) add(step Step) { s.queue.push(&draft{Step: step, ended: true}) }
 
-func (s *Sequencer) newGap(reason outcome.Reason) Gap {
+func (s *Sequencer) newGap(reason outcome.Reason) *Gap {
 	s.gaps++
-	return Gap{s.gaps, reason}
+	return &Gap{s.gaps, reason}
 }
 
 func (s *Sequencer) ended(op *history.Op) {
@@ -182,14 +182,14 @@ func (s *Sequencer) ended(op *history.Op) {
 
 // start drafts the step that sends a command on behalf of a call.
 func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.Doc, asked time.Time) *draft {
-	d := &draft{Step: Step{call: call, Command: command.Name, Body: body, Conn: call.Conn(), After: s.finished}}
+	d := &draft{Step: Step{call: call, Command: command.Name, Body: body, Asked: asked, Conn: call.Conn(), After: s.finished}}
 	d.Class, d.Skip = classify(call, command, body)
 	if d.Skip == outcome.None {
 		s.place(d)
 	}
 	if d.Skip != outcome.None {
 		d.Kind = Ignored
-		s.choose(d, asked)
+		s.choose(d)
 		return d
 	}
 	role := d.Conn.Server().Role()
@@ -197,7 +197,7 @@ func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.
 	s.joinTransaction(d)
 	s.joinCursors(d)
 	s.touch(d)
-	s.choose(d, asked)
+	s.choose(d)
 	if call.Request().Partial {
 		d.Unsendable = outcome.CutShort
 	}
@@ -229,6 +229,8 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 		s.queue.push(d)
 		return
 	}
+	d.RecordedOK = op.Reply().OK
+	d.RecordedLatency, _ = op.Latency()
 	if reply := op.Reply(); op.Ending() == wire.Answered && (!reply.OK || reply.WriteErrors) {
 		d.Code = reply.Code
 	}
@@ -249,7 +251,7 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 	s.endCursors(d)
 	s.compareDeployments(d)
 	// A write that failed on a document saw the data as it was just before its reply, which a later request may have written.
-	failedOnData := !s.options.Remote() && d.RecordedOK() && d.Code != 0
+	failedOnData := !s.options.Remote() && d.RecordedOK && d.Code != 0
 	if d.position == 0 || afterAbort || failedOnData {
 		s.queue.push(d)
 	}

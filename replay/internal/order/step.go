@@ -34,15 +34,19 @@ const (
 type Step struct {
 	Kind Kind
 	// Class is that of the command with its arguments: an aggregate with $out is a write.
-	Class   mongo.Class
-	Command string
+	Class mongo.Class
+	// RecordedOK is set if the recorded reply has ok: 1. Code is that of its error or first write error.
+	RecordedOK bool
+	Code       mongo.Code
+	Command    string
 	// Op is the recorded operation. It is nil for a step that replay made up.
 	Op *history.Op
 	// Body is the command to send, and Recorded the reply to expect, or nil if the capture lacks any of that reply.
 	// Both leave out the statements that the recorded server refused. For a later reply of an exhaust stream, Body is a getMore.
 	Body, Recorded bsonx.Doc
-	// Code is that of the recorded error or first write error.
-	Code mongo.Code
+	// Asked is the time of the recorded request, and RecordedLatency how long its reply took. Either is zero if unknown.
+	Asked           time.Time
+	RecordedLatency time.Duration
 
 	// Deployment numbers the recorded deployments from 0, in order of first use.
 	Deployment  int
@@ -72,8 +76,6 @@ type Step struct {
 	// Routed is set if it went to a mongos.
 	Routed bool
 
-	// Doubt is what in the recording would explain a difference in its reply.
-	Doubt outcome.Reason
 	// Interrupted is set if its recorded error came of the server's situation, not of the request or the data.
 	Interrupted bool
 	// Contended is set if another write to its collection ran at the same time.
@@ -82,8 +84,10 @@ type Step struct {
 	OrderMatters bool
 	// Divided is set if its collections were written in another deployment that may be the same.
 	Divided bool
+	// Doubt is what in the recording would explain a difference in its reply.
+	Doubt outcome.Reason
 	// Gap is the latest one before it ended.
-	Gap Gap
+	Gap *Gap
 
 	// Place counts the steps that had finished in the recording once this one had, itself included.
 	// It is 0 if no step waits for this one. After is the same count at the time when it began.
@@ -103,6 +107,8 @@ type Gap struct {
 	Number int
 	Reason outcome.Reason
 }
+
+var noGap = new(Gap)
 
 // Sent reports whether the step goes to the target.
 func (s *Step) Sent() bool { return s.Skip == outcome.None && s.Unsendable == outcome.None }
@@ -124,33 +130,6 @@ func (s *Step) Awaited() bool {
 
 // Streams reports whether the step's cursor is a change stream.
 func (s *Step) Streams() bool { return s.Cursor != nil && s.Cursor.Query().ChangeStream }
-
-// RecordedOK reports whether the recorded reply has ok: 1.
-func (s *Step) RecordedOK() bool { return s.Op != nil && s.Op.Reply().OK }
-
-// RecordedLatency is how long the recorded server took, or 0 if that is not known.
-func (s *Step) RecordedLatency() (latency time.Duration) {
-	if s.Op != nil {
-		latency, _ = s.Op.Latency()
-	}
-	return latency
-}
-
-// Asked is the time of the recorded request. It is zero for a step that replay made up.
-func (s *Step) Asked() time.Time {
-	if s.Op == nil {
-		return time.Time{}
-	}
-	return askedAt(s.Op)
-}
-
-// askedAt takes a later reply of an exhaust stream to be asked for when it came.
-func askedAt(op *history.Op) time.Time {
-	if op.Continuation() {
-		return op.Reply().At.Time
-	}
-	return op.Request().At.Time
-}
 
 // Statements iterates over the statements of Body, each with its position in the recorded request.
 func (s *Step) Statements() iter.Seq2[int, mongo.Statement] {
@@ -201,5 +180,6 @@ func (s *Step) Abort() Step {
 	return Step{
 		Class: mongo.ClassTransaction, Command: "abortTransaction", Body: bsonx.WithPath(body, "$db", bsonx.String("admin")),
 		Deployment: s.Deployment, Conn: s.Conn, Session: s.Session, Transaction: s.Transaction, Hidden: true, Spare: true,
+		Gap: noGap,
 	}
 }

@@ -248,7 +248,7 @@ func (s *Paced) begin(first *order.Step) {
 	if !s.origin.IsZero() {
 		return
 	}
-	s.origin, s.start = first.Asked(), time.Now()
+	s.origin, s.start = first.Asked, time.Now()
 	if at := s.pace.StartAt; at.After(s.start) {
 		s.start = at
 	} else if !at.IsZero() {
@@ -262,7 +262,7 @@ func (s *Paced) dueTime(t *task) time.Time {
 		return t.due
 	}
 	s.begin(step)
-	at := step.Asked()
+	at := step.Asked
 	if step.Awaited() && step.Op.Ending() == wire.Answered {
 		at = step.Op.Reply().At.Time
 	}

@@ -74,7 +74,7 @@ func (s *Serial) run(step *order.Step) {
 }
 
 func (s *Serial) play(step *order.Step) send.Result {
-	s.target.Advance(step.Asked())
+	s.target.Advance(step.Asked)
 	if step.Command == "getMore" {
 		s.target.Advance(step.Op.Reply().At.Time)
 	}

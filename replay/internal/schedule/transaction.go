@@ -67,7 +67,7 @@ func (s *Paced) unblock() {
 	}
 	var stalled []*task
 	for t := range s.running {
-		if now.Sub(t.launched) > stallLimit+t.step.RecordedLatency() && !t.step.Awaited() {
+		if now.Sub(t.launched) > stallLimit+t.step.RecordedLatency && !t.step.Awaited() {
 			stalled = append(stalled, t)
 		}
 	}

@@ -119,7 +119,7 @@ func (b *Bundled) Err() error { return b.err }
 
 func describePlan(plan server.Plan) string {
 	switch {
-	case plan.Index == "_id_":
+	case plan.Index == mongo.IDIndex:
 		return "IXSCAN _id_" // The commonest by far costs no allocation.
 	case plan.Index != "":
 		return "IXSCAN " + plan.Index

@@ -127,7 +127,7 @@ func (p *Player) getMore(step *order.Step, patience time.Duration) (r Result) {
 		}
 		c.add(r.Reply)
 	}
-	if step.Recorded != nil && !step.RecordedOK() {
+	if step.Recorded != nil && !step.RecordedOK {
 		r.Difference = match.Failed("getMore", step.Recorded, okReply)
 		p.close(step, step.Cursor, c)
 		return r
@@ -220,7 +220,7 @@ func (p *Player) kill(step *order.Step) (r Result) {
 			r.Answer = a
 		}
 	}
-	if step.Recorded != nil && r.Reply != nil && (!step.RecordedOK() || !r.OK()) {
+	if step.Recorded != nil && r.Reply != nil && (!step.RecordedOK || !r.OK()) {
 		r.Difference = match.Failed("killCursors", step.Recorded, r.Reply)
 	}
 	return r

@@ -49,7 +49,7 @@ type Player struct {
 func NewPlayer(target Target, matcher *match.Matcher, loadTest bool) *Player {
 	return &Player{
 		target: target, matcher: matcher, loadTest: loadTest,
-		positions: positions{tokens: bounded.New[uint64, bsonx.Doc](2 * maxPositions)},
+		positions: positions{tokens: bounded.New[uint64, bsonx.Value](2 * maxPositions)},
 		cursors:   map[*history.Cursor]*cursor{}, filters: bounded.New[filterKind, answers](maxFilterKinds),
 	}
 }
@@ -77,7 +77,7 @@ func requestOf(step *order.Step, body bsonx.Doc) Request {
 	return Request{
 		Body: body, Deployment: step.Deployment, Conn: step.Conn, Spare: step.Spare, Untaped: step.Hidden && recorded,
 		Idempotent: !step.Writes(), Retryable: recorded && step.Op.Retryable(), InTransaction: step.Transaction != nil,
-		RecordedCode: step.Code, RecordedLatency: step.RecordedLatency(),
+		RecordedCode: step.Code, RecordedLatency: step.RecordedLatency,
 	}
 }
 
@@ -101,7 +101,7 @@ func (p *Player) command(step *order.Step, effort Effort) (r Result) {
 	succeeded := r.OK()
 	switch {
 	case r.Reply == nil || step.Recorded == nil:
-	case !succeeded || !step.RecordedOK():
+	case !succeeded || !step.RecordedOK:
 		r.Difference = match.Failed(step.Command, step.Recorded, r.Reply)
 	default:
 		r.Difference = p.matcher.Reply(step.Command, step.Body, step.Recorded, r.Reply)

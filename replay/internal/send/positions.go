@@ -16,7 +16,7 @@ const maxPositions = 1 << 15
 // tokens and cluster times, to the target's. It is safe for concurrent use.
 type positions struct {
 	mu     sync.Mutex
-	tokens *bounded.Table[uint64, bsonx.Doc]
+	tokens *bounded.Table[uint64, bsonx.Value]
 	times  []timePair
 }
 
@@ -33,17 +33,15 @@ func (p *positions) addToken(deployment int, recorded, replayed bsonx.Doc) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.tokens.Put(tokenKey(deployment, recorded), bytes.Clone(replayed))
+	p.tokens.Put(tokenKey(deployment, recorded), bsonx.Document(bytes.Clone(replayed)))
 }
 
 // token returns the target's token. It is the zero Value if there is none.
 func (p *positions) token(deployment int, recorded bsonx.Doc) (replayed bsonx.Value, known bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if token := p.tokens.Get(tokenKey(deployment, recorded)); token != nil {
-		return bsonx.Document(token), true
-	}
-	return bsonx.Value{}, false
+	replayed = p.tokens.Get(tokenKey(deployment, recorded))
+	return replayed, replayed.Type != bsonx.TypeMissing
 }
 
 func ordinal(v bsonx.Value) (uint64, bool) {
