@@ -70,8 +70,14 @@ func (p *played) aftermath(out *outcome.Outcome) outcome.Reason {
 
 // hidesGeneratedIDs reports whether the recorded server generated ids that its reply does not give.
 func (p *played) hidesGeneratedIDs() bool {
-	quietUpserts := p.Command == "bulkWrite" && bsonx.Truthy(bsonx.Get(p.Body, "errorsOnly")) && bsonx.Truthy(bsonx.Get(p.Recorded, "nUpserted"))
-	if p.Command != "insert" && !quietUpserts {
+	if p.Command == "insert" { // Every insert comes here, so its statements are not parsed.
+		for _, doc := range bsonx.Fields(bsonx.Nested(bsonx.Get(p.Body, "documents"))) {
+			if !bsonx.Has(bsonx.Nested(doc), "_id") {
+				return true
+			}
+		}
+	}
+	if p.Command != "bulkWrite" || !bsonx.Truthy(bsonx.Get(p.Body, "errorsOnly")) || !bsonx.Truthy(bsonx.Get(p.Recorded, "nUpserted")) {
 		return false
 	}
 	for _, statement := range p.Statements() {

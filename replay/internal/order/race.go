@@ -83,6 +83,8 @@ func collide(later, earlier *draft) {
 	both := later.Writes() && earlier.Writes()
 	if both {
 		later.Contended, earlier.Contended = true, true
+	} else if later.Doubt == outcome.Race && earlier.Writes() || earlier.Doubt == outcome.Race && later.Writes() {
+		return // The read is in doubt already, whatever the footprints.
 	}
 	f, g := later.reach(), earlier.reach()
 	if !f.overlaps(g) {
