@@ -59,6 +59,9 @@ func elided(shown string) *regexp.Regexp {
 
 var localLink = regexp.MustCompile(`\]\(([^):#]+)[#)]`)
 
+// codeBlock holds no links, although a call of a generic function looks like one.
+var codeBlock = regexp.MustCompile("(?ms)^```.*?^```")
+
 func TestManualLinksResolve(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
 	index := readPage(t, "../../README.md")
@@ -68,7 +71,7 @@ func TestManualLinksResolve(t *testing.T) {
 		}
 	}
 	for _, page := range append(pages, "../../README.md", "../../examples/README.md") {
-		for _, link := range localLink.FindAllStringSubmatch(readPage(t, page), -1) {
+		for _, link := range localLink.FindAllStringSubmatch(codeBlock.ReplaceAllString(readPage(t, page), ""), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
