@@ -109,7 +109,7 @@ func (a *Analyzer) subscribe() {
 		if p.Selected(op) {
 			a.activity.ended(op)
 			series.ended(op, a.at)
-			a.workload.count(op)
+			a.workload.count(a.workload.row(op.Call), op)
 		}
 	})
 	rule.On(p, rule.Closing, func(conn *history.Conn) {
@@ -129,7 +129,7 @@ func (a *Analyzer) subscribe() {
 	})
 	rule.On(p, rule.Replayed, func(o *outcome.Outcome) {
 		if p.Selected(o.Op) {
-			a.workload.outcome(o)
+			a.workload.outcome(a.workload.rowAgain(o.Op.Call), o)
 		}
 	})
 }

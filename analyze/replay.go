@@ -146,7 +146,7 @@ func (v *Verdicts) count(verdict outcome.Verdict) {
 	}
 }
 
-func (w *workload) outcome(o *outcome.Outcome) {
+func (w *workload) outcome(row *shapeRow, o *outcome.Outcome) {
 	w.verdicts.count(o.Verdict)
 	if o.Verdict != outcome.Matched && o.Verdict != outcome.Differed {
 		if w.reasons == nil {
@@ -154,7 +154,6 @@ func (w *workload) outcome(o *outcome.Outcome) {
 		}
 		countBounded(w.reasons[o.Verdict], maxReplayKeys, cmp.Or(o.Feature, o.Reason.String()), otherReasons)
 	}
-	row := w.rowAgain(o.Op.Call)
 	if row == nil {
 		return
 	}

@@ -41,11 +41,12 @@ func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 			r.addToPlan(o)
 			continue
 		}
-		r.workload.outcome(o)
+		row := r.workload.row(o.Op.Call)
+		r.workload.outcome(row, o)
 		if o.Verdict == outcome.Skipped {
 			continue
 		}
-		r.workload.count(o.Op)
+		r.workload.count(row, o.Op)
 		if o.Latency > 0 {
 			r.lag.Add(o.Lag)
 		}

@@ -58,7 +58,7 @@ type workload struct {
 	// maps knows the field names that are data. It learns as shapes are counted, so two rows can turn out to be one shape.
 	maps fieldname.Maps
 	// recent holds the rows of the latest requests, so that their outcomes need not compute the shape again.
-	recent *bounded.Recent[requestKey, *shapeRow]
+	recent *bounded.Recent[uint64, *shapeRow]
 	// verdicts and reasons count all outcomes, also those of requests that have no row.
 	verdicts Verdicts
 	reasons  map[outcome.Verdict]map[string]int64
@@ -66,18 +66,14 @@ type workload struct {
 
 type shapeKey struct{ namespace, shape string }
 
-type requestKey struct {
-	conn      uint64
-	frame, id int64
-}
-
-func keyOf(call *history.Call) requestKey {
-	return requestKey{call.Conn().ID(), call.Request().At.Frame, int64(call.Request().ID)}
+// keyOf tells a request from all others, without keeping it in memory.
+func keyOf(call *history.Call) uint64 {
+	return bsonx.Mix(bsonx.Mix(call.Conn().ID(), uint64(call.Request().At.Frame)), uint64(call.Request().ID))
 }
 
 func (w *workload) expectOutcomes() {
 	const lag = 4096
-	w.recent = bounded.NewRecent[requestKey, *shapeRow](lag)
+	w.recent = bounded.NewRecent[uint64, *shapeRow](lag)
 }
 
 // rowAgain is row, for a request that may have been counted lately.
@@ -157,8 +153,8 @@ func (w *workload) groups() map[shapeKey][]*shapeRow {
 	return groups
 }
 
-func (w *workload) count(op *history.Op) {
-	row := w.row(op.Call)
+// count adds an operation to its row, which may be nil.
+func (w *workload) count(row *shapeRow, op *history.Op) {
 	if row == nil {
 		return
 	}

@@ -139,7 +139,7 @@ func (s *source) inquire(d *decoder) error {
 				return err
 			}
 			if err != nil {
-				break // a failure comes again once the records ahead are used up
+				break
 			}
 			s.keepFetched(d)
 		}
@@ -147,7 +147,7 @@ func (s *source) inquire(d *decoder) error {
 	}
 	d.noteStep(s.inquiry.Settle(), s.ahead[0].at)
 	s.inquiry = nil
-	return nil
+	return nil //nolint:nilerr // The source gives a failed read again, after the records before it.
 }
 
 func (d *decoder) noteStep(step time.Duration, at wire.Position) {

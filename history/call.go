@@ -7,7 +7,6 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
@@ -18,15 +17,12 @@ type Call struct {
 	conn       *Conn
 	deployment *Deployment
 	command    mongo.Command
-	namespace  mongo.Namespace
 
 	session     *Session
 	transaction *Transaction
-	txnNumber   int64
 	cursor      *Cursor
 	killed      []*Cursor
-
-	awaited, inTransaction, retryable, snapshot, seeksSecondary bool
+	awaited     bool
 
 	parsed     sync.Once
 	statements []mongo.Statement
@@ -51,7 +47,9 @@ func (c *Call) Deployment() *Deployment { return c.deployment }
 func (c *Call) Command() mongo.Command { return c.command }
 
 // Namespace is the request's collection, or its database if it names none. It may be kept.
-func (c *Call) Namespace() mongo.Namespace { return c.namespace }
+func (c *Call) Namespace() mongo.Namespace {
+	return mongo.Namespace{DB: short(c.Request().DB), Collection: short(c.Request().Collection)}
+}
 
 // Awaited reports whether the server may hold the request until something happens:
 // a streaming hello, or a getMore on a tailable cursor or a change stream.
@@ -61,22 +59,24 @@ func (c *Call) Awaited() bool { return c.awaited }
 func (c *Call) Session() *Session { return c.session }
 
 // InTransaction reports whether the request is a statement, the commit or the abort of a multi-statement transaction.
-func (c *Call) InTransaction() bool { return c.inTransaction }
+func (c *Call) InTransaction() bool { return c.Request().Context.InTransaction }
 
 // Transaction is set on a request that is [Call.InTransaction], unless a log shows it or it lacks its session.
 func (c *Call) Transaction() *Transaction { return c.transaction }
 
 // Retryable reports whether the request is a write that a server recognises when it is sent again.
-func (c *Call) Retryable() bool { return c.retryable }
+func (c *Call) Retryable() bool {
+	return c.session != nil && c.Request().Context.Numbered && !c.InTransaction()
+}
 
 // TxnNumber numbers a retryable write or a transaction within its session. It is 0 for other requests.
-func (c *Call) TxnNumber() int64 { return c.txnNumber }
+func (c *Call) TxnNumber() int64 { return c.Request().Context.TxnNumber }
 
 // Snapshot reports whether the request reads at one cluster time.
-func (c *Call) Snapshot() bool { return c.snapshot }
+func (c *Call) Snapshot() bool { return c.Request().Context.Snapshot }
 
 // SeeksSecondary reports whether the request's read preference is for a secondary or the nearest member.
-func (c *Call) SeeksSecondary() bool { return c.seeksSecondary }
+func (c *Call) SeeksSecondary() bool { return c.Request().Context.SeeksSecondary }
 
 // Cursor is the cursor that a getMore reads, or nil if it was not seen to open.
 func (c *Call) Cursor() *Cursor { return c.cursor }
@@ -106,7 +106,7 @@ func (c *Call) parse() []mongo.Statement {
 	if !c.command.Has(mongo.HasStatements) || c.Request().Partial {
 		return nil
 	}
-	c.parsed.Do(func() { c.statements = mongo.Statements(c.command.Name, c.namespace, c.Request().Body) })
+	c.parsed.Do(func() { c.statements = mongo.Statements(c.command.Name, c.Namespace(), c.Request().Body) })
 	return c.statements
 }
 
@@ -135,18 +135,12 @@ func (h *History) begin(conn *Conn, x *wire.Exchange) {
 
 func (h *History) newCall(conn *Conn, x *wire.Exchange) *Call {
 	request := &x.Request
-	call := &Call{
-		exchange: x, conn: conn, awaited: request.Awaited, command: mongo.Lookup(short(request.Command)),
-		namespace: mongo.Namespace{DB: short(request.DB), Collection: short(request.Collection)},
-	}
+	call := &Call{exchange: x, conn: conn, awaited: request.Awaited, command: mongo.Lookup(short(request.Command))}
 	if conn.client == nil {
 		h.identifyBy(conn, call)
 	}
-	generic := mongo.ReadGeneric(request.Body)
-	conn.internal = conn.internal || generic.Internal && !conn.Logged()
-	call.snapshot, call.seeksSecondary = generic.Snapshot(), generic.SeeksSecondary()
-	call.inTransaction = generic.Autocommit.Type != bsonx.TypeMissing
-	h.joinSession(call, &generic)
+	conn.internal = conn.internal || request.Context.Internal && !conn.Logged()
+	h.joinSession(call)
 	h.joinByRelay(call)
 	call.deployment = conn.server.Deployment()
 	return call

@@ -120,7 +120,7 @@ func (h *History) openCursor(op *Op) {
 		h.closeCursor(earlier) // The server has given its number to another.
 	}
 	op.cursor = &Cursor{
-		key: key, opened: op.Asked(), command: op.command, namespace: op.namespace, session: op.session,
+		key: key, opened: op.Asked(), command: op.command, namespace: op.Namespace(), session: op.session,
 		query: mongo.ReadQuery(op.command.Name, op.Request().Body), lastUsed: op.Reply().At.Time,
 	}
 	h.cursors.Put(key, op.cursor)

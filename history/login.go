@@ -75,7 +75,7 @@ func (l *logins) follow(op *Op) {
 }
 
 func (l *logins) begin(op *Op, request bsonx.Doc) {
-	db := cmp.Or(bsonx.Text(bsonx.Get(request, "db")), op.namespace.DB)
+	db := cmp.Or(bsonx.Text(bsonx.Get(request, "db")), op.Namespace().DB)
 	l.attempt = bounded.Clip(userOf(request) + "@" + db)
 	op.login.Begun = true
 	if i := l.find(l.attempt); i >= 0 && !op.Request().Partial {

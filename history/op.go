@@ -97,7 +97,7 @@ func (op *Op) Answer() bsonx.Doc {
 func (op *Op) Ran() bool { return op.Answer() != nil && op.Reply().OK }
 
 // Code is the command's error code, or else that of its first write error or its write concern error.
-func (op *Op) Code() mongo.Code { return mongo.Code(op.Reply().Code) }
+func (op *Op) Code() mongo.Code { return op.Reply().Code }
 
 // Failure is the error that [Op.Code] belongs to. A write error has a name only if it is a duplicate key.
 func (op *Op) Failure() mongo.Error {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
@@ -66,38 +65,36 @@ func (t *Transaction) FromStart() bool { return t.fromStart }
 // State is its state so far.
 func (t *Transaction) State() TransactionState { return t.state }
 
-func (h *History) joinSession(call *Call, generic *mongo.Generic) {
-	number, numbered := bsonx.Int(generic.TxnNumber)
-	call.txnNumber = number
-	id := mongo.SessionOf(generic.Session)
+func (h *History) joinSession(call *Call) {
+	id := call.Request().Context.Session
 	if id == 0 {
 		return
 	}
 	session := h.sessions.Ensure(id, func() *Session { return &Session{id: id} })
-	call.session, call.retryable = session, numbered && !call.inTransaction
+	call.session = session
 	// A log lags behind the traffic, and a mongos passes its client's session on to the shards.
 	if call.conn.Logged() || call.conn.internal {
 		return
 	}
 	h.joinBySession(session.server, call.conn.server)
 	session.server = call.conn.server
-	if numbered {
-		h.joinTransaction(call, generic.StartTransaction.Type != bsonx.TypeMissing)
+	if call.Request().Context.Numbered {
+		h.joinTransaction(call)
 	}
 }
 
-func (h *History) joinTransaction(call *Call, starts bool) {
+func (h *History) joinTransaction(call *Call) {
 	session := call.session
 	txn := session.transaction
-	if txn != nil && call.txnNumber > txn.number {
+	if txn != nil && call.TxnNumber() > txn.number {
 		h.endTransaction(txn, Abandoned)
 		session.transaction, txn = nil, nil
 	}
-	if !call.inTransaction {
+	if !call.InTransaction() {
 		return
 	}
-	if txn == nil || txn.number != call.txnNumber {
-		txn = &Transaction{session: session, number: call.txnNumber, first: call.Asked(), fromStart: starts}
+	if txn == nil || txn.number != call.TxnNumber() {
+		txn = &Transaction{session: session, number: call.TxnNumber(), first: call.Asked(), fromStart: call.Request().Context.StartsTransaction}
 		session.transaction = txn
 		h.transactions.Put(txn, txn)
 	}

@@ -192,9 +192,9 @@ func execute(t testing.TB, s *server.Server, format string, args ...any) bsonx.D
 	return reply
 }
 
-func stored(t testing.TB, s *server.Server, db, collection string) int64 {
+func stored(t testing.TB, s *server.Server, collection string) int64 {
 	t.Helper()
-	n, _ := bsonx.Int(bsonx.Get(execute(t, s, `{"count": %q, "$db": %q}`, collection, db), "n"))
+	n, _ := bsonx.Int(bsonx.Get(execute(t, s, `{"count": %q, "$db": "shop"}`, collection), "n"))
 	return n
 }
 

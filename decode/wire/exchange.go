@@ -41,6 +41,8 @@ type Request struct {
 	// Collection is empty for a command that names none. Either may be
 	// empty in a Partial request.
 	DB, Collection string
+	// Context is read here because the search for DB passes over the same fields.
+	Context mongo.Context
 	// NoReply is set when the request asks for none: moreToCome, or a legacy write.
 	NoReply bool
 	// Awaited is set when the request itself shows that the server may hold it until

@@ -141,7 +141,8 @@ func (p *Parser) describe(r *Request, cutField string) error {
 	if !command.Known() {
 		r.Command = p.intern(name)
 	}
-	r.DB = p.intern(bsonx.Text(bsonx.Get(r.Body, "$db")))
+	context, db := mongo.ReadContext(r.Body)
+	r.Context, r.DB = context, p.intern(db)
 	switch r.Command {
 	case "getMore":
 		// Only a cursor that waits for data accepts a time limit here.

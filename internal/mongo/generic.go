@@ -15,14 +15,6 @@ type Generic struct {
 	Internal bool
 }
 
-// ReadGeneric reads the generic fields of a command.
-func ReadGeneric(body bsonx.Doc) (g Generic) {
-	for name, value := range bsonx.Fields(body) {
-		g.Take(name, value)
-	}
-	return g
-}
-
 // Take keeps a generic field, and reports false for any other.
 func (g *Generic) Take(name string, v bsonx.Value) bool {
 	switch name {
@@ -69,15 +61,35 @@ func unlessNull(v bsonx.Value) bsonx.Value {
 	return v
 }
 
-// Snapshot reports whether the command reads at one cluster time.
-func (g *Generic) Snapshot() bool {
-	return bsonx.Text(bsonx.Get(bsonx.Nested(g.ReadConcern), "level")) == "snapshot"
+// Context is what the generic fields say of how a command runs.
+type Context struct {
+	Session SessionID
+	// TxnNumber numbers a retryable write or a transaction within its session, if Numbered is set.
+	TxnNumber                                  int64
+	Numbered, InTransaction, StartsTransaction bool
+	// Snapshot is set if the command reads at one cluster time.
+	Snapshot bool
+	// SeeksSecondary is set if the read preference can send the command to a secondary while there is a primary.
+	SeeksSecondary bool
+	// Internal is as in [Generic].
+	Internal bool
 }
 
-// SeeksSecondary reports whether the read preference sends the command to a secondary while there is a primary.
-func (g *Generic) SeeksSecondary() bool {
+// ReadContext reads the generic fields of a command. It also returns the command's database.
+func ReadContext(body bsonx.Doc) (c Context, db string) {
+	var g Generic
+	for name, value := range bsonx.Fields(body) {
+		g.Take(name, value)
+	}
 	mode := bsonx.Text(bsonx.Get(bsonx.Nested(g.ReadPreference), "mode"))
-	return mode == "secondary" || mode == "secondaryPreferred" || mode == "nearest"
+	c = Context{
+		Session: SessionOf(g.Session), Internal: g.Internal,
+		InTransaction: g.Autocommit.Type != bsonx.TypeMissing, StartsTransaction: g.StartTransaction.Type != bsonx.TypeMissing,
+		Snapshot:       bsonx.Text(bsonx.Get(bsonx.Nested(g.ReadConcern), "level")) == "snapshot",
+		SeeksSecondary: mode == "secondary" || mode == "secondaryPreferred" || mode == "nearest",
+	}
+	c.TxnNumber, c.Numbered = bsonx.Int(g.TxnNumber)
+	return c, bsonx.Text(g.DB)
 }
 
 // HashRequest hashes what a command asks, so that it is the same for a retry. It leaves out the

@@ -249,7 +249,7 @@ func FuzzRequestAndReply(f *testing.F) {
 		}
 		mongo.Writes(command, body)
 		mongo.ReadQuery(command.Name, body)
-		mongo.ReadGeneric(body)
+		mongo.ReadContext(body)
 		mongo.ReadIndexSpec(body)
 		mongo.ReadHello(reply)
 		mongo.ErrorOf(reply)

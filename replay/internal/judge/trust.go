@@ -12,13 +12,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
-// origin is what is known of the documents that a collection held before the capture.
+// origin is what is known of the documents that a collection held before the capture. Its zero value is nothing.
 type origin uint8
 
 const (
-	originUnknown origin = iota
 	// originKnown means that it began in the capture, or that the dump holds it.
-	originKnown
+	originKnown origin = iota + 1
 	// originOlder means that a reply has shown what the capture does not account for.
 	originOlder
 )

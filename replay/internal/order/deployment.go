@@ -23,6 +23,8 @@ type deployment struct {
 	hasData bool
 	// clustered is set once its traffic shows a $clusterTime, as that of a replica set or a sharded cluster does.
 	clustered bool
+	// answered is set after a successful reply. A cluster would have shown its time in that one.
+	answered bool
 	// collections also has an entry for each database that was listed or dropped, with no collection name.
 	collections map[mongo.Namespace]*Collection
 	restart     *Gap
@@ -127,7 +129,10 @@ func (d *deployment) mayBe(other *deployment) bool {
 // that may be the same. It then notes the request's own writes, for later requests.
 func (s *Sequencer) compareDeployments(d *draft) {
 	own := d.deployment
-	own.clustered = own.clustered || bsonx.Has(d.Recorded, "$clusterTime")
+	if !own.answered {
+		own.clustered = own.clustered || bsonx.Has(d.Recorded, "$clusterTime")
+		own.answered = d.Recorded != nil && d.RecordedOK
+	}
 	for _, other := range s.deployments {
 		if other != own && own.mayBe(other) && d.mayRead(other) {
 			d.Divided = true

@@ -86,7 +86,12 @@ func (j Job) listPipe(ctx context.Context, to *output.Result, options Options) e
 func (j Job) list(ctx context.Context, to *output.Result, options Options) error {
 	return to.Write(func(out *bufio.Writer) error {
 		rows := NewWriter(out, &j.Filter, options)
-		read, err := j.pick(ctx, decode.Options{}, rows.Write, out.Flush)
+		read, err := j.pick(ctx, decode.Options{}, func(batch []Picked) error {
+			for _, picked := range batch {
+				rows.Write(picked)
+			}
+			return out.Flush()
+		})
 		if err != nil {
 			return err
 		}
@@ -99,9 +104,8 @@ func (j Job) list(ctx context.Context, to *output.Result, options Options) error
 func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Console) error {
 	var w *capture.Writer
 	var events *record.Events
-	var picked []wire.Event
 	// No file is created, or replaced, until the input has proved readable.
-	flush := func() (err error) {
+	write := func(batch []Picked) (err error) {
 		if w == nil {
 			w, err = to.Create(console)
 			if err != nil {
@@ -109,16 +113,15 @@ func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Con
 			}
 			events = record.NewEvents(w)
 		}
-		for _, event := range picked {
-			events.Write(event)
+		for _, picked := range batch {
+			events.Write(picked.Event)
 		}
-		picked = picked[:0]
 		w.Flush()
 		return w.Stats().Err
 	}
-	read, err := j.pick(ctx, decode.Options{KeepRaw: true}, func(p Picked) { picked = append(picked, p.Event) }, flush)
+	read, err := j.pick(ctx, decode.Options{KeepRaw: true}, write)
 	if err == nil {
-		err = flush()
+		err = write(nil)
 	}
 	if w == nil {
 		return err
@@ -134,14 +137,36 @@ func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Con
 	return nil
 }
 
-// pick gives take each event that the filter picks, and calls flush after each batch.
-func (j Job) pick(ctx context.Context, mode decode.Options, take func(Picked), flush func() error) (decode.Summary, error) {
-	picker := NewPicker(&j.Filter, take)
+// pick gives write the events that the filter picks, in batches. Writing is the slowest
+// part of a listing, so write runs on a goroutine of its own. Its first error ends the job.
+func (j Job) pick(ctx context.Context, mode decode.Options, write func([]Picked) error) (decode.Summary, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	batches, written := make(chan []Picked), make(chan error)
+	go func() {
+		var err error
+		for batch := range batches {
+			if err == nil {
+				err = write(batch)
+			}
+			if err != nil {
+				stop()
+			}
+			clear(batch)
+		}
+		written <- err
+	}()
+	// The channel has no buffer, so the batch before the one just sent has been written, and its room is free.
+	var batch, sent []Picked
+	picker := NewPicker(&j.Filter, func(p Picked) { batch = append(batch, p) })
 	read, err := feed.Read(ctx, j.Input, j.Files, mode, func(events []wire.Event, _ func() decode.Summary) error {
 		picker.Feed(events)
-		return flush()
+		batches <- batch
+		batch, sent = sent[:0], batch
+		return nil
 	})
-	if err != nil {
+	close(batches)
+	if err := cmp.Or(<-written, err); err != nil {
 		return read, err
 	}
 	for _, warning := range read.Warnings {
