@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
@@ -65,7 +66,7 @@ type ReplayRun struct {
 	// Seconds is how long a replay on a deployment took.
 	Seconds float64 `json:"seconds,omitempty"`
 	// Lag is how long after their time requests were sent, where there was a schedule.
-	Lag *Latency `json:"lag,omitempty"`
+	Lag *latency.Summary `json:"lag,omitempty"`
 }
 
 // Planned counts the commands of one kind that a replay would send.

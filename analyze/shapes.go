@@ -27,9 +27,6 @@ const (
 	sampleEvery = 512
 )
 
-// Latency is a distribution of response times, in milliseconds.
-type Latency = latency.Summary
-
 // Shape is all operations on one namespace that differ only in their literals.
 type Shape struct {
 	Namespace string `json:"namespace"`
@@ -38,12 +35,12 @@ type Shape struct {
 	Count     int64  `json:"count"`
 	Errors    int64  `json:"errors"`
 	// Latency is as recorded. Time spent awaiting data is left out.
-	Latency Latency `json:"latency"`
+	Latency latency.Summary `json:"latency"`
 	// Replayed is the latency on a deployment that the input was replayed against.
-	Replayed     *Latency `json:"replayed_latency,omitempty"`
-	RequestBytes int64    `json:"request_bytes"`
-	ReplyBytes   int64    `json:"reply_bytes"`
-	Documents    int64    `json:"documents"`
+	Replayed     *latency.Summary `json:"replayed_latency,omitempty"`
+	RequestBytes int64            `json:"request_bytes"`
+	ReplyBytes   int64            `json:"reply_bytes"`
+	Documents    int64            `json:"documents"`
 	// Plan is the bundled server's latest plan, so it is simulated. It is empty
 	// where the collection's indexes are not known.
 	Plan string `json:"plan" captured:"index"`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
@@ -143,8 +144,8 @@ func layoutReplayShapes(p *page, r *analyze.Report) {
 	for _, s := range r.Shapes {
 		timings[key{s.Namespace, s.Shape}] = s
 	}
-	replayed := func(s analyze.ReplayShape) *analyze.Latency {
-		return cmp.Or(timings[key{s.Namespace, s.Shape}].Replayed, &analyze.Latency{})
+	replayed := func(s analyze.ReplayShape) *latency.Summary {
+		return cmp.Or(timings[key{s.Namespace, s.Shape}].Replayed, &latency.Summary{})
 	}
 	shapes := slices.Clone(r.Replay.Shapes)
 	slices.SortStableFunc(shapes, func(a, b analyze.ReplayShape) int {
