@@ -88,6 +88,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/mongosleuth/mongosleuth/internal
             - github.com/mongosleuth/mongosleuth/decode
             - github.com/mongosleuth/mongosleuth/history
             - github.com/mongosleuth/mongosleuth/selection

@@ -21,14 +21,14 @@ import (
 type CompareOptions struct {
 	// AnalysisOptions apply to a side that is not a saved report.
 	AnalysisOptions
-	// Criteria say what counts as a regression. The zero value stands for [compare.Defaults].
-	Criteria compare.Options
+	// Criteria say what counts as a regression. Nil stands for [compare.Defaults], which is also where to start from.
+	Criteria *compare.Options
 }
 
 // Compare finds the regressions between two runs. Each is a capture, a server log,
 // a saved JSON report, or a directory of rotated files or of the reports of a replay's shards.
 func Compare(ctx context.Context, before, after string, options CompareOptions) (*compare.Result, error) {
-	criteria := cmp.Or(options.Criteria, compare.Defaults())
+	criteria := *cmp.Or(options.Criteria, new(compare.Defaults()))
 	if _, err := finding.ParseSeverity(string(criteria.FailOn)); err != nil {
 		return nil, fmt.Errorf("--fail-on: %w", err)
 	}

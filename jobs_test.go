@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth"
+	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
@@ -19,9 +21,25 @@ func TestAnInterruptedJobSaysSo(t *testing.T) {
 	report, analyzeErr := mongosleuth.Analyze(ctx, []string{churn}, mongosleuth.AnalysisOptions{})
 	_, replayErr := mongosleuth.Replay(ctx, []string{churn}, mongosleuth.ReplayOptions{})
 	_, compareErr := mongosleuth.Compare(ctx, churn, churn, mongosleuth.CompareOptions{})
-	for i, err := range []error{analyzeErr, replayErr, compareErr} {
+	_, restoreErr := mongosleuth.CheckRestore(ctx, "", "examples/backup.archive.gz", mongosleuth.RestoreOptions{})
+	for i, err := range []error{analyzeErr, replayErr, compareErr, restoreErr} {
 		if report == nil || !errors.Is(err, mongosleuth.ErrInterrupted) {
 			t.Errorf("job %d: %v", i, err)
+		}
+	}
+}
+
+func TestBadArgumentsAreRefused(t *testing.T) {
+	var backwards mongosleuth.ReplayOptions
+	backwards.MaxMemory = -1
+	_, replayErr := mongosleuth.Replay(t.Context(), []string{churn}, backwards)
+	for want, err := range map[string]error{
+		"negative":  replayErr,
+		"no result": mongosleuth.Render(io.Discard, (*analyze.Report)(nil), mongosleuth.RenderOptions{Format: render.JSON}),
+		`"md"`:      mongosleuth.Render(io.Discard, new(analyze.Report), mongosleuth.RenderOptions{Format: "md"}),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error that says %s", err, want)
 		}
 	}
 }

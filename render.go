@@ -3,7 +3,10 @@ package mongosleuth
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"reflect"
+	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
@@ -34,6 +37,16 @@ func (o RenderOptions) Redacts() bool { return o.Redact || o.Format.PassedAround
 // Render writes a result for people or programs.
 func Render[R Result](w io.Writer, result R, options RenderOptions) error {
 	style := render.Style{Format: cmp.Or(options.Format, render.Table), Color: options.Color, Redacted: options.Redacts()}
+	formats := []render.Format{render.Table, render.JSON, render.Markdown, render.HTML}
+	if _, isChange := any(result).(analyze.Change); isChange {
+		formats = append(formats, render.JSONLines)
+	}
+	switch value := reflect.ValueOf(result); {
+	case value.Kind() == reflect.Pointer && value.IsNil():
+		return errors.New("there is no result to render")
+	case !slices.Contains(formats, style.Format):
+		return fmt.Errorf("cannot render the format %q: use one of %q", style.Format, formats)
+	}
 	if style.Redacted {
 		result = captured.Redact(cmp.Or(options.Redactor, captured.NewRedactor()), result)
 	}

@@ -41,6 +41,8 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 		return nil, errors.New("a URI goes after --target; the arguments are captures")
 	case options.Repeat > 1 && !decode.Rereadable(files...):
 		return nil, errors.New("--repeat needs files: a pipe can be read only once")
+	case options.Speed < 0 || options.MaxMemory < 0 || options.Timeout < 0:
+		return nil, errors.New("the speed, the memory limit and the timeout cannot be negative")
 	case options.Shard < 1 || options.Shard > options.Shards:
 		return nil, fmt.Errorf("there is no shard %d of %d", options.Shard, options.Shards)
 	}

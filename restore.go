@@ -33,5 +33,5 @@ func CheckRestore(ctx context.Context, expected, actual string, options RestoreO
 			return analyzeFiles(ctx, []string{path}, AnalysisOptions{Input: in, NoReplay: true})
 		},
 	})
-	return result, cmp.Or(err, interruption(ctx))
+	return result, cmp.Or(interruption(ctx), err)
 }

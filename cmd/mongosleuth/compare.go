@@ -51,7 +51,7 @@ func (c *compareCommand) run(cmd *cobra.Command, paths []string) error {
 	if err := cmp.Or(c.output.prepare(cmd), err); err != nil {
 		return err
 	}
-	result, err := mongosleuth.Compare(cmd.Context(), paths[0], paths[1], mongosleuth.CompareOptions{AnalysisOptions: analysis, Criteria: c.criteria})
+	result, err := mongosleuth.Compare(cmd.Context(), paths[0], paths[1], mongosleuth.CompareOptions{AnalysisOptions: analysis, Criteria: &c.criteria})
 	if err != nil {
 		return err
 	}
