@@ -180,7 +180,7 @@ func TestTheClockRunsOnAfterTheLastRequest(t *testing.T) {
 	for _, want := range []int64{1, 0} {
 		pass.feed(s.Take())
 		b.Wait()
-		if n := stored(t, b.Server(nil), "c"); n != want {
+		if n := stored(t, b.Server(nil)); n != want {
 			t.Errorf("%d documents, want %d", n, want)
 		}
 		s.Wait(time.Hour)

@@ -175,7 +175,7 @@ func TestEachDeploymentHasItsServerAndTheFirstHasTheDump(t *testing.T) {
 	}
 	outcomes, _ := drive(b).finish(s.Finish())
 	first, second := b.Server(outcomes[0].Op.Deployment()), b.Server(outcomes[1].Op.Deployment())
-	if first != b.Server(nil) || stored(t, first, "c") != 1 || stored(t, second, "c") != 2 {
+	if first != b.Server(nil) || stored(t, first) != 1 || stored(t, second) != 2 {
 		t.Error("a server has the documents of another")
 	}
 	if len(first.Collections()) == 1 || len(second.Collections()) != 1 {

@@ -192,9 +192,10 @@ func execute(t testing.TB, s *server.Server, format string, args ...any) bsonx.D
 	return reply
 }
 
-func stored(t testing.TB, s *server.Server, collection string) int64 {
+// stored counts the documents of shop.c.
+func stored(t testing.TB, s *server.Server) int64 {
 	t.Helper()
-	n, _ := bsonx.Int(bsonx.Get(execute(t, s, `{"count": %q, "$db": "shop"}`, collection), "n"))
+	n, _ := bsonx.Int(bsonx.Get(execute(t, s, `{"count": "c", "$db": "shop"}`), "n"))
 	return n
 }
 

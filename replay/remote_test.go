@@ -40,7 +40,7 @@ func TestEachPassHasFreshSessions(t *testing.T) {
 	expect(t, play(t, remote, events))
 	expect(t, play(t, remote, events))
 	expect(t, onRemote(t, target.URI, everything, events))
-	if n := stored(t, target.Server, "c"); n != 3 {
+	if n := stored(t, target.Server); n != 3 {
 		t.Errorf("three passes stored %d documents", n)
 	}
 }

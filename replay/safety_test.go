@@ -154,7 +154,7 @@ func TestARecordedServerIsRefused(t *testing.T) {
 			t.Errorf("%s: accepted without a survey", name)
 		}
 		piped.Close()
-		if n := stored(t, target.Server, "c"); n > 0 {
+		if n := stored(t, target.Server); n > 0 {
 			t.Fatalf("%s: the insert was sent", name)
 		}
 		started(t, target.URI, Options{Settings: settings.Settings{AllowRecordedTarget: true}}, events)
