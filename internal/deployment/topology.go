@@ -113,25 +113,27 @@ func (t *Topology) awaitAnswer(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, t.inner.GetServerSelectionTimeout())
 	defer cancel()
 	for {
+		// A subscription misses a change that comes while it is set up, so it serves only to wake this loop.
+		servers := t.inner.Description().Servers
+		var failures []error
+		for _, server := range servers {
+			if server.Kind != description.Unknown {
+				return nil
+			}
+			if server.LastError != nil {
+				failures = append(failures, server.LastError)
+			}
+		}
+		if len(servers) == 0 {
+			return errors.New("its servers do not belong to one deployment, or not to the replicaSet that it names")
+		}
+		if len(failures) == len(servers) {
+			return errors.Join(failures...)
+		}
 		select {
 		case <-ctx.Done():
 			return errors.New("no server answered in time")
-		case now := <-changes.Updates:
-			failures := []error{}
-			for _, server := range now.Servers {
-				if server.Kind != description.Unknown {
-					return nil
-				}
-				if server.LastError != nil {
-					failures = append(failures, server.LastError)
-				}
-			}
-			if len(now.Servers) == 0 {
-				return errors.New("its servers do not belong to one deployment, or not to the replicaSet that it names")
-			}
-			if len(failures) == len(now.Servers) {
-				return errors.Join(failures...)
-			}
+		case <-changes.Updates:
 		}
 	}
 }
