@@ -32,7 +32,6 @@ func (s *Session) ID() mongo.SessionID {
 type Transaction struct {
 	session   *Session
 	number    int64
-	first     Sighting
 	fromStart bool
 
 	lastUsed time.Time
@@ -56,10 +55,7 @@ const (
 // Session is the session that the transaction runs in.
 func (t *Transaction) Session() *Session { return t.session }
 
-// First is the first of its requests that the input shows.
-func (t *Transaction) First() Sighting { return t.first }
-
-// FromStart reports whether that request began the transaction.
+// FromStart reports whether the input shows the request that began the transaction.
 func (t *Transaction) FromStart() bool { return t.fromStart }
 
 // State is its state so far.
@@ -94,7 +90,7 @@ func (h *History) joinTransaction(call *Call) {
 		return
 	}
 	if txn == nil || txn.number != call.TxnNumber() {
-		txn = &Transaction{session: session, number: call.TxnNumber(), first: call.Asked(), fromStart: call.Request().Context.StartsTransaction}
+		txn = &Transaction{session: session, number: call.TxnNumber(), fromStart: call.Request().Context.StartsTransaction}
 		session.transaction = txn
 		h.transactions.Put(txn, txn)
 	}

@@ -55,7 +55,7 @@ func TestATransactionSpansConnections(t *testing.T) {
 		s.Connect(app).Send(commit).Reply(`{}`)
 	})
 	first, last := seen.ops("insert")[0], seen.ops("commitTransaction")[0]
-	if txn := first.Transaction(); txn != last.Transaction() || !txn.FromStart() || txn.First() != first.Asked() || first.Retryable() {
+	if txn := first.Transaction(); txn != last.Transaction() || !txn.FromStart() || first.Retryable() {
 		t.Error("the commit is not part of the transaction that the insert began")
 	}
 }

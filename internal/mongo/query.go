@@ -65,6 +65,20 @@ func (q *Query) readPipeline(pipeline bsonx.Doc) {
 	}
 }
 
+// FilterOf returns the filter by which a command selects documents. For a pipeline that is a $match at its start.
+// It is nil if there is none, and for a batch of statements, which each have their own.
+func FilterOf(command string, body bsonx.Doc) bsonx.Doc {
+	switch command {
+	case "find", "listCollections":
+		return bsonx.Nested(bsonx.Get(body, "filter"))
+	case "count", "distinct", "findAndModify":
+		return bsonx.Nested(bsonx.Get(body, "query"))
+	case "aggregate":
+		return bsonx.Nested(bsonx.Path(body, "pipeline.0.$match"))
+	}
+	return nil
+}
+
 // ChangeStreamOptions returns the argument of a command's $changeStream stage, or nil if it opens no change stream.
 func ChangeStreamOptions(command string, body bsonx.Doc) bsonx.Doc {
 	if command != "aggregate" {

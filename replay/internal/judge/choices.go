@@ -95,7 +95,7 @@ func (c *choices) explain(p *played, e *evidence) bool {
 		return candidate(e.recorded) && (e.event != nil || c.names(d.Path) || c.mentions(bsonx.Nested(bsonx.Get(p.Body, "projection"))))
 	case e.stored && !d.Limited:
 		return affected && (candidate(e.recorded) || candidate(e.replayed))
-	case p.Command == "count" && bsonx.Len(bsonx.Nested(bsonx.Get(p.Body, "query"))) == 0:
+	case p.Command == "count" && bsonx.Len(mongo.FilterOf(p.Command, p.Body)) == 0:
 		return false
 	}
 	return (affected || c.names(d.Path)) && c.within(p.Footprint())

@@ -168,7 +168,7 @@ func ProvesAbsent(step *order.Step) bool {
 		return bsonx.Truthy(bsonx.Get(step.Recorded, "createdCollectionAutomatically"))
 	case "listCollections":
 		batch := step.Op.Batch()
-		return batch.Cursor == 0 && batch.Documents != nil && bsonx.Len(batch.Documents) == 0 && bsonx.Len(bsonx.Nested(bsonx.Get(step.Body, "filter"))) == 1
+		return batch.Cursor == 0 && batch.Documents != nil && bsonx.Len(batch.Documents) == 0 && bsonx.Len(mongo.FilterOf(step.Command, step.Body)) == 1
 	}
 	return false
 }

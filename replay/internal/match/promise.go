@@ -41,11 +41,11 @@ func promiseOf(command string, request bsonx.Doc) *promise {
 		p.ordered = p.ordered || bsonx.Truthy(get("tailable"))
 		p.keysHidden = bsonx.Len(bsonx.Nested(get("projection"))) > 0
 		p.limited = bsonx.Truthy(get("limit")) || bsonx.Truthy(get("skip")) || bsonx.Truthy(get("singleBatch"))
-		p.limited = p.limited && !findsOne(get("filter"))
+		p.limited = p.limited && !findsOne(mongo.FilterOf(command, request))
 	case "findAndModify":
 		p.sort(bsonx.Nested(get("sort")))
 		p.keysHidden = bsonx.Len(bsonx.Nested(get("fields"))) > 0
-		p.limited = !findsOne(get("query"))
+		p.limited = !findsOne(mongo.FilterOf(command, request))
 		// The update may have changed the very keys that tied.
 		p.ordered = p.ordered && (p.total || !bsonx.Truthy(get("new")))
 	case "aggregate":
@@ -62,9 +62,7 @@ func promiseOf(command string, request bsonx.Doc) *promise {
 }
 
 // findsOne reports whether a filter names one _id.
-func findsOne(filter bsonx.Value) bool {
-	return mongo.IDIn(bsonx.Nested(filter)).Type != bsonx.TypeMissing
-}
+func findsOne(filter bsonx.Doc) bool { return mongo.IDIn(filter).Type != bsonx.TypeMissing }
 
 func (p *promise) sort(spec bsonx.Doc) {
 	p.keys, p.total, p.keysHidden = nil, false, false
@@ -93,7 +91,7 @@ func (p *promise) pipeline(stages bsonx.Doc) {
 		case "$changeStream":
 			p.ordered, p.total, p.unique, p.identity = true, true, true, []string{"operationType", "documentKey"}
 		case "$match":
-			single = single || findsOne(argument)
+			single = single || findsOne(spec)
 		case "$sort":
 			p.regroup()
 			p.sort(spec)

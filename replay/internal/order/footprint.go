@@ -37,12 +37,10 @@ func (s *Step) Footprint() *Footprint {
 	f, body, bounded := new(Footprint), s.Body, true
 	f.Values = f.room[:0]
 	switch s.Command {
-	case "find":
-		bounded = f.addFilter(bsonx.Nested(bsonx.Get(body, "filter"))) && !bsonx.Has(body, "collation")
-	case "count", "distinct":
-		bounded = f.addFilter(bsonx.Nested(bsonx.Get(body, "query"))) && !bsonx.Has(body, "collation")
+	case "find", "count", "distinct":
+		bounded = f.addFilter(mongo.FilterOf(s.Command, body)) && !bsonx.Has(body, "collation")
 	case "aggregate":
-		bounded = f.addFilter(bsonx.Nested(bsonx.Path(body, "pipeline.0.$match"))) && !bsonx.HasAnywhere(body, "from", "$unionWith", "$out", "$merge")
+		bounded = f.addFilter(mongo.FilterOf(s.Command, body)) && !bsonx.HasAnywhere(body, "from", "$unionWith", "$out", "$merge")
 	}
 	for _, statement := range s.Statements() {
 		if statement.Action == mongo.Insert {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/history"
@@ -70,9 +71,9 @@ func replyNumber(op *history.Op, path string) int64 {
 func (c *Collection) followCount(op *history.Op) {
 	var total int64
 	switch name, body := op.Command().Name, op.Request().Body; {
-	case name == "count" && asksForAll(body, "query"):
+	case name == "count" && asksForAll(name, body):
 		total = replyNumber(op, "n")
-	case name == "find" && op.Cursor() == nil && asksForAll(body, "filter"):
+	case name == "find" && op.Cursor() == nil && asksForAll(name, body):
 		total = int64(bsonx.Len(op.Batch().Documents))
 	case name == "aggregate" && countsAll(bsonx.Nested(bsonx.Get(body, "pipeline"))):
 		total, _ = bsonx.Int(bsonx.Path(op.Batch().Documents, "0.n"))
@@ -82,20 +83,10 @@ func (c *Collection) followCount(op *history.Op) {
 	c.size, c.counted, c.countedAt = total, total, op.Reply().At.Time
 }
 
-func asksForAll(body bsonx.Doc, filter string) bool {
-	for name, value := range bsonx.Fields(body) {
-		switch name {
-		case filter:
-			if bsonx.Len(bsonx.Nested(value)) > 0 {
-				return false
-			}
-		case "limit", "skip", "singleBatch", "hint", "min", "max", "tailable":
-			if bsonx.Truthy(value) {
-				return false
-			}
-		}
-	}
-	return true
+func asksForAll(command string, body bsonx.Doc) bool {
+	narrows := func(option string) bool { return bsonx.Truthy(bsonx.Get(body, option)) }
+	return bsonx.Len(mongo.FilterOf(command, body)) == 0 &&
+		!slices.ContainsFunc([]string{"limit", "skip", "singleBatch", "hint", "min", "max", "tailable"}, narrows)
 }
 
 // countsAll reports whether a pipeline is the one that drivers send for countDocuments({}).

@@ -14,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
@@ -93,13 +94,9 @@ func (c *checker) ended(op *history.Op) {
 // queryOf returns the filter and sort of an operation whose plan they alone decide.
 func queryOf(op *history.Op) (filter, sort bsonx.Doc, ok bool) {
 	body := op.Request().Body
+	filter = mongo.FilterOf(op.Command().Name, body)
 	switch op.Command().Name {
-	case "find":
-		filter = bsonx.Nested(bsonx.Get(body, "filter"))
-	case "count", "distinct", "findAndModify":
-		filter = bsonx.Nested(bsonx.Get(body, "query"))
 	case "aggregate":
-		filter = bsonx.Nested(bsonx.Path(body, "pipeline.0.$match"))
 		if bsonx.Path(body, "pipeline.1.$match").Type != bsonx.TypeMissing {
 			return nil, nil, false
 		}
