@@ -40,8 +40,9 @@ type datagram struct {
 	size int
 }
 
-// defragment takes a fragment of an IPv4 or IPv6 datagram, and returns the whole datagram if that completes it.
-func (d *dissector) defragment(key datagramKey, f fragment, more bool) (span, bool) {
+// fragment takes part of an IPv4 or IPv6 datagram, and reads on in the whole if that completes it.
+func (d *dissector) fragment(protocol layers.IPProtocol, id uint32, offset int, more bool, s span) bool {
+	key, f := datagramKey{d.segment.from.ip, d.segment.to.ip, id, protocol, d.segment.view}, fragment{offset, s}
 	if d.datagrams == nil {
 		d.datagrams = bounded.New[datagramKey, *datagram](maxDatagrams)
 	}
@@ -54,7 +55,7 @@ func (d *dissector) defragment(key datagramKey, f fragment, more bool) (span, bo
 		return cmp.Or(a.offset-b.offset, a.size()-b.size())
 	})
 	if repeated || len(g.fragments) == maxFragments || g.bytes+len(f.data) > maxDatagramBytes {
-		return span{}, false
+		return false
 	}
 	f.data = bytes.Clone(f.data)
 	g.fragments, g.bytes = slices.Insert(g.fragments, at, f), g.bytes+len(f.data)
@@ -62,10 +63,10 @@ func (d *dissector) defragment(key datagramKey, f fragment, more bool) (span, bo
 		g.size = f.offset + f.size()
 	}
 	if !g.complete() {
-		return span{}, false
+		return false
 	}
 	d.datagrams.Delete(key)
-	return g.join(), true
+	return d.transport(protocol, g.join())
 }
 
 func (g *datagram) complete() bool {

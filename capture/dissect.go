@@ -176,12 +176,6 @@ func (d *dissector) ipv6(s span) bool {
 	return d.transport(layers.IPProtocol(s.data[6]), payload)
 }
 
-func (d *dissector) fragment(protocol layers.IPProtocol, id uint32, offset int, more bool, s span) bool {
-	key := datagramKey{d.segment.from.ip, d.segment.to.ip, id, protocol, d.segment.view}
-	whole, ok := d.defragment(key, fragment{offset, s}, more)
-	return ok && d.transport(protocol, whole)
-}
-
 func (d *dissector) transport(protocol layers.IPProtocol, s span) bool {
 	switch protocol {
 	case layers.IPProtocolTCP:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 	"golang.org/x/net/bpf"
 )
@@ -16,7 +17,7 @@ func TestPortFilter(t *testing.T) {
 	}
 	packet := func(host string, from, to layers.TCPPort, changes map[int]byte) []byte {
 		addr := netip.MustParseAddr(host)
-		data := new(segmenter).build(addr, addr, &layers.TCP{SrcPort: from, DstPort: to}, []byte("payload"))
+		data := buildPacket(gopacket.NewSerializeBuffer(), addr, addr, &layers.TCP{SrcPort: from, DstPort: to}, []byte("payload"))
 		for at, b := range changes {
 			data[at] = b
 		}

@@ -48,7 +48,9 @@ type Writer struct {
 	// waiting counts the packets in pending.
 	waiting int64
 
-	segments segmenter
+	// scratch is where every [Flow] builds its packets, and sequence the latest initial sequence number.
+	scratch  gopacket.SerializeBuffer
+	sequence uint32
 
 	mu    sync.Mutex
 	stats WriterStats
@@ -56,7 +58,7 @@ type Writer struct {
 
 // NewWriter returns a Writer to a stream, which it does not close.
 func NewWriter(out io.Writer) *Writer {
-	w := &Writer{out: out}
+	w := &Writer{out: out, scratch: gopacket.NewSerializeBuffer()}
 	// The encoder writes to memory, which cannot fail.
 	w.encoder, _ = pcapgo.NewNgWriterInterface(&w.pending,
 		pcapgo.NgInterface{LinkType: layers.LinkTypeRaw},
@@ -80,11 +82,11 @@ func (w *Writer) Tee(tap Tap) { w.tee = tap }
 
 // WritePacket adds an IPv4 or IPv6 packet that had length bytes on the wire.
 func (w *Writer) WritePacket(at time.Time, packet []byte, length int) {
-	if w.ring != nil {
-		if w.ring.due(at, max(w.size, int64(len(w.header)))+int64(w.pending.Len()+len(packet)+packetOverhead)) {
+	if r := w.ring; r != nil {
+		if r.due(at, max(w.size, int64(len(w.header)))+int64(w.pending.Len()+len(packet)+packetOverhead)) {
 			w.rotate()
 		}
-		w.ring.note(at)
+		r.current.First, r.current.Last = cmp.Or(r.current.First, at), at
 	}
 	info := gopacket.CaptureInfo{Timestamp: at, CaptureLength: len(packet), Length: max(length, len(packet))}
 	_ = w.encoder.WritePacket(info, packet)
@@ -195,8 +197,9 @@ func (w *Writer) closeFile() {
 		return
 	}
 	w.count(WriterStats{Err: w.file.Close()})
-	if w.ring != nil {
-		w.ring.finish(w.file.Name(), w.size)
+	if r := w.ring; r != nil && r.Finished != nil && !r.current.First.IsZero() {
+		r.current.Path, r.current.Size = w.file.Name(), w.size
+		r.Finished(r.current)
 	}
 	w.out, w.file, w.size = nil, nil, 0
 }

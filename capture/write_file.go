@@ -62,16 +62,17 @@ func Create(path string, options WriterOptions) (*Writer, error) {
 		w.out, w.file = file, file
 		return w, nil
 	}
-	w.ring = newRing(path, options.Rotation)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	if err := w.ring.findEarlierFiles(); err != nil {
+	r, err := findRing(path, options.Rotation)
+	if err != nil {
 		return nil, err
 	}
-	if len(w.ring.numbers) > 0 && !options.Force {
-		return nil, &fs.PathError{Op: "open", Path: w.ring.path(w.ring.numbers[0]), Err: fs.ErrExist}
+	if len(r.numbers) > 0 && !options.Force {
+		return nil, &fs.PathError{Op: "open", Path: r.path(r.numbers[0]), Err: fs.ErrExist}
 	}
+	w.ring = r
 	if err := w.openNext(); err != nil {
 		return nil, err
 	}
@@ -102,7 +103,7 @@ func createPrivate(path string, force bool) (*os.File, error) {
 func (w *Writer) rotate() {
 	w.Flush()
 	w.closeFile()
-	w.ring.first = time.Time{}
+	w.ring.current = WrittenFile{}
 	// If this fails, every flush tries again.
 	w.count(WriterStats{Err: w.openNext()})
 }
@@ -138,20 +139,14 @@ type ring struct {
 	// numbers are the files that count towards the limit, oldest first.
 	numbers []int
 	latest  int
-	// first and last are the times of the current file's packets.
-	first, last time.Time
-}
-
-func newRing(path string, rotation Rotation) *ring {
-	extension := filepath.Ext(path)
-	return &ring{Rotation: rotation, stem: strings.TrimSuffix(path, extension) + "-", extension: extension}
+	// current is the file that is being written. Its Path and Size are set when it is complete.
+	current WrittenFile
 }
 
 // RotatedFiles lists the existing files that a rotation of path would take over, and in time delete.
 func RotatedFiles(path string) (files []string) {
-	r := newRing(path, Rotation{})
 	// A directory that cannot be listed fails in Create too.
-	_ = r.findEarlierFiles()
+	r, _ := findRing(path, Rotation{})
 	for _, number := range r.numbers {
 		files = append(files, r.path(number))
 	}
@@ -160,11 +155,11 @@ func RotatedFiles(path string) (files []string) {
 
 func (r *ring) path(number int) string { return fmt.Sprintf("%s%06d%s", r.stem, number, r.extension) }
 
-func (r *ring) findEarlierFiles() error {
+// findRing returns the rotation of path, with the files that earlier runs have left.
+func findRing(path string, rotation Rotation) (*ring, error) {
+	extension := filepath.Ext(path)
+	r := &ring{Rotation: rotation, stem: strings.TrimSuffix(path, extension) + "-", extension: extension}
 	entries, err := os.ReadDir(filepath.Dir(r.stem))
-	if err != nil {
-		return err
-	}
 	for _, entry := range entries {
 		digits := strings.TrimSuffix(strings.TrimPrefix(entry.Name(), filepath.Base(r.stem)), r.extension)
 		if number, err := strconv.Atoi(digits); err == nil && entry.Name() == filepath.Base(r.path(number)) {
@@ -173,23 +168,11 @@ func (r *ring) findEarlierFiles() error {
 		}
 	}
 	slices.Sort(r.numbers)
-	return nil
+	return r, err
 }
 
 // due reports whether a packet that would bring the file to size belongs in a new one.
 func (r *ring) due(at time.Time, size int64) bool {
-	return !r.first.IsZero() && (r.Size > 0 && size > r.Size || r.Interval > 0 && at.Sub(r.first) >= r.Interval)
-}
-
-func (r *ring) note(at time.Time) {
-	if r.first.IsZero() {
-		r.first = at
-	}
-	r.last = at
-}
-
-func (r *ring) finish(path string, size int64) {
-	if r.Finished != nil && !r.first.IsZero() {
-		r.Finished(WrittenFile{Path: path, Size: size, First: r.first, Last: r.last})
-	}
+	first := r.current.First
+	return !first.IsZero() && (r.Size > 0 && size > r.Size || r.Interval > 0 && at.Sub(first) >= r.Interval)
 }

@@ -37,8 +37,8 @@ func (w *Writer) Connect(at time.Time, client, server netip.AddrPort) (fromClien
 
 // Join is [Writer.Connect] for a connection whose start was not seen. It writes nothing.
 func (w *Writer) Join(client, server netip.AddrPort) (fromClient, fromServer *Flow) {
-	fromClient = &Flow{w: w, from: client, next: w.segments.initialSequence()}
-	fromServer = &Flow{w: w, from: server, next: w.segments.initialSequence(), peer: fromClient}
+	fromClient = &Flow{w: w, from: client, next: w.initialSequence()}
+	fromServer = &Flow{w: w, from: server, next: w.initialSequence(), peer: fromClient}
 	fromClient.peer = fromServer
 	return fromClient, fromServer
 }
@@ -86,25 +86,19 @@ func (f *Flow) emit(at time.Time, header layers.TCP, payload []byte) {
 	if header.SYN || header.FIN {
 		f.next++
 	}
-	packet := f.w.segments.build(f.from.Addr(), f.peer.from.Addr(), &header, payload)
+	packet := buildPacket(f.w.scratch, f.from.Addr(), f.peer.from.Addr(), &header, payload)
 	f.w.WritePacket(at, packet, len(packet))
-}
-
-// segmenter builds the packets of all a Writer's flows in one buffer.
-type segmenter struct {
-	buffer   gopacket.SerializeBuffer
-	sequence uint32
 }
 
 // initialSequence differs for every flow, which is how readers tell apart
 // connections that use the same ports.
-func (s *segmenter) initialSequence() uint32 {
-	s.sequence += 0x9e3779b1
-	return s.sequence
+func (w *Writer) initialSequence() uint32 {
+	w.sequence += 0x9e3779b1
+	return w.sequence
 }
 
-// build returns a packet that is valid until the next call.
-func (s *segmenter) build(from, to netip.Addr, header *layers.TCP, payload []byte) []byte {
+// buildPacket returns a packet that is valid until the buffer is used again.
+func buildPacket(buffer gopacket.SerializeBuffer, from, to netip.Addr, header *layers.TCP, payload []byte) []byte {
 	var ip interface {
 		gopacket.NetworkLayer
 		gopacket.SerializableLayer
@@ -115,11 +109,8 @@ func (s *segmenter) build(from, to netip.Addr, header *layers.TCP, payload []byt
 	} else {
 		ip = &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: layers.IPProtocolTCP, SrcIP: source[:], DstIP: target[:]}
 	}
-	if s.buffer == nil {
-		s.buffer = gopacket.NewSerializeBuffer()
-	}
 	// These fail only on addresses of the wrong length and payloads too long.
 	_ = header.SetNetworkLayerForChecksum(ip)
-	_ = gopacket.SerializeLayers(s.buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, ip, header, gopacket.Payload(payload))
-	return s.buffer.Bytes()
+	_ = gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, ip, header, gopacket.Payload(payload))
+	return buffer.Bytes()
 }

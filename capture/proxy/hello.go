@@ -23,12 +23,7 @@ func (p *Proxy) rewriteReply(reply []byte, m *member, local netip.Addr) []byte {
 			return doc
 		}
 		p.learnMembers(doc, m)
-		return mongo.RewriteMembers(doc, func(address string) string {
-			if own, ok := p.standIn(memberName(address), local); ok {
-				return own
-			}
-			return address
-		})
+		return mongo.RewriteMembers(doc, func(address string) string { return p.standIn(address, local) })
 	})
 	if err != nil {
 		return reply

@@ -117,26 +117,26 @@ func (p *Proxy) alias(name string, m *member) {
 }
 
 // standIn returns the proxy's address for a member, as a client that dialled local should see it.
-func (p *Proxy) standIn(name string, local netip.Addr) (string, bool) {
+// An address that is no member's stays as it is.
+func (p *Proxy) standIn(address string, local netip.Addr) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	m := p.byName[name]
+	m := p.byName[memberName(address)]
 	if m == nil {
-		return "", false
+		return address
 	}
 	host := cmp.Or(p.options.Advertise, p.host)
 	if addr, err := netip.ParseAddr(host); err == nil && addr.IsUnspecified() {
 		host = local.String()
 	}
-	return net.JoinHostPort(host, strconv.Itoa(m.port())), true
+	return net.JoinHostPort(host, strconv.Itoa(m.port()))
 }
 
 // URI is the connection string for clients. They add their own credentials and options.
 func (p *Proxy) URI() string {
 	var hosts []string
 	for _, name := range p.upstream.hosts {
-		host, _ := p.standIn(name, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
-		hosts = append(hosts, host)
+		hosts = append(hosts, p.standIn(name, netip.AddrFrom4([4]byte{127, 0, 0, 1})))
 	}
 	uri := p.upstream.template
 	query := uri.Query()

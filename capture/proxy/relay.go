@@ -81,7 +81,10 @@ func pass(from io.Reader, to io.Writer, side wire.Side, recorded *record.Conn, r
 			return err
 		}
 		if err := wire.ParseHeader(head).Check(); err != nil {
-			return notMongoDB{cause: err, tls: bytes.HasPrefix(head, []byte{0x16, 0x03})}
+			if bytes.HasPrefix(head, []byte{0x16, 0x03}) {
+				return notMongoDB{errors.New("traffic is TLS: give the proxy a certificate, or connect to it with tls=false")}
+			}
+			return notMongoDB{fmt.Errorf("traffic is not MongoDB's protocol: %w", err)}
 		}
 		message, err := wire.Read(in)
 		if err != nil {
@@ -93,18 +96,7 @@ func pass(from io.Reader, to io.Writer, side wire.Side, recorded *record.Conn, r
 }
 
 // notMongoDB is the error for bytes that are no wire message.
-type notMongoDB struct {
-	cause error
-	// tls is set when they start a TLS handshake.
-	tls bool
-}
-
-func (e notMongoDB) Error() string {
-	if e.tls {
-		return "traffic is TLS: give the proxy a certificate, or connect to it with tls=false"
-	}
-	return "traffic is not MongoDB's protocol: " + e.cause.Error()
-}
+type notMongoDB struct{ error }
 
 // protocolError is nil for the ordinary ends of a connection, which are the capture's to show.
 func protocolError(whose string, err error) error {
