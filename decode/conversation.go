@@ -59,7 +59,9 @@ func (d *decoder) newConversation(conn *wire.Conn, at wire.Position) *conversati
 	default:
 		d.tally.Connections++
 	}
-	d.open(conn, at)
+	d.lastConn++
+	conn.ID = d.lastConn
+	d.emit(wire.Event{Kind: wire.Opened, At: at, Conn: conn})
 	return &conversation{d: d, conn: conn, blind: conn.MidStream}
 }
 

@@ -10,6 +10,7 @@
 package decode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -58,7 +59,6 @@ const batchesAhead = 2
 type batch struct {
 	events []wire.Event
 	tally  tally
-	err    error
 }
 
 // Reader yields the events of some inputs, merged by time. It decodes ahead on
@@ -68,6 +68,8 @@ type Reader struct {
 	progress func(done, total int64)
 	batches  chan batch
 	tally    tally
+	// err is why decoding ended early. It is set before batches is closed.
+	err error
 }
 
 // Open prepares to read files, directories of rotated files, or "-". It fails,
@@ -90,7 +92,8 @@ func start(options Options, paths []string, enlist func(*merger) error) (*Reader
 	}
 	go func() {
 		defer close(r.batches)
-		d.finish(r.merger.run())
+		r.err = r.merger.run()
+		d.finish()
 	}()
 	return r, nil
 }
@@ -108,14 +111,11 @@ func (r *Reader) Next(ctx context.Context) ([]wire.Event, error) {
 		if r.progress != nil {
 			r.progress(r.merger.inputs.BytesRead(), r.merger.size)
 		}
-		if b.err != nil {
-			return nil, b.err
-		}
 		if len(b.events) > 0 {
 			return b.events, nil
 		}
 	}
-	return nil, io.EOF
+	return nil, cmp.Or(r.err, io.EOF)
 }
 
 // Each calls [Reader.Next] to the end, and gives consume each batch. It stops at the first error of either.

@@ -102,13 +102,6 @@ func (d *decoder) step(r records, view int32, at wire.Position) {
 	}
 }
 
-// open numbers a connection and announces it.
-func (d *decoder) open(conn *wire.Conn, at wire.Position) {
-	d.lastConn++
-	conn.ID = d.lastConn
-	d.emit(wire.Event{Kind: wire.Opened, At: at, Conn: conn})
-}
-
 // emit takes an event of a connection from any source, and keeps the output in time order.
 func (d *decoder) emit(e wire.Event) {
 	if e.Conn != nil && (e.Conn.Source == wire.FromPackets || d.joiner != nil && !e.Conn.Logged()) {
@@ -202,15 +195,12 @@ func (d *decoder) endTraffic() {
 	d.releaseDeferred()
 }
 
-// finish ends all that is open and sends the last batch, followed by any error.
-func (d *decoder) finish(err error) {
+// finish ends all that is open and sends the last batch.
+func (d *decoder) finish() {
 	d.endTraffic()
 	if d.logs.Close(d.tally.End); d.overlap != nil {
 		d.overlap.flush()
 	}
 	d.tally.finished = true
 	d.flush()
-	if err != nil {
-		d.send(batch{tally: d.tally, err: err})
-	}
 }

@@ -53,10 +53,7 @@ type follower struct {
 func newFollower(paths []string) *follower {
 	return &follower{
 		paths: paths, open: map[string]*source{}, seen: map[string]os.FileInfo{},
-		stored: slices.ContainsFunc(paths, func(path string) bool {
-			info, err := os.Stat(path)
-			return path != "-" && err == nil && (info.IsDir() || info.Mode().IsRegular())
-		}),
+		stored: slices.ContainsFunc(paths, func(path string) bool { return Rereadable(path) }),
 	}
 }
 
@@ -81,16 +78,15 @@ func (f *follower) retire(s *source) {
 	f.past = append(f.past[max(0, len(f.past)+1-maxPastFiles):], s)
 }
 
+// known returns the files that are remembered, closed or not.
+func (f *follower) known() []*source {
+	return slices.AppendSeq(slices.Clone(f.past), maps.Values(f.open))
+}
+
 // knows reports whether a file has been read already, perhaps before rotation
 // renamed or compressed it: it begins at the same moment under a related name.
 func (f *follower) knows(s *source) bool {
-	same := func(old *source) bool { return old.first.Equal(s.first) && stem(old.path) == stem(s.path) }
-	for _, old := range f.open {
-		if same(old) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(f.past, same)
+	return slices.ContainsFunc(f.known(), func(old *source) bool { return old.first.Equal(s.first) && stem(old.path) == stem(s.path) })
 }
 
 // predecessor returns the file of traffic that a new one most likely goes on from: the latest with the most similar name.
@@ -101,7 +97,7 @@ func (f *follower) predecessor(s *source) *source {
 		}
 		return n
 	}
-	known := slices.DeleteFunc(slices.AppendSeq(slices.Clone(f.past), maps.Values(f.open)), func(old *source) bool { return old.log })
+	known := slices.DeleteFunc(f.known(), func(old *source) bool { return old.log })
 	if len(known) == 0 || s.log {
 		return nil
 	}

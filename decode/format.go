@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
@@ -21,7 +20,7 @@ type records interface {
 	// next reads a record and says where it is. It returns io.EOF at a clean end,
 	// and io.ErrUnexpectedEOF if the input ends inside a record.
 	next() (wire.Position, error)
-	// apply turns that record into events, through decoder.open and decoder.emit. at has its time on the common clock.
+	// apply turns that record into events, through decoder.emit. at has its time on the common clock.
 	apply(d *decoder, view int32, at wire.Position)
 }
 
@@ -35,25 +34,22 @@ type traffic interface {
 	size() int
 }
 
-// format is a kind of input. State that spans files, such as open connections,
-// belongs in the decoder, and is ended by its finish method.
-type format struct {
-	// recognize sees the unpacked start of an input, and more of it each time
-	// until some format agrees or input.BufferSize is reached.
-	recognize func(head []byte) bool
-	open      func(d *decoder, in *bufio.Reader, name string) records
-}
-
-var formats = []format{
-	{capture.Recognize, openPackets},
-	{isRecording, openRecording},
-	{serverlog.Recognize, openLog},
+// formatOf returns what opens an input of which head is the unpacked start, or nil if that shows no known kind.
+// State that spans files, such as open connections, belongs in the decoder, and is ended by its finish method.
+func formatOf(head []byte) func(d *decoder, in *bufio.Reader, name string) records {
+	switch {
+	case capture.Recognize(head):
+		return openPackets
+	case isRecording(head):
+		return openRecording
+	case serverlog.Recognize(head):
+		return openLog
+	}
+	return nil
 }
 
 // Recognize reports whether head, the unpacked start of a file, begins a capture, a server's recording or its log.
-func Recognize(head []byte) bool {
-	return slices.ContainsFunc(formats, func(f format) bool { return f.recognize(head) })
-}
+func Recognize(head []byte) bool { return formatOf(head) != nil }
 
 var (
 	errEmpty   = errors.New("the file is empty")
@@ -72,7 +68,7 @@ var mistakes = []struct{ magic, message string }{
 	{"\xff\xfe", "UTF-16 text, not a capture: PowerShell's > rewrites binary output, so let the capturing program write the file (-w)"},
 }
 
-// openRecords recognises an input by its content.
+// openRecords recognises an input by its content, of which it looks at more each time up to input.BufferSize.
 func openRecords(d *decoder, in *input.Input, name string) (records, error) {
 	content, err := in.Unpack()
 	if err != nil {
@@ -82,11 +78,8 @@ func openRecords(d *decoder, in *input.Input, name string) (records, error) {
 	for err == nil && len(head) < input.BufferSize {
 		_, err = content.Peek(len(head) + 1)
 		head, _ = content.Peek(content.Buffered())
-		for _, f := range formats {
-			if !f.recognize(head) {
-				continue
-			}
-			opened := f.open(d, content, name)
+		if open := formatOf(head); open != nil {
+			opened := open(d, content, name)
 			if isLog(opened) && !d.options.Logs {
 				return nil, errLogUnwanted
 			}

@@ -199,7 +199,7 @@ func decodeNow(t *testing.T, open func(*decoder, *bufio.Reader, string) records,
 	for at, err := in.next(); err == nil; at, err = in.next() {
 		d.step(in, 0, at)
 	}
-	d.finish(nil)
+	d.finish()
 	if got.checkPromises(t); d.buffered != 0 {
 		t.Fatalf("%d bytes still count as buffered", d.buffered)
 	}

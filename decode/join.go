@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"hash/maphash"
 	"slices"
 	"time"
 
@@ -30,8 +29,6 @@ type joiner struct {
 	// latest is the time of the last sighting in each queue.
 	latest [2]time.Time
 
-	seed    maphash.Seed
-	parser  wire.Parser
 	index   map[messageKey][]*held
 	clients map[uint16][]*account // by the client's port
 	// left has the accounts that their view's end cut off, by where their two sides had come to.
@@ -95,7 +92,7 @@ type account struct {
 
 func newJoiner(d *decoder) *joiner {
 	return &joiner{
-		d: d, seed: maphash.MakeSeed(), index: map[messageKey][]*held{}, clients: map[uint16][]*account{},
+		d: d, index: map[messageKey][]*held{}, clients: map[uint16][]*account{},
 		left:  map[capture.Progress]leftOff{},
 		names: map[viewAddress]name{}, over: map[int32]bool{}, cutting: map[int32]bool{},
 	}
@@ -106,7 +103,7 @@ func (j *joiner) begin(conn *wire.Conn, view int32, at wire.Position) *account {
 	s := &account{j: j, conn: conn, view: view, number: j.accounts}
 	s.group = &group{accounts: []*account{s}}
 	j.list(s)
-	s.hold(sighting{kind: sawOpen, at: at})
+	s.see(sighting{kind: sawOpen, at: at})
 	return s
 }
 
@@ -115,7 +112,8 @@ func (s *account) outranks(other *account) bool {
 	return s.view < other.view || s.view == other.view && s.number < other.number
 }
 
-func (s *account) hold(seen sighting) {
+// see holds a sighting back until its turn.
+func (s *account) see(seen sighting) {
 	j, queue := s.j, 0
 	if s.conn.Source == wire.FromRecording {
 		queue = 1

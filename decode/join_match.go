@@ -20,6 +20,8 @@ const (
 	maxCompared   = 8
 )
 
+var seed = maphash.MakeSeed()
+
 type messageKey struct {
 	side           wire.Side
 	id, responseTo int32
@@ -46,27 +48,27 @@ type copies struct {
 
 func (j *joiner) identify(s *held) identity {
 	if s.kind == sawRecord {
-		sum := maphash.Bytes(j.seed, s.raw)
+		sum := maphash.Bytes(seed, s.raw)
 		return identity{messageKey{id: int32(sum), responseTo: int32(sum >> 32)}, sum, true}
 	}
 	header := wire.ParseHeader(s.raw)
 	id, body := identity{key: messageKey{s.side, header.ID, header.ResponseTo}}, s.raw
 	var request wire.Request
 	var reply wire.Reply
-	switch greeting, isHello := align.GreetingOf(s.raw); {
+	switch sum, number, isHello := align.GreetingOf(s.raw); {
 	case !isWhole(s.raw):
 		return id
 	case s.side == wire.Client:
-		if j.parser.Request(s.raw, &request) == nil {
+		if j.d.parser.Request(s.raw, &request) == nil {
 			body = secrets.Mask(request.Body)
 		}
 	case isHello:
-		id.sum, id.unique, s.account.serverNumber = greeting.Sum, true, greeting.Connection
+		id.sum, id.unique, s.account.serverNumber = sum, true, number
 		return id
-	case j.parser.Reply(s.raw, nil, &reply) == nil:
+	case j.d.parser.Reply(s.raw, nil, &reply) == nil:
 		body = secrets.Mask(reply.Body)
 	}
-	id.sum = maphash.Bytes(j.seed, body)
+	id.sum = maphash.Bytes(seed, body)
 	id.unique = s.side == wire.Client && align.InSession(body) || s.side == wire.Server && clock.ClusterTime(body) != 0
 	return id
 }
@@ -93,11 +95,7 @@ func (j *joiner) related(a, b *account) bool {
 
 // seek merges the account of a message with those that show it too.
 func (j *joiner) seek(h *held) {
-	for {
-		twin := j.twinOf(h)
-		if twin == nil {
-			return
-		}
+	for twin := j.twinOf(h); twin != nil; twin = j.twinOf(h) {
 		j.merge(h.account.group, twin.account.group, h.at)
 	}
 }

@@ -59,9 +59,12 @@ func (j *joiner) list(s *account) {
 	}
 }
 
-func (j *joiner) unlist(s *account) {
-	port := s.conn.Client.Port()
-	if j.clients[port] = slices.DeleteFunc(j.clients[port], func(t *account) bool { return t == s }); len(j.clients[port]) == 0 {
+// drop takes an account out of its group, and off the list of its port.
+func (j *joiner) drop(s *account) {
+	isIt, port := func(t *account) bool { return t == s }, s.conn.Client.Port()
+	s.group.accounts = slices.DeleteFunc(s.group.accounts, isIt)
+	j.clients[port] = slices.DeleteFunc(j.clients[port], isIt)
+	if len(j.clients[port]) == 0 {
 		delete(j.clients, port)
 	}
 }

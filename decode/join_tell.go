@@ -78,7 +78,7 @@ func (j *joiner) tell(h *held) {
 	if r.gapped && h.kind == sawMessage && h.side == wire.Client && len(r.talk.pending) > 0 {
 		r.talk.doubt(wire.Server)
 	}
-	r.talk.see(&h.sighting)
+	r.talk.see(h.sighting)
 }
 
 func (j *joiner) opened(h *held) {
@@ -307,11 +307,6 @@ func (j *joiner) ended(h *held) {
 	j.drop(s)
 }
 
-func (j *joiner) drop(s *account) {
-	j.unlist(s)
-	s.group.accounts = slices.DeleteFunc(s.group.accounts, func(t *account) bool { return t == s })
-}
-
 // park keeps a conversation open for a view that may yet take it up.
 func (j *joiner) park(r *group, h *held) {
 	r.parked, r.left = true, h.sighting
@@ -328,7 +323,7 @@ func (j *joiner) unpark(at wire.Position) {
 		return
 	}
 	r.left.at.Time = at.Time
-	r.talk.see(&r.left)
+	r.talk.see(r.left)
 	r.talk, r.over, r.parked = nil, true, false
 	for _, s := range slices.Clone(r.accounts) {
 		if s.ended {

@@ -52,6 +52,7 @@ func (m *merger) run() (err error) {
 		}
 	}()
 	m.survey()
+	m.expectLive()
 	for err == nil {
 		switch {
 		case m.follower == nil && len(m.waiting) > 0:

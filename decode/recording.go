@@ -119,11 +119,9 @@ func (r *recording) apply(d *decoder, view int32, at wire.Position) {
 	talk.see(sighting{kind: sawIncident, at: at, damage: &earlyIncident{kind: malformed, incident: damage}})
 }
 
-var recordingSeed = maphash.MakeSeed()
-
 // sample lets the order of the records stand for sequence numbers.
 func (r *recording) sample(_ *capture.Peeker, s *clock.Sample) {
-	conn := maphash.String(recordingSeed, r.key.session)
+	conn := maphash.String(seed, r.key.session)
 	s.Header = capture.Header{Conn: conn + r.key.number, From: 1, Seq: uint32(r.order), Size: 1}
 	s.Read(r.message)
 }
@@ -140,12 +138,12 @@ type recordings struct {
 }
 
 type recordedTalk struct {
-	*track
+	track
 	number int
 	last   wire.Position
 }
 
-func (r *recordings) track(d *decoder, key recordedConn, at wire.Position) *track {
+func (r *recordings) track(d *decoder, key recordedConn, at wire.Position) track {
 	talk := r.open[key]
 	if talk == nil {
 		if len(r.open) == capture.MaxConnections {

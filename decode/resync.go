@@ -26,7 +26,7 @@ const (
 
 // hunt looks for a message. Once it has found one it returns the bytes from there on.
 func (f *framer) hunt(data []byte) []byte {
-	if len(f.buf) >= wire.HeaderSize && !f.first && judge(data, false) == genuine && endsEvenly(data) {
+	if len(f.buf) >= wire.HeaderSize && !f.first && judge(data, false) == genuine && isWhole(data) {
 		// A whole message, alone in its packet, outweighs a candidate that is still incomplete.
 		f.sink.skipped(len(f.buf))
 		f.buf = nil
@@ -124,9 +124,6 @@ func headersFollow(data []byte) bool {
 	}
 	return true
 }
-
-// endsEvenly reports whether data is exactly one message.
-func endsEvenly(data []byte) bool { return int(int32At(data, 0)) == len(data) }
 
 func parses(message []byte) bool { return sender(message) != wire.Neither }
 

@@ -34,7 +34,6 @@ func (m *merger) survey() {
 	sources := m.queuedTraffic()
 	alone := len(sources) == 1
 	if len(sources) == 0 || alone && sources[0].pipe && m.follower != nil {
-		m.expectLive()
 		return
 	}
 	if alone && m.d.overlap != nil {
@@ -56,7 +55,6 @@ func (m *merger) survey() {
 	if plan.Shared || partly && len(sources) > 1 {
 		m.d.joiner = newJoiner(m.d)
 	}
-	m.expectLive()
 }
 
 // expectLive prepares for followed inputs that may come to show the same traffic.
@@ -124,8 +122,11 @@ func (m *merger) surveySource(survey *align.Survey, s *source, only, alone bool)
 	if len(trial.ahead) == 0 {
 		return false
 	}
-	_, isRecording := trial.ahead[0].records.(*recording)
-	d.surveyed = survey.Begin(isRecording)
+	kind := wire.FromPackets
+	if _, ok := trial.ahead[0].records.(*recording); ok {
+		kind = wire.FromRecording
+	}
+	d.surveyed = survey.Begin(kind)
 	for n := 0; !m.inputs.Stopped() && trial.advance(d) == nil; n++ {
 		trial.current.apply(d, trial.view, trial.at)
 		if only && n >= align.EchoRecords && (alone || d.surveyed.Greeted()) {

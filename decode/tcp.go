@@ -30,7 +30,7 @@ type tcpStream struct {
 	// at is the packet in hand.
 	at wire.Position
 	// talk is nil until the connection is recognised, and client means nothing before.
-	talk   *track
+	talk   track
 	client capture.Direction
 	// opaque is set once the bytes are known to be of no use.
 	opaque   bool
@@ -44,8 +44,8 @@ type tcpStream struct {
 	searched int
 	// early is the damage seen before then, which matters only if it is MongoDB's.
 	early []earlyIncident
-	// counted has a bit for each kind of warning that has counted this connection.
-	counted uint32
+	// gapped is set once a gap has been counted.
+	gapped bool
 	// record is the start of the latest TLS record, until the connection is recognised.
 	record []byte
 }
@@ -220,8 +220,8 @@ func (s *tcpStream) End(seen [2]bool, at wire.Position) {
 	}) {
 		ending = wire.Lost
 	}
-	if s.talk.account != nil {
-		s.talk.account.leave(s.info.Progress[s.client], s.info.Progress[s.client.Reverse()])
+	if joined, ok := s.talk.(*account); ok {
+		joined.leave(s.info.Progress[s.client], s.info.Progress[s.client.Reverse()])
 	}
 	s.talk.see(sighting{kind: sawEnd, ending: ending, at: s.at})
 }
@@ -247,8 +247,8 @@ func (s *tcpStream) start(sealed bool) {
 		Client: s.info.Ends[s.client], Server: s.info.Ends[s.client.Reverse()], Start: s.info.Start,
 		Source: wire.FromPackets, MidStream: s.info.MidStream, Encrypted: sealed,
 	}, s.info.View, s.at)
-	if s.talk.account != nil {
-		s.talk.account.resume(s.info)
+	if joined, ok := s.talk.(*account); ok {
+		joined.resume(s.info)
 	}
 	if s.record != nil {
 		s.glimpse(s.record, s.at)
@@ -289,9 +289,9 @@ func (s *tcpStream) commitEarly() {
 }
 
 func (s *tcpStream) count(e earlyIncident) {
-	e.newConnection = s.counted&(1<<e.kind) == 0
-	s.counted |= 1 << e.kind
+	s.gapped = s.gapped || slices.Contains(gapKinds[:], e.kind)
 	if s.talk == nil {
+		e.newConnection = true // early has one of each kind
 		s.d.tally.note(e.kind, e.incident)
 		return
 	}

@@ -131,8 +131,7 @@ func (s *tcpStream) Plain(side tlsread.Side, data []byte) {
 
 // Lost implements [tlsread.Sink].
 func (s *tcpStream) Lost(side tlsread.Side) {
-	const gaps = 1<<packetLoss | 1<<snapLength | 1<<oneDirection
-	if s.counted&gaps == 0 && len(s.early) == 0 {
+	if !s.gapped && len(s.early) == 0 {
 		s.tlsLane(side).note(malformed, 0, "a TLS record does not decrypt")
 	}
 	s.tlsLane(side).gap(unknownSize)

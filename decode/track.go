@@ -34,38 +34,32 @@ type sighting struct {
 	damage *earlyIncident
 }
 
-// track is a connection as one view shows it. Its sightings go straight to a conversation,
+// track takes the sightings of a connection in one view. It is the conversation itself,
 // unless other views may show the same connection or the input is only being surveyed.
-type track struct {
-	talk     *conversation
-	account  *account
-	surveyed *align.Conn
-}
+type track interface{ see(sighting) }
 
-func (d *decoder) newTrack(conn *wire.Conn, view int32, at wire.Position) *track {
+func (d *decoder) newTrack(conn *wire.Conn, view int32, at wire.Position) track {
 	switch {
 	case d.surveyed != nil:
-		return &track{surveyed: d.surveyed.Open(conn, at.Time)}
+		return surveyedConn{d.surveyed.Open(conn, at.Time)}
 	case d.joiner != nil:
-		return &track{account: d.joiner.begin(conn, view, at)}
+		return d.joiner.begin(conn, view, at)
 	}
-	return &track{talk: d.newConversation(conn, at)}
+	return d.newConversation(conn, at)
 }
 
-func (t *track) see(s sighting) {
-	switch {
-	case t.talk != nil:
-		t.talk.see(&s)
-	case t.account != nil:
-		t.account.hold(s)
-	case s.kind == sawMessage:
-		t.surveyed.Message(s.side, s.raw, s.at.Time)
-	case s.kind == sawDamage || s.kind == sawLoss:
-		t.surveyed.Lose()
+type surveyedConn struct{ *align.Conn }
+
+func (c surveyedConn) see(s sighting) {
+	switch s.kind {
+	case sawMessage:
+		c.Message(s.side, s.raw, s.at.Time)
+	case sawDamage, sawLoss:
+		c.Lose()
 	}
 }
 
-func (c *conversation) see(s *sighting) {
+func (c *conversation) see(s sighting) {
 	switch s.kind {
 	case sawMessage:
 		if err := c.message(s.side, s.raw, s.at); err != nil && isWhole(s.raw) {

@@ -23,7 +23,7 @@ const (
 	OpMsg          OpCode = 2013
 )
 
-var opNames = map[OpCode]string{
+var opNames = [...]string{
 	OpReply: "OP_REPLY", OpUpdate: "OP_UPDATE", OpInsert: "OP_INSERT", OpQuery: "OP_QUERY",
 	OpGetMore: "OP_GET_MORE", OpDelete: "OP_DELETE", OpKillCursors: "OP_KILL_CURSORS",
 	OpCommand: "OP_COMMAND", OpCommandReply: "OP_COMMANDREPLY", OpCompressed: "OP_COMPRESSED", OpMsg: "OP_MSG",
@@ -31,21 +31,14 @@ var opNames = map[OpCode]string{
 
 // String is the opcode's name in MongoDB's manual.
 func (op OpCode) String() string {
-	if name, ok := opNames[op]; ok {
-		return name
+	if op.Known() {
+		return opNames[op]
 	}
 	return fmt.Sprintf("opcode %d", op)
 }
 
 // Known reports whether op is one of the opcodes above.
-func (op OpCode) Known() bool {
-	switch op {
-	case OpMsg, OpCompressed, OpReply, OpUpdate, OpInsert, OpQuery, OpGetMore, OpDelete, OpKillCursors,
-		OpCommand, OpCommandReply:
-		return true
-	}
-	return false
-}
+func (op OpCode) Known() bool { return op >= 0 && int(op) < len(opNames) && opNames[op] != "" }
 
 // Flags are the flag bits of OP_MSG.
 type Flags uint32

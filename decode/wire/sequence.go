@@ -8,9 +8,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
-// maxBodySize is the largest command that every server takes as one document.
-const maxBodySize = 16 << 20
-
 // sequenceFields lists, by command, the arrays that may travel as document sequences.
 var sequenceFields = map[string][]string{
 	"insert": {"documents"}, "update": {"updates"}, "delete": {"deletes"}, "bulkWrite": {"ops", "nsInfo"},
@@ -19,7 +16,7 @@ var sequenceFields = map[string][]string{
 // AppendCommand appends a request as an OP_MSG. A write that is too large for
 // one document gets its batches as document sequences, which a [Parser] folds in again.
 func AppendCommand(dst []byte, id int32, command []byte) []byte {
-	if len(command) <= maxBodySize {
+	if len(command) <= bsonx.MaxSize {
 		return AppendMsg(dst, id, 0, 0, command)
 	}
 	return appendUnfolded(dst, id, command)

@@ -9,25 +9,16 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
-var greetingSeed = maphash.MakeSeed()
-
-// Greeting is a reply to hello, which holds the server's time and so is like no other message.
-type Greeting struct {
-	// Sum is a hash of all in it that no proxy rewrites or blanks.
-	Sum uint64
-	// Connection is the server's number for the connection, or 0.
-	Connection int64
-}
-
-// GreetingOf reports false unless the message is a whole reply to hello.
-func GreetingOf(message []byte) (g Greeting, ok bool) {
+// GreetingOf reads a whole reply to hello, which holds the server's time and so is like no other message.
+// It returns a hash of all in it that no proxy rewrites or blanks, and the server's number for the connection or 0.
+func GreetingOf(message []byte) (hash uint64, connection int64, ok bool) {
 	var parser wire.Parser
 	var reply wire.Reply
 	if clock.LocalTime(message) == 0 || parser.Reply(message, nil, &reply) != nil || reply.Partial {
-		return g, false
+		return 0, 0, false
 	}
 	var sum maphash.Hash
-	sum.SetSeed(greetingSeed)
+	sum.SetSeed(seed)
 	for name, value := range bsonx.Fields(reply.Body) {
 		switch name {
 		case "hosts", "passives", "arbiters", "primary", "speculativeAuthenticate":
@@ -39,7 +30,6 @@ func GreetingOf(message []byte) (g Greeting, ok bool) {
 			sum.Write(value.Data)
 		}
 	}
-	g.Connection, _ = bsonx.Int(bsonx.Get(reply.Body, "connectionId"))
-	g.Sum = sum.Sum64()
-	return g, true
+	connection, _ = bsonx.Int(bsonx.Get(reply.Body, "connectionId"))
+	return sum.Sum64(), connection, true
 }

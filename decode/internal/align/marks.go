@@ -62,11 +62,13 @@ type mark struct {
 // match is one mark as two files have it.
 type match struct{ a, b mark }
 
-func (f *File) hash(kind markKind, a, b uint64) uint64 {
-	return maphash.Comparable(f.survey.seed, [3]uint64{uint64(kind), a, b})
+var seed = maphash.MakeSeed()
+
+func keyOf(kind markKind, a, b uint64) uint64 {
+	return maphash.Comparable(seed, [3]uint64{uint64(kind), a, b})
 }
 
-func (f *File) sum(data []byte) uint64 { return maphash.Bytes(f.survey.seed, data) }
+func sumOf(data []byte) uint64 { return maphash.Bytes(seed, data) }
 
 // Record takes a packet or a recorded message, and what was added to its time.
 func (f *File) Record(s *clock.Sample, shift time.Duration) {
@@ -82,12 +84,12 @@ func (f *File) Record(s *clock.Sample, shift time.Duration) {
 		f.opening = append(f.opening, *s)
 		f.opening[n].Payload = nil
 	}
-	if f.recording || s.Size == 0 && !s.Opens {
+	if f.source == wire.FromRecording || s.Size == 0 && !s.Opens {
 		return
 	}
 	f.stamped = f.stamped || s.Timestamp != 0
 	if _, _, tls := tlsread.Starts(s.Payload); tls && len(s.Payload) >= packetPrefix {
-		f.add(mark{key: f.hash(ciphered, 0, f.sum(s.Payload[:packetPrefix])), kind: ciphered, at: at, conn: s.Conn})
+		f.add(mark{key: keyOf(ciphered, 0, sumOf(s.Payload[:packetPrefix])), kind: ciphered, at: at, conn: s.Conn})
 	}
 	if s.Timestamp != 0 {
 		start := s.Payload[:min(len(s.Payload), packetPrefix)]
@@ -95,15 +97,15 @@ func (f *File) Record(s *clock.Sample, shift time.Duration) {
 			start = []byte{byte(s.Seq), byte(s.Seq >> 8), byte(s.Seq >> 16), byte(s.Seq >> 24)}
 		}
 		if len(start) >= 4 {
-			f.add(mark{key: f.hash(stamped, uint64(s.Timestamp), f.sum(start)), kind: stamped, at: at, conn: s.Conn})
+			f.add(mark{key: keyOf(stamped, uint64(s.Timestamp), sumOf(start)), kind: stamped, at: at, conn: s.Conn})
 		}
 	}
 	kind := placed
 	if s.Opens {
 		kind = opener
 	}
-	f.add(mark{key: f.hash(kind, uint64(s.Seq), uint64(s.Size)), kind: kind, at: at, conn: s.Conn,
-		value: f.sum(s.Payload), whole: len(s.Payload) == int(s.Size)})
+	f.add(mark{key: keyOf(kind, uint64(s.Seq), uint64(s.Size)), kind: kind, at: at, conn: s.Conn,
+		value: sumOf(s.Payload), whole: len(s.Payload) == int(s.Size)})
 }
 
 // Conn takes the messages of one connection.
@@ -124,8 +126,8 @@ type Conn struct {
 // Open takes a connection as it is recognised.
 func (f *File) Open(info *wire.Conn, at time.Time) *Conn {
 	c := &Conn{
-		file: f, info: info, server: maphash.Comparable(f.survey.seed, info.Server),
-		id: maphash.Comparable(f.survey.seed, [2]netip.AddrPort{info.Client, info.Server}),
+		file: f, info: info, server: maphash.Comparable(seed, info.Server),
+		id: maphash.Comparable(seed, [2]netip.AddrPort{info.Client, info.Server}),
 	}
 	if info.Encrypted {
 		f.sealed = true
@@ -135,8 +137,8 @@ func (f *File) Open(info *wire.Conn, at time.Time) *Conn {
 }
 
 func (c *Conn) address(kind markKind, at time.Duration) {
-	if f := c.file; c.info.Client.Port() != 0 {
-		f.add(mark{key: maphash.Comparable(f.survey.seed, c.info.Client), kind: kind, at: at, conn: c.id, value: c.server, whole: !c.info.MidStream})
+	if c.info.Client.Port() != 0 {
+		c.file.add(mark{key: maphash.Comparable(seed, c.info.Client), kind: kind, at: at, conn: c.id, value: c.server, whole: !c.info.MidStream})
 	}
 }
 
@@ -165,11 +167,11 @@ func (c *Conn) Message(from wire.Side, message []byte, when time.Time) {
 	}
 	c.spoke = true
 	m := mark{kind: lone, at: at, conn: c.id, value: c.server}
-	m.key = f.hash(lone, 0, f.sum(message[:min(len(message), messagePrefix)]))
+	m.key = keyOf(lone, 0, sumOf(message[:min(len(message), messagePrefix)]))
 	f.add(m)
 	r := &c.request
 	if from == wire.Client {
-		r.id, r.sum, r.at, r.session, r.whole = header.ID, f.sum(message), at, InSession(message), whole
+		r.id, r.sum, r.at, r.session, r.whole = header.ID, sumOf(message), at, InSession(message), whole
 		return
 	}
 	answers := r.whole && r.id == header.ResponseTo
@@ -178,12 +180,12 @@ func (c *Conn) Message(from wire.Side, message []byte, when time.Time) {
 		m.took, m.whole, r.whole = at-r.at, true, false
 		m.at -= m.took / 2
 	}
-	if greeting, ok := GreetingOf(message); ok {
+	if greeting, _, ok := GreetingOf(message); ok {
 		// A heartbeat's request is far older than its reply, and may have been missed.
 		m.kind, m.at, m.whole = dated, at, false
-		m.key = f.hash(dated, uint64(header.ID)<<32^uint64(header.ResponseTo), greeting.Sum)
+		m.key = keyOf(dated, uint64(header.ID)<<32^uint64(header.ResponseTo), greeting)
 	} else if answers && whole {
-		switch m.kind, m.key = plain, f.hash(plain, r.sum, f.sum(message)); {
+		switch m.kind, m.key = plain, keyOf(plain, r.sum, sumOf(message)); {
 		case clock.ClusterTime(message) != 0:
 			m.kind = dated
 		case r.session:

@@ -153,7 +153,7 @@ func joinRotations(nodes []*node) {
 	}
 	ends := map[clock.Place][]*node{}
 	for _, n := range nodes {
-		for place := range n.clocks.Ends() {
+		for place := range n.clocks.Ends {
 			if len(ends[place]) < maxHolders {
 				ends[place] = append(ends[place], n)
 			}
@@ -164,11 +164,11 @@ func joinRotations(nodes []*node) {
 		from, seen := len(seams), map[clock.Place]bool{}
 		for _, s := range n.opening {
 			stream := clock.Place{Conn: s.Conn, Side: s.Side}
-			if seen[stream] || s.Opens {
-				seen[stream] = true
+			resumes := !seen[stream] && !s.Opens
+			seen[stream] = true
+			if !resumes {
 				continue
 			}
-			seen[stream] = true
 			for _, before := range ends[s.Place()] {
 				if at := slices.IndexFunc(seams[from:], func(s seam) bool { return s.before == before }); at >= 0 {
 					seams[from+at].streams++
@@ -218,7 +218,7 @@ func inherit(nodes []*node) {
 		if before.clock == n.clock {
 			sameClock = (before.offset + before.shift - n.offset).Abs() < sway
 		}
-		if sameClock && before.recording == n.recording {
+		if sameClock && before.source == n.source {
 			tie(before, n, -before.shift, 0)
 			unite(before, n)
 		}
@@ -228,7 +228,7 @@ func inherit(nodes []*node) {
 // anchor leaves one file of a clock with the times that it has: the earliest, unless another agrees better with the servers.
 func (g *group) anchor(logs bool) {
 	chosen := slices.MinFunc(g.members, func(a, b *node) int {
-		return cmp.Or(compareFlags(a.recording, b.recording), cmp.Compare(a.first+a.offset, b.first+b.offset), a.number-b.number)
+		return cmp.Or(cmp.Compare(a.source, b.source), cmp.Compare(a.first+a.offset, b.first+b.offset), a.number-b.number)
 	})
 	for _, n := range g.members {
 		if n.greeted && chosen.greeted && n.skew.Abs()+sway < chosen.skew.Abs() {
@@ -242,17 +242,6 @@ func (g *group) anchor(logs bool) {
 	for _, n := range g.members {
 		n.offset += change
 	}
-}
-
-// compareFlags puts false first.
-func compareFlags(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case b:
-		return -1
-	}
-	return 1
 }
 
 // place numbers the views. The best shows closes, stands nearest the clients, where a lost
@@ -277,7 +266,7 @@ func (p *Plan) place(nodes []*node) {
 	}
 	slices.SortStableFunc(views, func(x, y ranked) int {
 		a, b := x.members[0], y.members[0]
-		return cmp.Or(compareFlags(a.recording, b.recording), cmp.Compare(b.outward.Round(sameSpot), a.outward.Round(sameSpot)),
+		return cmp.Or(cmp.Compare(a.source, b.source), cmp.Compare(b.outward.Round(sameSpot), a.outward.Round(sameSpot)),
 			y.messages-x.messages, y.records-x.records)
 	})
 	p.Files = make([]Placement, len(nodes))

@@ -89,7 +89,7 @@ func relate(a, b *File, matches []match) relation {
 		r.kind, r.offset, r.since = twins, offset, e.opened[0].a.at
 	} else if collide || e.concurrent() {
 		r.kind = rivals
-	} else if len(e.kinds[otherAddress]) > 0 && a.recording == b.recording {
+	} else if len(e.kinds[otherAddress]) > 0 && a.source == b.source {
 		r.kind = akin
 	}
 	return r

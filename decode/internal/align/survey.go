@@ -9,13 +9,13 @@ package align
 
 import (
 	"cmp"
-	"hash/maphash"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 const (
@@ -32,7 +32,6 @@ const (
 // Survey gathers what the files have in common. Read the small ones first:
 // their marks are the densest, and all of a later file is held against them.
 type Survey struct {
-	seed      maphash.Seed
 	quota     int
 	files     []*File
 	marks     map[uint64][]*mark
@@ -41,18 +40,16 @@ type Survey struct {
 
 // New returns a survey of that many files.
 func New(files int) *Survey {
-	return &Survey{
-		seed: maphash.MakeSeed(), marks: map[uint64][]*mark{},
-		quota: min(max(maxMarks/max(files, 1), minFileMarks), maxFileMarks),
-	}
+	quota := min(max(maxMarks/max(files, 1), minFileMarks), maxFileMarks)
+	return &Survey{quota: quota, marks: map[uint64][]*mark{}}
 }
 
 // File takes what one input shows. Its times are those of the input, less the steps of its clock.
 type File struct {
 	survey *Survey
 	number int
-	// recording is set for a server's own recording.
-	recording bool
+	// source is packets or a server's own recording. The lower shows more, and is preferred.
+	source wire.Source
 
 	// first is the time of the first record and last that of the last. shift was added to the last.
 	first, last, shift time.Duration
@@ -86,8 +83,8 @@ type reading struct {
 }
 
 // Begin starts the next file. The one before must have ended.
-func (s *Survey) Begin(recording bool) *File {
-	f := &File{survey: s, number: len(s.files), recording: recording, reading: &reading{
+func (s *Survey) Begin(source wire.Source) *File {
+	f := &File{survey: s, number: len(s.files), source: source, reading: &reading{
 		random: rand.New(rand.NewPCG(1, 2)), hits: map[*mark]mark{}, early: map[uint64]mark{},
 	}}
 	s.files = append(s.files, f)

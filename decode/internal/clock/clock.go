@@ -8,7 +8,6 @@ package clock
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -232,13 +231,11 @@ type Place struct {
 func (s *Sample) Place() Place { return Place{s.Conn, s.Side, s.Seq} }
 
 // Ends yields the places at which the connections would go on.
-func (t *Tracker) Ends() iter.Seq[Place] {
-	return func(yield func(Place) bool) {
-		for id, c := range t.conns {
-			for dir := range capture.Direction(2) {
-				if c.sides[dir].known && !yield(Place{id, dir, c.sides[dir].next}) {
-					return
-				}
+func (t *Tracker) Ends(yield func(Place) bool) {
+	for id, c := range t.conns {
+		for dir := range capture.Direction(2) {
+			if c.sides[dir].known && !yield(Place{id, dir, c.sides[dir].next}) {
+				return
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package serverlog
 
 import (
-	"hash/maphash"
 	"slices"
 	"time"
 )
@@ -12,8 +11,6 @@ const (
 	// maxDisorder is how far threads that write at once can put their entries out of order.
 	maxDisorder = time.Second
 )
-
-var rerunSeed = maphash.MakeSeed()
 
 // reruns knows the latest entries, to tell when one file gives some a second time:
 // downloads that overlap and were joined, or a collector that reconnected.
@@ -31,9 +28,9 @@ type rerun struct {
 	next   int
 }
 
-// repeats reports whether s has gone back to entries that were read before, and e is one of them.
-func (r *reruns) repeats(s *stream, e *entry) bool {
-	key, at := maphash.String(rerunSeed, e.text), &s.rerun
+// repeats reports whether s has gone back to entries that were read before, and e is one of them. key is the hash of its text.
+func (r *reruns) repeats(s *stream, e *entry, key uint64) bool {
+	at := &s.rerun
 	if e.time.Before(at.last) && at.last.Sub(e.time) > maxDisorder {
 		at.active, at.next = true, 0
 	}

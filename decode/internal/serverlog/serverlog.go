@@ -38,7 +38,9 @@ type Logs struct {
 }
 
 // New returns Logs that report to sink.
-func New(sink Sink) *Logs { return &Logs{sink: sink} }
+func New(sink Sink) *Logs {
+	return &Logs{sink: sink, copies: copies{latest: bounded.NewRecent[uint64, *stream](maxCopies)}}
+}
 
 // line is an entry that is of interest, with what its handler needs.
 type line struct {
@@ -82,6 +84,8 @@ var handlers = map[int64]func(*line){
 	21200: syncFailed, // Initial sync attempt failed
 }
 
+var entrySeed = maphash.MakeSeed()
+
 // Apply turns the entry that Next has read into events.
 func (f *File) Apply() {
 	e := &f.entry
@@ -90,7 +94,8 @@ func (f *File) Apply() {
 		return
 	}
 	s := f.stream()
-	if s == nil || f.logs.reruns.repeats(s, e) || f.logs.files > 1 && f.logs.copies.repeats(s, e) {
+	key := maphash.String(entrySeed, e.text)
+	if s == nil || f.logs.reruns.repeats(s, e, key) || f.logs.files > 1 && f.logs.copies.repeats(s, e, key) {
 		return
 	}
 	s.line = line{stream: s, at: f.at, id: e.id, conn: e.conn(), attr: gjson.Parse(e.attr)}
@@ -107,7 +112,6 @@ func (l *Logs) Close(at time.Time) {
 // copies knows the latest entries, to tell when two files hold the same: a log
 // and its compressed copy, or two downloads that overlap.
 type copies struct {
-	seed   maphash.Seed
 	latest *bounded.Recent[uint64, *stream]
 	agedAt time.Time
 }
@@ -116,15 +120,11 @@ type copies struct {
 const maxCopies = 1 << 16
 
 // repeats reports whether another file has just given this entry, and then joins s to that file's member.
-func (c *copies) repeats(s *stream, e *entry) bool {
-	if c.latest == nil {
-		c.seed, c.latest = maphash.MakeSeed(), bounded.NewRecent[uint64, *stream](maxCopies)
-	}
+func (c *copies) repeats(s *stream, e *entry, key uint64) bool {
 	if e.time.Sub(c.agedAt).Abs() > time.Second {
 		c.latest.Age()
 		c.agedAt = e.time
 	}
-	key := maphash.String(c.seed, e.text)
 	first, _ := c.latest.Get(key)
 	if first != nil && first.file != s.file && first.member != nil {
 		// Two servers can write the same words in one millisecond, but not about one client's port.
