@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // An archive is a magic number and then blocks, each a run of documents and a
@@ -27,18 +28,15 @@ var ErrNoDump = errors.New("this is not a dump: expected a mongodump directory o
 
 func (d *Dump) openArchive(path string) error {
 	d.Format = Archive
-	source := file{path: path}
-	if err := source.sniff(); err != nil {
-		return err
-	}
-	stream := func(visit Visitor) error {
+	source := file{path: path, sniff: true}
+	d.streams = append(d.streams, func(visit Visitor) error {
 		return source.read(func(r *bufio.Reader) error { return d.readArchive(r, visit) })
-	}
+	})
 	err := source.read(func(r *bufio.Reader) error {
 		return readPrelude(r, func(entry bsonx.Doc) error { return d.addEntry(path, entry) })
 	})
-	if d.streams = append(d.streams, stream); slices.ContainsFunc(d.aside, func(c *Collection) bool { return isOplog(c.DB, c.Name) }) {
-		d.oplog = stream
+	if slices.ContainsFunc(d.aside, func(c *Collection) bool { return isOplog(c.DB, c.Name) }) {
+		d.oplog = d.streams
 	}
 	return err
 }
@@ -101,10 +99,10 @@ func (d *Dump) readArchive(r *bufio.Reader, visit Visitor) error {
 	if err := readPrelude(r, func(bsonx.Doc) error { return nil }); err != nil {
 		return err
 	}
-	read := map[[2]string]*progress{}
+	read := map[mongo.Namespace]*progress{}
 	listed := slices.Concat(d.Collections, d.aside)
 	for _, c := range listed {
-		read[[2]string{c.DB, c.Name}] = &progress{collection: c}
+		read[c.key()] = &progress{collection: c}
 	}
 	for {
 		header, err := readDocument(r)
@@ -115,7 +113,7 @@ func (d *Dump) readArchive(r *bufio.Reader, visit Visitor) error {
 			return err
 		}
 		db, name := entryName(header)
-		if p := read[[2]string{db, name}]; p != nil {
+		if p := read[mongo.Namespace{DB: db, Collection: name}]; p != nil {
 			err = p.readBlock(r, header, visit)
 		} else {
 			err = errors.New("the archive has documents for it, but does not list it")
@@ -125,7 +123,7 @@ func (d *Dump) readArchive(r *bufio.Reader, visit Visitor) error {
 		}
 	}
 	for _, c := range listed {
-		if c.Type != View && !read[[2]string{c.DB, c.Name}].ended {
+		if c.Type != View && !read[c.key()].ended {
 			return fmt.Errorf("%s: %w", strings.TrimPrefix(c.Namespace(), "."), errCutShort)
 		}
 	}

@@ -145,15 +145,13 @@ func (d *Dump) addFiles(dir string, files listing) error {
 
 func (d *Dump) addAside(db, name string, f file) {
 	c := &Collection{DB: db, Name: name, File: f.path}
+	// Under --gzip, mongodump compresses the oplog without naming it so.
+	f.gzipped, f.sniff = false, true
 	stream := func(visit Visitor) error {
-		// Under --gzip, mongodump compresses the oplog without naming it so.
-		if err := f.sniff(); err != nil {
-			return err
-		}
 		return f.read(func(r *bufio.Reader) error { return readDocuments(r, c, visit) })
 	}
 	if d.setAside(c); isOplog(db, name) {
-		d.oplog = stream
+		d.oplog = append(d.oplog, stream)
 	} else {
 		d.accounts = append(d.accounts, stream)
 	}

@@ -7,7 +7,6 @@
 package dump
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Format is the way a dump is laid out.
@@ -63,9 +63,14 @@ type Collection struct {
 // Namespace is "db.collection".
 func (c *Collection) Namespace() string { return c.DB + "." + c.Name }
 
+func (c *Collection) key() mongo.Namespace { return mongo.Namespace{DB: c.DB, Collection: c.Name} }
+
 // Visitor receives a document of a collection. The document is valid BSON and
 // is the visitor's to keep.
 type Visitor func(*Collection, bsonx.Doc) error
+
+// stream delivers the documents of one file.
+type stream func(Visitor) error
 
 // Dump is an opened dump. It holds no file open.
 type Dump struct {
@@ -77,13 +82,11 @@ type Dump struct {
 	// Sessions are those that have written to a data directory.
 	Sessions []journal.Session
 
-	// streams each deliver the documents of one file.
-	streams []func(Visitor) error
+	streams []stream
 	// aside are the oplog, and the users and roles of --dumpDbUsersAndRoles. In
 	// an archive their documents come among all others.
-	aside    []*Collection
-	oplog    func(Visitor) error
-	accounts []func(Visitor) error
+	aside           []*Collection
+	oplog, accounts []stream
 }
 
 // Open reads the description of the dump at path: a mongodump directory, one
@@ -122,7 +125,7 @@ func (d *Dump) Documents(ctx context.Context, visit Visitor) error {
 	})
 }
 
-func readAll(ctx context.Context, streams []func(Visitor) error, visit Visitor) error {
+func readAll(ctx context.Context, streams []stream, visit Visitor) error {
 	for _, stream := range streams {
 		err := stream(func(c *Collection, doc bsonx.Doc) error {
 			if err := ctx.Err(); err != nil {
@@ -139,7 +142,7 @@ func readAll(ctx context.Context, streams []func(Visitor) error, visit Visitor) 
 
 // sort orders the collections and refuses one that is there twice.
 func (d *Dump) sort() error {
-	order := func(a, b *Collection) int { return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name)) }
+	order := func(a, b *Collection) int { return a.key().Compare(b.key()) }
 	slices.SortStableFunc(d.Collections, order)
 	for i := 1; i < len(d.Collections); i++ {
 		if a, b := d.Collections[i-1], d.Collections[i]; order(a, b) == 0 {

@@ -29,6 +29,8 @@ var readBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, bu
 type file struct {
 	path    string
 	gzipped bool
+	// sniff is set where only the first bytes can tell whether the file is gzipped.
+	sniff bool
 	// want is set where a manifest says what the file must hold.
 	want *digest
 }
@@ -46,7 +48,7 @@ func (f file) read(use func(*bufio.Reader) error) error {
 	if f.want != nil {
 		content = io.TeeReader(content, &got)
 	}
-	if f.gzipped {
+	if f.gzipped || f.sniff && startsAsGzip(handle) {
 		if content, err = gzip.NewReader(content); err != nil {
 			return inFile(f.path, cutShort(err))
 		}
@@ -61,12 +63,10 @@ func (f file) read(use func(*bufio.Reader) error) error {
 	return inFile(f.path, err)
 }
 
-// sniff learns from the file's first bytes whether it is gzipped.
-func (f *file) sniff() error {
-	return file{path: f.path}.read(func(r *bufio.Reader) error {
-		f.gzipped = skip(r, []byte{0x1f, 0x8b, 0x08})
-		return nil
-	})
+func startsAsGzip(content io.ReaderAt) bool {
+	var head [3]byte
+	_, err := content.ReadAt(head[:], 0)
+	return err == nil && head == [...]byte{0x1f, 0x8b, 0x08}
 }
 
 // digest is the size and checksum of what was written to it.

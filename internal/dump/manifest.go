@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -90,10 +91,7 @@ func listSaved(dir string) (listing, *manifest, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	latest := placed
-	if staged != nil {
-		latest = staged
-	}
+	latest := cmp.Or(staged, placed)
 	files := listing{}
 	for name, want := range latest.Files {
 		f := file{path: filepath.Join(dir, name), want: &want}

@@ -22,14 +22,11 @@ type replay struct {
 }
 
 func (r *Restored) readOplog(ctx context.Context) error {
-	if r.dump.oplog == nil {
-		return nil
-	}
 	p := &replay{Restored: r, open: map[string][]int64{}, hasViews: map[string]bool{}}
 	for _, c := range r.dump.Collections {
 		p.hasViews[c.DB] = p.hasViews[c.DB] || c.Type != Ordinary
 	}
-	err := readAll(ctx, []func(Visitor) error{r.dump.oplog}, func(c *Collection, entry bsonx.Doc) error {
+	err := readAll(ctx, r.dump.oplog, func(c *Collection, entry bsonx.Doc) error {
 		if !isOplog(c.DB, c.Name) {
 			return nil
 		}
@@ -96,7 +93,7 @@ func (p *replay) write(op byte, db, name string, id bsonx.Value, o bsonx.Doc) er
 		return errors.New("a write in the oplog names no document")
 	}
 	p.Applied++
-	t := p.catalog[db][owner(name)]
+	t := p.catalog.find(db, owner(name))
 	switch {
 	case name == "system.views":
 		p.writeView(op, db, strings.TrimPrefix(bsonx.Text(id), db+"."), o)

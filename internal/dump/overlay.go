@@ -15,12 +15,13 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // overlay is a save with its journal laid over it. Of a changed document it
 // keeps only the place of the latest version.
 type overlay struct {
-	collections map[[2]string]*journaled
+	collections map[mongo.Namespace]*journaled
 	sessions    map[string]journal.Session
 	// segments are the paths of the journal's files.
 	segments []string
@@ -30,7 +31,7 @@ type overlay struct {
 type journaled struct {
 	*Collection
 	// saved delivers the documents of the save. It is nil for a collection that came later.
-	saved func(Visitor) error
+	saved stream
 	fates map[identity]fate
 }
 
@@ -80,7 +81,7 @@ func (d *Dump) applyJournal(dir string, m *manifest) error {
 	if err != nil {
 		return err
 	}
-	o := &overlay{collections: map[[2]string]*journaled{}, sessions: map[string]journal.Session{}}
+	o := &overlay{collections: map[mongo.Namespace]*journaled{}, sessions: map[string]journal.Session{}}
 	for _, number := range slices.DeleteFunc(numbers, func(n int) bool { return n < m.Journal }) {
 		path := filepath.Join(dir, journal.FileName(m.Journal+len(o.segments)))
 		if number != m.Journal+len(o.segments) {
@@ -92,7 +93,7 @@ func (d *Dump) applyJournal(dir string, m *manifest) error {
 		o.sessions[string(s.ID)] = s
 	}
 	for i, c := range d.Collections {
-		o.collections[[2]string{c.DB, c.Name}] = &journaled{Collection: c, saved: d.streams[i]}
+		o.collections[c.key()] = &journaled{Collection: c, saved: d.streams[i], fates: map[identity]fate{}}
 	}
 	for i, path := range o.segments {
 		unfinished, err := o.read(i)
@@ -109,7 +110,7 @@ func (d *Dump) applyJournal(dir string, m *manifest) error {
 	d.Sessions = slices.Collect(maps.Values(o.sessions))
 	if len(o.segments) > 0 {
 		d.Collections, d.streams = nil, nil
-		for _, name := range slices.SortedFunc(maps.Keys(o.collections), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+		for _, name := range slices.SortedFunc(maps.Keys(o.collections), mongo.Namespace.Compare) {
 			c := o.collections[name]
 			d.Collections = append(d.Collections, c.Collection)
 			d.streams = append(d.streams, func(visit Visitor) error { return o.stream(c, visit) })
@@ -137,7 +138,7 @@ func (o *overlay) read(segment int) (unfinished int64, err error) {
 }
 
 func (o *overlay) apply(r journal.Record, at location) error {
-	name := [2]string{r.DB, r.Name}
+	name := mongo.Namespace{DB: r.DB, Collection: r.Name}
 	c := o.collections[name]
 	switch {
 	case r.Kind == journal.Commit:
@@ -150,7 +151,7 @@ func (o *overlay) apply(r journal.Record, at location) error {
 		return err
 	case r.Kind == journal.Define:
 		if c == nil {
-			c = &journaled{Collection: new(Collection)}
+			c = &journaled{Collection: new(Collection), fates: map[identity]fate{}}
 			o.collections[name] = c
 		}
 		*c.Collection = Collection{DB: r.DB, Name: r.Name, Type: Ordinary, File: o.segments[at.segment]}
@@ -163,7 +164,7 @@ func (o *overlay) apply(r journal.Record, at location) error {
 	case r.Kind == journal.Rename:
 		delete(o.collections, name)
 		c.DB, c.Name = strings.Clone(bsonx.Text(bsonx.Get(r.Doc, "db"))), strings.Clone(bsonx.Text(bsonx.Get(r.Doc, "name")))
-		o.collections[[2]string{c.DB, c.Name}] = c
+		o.collections[c.key()] = c
 	default:
 		c.write(r, at)
 	}
@@ -185,10 +186,8 @@ func (c *journaled) write(r journal.Record, at location) {
 	default:
 		f.copies--
 	}
-	if c.fates == nil {
-		c.fates = map[identity]fate{}
-	}
-	if c.fates[id] = f; f.copies == 0 && f.removed == 0 {
+	c.fates[id] = f
+	if f.copies == 0 && f.removed == 0 {
 		delete(c.fates, id)
 	}
 }
