@@ -18,21 +18,28 @@ type table struct {
 	written bool
 }
 
-// catalog holds the collections that exist.
-type catalog map[mongo.Namespace]*table
+// catalog holds the collections that exist, by database and name.
+type catalog map[string]map[string]*table
 
-func (c catalog) find(db, name string) *table { return c[mongo.Namespace{DB: db, Collection: name}] }
+func (c catalog) holds(t *table) bool { return c[t.DB][t.Name] == t }
+
+func (c catalog) put(t *table) {
+	if c[t.DB] == nil {
+		c[t.DB] = map[string]*table{}
+	}
+	c[t.DB][t.Name] = t
+}
 
 func (r *Restored) add(c Collection) *table {
 	t := &table{Collection: c, number: uint32(len(r.tables))}
 	t.Indexes, r.tables = slices.Clone(c.Indexes), append(r.tables, t)
-	r.catalog[t.key()] = t
+	r.catalog.put(t)
 	return t
 }
 
 // create leaves a collection as it is if the dump, which may be later than the entry, has it.
 func (p *replay) create(db, name string, options bsonx.Doc) *table {
-	if t := p.catalog.find(db, name); t != nil {
+	if t := p.catalog[db][name]; t != nil {
 		return t
 	}
 	c := Collection{DB: db, Name: name, Type: Ordinary, Options: options, Described: true, File: p.file}
@@ -46,7 +53,7 @@ func (p *replay) create(db, name string, options bsonx.Doc) *table {
 func (p *replay) command(db string, o bsonx.Doc) error {
 	command, target := bsonx.First(o)
 	name, arguments := owner(bsonx.Text(target)), bsonx.Without(o, command)
-	t := p.catalog.find(db, name)
+	t := p.catalog[db][name]
 	switch command {
 	case "applyOps":
 		for _, entry := range bsonx.Fields(bsonx.Nested(target)) {
@@ -64,12 +71,12 @@ func (p *replay) command(db string, o bsonx.Doc) error {
 			p.create(db, name, bsonx.Without(arguments, "idIndex", "temp"))
 		}
 	case "drop":
-		delete(p.catalog, mongo.Namespace{DB: db, Collection: name})
+		delete(p.catalog[db], name)
 		if name == "system.views" {
-			maps.DeleteFunc(p.catalog, func(_ mongo.Namespace, t *table) bool { return t.DB == db && t.Type == View })
+			maps.DeleteFunc(p.catalog[db], func(_ string, t *table) bool { return t.Type == View })
 		}
 	case "dropDatabase":
-		maps.DeleteFunc(p.catalog, func(_ mongo.Namespace, t *table) bool { return t.DB == db })
+		delete(p.catalog, db)
 	case "renameCollection":
 		p.rename(bsonx.Text(target), bsonx.Text(bsonx.Get(o, "to")))
 	case "createIndexes":
@@ -95,11 +102,11 @@ func (p *replay) command(db string, o bsonx.Doc) error {
 
 func (p *replay) rename(from, to string) {
 	db, name, _ := strings.Cut(from, ".")
-	if t := p.catalog.find(db, owner(name)); t != nil {
-		delete(p.catalog, t.key())
+	if t := p.catalog[db][owner(name)]; t != nil {
+		delete(p.catalog[db], t.Name)
 		t.DB, name, _ = strings.Cut(to, ".")
 		t.Name = owner(name)
-		p.catalog[t.key()] = t
+		p.catalog.put(t)
 	}
 }
 
@@ -108,10 +115,10 @@ func (p *replay) writeView(op byte, db, name string, o bsonx.Doc) {
 	if op != 'd' && !p.hasViews[db] {
 		p.refuse(db, name, "the oplog defines this view in a database that has no system.views")
 	}
-	if t := p.catalog.find(db, name); t != nil && t.Type == View {
-		delete(p.catalog, t.key())
+	if t := p.catalog[db][name]; t != nil && t.Type == View {
+		delete(p.catalog[db], name)
 	}
-	if on := bsonx.Text(bsonx.Get(o, "viewOn")); op != 'd' && on != mongo.BucketsPrefix+name && p.catalog.find(db, name) == nil {
+	if on := bsonx.Text(bsonx.Get(o, "viewOn")); op != 'd' && on != mongo.BucketsPrefix+name && p.catalog[db][name] == nil {
 		p.create(db, name, bsonx.Without(o, "_id")).Type = View
 	}
 }

@@ -93,7 +93,7 @@ func (p *replay) write(op byte, db, name string, id bsonx.Value, o bsonx.Doc) er
 		return errors.New("a write in the oplog names no document")
 	}
 	p.Applied++
-	t := p.catalog.find(db, owner(name))
+	t := p.catalog[db][owner(name)]
 	switch {
 	case name == "system.views":
 		p.writeView(op, db, strings.TrimPrefix(bsonx.Text(id), db+"."), o)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Restored is what a dump gives to mongorestore with --oplogReplay and
@@ -41,8 +40,7 @@ func (d *Dump) Restore(ctx context.Context) (*Restored, error) {
 	}
 	for _, c := range d.aside {
 		if name := strings.TrimPrefix(c.Name, accountsPrefix); name == "system.users" || name == "system.roles" {
-			r.byEntry[c] = r.catalog.find("admin", name)
-			if r.byEntry[c] == nil {
+			if r.byEntry[c] = r.catalog["admin"][name]; r.byEntry[c] == nil {
 				r.byEntry[c] = r.add(Collection{DB: "admin", Name: name, Type: Ordinary, Described: true, File: c.File})
 			}
 		}
@@ -51,8 +49,10 @@ func (d *Dump) Restore(ctx context.Context) (*Restored, error) {
 		r.Close()
 		return nil, err
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(r.catalog), mongo.Namespace.Compare) {
-		r.Collections = append(r.Collections, &r.catalog[key].Collection)
+	for _, db := range slices.Sorted(maps.Keys(r.catalog)) {
+		for _, name := range slices.Sorted(maps.Keys(r.catalog[db])) {
+			r.Collections = append(r.Collections, &r.catalog[db][name].Collection)
+		}
 	}
 	return r, nil
 }
@@ -64,7 +64,7 @@ func (r *Restored) Close() { r.writes.file.Close() }
 func (r *Restored) Documents(ctx context.Context, visit Visitor) error {
 	pass := r.writes.begin()
 	emit := func(t *table, doc bsonx.Doc) error {
-		if doc == nil || r.catalog[t.key()] != t {
+		if doc == nil || !r.catalog.holds(t) {
 			return ctx.Err()
 		}
 		return visit(&t.Collection, doc)
