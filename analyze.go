@@ -36,6 +36,6 @@ func analyzeFiles(ctx context.Context, files []string, options AnalysisOptions) 
 		return nil, err
 	}
 	report := analysis.Report(files, read)
-	warn(options.Input, report.Warnings)
+	feed.Warn(options.Input, report.Warnings)
 	return report, nil
 }

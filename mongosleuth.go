@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
@@ -33,12 +32,4 @@ type Input = feed.Input
 func forJob(in Input) Input {
 	in.Selection = new(*cmp.Or(in.Selection, new(selection.Selection)))
 	return in
-}
-
-func warn(in Input, warnings []wire.Warning) {
-	for _, warning := range warnings {
-		if in.Warn != nil {
-			in.Warn(warning.Message)
-		}
-	}
 }

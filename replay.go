@@ -63,7 +63,7 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 	if ctx.Err() != nil && !slices.ContainsFunc(warnings, func(w wire.Warning) bool { return w.Code == "interrupted" }) {
 		warnings = append(warnings, wire.Warning{Code: "interrupted", Message: "the replay was interrupted, so this is a part of it"})
 	}
-	warn(j.Input, warnings)
+	feed.Warn(j.Input, warnings)
 	return j.reporter.Report(feed.CaptureOf(files, j.read), warnings, j.run), err
 }
 

@@ -28,6 +28,15 @@ type Input struct {
 	Warn func(message string)
 }
 
+// Warn hands warnings to the Warn of an input, if it has one.
+func Warn(in Input, warnings []wire.Warning) {
+	for _, warning := range warnings {
+		if in.Warn != nil {
+			in.Warn(warning.Message)
+		}
+	}
+}
+
 // Read hands each batch of events to consume, until the files or ctx end, and
 // anchors the selection at the first record. mode sets the options of decoding
 // that Input lacks. consume can call read for the figures so far.

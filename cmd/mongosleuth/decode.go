@@ -42,11 +42,7 @@ several. Login payloads and passwords are always masked.`,
 	flags.StringSliceVar(&c.filter.Commands, "command", nil, "only commands with this `NAME`")
 	flags.Var(&c.filter.Connections, "connection", "only these connections: 7, 7,9 or 7-12")
 	flags.Var(&c.filter.Frames, "frame", "only operations whose request or reply ends in these frames: 812, 812,815 or 800-900")
-	flags.Func("id", "only operations that hold this `VALUE`: text, number, ObjectId, UUID or Extended JSON (repeatable)", func(text string) error {
-		id, err := listing.ParseID(text)
-		c.filter.IDs = append(c.filter.IDs, id)
-		return err
-	})
+	flags.Func("id", "only operations that hold this `VALUE`: text, number, ObjectId, UUID or Extended JSON (repeatable)", c.filter.IDs.Add)
 	flags.DurationVar(&c.filter.Slow, "slow", 0, "only operations that took at least this `DURATION`, such as 100ms")
 	flags.BoolVar(&c.filter.Errors, "errors", false, "only operations that failed in any part, or whose reply was lost")
 	flags.BoolVar(&c.options.Messages, "messages", false, "list wire messages instead of operations")

@@ -21,8 +21,16 @@ type bodyWriter struct {
 	maps     *fieldname.Maps
 }
 
+// column is the field for the body of a row's message, which may be nil.
+func (b *bodyWriter) column(name string, message func(*row) *wire.Message) column {
+	return column{name: name, literal: true, body: true, value: func(dst []byte, r *row) []byte { return b.append(dst, r, message(r)) }}
+}
+
 // append writes the body of m, which is a message of r.
 func (b *bodyWriter) append(dst []byte, r *row, m *wire.Message) []byte {
+	if m == nil {
+		return dst
+	}
 	body := secrets.Mask(m.Body)
 	if b.redactor == nil {
 		return b.shown.AppendDocument(dst, body)

@@ -28,8 +28,10 @@ type column struct {
 	title string
 	// width is the least width in a table.
 	width int
-	// literal is set for numbers and booleans, which JSON does not quote.
+	// literal is set for numbers, booleans and bodies, which JSON does not quote.
 	literal bool
+	// body is set for the body of a message, which a table shows below the row.
+	body bool
 	// own is set for text that holds nothing captured, and so needs no escape.
 	own bool
 	// value appends the field as text, and nothing where it has no value.

@@ -9,21 +9,18 @@ import (
 )
 
 type csvFormat struct {
-	*layout
+	columns []column
 	lines   bytes.Buffer
 	encoder *csv.Writer
 	record  []string
 	scratch []byte
 }
 
-func newCSVFormat(l *layout) *csvFormat {
-	f := &csvFormat{layout: l}
+func newCSVFormat(columns []column) *csvFormat {
+	f := &csvFormat{columns: columns}
 	f.encoder = csv.NewWriter(&f.lines)
-	for _, c := range l.columns {
+	for _, c := range columns {
 		f.record = append(f.record, c.name)
-	}
-	for _, body := range l.bodies {
-		f.record = append(f.record, body.name)
 	}
 	f.encode()
 	return f
@@ -37,13 +34,6 @@ func (f *csvFormat) row(dst []byte, r *row) []byte {
 			cell = inert(cell)
 		}
 		f.record = append(f.record, cell)
-	}
-	for _, body := range f.bodies {
-		f.scratch = f.scratch[:0]
-		if m := body.message(r); m != nil {
-			f.scratch = f.append(f.scratch, r, m)
-		}
-		f.record = append(f.record, string(f.scratch))
 	}
 	f.encode()
 	return f.end(dst)

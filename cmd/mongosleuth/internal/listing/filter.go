@@ -21,7 +21,7 @@ type Filter struct {
 	// Commands are compared without regard to case.
 	Commands            []string
 	Connections, Frames Ranges
-	IDs                 []ID
+	IDs                 IDs
 	// Slow is the least latency.
 	Slow time.Duration
 	// Errors picks the operations that failed in any part, or whose reply was lost.

@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,18 +13,18 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
-// ID is a value to look for, as each BSON value that its text could mean.
-type ID struct{ meanings []bsonx.Value }
+// IDs are values to look for. The text of one stands for each BSON value that it could mean.
+type IDs []bsonx.Value
 
-// ParseID reads text as a string, and also as whatever else it spells: a number,
+// Add reads text as a string, and also as whatever else it spells: a number,
 // an ObjectId or a UUID in hexadecimal, an RFC 3339 time, or Extended JSON.
 // It takes the shell's ObjectId("...") and UUID("...") too.
-func ParseID(text string) (ID, error) {
-	meanings := []bsonx.Value{bsonx.String(text)}
+func (ids *IDs) Add(text string) error {
+	*ids = append(*ids, bsonx.String(text))
 	if value, err := parseExtendedJSON(text); err == nil {
-		meanings = append(meanings, value)
+		*ids = append(*ids, value)
 	} else if strings.HasPrefix(text, `{"`) {
-		return ID{}, fmt.Errorf("not valid Extended JSON: %w", err)
+		return fmt.Errorf("not valid Extended JSON: %w", err)
 	}
 	for _, constructor := range []string{"ObjectId(", "UUID(", "ISODate("} {
 		if argument, ok := strings.CutPrefix(text, constructor); ok {
@@ -31,23 +32,16 @@ func ParseID(text string) (ID, error) {
 		}
 	}
 	if at, err := time.Parse(time.RFC3339, text); err == nil {
-		meanings = append(meanings, bsonx.Date(at.UnixMilli()))
+		*ids = append(*ids, bsonx.Date(at.UnixMilli()))
 	}
-	return ID{append(meanings, hexMeanings(text)...)}, nil
-}
-
-// hexMeanings are the ObjectId or the UUIDs that text spells, if any.
-func hexMeanings(text string) (meanings []bsonx.Value) {
 	switch raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", "")); {
 	case err != nil:
 	case len(raw) == len(bson.ObjectID{}):
-		meanings = append(meanings, bsonx.ObjectID([12]byte(raw)))
+		*ids = append(*ids, bsonx.ObjectID([12]byte(raw)))
 	case len(raw) == 16:
-		for _, subtype := range []byte{bson.TypeBinaryUUID, bson.TypeBinaryUUIDOld} {
-			meanings = append(meanings, bsonx.Binary(subtype, raw))
-		}
+		*ids = append(*ids, bsonx.Binary(bson.TypeBinaryUUID, raw), bsonx.Binary(bson.TypeBinaryUUIDOld, raw))
 	}
-	return meanings
+	return nil
 }
 
 func parseExtendedJSON(text string) (bsonx.Value, error) {
@@ -67,25 +61,21 @@ func parseExtendedJSON(text string) (bsonx.Value, error) {
 
 // holdsAny reports whether a body has one of ids at any depth. Its ok field
 // does not count, or the id 1 would be in every reply.
-func holdsAny(body bsonx.Doc, ids []ID) bool {
+func holdsAny(body bsonx.Doc, ids IDs) bool {
 	for name, value := range bsonx.Fields(body) {
-		for _, id := range ids {
-			if name != "ok" && id.within(value) {
-				return true
-			}
+		if name != "ok" && ids.within(value) {
+			return true
 		}
 	}
 	return false
 }
 
-func (id ID) within(value bsonx.Value) bool {
-	for _, meaning := range id.meanings {
-		if bsonx.Equal(meaning, value, nil) {
-			return true
-		}
+func (ids IDs) within(value bsonx.Value) bool {
+	if slices.ContainsFunc(ids, func(id bsonx.Value) bool { return bsonx.Equal(id, value, nil) }) {
+		return true
 	}
 	for _, inner := range bsonx.Fields(bsonx.Nested(value)) {
-		if id.within(inner) {
+		if ids.within(inner) {
 			return true
 		}
 	}

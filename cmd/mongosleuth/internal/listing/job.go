@@ -16,6 +16,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/feed"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
@@ -33,11 +34,11 @@ func (j Job) List(ctx context.Context, to *output.Result, options Options) error
 		j.Progress = nil // A progress bar would be drawn between the rows.
 	}
 	options.Format, options.Redactor, options.Live = to.Format, to.Redactor, slices.Contains(j.Files, "-")
-	if options.RedactsBodies() {
+	if options.Redactor != nil && options.hasBodies() {
 		if !decode.Rereadable(j.Files...) {
 			return j.listPipe(ctx, to, options)
 		}
-		if err := errors.Join(j.survey(ctx, &options), ctx.Err()); err != nil {
+		if err := errors.Join(j.survey(ctx, &options.maps), ctx.Err()); err != nil {
 			return err
 		}
 	}
@@ -45,9 +46,16 @@ func (j Job) List(ctx context.Context, to *output.Result, options Options) error
 }
 
 // survey reads the input once before it is listed, since only the whole of it shows which field names are data.
-func (j Job) survey(ctx context.Context, options *Options) error {
+func (j Job) survey(ctx context.Context, maps *fieldname.Maps) error {
 	_, err := feed.Read(ctx, j.Input, j.Files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
-		options.Survey(events)
+		for _, event := range events {
+			switch x := event.Exchange; event.Kind {
+			case wire.Requested:
+				maps.Learn(fieldname.Message(x.Request.Namespace()), x.Request.Body)
+			case wire.Ended:
+				maps.Learn(fieldname.Message(x.Request.Namespace()), x.Reply.Body)
+			}
+		}
 		return nil
 	})
 	return err
@@ -73,7 +81,7 @@ func (j Job) listPipe(ctx context.Context, to *output.Result, options Options) e
 	}
 	defer remove()
 	j.Stdin = io.TeeReader(j.Stdin, kept)
-	err = j.survey(ctx, &options)
+	err = j.survey(ctx, &options.maps)
 	size, seekErr := kept.Seek(0, io.SeekCurrent)
 	if err := errors.Join(err, seekErr); err != nil {
 		return err
@@ -169,9 +177,7 @@ func (j Job) pick(ctx context.Context, mode decode.Options, write func([]Picked)
 	if err := cmp.Or(<-written, err); err != nil {
 		return read, err
 	}
-	for _, warning := range read.Warnings {
-		j.Warn(warning.Message)
-	}
+	feed.Warn(j.Input, read.Warnings)
 	return read, nil
 }
 

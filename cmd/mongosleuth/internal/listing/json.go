@@ -1,13 +1,16 @@
 package listing
 
-import "github.com/mongosleuth/mongosleuth/internal/extjson"
+import (
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth/internal/extjson"
+)
 
 // jsonFormat writes an object on each line, and around them an array if asked.
 // Every object has every field, so that tools can infer one schema.
 type jsonFormat struct {
-	*layout
+	columns      []column
 	array, begun bool
-	scratch      []byte
 }
 
 func (f *jsonFormat) row(dst []byte, r *row) []byte {
@@ -22,24 +25,15 @@ func (f *jsonFormat) row(dst []byte, r *row) []byte {
 	for i := range f.columns {
 		c := &f.columns[i]
 		dst, separator = appendKey(dst, separator, c.name), ','
-		f.scratch = c.value(f.scratch[:0], r)
+		start := len(dst)
+		dst = c.value(dst, r)
 		switch {
-		case len(f.scratch) == 0:
+		case len(dst) == start:
 			dst = append(dst, "null"...)
-		case c.literal:
-			dst = append(dst, f.scratch...)
 		case c.own:
-			dst = append(append(append(dst, '"'), f.scratch...), '"')
-		default:
-			dst = extjson.AppendString(dst, string(f.scratch))
-		}
-	}
-	for _, body := range f.bodies {
-		dst = appendKey(dst, ',', body.name)
-		if m := body.message(r); m != nil {
-			dst = f.append(dst, r, m)
-		} else {
-			dst = append(dst, "null"...)
+			dst = append(slices.Insert(dst, start, '"'), '"')
+		case !c.literal:
+			dst = extjson.AppendString(dst[:start], string(dst[start:]))
 		}
 	}
 	if f.array {

@@ -112,14 +112,12 @@ func shop(t *testing.T) *traffic {
 	return tr
 }
 
-func ids(t *testing.T, texts ...string) (all []ID) {
+func ids(t *testing.T, texts ...string) (all IDs) {
 	t.Helper()
 	for _, text := range texts {
-		id, err := ParseID(text)
-		if err != nil {
+		if err := all.Add(text); err != nil {
 			t.Fatal(err)
 		}
-		all = append(all, id)
 	}
 	return all
 }
@@ -172,7 +170,7 @@ func TestIDSpellings(t *testing.T) {
 			t.Errorf("--id %s in %s: %v", c.text, c.value, got)
 		}
 	}
-	if _, err := ParseID(`{"$oid":"short"}`); err == nil {
+	if err := new(IDs).Add(`{"$oid":"short"}`); err == nil {
 		t.Error("bad Extended JSON was taken")
 	}
 }
@@ -182,8 +180,9 @@ func FuzzParseID(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		id, _ := ParseID(text)
-		for _, meaning := range id.meanings {
+		var id IDs
+		_ = id.Add(text)
+		for _, meaning := range id {
 			if !id.within(meaning) {
 				t.Errorf("%q does not find %v", text, meaning)
 			}

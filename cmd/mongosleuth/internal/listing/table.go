@@ -2,7 +2,7 @@ package listing
 
 import (
 	"bytes"
-	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/mongosleuth/mongosleuth/internal/plain"
@@ -19,8 +19,8 @@ const (
 // tableFormat aligns columns without holding the whole listing, which may never
 // end: after the first rows, a column widens when a value needs it to.
 type tableFormat struct {
-	*layout
-	widths []int
+	columns, bodies []column
+	widths          []int
 	// page holds the rows being measured, from the titles on, and pageBytes their bodies' size.
 	page      []tableRow
 	pageBytes int
@@ -34,12 +34,16 @@ type tableRow struct {
 	bodies []byte
 }
 
-func newTableFormat(l *layout, live bool) *tableFormat {
-	l.columns = slices.DeleteFunc(l.columns, func(c column) bool { return c.title == "" })
-	f := &tableFormat{layout: l, measuring: !live}
+func newTableFormat(columns []column, live bool) *tableFormat {
+	f := &tableFormat{measuring: !live}
 	var titles tableRow
-	for _, c := range l.columns {
-		titles.cells, f.widths = append(titles.cells, c.title), append(f.widths, max(c.width, len(c.title)))
+	for _, c := range columns {
+		if c.body {
+			f.bodies = append(f.bodies, c)
+		} else if c.title != "" {
+			f.columns, f.widths = append(f.columns, c), append(f.widths, max(c.width, len(c.title)))
+			titles.cells = append(titles.cells, c.title)
+		}
 	}
 	f.page = append(f.page, titles)
 	return f
@@ -56,8 +60,9 @@ func (f *tableFormat) row(dst []byte, r *row) []byte {
 		f.widths[i] = max(f.widths[i], min(utf8.RuneCountInString(next.cells[i]), maxColumnWidth))
 	}
 	for _, body := range f.bodies {
-		if m := body.message(r); m != nil {
-			next.bodies = append(f.append(append(next.bodies, "  "+body.name+": "...), r, m), '\n')
+		f.scratch = body.value(f.scratch[:0], r)
+		if len(f.scratch) > 0 {
+			next.bodies = append(append(append(next.bodies, "  "+body.name+": "...), f.scratch...), '\n')
 		}
 	}
 	f.page, f.pageBytes, f.used = append(f.page, next), f.pageBytes+len(next.bodies), true
@@ -75,11 +80,11 @@ func (f *tableFormat) end(dst []byte) []byte {
 	}
 	for _, r := range f.page {
 		for i, cell := range r.cells {
-			padding := f.widths[i] - utf8.RuneCountInString(cell)
+			padding := max(f.widths[i]-utf8.RuneCountInString(cell), 0)
 			if f.columns[i].literal {
 				dst, padding = appendSpaces(dst, padding), 0
 			}
-			dst = appendSpaces(append(dst, cell...), max(padding, 0)+2)
+			dst = appendSpaces(append(dst, cell...), padding+2)
 		}
 		dst = append(append(bytes.TrimRight(dst, " "), '\n'), r.bodies...)
 	}
@@ -88,9 +93,4 @@ func (f *tableFormat) end(dst []byte) []byte {
 	return dst
 }
 
-func appendSpaces(dst []byte, n int) []byte {
-	for range n {
-		dst = append(dst, ' ')
-	}
-	return dst
-}
+func appendSpaces(dst []byte, n int) []byte { return append(dst, strings.Repeat(" ", n)...) }

@@ -26,20 +26,8 @@ type Options struct {
 	// Live prints a table's rows as they come, without first measuring a page of them.
 	Live bool
 
+	// maps tells the Redactor which field names are data.
 	maps fieldname.Maps
-}
-
-// layout is what the rows of a listing hold.
-type layout struct {
-	columns []column
-	bodies  []bodyColumn
-	bodyWriter
-}
-
-// bodyColumn is a field that holds a message's body. Its message may be nil.
-type bodyColumn struct {
-	name    string
-	message func(*row) *wire.Message
 }
 
 // format appends a listing to a buffer.
@@ -62,28 +50,23 @@ type Writer struct {
 
 // NewWriter returns a Writer of the events that filter picks.
 func NewWriter(out *bufio.Writer, filter *Filter, options Options) *Writer {
-	l := &layout{bodyWriter: bodyWriter{shown: extjson.Format{Canonical: options.Canonical}, redactor: options.Redactor, maps: &options.maps}}
+	bodies := &bodyWriter{shown: extjson.Format{Canonical: options.Canonical}, redactor: options.Redactor, maps: &options.maps}
+	columns := slices.Concat(commonColumns, operationColumns, []column{
+		bodies.column("request", func(r *row) *wire.Message { return r.request }),
+		bodies.column("reply", func(r *row) *wire.Message { return r.reply }),
+	})
 	if options.Messages {
-		l.columns = slices.Concat(commonColumns, messageColumns)
-		l.bodies = []bodyColumn{{"body", (*row).message}}
-	} else {
-		l.columns = slices.Concat(commonColumns, operationColumns)
-		l.bodies = []bodyColumn{
-			{"request", func(r *row) *wire.Message { return r.request }},
-			{"reply", func(r *row) *wire.Message { return r.reply }},
-		}
+		columns = slices.Concat(commonColumns, messageColumns, []column{bodies.column("body", (*row).message)})
 	}
-	if !options.hasBodies() {
-		l.bodies = nil
-	}
+	columns = slices.DeleteFunc(columns, func(c column) bool { return c.body && !options.hasBodies() })
 	w := &Writer{out: out, messages: options.Messages, streamed: options.Messages || filter.pinpoints()}
 	switch options.Format {
 	case render.JSON, render.JSONLines:
-		w.format = &jsonFormat{layout: l, array: options.Format == render.JSON}
+		w.format = &jsonFormat{columns: columns, array: options.Format == render.JSON}
 	case render.CSV:
-		w.format = newCSVFormat(l)
+		w.format = newCSVFormat(columns)
 	default:
-		w.format = newTableFormat(l, options.Live)
+		w.format = newTableFormat(columns, options.Live)
 	}
 	return w
 }
@@ -117,21 +100,6 @@ func (w *Writer) Close() error {
 	return w.out.Flush()
 }
 
-// RedactsBodies reports whether the listing hides field names, and so needs [Options.Survey] of its whole input.
-func (o *Options) RedactsBodies() bool { return o.Redactor != nil && o.hasBodies() }
-
 func (o *Options) hasBodies() bool {
 	return o.Bodies || o.Format == render.JSON || o.Format == render.JSONLines
-}
-
-// Survey learns from events which documents are maps, so that the first row already hides their keys.
-func (o *Options) Survey(events []wire.Event) {
-	for _, event := range events {
-		switch x := event.Exchange; event.Kind {
-		case wire.Requested:
-			o.maps.Learn(fieldname.Message(x.Request.Namespace()), x.Request.Body)
-		case wire.Ended:
-			o.maps.Learn(fieldname.Message(x.Request.Namespace()), x.Reply.Body)
-		}
-	}
 }

@@ -2,8 +2,10 @@ package recording
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 
@@ -44,58 +46,50 @@ func (j *Job) sizeRing() error {
 	return nil
 }
 
-// liveAnalysis is the analysis of a capture in progress.
-type liveAnalysis struct {
-	watcher *watch.Watcher
-	// tap takes the packets, and drain waits until they have been analyzed.
-	tap   capture.Tap
-	drain func() error
-	// keeper is nil without a flight recorder.
-	keeper *watch.Keeper
-}
-
-// analyze starts the watch, and hooks the flight recorder into the rotation.
-func (j *Job) analyze() (_ *liveAnalysis, err error) {
-	live, options := &liveAnalysis{}, *j.Watch
+// recordAndAnalyze records with a watch on the traffic, and writes the last report once the capture is closed.
+func (j *Job) recordAndAnalyze(ctx context.Context) (err error) {
+	options := *j.Watch
 	options.Names, options.Drops = []string{cmp.Or(j.Capture.Path, "live traffic")}, j.drops
 	// Only in a single file are frames and connections numbered as in the analysis.
 	if j.Capture.Path != "" && !j.Capture.Rotation.On() {
 		options.Files = options.Names
 	}
+	var watcher *watch.Watcher
+	var keeper *watch.Keeper
 	if j.Keep.Severity != "" {
-		live.keeper, err = watch.NewKeeper(j.Keep)
+		keeper, err = watch.NewKeeper(j.Keep)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		options.Analysis.OnChange = func(change analyze.Change) { live.keeper.Notice(change.Finding) }
-		j.Capture.Rotation.Finished = func(file capture.WrittenFile) { live.keeper.Rotated(file, live.watcher) }
+		options.Analysis.OnChange = func(change analyze.Change) { keeper.Notice(change.Finding) }
+		j.Capture.Rotation.Finished = func(file capture.WrittenFile) { keeper.Rotated(file, watcher) }
 	}
-	live.watcher, err = watch.Start(options)
+	watcher, err = watch.Start(options)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	live.tap, live.drain, err = live.watcher.Tap(j.Ports)
+	defer watcher.Close()
+	tap, drain, err := watcher.Tap(j.Ports)
 	if err != nil {
-		live.watcher.Close()
-		return nil, err
+		return err
 	}
-	return live, nil
-}
-
-// close ends the background work. It may follow finish.
-func (a *liveAnalysis) close() {
-	_ = a.drain()
-	a.watcher.Close()
-}
-
-// finish writes the last report, once the capture is closed.
-func (a *liveAnalysis) finish() error {
-	if err := a.drain(); err != nil {
-		return fmt.Errorf("the analysis stopped early: %w", err)
+	w := capture.NewWriter(io.Discard)
+	if j.Capture.Path == "" {
+		j.outputError = watcher.PrintError
+	} else {
+		w, err = j.Capture.Create(j.Console)
 	}
-	report, err := a.watcher.Finish()
-	if a.keeper != nil {
-		a.keeper.Review(report.Findings)
+	if err != nil {
+		return cmp.Or(err, drain())
 	}
-	return cmp.Or(err, pipe.UnlessClosed(a.watcher.PrintError()))
+	w.Tee(tap)
+	unrecorded := j.record(ctx, w)
+	if err := drain(); err != nil {
+		return cmp.Or(unrecorded, fmt.Errorf("the analysis stopped early: %w", err))
+	}
+	report, err := watcher.Finish()
+	if keeper != nil {
+		keeper.Review(report.Findings)
+	}
+	return cmp.Or(unrecorded, err, pipe.UnlessClosed(watcher.PrintError()))
 }

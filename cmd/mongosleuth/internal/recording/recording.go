@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,35 +56,15 @@ func (j *Job) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer j.source.close()
-	var live *liveAnalysis
+	j.outputError = func() error { return j.writer.Load().Stats().Err }
 	if j.Watch != nil {
-		live, err = j.analyze()
-		if err != nil {
-			return err
-		}
-		defer live.close()
+		return j.recordAndAnalyze(ctx)
 	}
-	w := capture.NewWriter(io.Discard)
-	if j.Capture.Path != "" {
-		w, err = j.Capture.Create(j.Console)
-		if err != nil {
-			return err
-		}
+	w, err := j.Capture.Create(j.Console)
+	if err != nil {
+		return err
 	}
-	j.outputError = func() error { return w.Stats().Err }
-	if j.Duration > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, j.Duration)
-		defer cancel()
-	}
-	if live == nil {
-		return j.record(ctx, w)
-	}
-	if j.Capture.Path == "" {
-		j.outputError = live.watcher.PrintError
-	}
-	w.Tee(live.tap)
-	return cmp.Or(j.record(ctx, w), live.finish())
+	return j.record(ctx, w)
 }
 
 func (j *Job) check() error {
@@ -123,6 +102,9 @@ func (j *Job) abandoned() bool {
 func (j *Job) record(ctx context.Context, w *capture.Writer) error {
 	j.writer.Store(w)
 	ctx, stop := context.WithCancel(ctx)
+	if j.Duration > 0 {
+		defer time.AfterFunc(j.Duration, stop).Stop()
+	}
 	var monitor sync.WaitGroup
 	monitor.Go(func() { j.monitor(ctx, stop) })
 	err := j.source.record(ctx, w)

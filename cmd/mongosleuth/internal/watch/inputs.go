@@ -3,7 +3,6 @@ package watch
 import (
 	"cmp"
 	"context"
-	"sync"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/capture"
@@ -28,9 +27,7 @@ func Follow(ctx context.Context, files []string, options Options) (*analyze.Repo
 		return w.PrintError()
 	})
 	if err == nil {
-		for _, warning := range read.Warnings {
-			options.Report.Warn(warning.Message)
-		}
+		feed.Warn(options.Analysis.Input, read.Warnings)
 	} else if w.PrintError() == nil {
 		return nil, err
 	}
@@ -40,7 +37,7 @@ func Follow(ctx context.Context, files []string, options Options) (*analyze.Repo
 }
 
 // Tap returns a tap whose packets are fed to the Watcher. drain returns once
-// all that was flushed has been fed, and may be called again.
+// all that was flushed has been fed, and must be called once.
 func (w *Watcher) Tap(ports []uint16) (tap capture.Tap, drain func() error, err error) {
 	reader, live, err := decode.OpenLive(decode.Options{KeyLog: w.options.Analysis.KeyLog, Ports: ports})
 	if err != nil {
@@ -56,8 +53,8 @@ func (w *Watcher) Tap(ports []uint16) (tap capture.Tap, drain func() error, err 
 		w.Feed(nil, reader.Summary())
 		done <- cmp.Or(err, reader.Close())
 	}()
-	return live, sync.OnceValue(func() error {
+	return live, func() error {
 		stop()
 		return <-done
-	}), nil
+	}, nil
 }
