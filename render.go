@@ -47,27 +47,11 @@ func Render[R Result](w io.Writer, result R, options RenderOptions) error {
 	case !slices.Contains(formats, style.Format):
 		return fmt.Errorf("cannot render the format %q: use one of %q", style.Format, formats)
 	}
-	if style.Redacted {
-		result = captured.Redact(cmp.Or(options.Redactor, captured.NewRedactor()), result)
+	if !style.Redacted {
+		return render.Write(w, result, style)
 	}
-	switch r := any(result).(type) {
-	case *analyze.Report:
-		if r.Replay.Run != nil {
-			return render.Replay(w, r, style)
-		}
-		return render.Report(w, r, style)
-	case *compare.Result:
-		return render.Comparison(w, r, style)
-	case *restore.Result:
-		if style.Redacted && !r.Redactable {
-			return errors.New("the restore check cannot be redacted: run it with Redactable, or render it with ShowValues")
-		}
-		return render.RestoreCheck(w, r, style)
-	case analyze.Change:
-		return render.Change(w, r, style)
-	case analyze.Rule:
-		return render.Rule(w, r, style)
-	default:
-		return render.Rules(w, r.([]analyze.Rule), style)
+	if check, ok := any(result).(*restore.Result); ok && !check.Redactable {
+		return errors.New("the restore check cannot be redacted: run it with Redactable, or render it with ShowValues")
 	}
+	return render.Write(w, captured.Redact(cmp.Or(options.Redactor, captured.NewRedactor()), result), style)
 }

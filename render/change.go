@@ -11,9 +11,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
-// Change writes one line to say that a finding arose or ended: for a terminal
+// writeChange writes one line to say that a finding arose or ended: for a terminal
 // or a log, or as an object if the format is [JSONLines].
-func Change(w io.Writer, change analyze.Change, style Style) error {
+func writeChange(w io.Writer, change analyze.Change, style Style) error {
 	f := change.Finding
 	if style.Format == JSONLines {
 		line := struct {

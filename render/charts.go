@@ -8,6 +8,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // Charts are drawn in a box of this size, which the browser stretches.
@@ -110,7 +111,7 @@ func layoutCharts(p *page, r *analyze.Report) {
 	if !p.roomy || len(s.Operations) == 0 {
 		return
 	}
-	c := newCharts(s.Start, seconds(s.StepSeconds*float64(len(s.Operations))))
+	c := newCharts(s.Start, plain.Seconds(s.StepSeconds*float64(len(s.Operations))))
 	for _, f := range fitting(p, r.Findings[:min(len(r.Findings), maxLanes)]) {
 		c.Lanes = append(c.Lanes, lane{Label: f.Rule + ": " + f.Subject, Link: anchor(f.ID), Tone: tone(f.Severity), Path: marks(c, f.Timeline)})
 	}
@@ -136,7 +137,7 @@ func layoutCharts(p *page, r *analyze.Report) {
 }
 
 func marks(c *charts, timeline finding.Timeline) string {
-	path, step := "", seconds(timeline.StepSeconds)
+	path, step := "", plain.Seconds(timeline.StepSeconds)
 	for i, n := range timeline.Counts {
 		if from := timeline.Start.Add(time.Duration(i) * step); n > 0 {
 			path += c.box(from, from.Add(step))
@@ -144,5 +145,3 @@ func marks(c *charts, timeline finding.Timeline) string {
 	}
 	return path
 }
-
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

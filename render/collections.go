@@ -3,9 +3,9 @@ package render
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 func layoutCollections(p *page, collections []analyze.Collection) {
@@ -54,14 +54,10 @@ func indexCount(state analyze.CollectionState, onlyTTL bool) cell {
 			n++
 		}
 	}
-	switch {
-	case state.IndexesComplete:
-		return count(n)
-	case n == 0:
+	if n == 0 && !state.IndexesComplete {
 		return unknown
-	default:
-		return cell{Text: number(n) + "+", Order: float64(n)}
 	}
+	return known(&analyze.Count{Value: int64(n), Partial: !state.IndexesComplete})
 }
 
 type indexRow struct {
@@ -96,18 +92,9 @@ func layoutIndexes(p *page, collections []analyze.Collection) {
 }
 
 func indexOptions(index analyze.Index) string {
-	var options []string
-	if index.Unique {
-		options = append(options, "unique")
-	}
-	if index.Sparse {
-		options = append(options, "sparse")
-	}
-	if index.Partial {
-		options = append(options, "partial")
-	}
+	var ttl string
 	if index.ExpireAfterSeconds != nil {
-		options = append(options, "TTL "+number(*index.ExpireAfterSeconds)+" s")
+		ttl = "TTL " + number(*index.ExpireAfterSeconds) + " s"
 	}
-	return strings.Join(options, ", ")
+	return plain.Join(", ", plain.When(index.Unique, "unique"), plain.When(index.Sparse, "sparse"), plain.When(index.Partial, "partial"), ttl)
 }

@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -12,28 +11,25 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
-// Comparison writes what changed between two runs.
-func Comparison(w io.Writer, result *compare.Result, style Style) error {
-	return draw(w, result, style, func(p *page, r *compare.Result) {
-		p.title = "No regression"
-		if n := len(r.Regressions); n > 0 {
-			p.title = counted(n, "regression")
-		} else if r.Unjudged != "" {
-			p.title = "No verdict: " + r.Unjudged
-		}
-		p.subtitle = "Before: " + describeSide(r.Before) + ". After: " + describeSide(r.After) + "."
-		layoutFindingChanges(p, r.Findings)
-		layoutWarnings(p, r.Warnings)
-		layoutReplyChanges(p, r.Replies)
-		layoutErrorChanges(p, r.Errors)
-		layoutIndexChanges(p, r.Indexes)
-		layoutShapeChanges(p, r.Shapes)
-		layoutClientRates(p, r.Clients)
-	})
+func layoutComparison(p *page, r *compare.Result) {
+	p.title = "No regression"
+	if n := len(r.Regressions); n > 0 {
+		p.title = plain.Counted(n, "regression")
+	} else if r.Unjudged != "" {
+		p.title = "No verdict: " + r.Unjudged
+	}
+	p.subtitle = "Before: " + describeSide(r.Before) + ". After: " + describeSide(r.After) + "."
+	layoutFindingChanges(p, r.Findings)
+	layoutWarnings(p, r.Warnings)
+	layoutReplyChanges(p, r.Replies)
+	layoutErrorChanges(p, r.Errors)
+	layoutIndexChanges(p, r.Indexes)
+	layoutShapeChanges(p, r.Shapes)
+	layoutClientRates(p, r.Clients)
 }
 
 func describeSide(run compare.Run) string {
-	return fmt.Sprintf("%s (%s, %s)", run.Name, plain.Duration(seconds(run.Seconds)), counted(run.Operations, "operation"))
+	return fmt.Sprintf("%s (%s, %s)", run.Name, plain.Duration(plain.Seconds(run.Seconds)), plain.Counted(run.Operations, "operation"))
 }
 
 func verdict(v compare.Verdict) cell {

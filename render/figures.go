@@ -17,14 +17,6 @@ func count[N int | int64](n N) cell { return cell{Text: number(n), Order: float6
 
 func number[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 
-// counted is a number with its noun: "1 client", "9,412 operations".
-func counted[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return number(n) + " " + noun + "s"
-}
-
 func size(bytes int64) cell { return cell{Text: humanize.Bytes(uint64(bytes)), Order: float64(bytes)} }
 
 func millis(ms float64) cell {

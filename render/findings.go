@@ -10,6 +10,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // layoutFindings is the first screen: what is wrong, where, how bad, what to change.
@@ -91,18 +92,15 @@ func layoutFinding(p *page, f finding.Finding, capture analyze.Capture) {
 		evidence = append(evidence, fmt.Sprintf("and %s more (--evidence all)", number(f.EvidenceOmitted)))
 	}
 	p.list("Evidence", evidence)
-	p.shell("See", f.Decode)
+	p.command(command{Label: "See", Text: f.Decode, Shell: true})
 	if p.roomy {
 		layoutWiresharkFilters(p, fitting(p, f.Evidence))
 	}
 }
 
 func when(f finding.Finding, clock func(time.Time) string) string {
-	sentence := clock(f.First)
-	if last := clock(f.Last); last != sentence {
-		sentence += " to " + last
-	}
-	sentence += " UTC."
+	first, last := clock(f.First), clock(f.Last)
+	sentence := first + plain.When(last != first, " to %s", last) + " UTC."
 	if f.Period != nil {
 		sentence += " " + f.Period.Text
 	}
@@ -147,13 +145,10 @@ func layoutWiresharkFilters(p *page, evidence []finding.Evidence) {
 	}
 	const mostFrames = 200
 	for _, file := range files {
-		label := "Wireshark filter"
-		if len(files) > 1 {
-			label += " for " + file
-		}
+		label := "Wireshark filter" + plain.When(len(files) > 1, " for %s", file)
 		numbers := slices.Compact(slices.Sorted(slices.Values(frames[file])))
 		texts := mapped(numbers[:min(len(numbers), mostFrames)], func(n int64) string { return strconv.FormatInt(n, 10) })
-		p.command(label, "frame.number in {"+strings.Join(texts, ", ")+"}")
+		p.command(command{Label: label, Text: "frame.number in {" + strings.Join(texts, ", ") + "}"})
 	}
 }
 

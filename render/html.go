@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"html/template"
 	"io"
-	"strings"
 	"sync"
 
 	"github.com/mongosleuth/mongosleuth/internal/plain"
@@ -83,9 +82,4 @@ func sections(blocks []block) []htmlSection {
 	return all
 }
 
-func htmlText(s string) string {
-	if len(s) > maxHTMLText {
-		s = strings.ToValidUTF8(s[:maxHTMLText], "") + "…"
-	}
-	return plain.Text(s)
-}
+func htmlText(s string) string { return plain.Text(plain.Cut(s, maxHTMLText)) }

@@ -48,20 +48,14 @@ func drawMarkdown(w io.Writer, p *page) error {
 }
 
 func markdownLabel(label, after string) string {
-	if label == "" {
-		return ""
-	}
-	return "**" + escapeMarkdown(label) + ":**" + after
+	return plain.When(label != "", "**%s:**%s", escapeMarkdown(label), after)
 }
 
 func markdownTable(out *bytes.Buffer, t *table) {
 	rule := ""
 	for _, c := range t.Columns {
 		fmt.Fprintf(out, "| %s ", escapeMarkdown(c.Title))
-		rule += "|---"
-		if c.Numeric {
-			rule += ":"
-		}
+		rule += "|---" + plain.When(c.Numeric, ":")
 	}
 	fmt.Fprintf(out, "|\n%s|\n", rule)
 	for _, row := range t.Rows {

@@ -95,16 +95,9 @@ func (p *page) say(label, text string) {
 func (p *page) sayf(format string, args ...any) { p.say("", fmt.Sprintf(format, args...)) }
 
 // command adds text to be copied, unless it is empty.
-func (p *page) command(label, text string) {
-	if text != "" {
-		p.add(block{Command: &command{Label: label, Text: text}})
-	}
-}
-
-// shell adds a command line to be copied, unless it is empty.
-func (p *page) shell(label, text string) {
-	if text != "" {
-		p.add(block{Command: &command{Label: label, Text: text, Shell: true}})
+func (p *page) command(c command) {
+	if c.Text != "" {
+		p.add(block{Command: &c})
 	}
 }
 
@@ -116,6 +109,14 @@ func (p *page) list(label string, items []string) {
 	shown := essential(p, items)
 	p.add(block{List: &list{label, shown}})
 	p.more(len(items) - len(shown))
+}
+
+// listSection adds a list under a heading of its own, if it has items.
+func (p *page) listSection(title string, items []string) {
+	if len(items) > 0 {
+		p.section(title)
+		p.list("", items)
+	}
 }
 
 // addTable adds a table with a row for each of the first items, if there are any.

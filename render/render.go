@@ -11,6 +11,10 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
+
+	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/compare"
+	"github.com/mongosleuth/mongosleuth/analyze/restore"
 )
 
 // Format is an output format, by its name on the command line.
@@ -62,8 +66,11 @@ func writeJSON(w io.Writer, value any, indent string) error {
 // textRoom is how many rows a table has in a terminal or a pull request.
 const textRoom = 20
 
-// draw writes a result as JSON, or else lays it out and draws the page.
-func draw[T any](w io.Writer, result T, style Style, layout func(*page, T)) error {
+// Write writes a report, a comparison, a restore check, a change, a rule or a list of rules.
+func Write(w io.Writer, result any, style Style) error {
+	if change, ok := result.(analyze.Change); ok {
+		return writeChange(w, change, style)
+	}
 	build := func(room int) *page {
 		p := &page{room: room, roomy: style.Format == HTML}
 		layout(p, result)
@@ -83,5 +90,27 @@ func draw[T any](w io.Writer, result T, style Style, layout func(*page, T)) erro
 		return drawMarkdown(w, build(textRoom))
 	default:
 		return drawTerminal(w, build(textRoom), style.Color)
+	}
+}
+
+func layout(p *page, result any) {
+	switch r := result.(type) {
+	case *analyze.Report:
+		switch run := r.Replay.Run; {
+		case run == nil:
+			layoutAnalysis(p, r)
+		case run.DryRun:
+			layoutDryRun(p, r)
+		default:
+			layoutReplayRun(p, r)
+		}
+	case *compare.Result:
+		layoutComparison(p, r)
+	case *restore.Result:
+		layoutRestoreCheck(p, r)
+	case analyze.Rule:
+		layoutRule(p, r)
+	default:
+		layoutRuleList(p, r.([]analyze.Rule))
 	}
 }

@@ -33,7 +33,7 @@ func crowded(n int, name string) *analyze.Report {
 func rendered(t *testing.T, r *analyze.Report, format Format) string {
 	t.Helper()
 	var out bytes.Buffer
-	if err := Report(&out, r, Style{Format: format}); err != nil {
+	if err := Write(&out, r, Style{Format: format}); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -84,7 +84,7 @@ func TestAnEndedFindingCountsInItsUnit(t *testing.T) {
 		"2 replies in": {Count: 2, Unit: "replies"},
 	} {
 		var line strings.Builder
-		if err := Change(&line, analyze.Change{Finding: f, Ended: true}, Style{}); err != nil || !strings.Contains(line.String(), want) {
+		if err := Write(&line, analyze.Change{Finding: f, Ended: true}, Style{}); err != nil || !strings.Contains(line.String(), want) {
 			t.Errorf("got %q and %v, want %q in it", line.String(), err, want)
 		}
 	}

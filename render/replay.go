@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -13,27 +12,21 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
-// Replay writes the result of the replay command.
-func Replay(w io.Writer, report *analyze.Report, style Style) error {
-	return draw(w, report, style, func(p *page, r *analyze.Report) {
-		if r.Replay.Run.DryRun {
-			layoutDryRun(p, r)
-			return
-		}
-		p.title = fmt.Sprintf("%s replayed on %s", inputNames(r.Capture.Files), r.Replay.Run.Target)
-		p.subtitle = describeRun(r.Replay.Run)
-		p.section("Outcomes")
-		layoutVerdicts(p, &r.Replay)
-		if lag := r.Replay.Run.Lag; lag != nil {
-			p.say("Behind schedule", fmt.Sprintf("p50 %s, p99 %s, at most %s.", millis(lag.P50).Text, millis(lag.P99).Text, millis(lag.Max).Text))
-		}
-		layoutWarnings(p, r.Warnings)
-		if r.Replay.Differed > 0 {
-			p.section("Differences")
-			layoutDifferences(p, r.Replay.Shapes, p.room)
-		}
-		layoutReplayShapes(p, r)
-	})
+// layoutReplayRun lays out the result of the replay command.
+func layoutReplayRun(p *page, r *analyze.Report) {
+	p.title = fmt.Sprintf("%s replayed on %s", inputNames(r.Capture.Files), r.Replay.Run.Target)
+	p.subtitle = describeRun(r.Replay.Run)
+	p.section("Outcomes")
+	layoutVerdicts(p, &r.Replay)
+	if lag := r.Replay.Run.Lag; lag != nil {
+		p.say("Behind schedule", fmt.Sprintf("p50 %s, p99 %s, at most %s.", millis(lag.P50).Text, millis(lag.P99).Text, millis(lag.Max).Text))
+	}
+	layoutWarnings(p, r.Warnings)
+	if r.Replay.Differed > 0 {
+		p.section("Differences")
+		layoutDifferences(p, r.Replay.Shapes, p.room)
+	}
+	layoutReplayShapes(p, r)
 }
 
 func layoutDryRun(p *page, r *analyze.Report) {
@@ -46,7 +39,7 @@ func layoutDryRun(p *page, r *analyze.Report) {
 			total += planned.Count
 		}
 	}
-	p.section("Would send " + counted(total, "request"))
+	p.section("Would send " + plain.Counted(total, "request"))
 	// Whoever checks a plan needs the whole of it.
 	p.room = max(p.room, len(run.WouldSend))
 	addTable(p, []column{{Title: "Namespace"}, {Title: "Command"}, {Title: "Count", Numeric: true}}, run.WouldSend,
@@ -61,24 +54,16 @@ func layoutDryRun(p *page, r *analyze.Report) {
 }
 
 func describeRun(run *analyze.ReplayRun) string {
-	var parts []string
+	var target string
 	if run.Version != "" {
 		pace := "full speed"
 		if run.Speed > 0 {
 			pace = fmt.Sprintf("%g× speed", run.Speed)
 		}
-		parts = append(parts, "MongoDB "+run.Version, run.Topology, pace, run.Order+" order", plain.Duration(seconds(run.Seconds)))
+		target = fmt.Sprintf("MongoDB %s, %s, %s, %s order, %s", run.Version, run.Topology, pace, run.Order, plain.Duration(plain.Seconds(run.Seconds)))
 	}
-	if run.Passes > 1 {
-		parts = append(parts, fmt.Sprintf("%d passes", run.Passes))
-	}
-	if run.Shards > 1 {
-		parts = append(parts, fmt.Sprintf("shard %d of %d", run.Shard, run.Shards))
-	}
-	if run.Unfinished {
-		parts = append(parts, "unfinished")
-	}
-	return strings.Join(parts, ", ")
+	return plain.Join(", ", target, plain.When(run.Passes > 1, "%d passes", run.Passes),
+		plain.When(run.Shards > 1, "shard %d of %d", run.Shard, run.Shards), plain.When(run.Unfinished, "unfinished"))
 }
 
 // layoutReplay is the section of an analysis, where a difference is information and not a finding.
@@ -127,14 +112,8 @@ func describeDifference(d analyze.Difference) string {
 		}
 		return v.String()
 	}
-	line := fmt.Sprintf("frame %d, %s: recorded %s, replayed %s", d.Frame, d.Path, value(d.Recorded), value(d.Replayed))
-	if !d.Error.IsZero() {
-		line += ", with " + d.Error.String()
-	}
-	if d.Note != "" {
-		line += " (" + d.Note + ")"
-	}
-	return line
+	return fmt.Sprintf("frame %d, %s: recorded %s, replayed %s", d.Frame, d.Path, value(d.Recorded), value(d.Replayed)) +
+		plain.When(!d.Error.IsZero(), ", with %s", d.Error) + plain.When(d.Note != "", " (%s)", d.Note)
 }
 
 // layoutReplayShapes sets each shape's outcomes beside its recorded and replayed latency.

@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -12,19 +11,16 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
-// Report writes the result of an analysis.
-func Report(w io.Writer, report *analyze.Report, style Style) error {
-	return draw(w, report, style, func(p *page, r *analyze.Report) {
-		layoutTitle(p, r)
-		layoutFindings(p, r)
-		layoutWarnings(p, r.Warnings)
-		layoutIncidents(p, r)
-		layoutRules(p, r.Rules)
-		layoutClients(p, r)
-		layoutShapes(p, r.Shapes)
-		layoutReplay(p, &r.Replay)
-		layoutCollections(p, r.Collections)
-	})
+func layoutAnalysis(p *page, r *analyze.Report) {
+	layoutTitle(p, r)
+	layoutFindings(p, r)
+	layoutWarnings(p, r.Warnings)
+	layoutIncidents(p, r)
+	layoutRules(p, r.Rules)
+	layoutClients(p, r)
+	layoutShapes(p, r.Shapes)
+	layoutReplay(p, &r.Replay)
+	layoutCollections(p, r.Collections)
 }
 
 func layoutTitle(p *page, r *analyze.Report) {
@@ -34,8 +30,8 @@ func layoutTitle(p *page, r *analyze.Report) {
 		operations += n
 	}
 	p.subtitle = strings.Join([]string{
-		counted(len(r.Clients), "client"), counted(len(r.Servers), "server"),
-		counted(r.Capture.Connections, "connection"), counted(operations, "operation"),
+		plain.Counted(len(r.Clients), "client"), plain.Counted(len(r.Servers), "server"),
+		plain.Counted(r.Capture.Connections, "connection"), plain.Counted(operations, "operation"),
 	}, ", ")
 	if !r.Capture.Start.IsZero() {
 		p.title += fmt.Sprintf(" · %s, %s", dateTime(r.Capture.Start), plain.Duration(r.Capture.End.Sub(r.Capture.Start)))
@@ -54,11 +50,7 @@ func inputNames(files []string) string {
 }
 
 func layoutWarnings(p *page, warnings []wire.Warning) {
-	if len(warnings) == 0 {
-		return
-	}
-	p.section("Warnings")
-	p.list("", mapped(warnings, func(w wire.Warning) string { return w.Message }))
+	p.listSection("Warnings", mapped(warnings, func(w wire.Warning) string { return w.Message }))
 }
 
 func layoutIncidents(p *page, r *analyze.Report) {
@@ -125,19 +117,12 @@ func layoutClients(p *page, r *analyze.Report) {
 	for _, server := range r.Servers {
 		for _, total := range server.Totals {
 			if total.Findings > 1 {
-				totals = append(totals, describeTotal(server.Address, total))
+				line := fmt.Sprintf("%s on %s: %s in %d findings", total.Rule, server.Address, number(total.Count), total.Findings)
+				totals = append(totals, line+plain.When(total.PerSecond > 0, ", %s", rate(total.PerSecond).Text))
 			}
 		}
 	}
 	p.list("Totals", totals)
-}
-
-func describeTotal(server string, total analyze.Total) string {
-	line := fmt.Sprintf("%s on %s: %s in %d findings", total.Rule, server, number(total.Count), total.Findings)
-	if total.PerSecond > 0 {
-		line += ", " + rate(total.PerSecond).Text
-	}
-	return line
 }
 
 // textShapes is how many of the costliest shapes a terminal shows.
@@ -159,10 +144,7 @@ func layoutShapes(p *page, shapes []analyze.Shape) {
 	addTableSection(p, "Query shapes, by total time", columns, shown, func(s analyze.Shape) []cell {
 		shape := s.Shape
 		if !p.roomy {
-			shape = briefShape(s.Namespace, s.Shape)
-			if s.Plan != "" {
-				shape += " (simulated: " + s.Plan + ")"
-			}
+			shape = briefShape(s.Namespace, s.Shape) + plain.When(s.Plan != "", " (simulated: %s)", s.Plan)
 		}
 		took := func(ms float64) cell { return sampled(ms, s.Latency.Samples) }
 		return []cell{
@@ -177,10 +159,7 @@ func layoutShapes(p *page, shapes []analyze.Shape) {
 // briefShape is a namespace and as much of a shape as a narrow column can take.
 func briefShape(namespace, shape string) string {
 	const longest = 110
-	if len(shape) > longest {
-		shape = strings.ToValidUTF8(shape[:longest], "") + "…"
-	}
-	return namespace + " " + shape
+	return namespace + " " + plain.Cut(shape, longest)
 }
 
 func mapped[T, U any](items []T, convert func(T) U) []U {

@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -12,19 +11,13 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
-// RestoreCheck writes what a restore check found.
-func RestoreCheck(w io.Writer, result *restore.Result, style Style) error {
-	return draw(w, result, style, func(p *page, r *restore.Result) {
-		layoutRestoreTitle(p, r)
-		layoutLosses(p, r)
-		layoutMembers(p, r.Members)
-		layoutRestoredCollections(p, r)
-		layoutTTLs(p, r)
-		if len(r.Notes) > 0 {
-			p.section("Notes")
-			p.list("", r.Notes)
-		}
-	})
+func layoutRestoreCheck(p *page, r *restore.Result) {
+	layoutRestoreTitle(p, r)
+	layoutLosses(p, r)
+	layoutMembers(p, r.Members)
+	layoutRestoredCollections(p, r)
+	layoutTTLs(p, r)
+	p.listSection("Notes", r.Notes)
 }
 
 func layoutRestoreTitle(p *page, r *restore.Result) {
@@ -34,7 +27,7 @@ func layoutRestoreTitle(p *page, r *restore.Result) {
 	}
 	switch faults := r.AtLeast(finding.Error); {
 	case faults > 0:
-		p.title = "Restore check failed: " + counted(faults, "error")
+		p.title = "Restore check failed: " + plain.Counted(faults, "error")
 	case r.Unfinished != "":
 		p.title = "Restore check unfinished"
 	default:
@@ -55,7 +48,7 @@ func layoutLosses(p *page, r *restore.Result) {
 		}
 		p.list("", mapped(f.Values, func(v finding.Value) string { return v.Name + " " + v.Value.String() }))
 		p.say("Caution", f.Caution)
-		p.command("Fix in mongosh", f.Fix)
+		p.command(command{Label: "Fix in mongosh", Text: f.Fix})
 	}
 }
 
@@ -155,7 +148,7 @@ func layoutTTLs(p *page, r *restore.Result) {
 	addTableSection(p, "TTL indexes", columns, rows, func(t row) []cell {
 		oldest := unknown
 		if !t.Oldest.IsZero() {
-			oldest = cell{Text: plain.Duration(seconds(float64(t.OldestSeconds))), Order: float64(t.OldestSeconds)}
+			oldest = cell{Text: plain.Duration(plain.Seconds(float64(t.OldestSeconds))), Order: float64(t.OldestSeconds)}
 		}
 		return []cell{t.place, text(t.Index), count(t.Seconds), text(t.Type), either(t.Present, "present", "missing"), optional(t.Overdue), oldest}
 	})

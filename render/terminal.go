@@ -69,12 +69,7 @@ func (t *terminal) block(b block) error {
 	return nil
 }
 
-func labelled(label, text string) string {
-	if label == "" {
-		return text
-	}
-	return label + ": " + text
-}
+func labelled(label, text string) string { return plain.When(label != "", "%s: ", label) + text }
 
 // command lets text that is not for a shell run past the margin, since a break
 // would be copied with it.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -71,7 +70,7 @@ func (c *checker) compareAccountsIn(collection string, got accounts, noun string
 		severity finding.Severity
 		what     string
 	}
-	names := map[outcome][]string{}
+	samples := map[outcome]sample{}
 	for name, want := range c.want.accounts[collection] {
 		found, exists := got[collection][name]
 		var differing []string
@@ -90,17 +89,15 @@ func (c *checker) compareAccountsIn(collection string, got accounts, noun string
 			// A server needs a first user before anything can be restored to it, and this one's password works.
 			o.severity = finding.Warning
 		}
-		names[o] = append(names[o], name)
+		s := samples[o]
+		s.add(bsonx.String(name))
+		samples[o] = s
 	}
-	for _, o := range slices.SortedFunc(maps.Keys(names), func(a, b outcome) int {
+	for _, o := range slices.SortedFunc(maps.Keys(samples), func(a, b outcome) int {
 		return cmp.Or(cmp.Compare(a.what, b.what), cmp.Compare(a.severity, b.severity))
 	}) {
-		f := Finding{Kind: o.kind, Severity: o.severity, Namespace: "admin." + collection, Summary: fmt.Sprintf("%s %s: %d.", noun, o.what, len(names[o])),
-			Caution: "mongorestore keeps those that exist unless it is given --drop, and skips those of --dumpDbUsersAndRoles unless it is given --restoreDbUsersAndRoles."}
-		slices.Sort(names[o])
-		for _, name := range names[o][:min(len(names[o]), examples)] {
-			f.Values = append(f.Values, finding.Value{Name: "_id", Value: captured.Text(name)})
-		}
-		c.report(f)
+		c.report(Finding{Kind: o.kind, Severity: o.severity, Namespace: "admin." + collection,
+			Summary: fmt.Sprintf("%s %s: %d.", noun, o.what, samples[o].documents), Values: samples[o].values(),
+			Caution: "mongorestore keeps those that exist unless it is given --drop, and skips those of --dumpDbUsersAndRoles unless it is given --restoreDbUsersAndRoles."})
 	}
 }

@@ -47,7 +47,7 @@ func Check(ctx context.Context, expected, actual string, options Options) (*Resu
 	if options.Redacted {
 		options.maps = new(fieldname.Maps)
 	}
-	c := &checker{options: options, scope: scope{namespaces: options.Namespaces}, found: map[findingKey]int{}, result: &Result{
+	c := &checker{options: options, scope: scopeOf(options.Namespaces), found: map[findingKey]int{}, result: &Result{
 		Version: analyze.ReportVersion, Findings: []Finding{}, Members: []Member{}, Collections: []Collection{}, Notes: []string{},
 	}}
 	as := auditedRole

@@ -149,7 +149,7 @@ func TestExpiryExcusesOnlyTheExpired(t *testing.T) {
 }
 
 func TestDatabasesOutOfScopeAreLeftAlone(t *testing.T) {
-	for _, s := range []scope{{namespaces: []string{"shop"}}, {namespaces: []string{"shop.ord*"}}, {databases: map[string]bool{"shop": true}}} {
+	for _, s := range []scope{scopeOf([]string{"shop"}), scopeOf([]string{"shop.ord*"}), {databases: map[string]bool{"shop": true}}} {
 		if !s.database("shop") || !s.collection("shop", "orders") || s.database("shop2") || s.database("admin") {
 			t.Errorf("%+v does not select shop alone", s)
 		}

@@ -220,7 +220,7 @@ func TestIndexStillBuilding(t *testing.T) {
 }
 
 func TestEveryShard(t *testing.T) {
-	router, members := mongotest.Cluster(t)
+	router, members := startCluster(t)
 	mongos, first, second := connect(t, router.URI()), connect(t, members[0].URI()), connect(t, members[1].URI())
 	mongos.do("admin", `{"enableSharding": "shop", "primaryShard": "config"}`,
 		`{"shardCollection": "shop.c", "key": {"k": "hashed"}}`,
@@ -364,4 +364,17 @@ func TestTimeSeriesInOtherBuckets(t *testing.T) {
 		p.remove("shop", "c", `{"m": 1}`)
 		expect(t, sides[0], p.uri, "error documents-missing")
 	}
+}
+
+// startCluster starts a sharded cluster with the shards "config" and "second", and returns its router and their one member each.
+func startCluster(t *testing.T) (router *mongotest.Process, shards [2]*mongotest.Process) {
+	t.Helper()
+	router, shards[0] = mongotest.Mongos(t)
+	shards[1] = mongotest.Standalone(t, "--replSet", "second", "--shardsvr")
+	mongotest.Initiate(t, "second", shards[1])
+	admin := mongotest.Connect(t, router.URI()).Database("admin")
+	if err := admin.RunCommand(t.Context(), bson.M{"addShard": "second/" + shards[1].Addr}).Err(); err != nil {
+		t.Fatal(err)
+	}
+	return router, shards
 }

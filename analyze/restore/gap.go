@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // gap is something that could not be judged. As an error it costs that one thing, and not the check.
@@ -45,17 +47,10 @@ func describeGaps(gaps []gap) string {
 	var reasons []string
 	for _, why := range slices.Sorted(maps.Keys(subjects)) {
 		slices.Sort(subjects[why])
-		reasons = append(reasons, gap{why, list(slices.Compact(subjects[why]))}.Error())
+		reasons = append(reasons, gap{why, plain.FirstFew(slices.Compact(subjects[why]), named)}.Error())
 	}
 	return strings.Join(reasons, "; ")
 }
 
-// list names the first few.
-func list(names []string) string {
-	const named = 10
-	text := strings.Join(names[:min(len(names), named)], ", ")
-	if len(names) > named {
-		text += fmt.Sprintf(" and %d more", len(names)-named)
-	}
-	return text
-}
+// named is how many subjects a sentence names.
+const named = 10

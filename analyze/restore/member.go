@@ -3,6 +3,7 @@ package restore
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -65,8 +66,8 @@ func (st *state) hide(c *collection, err error) error {
 }
 
 func (n *node) databases(ctx context.Context, st *state, chosen scope) ([]string, error) {
-	if names, ok := chosen.named(); ok {
-		return names, nil
+	if chosen.databases != nil {
+		return slices.Sorted(maps.Keys(chosen.databases)), nil
 	}
 	// Unless it is told not to, a server silently leaves out what the login may not read.
 	command := bson.D{{Key: "listDatabases", Value: 1}, {Key: "nameOnly", Value: true}, {Key: "authorizedDatabases", Value: false}}

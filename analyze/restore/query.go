@@ -16,16 +16,14 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
-// refused reports whether the server answered with an error.
-func refused(err error) bool {
-	failure, ok := errors.AsType[driver.CommandError](err)
-	return ok && failure.Code != 0
+// codeOf returns the code with which the server answered, or 0 for any other error.
+func codeOf(err error) mongo.Code {
+	failure, _ := errors.AsType[driver.CommandError](err)
+	return mongo.Code(failure.Code)
 }
 
-func unauthorized(err error) bool {
-	failure, ok := errors.AsType[driver.CommandError](err)
-	return ok && mongo.Code(failure.Code) == mongo.Unauthorized
-}
+func refused(err error) bool      { return codeOf(err) != 0 }
+func unauthorized(err error) bool { return codeOf(err) == mongo.Unauthorized }
 
 // run runs a command on this member, or through mongos on the primaries.
 func (n *node) run(ctx context.Context, db string, command any) (bsonx.Doc, error) {

@@ -1,8 +1,6 @@
 package restore
 
 import (
-	"slices"
-
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
@@ -14,29 +12,26 @@ const functions = "system.js"
 type scope struct {
 	// namespaces, if not empty, are those that the user chose.
 	namespaces []string
-	// expected, if not nil, is the side that the other is held against, and databases are its databases.
-	expected  *state
+	// databases, if not nil, are the only ones: those of the expected side, or else of the namespaces.
 	databases map[string]bool
+	// expected, if not nil, is the side that the other is held against.
+	expected *state
 }
 
-// named returns the databases to look at, or false if that is all there are.
-func (s scope) named() (databases []string, ok bool) {
-	for db := range s.databases {
-		databases = append(databases, db)
+func scopeOf(namespaces []string) scope {
+	if len(namespaces) == 0 {
+		return scope{}
 	}
-	for _, pattern := range s.namespaces {
-		databases = append(databases, mongo.ParseNamespace(pattern).DB)
+	s := scope{namespaces: namespaces, databases: map[string]bool{}}
+	for _, pattern := range namespaces {
+		s.databases[mongo.ParseNamespace(pattern).DB] = true
 	}
-	slices.Sort(databases)
-	return slices.Compact(databases), s.databases != nil || len(s.namespaces) > 0
+	return s
 }
 
 // database reports whether any collection of a database can be in scope.
 func (s scope) database(db string) bool {
-	named := len(s.namespaces) == 0 || slices.ContainsFunc(s.namespaces, func(pattern string) bool {
-		return mongo.ParseNamespace(pattern).DB == db
-	})
-	return named && !mongo.ServerDatabase(db) && (s.databases == nil || s.databases[db])
+	return !mongo.ServerDatabase(db) && (s.databases == nil || s.databases[db])
 }
 
 func (s scope) collection(db, name string) bool {

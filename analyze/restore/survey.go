@@ -1,7 +1,6 @@
 package restore
 
 import (
-	"fmt"
 	"math"
 	"time"
 
@@ -133,13 +132,6 @@ func (s *survey) overflows() bool {
 		}
 	}
 	return false
-}
-
-func (t *tally) hashText() string {
-	if !t.hashed {
-		return ""
-	}
-	return fmt.Sprintf("%016x", t.hash)
 }
 
 // contentHash ignores the order of fields, and if untyped is set the types of numbers.

@@ -69,7 +69,8 @@ func TestReplayTwiceOnMongod(t *testing.T) {
 }
 
 func TestReplayThroughMongos(t *testing.T) {
-	replayExactly(t, "replay-shop", mongotest.Mongos(t).URI())
+	router, _ := mongotest.Mongos(t)
+	replayExactly(t, "replay-shop", router.URI())
 }
 
 // recordRequests runs commands on the database shop, and saves the traffic as a capture.

@@ -26,3 +26,6 @@ func Duration(d time.Duration) string {
 		return fmt.Sprintf("%.0f days", d.Hours()/24)
 	}
 }
+
+// Seconds is the duration of n seconds.
+func Seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }

@@ -1,4 +1,4 @@
-// Package plain makes text for people: durations in words, and untrusted text
+// Package plain makes text for people: durations, counts and lists in words, and untrusted text
 // that stays inert in terminals and suggested commands.
 package plain
 

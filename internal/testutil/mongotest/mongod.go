@@ -76,14 +76,8 @@ func ReplicaSet(t testing.TB, args ...string) *Process {
 	return p
 }
 
-// Mongos starts a sharded cluster, whose one shard is also its config server, and returns its router.
-func Mongos(t testing.TB) *Process {
-	t.Helper()
-	router, _ := mongos(t)
-	return router
-}
-
-func mongos(t testing.TB) (router, config *Process) {
+// Mongos starts a sharded cluster whose one shard, named "config", is also its config server.
+func Mongos(t testing.TB) (router, config *Process) {
 	t.Helper()
 	config = ReplicaSet(t, "--configsvr")
 	router = Start(t, "mongos", "--configdb", SetName+"/"+config.Addr)
@@ -92,19 +86,6 @@ func mongos(t testing.TB) (router, config *Process) {
 		return admin.RunCommand(t.Context(), bson.M{"transitionFromDedicatedConfigServer": 1}).Err() == nil
 	})
 	return router, config
-}
-
-// Cluster starts a sharded cluster of two shards, and returns its router and their one member each.
-// The first shard is also the config server. The shards are named "config" and "second".
-func Cluster(t testing.TB) (router *Process, shards [2]*Process) {
-	t.Helper()
-	router, shards[0] = mongos(t)
-	shards[1] = Standalone(t, "--replSet", "second", "--shardsvr")
-	Initiate(t, "second", shards[1])
-	if err := Connect(t, router.URI()).Database("admin").RunCommand(t.Context(), bson.M{"addShard": "second/" + shards[1].Addr}).Err(); err != nil {
-		t.Fatal(err)
-	}
-	return router, shards
 }
 
 // Initiate joins members into a replica set and waits until the first takes writes.
