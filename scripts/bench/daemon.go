@@ -25,22 +25,16 @@ type daemon struct {
 
 // start runs a program and waits until isReady says so.
 func (b *bench) start(isReady func(*daemon) bool, port int, program string, args ...string) *daemon {
-	d := &daemon{b: b, port: port}
-	output, err := os.CreateTemp(b.dir, "log")
-	if !b.ok(err) {
-		return d
-	}
+	output := must(os.CreateTemp(b.dir, "log"))
 	defer output.Close()
-	cmd := exec.CommandContext(b.ctx, program, args...)
-	cmd.Stdout, cmd.Stderr, d.log = output, output, output.Name()
-	d.began = time.Now()
-	if !b.ok(cmd.Start()) {
-		return d
-	}
-	d.cmd = cmd
-	for !isReady(d) && b.ok(b.ctx.Err()) {
+	d := &daemon{b: b, cmd: exec.CommandContext(b.ctx, program, args...), log: output.Name(), port: port, began: time.Now()}
+	d.cmd.Stdout, d.cmd.Stderr = output, output
+	check(d.cmd.Start())
+	b.daemons = append(b.daemons, d.cmd)
+	for !isReady(d) {
+		check(b.ctx.Err())
 		if time.Since(d.began) > time.Minute {
-			b.ok(fmt.Errorf("%s did not start:\n%s", cmd, d.output()))
+			check(fmt.Errorf("%s did not start:\n%s", d.cmd, d.output()))
 		}
 		time.Sleep(time.Millisecond)
 	}
@@ -49,23 +43,18 @@ func (b *bench) start(isReady func(*daemon) bool, port int, program string, args
 }
 
 func (b *bench) serve(args ...string) *daemon {
-	port := b.freePort()
+	port := freePort()
 	return b.start((*daemon).listens, port, b.binary, append([]string{"serve", "--listen", address(port)}, args...)...)
 }
 
 func (b *bench) mongod(program string) *daemon {
-	dir, err := os.MkdirTemp(b.dir, "db")
-	b.ok(err)
-	port := b.freePort()
+	dir, port := must(os.MkdirTemp(b.dir, "db")), freePort()
 	return b.start((*daemon).listens, port, program,
 		"--dbpath", dir, "--bind_ip", "127.0.0.1", "--port", strconv.Itoa(port), "--nounixsocket", "--wiredTigerCacheSizeGB", "0.25")
 }
 
-func (b *bench) freePort() int {
-	listener, err := net.Listen("tcp", address(0))
-	if !b.ok(err) {
-		return 0
-	}
+func freePort() int {
+	listener := must(net.Listen("tcp", address(0)))
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
 }
@@ -79,19 +68,11 @@ func (d *daemon) listens() bool {
 	return err == nil && conn.Close() == nil
 }
 
-func (d *daemon) output() string {
-	text, err := os.ReadFile(d.log)
-	d.b.ok(err)
-	return string(text)
-}
+func (d *daemon) output() string { return string(must(os.ReadFile(d.log))) }
 
 func (d *daemon) stop() cost {
-	if d.cmd == nil {
-		return cost{}
-	}
 	if err := errors.Join(d.cmd.Process.Signal(os.Interrupt), d.cmd.Wait()); err != nil {
-		d.b.ok(fmt.Errorf("%s: %w\n%s", d.cmd, err, d.output()))
-		return cost{}
+		check(fmt.Errorf("%s: %w\n%s", d.cmd, err, d.output()))
 	}
 	return d.b.costOf(d.cmd, d.began)
 }

@@ -15,6 +15,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strings"
@@ -46,30 +47,47 @@ func main() {
 	}
 }
 
-// bench is one run of the benchmark. After its first error, every step does nothing.
+// bench is one run of the benchmark.
 type bench struct {
 	settings
-	ctx           context.Context
-	dir, binary   string
-	x1, x10, x100 string
-	err           error
+	ctx         context.Context
+	dir, binary string
+	x10, x100   string
+	// daemons are all that have been started.
+	daemons []*exec.Cmd
 }
 
-func benchmark(ctx context.Context, s settings, out io.Writer) error {
-	dir, err := os.MkdirTemp("", "mongosleuth-bench")
+// failure is the panic by which any step ends the benchmark.
+type failure struct{ error }
+
+func check(err error) {
 	if err != nil {
-		return err
+		panic(failure{err})
 	}
-	defer os.RemoveAll(dir)
-	b := &bench{settings: s, ctx: ctx, dir: dir}
-	b.binary, b.x1, b.x10, b.x100 = b.path("mongosleuth"), b.path("x1.pcap"), b.path("x10.pcap"), b.path("x100.pcap")
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func benchmark(ctx context.Context, s settings, out io.Writer) (err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case failure:
+			err = r.error
+		default:
+			panic(r)
+		}
+	}()
+	b := &bench{settings: s, ctx: ctx, dir: must(os.MkdirTemp("", "mongosleuth-bench"))}
+	defer b.cleanUp()
+	b.binary, b.x10, b.x100 = b.path("mongosleuth"), b.path("x10.pcap"), b.path("x100.pcap")
 	b.once("go", "build", "-o", b.binary, "github.com/mongosleuth/mongosleuth/cmd/mongosleuth")
 	if !s.onlyMemory {
 		b.makeCaptures()
 		rows := b.rows()
-		if b.err != nil {
-			return b.err
-		}
 		fmt.Fprintln(out, "| on the ×10 capture | mongosleuth | beside | result | target |\n|---|---|---|---|---|")
 		for _, r := range rows {
 			fmt.Fprintf(out, "| %s | %s | %s | %s | %s |\n", r.job, r.ours, r.beside, r.result, r.target)
@@ -78,21 +96,18 @@ func benchmark(ctx context.Context, s settings, out io.Writer) error {
 	}
 	// This comes last, since Linux counts the memory that a parent has taken towards the peak of its child.
 	rows := b.memory()
-	if b.err != nil {
-		return b.err
-	}
 	fmt.Fprintln(out, "| past the limit | time, peak | result | target |\n|---|---|---|---|\n"+strings.Join(rows, "\n"))
 	return nil
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
 
-// ok keeps the first error, and reports whether there has been none.
-func (b *bench) ok(err error) bool {
-	if b.err == nil {
-		b.err = err
+func (b *bench) cleanUp() {
+	for _, cmd := range b.daemons {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
 	}
-	return b.err == nil
+	_ = os.RemoveAll(b.dir)
 }
 
 func (b *bench) makeCaptures() {
@@ -101,14 +116,9 @@ func (b *bench) makeCaptures() {
 		base = b.path("workload.pcapng")
 		server := b.serve("--standalone", "-w", base)
 		port = server.port
-		if b.ok(nil) {
-			b.ok(runShop(b.ctx, server.uri(), b.operations))
-		}
+		runShop(b.ctx, server.uri(), b.operations)
 		server.stop()
 	}
-	for copies, path := range map[int]string{1: b.x1, 10: b.x10, 100: b.x100} {
-		if b.ok(nil) {
-			b.ok(tile(base, port, copies, path))
-		}
-	}
+	tile(base, port, 10, b.x10)
+	tile(base, port, 100, b.x100)
 }

@@ -34,7 +34,7 @@ func installed(program string) bool {
 
 // once runs a command to its end, with its output discarded.
 func (b *bench) once(program string, args ...string) cost {
-	if !b.ok(nil) || !installed(program) {
+	if !installed(program) {
 		return cost{}
 	}
 	return b.run(exec.CommandContext(b.ctx, program, args...))
@@ -45,8 +45,7 @@ func (b *bench) run(cmd *exec.Cmd) cost {
 	cmd.Stderr = &stderr
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
-		b.ok(fmt.Errorf("%s: %w\n%s", cmd, err, &stderr))
-		return cost{}
+		check(fmt.Errorf("%s: %w\n%s", cmd, err, &stderr))
 	}
 	return b.costOf(cmd, start)
 }

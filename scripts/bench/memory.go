@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +32,7 @@ const analyzePeak, servePeak = 1500e6, 700e6
 func (b *bench) memory() (rows []string) {
 	add := func(job string, c cost, outcome string, target int64) {
 		if c.peakBytes >= target {
-			b.ok(fmt.Errorf("%s took %v, and may take %d MB", job, c, target/1e6))
+			check(fmt.Errorf("%s took %v, and may take %d MB", job, c, target/1e6))
 		}
 		rows = append(rows, fmt.Sprintf("| %s | %v | %s | under %d MB |", job, c, outcome, target/1e6))
 	}
@@ -49,9 +48,7 @@ func (b *bench) memory() (rows []string) {
 	limit := fmt.Sprint(200/b.shrink, "MB")
 	for _, h := range holders {
 		server := b.serve("--max-memory", limit)
-		if b.ok(nil) {
-			b.ok(h.pinOldVersions(b.ctx, server.uri(), 1000/b.shrink))
-		}
+		h.pinOldVersions(b.ctx, server.uri(), 1000/b.shrink)
 		add(fmt.Sprintf("`serve --max-memory %s`, old versions held by %s", limit, h.name), server.stop(), "every update answered", servePeak)
 	}
 	return rows
@@ -69,13 +66,10 @@ func (b *bench) analyzeStream(s stream, args ...string) (c cost, outcome string)
 	cmd := exec.CommandContext(b.ctx, b.binary, append([]string{"analyze", "-", "--format", "json"}, args...)...)
 	cmd.Stdin, cmd.Stdout = in, &printed
 	c = b.run(cmd)
-	report, err := analyze.ReadReport(&printed)
-	if !b.ok(err) {
-		return c, ""
-	}
+	report := must(analyze.ReadReport(&printed))
 	outcome = fmt.Sprintf("%d inserts reported, %d requests replayed", report.Commands["insert"], report.Replay.Matched)
 	if report.Commands["insert"] != int64(s.batches()) || report.Replay.Stopped() == nil {
-		b.ok(fmt.Errorf("%s: %s of %d inserts, with warnings %v", cmd, outcome, s.batches(), report.Warnings))
+		check(fmt.Errorf("%s: %s of %d inserts, with warnings %v", cmd, outcome, s.batches(), report.Warnings))
 	}
 	return c, outcome
 }
@@ -118,19 +112,16 @@ func (s stream) record(out io.Writer) error {
 
 // dump writes the documents as mongodump does, and returns the directory.
 func (b *bench) dump(s stream) string {
-	b.ok(os.MkdirAll(b.path("dump/d"), 0o700))
-	file, err := os.Create(b.path("dump/d/older.bson"))
-	if !b.ok(err) {
-		return ""
-	}
-	for n := 0; n < s.batches() && err == nil; n++ {
+	check(os.MkdirAll(b.path("dump/d"), 0o700))
+	file := must(os.Create(b.path("dump/d/older.bson")))
+	for n := range s.batches() {
 		var docs []byte
 		for _, doc := range s.batch(n) {
 			docs = append(docs, doc.Data...)
 		}
-		_, err = file.Write(docs)
+		must(file.Write(docs))
 	}
-	b.ok(cmp.Or(err, file.Close()))
+	check(file.Close())
 	return b.path("dump")
 }
 
@@ -157,27 +148,14 @@ func findOne(ctx context.Context, coll *mongo.Collection) error {
 }
 
 // pinOldVersions stores documents of 100 kB, and twelve times holds them and replaces them all.
-func (h holder) pinOldVersions(ctx context.Context, uri string, documents int) (err error) {
-	client, err := mongo.Connect(options.Client().ApplyURI(uri))
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, client.Disconnect(ctx)) }()
+func (h holder) pinOldVersions(ctx context.Context, uri string, documents int) {
+	client := must(mongo.Connect(options.Client().ApplyURI(uri)))
 	coll := client.Database("d").Collection("c")
-	if _, err := coll.InsertMany(ctx, slices.Repeat([]bson.M{{"pad": make([]byte, 100_000)}}, documents)); err != nil {
-		return err
-	}
+	must(coll.InsertMany(ctx, slices.Repeat([]bson.M{{"pad": make([]byte, 100_000)}}, documents)))
 	for range 12 {
-		session, err := client.StartSession(options.Session().SetSnapshot(h.snapshot))
-		if err != nil {
-			return err
-		}
-		if err := h.hold(mongo.NewSessionContext(ctx, session), coll); err != nil {
-			return err
-		}
-		if _, err := coll.UpdateMany(ctx, bson.M{}, bson.M{"$inc": bson.M{"n": 1}}); err != nil {
-			return err
-		}
+		session := must(client.StartSession(options.Session().SetSnapshot(h.snapshot)))
+		check(h.hold(mongo.NewSessionContext(ctx, session), coll))
+		must(coll.UpdateMany(ctx, bson.M{}, bson.M{"$inc": bson.M{"n": 1}}))
 	}
-	return nil
+	check(client.Disconnect(ctx))
 }

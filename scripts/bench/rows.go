@@ -84,16 +84,14 @@ func (b *bench) capturing() row {
 		return r
 	}
 	server := b.serve()
-	defer server.stop()
 	recorder := b.start(func(d *daemon) bool { return d.output() != "" }, 0,
 		b.binary, "capture", "-i", "lo", "--port", strconv.Itoa(server.port), "-w", b.path("live.pcapng"))
 	b.once(b.binary, b.replayOn(server)...)
 	recorder.stop()
-	if b.ok(nil) {
-		for line := range strings.Lines(recorder.output()) {
-			if strings.Contains(line, "packets recorded") {
-				r.ours = strings.TrimSpace(line)
-			}
+	server.stop()
+	for line := range strings.Lines(recorder.output()) {
+		if strings.Contains(line, "packets recorded") {
+			r.ours = strings.TrimSpace(line)
 		}
 	}
 	return r

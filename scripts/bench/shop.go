@@ -34,20 +34,15 @@ type item struct {
 
 // runShop runs the workload with the official driver. Each worker has orders
 // and customers of its own, so the replies do not depend on how they interleave.
-func runShop(ctx context.Context, uri string, operations int) error {
-	client, err := mongo.Connect(options.Client().ApplyURI(uri).SetAppName("shop"))
-	if err != nil {
-		return err
-	}
+func runShop(ctx context.Context, uri string, operations int) {
+	client := must(mongo.Connect(options.Client().ApplyURI(uri).SetAppName("shop")))
 	orders := client.Database("shop").Collection("orders")
-	err = orders.Database().Drop(ctx)
-	if err == nil {
-		_, err = orders.Indexes().CreateMany(ctx, []mongo.IndexModel{
-			{Keys: bson.D{{Key: "customer", Value: 1}, {Key: "_id", Value: -1}}}, {Keys: bson.M{"status": 1}},
-		})
-	}
+	check(orders.Database().Drop(ctx))
+	must(orders.Indexes().CreateMany(ctx, []mongo.IndexModel{
+		{Keys: bson.D{{Key: "customer", Value: 1}, {Key: "_id", Value: -1}}}, {Keys: bson.M{"status": 1}},
+	}))
 	var group errgroup.Group
-	for n := 0; n < workers && err == nil; n++ {
+	for n := range workers {
 		w := worker{orders: orders, first: n * 10_000_000, random: rand.New(rand.NewPCG(1, uint64(n)))}
 		group.Go(func() (err error) {
 			for i := 0; i < operations/workers && err == nil; i++ {
@@ -56,7 +51,7 @@ func runShop(ctx context.Context, uri string, operations int) error {
 			return err
 		})
 	}
-	return errors.Join(err, group.Wait(), client.Disconnect(ctx))
+	check(errors.Join(group.Wait(), client.Disconnect(ctx)))
 }
 
 type worker struct {

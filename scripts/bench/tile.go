@@ -23,19 +23,16 @@ const serverPort = 27017
 // tile writes copies of a capture one after the other, each from a client of
 // its own, as an Ethernet pcap that every peer reads. The workload begins by
 // dropping its database, so every copy replays to the same replies.
-func tile(base string, port, copies int, path string) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
+func tile(base string, port, copies int, path string) {
+	file := must(os.Create(path))
 	out := bufio.NewWriterSize(file, 1<<20)
 	t := tiler{out: pcapgo.NewWriter(out), port: layers.TCPPort(port), buffer: gopacket.NewSerializeBuffer()}
-	err = t.out.WriteFileHeader(1<<18, layers.LinkTypeEthernet)
-	for n := 1; n <= copies && err == nil; n++ {
-		err = t.copy(base, net.IPv4(192, 0, 2, byte(n)))
+	check(t.out.WriteFileHeader(1<<18, layers.LinkTypeEthernet))
+	for n := 1; n <= copies; n++ {
+		t.copy(base, net.IPv4(192, 0, 2, byte(n)))
 	}
 	// Writing back now keeps the disk quiet while commands are timed.
-	return errors.Join(err, out.Flush(), file.Sync(), file.Close())
+	check(errors.Join(out.Flush(), file.Sync(), file.Close()))
 }
 
 type tiler struct {
@@ -45,35 +42,30 @@ type tiler struct {
 	last   time.Time
 }
 
-func (t *tiler) copy(base string, client net.IP) error {
-	file, err := os.Open(base)
-	if err != nil {
-		return err
-	}
+func (t *tiler) copy(base string, client net.IP) {
+	file := must(os.Open(base))
 	defer file.Close()
 	in := capture.NewReader(file, base)
 	var shift time.Duration
 	for {
 		packet, err := in.Next()
 		if errors.Is(err, io.EOF) {
-			return nil
+			return
 		} else if err != nil {
-			return fmt.Errorf("%s: %w", base, err)
+			check(fmt.Errorf("%s: %w", base, err))
 		}
 		if packet.At.Frame == 1 && !t.last.IsZero() {
 			shift = t.last.Add(time.Second).Sub(packet.At.Time)
 		}
 		t.last = packet.At.Time.Add(shift)
-		if err := t.write(gopacket.NewPacket(packet.Data, packet.Link, gopacket.NoCopy), client); err != nil {
-			return err
-		}
+		t.write(gopacket.NewPacket(packet.Data, packet.Link, gopacket.NoCopy), client)
 	}
 }
 
-func (t *tiler) write(packet gopacket.Packet, client net.IP) error {
+func (t *tiler) write(packet gopacket.Packet, client net.IP) {
 	tcp, isTCP := packet.TransportLayer().(*layers.TCP)
 	if !isTCP {
-		return nil
+		return
 	}
 	server := net.IPv4(198, 51, 100, 1)
 	ip := &layers.IPv4{Version: 4, TTL: 64, Protocol: layers.IPProtocolTCP, SrcIP: client, DstIP: server}
@@ -83,9 +75,7 @@ func (t *tiler) write(packet gopacket.Packet, client net.IP) error {
 		tcp.DstPort = serverPort
 	}
 	link := &layers.Ethernet{SrcMAC: make([]byte, 6), DstMAC: make([]byte, 6), EthernetType: layers.EthernetTypeIPv4}
-	if err := gopacket.SerializeLayers(t.buffer, gopacket.SerializeOptions{FixLengths: true}, link, ip, tcp, gopacket.Payload(tcp.Payload)); err != nil {
-		return err
-	}
+	check(gopacket.SerializeLayers(t.buffer, gopacket.SerializeOptions{FixLengths: true}, link, ip, tcp, gopacket.Payload(tcp.Payload)))
 	data := t.buffer.Bytes()
-	return t.out.WritePacket(gopacket.CaptureInfo{Timestamp: t.last, CaptureLength: len(data), Length: len(data)}, data)
+	check(t.out.WritePacket(gopacket.CaptureInfo{Timestamp: t.last, CaptureLength: len(data), Length: len(data)}, data))
 }
