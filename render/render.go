@@ -7,6 +7,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"path/filepath"
@@ -30,18 +31,12 @@ const (
 	Markdown  Format = "markdown"
 )
 
+var otherExtensions = map[string]Format{"md": Markdown, "htm": HTML, "ndjson": JSONLines}
+
 // FormatOf returns the format that a file name suggests, which may be no known one.
 func FormatOf(path string) Format {
-	switch extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")); extension {
-	case "md":
-		return Markdown
-	case "htm":
-		return HTML
-	case "ndjson":
-		return JSONLines
-	default:
-		return Format(extension)
-	}
+	extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
+	return cmp.Or(otherExtensions[extension], Format(extension))
 }
 
 // PassedAround reports whether the format is made for sharing, and so is redacted by default.
