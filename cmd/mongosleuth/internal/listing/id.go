@@ -34,12 +34,18 @@ func (ids *IDs) Add(text string) error {
 	if at, err := time.Parse(time.RFC3339, text); err == nil {
 		*ids = append(*ids, bsonx.Date(at.UnixMilli()))
 	}
-	switch raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", "")); {
-	case err != nil:
-	case len(raw) == len(bson.ObjectID{}):
-		*ids = append(*ids, bsonx.ObjectID([12]byte(raw)))
-	case len(raw) == 16:
-		*ids = append(*ids, bsonx.Binary(bson.TypeBinaryUUID, raw), bsonx.Binary(bson.TypeBinaryUUIDOld, raw))
+	*ids = append(*ids, hexMeanings(text)...)
+	return nil
+}
+
+// hexMeanings are the ObjectId or the UUIDs that text spells, if any.
+func hexMeanings(text string) []bsonx.Value {
+	raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	switch {
+	case err == nil && len(raw) == len(bson.ObjectID{}):
+		return []bsonx.Value{bsonx.ObjectID([12]byte(raw))}
+	case err == nil && len(raw) == 16:
+		return []bsonx.Value{bsonx.Binary(bson.TypeBinaryUUID, raw), bsonx.Binary(bson.TypeBinaryUUIDOld, raw)}
 	}
 	return nil
 }
