@@ -46,6 +46,8 @@ type Watcher struct {
 	mu       sync.Mutex
 	analysis *feed.Analysis
 	read     decode.Summary
+	// advanced is closed, and replaced, whenever read changes.
+	advanced chan struct{}
 
 	// rendering guards the redactor, which changes and reports share.
 	rendering sync.Mutex
@@ -55,7 +57,7 @@ type Watcher struct {
 
 // Start begins a watch. The OnChange of the options must not call the Watcher.
 func Start(options Options) (_ *Watcher, err error) {
-	w := &Watcher{options: options}
+	w := &Watcher{options: options, advanced: make(chan struct{})}
 	options.Analysis.NoReplay, options.Analysis.OnChange = true, w.changed
 	w.analysis, err = feed.NewAnalysis(options.Files, options.Analysis)
 	if err != nil {
@@ -80,6 +82,8 @@ func (w *Watcher) Feed(events []wire.Event, read decode.Summary) {
 	defer w.mu.Unlock()
 	w.analysis.Feed(events)
 	w.read = read
+	close(w.advanced)
+	w.advanced = make(chan struct{})
 }
 
 func (w *Watcher) report() *analyze.Report {
@@ -90,15 +94,20 @@ func (w *Watcher) report() *analyze.Report {
 
 // await returns once the traffic up to at has been fed, or after timeout.
 func (w *Watcher) await(at time.Time, timeout time.Duration) {
-	for began := time.Now(); w.fedUntil().Before(at) && time.Since(began) < timeout; {
-		time.Sleep(time.Millisecond)
+	expired := time.After(timeout)
+	for {
+		w.mu.Lock()
+		reached, advanced := !w.read.End.Before(at), w.advanced
+		w.mu.Unlock()
+		if reached {
+			return
+		}
+		select {
+		case <-advanced:
+		case <-expired:
+			return
+		}
 	}
-}
-
-func (w *Watcher) fedUntil() time.Time {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.read.End
 }
 
 // Close ends the background work. It may be called again.
