@@ -1,6 +1,10 @@
 package history
 
-import "github.com/mongosleuth/mongosleuth/decode/wire"
+import (
+	"fmt"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+)
 
 // Kind says what an [Event] reports.
 type Kind uint8
@@ -58,4 +62,12 @@ type Event struct {
 type Sighting struct {
 	wire.Position
 	Conn *Conn
+}
+
+// String is "frame 12", or "line 12" in a log.
+func (s Sighting) String() string {
+	if s.Conn.Logged() {
+		return fmt.Sprint("line ", s.Frame)
+	}
+	return fmt.Sprint("frame ", s.Frame)
 }

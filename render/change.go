@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // writeChange writes one line to say that a finding arose or ended: for a terminal
@@ -31,7 +32,7 @@ func writeChange(w io.Writer, change analyze.Change, style Style) error {
 		if f.Count == 1 {
 			f.Unit = strings.TrimSuffix(strings.NewReplacer("replies", "reply", "indexes", "index").Replace(f.Unit), "s")
 		}
-		detail = fmt.Sprintf("%s %s in %s.", number(f.Count), f.Unit, plain.Duration(f.Last.Sub(f.First)))
+		detail = fmt.Sprintf("%s %s in %s.", number(f.Count), f.Unit, words.Duration(f.Last.Sub(f.First)))
 	}
 	if f.Accepted {
 		detail += " Accepted by the configuration."

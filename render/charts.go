@@ -8,7 +8,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // Charts are drawn in a box of this size, which the browser stretches.
@@ -111,7 +111,7 @@ func layoutCharts(p *page, r *analyze.Report) {
 	if !p.roomy || len(s.Operations) == 0 {
 		return
 	}
-	c := newCharts(s.Start, plain.Seconds(s.StepSeconds*float64(len(s.Operations))))
+	c := newCharts(s.Start, words.Seconds(s.StepSeconds*float64(len(s.Operations))))
 	for _, f := range fitting(p, r.Findings[:min(len(r.Findings), maxLanes)]) {
 		c.Lanes = append(c.Lanes, lane{Label: f.Rule + ": " + f.Subject, Link: anchor(f.ID), Tone: tone(f.Severity), Path: marks(c, f.Timeline)})
 	}
@@ -137,7 +137,7 @@ func layoutCharts(p *page, r *analyze.Report) {
 }
 
 func marks(c *charts, timeline finding.Timeline) string {
-	path, step := "", plain.Seconds(timeline.StepSeconds)
+	path, step := "", words.Seconds(timeline.StepSeconds)
 	for i, n := range timeline.Counts {
 		if from := timeline.Start.Add(time.Duration(i) * step); n > 0 {
 			path += c.box(from, from.Add(step))

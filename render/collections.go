@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 func layoutCollections(p *page, collections []analyze.Collection) {
@@ -96,5 +96,5 @@ func indexOptions(index analyze.Index) string {
 	if index.ExpireAfterSeconds != nil {
 		ttl = "TTL " + number(*index.ExpireAfterSeconds) + " s"
 	}
-	return plain.Join(", ", plain.When(index.Unique, "unique"), plain.When(index.Sparse, "sparse"), plain.When(index.Partial, "partial"), ttl)
+	return words.Join(", ", words.When(index.Unique, "unique"), words.When(index.Sparse, "sparse"), words.When(index.Partial, "partial"), ttl)
 }

@@ -8,13 +8,13 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 func layoutComparison(p *page, r *compare.Result) {
 	p.title = "No regression"
 	if n := len(r.Regressions); n > 0 {
-		p.title = plain.Counted(n, "regression")
+		p.title = words.Counted(n, "regression")
 	} else if r.Unjudged != "" {
 		p.title = "No verdict: " + r.Unjudged
 	}
@@ -29,7 +29,7 @@ func layoutComparison(p *page, r *compare.Result) {
 }
 
 func describeSide(run compare.Run) string {
-	return fmt.Sprintf("%s (%s, %s)", run.Name, plain.Duration(plain.Seconds(run.Seconds)), plain.Counted(run.Operations, "operation"))
+	return fmt.Sprintf("%s (%s, %s)", run.Name, words.Duration(words.Seconds(run.Seconds)), words.Counted(run.Operations, "operation"))
 }
 
 func verdict(v compare.Verdict) cell {

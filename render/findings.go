@@ -10,7 +10,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // layoutFindings is the first screen: what is wrong, where, how bad, what to change.
@@ -100,7 +100,7 @@ func layoutFinding(p *page, f finding.Finding, capture analyze.Capture) {
 
 func when(f finding.Finding, clock func(time.Time) string) string {
 	first, last := clock(f.First), clock(f.Last)
-	sentence := first + plain.When(last != first, " to %s", last) + " UTC."
+	sentence := first + words.When(last != first, " to %s", last) + " UTC."
 	if f.Period != nil {
 		sentence += " " + f.Period.Text
 	}
@@ -145,7 +145,7 @@ func layoutWiresharkFilters(p *page, evidence []finding.Evidence) {
 	}
 	const mostFrames = 200
 	for _, file := range files {
-		label := "Wireshark filter" + plain.When(len(files) > 1, " for %s", file)
+		label := "Wireshark filter" + words.When(len(files) > 1, " for %s", file)
 		numbers := slices.Compact(slices.Sorted(slices.Values(frames[file])))
 		texts := mapped(numbers[:min(len(numbers), mostFrames)], func(n int64) string { return strconv.FormatInt(n, 10) })
 		p.command(command{Label: label, Text: "frame.number in {" + strings.Join(texts, ", ") + "}"})

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 const (
@@ -82,4 +83,4 @@ func sections(blocks []block) []htmlSection {
 	return all
 }
 
-func htmlText(s string) string { return plain.Text(plain.Cut(s, maxHTMLText)) }
+func htmlText(s string) string { return plain.Text(words.Cut(s, maxHTMLText)) }

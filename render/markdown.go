@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // markdownEscaper also defuses what code hosts act on by themselves: bare
@@ -48,14 +49,14 @@ func drawMarkdown(w io.Writer, p *page) error {
 }
 
 func markdownLabel(label, after string) string {
-	return plain.When(label != "", "**%s:**%s", escapeMarkdown(label), after)
+	return words.When(label != "", "**%s:**%s", escapeMarkdown(label), after)
 }
 
 func markdownTable(out *bytes.Buffer, t *table) {
 	rule := ""
 	for _, c := range t.Columns {
 		fmt.Fprintf(out, "| %s ", escapeMarkdown(c.Title))
-		rule += "|---" + plain.When(c.Numeric, ":")
+		rule += "|---" + words.When(c.Numeric, ":")
 	}
 	fmt.Fprintf(out, "|\n%s|\n", rule)
 	for _, row := range t.Rows {

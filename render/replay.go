@@ -9,7 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // layoutReplayRun lays out the result of the replay command.
@@ -39,7 +39,7 @@ func layoutDryRun(p *page, r *analyze.Report) {
 			total += planned.Count
 		}
 	}
-	p.section("Would send " + plain.Counted(total, "request"))
+	p.section("Would send " + words.Counted(total, "request"))
 	// Whoever checks a plan needs the whole of it.
 	p.room = max(p.room, len(run.WouldSend))
 	addTable(p, []column{{Title: "Namespace"}, {Title: "Command"}, {Title: "Count", Numeric: true}}, run.WouldSend,
@@ -60,10 +60,10 @@ func describeRun(run *analyze.ReplayRun) string {
 		if run.Speed > 0 {
 			pace = fmt.Sprintf("%g× speed", run.Speed)
 		}
-		target = fmt.Sprintf("MongoDB %s, %s, %s, %s order, %s", run.Version, run.Topology, pace, run.Order, plain.Duration(plain.Seconds(run.Seconds)))
+		target = fmt.Sprintf("MongoDB %s, %s, %s, %s order, %s", run.Version, run.Topology, pace, run.Order, words.Duration(words.Seconds(run.Seconds)))
 	}
-	return plain.Join(", ", target, plain.When(run.Passes > 1, "%d passes", run.Passes),
-		plain.When(run.Shards > 1, "shard %d of %d", run.Shard, run.Shards), plain.When(run.Unfinished, "unfinished"))
+	return words.Join(", ", target, words.When(run.Passes > 1, "%d passes", run.Passes),
+		words.When(run.Shards > 1, "shard %d of %d", run.Shard, run.Shards), words.When(run.Unfinished, "unfinished"))
 }
 
 // layoutReplay is the section of an analysis, where a difference is information and not a finding.
@@ -113,7 +113,7 @@ func describeDifference(d analyze.Difference) string {
 		return v.String()
 	}
 	return fmt.Sprintf("frame %d, %s: recorded %s, replayed %s", d.Frame, d.Path, value(d.Recorded), value(d.Replayed)) +
-		plain.When(!d.Error.IsZero(), ", with %s", d.Error) + plain.When(d.Note != "", " (%s)", d.Note)
+		words.When(!d.Error.IsZero(), ", with %s", d.Error) + words.When(d.Note != "", " (%s)", d.Note)
 }
 
 // layoutReplayShapes sets each shape's outcomes beside its recorded and replayed latency.

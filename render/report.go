@@ -8,7 +8,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 func layoutAnalysis(p *page, r *analyze.Report) {
@@ -30,11 +30,11 @@ func layoutTitle(p *page, r *analyze.Report) {
 		operations += n
 	}
 	p.subtitle = strings.Join([]string{
-		plain.Counted(len(r.Clients), "client"), plain.Counted(len(r.Servers), "server"),
-		plain.Counted(r.Capture.Connections, "connection"), plain.Counted(operations, "operation"),
+		words.Counted(len(r.Clients), "client"), words.Counted(len(r.Servers), "server"),
+		words.Counted(r.Capture.Connections, "connection"), words.Counted(operations, "operation"),
 	}, ", ")
 	if !r.Capture.Start.IsZero() {
-		p.title += fmt.Sprintf(" · %s, %s", dateTime(r.Capture.Start), plain.Duration(r.Capture.End.Sub(r.Capture.Start)))
+		p.title += fmt.Sprintf(" · %s, %s", dateTime(r.Capture.Start), words.Duration(r.Capture.End.Sub(r.Capture.Start)))
 	}
 }
 
@@ -118,7 +118,7 @@ func layoutClients(p *page, r *analyze.Report) {
 		for _, total := range server.Totals {
 			if total.Findings > 1 {
 				line := fmt.Sprintf("%s on %s: %s in %d findings", total.Rule, server.Address, number(total.Count), total.Findings)
-				totals = append(totals, line+plain.When(total.PerSecond > 0, ", %s", rate(total.PerSecond).Text))
+				totals = append(totals, line+words.When(total.PerSecond > 0, ", %s", rate(total.PerSecond).Text))
 			}
 		}
 	}
@@ -144,7 +144,7 @@ func layoutShapes(p *page, shapes []analyze.Shape) {
 	addTableSection(p, "Query shapes, by total time", columns, shown, func(s analyze.Shape) []cell {
 		shape := s.Shape
 		if !p.roomy {
-			shape = briefShape(s.Namespace, s.Shape) + plain.When(s.Plan != "", " (simulated: %s)", s.Plan)
+			shape = briefShape(s.Namespace, s.Shape) + words.When(s.Plan != "", " (simulated: %s)", s.Plan)
 		}
 		took := func(ms float64) cell { return sampled(ms, s.Latency.Samples) }
 		return []cell{
@@ -159,7 +159,7 @@ func layoutShapes(p *page, shapes []analyze.Shape) {
 // briefShape is a namespace and as much of a shape as a narrow column can take.
 func briefShape(namespace, shape string) string {
 	const longest = 110
-	return namespace + " " + plain.Cut(shape, longest)
+	return namespace + " " + words.Cut(shape, longest)
 }
 
 func mapped[T, U any](items []T, convert func(T) U) []U {

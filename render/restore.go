@@ -8,7 +8,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/restore"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 func layoutRestoreCheck(p *page, r *restore.Result) {
@@ -27,7 +27,7 @@ func layoutRestoreTitle(p *page, r *restore.Result) {
 	}
 	switch faults := r.AtLeast(finding.Error); {
 	case faults > 0:
-		p.title = "Restore check failed: " + plain.Counted(faults, "error")
+		p.title = "Restore check failed: " + words.Counted(faults, "error")
 	case r.Unfinished != "":
 		p.title = "Restore check unfinished"
 	default:
@@ -148,7 +148,7 @@ func layoutTTLs(p *page, r *restore.Result) {
 	addTableSection(p, "TTL indexes", columns, rows, func(t row) []cell {
 		oldest := unknown
 		if !t.Oldest.IsZero() {
-			oldest = cell{Text: plain.Duration(plain.Seconds(float64(t.OldestSeconds))), Order: float64(t.OldestSeconds)}
+			oldest = cell{Text: words.Duration(words.Seconds(float64(t.OldestSeconds))), Order: float64(t.OldestSeconds)}
 		}
 		return []cell{t.place, text(t.Index), count(t.Seconds), text(t.Type), either(t.Present, "present", "missing"), optional(t.Overdue), oldest}
 	})

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // layoutRuleList lists rules, one to a line.
@@ -24,8 +24,8 @@ func layoutRule(p *page, r analyze.Rule) {
 	p.say("Silent on", r.SilentOn)
 	p.say("Fix", r.Fix)
 	p.list("Thresholds", mapped(r.Thresholds, func(t analyze.Threshold) string {
-		return fmt.Sprintf("%s = %v%s: %s", t.Name, t.Value, plain.When(t.Value != t.Default, " (default %v)", t.Default), t.Doc)
+		return fmt.Sprintf("%s = %v%s: %s", t.Name, t.Value, words.When(t.Value != t.Default, " (default %v)", t.Default), t.Doc)
 	}))
 }
 
-func ruleTitle(r analyze.Rule) string { return plain.When(!r.Enabled, "(off) ") + r.Title }
+func ruleTitle(r analyze.Rule) string { return words.When(!r.Enabled, "(off) ") + r.Title }

@@ -11,6 +11,7 @@ import (
 	"github.com/olekukonko/tablewriter/tw"
 
 	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 const (
@@ -69,7 +70,7 @@ func (t *terminal) block(b block) error {
 	return nil
 }
 
-func labelled(label, text string) string { return plain.When(label != "", "%s: ", label) + text }
+func labelled(label, text string) string { return words.When(label != "", "%s: ", label) + text }
 
 // command lets text that is not for a shell run past the margin, since a break
 // would be copied with it.

@@ -11,6 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
@@ -160,10 +161,10 @@ func (r *Remote) onTarget(recorded mongo.Namespace) string {
 
 // list joins names in order. Only a dry run gives more than a few.
 func (r *Remote) list(names []string) string {
-	const few = 5
-	slices.Sort(names)
-	if !r.options.DryRun && len(names) > few {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	few := 5
+	if r.options.DryRun {
+		few = len(names)
 	}
-	return cmp.Or(strings.Join(names, ", "), "none")
+	slices.Sort(names)
+	return cmp.Or(words.FirstFew(names, few), "none")
 }

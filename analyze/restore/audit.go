@@ -8,7 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // auditDescribed reports a dump that holds documents alone.
@@ -25,7 +25,7 @@ func (c *checker) auditDescribed(s *source) {
 	}
 	c.report(Finding{Kind: noIndexDefinitions, Severity: finding.Error, Summary: fmt.Sprintf(
 		"%s carries no index definitions for %s. A restore from it brings back no indexes, so nothing expires and nothing is kept unique. "+
-			"Keep the definitions elsewhere, or dump with mongodump.", s.Name, plain.FirstFew(bare, named))})
+			"Keep the definitions elsewhere, or dump with mongodump.", s.Name, words.FirstFew(bare, named))})
 }
 
 func (c *checker) auditMember(st *state) {

@@ -10,7 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // pair is one collection on both sides.
@@ -38,7 +38,7 @@ func (h half) totals() Totals {
 	}
 	t := Totals{Documents: h.documents, Estimated: h.documents != nil && !h.counted}
 	if h.read() {
-		t = Totals{Documents: &h.tally.seen.documents, Hash: plain.When(h.tally.hashed, "%016x", h.tally.hash)}
+		t = Totals{Documents: &h.tally.seen.documents, Hash: words.When(h.tally.hashed, "%016x", h.tally.hash)}
 	}
 	if h.allIndexes {
 		t.Indexes = new(len(h.indexes))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // gap is something that could not be judged. As an error it costs that one thing, and not the check.
@@ -47,7 +47,7 @@ func describeGaps(gaps []gap) string {
 	var reasons []string
 	for _, why := range slices.Sorted(maps.Keys(subjects)) {
 		slices.Sort(subjects[why])
-		reasons = append(reasons, gap{why, plain.FirstFew(slices.Compact(subjects[why]), named)}.Error())
+		reasons = append(reasons, gap{why, words.FirstFew(slices.Compact(subjects[why]), named)}.Error())
 	}
 	return strings.Join(reasons, "; ")
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // The bundled server judges most of a definition. It keeps special indexes, time
@@ -25,12 +25,12 @@ func (t trial) restoreCollection(c *collection) verdict {
 	listedSpan := bsonx.Path(listedOptions(options), "timeseries.bucketMaxSpanSeconds")
 	span, rounding := c.option("timeseries.bucketMaxSpanSeconds"), c.option("timeseries.bucketRoundingSeconds")
 	refusal := cmp.Or(storageRefusal(c.option("storageEngine")), storageRefusal(c.option("indexOptionDefaults.storageEngine")),
-		plain.When(bsonx.Identical(c.option("collation"), bsonx.Document(bsonx.Empty)), "the collation is empty"),
-		plain.When(present(c.option("temp")), "temp is no option of create"),
-		plain.When(present(c.option("clusteredIndex")) && present(c.option("size")), "a clustered collection has no size"),
-		plain.When(present(rounding) && (present(c.option("timeseries.granularity")) || !bsonx.Equal(rounding, span, nil)),
+		words.When(bsonx.Identical(c.option("collation"), bsonx.Document(bsonx.Empty)), "the collation is empty"),
+		words.When(present(c.option("temp")), "temp is no option of create"),
+		words.When(present(c.option("clusteredIndex")) && present(c.option("size")), "a clustered collection has no size"),
+		words.When(present(rounding) && (present(c.option("timeseries.granularity")) || !bsonx.Equal(rounding, span, nil)),
 			"bucketRoundingSeconds must equal bucketMaxSpanSeconds, and stand without granularity"),
-		plain.When(present(span) && !bsonx.Equal(span, listedSpan, nil), "bucketMaxSpanSeconds does not fit the granularity"),
+		words.When(present(span) && !bsonx.Equal(span, listedSpan, nil), "bucketMaxSpanSeconds does not fit the granularity"),
 	)
 	if refusal != "" {
 		return verdict{refusal: refusal}
@@ -40,8 +40,8 @@ func (t trial) restoreCollection(c *collection) verdict {
 
 func storageRefusal(engines bsonx.Value) string {
 	return cmp.Or(
-		plain.When(bsonx.Len(bsonx.Without(bsonx.Nested(engines), "wiredTiger")) > 0, "storageEngine names an engine other than WiredTiger"),
-		plain.When(strings.Contains(bsonx.Text(bsonx.Path(bsonx.Nested(engines), "wiredTiger.configString")), "encryption=("), "a configString must not set encryption"),
+		words.When(bsonx.Len(bsonx.Without(bsonx.Nested(engines), "wiredTiger")) > 0, "storageEngine names an engine other than WiredTiger"),
+		words.When(strings.Contains(bsonx.Text(bsonx.Path(bsonx.Nested(engines), "wiredTiger.configString")), "encryption=("), "a configString must not set encryption"),
 	)
 }
 
@@ -58,9 +58,9 @@ func (t trial) restoreIndex(c *collection, ix index) verdict {
 		}
 		// This one goes with create, which ignores nothing.
 		return verdict{refusal: cmp.Or(
-			plain.When(!ix.IsID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"),
-			plain.When(bsonx.Len(ix.without("v", "key", "name", "ns", "collation").Document) > 0, "the index _id_ takes no options"),
-			plain.When(!sameOption("collation", collation(ix.Document), collation(c.options)), "the index _id_ must have the collection's collation"),
+			words.When(!ix.IsID() || !bsonx.Equal(direction, bsonx.Int32(1), nil), "the key of the index _id_ must be {_id: 1}"),
+			words.When(bsonx.Len(ix.without("v", "key", "name", "ns", "collation").Document) > 0, "the index _id_ takes no options"),
+			words.When(!sameOption("collation", collation(ix.Document), collation(c.options)), "the index _id_ must have the collection's collation"),
 		)}
 	case ix.IsID() && !(descending < 0):
 		return verdict{}
@@ -80,13 +80,13 @@ func generalRefusal(ix index) string {
 		return !present(v) || v.Type == bsonx.TypeBool || bsonx.IsNumber(v) && name != "hidden"
 	}
 	return cmp.Or(storageRefusal(ix.option("storageEngine")),
-		plain.When(ix.Kind() == mongo.HaystackIndex, "MongoDB 5.0 removed geoHaystack indexes"),
-		plain.When(len(slices.Compact(paths)) < bsonx.Len(ix.Key), "a field is in the key twice"),
-		plain.When(!isFlag("unique") || !isFlag("sparse") || !isFlag("hidden") || !isFlag("background") || !isFlag("dropDups"), "an option that must be a boolean is not"),
-		plain.When(ix.Unique && bsonx.Truthy(ix.option("prepareUnique")), "unique and prepareUnique exclude each other"),
-		plain.When(present(ix.option("collation")) && bsonx.Len(bsonx.Nested(ix.option("collation"))) == 0, "the collation is empty"),
-		plain.When(ix.collation() != nil && (ix.Kind() == mongo.TextIndex || ix.Kind() == mongo.PlaneIndex), "text and 2d indexes take no collation"),
-		plain.When(ix.Kind() != mongo.TextIndex && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"),
+		words.When(ix.Kind() == mongo.HaystackIndex, "MongoDB 5.0 removed geoHaystack indexes"),
+		words.When(len(slices.Compact(paths)) < bsonx.Len(ix.Key), "a field is in the key twice"),
+		words.When(!isFlag("unique") || !isFlag("sparse") || !isFlag("hidden") || !isFlag("background") || !isFlag("dropDups"), "an option that must be a boolean is not"),
+		words.When(ix.Unique && bsonx.Truthy(ix.option("prepareUnique")), "unique and prepareUnique exclude each other"),
+		words.When(present(ix.option("collation")) && bsonx.Len(bsonx.Nested(ix.option("collation"))) == 0, "the collation is empty"),
+		words.When(ix.collation() != nil && (ix.Kind() == mongo.TextIndex || ix.Kind() == mongo.PlaneIndex), "text and 2d indexes take no collation"),
+		words.When(ix.Kind() != mongo.TextIndex && slices.Contains(paths, "_fts"), "_fts is a field of text indexes"),
 	)
 }
 
@@ -108,12 +108,12 @@ func textRefusal(ix index) string {
 	// The first version took any word for a language.
 	strict := !bsonx.Equal(ix.option("textIndexVersion"), bsonx.Int32(1), nil)
 	return cmp.Or(
-		plain.When(strings.Contains(strings.Trim(kinds, "-"), "-"), "the text fields of a key must be adjacent"),
-		plain.When(present(bsonx.Get(ix.Key, "_fts")) && bsonx.Len(bsonx.Nested(weights)) == 0 && bsonx.Text(weights) != "$**", "weights names no field"),
-		plain.When(slices.ContainsFunc(bsonx.Values(bsonx.Nested(weights)), func(v bsonx.Value) bool { return !within(v, 1, 99_999) }), "a weight must be from 1 to 99,999"),
-		plain.When(!within(ix.option("textIndexVersion"), 1, 3), "textIndexVersion is unknown"),
-		plain.When(strict && present(language) && !slices.Contains(languages, strings.ToLower(bsonx.Text(language))), "default_language is unknown"),
-		plain.When(present(override) && !languageField.MatchString(bsonx.Text(override)), "language_override must be a plain field name"),
+		words.When(strings.Contains(strings.Trim(kinds, "-"), "-"), "the text fields of a key must be adjacent"),
+		words.When(present(bsonx.Get(ix.Key, "_fts")) && bsonx.Len(bsonx.Nested(weights)) == 0 && bsonx.Text(weights) != "$**", "weights names no field"),
+		words.When(slices.ContainsFunc(bsonx.Values(bsonx.Nested(weights)), func(v bsonx.Value) bool { return !within(v, 1, 99_999) }), "a weight must be from 1 to 99,999"),
+		words.When(!within(ix.option("textIndexVersion"), 1, 3), "textIndexVersion is unknown"),
+		words.When(strict && present(language) && !slices.Contains(languages, strings.ToLower(bsonx.Text(language))), "default_language is unknown"),
+		words.When(present(override) && !languageField.MatchString(bsonx.Text(override)), "language_override must be a plain field name"),
 	)
 }
 
@@ -126,11 +126,11 @@ func geoRefusal(ix index) string {
 	}
 	directions := bsonx.Values(ix.Key)
 	return cmp.Or(
-		plain.When(len(directions) > 1 && slices.ContainsFunc(directions[1:], func(v bsonx.Value) bool { return bsonx.Text(v) == "2d" }), "2d must be first in a key, and only there"),
-		plain.When(!within(ix.option("bits"), 1, 32), "bits must be from 1 to 32"),
-		plain.When(number("min", -180) >= number("max", 180), "min must be less than max"),
-		plain.When(!within(ix.option("2dsphereIndexVersion"), 1, 4), "2dsphereIndexVersion is unknown"),
-		plain.When(!within(ix.option("finestIndexedLevel"), 0, 30) || !within(ix.option("coarsestIndexedLevel"), 0, int64(number("finestIndexedLevel", 30))),
+		words.When(len(directions) > 1 && slices.ContainsFunc(directions[1:], func(v bsonx.Value) bool { return bsonx.Text(v) == "2d" }), "2d must be first in a key, and only there"),
+		words.When(!within(ix.option("bits"), 1, 32), "bits must be from 1 to 32"),
+		words.When(number("min", -180) >= number("max", 180), "min must be less than max"),
+		words.When(!within(ix.option("2dsphereIndexVersion"), 1, 4), "2dsphereIndexVersion is unknown"),
+		words.When(!within(ix.option("finestIndexedLevel"), 0, 30) || !within(ix.option("coarsestIndexedLevel"), 0, int64(number("finestIndexedLevel", 30))),
 			"the indexed levels must be in order, and from 0 to 30"),
 	)
 }
@@ -149,10 +149,10 @@ func wildcardRefusal(ix index) string {
 	}
 	projection := ix.option("wildcardProjection")
 	return cmp.Or(
-		plain.When(len(stems) > 1, "a key can have only one wildcard"),
-		plain.When(present(ix.option("expireAfterSeconds")), "a wildcard index cannot expire documents"),
-		plain.When(present(projection) && bsonx.Len(bsonx.Nested(projection)) == 0, "wildcardProjection is empty"),
-		plain.When(!present(projection) && slices.ContainsFunc(ordinary, func(path string) bool { return strings.HasPrefix(path, stems[0]) || strings.HasPrefix(stems[0], path) }),
+		words.When(len(stems) > 1, "a key can have only one wildcard"),
+		words.When(present(ix.option("expireAfterSeconds")), "a wildcard index cannot expire documents"),
+		words.When(present(projection) && bsonx.Len(bsonx.Nested(projection)) == 0, "wildcardProjection is empty"),
+		words.When(!present(projection) && slices.ContainsFunc(ordinary, func(path string) bool { return strings.HasPrefix(path, stems[0]) || strings.HasPrefix(stems[0], path) }),
 			"the wildcard overlaps another field of the key"),
 		newTrial().run("trial", new(bsonx.Builder).Add("find", bsonx.String("trial")).Add("projection", projection)).refusal,
 	)
@@ -169,8 +169,8 @@ func timeSeriesRefusal(c *collection, ix index) string {
 	}
 	first, _ := bsonx.First(ix.Key)
 	return cmp.Or(
-		plain.When(ix.Unique || ix.Kind() == mongo.TextIndex, "a time series takes no unique or text index"),
-		plain.When(measures && bsonx.Truthy(ix.option("sparse")), "an index on measurements cannot be sparse"),
-		plain.When(present(ix.option("expireAfterSeconds")) && (first != timeField || ix.filter() == nil), "the TTL index of a time series must be partial, and on its time"),
+		words.When(ix.Unique || ix.Kind() == mongo.TextIndex, "a time series takes no unique or text index"),
+		words.When(measures && bsonx.Truthy(ix.option("sparse")), "an index on measurements cannot be sparse"),
+		words.When(present(ix.option("expireAfterSeconds")) && (first != timeField || ix.filter() == nil), "the TTL index of a time series must be partial, and on its time"),
 	)
 }

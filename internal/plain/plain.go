@@ -1,5 +1,4 @@
-// Package plain makes text for people: durations, counts and lists in words, and untrusted text
-// that stays inert in terminals and suggested commands.
+// Package plain keeps untrusted text inert in terminals and suggested commands.
 package plain
 
 import (

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // Pass is what one rule or fact sees of an analysis: the clock, the settings, the selection and its required facts.
@@ -54,10 +55,7 @@ func (p *Pass) Number(t *Threshold) float64 {
 func (p *Pass) Reached(n int64, t *Threshold) bool { return float64(n) >= p.Number(t) }
 
 // Duration is the value of a threshold that is in seconds.
-func (p *Pass) Duration(t *Threshold) time.Duration { return Seconds(p.Number(t)) }
-
-// Seconds converts a number of seconds.
-func Seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }
+func (p *Pass) Duration(t *Threshold) time.Duration { return words.Seconds(p.Number(t)) }
 
 // Later returns the later of two times.
 func Later(a, b time.Time) time.Time {

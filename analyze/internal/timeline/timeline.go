@@ -8,8 +8,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 const (
@@ -170,5 +169,5 @@ func (t *Timeline) regular() *finding.Period {
 	if share < minShare || period < 2*waveWidth {
 		return nil
 	}
-	return &finding.Period{Seconds: words.Round(period.Seconds()), Share: words.Round(share), Text: fmt.Sprintf("They come every %s.", plain.Duration(period))}
+	return &finding.Period{Seconds: words.Round(period.Seconds()), Share: words.Round(share), Text: fmt.Sprintf("They come every %s.", words.Duration(period))}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 const remedyCapture = "Record the traffic: mongosleuth capture -i any --port 27017 -w mongo.pcapng"

@@ -9,10 +9,10 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/streams"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (

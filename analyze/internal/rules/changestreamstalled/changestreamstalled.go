@@ -9,11 +9,10 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/streams"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (
@@ -75,7 +74,7 @@ func (c *checker) ended(op *history.Op) {
 		c.groups.Add(w, op.Replied(), func() rule.Note {
 			return rule.Note{
 				Text: fmt.Sprintf("the stream of frame %d is still empty %s after frame %d acknowledged a matching write",
-					opened.Frame, plain.Duration(stall), backlog.First.Frame),
+					opened.Frame, words.Duration(stall), backlog.First.Frame),
 				Related: []wire.Position{opened.Position, backlog.First.Position},
 			}
 		})
@@ -91,7 +90,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		s.Add(g.Where, &g.Tally, rule.Verdict{
 			Severity: finding.Error,
 			Summary: fmt.Sprintf("%s kept coming back empty for up to %s, while as many as %s were acknowledged.",
-				words.Counted(g.Count, "open change stream"), plain.Duration(f.longest), words.Counted(f.owed, "matching write")),
+				words.Counted(g.Count, "open change stream"), words.Duration(f.longest), words.Counted(f.owed, "matching write")),
 			Metrics: rule.Metrics{"undelivered": float64(f.owed), "longest_seconds": f.longest.Seconds()},
 		})
 	}

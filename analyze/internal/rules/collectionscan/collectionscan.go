@@ -10,12 +10,11 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (
@@ -179,7 +178,7 @@ func (c *checker) count(op *history.Op, collection *catalog.Collection, filter b
 	detail := "by " + strings.Join(slices.Sorted(slices.Values(c.fields)), ", ")
 	f := c.groups.Add(rule.Where{}.In(op.Namespace()).With(detail), op.Asked(), func() rule.Note {
 		took, _ := op.Latency()
-		return rule.Note{Text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Command().Name, words.Counted(size, "document"), plain.Duration(took))}
+		return rule.Note{Text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Command().Name, words.Counted(size, "document"), words.Duration(took))}
 	})
 	f.documents, f.slow = max(f.documents, size), f.slow || op.Exchange().Scanned > 0
 	if f.key == "" {

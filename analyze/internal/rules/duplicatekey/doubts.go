@@ -7,7 +7,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -105,7 +105,7 @@ func (c *checker) closing(conn *history.Conn) {
 	if _, ended := c.endedSessions.Get(w.session); ended || w.timedOut && (w.session == 0 || wait > c.Duration(duplicateRetry)) {
 		return
 	}
-	w.fate = fmt.Sprintf("was answered, but its connection closed %s later", plain.Duration(max(0, wait)))
+	w.fate = fmt.Sprintf("was answered, but its connection closed %s later", words.Duration(max(0, wait)))
 	c.doubt(w)
 }
 

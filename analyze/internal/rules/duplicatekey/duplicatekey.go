@@ -8,12 +8,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (

@@ -8,10 +8,10 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/burst"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (
@@ -47,7 +47,7 @@ func count(bursts *burst.Detector, op *history.Op) {
 	if op.Outcome() == history.Failed && (op.Cursor() == nil || !op.Cursor().Killed()) {
 		bursts.Hit(window, op, 0, func() rule.Note {
 			return rule.Note{
-				Text:   fmt.Sprintf("%s on %s fails with error %s", op.Command().Name, op.Namespace(), words.Error(op)),
+				Text:   fmt.Sprintf("%s on %s fails with error %s", op.Command().Name, op.Namespace(), words.Error(op.Failure())),
 				Values: rule.Named("error", captured.Text(op.Failure().Message)),
 			}
 		})

@@ -9,9 +9,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var indexOutage = rule.NewThreshold("recreate_seconds", 300, "how soon a missing index must be back for its absence to go unreported")

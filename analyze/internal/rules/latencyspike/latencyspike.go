@@ -7,12 +7,11 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/burst"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (
@@ -74,11 +73,11 @@ func (c *checker) ended(op *history.Op) {
 	*average *= 1 + outlierWeight
 	c.Hit(window, op, seconds, func() rule.Note {
 		return rule.Note{Text: fmt.Sprintf("%s on %s took %s, against the usual %s",
-			op.Command().Name, op.Namespace(), plain.Duration(took), plain.Duration(rule.Seconds(usual)))}
+			op.Command().Name, op.Namespace(), words.Duration(took), words.Duration(words.Seconds(usual)))}
 	})
 }
 
 func (c *checker) word(f *burst.Burst) (string, rule.Metrics) {
 	return fmt.Sprintf("%d of %s took over %g times as long as usual, and the slowest %s.",
-		f.Hits, words.Counted(f.Operations, "operation"), c.Number(spikeFactor), plain.Duration(rule.Seconds(f.Worst))), rule.Metrics{"worst_seconds": f.Worst}
+		f.Hits, words.Counted(f.Operations, "operation"), c.Number(spikeFactor), words.Duration(words.Seconds(f.Worst))), rule.Metrics{"worst_seconds": f.Worst}
 }

@@ -8,13 +8,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var lostRetry = rule.NewThreshold("retry_seconds", 30, "how long a retry may take to come")
@@ -183,7 +182,7 @@ func (c *checker) count(into rule.Groups[figures], l *loss) {
 	f := into.AddIn(l.ns, rule.From(conn).To(conn).With(words.When(retried, safelyRetried)), l.at, func() rule.Note {
 		return rule.Note{
 			Text: fmt.Sprintf("%s on %s was unanswered when %s, %s later in frame %d%s", l.command, l.ns, closer(conn.Close()),
-				plain.Duration(max(0, conn.Close().At.Time.Sub(l.at.Time))), conn.Close().At.Frame, words.When(retried, "; frame %d retried it", l.retried.Frame)),
+				words.Duration(max(0, conn.Close().At.Time.Sub(l.at.Time))), conn.Close().At.Frame, words.When(retried, "; frame %d retried it", l.retried.Frame)),
 			Values: rule.Named("_id", l.id), Related: []wire.Position{conn.Close().At, l.retried},
 		}
 	})

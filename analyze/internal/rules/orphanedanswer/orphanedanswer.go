@@ -10,13 +10,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var answerReads = rule.NewThreshold("reads", 4, "how often an unconsumed answer must be fetched, at least twice by a poll")
@@ -223,7 +222,7 @@ func (c *checker) count(into rule.Groups[figures], a *answer) {
 	f := into.Add(w, a.firstPoll, func() rule.Note {
 		return rule.Note{
 			Text: fmt.Sprintf("first of %s that return this answer, over %s%s", words.Counted(a.polls, "poll"),
-				plain.Duration(a.lastPoll.Time.Sub(a.firstPoll.Time)), words.When(a.requestAt.Frame != 0, "; it answers the request of frame %d", a.requestAt.Frame)),
+				words.Duration(a.lastPoll.Time.Sub(a.firstPoll.Time)), words.When(a.requestAt.Frame != 0, "; it answers the request of frame %d", a.requestAt.Frame)),
 			Values:  append(rule.Named("_id", a.id), rule.Named(c.answerField, a.request)...),
 			Related: []wire.Position{a.requestAt, a.lastPoll},
 		}

@@ -7,11 +7,10 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // closeReason is why a connection seems to have been closed.
@@ -67,7 +66,7 @@ func (c *checker) explain(p *pool) rule.Verdict {
 		r.count, r.lifetimes = r.count+ch.byReason[idleSweep].count, r.lifetimes+ch.byReason[idleSweep].lifetimes
 	}
 	perSecond, lifetime := ch.perSecond(), r.lifetimes/float64(r.count)
-	v := p.explainChurn(reason, &r, rule.Seconds(lifetime))
+	v := p.explainChurn(reason, &r, words.Seconds(lifetime))
 	v.Summary = fmt.Sprintf("Opens %s connections a second (%s a day) but never holds more than %d. %s",
 		words.Rate(perSecond), words.Whole(perSecond*86400), p.peak, v.Summary)
 	v.Metrics = rule.Metrics{"per_second": perSecond, "peak_open": float64(p.peak), "lifetime_seconds": lifetime}
@@ -99,27 +98,27 @@ func (p *pool) explainChurn(reason closeReason, r *replacements, lifetime time.D
 	if p.member { // The user cannot configure the pool of a server.
 		return rule.Verdict{
 			Cause:   "member",
-			Summary: fmt.Sprintf("The client is a member of the deployment, and each connection lives for about %s.", plain.Duration(lifetime)),
+			Summary: fmt.Sprintf("The client is a member of the deployment, and each connection lives for about %s.", words.Duration(lifetime)),
 			Advice:  "Read that member's log for why it starts over: a failing initial sync, a changing sync source, or a network that drops connections.",
 		}
 	}
-	every := plain.Duration(r.meanPause())
+	every := words.Duration(r.meanPause())
 	switch reason {
 	case idleSweep:
 		// The sum explains the rate only if all those connections were being replaced all the time.
 		steady := float64(p.peakReplacing) / max(1e-3, lifetime.Seconds())
 		sum := words.When(math.Abs(steady-p.churn.perSecond()) < steady/5, ": %s ÷ %s is %s a second",
-			words.Counted(p.peakReplacing, "connection"), plain.Duration(lifetime), words.Rate(steady))
+			words.Counted(p.peakReplacing, "connection"), words.Duration(lifetime), words.Rate(steady))
 		return rule.Verdict{
 			Cause:   "idle-sweep",
-			Summary: fmt.Sprintf("The client closes each after about %s and replaces it at once%s.", plain.Duration(lifetime), sum),
+			Summary: fmt.Sprintf("The client closes each after about %s and replaces it at once%s.", words.Duration(lifetime), sum),
 			Advice: "The idle sweep is closing connections that the minimum pool size then reopens. Raise the idle time " +
 				"(maxIdleTimeMS) well above the pauses in the load or turn it off, or lower the minimum pool size (minPoolSize).",
 		}
 	case newClient:
 		return rule.Verdict{
 			Cause: "new-client",
-			Summary: words.Sentences(fmt.Sprintf("Each lives for about %s: a new client is made for every request or probe.", plain.Duration(lifetime)),
+			Summary: words.Sentences(fmt.Sprintf("Each lives for about %s: a new client is made for every request or probe.", words.Duration(lifetime)),
 				words.When(r.periodic(), "One starts every %s.", every)),
 			Advice: "Make one client when the process starts, and share it: it holds the pool. For a health check, " +
 				"ping through the application's own client, or test only that the port is open.",
@@ -127,13 +126,13 @@ func (p *pool) explainChurn(reason closeReason, r *replacements, lifetime time.D
 	case idleTimeout:
 		return rule.Verdict{
 			Cause:   "idle-timeout",
-			Summary: fmt.Sprintf("The pool closes them after about %s, and has to open others when the load returns.", plain.Duration(lifetime)),
+			Summary: fmt.Sprintf("The pool closes them after about %s, and has to open others when the load returns.", words.Duration(lifetime)),
 			Advice:  "The idle time (maxIdleTimeMS) is shorter than the pauses in the load. Raise it, so that requests do not wait for a handshake and a login.",
 		}
 	case maxLifetime:
 		return rule.Verdict{
 			Cause:   "max-lifetime",
-			Summary: fmt.Sprintf("The client closes each after about %s while it is still in use, and replaces it at once.", plain.Duration(lifetime)),
+			Summary: fmt.Sprintf("The client closes each after about %s while it is still in use, and replaces it at once.", words.Duration(lifetime)),
 			Advice:  "Raise the pool's maximum connection lifetime (maxLifeTimeMS), or turn it off.",
 		}
 	case abandoned:
@@ -146,7 +145,7 @@ func (p *pool) explainChurn(reason closeReason, r *replacements, lifetime time.D
 	default:
 		return rule.Verdict{
 			Cause:   "server-closes",
-			Summary: fmt.Sprintf("About every %s the server's side closes connections, after %s on average, and the client reopens them.", every, plain.Duration(lifetime)),
+			Summary: fmt.Sprintf("About every %s the server's side closes connections, after %s on average, and the client reopens them.", every, words.Duration(lifetime)),
 			Advice: "Look for an idle timeout in a load balancer, proxy or firewall, and for crashes or connection limits in the server's log. " +
 				"Set maxIdleTimeMS below any such timeout.",
 		}

@@ -7,12 +7,11 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (
@@ -192,7 +191,7 @@ func (c *checker) replace(p *pool, v vacancy, generation int64, conn *history.Co
 		by := [closeReasons]string{abandoned: " in the middle of a request", serverClose: " by the server"}[v.reason]
 		return rule.Note{
 			Text: fmt.Sprintf("opened %s after %s closed a connection%s that had lived %s",
-				plain.Duration(max(0, at.Sub(v.closed.Time))), words.Place(conn, v.closed), by, plain.Duration(lifetime)),
+				words.Duration(max(0, at.Sub(v.closed.Time))), conn.Seen(v.closed), by, words.Duration(lifetime)),
 			Related: []wire.Position{v.closed},
 		}
 	})
@@ -230,14 +229,14 @@ func (c *checker) Gap() rule.Gap {
 		}
 		if r := &ch.byReason[newClient]; c.Reached(r.rounds, churnRounds) && c.Since(r.lastRound) < c.Duration(churnFailover) {
 			return rule.Partial(fmt.Sprintf("%s keeps opening short-lived connections, but the input ends before that could be told from one failover.",
-				words.Client(w.Client, w.Application)), fmt.Sprintf("Record for at least %s.", plain.Duration(2*c.Duration(churnFailover))))
+				words.Client(w.Client, w.Application)), fmt.Sprintf("Record for at least %s.", words.Duration(2*c.Duration(churnFailover))))
 		}
 		r := &ch.byReason[idleSweep]
-		lifetime := rule.Seconds(r.lifetimes / float64(max(1, r.count)))
+		lifetime := words.Seconds(r.lifetimes / float64(max(1, r.count)))
 		if r.prompt >= 2 && r.prompt*2 > ch.replaced && c.Since(ch.last) < lifetime*5/4 {
 			return rule.Partial(fmt.Sprintf("%s replaced idle connections after about %s, but the input ends before that could become a pattern.",
-				words.Client(w.Client, w.Application), plain.Duration(lifetime)),
-				fmt.Sprintf("Record for at least %s.", plain.Duration(rule.Seconds(lifetime.Seconds()*(c.Number(churnGenerations)+2)))))
+				words.Client(w.Client, w.Application), words.Duration(lifetime)),
+				fmt.Sprintf("Record for at least %s.", words.Duration(words.Seconds(lifetime.Seconds()*(c.Number(churnGenerations)+2)))))
 		}
 	}
 	return rule.Gap{}

@@ -7,11 +7,10 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var scramWarning = rule.NewThreshold("warning_count", 3, "the number of extra logins below which the finding is only info")
@@ -61,7 +60,7 @@ func (c *checker) ended(op *history.Op) {
 	f := c.groups.Add(rule.From(conn).To(conn), op.Asked(), func() rule.Note {
 		return rule.Note{
 			Text: fmt.Sprintf("login as %s%s, on a connection logged in since %s",
-				login.User, words.When(afterHello, " right after a hello"), words.Place(conn, login.Earlier)),
+				login.User, words.When(afterHello, " right after a hello"), conn.Seen(login.Earlier)),
 			Related: []wire.Position{login.Earlier},
 		}
 	})
@@ -79,7 +78,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		v.Summary = fmt.Sprintf("Logs in %s on connections that are already logged in as that user.", words.Counted(g.Count, "time"))
 		if g.Count > 2 && g.Times.Span() > 0 {
 			pause := g.Times.Span() / time.Duration(g.Count-1)
-			v.Summary += fmt.Sprintf(" That is one every %s, or %s an hour.", plain.Duration(pause), words.Whole(3600/max(1e-6, pause.Seconds())))
+			v.Summary += fmt.Sprintf(" That is one every %s, or %s an hour.", words.Duration(pause), words.Whole(3600/max(1e-6, pause.Seconds())))
 		}
 		if g.Figures.afterHello*10 >= g.Count*9 {
 			v.Cause = "after-hello"

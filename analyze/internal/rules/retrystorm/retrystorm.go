@@ -9,12 +9,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/streams"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (
@@ -154,9 +154,9 @@ func (c *checker) fail(op *history.Op) {
 
 func whereOf(op *history.Op) rule.Where {
 	if endsLogin(op) {
-		return rule.From(op.Conn()).With("login as " + op.Login().User + ": " + words.Error(op))
+		return rule.From(op.Conn()).With("login as " + op.Login().User + ": " + words.Error(op.Failure()))
 	}
-	return rule.From(op.Conn()).In(op.Namespace()).With(op.Command().Name + ": " + words.Error(op))
+	return rule.From(op.Conn()).In(op.Namespace()).With(op.Command().Name + ": " + words.Error(op.Failure()))
 }
 
 func (r *run) perSecond() float64 {

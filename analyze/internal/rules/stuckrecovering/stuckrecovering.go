@@ -11,13 +11,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (
@@ -182,7 +181,7 @@ func (c *checker) count(into rule.Groups[figures], m *member, recovered bool) {
 	if into.Again(w, m.last.Time) == nil {
 		into.Add(w, m.first, func() rule.Note {
 			return rule.Note{
-				Text: fmt.Sprintf("shows the member recovering, as %s still does%s%s", words.Place(m.last.Conn, m.last.Position),
+				Text: fmt.Sprintf("shows the member recovering, as %s still does%s%s", m.last,
 					words.When(m.repeats > 1, "; frame %d repeats %s", m.stepAt.Frame, m.step),
 					words.When(m.fatal.Frame != 0, "; frame %d is the last listing before the sync starts over", m.fatal.Frame)),
 				Values: rule.Named("error", m.failure), Related: []wire.Position{m.stepAt, m.fatal, m.last.Position},
@@ -208,7 +207,7 @@ func (c *checker) Report(s *rule.Sheet) {
 			v.Severity = finding.Warning
 		}
 		v.Summary = words.Sentences(
-			fmt.Sprintf("The member stays in STARTUP2 or RECOVERING%s.", words.When(m.recovering() >= time.Second, " for at least %s", plain.Duration(m.recovering()))),
+			fmt.Sprintf("The member stays in STARTUP2 or RECOVERING%s.", words.When(m.recovering() >= time.Second, " for at least %s", words.Duration(m.recovering()))),
 			words.When(m.repeats > 1, "Its sync starts over: it sends %s %d times.", m.step, m.repeats),
 			words.When(m.failures > 0, "It reports %s.", words.Counted(m.failures, "failed initial sync")),
 			words.When(recovered, "It did catch up in the end."))

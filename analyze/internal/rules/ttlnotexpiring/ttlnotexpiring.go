@@ -17,13 +17,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/dumped"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/words"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var ttlGrace = rule.NewThreshold("grace_seconds", 120, "how long past its expiry a document may still be served")
@@ -308,7 +307,7 @@ func (c *checker) corroborated(o *overdue) bool {
 func (c *checker) count(into rule.Groups[figures], o *overdue) {
 	ns := o.collection.Namespace()
 	f := into.Add(rule.Where{}.In(ns), o.served, func() rule.Note {
-		n := rule.Note{Text: fmt.Sprintf("served %s after it should have expired", plain.Duration(o.late)), Values: rule.Named("_id", o.id)}
+		n := rule.Note{Text: fmt.Sprintf("served %s after it should have expired", words.Duration(o.late)), Values: rule.Named("_id", o.id)}
 		if o.recalled != nil {
 			n.Text += ", by its date in " + cmp.Or(words.When(o.recalled.at.Frame != 0, "frame %d", o.recalled.at.Frame), "the dump")
 			n.Related = []wire.Position{o.recalled.at}
@@ -343,7 +342,7 @@ func (c *checker) Report(s *rule.Sheet) {
 			v.Cause, why = "not-removed", fmt.Sprintf("The index %s was there when last shown, but does not remove them.", index)
 		}
 		v.Summary = fmt.Sprintf("%s %s still served up to %s after %s should have expired. %s",
-			words.Counted(g.Count, "document"), words.Verb(g.Count, "is", "are"), plain.Duration(f.worst), words.Verb(g.Count, "it", "they"), why)
+			words.Counted(g.Count, "document"), words.Verb(g.Count, "is", "are"), words.Duration(f.worst), words.Verb(g.Count, "it", "they"), why)
 		v.Summary += words.When(f.recalled > 0, " For %d the replies leave the date out, so it is the last that the input shows.", f.recalled)
 		s.Add(g.Where, &g.Tally, v)
 	}
@@ -370,7 +369,7 @@ func (c *checker) Gap() rule.Gap {
 		grace, ns := c.Duration(ttlGrace), o.collection.Namespace()
 		if !o.counted && o.late > grace && !c.doomed(o) && c.Since(o.served.Time) < grace && c.SelectedNamespace(ns) {
 			return rule.Partial(fmt.Sprintf("Overdue documents of %s were not watched for long enough to rule out the TTL monitor's lag.", ns),
-				fmt.Sprintf("Record for more than %s.", plain.Duration(grace)))
+				fmt.Sprintf("Record for more than %s.", words.Duration(grace)))
 		}
 	}
 	return rule.Gap{}

@@ -1,13 +1,10 @@
 package words
 
 import (
-	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
@@ -19,18 +16,8 @@ func Client(address netip.Addr, name string) string {
 	return address.String() + When(name != "", " (%s)", name)
 }
 
-// Place is "frame 12", or "line 12" for a connection from a log.
-func Place(conn *history.Conn, at wire.Position) string {
-	if conn.Logged() {
-		return fmt.Sprint("line ", at.Frame)
-	}
-	return fmt.Sprint("frame ", at.Frame)
-}
-
-// Error names the error of an operation, as in "286 ChangeStreamHistoryLost".
-func Error(op *history.Op) string {
-	return Join(" ", strconv.Itoa(int(op.Code())), bounded.Clip(op.Failure().Name))
-}
+// Error names an error, as in "286 ChangeStreamHistoryLost".
+func Error(e mongo.Error) string { return Join(" ", strconv.Itoa(int(e.Code)), bounded.Clip(e.Name)) }
 
 // Key is an index's key pattern as mongosh takes it.
 func Key(pattern bsonx.Doc) string {

@@ -1,4 +1,4 @@
-// Package words has the phrases from which rules make their sentences.
+// Package words puts counts, times, lists and names into the phrases of reports and messages.
 package words
 
 import (
@@ -14,8 +14,8 @@ import (
 )
 
 // Counted is "1 document" or "1,200 documents".
-func Counted(n int64, noun string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(min(n, 2)), noun, When(strings.HasSuffix(noun, "index"), "%ses", noun))
+func Counted[N int | int64](n N, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, When(strings.HasSuffix(noun, "index"), "%ses", noun))
 }
 
 // Verb picks the form that agrees with n.
@@ -33,6 +33,19 @@ func Listed(names []string) string {
 		names = append(names[:most-1:most-1], fmt.Sprintf("%d more", len(names)-most+1))
 	}
 	return english.WordSeries(names, "and")
+}
+
+// FirstFew is "a, b and 3 more", or all the names if there are at most few.
+func FirstFew(names []string, few int) string {
+	return strings.Join(names[:min(len(names), few)], ", ") + When(len(names) > few, " and %d more", len(names)-few)
+}
+
+// Cut ends a text of more than longest bytes with an ellipsis, between two characters.
+func Cut(text string, longest int) string {
+	if len(text) <= longest {
+		return text
+	}
+	return strings.ToValidUTF8(text[:longest], "") + "…"
 }
 
 // Rate is a number a second, with at least two figures.
