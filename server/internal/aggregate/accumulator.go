@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"cmp"
 	"strconv"
 	"strings"
 
@@ -12,8 +11,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
-const unknownAccumulator mongo.Code = 15952
-
 // accumulator reduces the documents of a group or a window to one value.
 type accumulator struct {
 	// input gives what a document contributes.
@@ -22,42 +19,38 @@ type accumulator struct {
 	start func(key bsonx.Value) (accumulate.State, error)
 }
 
-func (c compiler) accumulator(name string, spec bsonx.Value) (accumulator, error) {
+// accumulator gives one without a start for a name that is not known.
+func (c compiler) accumulator(name string, spec bsonx.Value) accumulator {
 	switch name {
 	case "$count":
 		if spec.Type != bsonx.TypeDocument || bsonx.Len(spec.Data) > 0 {
-			return accumulator{}, errs.New(mongo.TypeMismatch, "$count takes no arguments, i.e. $count:{}")
+			c.fail(mongo.TypeMismatch, "$count takes no arguments, i.e. $count:{}")
 		}
 		return c.accumulator("$sum", bsonx.Int32(1))
 	case "$firstN", "$lastN", "$minN", "$maxN":
-		return c.several(name, spec)
+		n, input, err := expr.SeveralArguments(name, spec)
+		c.check(err)
+		return c.counted(c.compile(input).Eval, n, func(n int64) accumulate.State { return accumulate.Several[name](n, c.env.Collator) })
 	case "$top", "$bottom", "$topN", "$bottomN":
 		return c.top(name, spec)
 	case "$median", "$percentile":
 		input, ranks, err := expr.PercentileArguments(name, spec, c.env)
-		if err != nil {
-			return accumulator{}, err
-		}
-		return c.reducing(input, func() accumulate.State { return accumulate.Percentiles(ranks) })
+		c.check(err)
+		return accumulator{c.compile(input).Eval, func(bsonx.Value) (accumulate.State, error) { return accumulate.Percentiles(ranks), nil }}
 	case "$accumulator":
-		return accumulator{}, errs.Unsupported(name)
+		c.check(errs.Unsupported(name))
 	}
 	start, ok := accumulate.Plain[name]
 	if !ok {
-		return accumulator{}, errs.New(unknownAccumulator, "unknown group operator '%s'", name)
+		return accumulator{}
 	}
-	return c.reducing(spec, func() accumulate.State { return start(c.env.Collator) })
+	return accumulator{c.compile(spec).Eval, func(bsonx.Value) (accumulate.State, error) { return start(c.env.Collator), nil }}
 }
 
-func (c compiler) reducing(input bsonx.Value, start func() accumulate.State) (accumulator, error) {
-	compiled, err := expr.Compile(input, c.env)
-	return accumulator{compiled.Eval, func(bsonx.Value) (accumulate.State, error) { return start(), nil }}, err
-}
-
-// counted returns the start of a reduction to n values.
-func (c compiler) counted(n bsonx.Value, start func(n int64) accumulate.State) (func(bsonx.Value) (accumulate.State, error), error) {
-	compiled, err := expr.Compile(n, c.env)
-	return func(key bsonx.Value) (accumulate.State, error) {
+// counted is a reduction to n values.
+func (c compiler) counted(input func(bsonx.Doc) (bsonx.Value, error), n bsonx.Value, start func(n int64) accumulate.State) accumulator {
+	compiled := c.compile(n)
+	return accumulator{input, func(key bsonx.Value) (accumulate.State, error) {
 		root := bsonx.Empty
 		if key.Type == bsonx.TypeDocument {
 			root = key.Data
@@ -68,20 +61,10 @@ func (c compiler) counted(n bsonx.Value, start func(n int64) accumulate.State) (
 		}
 		count, err := accumulate.Count(v)
 		return start(count), err
-	}, err
+	}}
 }
 
-func (c compiler) several(name string, spec bsonx.Value) (accumulator, error) {
-	n, input, err := expr.SeveralArguments(name, spec)
-	if err != nil {
-		return accumulator{}, err
-	}
-	compiled, inputErr := expr.Compile(input, c.env)
-	start, err := c.counted(n, func(n int64) accumulate.State { return accumulate.Several[name](n, c.env.Collator) })
-	return accumulator{compiled.Eval, start}, cmp.Or(inputErr, err)
-}
-
-func (c compiler) top(name string, spec bsonx.Value) (accumulator, error) {
+func (c compiler) top(name string, spec bsonx.Value) accumulator {
 	single := !strings.HasSuffix(name, "N")
 	args := c.arguments(name, spec, 5788001, 5788002, "n", "output", "sortBy")
 	pattern, n := args.typed("sortBy", bsonx.TypeDocument, 10065), args.get("n")
@@ -96,42 +79,40 @@ func (c compiler) top(name string, spec bsonx.Value) (accumulator, error) {
 	args.require(5788004, "output")
 	args.require(5788005, "sortBy")
 	output := args.expression("output")
-	keyOf, err := c.rankingKey(pattern.Data)
-	args.check(err)
-	start, err := c.counted(n, func(n int64) accumulate.State {
-		return &topState{accumulate.Ranking{N: n, Greatest: strings.HasPrefix(name, "$bottom")}, single}
-	})
-	args.check(err)
-	return accumulator{start: start, input: func(doc bsonx.Doc) (bsonx.Value, error) {
+	keyOf := c.rankingKey(pattern.Data)
+	input := func(doc bsonx.Doc) (bsonx.Value, error) {
 		var key []byte
 		v, err := output.Eval(doc)
 		if err == nil {
 			key, err = keyOf(doc)
 		}
 		return bsonx.Array(bsonx.String(string(key)), bsonx.OrNull(v)), err
-	}}, args.err
+	}
+	return c.counted(input, n, func(n int64) accumulate.State {
+		return &topState{accumulate.Ranking{N: n, Greatest: strings.HasPrefix(name, "$bottom")}, single}
+	})
 }
 
 // rankingKey compiles the sortBy of $top and its kin. Unlike $sort, they read
 // each path as an expression does, and then sort by the values that they read.
-func (c compiler) rankingKey(pattern bsonx.Doc) (func(bsonx.Doc) ([]byte, error), error) {
-	by, err := c.order(pattern)
+func (c compiler) rankingKey(pattern bsonx.Doc) func(bsonx.Doc) ([]byte, error) {
+	by := c.order(pattern)
 	if by == nil {
-		return func(bsonx.Doc) ([]byte, error) { return nil, nil }, err
+		return func(bsonx.Doc) ([]byte, error) { return nil, nil }
 	}
 	var paths bsonx.Builder
 	for i, part := range by.Parts {
 		by.Parts[i].Path = strconv.Itoa(i)
 		paths.Add(by.Parts[i].Path, bsonx.String("$"+part.Path))
 	}
-	read, err := expr.Compile(paths.Document(), c.env)
+	read := c.compile(paths.Document())
 	return func(doc bsonx.Doc) ([]byte, error) {
 		values, err := read.Eval(doc)
 		if err != nil {
 			return nil, err
 		}
 		return by.AppendKey(nil, values.Data)
-	}, err
+	}
 }
 
 // topState takes pairs of a sort key, as a string, and an output.

@@ -11,61 +11,50 @@ import (
 // run as early as they can, and of two sorts in a row only the second runs. That
 // lets indexes answer them, and it decides which documents an expression that
 // may fail gets to see.
-func (c compiler) arrange(stages []stage) (*Pipeline, error) {
+func (c compiler) arrange(stages []stage) *Pipeline {
 	var done []stage
 	for _, s := range stages {
-		var err error
-		switch s.name {
-		case "$match":
-			done, err = c.placeMatch(done, s)
-		case "$skip", "$limit":
+		switch {
+		case c.err != nil: // Only valid stages can be looked into.
+		case s.name == "$match":
+			done = c.placeMatch(done, s)
+		case s.name == "$skip" || s.name == "$limit":
 			done = placeCount(done, s)
 		default:
 			done = placeOther(done, s)
 		}
-		if err != nil {
-			return nil, err
-		}
 	}
 	for i, s := range done {
 		if limit := limitOf(done[i+1:]); s.name == "$sort" && limit > 0 {
-			top, err := c.topSort(s.spec, limit)
-			if err != nil {
-				return nil, err
-			}
-			done[i].pipe, done[i].count = top.pipe, limit
+			done[i].pipe = c.topSort(s.spec, limit).pipe
+			done[i].count = limit
 		}
 	}
-	return &Pipeline{c, keepPlaces(done)}, nil
+	return &Pipeline{c, keepPlaces(done)}
 }
 
 // placeMatch appends a $match, moving each of its clauses ahead of the stages that do not affect it.
-func (c compiler) placeMatch(stages []stage, match stage) ([]stage, error) {
+func (c compiler) placeMatch(stages []stage, match stage) []stage {
 	if len(stages) == 0 {
-		return []stage{match}, nil
+		return []stage{match}
 	}
 	last := stages[len(stages)-1]
 	before := stages[:len(stages)-1]
 	if last.name == "$match" {
-		both, err := c.stage("$match", bsonx.Object("$and", bsonx.Array(last.spec, match.spec)))
-		return append(before, both), err
+		return append(before, c.matchAll(last.spec, match.spec))
 	}
 	early, late := splitFilter(match.spec.Data, last)
 	if len(early) == 0 {
-		return append(stages, match), nil
+		return append(stages, match)
 	}
-	moved, err := c.matchAll(early)
-	if err == nil {
-		stages, err = c.placeMatch(before, moved)
+	stages = append(c.placeMatch(before, c.matchAll(early...)), last)
+	if len(late) == 0 {
+		return stages
 	}
-	if stages = append(stages, last); err != nil || len(late) == 0 {
-		return stages, err
-	}
-	rest, err := c.matchAll(late)
-	return append(stages, rest), err
+	return append(stages, c.matchAll(late...))
 }
 
-func (c compiler) matchAll(clauses []bsonx.Value) (stage, error) {
+func (c compiler) matchAll(clauses ...bsonx.Value) stage {
 	if len(clauses) == 1 {
 		return c.stage("$match", clauses[0])
 	}

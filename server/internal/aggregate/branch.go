@@ -5,21 +5,17 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
-func (c compiler) unionWith(spec bsonx.Value) (stage, error) {
+func (c compiler) unionWith(spec bsonx.Value) stage {
 	if spec.Type == bsonx.TypeString {
 		spec = bsonx.Object("coll", spec)
 	}
 	args := c.arguments("$unionWith", spec, mongo.FailedToParse, mongo.IDLUnknownField, "coll", "pipeline")
 	inner := c.foreign(args, "coll", mongo.TypeMismatch)
 	pipeline := subPipeline(args, inner.ns.Collection != "", 31441)
-	if args.err != nil {
-		return stage{}, args.err
-	}
-	other, err := inner.pipeline(pipeline)
+	other := inner.reading(inner.stages(pipeline))
 	return stage{pipe: func(in Stream) Stream {
 		second := lazily(other.open)
 		return streamFunc(func() (bsonx.Doc, error) {
@@ -30,20 +26,26 @@ func (c compiler) unionWith(spec bsonx.Value) (stage, error) {
 			}
 			return doc, err
 		})
-	}}, err
+	}}
 }
 
-func (c compiler) facet(spec bsonx.Value) (stage, error) {
+func (c compiler) facet(spec bsonx.Value) stage {
 	if spec.Type != bsonx.TypeDocument || bsonx.Len(spec.Data) == 0 {
-		return stage{}, errs.New(40169, "the $facet specification must be a non-empty object")
+		return c.fail(40169, "the $facet specification must be a non-empty object")
 	}
 	var facets []*Pipeline
 	for name, pipeline := range bsonx.Fields(spec.Data) {
-		p, err := c.facetPipeline(name, pipeline)
-		if err != nil {
-			return stage{}, err
+		c.check(expr.CheckFieldName(name))
+		if pipeline.Type != bsonx.TypeArray {
+			return c.fail(40170, "arguments to $facet must be arrays, %s is type %s", name, bsonx.TypeName(pipeline.Type))
 		}
-		facets = append(facets, p)
+		if slices.ContainsFunc(bsonx.Values(pipeline.Data), func(v bsonx.Value) bool { return v.Type != bsonx.TypeDocument }) {
+			return c.fail(40171, "elements of arrays in $facet spec must be non-empty objects")
+		}
+		if refused := findStage(pipeline.Data, func(t trait) bool { return t&notInFacets != 0 }); refused != "" {
+			return c.fail(40600, "%s is not allowed to be used within a $facet stage", refused)
+		}
+		facets = append(facets, c.arrange(c.stages(pipeline.Data)))
 	}
 	return c.blocking(func(in Stream, memory *account) ([]bsonx.Doc, error) {
 		docs, err := memory.collect(in)
@@ -62,25 +64,5 @@ func (c compiler) facet(spec bsonx.Value) (stage, error) {
 			out.Add(name, results)
 		}
 		return []bsonx.Doc{out.Doc()}, nil
-	}), nil
-}
-
-func (c compiler) facetPipeline(name string, pipeline bsonx.Value) (*Pipeline, error) {
-	if err := expr.CheckFieldName(name); err != nil {
-		return nil, err
-	}
-	if pipeline.Type != bsonx.TypeArray {
-		return nil, errs.New(40170, "arguments to $facet must be arrays, %s is type %s", name, bsonx.TypeName(pipeline.Type))
-	}
-	if slices.ContainsFunc(bsonx.Values(pipeline.Data), func(v bsonx.Value) bool { return v.Type != bsonx.TypeDocument }) {
-		return nil, errs.New(40171, "elements of arrays in $facet spec must be non-empty objects")
-	}
-	if refused := findStage(pipeline.Data, func(t trait) bool { return t&notInFacets != 0 }); refused != "" {
-		return nil, errs.New(40600, "%s is not allowed to be used within a $facet stage", refused)
-	}
-	stages, err := c.stages(pipeline.Data)
-	if err != nil {
-		return nil, err
-	}
-	return c.arrange(stages)
+	})
 }

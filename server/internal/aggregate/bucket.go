@@ -10,15 +10,13 @@ import (
 )
 
 // bucketOutputs compiles the output option, which by default is a count.
-func (c compiler) bucketOutputs(args *arguments, notDocument mongo.Code) (outputs []output) {
+func (c compiler) bucketOutputs(args arguments, notDocument mongo.Code) (outputs []output) {
 	spec := args.typed("output", bsonx.TypeDocument, notDocument)
 	if !given(spec) {
 		spec = bsonx.Object("count", countAll)
 	}
 	for name, v := range bsonx.Fields(spec.Data) {
-		o, err := c.output(name, v)
-		args.check(err)
-		outputs = append(outputs, o)
+		outputs = append(outputs, c.output(name, v))
 	}
 	return outputs
 }
@@ -26,7 +24,7 @@ func (c compiler) bucketOutputs(args *arguments, notDocument mongo.Code) (output
 func (c compiler) compare(a, b bsonx.Value) int { return bsonx.Compare(a, b, c.env.Collator) }
 
 // constant evaluates a spec that may not depend on the document.
-func (a *arguments) constant(spec bsonx.Value, code mongo.Code, what string) bsonx.Value {
+func (a arguments) constant(spec bsonx.Value, code mongo.Code, what string) bsonx.Value {
 	compiled := a.compile(spec)
 	if compiled == nil {
 		return missing
@@ -38,7 +36,7 @@ func (a *arguments) constant(spec bsonx.Value, code mongo.Code, what string) bso
 	return v
 }
 
-func (c compiler) boundaries(args *arguments) (bounds []bsonx.Value) {
+func (c compiler) boundaries(args arguments) (bounds []bsonx.Value) {
 	list := args.typed("boundaries", bsonx.TypeArray, 40200)
 	for _, spec := range bsonx.Fields(list.Data) {
 		bounds = append(bounds, args.constant(spec, 40191, "its boundaries"))
@@ -56,7 +54,7 @@ func (c compiler) boundaries(args *arguments) (bounds []bsonx.Value) {
 	return bounds
 }
 
-func (c compiler) bucket(spec bsonx.Value) (stage, error) {
+func (c compiler) bucket(spec bsonx.Value) stage {
 	args := c.arguments("$bucket", spec, 40201, 40197, "groupBy", "boundaries", "default", "output")
 	if v := args.get("groupBy"); given(v) && !isComputed(v) {
 		args.fail(40202, "requires 'groupBy' to be a $-prefixed path or an expression")
@@ -65,9 +63,7 @@ func (c compiler) bucket(spec bsonx.Value) (stage, error) {
 	if given(other) {
 		other = args.constant(other, 40195, "its default")
 	}
-	if args.require(40198, "groupBy", "boundaries"); args.err != nil {
-		return stage{}, args.err
-	}
+	args.require(40198, "groupBy", "boundaries")
 	// bucketOf returns the lower bound of the bucket that holds v, or missing.
 	bucketOf := func(v bsonx.Value) bsonx.Value {
 		i, exact := slices.BinarySearchFunc(bounds, v, c.compare)
@@ -97,7 +93,7 @@ func (c compiler) bucket(spec bsonx.Value) (stage, error) {
 		docs, err := g.run(in, memory)
 		slices.SortFunc(docs, func(a, b bsonx.Doc) int { return c.compare(bsonx.Get(a, "_id"), bsonx.Get(b, "_id")) })
 		return docs, err
-	}), args.err
+	})
 }
 
 // autoBuckets is a $bucketAuto.
@@ -118,7 +114,7 @@ type keyed struct {
 	arrival int
 }
 
-func (c compiler) bucketAuto(spec bsonx.Value) (stage, error) {
+func (c compiler) bucketAuto(spec bsonx.Value) stage {
 	args := c.arguments("$bucketAuto", spec, 40240, 40245, "groupBy", "buckets", "output", "granularity")
 	if v := args.get("groupBy"); given(v) && !isComputed(v) {
 		args.fail(40239, "requires 'groupBy' to be a $-prefixed path or an expression")
@@ -132,8 +128,7 @@ func (c compiler) bucketAuto(spec bsonx.Value) (stage, error) {
 	}
 	b.buckets, b.outputs = int(buckets), c.bucketOutputs(args, 40244)
 	if len(b.outputs) == 0 {
-		count, _ := c.output("count", countAll) // It is valid.
-		b.outputs = []output{count}
+		b.outputs = []output{c.output("count", countAll)}
 	}
 	if name := args.typed("granularity", bsonx.TypeString, 40261); given(name) {
 		if b.series = granularities[bsonx.Text(name)]; b.series == nil {
@@ -143,7 +138,7 @@ func (c compiler) bucketAuto(spec bsonx.Value) (stage, error) {
 	if args.require(40246, "groupBy", "buckets"); buckets <= 0 {
 		args.fail(40243, "requires 'buckets' to be greater than 0")
 	}
-	return c.blocking(b.run), args.err
+	return c.blocking(b.run)
 }
 
 func (b autoBuckets) sorted(in Stream, memory *account) (rows []keyed, err error) {

@@ -28,12 +28,6 @@ type Query struct {
 	Reader *Pipeline
 }
 
-// Index is what a pipeline needs to know of an index.
-type Index struct {
-	Key    bsonx.Doc
-	Unique bool
-}
-
 // Catalog is the database as one pipeline sees it.
 type Catalog interface {
 	// View returns the collection or view that a view reads, and its pipeline.
@@ -41,7 +35,7 @@ type Catalog interface {
 	// Find reads a collection. One that does not exist is empty.
 	Find(ns mongo.Namespace, q Query) (Stream, error)
 	// Indexes lists the indexes that are neither partial nor hidden, and have the pipeline's collation.
-	Indexes(ns mongo.Namespace) []Index
+	Indexes(ns mongo.Namespace) []mongo.IndexSpec
 	// Source runs a first stage that reports on the server, such as $collStats or $currentOp.
 	Source(ns mongo.Namespace, stage string, spec bsonx.Value) (Stream, error)
 

@@ -24,11 +24,11 @@ type densify struct {
 	low, high bsonx.Value
 }
 
-func (c compiler) densify(spec bsonx.Value) (stage, error) {
+func (c compiler) densify(spec bsonx.Value) stage {
 	args := c.arguments("$densify", spec, mongo.FailedToParse, mongo.IDLUnknownField, "field", "partitionByFields", "range")
 	args.require(mongo.IDLFailedToParse, "field", "range")
 	d := &densify{compiler: c, field: args.path("field", mongo.TypeMismatch), partitions: partitionFields(args)}
-	args.check(d.readRange(c.arguments("$densify's range", args.get("range"), mongo.TypeMismatch, mongo.IDLUnknownField, "step", "unit", "bounds")))
+	d.readRange(c.arguments("$densify's range", args.get("range"), mongo.TypeMismatch, mongo.IDLUnknownField, "step", "unit", "bounds"))
 	if d.mode == "partition" && len(d.partitions) == 0 {
 		args.fail(5733408, "requires 'partitionByFields' with the bounds 'partition'")
 	}
@@ -41,15 +41,14 @@ func (c compiler) densify(spec bsonx.Value) (stage, error) {
 			pattern.Add(path, bsonx.Int32(1))
 		}
 	}
-	if args.err != nil {
-		return stage{}, args.err
+	if c.err != nil { // A path that is not valid cannot be a field's name.
+		return stage{}
 	}
-	sorted, err := c.sort(pattern.Add(d.field, bsonx.Int32(1)).Document())
-	steps := []stage{sorted, c.blocking(d.run)}
-	return stage{pipe: func(in Stream) Stream { return c.chain(in, steps) }, sorts: true}, err
+	steps := []stage{c.sort(pattern.Add(d.field, bsonx.Int32(1)).Document()), c.blocking(d.run)}
+	return stage{pipe: func(in Stream) Stream { return c.chain(in, steps) }, sorts: true}
 }
 
-func (d *densify) readRange(args *arguments) error {
+func (d *densify) readRange(args arguments) {
 	args.require(mongo.IDLFailedToParse, "step", "bounds")
 	d.step, d.unit, d.mode = args.get("step"), timeUnit(args), bsonx.Text(args.get("bounds"))
 	if step, isNumber := bsonx.Float(d.step); !isNumber {
@@ -76,7 +75,6 @@ func (d *densify) readRange(args *arguments) error {
 			args.fail(5876900, "requires its bounds and its step to have the same type")
 		}
 	}
-	return args.err
 }
 
 func (d *densify) fits(v bsonx.Value) bool {

@@ -15,18 +15,17 @@ var missing bsonx.Value
 
 func given(v bsonx.Value) bool { return v.Type != bsonx.TypeMissing }
 
-// arguments reads the fields of a stage's document. It keeps its first error,
-// so that a stage can read them all and check once.
+// arguments reads the fields of a stage's document.
 type arguments struct {
-	stage string
+	compiler
+	// owner is the stage or the part of one that error messages begin with.
+	owner string
 	doc   bsonx.Doc
-	env   *expr.Env
-	err   error
 }
 
 // arguments starts reading. The codes are for a spec that is no document, and for a field that is not known.
-func (c compiler) arguments(stage string, spec bsonx.Value, notDocument, unknown mongo.Code, known ...string) *arguments {
-	a := &arguments{stage: stage, env: c.env}
+func (c compiler) arguments(owner string, spec bsonx.Value, notDocument, unknown mongo.Code, known ...string) arguments {
+	a := arguments{compiler: c, owner: owner}
 	if spec.Type != bsonx.TypeDocument {
 		a.fail(notDocument, "must be an object, but found %s", bsonx.TypeName(spec.Type))
 		return a
@@ -40,20 +39,14 @@ func (c compiler) arguments(stage string, spec bsonx.Value, notDocument, unknown
 	return a
 }
 
-func (a *arguments) check(err error) {
-	if a.err == nil {
-		a.err = err
-	}
+func (a arguments) fail(code mongo.Code, format string, args ...any) {
+	a.check(errs.New(code, a.owner+" "+format, args...))
 }
 
-func (a *arguments) fail(code mongo.Code, format string, args ...any) {
-	a.check(errs.New(code, a.stage+" "+format, args...))
-}
-
-func (a *arguments) get(name string) bsonx.Value { return bsonx.Get(a.doc, name) }
+func (a arguments) get(name string) bsonx.Value { return bsonx.Get(a.doc, name) }
 
 // require fails with code unless all the fields are there.
-func (a *arguments) require(code mongo.Code, names ...string) {
+func (a arguments) require(code mongo.Code, names ...string) {
 	for _, name := range names {
 		if !given(a.get(name)) {
 			a.fail(code, "requires the field '%s'", name)
@@ -62,7 +55,7 @@ func (a *arguments) require(code mongo.Code, names ...string) {
 }
 
 // typed returns a field that, if it is there, must be of a type.
-func (a *arguments) typed(name string, want bsonx.Type, code mongo.Code) bsonx.Value {
+func (a arguments) typed(name string, want bsonx.Type, code mongo.Code) bsonx.Value {
 	v := a.get(name)
 	if given(v) && v.Type != want {
 		a.fail(code, "requires '%s' to be of type %s, but found %s", name, bsonx.TypeName(want), bsonx.TypeName(v.Type))
@@ -72,7 +65,7 @@ func (a *arguments) typed(name string, want bsonx.Type, code mongo.Code) bsonx.V
 }
 
 // path returns a field that holds a dotted path, or "".
-func (a *arguments) path(name string, notString mongo.Code) string {
+func (a arguments) path(name string, notString mongo.Code) string {
 	v := a.typed(name, bsonx.TypeString, notString)
 	if given(v) {
 		a.check(expr.CheckPath(bsonx.Text(v)))
@@ -81,18 +74,11 @@ func (a *arguments) path(name string, notString mongo.Code) string {
 }
 
 // expression compiles a field, or gives nil if it is not there.
-func (a *arguments) expression(name string) *expr.Expr {
+func (a arguments) expression(name string) *expr.Expr {
 	if v := a.get(name); given(v) {
 		return a.compile(v)
 	}
 	return nil
-}
-
-// compile gives nil for an expression that is not valid.
-func (a *arguments) compile(spec bsonx.Value) *expr.Expr {
-	compiled, err := expr.Compile(spec, a.env)
-	a.check(err)
-	return compiled
 }
 
 // getNested follows a path through documents only.

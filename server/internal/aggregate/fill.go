@@ -9,7 +9,7 @@ import (
 )
 
 // partitionFields reads the option partitionByFields.
-func partitionFields(args *arguments) (paths []string) {
+func partitionFields(args arguments) (paths []string) {
 	for _, v := range bsonx.Fields(args.typed("partitionByFields", bsonx.TypeArray, mongo.TypeMismatch).Data) {
 		if v.Type != bsonx.TypeString {
 			args.fail(mongo.TypeMismatch, "requires 'partitionByFields' to hold strings")
@@ -23,7 +23,7 @@ func partitionFields(args *arguments) (paths []string) {
 var fillMethods = map[string]string{"locf": "$locf", "linear": "$linearFill"}
 
 // fill stands for a $setWindowFields with the methods, and an $addFields with the values.
-func (c compiler) fill(spec bsonx.Value) (stage, error) {
+func (c compiler) fill(spec bsonx.Value) stage {
 	args := c.arguments("$fill", spec, mongo.FailedToParse, mongo.IDLUnknownField, "partitionBy", "partitionByFields", "sortBy", "output")
 	args.require(mongo.IDLFailedToParse, "output")
 	if outputs := args.get("output"); outputs.Type == bsonx.TypeDocument && bsonx.Len(outputs.Data) == 0 {
@@ -60,9 +60,6 @@ func (c compiler) fill(spec bsonx.Value) (stage, error) {
 			args.fail(6050204, "takes at most one of 'partitionBy' and 'partitionByFields'")
 		}
 		window.Add("partitionBy", partition.Document())
-	}
-	if args.err != nil {
-		return stage{}, args.err
 	}
 	var steps []bsonx.Value
 	if methods.Len() > 0 {

@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -21,32 +20,27 @@ type graphLookup struct {
 	restrict []stage
 }
 
-func (c compiler) graphLookup(spec bsonx.Value) (stage, error) {
+func (c compiler) graphLookup(spec bsonx.Value) stage {
+	if spec.Type != bsonx.TypeDocument || !bsonx.Has(spec.Data, "from") {
+		return c.fail(mongo.FailedToParse, "$graphLookup requires an object with the field 'from'")
+	}
 	args := c.arguments("$graphLookup", spec, mongo.FailedToParse, 40104,
 		"from", "startWith", "connectFromField", "connectToField", "as", "maxDepth", "depthField", "restrictSearchWithMatch")
-	if !given(args.get("from")) {
-		args.err = errs.New(mongo.FailedToParse, "$graphLookup requires an object with the field 'from'")
-	}
 	g := &graphLookup{compiler: c.foreign(args, "from", mongo.FailedToParse), startWith: args.expression("startWith"), maxDepth: maxDepth(args)}
 	filter := args.typed("restrictSearchWithMatch", bsonx.TypeDocument, 40185)
 	g.as, g.connectFrom, g.depthField = args.path("as", 40103), args.path("connectFromField", 40103), args.path("depthField", 40103)
 	connectTo := args.path("connectToField", 40103)
-	if args.require(40105, "as", "startWith", "connectFromField", "connectToField"); args.err != nil {
-		return stage{}, args.err
+	args.require(40105, "as", "startWith", "connectFromField", "connectToField")
+	if c.err != nil { // A path that is not valid cannot be a field's name.
+		return stage{}
 	}
 	// Unlike in $lookup, null does not match a field that is missing.
-	conditions := bsonx.Array(filter, bsonx.Object(connectTo, bsonx.Object("$exists", bsonx.Bool(true))))
-	restrict, err := c.match(bsonx.Object("$and", conditions))
-	from, fromErr := g.reading(nil)
-	if err := cmp.Or(err, fromErr); err != nil {
-		return stage{}, err
-	}
-	g.restrict = []stage{restrict}
-	g.finder = newFinder(from, connectTo)
-	return stage{each: g.apply, keeps: allBut(g.as), sets: []string{g.as}}, nil
+	g.restrict = []stage{c.matchAll(filter, bsonx.Object(connectTo, bsonx.Object("$exists", bsonx.Bool(true))))}
+	g.finder = newFinder(g.reading(nil), connectTo)
+	return stage{each: g.apply, keeps: allBut(g.as), sets: []string{g.as}}
 }
 
-func maxDepth(args *arguments) int64 {
+func maxDepth(args arguments) int64 {
 	v := args.get("maxDepth")
 	depth, whole := bsonx.ExactInt(v)
 	switch f, isNumber := bsonx.Float(v); {

@@ -6,8 +6,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
-	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
 // output is a field of a group that an accumulator fills.
@@ -16,22 +14,25 @@ type output struct {
 	accumulator
 }
 
-func (c compiler) output(name string, spec bsonx.Value) (output, error) {
+func (c compiler) output(name string, spec bsonx.Value) output {
 	operator, argument := bsonx.First(bsonx.Nested(spec))
 	switch {
 	case spec.Type != bsonx.TypeDocument || !strings.HasPrefix(operator, "$"):
-		return output{}, errs.New(40234, "The field '%s' must be an accumulator object", name)
+		c.fail(40234, "The field '%s' must be an accumulator object", name)
 	case strings.Contains(name, "."):
-		return output{}, errs.New(40235, "The field name '%s' cannot contain '.'", name)
+		c.fail(40235, "The field name '%s' cannot contain '.'", name)
 	case strings.HasPrefix(name, "$"):
-		return output{}, errs.New(40236, "The field name '%s' cannot be an operator name", name)
+		c.fail(40236, "The field name '%s' cannot be an operator name", name)
 	case bsonx.Len(spec.Data) != 1:
-		return output{}, errs.New(40238, "The field '%s' must specify one accumulator", name)
+		c.fail(40238, "The field '%s' must specify one accumulator", name)
 	case argument.Type == bsonx.TypeArray:
-		return output{}, errs.New(40237, "The %s accumulator is a unary operator", operator)
+		c.fail(40237, "The %s accumulator is a unary operator", operator)
 	}
-	a, err := c.accumulator(operator, argument)
-	return output{name, operator, a}, err
+	a := c.accumulator(operator, argument)
+	if a.start == nil {
+		c.fail(15952, "unknown group operator '%s'", operator)
+	}
+	return output{name, operator, a}
 }
 
 // tally is the running reductions of one group.
@@ -97,51 +98,45 @@ type grouping struct {
 	outputs  []output
 }
 
-func (c compiler) group(spec bsonx.Value) (stage, error) {
+func (c compiler) group(spec bsonx.Value) stage {
 	if spec.Type != bsonx.TypeDocument {
-		return stage{}, errs.New(15947, "a group's fields must be specified in an object")
+		return c.fail(15947, "a group's fields must be specified in an object")
 	}
 	g := grouping{collator: c.env.Collator}
 	for name, v := range bsonx.Fields(spec.Data) {
-		var err error
 		switch {
 		case name != "_id":
-			var o output
-			o, err = c.output(name, v)
-			g.outputs = append(g.outputs, o)
+			g.outputs = append(g.outputs, c.output(name, v))
 		case g.key != nil:
-			err = errs.New(15948, "a group's _id may only be specified once")
+			return c.fail(15948, "a group's _id may only be specified once")
 		default:
-			g.key, err = c.groupKey(v)
-		}
-		if err != nil {
-			return stage{}, err
+			g.key = c.groupKey(v)
 		}
 	}
 	if g.key == nil {
-		return stage{}, errs.New(15955, "a group specification must include an _id")
+		return c.fail(15955, "a group specification must include an _id")
 	}
-	return c.blocking(g.run), nil
+	return c.blocking(g.run)
 }
 
 // groupKey compiles an _id. Where it is one value, bare or in a document, missing counts as null.
-func (c compiler) groupKey(spec bsonx.Value) (func(bsonx.Doc) (bsonx.Value, error), error) {
+func (c compiler) groupKey(spec bsonx.Value) func(bsonx.Doc) (bsonx.Value, error) {
 	name, _ := bsonx.First(bsonx.Nested(spec))
 	isObject := spec.Type == bsonx.TypeDocument && !strings.HasPrefix(name, "$")
 	for _, v := range bsonx.Fields(bsonx.Nested(spec)) {
 		if isObject && (bsonx.IsNumber(v) || v.Type == bsonx.TypeBool) {
-			return nil, errs.New(17390, "$group does not support inclusion-style expressions")
+			c.fail(17390, "$group does not support inclusion-style expressions")
 		}
 	}
 	single := isObject && bsonx.Len(spec.Data) == 1
-	key, err := expr.Compile(spec, c.env)
+	key := c.compile(spec)
 	return func(doc bsonx.Doc) (bsonx.Value, error) {
 		v, err := key.Eval(doc)
 		if single && len(v.Data) == len(bsonx.Empty) {
 			v = bsonx.Object(name, bsonx.Null)
 		}
 		return bsonx.OrNull(v), err
-	}, err
+	}
 }
 
 // run gives the groups in the order in which they were first seen.
@@ -183,21 +178,21 @@ func (g grouping) run(in Stream, memory *account) ([]bsonx.Doc, error) {
 // countAll is the accumulator that counts documents.
 var countAll = bsonx.Object("$sum", bsonx.Int32(1))
 
-func (c compiler) count(spec bsonx.Value) (stage, error) {
+func (c compiler) count(spec bsonx.Value) stage {
 	name := bsonx.Text(spec)
 	switch {
 	case spec.Type != bsonx.TypeString:
-		return stage{}, errs.New(40156, "the count field must be a non-empty string")
+		return c.fail(40156, "the count field must be a non-empty string")
 	case name == "":
-		return stage{}, errs.New(40157, "the count field must be a non-empty string")
+		return c.fail(40157, "the count field must be a non-empty string")
 	case name[0] == '$':
-		return stage{}, errs.New(40158, "the count field cannot be a $-prefixed path")
+		return c.fail(40158, "the count field cannot be a $-prefixed path")
 	case strings.Contains(name, "\x00"):
-		return stage{}, errs.New(40159, "the count field cannot contain a null byte")
+		return c.fail(40159, "the count field cannot contain a null byte")
 	case strings.Contains(name, "."):
-		return stage{}, errs.New(40160, "the count field cannot contain '.'")
+		return c.fail(40160, "the count field cannot contain '.'")
 	case name == "_id":
-		return stage{}, errs.New(15948, "the count field cannot be '_id'")
+		return c.fail(15948, "the count field cannot be '_id'")
 	}
 	return c.blocking(func(in Stream, _ *account) ([]bsonx.Doc, error) {
 		n, err := Count(in)
@@ -205,7 +200,7 @@ func (c compiler) count(spec bsonx.Value) (stage, error) {
 			return nil, err
 		}
 		return []bsonx.Doc{bsonx.Object(name, bsonx.Integer(n)).Data}, nil
-	}), nil
+	})
 }
 
 // isComputed reports whether a spec is a field path or an operator, as against a constant or an object.
@@ -217,7 +212,7 @@ func isComputed(spec bsonx.Value) bool {
 	return strings.HasPrefix(name, "$")
 }
 
-func (c compiler) sortByCount(spec bsonx.Value) (stage, error) {
+func (c compiler) sortByCount(spec bsonx.Value) stage {
 	if !isComputed(spec) {
 		code := mongo.Code(40149)
 		switch spec.Type {
@@ -226,7 +221,7 @@ func (c compiler) sortByCount(spec bsonx.Value) (stage, error) {
 		case bsonx.TypeString:
 			code = 40148
 		}
-		return stage{}, errs.New(code, "the sortByCount field must be a $-prefixed path or an expression inside an object")
+		return c.fail(code, "the sortByCount field must be a $-prefixed path or an expression inside an object")
 	}
 	var group bsonx.Builder
 	group.Add("_id", spec).Add("count", countAll)

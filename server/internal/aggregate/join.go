@@ -6,7 +6,6 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
@@ -26,7 +25,7 @@ type finder struct {
 
 func newFinder(from *Pipeline, path string) *finder {
 	f := &finder{from: from, path: path, memory: from.memory.open()}
-	f.indexed = len(from.stages) == 0 && slices.ContainsFunc(from.catalog.Indexes(from.ns), func(index Index) bool {
+	f.indexed = len(from.stages) == 0 && slices.ContainsFunc(from.catalog.Indexes(from.ns), func(index mongo.IndexSpec) bool {
 		name, direction := bsonx.First(index.Key)
 		return name == path && bsonx.IsNumber(direction)
 	})
@@ -52,7 +51,8 @@ func (f *finder) find(values []bsonx.Value) (Stream, error) {
 	if f.indexed {
 		return f.from.catalog.Find(f.from.ns, Query{Filter: f.filter(values), Env: f.from.env})
 	}
-	match, err := f.from.match(bsonx.Document(f.filter(values)))
+	match := f.from.match(bsonx.Document(f.filter(values)))
+	err := f.from.err
 	// What a first stage such as $documents gives may depend on variables.
 	if err == nil && (f.table == nil || len(f.from.stages) > 0 && f.from.stages[0].source != nil) {
 		err = f.load()
@@ -145,7 +145,7 @@ func valuesAt(found []bsonx.Value, v bsonx.Value, path string) []bsonx.Value {
 }
 
 // foreign returns the compiler for the collection that a stage's field names, which may be left out.
-func (c compiler) foreign(args *arguments, field string, notString mongo.Code) compiler {
+func (c compiler) foreign(args arguments, field string, notString mongo.Code) compiler {
 	name := args.typed(field, bsonx.TypeString, notString)
 	if given(name) && (bsonx.Text(name) == "" || strings.Contains(bsonx.Text(name), "\x00")) {
 		args.fail(mongo.InvalidNamespace, "has an invalid collection name in '%s'", field)
@@ -153,13 +153,13 @@ func (c compiler) foreign(args *arguments, field string, notString mongo.Code) c
 	c.ns.Collection = bsonx.Text(name)
 	c.depth++
 	if c.depth > maxNesting {
-		args.check(errs.New(mongo.MaxSubPipelineDepthExceeded, "Maximum number of nested sub-pipelines exceeded. Limit is %d", maxNesting))
+		c.fail(mongo.MaxSubPipelineDepthExceeded, "Maximum number of nested sub-pipelines exceeded. Limit is %d", maxNesting)
 	}
 	return c
 }
 
 // subPipeline reads the pipeline field of $lookup or $unionWith.
-func subPipeline(args *arguments, hasCollection bool, mayNotWrite mongo.Code) bsonx.Doc {
+func subPipeline(args arguments, hasCollection bool, mayNotWrite mongo.Code) bsonx.Doc {
 	pipeline := args.typed("pipeline", bsonx.TypeArray, mongo.TypeMismatch).Data
 	if name := findStage(pipeline, func(t trait) bool { return t&writes != 0 }); name != "" {
 		args.fail(mayNotWrite, "may not have %s in its pipeline", name)

@@ -17,11 +17,11 @@ type binding struct {
 }
 
 // bindings compiles a let option, and returns the environment that has its variables.
-func (a *arguments) bindings(let bsonx.Doc) (env *expr.Env, all []binding) {
-	env = a.env
+func (c compiler) bindings(let bsonx.Doc) (env *expr.Env, all []binding) {
+	env = c.env
 	for name, spec := range bsonx.Fields(let) {
-		value, err := expr.Compile(spec, a.env.WithoutFolding())
-		a.check(cmp.Or(expr.CheckVariableName(name), err))
+		value, err := expr.Compile(spec, c.env.WithoutFolding())
+		c.check(cmp.Or(expr.CheckVariableName(name), err))
 		b := binding{value: value}
 		env, b.variable = env.Declare(name)
 		all = append(all, b)
@@ -56,7 +56,7 @@ type lookup struct {
 	memory *account
 }
 
-func (c compiler) lookup(spec bsonx.Value) (stage, error) {
+func (c compiler) lookup(spec bsonx.Value) stage {
 	bad := mongo.FailedToParse
 	args := c.arguments("$lookup", spec, bad, bad, "from", "as", "localField", "foreignField", "let", "pipeline")
 	inner := c.foreign(args, "from", bad)
@@ -71,14 +71,12 @@ func (c compiler) lookup(spec bsonx.Value) (stage, error) {
 	}
 	l := &lookup{as: args.path("as", bad), localField: args.path("localField", bad), memory: c.memory.open()}
 	foreignField := args.path("foreignField", bad)
-	inner.env, l.let = args.bindings(let.Data)
-	if args.err != nil {
-		return stage{}, args.err
-	}
-	return stage{pipe: l.pipe, keeps: allBut(l.as), sets: []string{l.as}}, l.compile(inner, pipeline, foreignField)
+	inner.env, l.let = c.bindings(let.Data)
+	l.compile(inner, pipeline, foreignField)
+	return stage{pipe: l.pipe, keeps: allBut(l.as), sets: []string{l.as}}
 }
 
-func (l *lookup) compile(c compiler, pipeline bsonx.Doc, foreignField string) (err error) {
+func (l *lookup) compile(c compiler, pipeline bsonx.Doc, foreignField string) {
 	// A pipeline that draws random numbers must run again for each document.
 	env, outer := *c.env, c.env
 	env.Random = func() float64 {
@@ -86,25 +84,15 @@ func (l *lookup) compile(c compiler, pipeline bsonx.Doc, foreignField string) (e
 		return outer.Rand()
 	}
 	c.env = &env
-	stages, err := c.stages(pipeline)
-	if err != nil {
-		return err
-	}
+	stages := c.stages(pipeline)
 	// A first stage such as $documents takes the place of the collection.
 	var source []stage
 	if len(stages) > 0 && stages[0].source != nil {
 		source, stages = stages[:1], stages[1:]
 	}
-	from, err := c.reading(source)
-	if err != nil {
-		return err
-	}
-	if l.own, err = c.arrange(stages); err != nil {
-		return err
-	}
-	if l.whole, err = from.arrange(slices.Concat(from.stages, stages)); err != nil {
-		return err
-	}
+	from := c.reading(source)
+	l.own = c.arrange(stages)
+	l.whole = from.arrange(slices.Concat(from.stages, stages))
 	l.correlated = l.localField != "" || slices.ContainsFunc(l.let, func(b binding) bool { return b.variable.Uses() > 0 })
 	if l.localField == "" && source == nil {
 		foreignField, l.joinOn = l.equality()
@@ -112,7 +100,6 @@ func (l *lookup) compile(c compiler, pipeline bsonx.Doc, foreignField string) (e
 	if foreignField != "" {
 		l.finder = newFinder(from, foreignField)
 	}
-	return nil
 }
 
 // equality finds a leading {$match: {$expr: {$eq: ["$path", "$$variable"]}}}.

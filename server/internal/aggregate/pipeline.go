@@ -31,42 +31,60 @@ type Pipeline struct {
 	stages []stage
 }
 
-// compiler holds what a pipeline's stages are compiled with.
+// compiler holds what a pipeline's stages are compiled with. It keeps its first
+// error and carries on with placeholders, so that stages need not check after every step.
 type compiler struct {
-	env     *expr.Env
-	ns      mongo.Namespace
-	catalog Catalog
-	memory  *budget
+	*shared
+	env *expr.Env
+	ns  mongo.Namespace
 	// depth counts the pipelines around this one.
 	depth int
+}
+
+// shared is what a pipeline has in common with the pipelines inside it.
+type shared struct {
+	catalog Catalog
+	memory  budget
+	err     error
+}
+
+func (c compiler) check(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+// fail records an error, if it is the first, and returns a placeholder.
+func (c compiler) fail(code mongo.Code, format string, args ...any) stage {
+	c.check(errs.New(code, format, args...))
+	return stage{}
+}
+
+// compile gives nil for an expression that is not valid.
+func (c compiler) compile(spec bsonx.Value) *expr.Expr {
+	compiled, err := expr.Compile(spec, c.env)
+	c.check(err)
+	return compiled
 }
 
 // Compile checks a pipeline, given as an array of stages, and resolves the views it reads.
 func Compile(pipeline bsonx.Doc, ns mongo.Namespace, env *expr.Env, catalog Catalog) (p *Pipeline, err error) {
 	err = env.ParseFirst(func(env *expr.Env) error {
-		p, err = compiler{env: env, ns: ns, catalog: catalog, memory: &budget{limit: env.Limit}}.pipeline(pipeline)
-		return err
+		c := compiler{shared: &shared{catalog: catalog, memory: budget{limit: env.Limit}}, env: env, ns: ns}
+		p = c.reading(c.stages(pipeline))
+		return c.err
 	})
 	return p, err
 }
 
-// pipeline compiles stages that read c.ns.
-func (c compiler) pipeline(spec bsonx.Doc) (*Pipeline, error) {
-	stages, err := c.stages(spec)
-	if err != nil {
-		return nil, err
-	}
-	return c.reading(stages)
-}
-
 // reading puts the stages of any views between c.ns and these stages.
-func (c compiler) reading(stages []stage) (*Pipeline, error) {
+func (c compiler) reading(stages []stage) *Pipeline {
 	collectionless := len(stages) > 0 && stages[0].traits&noCollection != 0
 	switch {
 	case c.ns.Collection == "" && !collectionless:
-		return nil, errs.New(mongo.InvalidNamespace, "{aggregate: 1} is not valid for this pipeline; a collection is required.")
+		c.fail(mongo.InvalidNamespace, "{aggregate: 1} is not valid for this pipeline; a collection is required.")
 	case c.ns.Collection != "" && collectionless:
-		return nil, errs.New(mongo.InvalidNamespace, "%s can only be run with {aggregate: 1}", stages[0].name)
+		c.fail(mongo.InvalidNamespace, "%s can only be run with {aggregate: 1}", stages[0].name)
 	}
 	for views := 0; len(stages) == 0 || stages[0].source == nil; views++ {
 		on, definition, isView := c.catalog.View(c.ns)
@@ -74,14 +92,11 @@ func (c compiler) reading(stages []stage) (*Pipeline, error) {
 			break
 		}
 		if views == maxNesting {
-			return nil, errs.New(mongo.ViewDepthLimitExceeded, "View depth too deep or view cycle detected; maximum depth is %d", maxNesting)
+			c.fail(mongo.ViewDepthLimitExceeded, "View depth too deep or view cycle detected; maximum depth is %d", maxNesting)
+			break
 		}
 		c.ns.Collection = on
-		prefix, err := c.stages(definition)
-		if err != nil {
-			return nil, err
-		}
-		stages = slices.Concat(prefix, stages)
+		stages = slices.Concat(c.stages(definition), stages)
 	}
 	return c.arrange(stages)
 }
@@ -146,7 +161,10 @@ func (p *Pipeline) Writes() bool {
 }
 
 // Transform is a pipeline that turns one document into at most one.
-type Transform struct{ stages []stage }
+type Transform struct {
+	shared
+	stages []stage
+}
 
 // CompileUpdate compiles the pipeline of an update.
 func CompileUpdate(pipeline bsonx.Doc, env *expr.Env) (*Transform, error) {
@@ -164,9 +182,8 @@ func compileTransform(pipeline bsonx.Doc, env *expr.Env, needed trait, refusal m
 	}
 	t := &Transform{}
 	return t, env.ParseFirst(func(env *expr.Env) error {
-		stages, err := compiler{env: env}.stages(pipeline)
-		t.stages = keepPlaces(stages)
-		return err
+		t.stages = keepPlaces(compiler{shared: &t.shared, env: env}.stages(pipeline))
+		return t.err
 	})
 }
 

@@ -12,25 +12,27 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
-func (c compiler) match(spec bsonx.Value) (stage, error) {
+func (c compiler) match(spec bsonx.Value) stage {
 	if spec.Type != bsonx.TypeDocument {
-		return stage{}, errs.New(15959, "the match filter must be an expression in an object")
+		return c.fail(15959, "the match filter must be an expression in an object")
 	}
 	filter, err := query.Compile(spec.Data, c.env)
+	c.check(err)
 	return stage{each: func(doc bsonx.Doc) (bsonx.Doc, error) {
 		if matched, err := filter.Match(doc); !matched {
 			return nil, err
 		}
 		return doc, nil
-	}}, err
+	}}
 }
 
-func (c compiler) project(spec bsonx.Value) (stage, error) {
+func (c compiler) project(spec bsonx.Value) stage {
 	if spec.Type != bsonx.TypeDocument {
-		return stage{}, errs.New(15969, "$project specification must be an object")
+		return c.fail(15969, "$project specification must be an object")
 	}
 	projection, err := project.Compile(spec.Data, c.env)
-	return stage{each: projection.Apply, keeps: projectionKeeps(spec.Data)}, err
+	c.check(err)
+	return stage{each: projection.Apply, keeps: projectionKeeps(spec.Data)}
 }
 
 // onlyExcludes reports whether every field of a $project is 0 or false.
@@ -50,38 +52,38 @@ func projectionKeeps(spec bsonx.Doc) func(string) bool {
 	}
 }
 
-func (c compiler) addFields(spec bsonx.Value) (stage, error) {
+func (c compiler) addFields(spec bsonx.Value) stage {
 	if spec.Type != bsonx.TypeDocument {
-		return stage{}, errs.New(40272, "$addFields specification stage must be an object, got %s", bsonx.TypeName(spec.Type))
+		return c.fail(40272, "$addFields specification stage must be an object, got %s", bsonx.TypeName(spec.Type))
 	}
 	projection, err := project.AddFields(spec.Data, c.env)
+	c.check(err)
 	paths := bsonx.Names(spec.Data)
-	return stage{each: projection.Apply, keeps: allBut(paths...), sets: paths}, err
+	return stage{each: projection.Apply, keeps: allBut(paths...), sets: paths}
 }
 
-func (c compiler) unset(spec bsonx.Value) (stage, error) {
+func (c compiler) unset(spec bsonx.Value) stage {
 	projection, err := project.Unset(spec)
+	c.check(err)
 	paths := append(bsonx.Texts(bsonx.Nested(spec)), bsonx.Text(spec))
-	return stage{each: projection.Apply, keeps: allBut(paths...), removes: paths}, err
+	return stage{each: projection.Apply, keeps: allBut(paths...), removes: paths}
 }
 
-func (c compiler) replaceRoot(spec bsonx.Value) (stage, error) {
+func (c compiler) replaceRoot(spec bsonx.Value) stage {
 	args := c.arguments("$replaceRoot", spec, 40229, mongo.IDLUnknownField, "newRoot")
-	if args.require(mongo.IDLFailedToParse, "newRoot"); args.err != nil {
-		return stage{}, args.err
-	}
+	args.require(mongo.IDLFailedToParse, "newRoot")
 	return c.replaceWith(args.get("newRoot"))
 }
 
-func (c compiler) replaceWith(spec bsonx.Value) (stage, error) {
-	root, err := expr.Compile(spec, c.env)
+func (c compiler) replaceWith(spec bsonx.Value) stage {
+	root := c.compile(spec)
 	return stage{each: func(doc bsonx.Doc) (bsonx.Doc, error) {
 		v, err := root.Eval(doc)
 		if err != nil {
 			return nil, err
 		}
 		return asRoot(v)
-	}}, err
+	}}
 }
 
 func asRoot(v bsonx.Value) (bsonx.Doc, error) {
@@ -91,8 +93,8 @@ func asRoot(v bsonx.Value) (bsonx.Doc, error) {
 	return v.Data, nil
 }
 
-func (c compiler) documents(spec bsonx.Value) (stage, error) {
-	list, err := expr.Compile(spec, c.env)
+func (c compiler) documents(spec bsonx.Value) stage {
+	list := c.compile(spec)
 	return stage{source: func() (Stream, error) {
 		v, err := list.Eval(bsonx.Empty)
 		if err != nil {
@@ -110,25 +112,23 @@ func (c compiler) documents(spec bsonx.Value) (stage, error) {
 			elements = elements[1:]
 			return asRoot(next)
 		}), nil
-	}}, err
+	}}
 }
 
-func (c compiler) redact(spec bsonx.Value) (stage, error) {
-	env := c.env
+func (c compiler) redact(spec bsonx.Value) stage {
 	for _, name := range []string{"DESCEND", "PRUNE", "KEEP"} {
-		var variable *expr.Variable
-		env, variable = env.Declare(name)
-		variable.Set(bsonx.String(strings.ToLower(name)))
+		c.env = c.env.Bind(name, bsonx.String(strings.ToLower(name)))
 	}
-	env, current := env.Declare("CURRENT")
-	decide, err := expr.Compile(spec, env)
+	var current *expr.Variable
+	c.env, current = c.env.Declare("CURRENT")
+	decide := c.compile(spec)
 	return stage{each: func(root bsonx.Doc) (bsonx.Doc, error) {
 		v, err := redactValue(bsonx.Document(root), func(part bsonx.Value) (bsonx.Value, error) {
 			current.Set(part)
 			return decide.Eval(root)
 		})
 		return v.Data, err
-	}}, err
+	}}
 }
 
 // redactValue gives missing for a document that is pruned.

@@ -6,32 +6,33 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
-	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 )
 
-func (c compiler) sort(spec bsonx.Value) (stage, error) { return c.topSort(spec, math.MaxInt64) }
+func (c compiler) sort(spec bsonx.Value) stage { return c.topSort(spec, math.MaxInt64) }
 
 // topSort is a $sort of which only the first documents will be read.
-func (c compiler) topSort(spec bsonx.Value, limit int64) (stage, error) {
+func (c compiler) topSort(spec bsonx.Value, limit int64) stage {
 	switch {
 	case spec.Type != bsonx.TypeDocument:
-		return stage{}, errs.New(15973, "the $sort key specification must be an object")
+		return c.fail(15973, "the $sort key specification must be an object")
 	case bsonx.Len(spec.Data) == 0:
-		return stage{}, errs.New(15976, "$sort stage must have at least one sort key")
+		return c.fail(15976, "$sort stage must have at least one sort key")
 	}
-	by, err := c.order(spec.Data)
+	by := c.order(spec.Data)
 	s := c.least(limit, func(doc bsonx.Doc) ([]byte, error) { return by.AppendKey(nil, doc) })
 	s.sorts = true
-	return s, err
+	return s
 }
 
 // order compiles a sort pattern, which in a pipeline may not be $natural.
-func (c compiler) order(pattern bsonx.Doc) (*order.Sort, error) {
-	if given(bsonx.Get(pattern, "$natural")) {
-		return nil, errs.New(16410, "FieldPath field names may not start with '$'.")
+func (c compiler) order(pattern bsonx.Doc) *order.Sort {
+	if bsonx.Has(pattern, "$natural") {
+		c.fail(16410, "FieldPath field names may not start with '$'.")
 	}
-	return order.Compile(pattern, c.env)
+	by, err := order.Compile(pattern, c.env)
+	c.check(err)
+	return by
 }
 
 // least is a stage that gives the limit documents with the least keys, in order.
@@ -58,7 +59,7 @@ func (c compiler) least(limit int64, keyOf func(bsonx.Doc) ([]byte, error)) stag
 	})
 }
 
-func (c compiler) sample(spec bsonx.Value) (stage, error) {
+func (c compiler) sample(spec bsonx.Value) stage {
 	args := c.arguments("$sample", spec, 28745, 28748, "size")
 	args.require(28749, "size")
 	size, isNumber := bsonx.Float(args.get("size"))
@@ -73,13 +74,13 @@ func (c compiler) sample(spec bsonx.Value) (stage, error) {
 	}
 	return c.least(limit, func(bsonx.Doc) ([]byte, error) {
 		return binary.BigEndian.AppendUint64(nil, math.Float64bits(c.env.Rand())), nil
-	}), args.err
+	})
 }
 
-func (c compiler) skip(spec bsonx.Value) (stage, error) {
+func (c compiler) skip(spec bsonx.Value) stage {
 	count, whole := bsonx.ExactInt(spec)
 	if !whole || count < 0 {
-		return stage{}, errs.New(5107200, "invalid argument to $skip stage: expected an integer that is not negative")
+		return c.fail(5107200, "invalid argument to $skip stage: expected an integer that is not negative")
 	}
 	return stage{count: count, pipe: func(in Stream) Stream {
 		left := count
@@ -89,16 +90,16 @@ func (c compiler) skip(spec bsonx.Value) (stage, error) {
 			}
 			return doc, nil
 		})
-	}}, nil
+	}}
 }
 
-func (c compiler) limit(spec bsonx.Value) (stage, error) {
+func (c compiler) limit(spec bsonx.Value) stage {
 	count, whole := bsonx.ExactInt(spec)
 	switch {
 	case !whole || count < 0:
-		return stage{}, errs.New(5107201, "invalid argument to $limit stage: expected an integer that is not negative")
+		return c.fail(5107201, "invalid argument to $limit stage: expected an integer that is not negative")
 	case count == 0:
-		return stage{}, errs.New(15958, "the limit must be positive")
+		return c.fail(15958, "the limit must be positive")
 	}
 	return stage{count: count, pipe: func(in Stream) Stream {
 		left := count
@@ -109,5 +110,5 @@ func (c compiler) limit(spec bsonx.Value) (stage, error) {
 			left--
 			return in.Next()
 		})
-	}}, nil
+	}}
 }

@@ -47,7 +47,7 @@ const (
 )
 
 type stageKind struct {
-	compile func(c compiler, spec bsonx.Value) (stage, error)
+	compile func(c compiler, spec bsonx.Value) stage
 	traits  trait
 }
 
@@ -103,16 +103,17 @@ func init() {
 		"$listCatalog", "$listClusterCatalog", "$listSampledQueries", "$operationMetrics", "$querySettings", "$queryStats",
 		"$shardedDataDistribution", "$changeStreamSplitLargeEvent", "$_internalInhibitOptimization",
 	} {
-		stageKinds[name] = stageKind{traits: inChangeStreams, compile: func(compiler, bsonx.Value) (stage, error) {
-			return stage{}, errs.Unsupported(name)
+		stageKinds[name] = stageKind{traits: inChangeStreams, compile: func(c compiler, _ bsonx.Value) stage {
+			c.check(errs.Unsupported(name))
+			return stage{}
 		}}
 	}
 }
 
 // report is a first stage that the catalog runs.
 func report(name string, traits trait) stageKind {
-	return stageKind{traits: reports | traits, compile: func(c compiler, spec bsonx.Value) (stage, error) {
-		return stage{source: func() (Stream, error) { return c.catalog.Source(c.ns, name, spec) }}, nil
+	return stageKind{traits: reports | traits, compile: func(c compiler, spec bsonx.Value) stage {
+		return stage{source: func() (Stream, error) { return c.catalog.Source(c.ns, name, spec) }}
 	}}
 }
 
@@ -133,48 +134,41 @@ func CheckNames(pipeline bsonx.Doc) error {
 	return nil
 }
 
-// stages compiles an array of stages.
-func (c compiler) stages(pipeline bsonx.Doc) ([]stage, error) {
-	if err := CheckNames(pipeline); err != nil {
-		return nil, err
-	}
-	var stages []stage
+// stages compiles an array of stages. It stops at the first error.
+func (c compiler) stages(pipeline bsonx.Doc) (stages []stage) {
+	c.check(CheckNames(pipeline))
 	for _, v := range bsonx.Fields(pipeline) {
 		if len(stages) == maxStages {
-			return nil, errs.New(7749501, "Pipeline length must be no longer than %d stages.", maxStages)
+			c.fail(7749501, "Pipeline length must be no longer than %d stages.", maxStages)
 		}
-		s, err := c.stage(bsonx.First(v.Data))
-		if err != nil {
-			return nil, err
+		if c.err != nil {
+			return nil
 		}
-		stages = append(stages, s)
+		stages = append(stages, c.stage(bsonx.First(v.Data)))
 	}
 	for i, s := range stages {
 		switch {
 		case s.traits&first != 0 && i > 0:
-			return nil, errs.New(40602, "%s is only valid as the first stage in a pipeline", s.name)
+			c.fail(40602, "%s is only valid as the first stage in a pipeline", s.name)
 		case s.traits&writes != 0 && i < len(stages)-1:
-			return nil, errs.New(40601, "%s can only be the final stage in the pipeline", s.name)
+			c.fail(40601, "%s can only be the final stage in the pipeline", s.name)
 		}
 	}
-	return stages, nil
+	return stages
 }
 
 // stage compiles a stage whose name is known.
-func (c compiler) stage(name string, spec bsonx.Value) (stage, error) {
+func (c compiler) stage(name string, spec bsonx.Value) stage {
 	kind := stageKinds[name]
-	s, err := kind.compile(c, spec)
+	s := kind.compile(c, spec)
 	s.name, s.spec, s.traits = name, spec, kind.traits
-	return s, err
+	return s
 }
 
 // shorthand compiles a stage that stands for a sequence of others.
-func (c compiler) shorthand(specs ...bsonx.Value) (stage, error) {
-	stages, err := c.stages(bsonx.Array(specs...).Data)
-	if err != nil {
-		return stage{}, err
-	}
-	return stage{pipe: func(in Stream) Stream { return c.chain(in, stages) }, sorts: stages[0].sorts}, nil
+func (c compiler) shorthand(specs ...bsonx.Value) stage {
+	stages := c.stages(bsonx.Array(specs...).Data)
+	return stage{pipe: func(in Stream) Stream { return c.chain(in, stages) }, sorts: len(stages) > 0 && stages[0].sorts}
 }
 
 // findStage returns the name of the first known stage whose traits pass a test, or "".

@@ -15,7 +15,7 @@ type unwinder struct {
 	memory *account
 }
 
-func (c compiler) unwind(spec bsonx.Value) (stage, error) {
+func (c compiler) unwind(spec bsonx.Value) stage {
 	if spec.Type == bsonx.TypeString {
 		spec = bsonx.Object("path", spec)
 	}
@@ -37,7 +37,7 @@ func (c compiler) unwind(spec bsonx.Value) (stage, error) {
 		args.fail(28818, "requires its path to be prefixed with a '$': %s", reference)
 	}
 	args.check(expr.CheckPath(u.path))
-	return stage{pipe: u.pipe, keeps: allBut(u.path, u.indexPath), removes: []string{u.path}, sets: []string{u.indexPath}}, args.err
+	return stage{pipe: u.pipe, keeps: allBut(u.path, u.indexPath), removes: []string{u.path}, sets: []string{u.indexPath}}
 }
 
 func (u unwinder) pipe(in Stream) Stream {

@@ -29,30 +29,29 @@ type row struct {
 	partition, key []byte
 }
 
-// windowFunction gives emit one value for each row of a partition, in order.
-type windowFunction func(rows []row, emit func(bsonx.Value) error) error
+// windowFunction starts on the rows of a partition.
+type windowFunction func(rows []row) (rowValues, error)
 
-func (c compiler) setWindowFields(spec bsonx.Value) (stage, error) {
+// rowValues gives the value for the row at an index. It is called for each row in turn.
+type rowValues func(i int) (bsonx.Value, error)
+
+func (c compiler) setWindowFields(spec bsonx.Value) stage {
 	args := c.arguments("$setWindowFields", spec, mongo.FailedToParse, mongo.IDLUnknownField, "partitionBy", "sortBy", "output")
 	outputs, pattern := args.typed("output", bsonx.TypeDocument, mongo.TypeMismatch), args.typed("sortBy", bsonx.TypeDocument, mongo.TypeMismatch)
 	args.require(mongo.IDLFailedToParse, "output")
-	w := &windows{compiler: c, partitionBy: args.expression("partitionBy")}
-	var err error
-	w.sortBy, err = c.order(pattern.Data)
-	args.check(err)
+	w := &windows{compiler: c, partitionBy: args.expression("partitionBy"), sortBy: c.order(pattern.Data)}
 	for path, v := range bsonx.Fields(outputs.Data) {
 		if slices.ContainsFunc(w.paths, func(other string) bool { return overlaps(path, other) }) {
 			args.fail(6307900, "'output' specification contains two conflicting paths")
 		}
-		function, err := w.function(v)
-		args.check(cmp.Or(err, expr.CheckPath(path)))
-		w.paths, w.functions = append(w.paths, path), append(w.functions, function)
+		w.paths, w.functions = append(w.paths, path), append(w.functions, w.function(v))
+		c.check(expr.CheckPath(path))
 	}
 	s := c.blocking(w.run)
 	// MongoDB computes any partition but a field in a stage of its own, ahead of the sort.
 	by := bsonx.Text(args.get("partitionBy"))
 	s.sorts = w.partitionBy == nil && w.sortBy != nil || strings.HasPrefix(by, "$") && !strings.HasPrefix(by, "$$")
-	return s, args.err
+	return s
 }
 
 func (w *windows) row(doc bsonx.Doc) (r row, err error) {
@@ -101,14 +100,16 @@ func (w *windows) run(in Stream, memory *account) (docs []bsonx.Doc, err error) 
 // extend sets every output in the documents of one partition.
 func (w *windows) extend(docs []bsonx.Doc, rows []row, memory *account) error {
 	for f, function := range w.functions {
-		i := 0
-		err := function(rows, func(v bsonx.Value) error {
-			docs[i] = setNested(docs[i], w.paths[f], v)
-			i++
-			return cmp.Or(memory.charge(len(v.Data)), w.env.Tick(i))
-		})
+		valueAt, err := function(rows)
 		if err != nil {
 			return err
+		}
+		for i := range rows {
+			v, err := valueAt(i)
+			if err := cmp.Or(err, memory.charge(len(v.Data)), w.env.Tick(i+1)); err != nil {
+				return err
+			}
+			docs[i] = setNested(docs[i], w.paths[f], v)
 		}
 	}
 	return nil
@@ -126,7 +127,7 @@ func column(rows []row, of func(bsonx.Doc) (bsonx.Value, error)) (values []bsonx
 }
 
 // position compiles the one field by which rows are sorted. The code is for there not being exactly one.
-func (w *windows) position(args *arguments, code mongo.Code) *expr.Expr {
+func (w *windows) position(args arguments, code mongo.Code) *expr.Expr {
 	if w.sortBy == nil || len(w.sortBy.Parts) != 1 {
 		args.fail(code, "requires a sortBy with exactly one field")
 		return nil

@@ -28,9 +28,9 @@ type bounds struct {
 // span is the rows from start up to end. From one row to the next, neither goes back.
 type span struct{ start, end int }
 
-func (w *windows) bounds(spec bsonx.Value) (b bounds, err error) {
+func (w *windows) bounds(spec bsonx.Value) (b bounds) {
 	if !given(spec) {
-		return b, nil
+		return b
 	}
 	bad := mongo.FailedToParse
 	args := w.arguments("'window'", spec, bad, bad, "documents", "range", "unit")
@@ -49,11 +49,11 @@ func (w *windows) bounds(spec bsonx.Value) (b bounds, err error) {
 			args.fail(8947401, "with range-based bounds requires an ascending sortBy")
 		}
 	}
-	return b, args.err
+	return b
 }
 
 // timeUnit reads the field unit, and gives nil without one.
-func timeUnit(args *arguments) *calendar.Unit {
+func timeUnit(args arguments) *calendar.Unit {
 	name := args.typed("unit", bsonx.TypeString, mongo.FailedToParse)
 	if !given(name) {
 		return nil
@@ -63,7 +63,7 @@ func timeUnit(args *arguments) *calendar.Unit {
 	return &unit
 }
 
-func (b *bounds) readOffsets(args *arguments, list bsonx.Value, whole bool) {
+func (b *bounds) readOffsets(args arguments, list bsonx.Value, whole bool) {
 	offsets := bsonx.Values(list.Data)
 	if len(offsets) != 2 {
 		args.fail(mongo.FailedToParse, "requires its bounds to be an array of two")

@@ -19,7 +19,7 @@ func quantity(v bsonx.Value) (number.Number, bool) {
 	return number.Of(v)
 }
 
-func (w *windows) movingAverage(outer *arguments, argument bsonx.Value) windowFunction {
+func (w *windows) movingAverage(outer arguments, argument bsonx.Value) windowFunction {
 	args := w.options(outer, argument, "input", "N", "alpha")
 	one := number.Int32(1).Decimal()
 	alpha, isNumber := number.Of(args.get("alpha"))
@@ -32,27 +32,28 @@ func (w *windows) movingAverage(outer *arguments, argument bsonx.Value) windowFu
 		args.fail(mongo.FailedToParse, "requires 'N' to be a positive integer, or 'alpha' to be between 0 and 1")
 	}
 	input, alpha := args.expression("input"), alpha.Decimal()
-	outer.check(args.err)
-	return running(input, func() func(bsonx.Value) bsonx.Value {
+	return func(rows []row) (rowValues, error) {
+		values, err := column(rows, input.Eval)
 		var average number.Number
 		started, isDecimal := false, false
-		return func(v bsonx.Value) bsonx.Value {
-			n, ok := number.Of(v)
+		return func(i int) (bsonx.Value, error) {
+			n, ok := number.Of(values[i])
 			switch {
 			case !ok && !started:
-				return bsonx.Null
+				return bsonx.Null, nil
 			case !ok:
 			case started:
 				average = number.Add(number.Multiply(n, alpha), number.Multiply(average, number.Subtract(one, alpha)))
 			default:
 				average, started = n.Decimal(), true
 			}
-			if isDecimal = isDecimal || n.Kind() == number.KindDecimal; isDecimal {
-				return average.Value()
+			isDecimal = isDecimal || n.Kind() == number.KindDecimal
+			if isDecimal {
+				return average.Value(), nil
 			}
-			return bsonx.Double(average.Float())
-		}
-	})
+			return bsonx.Double(average.Float()), nil
+		}, err
+	}
 }
 
 // curve is the input of $derivative or $integral as a function of the sort field.
@@ -63,15 +64,14 @@ type curve struct {
 	unit int64
 }
 
-func (w *windows) calculus(outer *arguments, argument bsonx.Value, b bounds) windowFunction {
+func (w *windows) calculus(outer arguments, argument bsonx.Value, b bounds) windowFunction {
 	args := w.options(outer, argument, "input", "unit")
-	c := curve{name: args.stage, y: args.expression("input"), x: w.position(args, mongo.FailedToParse)}
+	c := curve{name: args.owner, y: args.expression("input"), x: w.position(args, mongo.FailedToParse)}
 	if unit := timeUnit(args); unit != nil {
 		if c.unit = unit.Millis(); c.unit == 0 {
 			args.fail(5490710, "requires 'unit' to be 'week' or smaller")
 		}
 	}
-	outer.check(args.err)
 	if c.name == "$derivative" {
 		return overSpans(b, c.point, c.derivative)
 	}
@@ -151,18 +151,15 @@ func (c curve) integral(points []bsonx.Value) func(span) (bsonx.Value, error) {
 	}
 }
 
-func (w *windows) linearFill(args *arguments, argument bsonx.Value) windowFunction {
+func (w *windows) linearFill(args arguments, argument bsonx.Value) windowFunction {
 	input, position := args.compile(argument), w.position(args, 605001)
-	return func(rows []row, emit func(bsonx.Value) error) error {
+	return func(rows []row) (rowValues, error) {
 		xs, _ := column(rows, position.Eval) // Reading a field cannot fail.
 		ys, err := column(rows, input.Eval)
 		if err == nil {
 			err = interpolate(xs, ys)
 		}
-		for i := 0; err == nil && i < len(ys); i++ {
-			err = emit(bsonx.OrNull(ys[i]))
-		}
-		return err
+		return func(i int) (bsonx.Value, error) { return bsonx.OrNull(ys[i]), nil }, err
 	}
 }
 

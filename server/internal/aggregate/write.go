@@ -14,7 +14,7 @@ import (
 )
 
 // target reads a collection's name, or {db, coll}. The codes are for a system collection and an internal database.
-func (c compiler) target(args *arguments, special, internal mongo.Code) mongo.Namespace {
+func (c compiler) target(args arguments, special, internal mongo.Code) mongo.Namespace {
 	ns := mongo.Namespace{DB: c.ns.DB, Collection: bsonx.Text(args.typed("coll", bsonx.TypeString, mongo.TypeMismatch))}
 	if db := args.typed("db", bsonx.TypeString, mongo.TypeMismatch); given(db) {
 		ns.DB = bsonx.Text(db)
@@ -33,7 +33,7 @@ func (c compiler) target(args *arguments, special, internal mongo.Code) mongo.Na
 	return ns
 }
 
-func (c compiler) out(spec bsonx.Value) (stage, error) {
+func (c compiler) out(spec bsonx.Value) stage {
 	if spec.Type == bsonx.TypeString {
 		var both bsonx.Builder
 		spec = both.Add("db", bsonx.String(c.ns.DB)).Add("coll", spec).Document()
@@ -50,7 +50,7 @@ func (c compiler) out(spec bsonx.Value) (stage, error) {
 			return nil, err
 		}
 		return nil, c.catalog.ReplaceAll(ns, docs)
-	}), args.err
+	})
 }
 
 type merger struct {
@@ -63,7 +63,7 @@ type merger struct {
 	let                         []binding
 }
 
-func (c compiler) merge(spec bsonx.Value) (stage, error) {
+func (c compiler) merge(spec bsonx.Value) stage {
 	if spec.Type == bsonx.TypeString {
 		spec = bsonx.Object("into", spec)
 	}
@@ -76,22 +76,21 @@ func (c compiler) merge(spec bsonx.Value) (stage, error) {
 		}
 		into = bsonx.Object("coll", into)
 	}
-	intoArgs := c.arguments("$merge's 'into'", into, 51178, mongo.IDLUnknownField, "db", "coll")
-	m := &merger{catalog: c.catalog, into: c.target(intoArgs, 31319, 31320), on: mergeKey(args)}
-	args.check(intoArgs.err)
+	m := &merger{catalog: c.catalog, on: mergeKey(args)}
+	m.into = c.target(c.arguments("$merge's 'into'", into, 51178, mongo.IDLUnknownField, "db", "coll"), 31319, 31320)
 	m.readModes(args)
-	if args.err == nil && !m.isUniqueKey() {
+	if !m.isUniqueKey() {
 		args.fail(51183, "cannot find an index to verify that its 'on' fields will be unique")
 	}
-	if args.err == nil && m.whenMatched == "pipeline" {
+	if c.err == nil && m.whenMatched == "pipeline" {
 		args.check(m.compileUpdate(args))
 	}
 	return c.blocking(func(in Stream, _ *account) ([]bsonx.Doc, error) {
 		return nil, Each(c.mapped(in, checkResult), m.write)
-	}), args.err
+	})
 }
 
-func mergeKey(args *arguments) (paths []string) {
+func mergeKey(args arguments) (paths []string) {
 	on := args.get("on")
 	switch on.Type {
 	case bsonx.TypeMissing:
@@ -117,7 +116,7 @@ func mergeKey(args *arguments) (paths []string) {
 	return paths
 }
 
-func (m *merger) readModes(args *arguments) {
+func (m *merger) readModes(args arguments) {
 	mode := func(field string, notString mongo.Code, choices ...string) string {
 		v := args.typed(field, bsonx.TypeString, notString)
 		if !given(v) {
@@ -142,12 +141,12 @@ func (m *merger) readModes(args *arguments) {
 
 func (m *merger) isUniqueKey() bool {
 	on := slices.Sorted(slices.Values(m.on))
-	return slices.Equal(on, []string{"_id"}) || slices.ContainsFunc(m.catalog.Indexes(m.into), func(index Index) bool {
+	return slices.Equal(on, []string{"_id"}) || slices.ContainsFunc(m.catalog.Indexes(m.into), func(index mongo.IndexSpec) bool {
 		return index.Unique && slices.Equal(on, slices.Sorted(slices.Values(bsonx.Names(index.Key))))
 	})
 }
 
-func (m *merger) compileUpdate(args *arguments) (err error) {
+func (m *merger) compileUpdate(args arguments) (err error) {
 	let := args.get("let").Data
 	if v := bsonx.Get(let, "new"); given(v) && bsonx.Text(v) != "$$ROOT" {
 		return errs.New(51273, "'let' may not define a value for the reserved 'new' variable other than '$$ROOT'")

@@ -100,14 +100,14 @@ func (p *pipelineCatalog) Find(ns mongo.Namespace, q aggregate.Query) (aggregate
 	return struct{ aggregate.Stream }{found}, nil
 }
 
-func (p *pipelineCatalog) Indexes(ns mongo.Namespace) (indexes []aggregate.Index) {
+func (p *pipelineCatalog) Indexes(ns mongo.Namespace) (indexes []mongo.IndexSpec) {
 	coll := p.catalog.Collection(ns)
 	if coll == nil {
 		return nil
 	}
 	for _, index := range coll.Indexes() {
 		if index.Partial == nil && !index.Hidden && collation.Same(index.Collator, p.env.Collator) {
-			indexes = append(indexes, aggregate.Index{Key: index.Key, Unique: index.Unique})
+			indexes = append(indexes, index.IndexSpec)
 		}
 	}
 	return indexes

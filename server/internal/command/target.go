@@ -190,9 +190,7 @@ func (ch *change) compile(env *expr.Env) (*update.Update, error) {
 		return nil, errs.New(51198, "Constant values may only be specified for pipeline updates")
 	}
 	for name, value := range bsonx.Fields(ch.constants) {
-		var variable *expr.Variable
-		env, variable = env.Declare(name)
-		variable.Set(value)
+		env = env.Bind(name, value)
 	}
 	modifier, err := update.Compile(ch.update, ch.options.doc("arrayFilters"), env)
 	if err == nil && ch.multi && modifier.IsReplacement() {

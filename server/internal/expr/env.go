@@ -69,6 +69,13 @@ func (e *Env) Declare(name string) (*Env, *Variable) {
 	return &inner, inner.variables
 }
 
+// Bind returns a copy of e with one more variable, which is a constant.
+func (e *Env) Bind(name string, value bsonx.Value) *Env {
+	inner, variable := e.Declare(name)
+	variable.Set(value)
+	return inner
+}
+
 // WithoutFolding returns a copy of e for the places where MongoDB folds no
 // constants, so that a bad one is an error only once a document meets it.
 func (e *Env) WithoutFolding() *Env {
@@ -96,9 +103,7 @@ func (e *Env) Let(let bsonx.Doc) (*Env, error) {
 		if err := cmp.Or(err, e.Limit.checkHeld(size)); err != nil {
 			return nil, err
 		}
-		var variable *Variable
-		e, variable = e.Declare(name)
-		variable.Set(value)
+		e = e.Bind(name, value)
 	}
 	e.keep(size)
 	return e, nil
