@@ -141,7 +141,7 @@ func (p parser) whole(name string, v bsonx.Value) (Node, error) {
 	case name == "$expr":
 		return p.expression(v)
 	case name == "$jsonSchema":
-		t, err := compileSchema(v, true)
+		t, err := compileSchema(v)
 		return Node{Op: Schema, test: t}, err
 	case name == "$sampleRate":
 		return p.sampleRate(v)

@@ -17,48 +17,89 @@ type keyword struct {
 	schema bsonx.Doc
 	// root says that the schema describes the whole document.
 	root bool
+	// err is the first mistake in the outermost schema. Reading goes on past it, but no test is then run.
+	err *error
 }
 
-func (k keyword) mismatch(want string) error {
-	return errs.New(mongo.TypeMismatch, "$jsonSchema keyword '%s' must be %s", k.name, want)
+func (k keyword) check(err error) {
+	if *k.err == nil {
+		*k.err = err
+	}
 }
 
-func (k keyword) invalid(reason string) error {
-	return errs.New(mongo.FailedToParse, "$jsonSchema keyword '%s' %s", k.name, reason)
+// need records a mismatch unless the value is of the kind that the keyword wants.
+func (k keyword) need(ok bool, want string) {
+	if !ok {
+		k.check(errs.New(mongo.TypeMismatch, "$jsonSchema keyword '%s' must be %s", k.name, want))
+	}
+}
+
+func (k keyword) invalid(reason string) {
+	k.check(errs.New(mongo.FailedToParse, "$jsonSchema keyword '%s' %s", k.name, reason))
 }
 
 func (k keyword) neighbour(name string) bsonx.Value { return bsonx.Get(k.schema, name) }
 
-// keywordOrder is that in which MongoDB reads keywords, after refusing unknown
-// ones. It decides which of several mistakes is reported.
-var keywordOrder = strings.Fields(`description title type bsonType pattern maxLength minLength multipleOf
-	maximum exclusiveMaximum minimum exclusiveMinimum minItems maxItems uniqueItems items additionalItems
-	required properties patternProperties additionalProperties minProperties maxProperties dependencies
-	allOf anyOf oneOf not enum`)
+// keywordKind compiles a keyword. It gives a nil test for one that restricts nothing by itself.
+type keywordKind struct {
+	name    string
+	compile func(keyword) test
+}
+
+// keywordKinds are in the order in which MongoDB reads keywords, after refusing unknown ones. That
+// decides which of several mistakes is reported. It is filled in init because keywords hold schemas.
+var keywordKinds []keywordKind
+
+func init() {
+	keywordKinds = []keywordKind{
+		{"description", keyword.annotation}, {"title", keyword.annotation}, {"type", keyword.types}, {"bsonType", keyword.types},
+		{"pattern", keyword.pattern}, {"maxLength", counting(bsonx.TypeString)}, {"minLength", counting(bsonx.TypeString)},
+		{"multipleOf", keyword.multipleOf},
+		{"maximum", keyword.bound}, {"exclusiveMaximum", keyword.exclusive}, {"minimum", keyword.bound}, {"exclusiveMinimum", keyword.exclusive},
+		{"minItems", counting(bsonx.TypeArray)}, {"maxItems", counting(bsonx.TypeArray)}, {"uniqueItems", keyword.uniqueItems},
+		{"items", keyword.items}, {"additionalItems", keyword.additionalItems},
+		{"required", keyword.required}, {"properties", keyword.properties},
+		{"patternProperties", keyword.patternProperties}, {"additionalProperties", keyword.additionalProperties},
+		{"minProperties", counting(bsonx.TypeDocument)}, {"maxProperties", counting(bsonx.TypeDocument)}, {"dependencies", keyword.dependencies},
+		{"allOf", keyword.combination}, {"anyOf", keyword.combination}, {"oneOf", keyword.combination}, {"not", keyword.not},
+		{"enum", keyword.enum},
+	}
+}
+
+// rank is the keyword's place in keywordKinds, or -1.
+func (k keyword) rank() int {
+	return slices.IndexFunc(keywordKinds, func(kind keywordKind) bool { return kind.name == k.name })
+}
 
 // compileSchema reads a JSON Schema, in MongoDB's dialect of draft 4.
-func compileSchema(schema bsonx.Value, root bool) (test, error) {
+func compileSchema(schema bsonx.Value) (t test, err error) {
+	t = keyword{err: &err}.subschema(schema, true)
+	return t, err
+}
+
+func (k keyword) subschema(schema bsonx.Value, root bool) test {
 	if schema.Type != bsonx.TypeDocument {
-		return nil, errs.New(mongo.TypeMismatch, "a $jsonSchema must be an object")
+		k.check(errs.New(mongo.TypeMismatch, "a $jsonSchema must be an object"))
 	}
-	var keywords []keyword
+	if *k.err != nil {
+		return nil
+	}
+	keywords := make([]keyword, 0, bsonx.Len(schema.Data))
 	for name, v := range bsonx.Fields(schema.Data) {
-		keywords = append(keywords, keyword{name, v, schema.Data, root})
+		keywords = append(keywords, keyword{name, v, schema.Data, root, k.err})
 	}
-	slices.SortStableFunc(keywords, func(a, b keyword) int {
-		return slices.Index(keywordOrder, a.name) - slices.Index(keywordOrder, b.name)
-	})
+	slices.SortStableFunc(keywords, func(a, b keyword) int { return a.rank() - b.rank() })
 	var tests []test
 	for _, k := range keywords {
-		t, err := k.compile()
-		if err != nil {
-			return nil, err
-		}
-		if t != nil {
+		if k.name == "encrypt" || k.name == "encryptMetadata" {
+			k.check(errs.Unsupported("$jsonSchema keyword " + k.name))
+		} else if rank := k.rank(); rank < 0 {
+			k.invalid("is unknown or not supported")
+		} else if t := keywordKinds[rank].compile(k); t != nil {
 			tests = append(tests, t)
 		}
 	}
-	return passing(tests, len(tests), len(tests)), nil
+	return passing(tests, len(tests), len(tests))
 }
 
 // passing requires that a value pass from least to most of the tests.
@@ -88,112 +129,59 @@ func only(kind bsonx.Type, t test) test {
 	}
 }
 
-// compile returns a nil test for a keyword that restricts nothing by itself.
-func (k keyword) compile() (test, error) {
-	switch k.name {
-	case "title", "description":
-		if k.value.Type != bsonx.TypeString {
-			return nil, k.mismatch("a string")
-		}
-		return nil, nil
-	case "type", "bsonType":
-		return k.types()
-	case "enum":
-		return k.enum()
-	case "allOf", "anyOf", "oneOf":
-		return k.combination()
-	case "not":
-		t, err := compileSchema(k.value, k.root)
-		return passing([]test{t}, 0, 0), err
-	case "minimum", "maximum":
-		return k.bound()
-	case "exclusiveMinimum", "exclusiveMaximum":
-		return nil, k.exclusive()
-	case "multipleOf":
-		return k.multipleOf()
-	case "pattern":
-		return k.pattern()
-	case "minLength", "maxLength":
-		return k.count(bsonx.TypeString)
-	case "minItems", "maxItems":
-		return k.count(bsonx.TypeArray)
-	case "minProperties", "maxProperties":
-		return k.count(bsonx.TypeDocument)
-	case "uniqueItems":
-		return k.uniqueItems()
-	case "items":
-		return k.items()
-	case "additionalItems":
-		return k.additionalItems()
-	case "required":
-		return k.required()
-	case "properties":
-		return k.properties()
-	case "patternProperties":
-		return k.patternProperties()
-	case "additionalProperties":
-		return k.additionalProperties()
-	case "dependencies":
-		return k.dependencies()
-	case "encrypt", "encryptMetadata":
-		return nil, errs.Unsupported("$jsonSchema keyword " + k.name)
-	}
-	return nil, k.invalid("is unknown or not supported")
+// annotation is a keyword that is only for people to read.
+func (k keyword) annotation() test {
+	k.need(k.value.Type == bsonx.TypeString, "a string")
+	return nil
 }
+
+func (k keyword) not() test { return passing([]test{k.subschema(k.value, k.root)}, 0, 0) }
 
 var jsonTypes = map[string]string{
 	"object": "object", "array": "array", "number": "number", "boolean": "bool", "string": "string", "null": "null",
 }
 
-func (k keyword) types() (test, error) {
+func (k keyword) types() test {
 	if k.name == "type" && k.neighbour("bsonType").Type != bsonx.TypeMissing {
-		return nil, k.invalid("cannot be given together with 'bsonType'")
-	}
-	names, err := k.names(bsonx.OneOrMany(k.value))
-	if err != nil {
-		return nil, err
+		k.invalid("cannot be given together with 'bsonType'")
 	}
 	var set typeSet
-	for _, name := range names {
+	for _, name := range k.names(bsonx.OneOrMany(k.value)) {
 		if name == "integer" {
-			return nil, k.invalid("does not support the type 'integer'")
+			k.invalid("does not support the type 'integer'")
 		}
 		if k.name == "type" {
-			if name = jsonTypes[name]; name == "" {
-				return nil, badValue("$jsonSchema keyword 'type' names an unknown type")
+			name = jsonTypes[name]
+			if name == "" {
+				k.check(badValue("$jsonSchema keyword 'type' names an unknown type"))
 			}
 		}
-		if err := set.addNamed(name); err != nil {
-			return nil, err
-		}
+		k.check(set.addNamed(name))
 	}
-	return func(v bsonx.Value) (bool, error) { return set[v.Type], nil }, nil
+	return func(v bsonx.Value) (bool, error) { return set[v.Type], nil }
 }
 
 // names reads one or more distinct strings.
-func (k keyword) names(values []bsonx.Value) ([]string, error) {
-	var names []string
+func (k keyword) names(values []bsonx.Value) (names []string) {
 	for _, v := range values {
-		if v.Type != bsonx.TypeString {
-			return nil, k.mismatch("made of strings")
-		}
+		k.need(v.Type == bsonx.TypeString, "made of strings")
 		names = append(names, bsonx.Text(v))
 	}
-	if slices.Sort(names); len(values) == 0 || len(slices.Compact(names)) < len(values) {
-		return nil, k.invalid("cannot be empty or hold duplicates")
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if len(values) == 0 || len(names) < len(values) {
+		k.invalid("cannot be empty or hold duplicates")
 	}
-	return names, nil
+	return names
 }
 
-func (k keyword) enum() (test, error) {
-	if k.value.Type != bsonx.TypeArray {
-		return nil, k.mismatch("an array")
-	}
-	allowed := unorderedSet(k.value.Data)
+func (k keyword) enum() test {
+	k.need(k.value.Type == bsonx.TypeArray, "an array")
+	allowed := unorderedSet(bsonx.Nested(k.value))
 	if len(allowed) == 0 || len(allowed) < bsonx.Len(k.value.Data) {
-		return nil, k.invalid("cannot be empty or hold duplicates")
+		k.invalid("cannot be empty or hold duplicates")
 	}
-	return func(v bsonx.Value) (bool, error) { return allowed[unorderedKey(v)], nil }, nil
+	return func(v bsonx.Value) (bool, error) { return allowed[unorderedKey(v)], nil }
 }
 
 func unorderedSet(array []byte) map[string]bool {
@@ -218,32 +206,27 @@ func unorderedKey(v bsonx.Value) string {
 }
 
 // subschemas compiles each value in the keyword's array or document.
-func (k keyword) subschemas(container bsonx.Type) ([]test, error) {
-	if k.value.Type != container {
-		return nil, k.mismatch("an " + bsonx.TypeName(container))
+func (k keyword) subschemas(container bsonx.Type) (tests []test) {
+	want := "an object"
+	if container == bsonx.TypeArray {
+		want = "an array"
 	}
-	var tests []test
-	for _, v := range bsonx.Fields(k.value.Data) {
-		t, err := compileSchema(v, k.root && container == bsonx.TypeArray && k.name != "items")
-		if err != nil {
-			return nil, err
-		}
-		tests = append(tests, t)
+	k.need(k.value.Type == container, want)
+	for _, v := range bsonx.Fields(bsonx.Nested(k.value)) {
+		tests = append(tests, k.subschema(v, k.root && container == bsonx.TypeArray && k.name != "items"))
 	}
-	return tests, nil
+	return tests
 }
 
-func (k keyword) combination() (test, error) {
-	tests, err := k.subschemas(bsonx.TypeArray)
+func (k keyword) combination() test {
+	tests := k.subschemas(bsonx.TypeArray)
 	switch {
-	case err != nil:
-		return nil, err
 	case len(tests) == 0:
-		return nil, badValue("$jsonSchema keyword '%s' must be a nonempty array", k.name)
+		k.check(badValue("$jsonSchema keyword '%s' must be a nonempty array", k.name))
 	case k.name == "allOf":
-		return passing(tests, len(tests), len(tests)), nil
+		return passing(tests, len(tests), len(tests))
 	case k.name == "anyOf":
-		return passing(tests, 1, len(tests)), nil
+		return passing(tests, 1, len(tests))
 	}
-	return passing(tests, 1, 1), nil
+	return passing(tests, 1, 1)
 }

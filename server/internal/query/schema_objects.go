@@ -9,20 +9,18 @@ import (
 
 // The keywords of JSON Schema that restrict documents.
 
-func (k keyword) required() (test, error) {
-	if k.value.Type != bsonx.TypeArray {
-		return nil, k.mismatch("an array")
-	}
-	names, err := k.names(bsonx.Values(k.value.Data))
+func (k keyword) required() test {
+	k.need(k.value.Type == bsonx.TypeArray, "an array")
+	names := k.names(bsonx.Values(bsonx.Nested(k.value)))
 	return only(bsonx.TypeDocument, func(doc bsonx.Value) (bool, error) {
 		return !slices.ContainsFunc(names, func(name string) bool {
 			return bsonx.Path(doc.Data, name).Type == bsonx.TypeMissing
 		}), nil
-	}), err
+	})
 }
 
-func (k keyword) properties() (test, error) {
-	tests, err := k.subschemas(bsonx.TypeDocument)
+func (k keyword) properties() test {
+	tests := k.subschemas(bsonx.TypeDocument)
 	names := bsonx.Names(bsonx.Nested(k.value))
 	return only(bsonx.TypeDocument, func(doc bsonx.Value) (bool, error) {
 		for i, name := range names {
@@ -33,20 +31,19 @@ func (k keyword) properties() (test, error) {
 			}
 		}
 		return true, nil
-	}), err
+	})
 }
 
 // patternsOf compiles the field names of a patternProperties document.
-func patternsOf(v bsonx.Value) ([]*regex.Regexp, error) {
-	var patterns []*regex.Regexp
+func (k keyword) patternsOf(v bsonx.Value) (patterns []*regex.Regexp) {
 	for name := range bsonx.Fields(bsonx.Nested(v)) {
 		re, err := regex.Compile(name, "")
 		if err != nil {
-			return nil, badValue("%v", err)
+			k.check(badValue("%v", err))
 		}
 		patterns = append(patterns, re)
 	}
-	return patterns, nil
+	return patterns
 }
 
 // eachProperty applies a test to the fields whose names are chosen.
@@ -67,24 +64,17 @@ func eachProperty(chosen func(name string) (bool, error), t test) test {
 	})
 }
 
-func (k keyword) patternProperties() (test, error) {
-	tests, err := k.subschemas(bsonx.TypeDocument)
-	if err != nil {
-		return nil, err
-	}
-	patterns, err := patternsOf(k.value)
-	for i, re := range patterns {
+func (k keyword) patternProperties() test {
+	tests := k.subschemas(bsonx.TypeDocument)
+	for i, re := range k.patternsOf(k.value) {
 		tests[i] = eachProperty(re.Match, tests[i])
 	}
-	return passing(tests, len(tests), len(tests)), err
+	return passing(tests, len(tests), len(tests))
 }
 
-func (k keyword) additionalProperties() (test, error) {
-	t, err := k.schemaOrBool()
-	if err != nil {
-		return nil, err
-	}
-	patterns, err := patternsOf(k.neighbour("patternProperties"))
+func (k keyword) additionalProperties() test {
+	t := k.schemaOrBool()
+	patterns := k.patternsOf(k.neighbour("patternProperties"))
 	listed := bsonx.Names(bsonx.Nested(k.neighbour("properties")))
 	return eachProperty(func(name string) (bool, error) {
 		for _, re := range patterns {
@@ -93,21 +83,18 @@ func (k keyword) additionalProperties() (test, error) {
 			}
 		}
 		return !slices.Contains(listed, name), nil
-	}, t), err
+	}, t)
 }
 
-func (k keyword) dependencies() (test, error) {
-	if k.value.Type != bsonx.TypeDocument {
-		return nil, k.mismatch("an object")
-	}
+func (k keyword) dependencies() test {
+	k.need(k.value.Type == bsonx.TypeDocument, "an object")
 	var tests []test
-	for name, v := range bsonx.Fields(k.value.Data) {
-		t, err := compileSchema(v, k.root)
+	for name, v := range bsonx.Fields(bsonx.Nested(k.value)) {
+		var t test
 		if v.Type == bsonx.TypeArray {
-			t, err = keyword{name: k.name, value: v}.required()
-		}
-		if err != nil {
-			return nil, err
+			t = keyword{name: k.name, value: v, err: k.err}.required()
+		} else {
+			t = k.subschema(v, k.root)
 		}
 		tests = append(tests, func(doc bsonx.Value) (bool, error) {
 			if bsonx.Path(doc.Data, name).Type == bsonx.TypeMissing {
@@ -116,5 +103,5 @@ func (k keyword) dependencies() (test, error) {
 			return t(doc)
 		})
 	}
-	return only(bsonx.TypeDocument, passing(tests, len(tests), len(tests))), nil
+	return only(bsonx.TypeDocument, passing(tests, len(tests), len(tests)))
 }

@@ -11,10 +11,8 @@ import (
 
 // The keywords of JSON Schema that restrict numbers, strings and arrays.
 
-func (k keyword) bound() (test, error) {
-	if !bsonx.IsNumber(k.value) {
-		return nil, k.mismatch("a number")
-	}
+func (k keyword) bound() test {
+	k.need(bsonx.IsNumber(k.value), "a number")
 	op, strict, flag := Gte, Gt, "exclusiveMinimum"
 	if k.name == "maximum" {
 		op, strict, flag = Lte, Lt, "exclusiveMaximum"
@@ -24,67 +22,63 @@ func (k keyword) bound() (test, error) {
 	}
 	return only(bsonx.TypeDouble, func(v bsonx.Value) (bool, error) {
 		return new(matcher).compare(op, v, k.value), nil
-	}), nil
+	})
 }
 
-func (k keyword) exclusive() error {
+func (k keyword) exclusive() test {
 	bound := strings.ToLower(strings.TrimPrefix(k.name, "exclusive"))
-	switch {
-	case k.neighbour(bound).Type == bsonx.TypeMissing:
-		return k.invalid("needs '" + bound + "'")
-	case k.value.Type != bsonx.TypeBool:
-		return k.mismatch("a boolean")
+	if k.neighbour(bound).Type == bsonx.TypeMissing {
+		k.invalid("needs '" + bound + "'")
 	}
+	k.need(k.value.Type == bsonx.TypeBool, "a boolean")
 	return nil
 }
 
-func (k keyword) multipleOf() (test, error) {
+func (k keyword) multipleOf() test {
 	divisor, ok := number.Of(k.value)
+	k.need(ok, "a number")
 	switch {
-	case !ok:
-		return nil, k.mismatch("a number")
 	case divisor.Sign() <= 0 && !divisor.IsNaN():
-		return nil, k.invalid("must have a positive value")
+		k.invalid("must have a positive value")
 	case !divisor.IsFinite():
-		return nil, badValue("$jsonSchema keyword 'multipleOf' must be finite")
+		k.check(badValue("$jsonSchema keyword 'multipleOf' must be finite"))
 	}
 	return only(bsonx.TypeDouble, func(v bsonx.Value) (bool, error) {
 		n, _ := number.Of(v)
 		return number.Mod(n.Decimal(), divisor.Decimal()).IsZero(), nil
-	}), nil
+	})
 }
 
-func (k keyword) pattern() (test, error) {
-	if k.value.Type != bsonx.TypeString {
-		return nil, k.mismatch("a string")
-	}
+func (k keyword) pattern() test {
+	k.need(k.value.Type == bsonx.TypeString, "a string")
 	if k.root { // A document is no string, so MongoDB does not read the pattern.
-		return nil, nil
+		return nil
 	}
 	re, err := regex.Compile(bsonx.Text(k.value), "")
-	return only(bsonx.TypeString, func(v bsonx.Value) (bool, error) { return re.Match(bsonx.Text(v)) }), err
+	k.check(err)
+	return only(bsonx.TypeString, func(v bsonx.Value) (bool, error) { return re.Match(bsonx.Text(v)) })
 }
 
-// count limits the characters of a string, the elements of an array or the fields of a document.
-func (k keyword) count(kind bsonx.Type) (test, error) {
-	limit, ok := bsonx.ExactInt(k.value)
-	if !ok || limit < 0 {
-		return nil, k.invalid("must be a non-negative integer")
+// counting limits the characters of a string, the elements of an array or the fields of a document.
+func counting(kind bsonx.Type) func(keyword) test {
+	return func(k keyword) test {
+		limit, ok := bsonx.ExactInt(k.value)
+		if !ok || limit < 0 {
+			k.invalid("must be a non-negative integer")
+		}
+		least := strings.HasPrefix(k.name, "min")
+		return only(kind, func(v bsonx.Value) (bool, error) {
+			n := int64(utf8.RuneCountInString(bsonx.Text(v)) + bsonx.Len(bsonx.Nested(v)))
+			return n == limit || n > limit == least, nil
+		})
 	}
-	least := strings.HasPrefix(k.name, "min")
-	return only(kind, func(v bsonx.Value) (bool, error) {
-		n := int64(utf8.RuneCountInString(bsonx.Text(v)) + bsonx.Len(bsonx.Nested(v)))
-		return n == limit || n > limit == least, nil
-	}), nil
 }
 
-func (k keyword) uniqueItems() (test, error) {
-	if k.value.Type != bsonx.TypeBool {
-		return nil, k.mismatch("a boolean")
-	}
+func (k keyword) uniqueItems() test {
+	k.need(k.value.Type == bsonx.TypeBool, "a boolean")
 	return only(bsonx.TypeArray, func(v bsonx.Value) (bool, error) {
 		return !k.value.Boolean() || len(unorderedSet(v.Data)) == bsonx.Len(v.Data), nil
-	}), nil
+	})
 }
 
 // eachItem applies the listed tests to the first elements of an array, and rest to the others. Any test may be nil.
@@ -106,27 +100,25 @@ func eachItem(listed []test, rest test) test {
 	})
 }
 
-func (k keyword) items() (test, error) {
+func (k keyword) items() test {
 	if k.value.Type != bsonx.TypeArray {
-		t, err := compileSchema(k.value, false)
-		return eachItem(nil, t), err
+		return eachItem(nil, k.subschema(k.value, false))
 	}
-	tests, err := k.subschemas(bsonx.TypeArray)
-	return eachItem(tests, nil), err
+	return eachItem(k.subschemas(bsonx.TypeArray), nil)
 }
 
-func (k keyword) additionalItems() (test, error) {
-	t, err := k.schemaOrBool()
+func (k keyword) additionalItems() test {
+	t := k.schemaOrBool()
 	items := k.neighbour("items")
 	if items.Type != bsonx.TypeArray {
-		return nil, err
+		return nil
 	}
-	return eachItem(make([]test, bsonx.Len(items.Data)), t), err
+	return eachItem(make([]test, bsonx.Len(items.Data)), t)
 }
 
-func (k keyword) schemaOrBool() (test, error) {
+func (k keyword) schemaOrBool() test {
 	if k.value.Type == bsonx.TypeBool {
-		return func(bsonx.Value) (bool, error) { return k.value.Boolean(), nil }, nil
+		return func(bsonx.Value) (bool, error) { return k.value.Boolean(), nil }
 	}
-	return compileSchema(k.value, false)
+	return k.subschema(k.value, false)
 }
