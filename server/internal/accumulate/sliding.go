@@ -26,6 +26,9 @@ var Sliding = map[string]func(bsonx.Collator) Slider{
 	"$stdDevSamp": func(bsonx.Collator) Slider { return &slidingDeviation{lostDegrees: 1} },
 	"$min":        func(c bsonx.Collator) Slider { return &slidingExtreme{collator: c, sign: -1} },
 	"$max":        func(c bsonx.Collator) Slider { return &slidingExtreme{collator: c, sign: 1} },
+
+	"$covariancePop":  func(bsonx.Collator) Slider { return &covariance{} },
+	"$covarianceSamp": func(bsonx.Collator) Slider { return &covariance{lostDegrees: 1} },
 }
 
 // SlidingSum counts what it cannot subtract, and narrows again once wide values have left.
@@ -176,14 +179,7 @@ func (e *slidingExtreme) Result() bsonx.Value {
 	return e.contenders[0].value
 }
 
-// Covariance returns the reduction of [x, y] pairs, for a sample or a population.
-func Covariance(sample bool) Slider {
-	if sample {
-		return &covariance{lostDegrees: 1}
-	}
-	return &covariance{}
-}
-
+// covariance reduces [x, y] pairs.
 type covariance struct {
 	lostDegrees int64
 	x, y        slidingAverage

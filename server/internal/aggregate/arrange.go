@@ -27,7 +27,6 @@ func (c compiler) arrange(stages []stage) *Pipeline {
 	for i, s := range done {
 		if limit := limitOf(done[i+1:]); s.name == "$sort" && limit > 0 {
 			done[i].pipe = c.topSort(s.spec, limit).pipe
-			done[i].count = limit
 		}
 	}
 	return &Pipeline{c, keepPlaces(done)}

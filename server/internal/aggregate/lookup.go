@@ -29,12 +29,12 @@ func (c compiler) bindings(let bsonx.Doc) (env *expr.Env, all []binding) {
 	return env, all
 }
 
-func bind(all []binding, doc bsonx.Doc) error {
+func (c compiler) bind(all []binding, doc bsonx.Doc) error {
 	size := 0
 	for _, b := range all {
 		v, err := b.value.Eval(doc)
 		size += len(v.Data)
-		if err := cmp.Or(err, b.value.Limit().CheckSize(size)); err != nil {
+		if err := cmp.Or(err, c.env.Limit.CheckSize(size)); err != nil {
 			return err
 		}
 		b.variable.Set(v)
@@ -125,7 +125,7 @@ func (l *lookup) equality() (string, *expr.Variable) {
 func (l *lookup) pipe(in Stream) Stream {
 	var found bsonx.Value
 	return l.own.mapped(in, func(doc bsonx.Doc) (bsonx.Doc, error) {
-		if err := bind(l.let, doc); err != nil {
+		if err := l.own.bind(l.let, doc); err != nil {
 			return nil, err
 		}
 		if l.correlated || !given(found) {

@@ -23,7 +23,7 @@ type stage struct {
 	sets, removes []string
 	// sorts says that the stage begins by sorting its input.
 	sorts bool
-	// count is the number of a $skip or a $limit, and the limit that a $sort has taken on.
+	// count is the number of a $skip or a $limit.
 	count int64
 }
 

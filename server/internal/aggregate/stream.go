@@ -52,9 +52,6 @@ func (c compiler) mapped(in Stream, each func(bsonx.Doc) (bsonx.Doc, error)) Str
 }
 
 func interruptible(in Stream, env *expr.Env) Stream {
-	if env.Interrupt == nil {
-		return in
-	}
 	pulled := 0
 	return streamFunc(func() (bsonx.Doc, error) {
 		if err := env.Tick(pulled); err != nil {

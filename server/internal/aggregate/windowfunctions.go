@@ -36,7 +36,7 @@ func (w *windows) function(spec bsonx.Value) windowFunction {
 		}
 		return w.calculus(args, argument, b)
 	case "$covariancePop", "$covarianceSamp":
-		return slide(b, w.compile(argument).Eval, func() accumulate.Slider { return accumulate.Covariance(name == "$covarianceSamp") })
+		return w.slide(name, b, w.compile(argument).Eval)
 	}
 	return w.accumulated(name, argument, b)
 }
@@ -63,8 +63,8 @@ func (w *windows) accumulated(name string, argument bsonx.Value, b bounds) windo
 	if a.start == nil {
 		w.fail(mongo.FailedToParse, unknownFunction, name)
 	}
-	if start := accumulate.Sliding[name]; start != nil && given(b.low) {
-		return slide(b, a.input, func() accumulate.Slider { return start(w.env.Collator) })
+	if accumulate.Sliding[name] != nil && given(b.low) {
+		return w.slide(name, b, a.input)
 	}
 	return overSpans(b, a.input, func(values []bsonx.Value) func(span) (bsonx.Value, error) {
 		var state accumulate.State
@@ -112,9 +112,9 @@ func overSpans(b bounds, input func(bsonx.Doc) (bsonx.Value, error), start func(
 }
 
 // slide is a function that follows the window by adding and removing values.
-func slide(b bounds, input func(bsonx.Doc) (bsonx.Value, error), start func() accumulate.Slider) windowFunction {
+func (w *windows) slide(name string, b bounds, input func(bsonx.Doc) (bsonx.Value, error)) windowFunction {
 	return overSpans(b, input, func(values []bsonx.Value) func(span) (bsonx.Value, error) {
-		return follow(start(), values)
+		return follow(accumulate.Sliding[name](w.env.Collator), values)
 	})
 }
 

@@ -54,9 +54,9 @@ func (c compiler) out(spec bsonx.Value) stage {
 }
 
 type merger struct {
-	catalog Catalog
-	into    mongo.Namespace
-	on      []string
+	compiler
+	into mongo.Namespace
+	on   []string
 	// whenMatched is "pipeline" where update and let apply.
 	whenMatched, whenNotMatched string
 	update                      *Transform
@@ -76,7 +76,7 @@ func (c compiler) merge(spec bsonx.Value) stage {
 		}
 		into = bsonx.Object("coll", into)
 	}
-	m := &merger{catalog: c.catalog, on: mergeKey(args)}
+	m := &merger{compiler: c, on: mergeKey(args)}
 	m.into = c.target(c.arguments("$merge's 'into'", into, 51178, mongo.IDLUnknownField, "db", "coll"), 31319, 31320)
 	m.readModes(args)
 	if !m.isUniqueKey() {
@@ -152,7 +152,7 @@ func (m *merger) compileUpdate(args arguments) (err error) {
 		return errs.New(51273, "'let' may not define a value for the reserved 'new' variable other than '$$ROOT'")
 	}
 	var env *expr.Env
-	env, m.let = args.bindings(bsonx.With(let, "new", bsonx.String("$$ROOT")))
+	env, m.let = m.bindings(bsonx.With(let, "new", bsonx.String("$$ROOT")))
 	m.update, err = CompileUpdate(args.get("whenMatched").Data, env)
 	return err
 }
@@ -221,7 +221,7 @@ func (m *merger) combine(old, doc bsonx.Doc) (bsonx.Doc, error) {
 		err := errors.Join(merged.Add(bsonx.Document(old)), merged.Add(bsonx.Document(doc)))
 		return merged.Result().Data, err
 	}
-	if err := bind(m.let, doc); err != nil {
+	if err := m.bind(m.let, doc); err != nil {
 		return nil, err
 	}
 	return m.update.Apply(old)

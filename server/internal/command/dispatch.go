@@ -94,17 +94,8 @@ func (c *call) parse() error {
 // or that of its first write, as an error. The caller must not have the lock.
 func (e *Engine) Do(db string, body *bsonx.Builder) (bsonx.Doc, error) {
 	result := e.Run(Request{Body: body.Add("$db", bsonx.String(db)).Doc()})
-	failure := bsonx.Nested(bsonx.Path(result.Reply, "writeErrors.0"))
-	if !bsonx.Truthy(bsonx.Get(result.Reply, "ok")) {
-		failure = result.Reply
+	if failure := mongo.ErrorOf(result.Reply); failure != (mongo.Error{}) {
+		return nil, &errs.Error{Code: failure.Code, Message: failure.Message, Unsupported: result.Unsupported, OutOfMemory: result.OutOfMemory}
 	}
-	if failure == nil {
-		return result.Reply, nil
-	}
-	return nil, &errs.Error{
-		Code:        mongo.Code(bsonx.Clamp(bsonx.Get(failure, "code"))),
-		Message:     bsonx.Text(bsonx.Get(failure, "errmsg")),
-		Unsupported: result.Unsupported,
-		OutOfMemory: result.OutOfMemory,
-	}
+	return result.Reply, nil
 }

@@ -59,7 +59,7 @@ func Run(t *testing.T, dir string, run func(Case) ([]bsonx.Doc, error)) {
 
 // Eval runs a case whose Spec is an expression, on each document.
 func Eval(c Case) ([]bsonx.Doc, error) {
-	e, err := expr.Compile(bsonx.Document(c.Spec), nil)
+	e, err := expr.Compile(bsonx.Document(c.Spec), &expr.Env{})
 	if err != nil {
 		return nil, err
 	}

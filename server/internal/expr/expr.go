@@ -28,18 +28,12 @@ type Expr struct {
 	limit     Limit
 }
 
-// Compile parses an expression and folds its constants. env may be nil.
+// Compile parses an expression and folds its constants.
 func Compile(spec bsonx.Value, env *Env) (*Expr, error) {
-	if env == nil {
-		env = &Env{}
-	}
 	p := &parser{env: env, folded: env.folding()}
 	before := p.folded.bytes
 	root := p.operand(spec)
-	if p.err != nil {
-		return nil, p.err
-	}
-	if err := p.folded.check(); err != nil {
+	if err := cmp.Or(p.err, p.folded.check()); err != nil {
 		return nil, err
 	}
 	if !env.unfolded {
@@ -60,9 +54,6 @@ func (e *Expr) Eval(root bsonx.Doc) (bsonx.Value, error) {
 	}
 	return e.root.eval(f)
 }
-
-// Limit is that of the command which the expression belongs to.
-func (e *Expr) Limit() Limit { return e.limit }
 
 // Constant returns the expression's value, if it is known without a document.
 func (e *Expr) Constant() (bsonx.Value, bool) { return e.root.value, e.root.constant }

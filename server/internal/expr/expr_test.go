@@ -20,7 +20,7 @@ func TestUnsupportedExpressionsAreNamed(t *testing.T) {
 		`{$not: {$toHashedIndexKey: 1}}`:                "$toHashedIndexKey",
 		`{$size: "$$USER_ROLES"}`:                       "$$USER_ROLES",
 	} {
-		_, err := expr.Compile(bsonx.Document(enginetest.Parse(t, spec)), nil)
+		_, err := expr.Compile(bsonx.Document(enginetest.Parse(t, spec)), &expr.Env{})
 		if e, ok := errors.AsType[*errs.Error](err); !ok || e.Unsupported != name {
 			t.Errorf("%s: got %v, want %s named", spec, err, name)
 		}

@@ -34,7 +34,10 @@ func (p *Projection) Apply(doc bsonx.Doc) (bsonx.Doc, error) {
 	if p.inclusive {
 		room = min(room, maxSpare)
 	}
-	w := writer{root: doc, inclusive: p.inclusive, out: make([]byte, 4, room+p.root.room())}
+	if p.root.computes {
+		room += 24 * len(p.root.children) // A guess at what each field adds.
+	}
+	w := writer{root: doc, inclusive: p.inclusive, out: make([]byte, 4, room)}
 	w.fields(&p.root, doc)
 	projected, err := bsonx.End(w.out, 0), w.err
 	for i := 0; i < len(p.finish) && err == nil; i++ {

@@ -107,6 +107,7 @@ func (p *parser) field(path string, v bsonx.Value) error {
 		return cmp.Or(p.root.add(path, node{action: include}),
 			errs.New(31310, "Cannot use an expression for %s in an exclusion projection", path))
 	case !IsFlag(v):
+		p.inclusive = true
 		return p.computed(path, v)
 	case bsonx.Truthy(v):
 		return p.include(path)
@@ -158,6 +159,7 @@ func (p *parser) document(path string, v bsonx.Value) error {
 	if p.exclusive && !bsonx.Has(v.Data, "$meta") {
 		return errs.New(31252, "Cannot use expression other than $meta in exclusion projection")
 	}
+	p.inclusive = true
 	return p.computed(path, v)
 }
 
@@ -166,8 +168,7 @@ func (p *parser) computed(path string, v bsonx.Value) error {
 	if err != nil {
 		return err
 	}
-	p.inclusive = true
-	return p.root.add(path, node{action: compute, eval: e.Eval, limit: e.Limit()})
+	return p.root.add(path, node{action: compute, eval: e.Eval, limit: p.env.Limit})
 }
 
 // AddFields reads the argument of an $addFields or $set stage.
@@ -186,14 +187,8 @@ func AddFields(spec bsonx.Doc, env *expr.Env) (*Projection, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := new(Projection)
-	return p, additions("", spec, func(path string, v bsonx.Value) error {
-		e, err := expr.Compile(v, env)
-		if err != nil {
-			return err
-		}
-		return p.root.add(path, node{action: compute, eval: e.Eval, limit: e.Limit()})
-	})
+	p := parser{env: env}
+	return &p.Projection, additions("", spec, p.computed)
 }
 
 // additions calls visit with the full path of each expression in a specification.

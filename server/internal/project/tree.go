@@ -32,14 +32,6 @@ type node struct {
 	byName   map[string]int
 }
 
-// room guesses how many bytes the node adds to a document.
-func (n *node) room() int {
-	if n.computes {
-		return 24 * len(n.children)
-	}
-	return 0
-}
-
 func (n *node) find(name string) int {
 	if n.byName != nil {
 		if at, ok := n.byName[name]; ok {

@@ -74,7 +74,7 @@ func refusal(code mongo.Code, message string) command.Result {
 // dropsReply counts the writes that took effect, and reports whether this one is to go unanswered.
 func (c *connection) dropsReply(reply bsonx.Doc) bool {
 	l, r := c.listener, &c.request
-	if l.DropReply == 0 || r.NoReply || !succeeded(reply) || bsonx.Has(reply, "writeErrors") {
+	if l.DropReply == 0 || r.NoReply || !mongo.OK(reply) || bsonx.Has(reply, "writeErrors") {
 		return false
 	}
 	switch r.Command {
@@ -94,7 +94,7 @@ func (c *connection) dropsReply(reply bsonx.Doc) bool {
 func (c *connection) streams(reply bsonx.Doc) bool {
 	r := &c.request
 	switch {
-	case r.Op != wire.OpMsg || r.Flags&wire.ExhaustAllowed == 0 || !succeeded(reply):
+	case r.Op != wire.OpMsg || r.Flags&wire.ExhaustAllowed == 0 || !mongo.OK(reply):
 		return false
 	case r.IsHello():
 		return bsonx.Has(r.Body, "maxAwaitTimeMS")
@@ -102,8 +102,6 @@ func (c *connection) streams(reply bsonx.Doc) bool {
 		return r.Command == "getMore" && bsonx.Truthy(bsonx.Path(reply, "cursor.id"))
 	}
 }
-
-func succeeded(reply bsonx.Doc) bool { return bsonx.Truthy(bsonx.Get(reply, "ok")) }
 
 // encode frames a reply the way its request was framed. Unless there is an
 // observer, the result is good only until the next call.

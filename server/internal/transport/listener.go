@@ -111,11 +111,10 @@ func (l *Listener) accept() {
 
 // tick keeps expiry and the observer's clock going while no client speaks.
 func (l *Listener) tick() {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
+	seconds := time.Tick(time.Second)
 	for {
 		select {
-		case <-ticker.C:
+		case <-seconds:
 			l.Engine.Tick()
 			l.feed.add(wire.Event{Kind: wire.Tick})
 		case <-l.ctx.Done():

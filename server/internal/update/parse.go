@@ -49,11 +49,11 @@ func (u *Update) parseOperators(spec bsonx.Doc, filters arrayFilters) error {
 }
 
 func (u *Update) parseField(op operator, path string, operand bsonx.Value, filters arrayFilters) error {
-	if err := u.checkPath(path); err != nil {
-		return err
-	}
 	if op == opRename {
 		return u.parseRename(path, operand, filters)
+	}
+	if err := u.checkPath(path); err != nil {
+		return err
 	}
 	m, err := parseModifier(op, path, operand, u.env)
 	if err != nil {
@@ -68,10 +68,7 @@ func (u *Update) parseField(op operator, path string, operand bsonx.Value, filte
 // parseRename makes two modifiers: one removes the source, the other sets the target.
 func (u *Update) parseRename(from string, operand bsonx.Value, filters arrayFilters) error {
 	to := bsonx.Text(operand)
-	if !u.root.add(from, modifier{op: opUnset}, filters) {
-		return conflict(from)
-	}
-	if err := filters.use(from); err != nil {
+	if err := u.parseField(opUnset, from, bsonx.Value{}, filters); err != nil {
 		return err
 	}
 	if operand.Type != bsonx.TypeString || strings.Contains(to, "\x00") {
