@@ -24,7 +24,7 @@ type activityTally struct {
 	commands *bounded.Table[string, *int64]
 	errors   *bounded.Table[errorKey, *ErrorCount]
 	// counted holds the client and the server of each open connection that has been counted.
-	counted map[*history.Conn][2]*party
+	counted *rule.PerConn[[2]*party]
 }
 
 // party is a client or a server.
@@ -41,7 +41,7 @@ type errorKey struct {
 
 func newActivityTally(p *rule.Pass) *activityTally {
 	return &activityTally{
-		pass: p, counted: map[*history.Conn][2]*party{},
+		pass: p, counted: rule.NewPerConn[[2]*party](p),
 		clients:  bounded.New[*history.Client, *party](history.MaxClients),
 		servers:  bounded.New[*history.Server, *party](history.MaxServers),
 		commands: bounded.New[string, *int64](maxCommands),
@@ -55,10 +55,7 @@ func (t *activityTally) partiesOf(conn *history.Conn) [2]*party {
 }
 
 // isCounted reports whether the selection has taken in an open connection, by its start or by an operation.
-func (t *activityTally) isCounted(conn *history.Conn) bool {
-	_, counted := t.counted[conn]
-	return counted
-}
+func (t *activityTally) isCounted(conn *history.Conn) bool { return t.counted.Of(conn)[0] != nil }
 
 func (t *activityTally) identified(conn *history.Conn) {
 	if t.pass.SelectedAt(conn.Seen(conn.Start()), mongo.Namespace{}) {
@@ -67,8 +64,8 @@ func (t *activityTally) identified(conn *history.Conn) {
 }
 
 func (t *activityTally) count(conn *history.Conn) {
-	t.counted[conn] = t.partiesOf(conn)
-	for _, p := range t.counted[conn] {
+	*t.counted.Of(conn) = t.partiesOf(conn)
+	for _, p := range t.counted.Of(conn) {
 		if !conn.Wire().Continued {
 			p.Connections++
 		}
@@ -84,17 +81,10 @@ func (t *activityTally) count(conn *history.Conn) {
 func isNew(conn *history.Conn) bool { return !conn.Wire().MidStream && !conn.Wire().Continued }
 
 func (t *activityTally) release(conn *history.Conn) {
-	if parties, counted := t.counted[conn]; counted {
+	if parties := t.counted.Of(conn); t.isCounted(conn) {
 		parties[0].open--
 		parties[1].open--
 	}
-}
-
-func (t *activityTally) closed(conn *history.Conn) {
-	if !conn.Closing() {
-		t.release(conn)
-	}
-	delete(t.counted, conn)
 }
 
 // activityOf is what one operation adds to the counts of its client, of its server and of the series.
@@ -126,13 +116,13 @@ func (a *Activity) add(other Activity) {
 }
 
 // ended takes a selected operation.
-func (t *activityTally) ended(op *history.Op) {
-	conn, a := op.Conn(), activityOf(op)
+func (t *activityTally) ended(op *history.Op, a Activity) {
+	conn := op.Conn()
 	if a.Operations == 0 {
 		return
 	}
-	parties, counted := t.counted[conn]
-	if !counted {
+	parties := *t.counted.Of(conn)
+	if !t.isCounted(conn) {
 		parties = t.partiesOf(conn)
 		if !conn.Closing() {
 			t.count(conn)

@@ -79,7 +79,7 @@ func New(options Options) (*Analyzer, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.activity = newActivityTally(a.pass)
+	a.activity, a.series.conns = newActivityTally(a.pass), rule.NewPerConn[seriesConn](a.pass)
 	if options.Replayed != nil {
 		a.workload.expectOutcomes()
 	}
@@ -107,8 +107,9 @@ func (a *Analyzer) subscribe() {
 	})
 	rule.On(p, rule.Ended, func(op *history.Op) {
 		if p.Selected(op) {
-			a.activity.ended(op)
-			series.ended(op, a.at)
+			counts := activityOf(op)
+			a.activity.ended(op, counts)
+			series.ended(op, counts, a.at)
 			a.workload.count(a.workload.row(op.Call), op)
 		}
 	})
@@ -123,9 +124,11 @@ func (a *Analyzer) subscribe() {
 			series.stepAt(a.at) // The series reaches to the end of the last connection.
 		}
 		if p.SelectedTime(a.at) {
-			series.closed(conn)
+			series.release(conn)
 		}
-		a.activity.closed(conn)
+		if !conn.Closing() {
+			a.activity.release(conn)
+		}
 	})
 	rule.On(p, rule.Replayed, func(o *outcome.Outcome) {
 		if p.Selected(o.Op) {

@@ -3,6 +3,7 @@ package analyze
 import (
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/history"
 )
@@ -33,10 +34,12 @@ type seriesTally struct {
 	start time.Time
 	step  time.Duration
 	steps []seriesStep
-	// conns holds the connections seen so far, and whether each is still counted in open.
-	conns map[*history.Conn]bool
+	conns *rule.PerConn[seriesConn]
 	open  int64
 }
+
+// seriesConn says whether a connection has been seen, and whether it is still counted as open.
+type seriesConn struct{ seen, open bool }
 
 type seriesStep struct {
 	Activity
@@ -47,10 +50,10 @@ func (t *seriesTally) opened(conn *history.Conn, at time.Time) { t.see(conn, t.s
 
 // see counts a connection at its first selected event, which is its opening if opens is set.
 func (t *seriesTally) see(conn *history.Conn, step *seriesStep, opens bool) {
-	if _, known := t.conns[conn]; known {
+	if t.conns.Of(conn).seen {
 		return
 	}
-	t.conns[conn] = true
+	*t.conns.Of(conn) = seriesConn{seen: true, open: true}
 	t.open++
 	step.PeakConnections = max(step.PeakConnections, t.open)
 	if isNew(conn) && (opens || !conn.Start().Time.Before(t.start)) {
@@ -63,20 +66,15 @@ func (t *seriesTally) closing(conn *history.Conn, at time.Time) {
 	t.release(conn)
 }
 
-func (t *seriesTally) closed(conn *history.Conn) {
-	t.release(conn)
-	delete(t.conns, conn)
-}
-
 func (t *seriesTally) release(conn *history.Conn) {
-	if t.conns[conn] {
-		t.conns[conn] = false
+	if c := t.conns.Of(conn); c.open {
+		c.open = false
 		t.open--
 	}
 }
 
-func (t *seriesTally) ended(op *history.Op, at time.Time) {
-	step, a := t.stepAt(at), activityOf(op)
+func (t *seriesTally) ended(op *history.Op, a Activity, at time.Time) {
+	step := t.stepAt(at)
 	t.see(op.Conn(), step, false)
 	step.add(a)
 	if took, ok := op.Latency(); ok && a.Operations > 0 {
@@ -86,7 +84,7 @@ func (t *seriesTally) ended(op *history.Op, at time.Time) {
 
 func (t *seriesTally) stepAt(at time.Time) *seriesStep {
 	if t.step == 0 {
-		t.start, t.step, t.conns = at.Truncate(time.Second), firstStep, map[*history.Conn]bool{}
+		t.start, t.step = at.Truncate(time.Second), firstStep
 	}
 	since := max(0, at.Sub(t.start))
 	for since/t.step >= maxSteps {

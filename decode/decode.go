@@ -67,7 +67,9 @@ type Reader struct {
 	merger   *merger
 	progress func(done, total int64)
 	batches  chan batch
-	tally    tally
+	// spare takes batches back to be filled again.
+	spare chan []wire.Event
+	tally tally
 	// err is why decoding ended early. It is set before batches is closed.
 	err error
 }
@@ -81,8 +83,9 @@ func Open(paths []string, options Options) (*Reader, error) {
 
 // start lets enlist queue the sources, and begins to decode them.
 func start(options Options, paths []string, enlist func(*merger) error) (*Reader, error) {
-	r := &Reader{progress: options.Progress, batches: make(chan batch, batchesAhead)}
+	r := &Reader{progress: options.Progress, batches: make(chan batch, batchesAhead), spare: make(chan []wire.Event, batchesAhead+2)}
 	d := newDecoder(options, func(b batch) { r.batches <- b })
+	d.spare = r.spare
 	if err := d.loadKeyLog(); err != nil {
 		return nil, err
 	}
@@ -118,7 +121,7 @@ func (r *Reader) Next(ctx context.Context) ([]wire.Event, error) {
 	return nil, cmp.Or(r.err, io.EOF)
 }
 
-// Each calls [Reader.Next] to the end, and gives consume each batch. It stops at the first error of either.
+// Each calls [Reader.Next] to the end, and lends consume each batch, whose events it may copy. It stops at the first error of either.
 func (r *Reader) Each(ctx context.Context, consume func([]wire.Event) error) error {
 	for {
 		events, err := r.Next(ctx)
@@ -130,6 +133,11 @@ func (r *Reader) Each(ctx context.Context, consume func([]wire.Event) error) err
 		}
 		if err != nil {
 			return err
+		}
+		clear(events)
+		select {
+		case r.spare <- events[:0]:
+		default:
 		}
 	}
 }

@@ -52,6 +52,7 @@ type decoder struct {
 	lastConn  uint64
 
 	send           func(batch)
+	spare          <-chan []wire.Event
 	events         []wire.Event
 	bytes, records int
 	flushed        time.Time // by the wall clock
@@ -153,7 +154,11 @@ func (d *decoder) push(e wire.Event) {
 
 func (d *decoder) add(e wire.Event) {
 	if d.events == nil {
-		d.events = make([]wire.Event, 0, batchEvents)
+		select {
+		case d.events = <-d.spare:
+		default:
+			d.events = make([]wire.Event, 0, batchEvents)
+		}
 	}
 	if d.events = append(d.events, e); len(d.events) == batchEvents || d.bytes >= batchBytes {
 		d.flush()

@@ -37,7 +37,7 @@ func Warn(in Input, warnings []wire.Warning) {
 	}
 }
 
-// Read hands each batch of events to consume, until the files or ctx end, and
+// Read lends each batch of events to consume, until the files or ctx end, and
 // anchors the selection at the first record. mode sets the options of decoding
 // that Input lacks. consume can call read for the figures so far.
 func Read(

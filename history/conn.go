@@ -15,6 +15,7 @@ type Conn struct {
 	wire   *wire.Conn
 	client *Client
 	server *Server
+	slot   int
 
 	internal, monitor bool
 	requests          int64
@@ -38,6 +39,10 @@ func (c *Conn) Wire() *wire.Conn { return c.wire }
 
 // ID is the connection's number in reports.
 func (c *Conn) ID() uint64 { return c.wire.ID }
+
+// Slot is a small number that no other open connection has, by which to keep state in a slice.
+// It is -1 once the connection is [Closed], and may be read only on the goroutine that feeds the history.
+func (c *Conn) Slot() int { return c.slot }
 
 // Start is where the connection was first seen.
 func (c *Conn) Start() wire.Position { return c.wire.Start }
@@ -118,7 +123,10 @@ func (c *Client) Same(other *Client) bool {
 }
 
 func (h *History) open(raw *wire.Conn) *Conn {
-	conn := &Conn{wire: raw, server: h.server(raw.Server)}
+	conn := &Conn{wire: raw, server: h.server(raw.Server), slot: len(h.conns)}
+	if last := len(h.freeSlots) - 1; last >= 0 {
+		conn.slot, h.freeSlots = h.freeSlots[last], h.freeSlots[:last]
+	}
 	h.conns[raw.ID] = conn
 	h.emit(Event{Kind: Opened, Conn: conn})
 	if raw.Encrypted || raw.Logged() {
@@ -179,4 +187,5 @@ func (h *History) close(conn *Conn) {
 		conn.client.connections--
 	}
 	h.emit(Event{Kind: Closed, Conn: conn})
+	h.freeSlots, conn.slot = append(h.freeSlots, conn.slot), -1
 }

@@ -38,6 +38,7 @@ type History struct {
 
 	// conns needs no bound of its own, since a source closes each connection that it opens.
 	conns        map[uint64]*Conn
+	freeSlots    []int
 	clients      *bounded.Table[clientKey, *Client]
 	servers      *bounded.Table[netip.AddrPort, *Server]
 	deployments  *bounded.Table[string, *Deployment]

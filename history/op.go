@@ -29,6 +29,7 @@ type Op struct {
 	exchange *wire.Exchange
 	cursor   *Cursor
 	batch    mongo.Batch
+	took     time.Duration
 	login    *Login
 	greeting *Greeting
 
@@ -61,7 +62,7 @@ func (op *Op) Latency() (time.Duration, bool) {
 	if op.Ending() != wire.Answered || op.Continuation() || op.Awaited() {
 		return 0, false
 	}
-	return op.exchange.Took(), true
+	return op.took, true
 }
 
 // Awaited is [Call.Awaited], given also what the reply shows.
@@ -151,7 +152,7 @@ func (h *History) end(conn *Conn, x *wire.Exchange) {
 		delete(h.sessionless, x.Request.ID)
 	}
 	op := &call.op
-	op.Call, op.exchange, op.cursor = call, x, call.cursor
+	op.Call, op.exchange, op.cursor, op.took = call, x, call.cursor, x.Took()
 	if op.Requested() {
 		conn.logins.follow(op)
 		h.followHello(op)

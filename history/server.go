@@ -125,6 +125,6 @@ func (h *History) notice(n *wire.Notice) {
 		}
 		h.joinByRole(server, server.role, n.Set, n.Hosts)
 	}
-	standIn := &Conn{wire: &wire.Conn{Server: n.Server, Source: wire.FromLog}, client: new(Client), server: server}
+	standIn := &Conn{wire: &wire.Conn{Server: n.Server, Source: wire.FromLog}, client: new(Client), server: server, slot: -1}
 	h.emit(Event{Kind: Noticed, Conn: standIn, Notice: n})
 }

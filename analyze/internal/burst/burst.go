@@ -54,7 +54,7 @@ type Window struct {
 	// Worst is the rule's measure of the worst hit.
 	Worst float64
 
-	start   time.Time
+	end     time.Time
 	tally   rule.Tally
 	shapes  map[namedShape]int
 	clients map[string]int
@@ -85,10 +85,10 @@ func NewDetector(p *rule.Pass, fewest, factor *rule.Threshold, word func(*Burst)
 // Count counts an operation, and returns the window that it falls in.
 func (b *Detector) Count(op *history.Op) *Window {
 	server := op.Conn().Server()
-	base := b.servers.Ensure(server, func() *baseline { return &baseline{window: Window{start: b.pass.Now()}} })
-	if b.pass.Since(base.window.start) >= windowLength {
+	base := b.servers.Ensure(server, func() *baseline { return &baseline{window: Window{end: b.pass.Now().Add(windowLength)}} })
+	if !b.pass.Now().Before(base.window.end) {
 		base.learn(b.judge(b.groups, server, base))
-		base.window = Window{start: b.pass.Now()}
+		base.window = Window{end: b.pass.Now().Add(windowLength)}
 		b.judged = b.judged || base.ready()
 	}
 	base.window.Operations++
@@ -160,7 +160,7 @@ func commonest(counts map[string]int) []string {
 func (b *Detector) Report(s *rule.Sheet) {
 	draft := b.groups.Draft()
 	for server, base := range b.servers.All() {
-		if !s.Settled || b.pass.Since(base.window.start) >= windowLength {
+		if !s.Settled || !b.pass.Now().Before(base.window.end) {
 			b.judge(draft, server, base)
 		}
 	}

@@ -23,8 +23,11 @@ type Pass struct {
 type clock struct{ start, now time.Time }
 
 func (c *clock) advance(to time.Time) {
+	if c.start.IsZero() {
+		c.start = to
+	}
 	if to.After(c.now) {
-		c.start, c.now = cmp.Or(c.start, to), to
+		c.now = to
 	}
 }
 

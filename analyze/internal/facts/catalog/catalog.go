@@ -36,6 +36,7 @@ type Catalog struct {
 	byDatabase map[string]map[*Namespace]struct{}
 	// newest spares the rules a search for the namespace of the current operation.
 	newest *Namespace
+	used   *Collection
 }
 
 // Namespace is what is known under the name of a collection or a database, in all deployments.
@@ -80,13 +81,8 @@ func (c *Catalog) Namespaces(yield func(*Namespace) bool) {
 	}
 }
 
-// UsedBy returns the collection that an operation names, or nil unless that is an application's use of a collection.
-func (c *Catalog) UsedBy(op *history.Op) *Collection {
-	if !followed(op) {
-		return nil
-	}
-	return c.In(op.Conn().Server(), op.Namespace())
-}
+// Used returns the collection that the operation being handled names, or nil unless that is an application's use of a collection.
+func (c *Catalog) Used() *Collection { return c.used }
 
 // In returns a collection as a server's deployment has it, or nil if nothing is known of it there.
 func (c *Catalog) In(server *history.Server, name mongo.Namespace) *Collection {
@@ -184,6 +180,7 @@ func followed(op *history.Op) bool {
 }
 
 func (c *Catalog) ended(op *history.Op) {
+	c.used = nil
 	if !op.Requested() || op.Command().Has(mongo.Greets) {
 		return
 	}
@@ -205,6 +202,7 @@ func (c *Catalog) ended(op *history.Op) {
 	case command.Class == mongo.ClassDefine || command.Class == mongo.ClassDrop || command.Class == mongo.ClassWrite:
 		c.followDefinition(op, ns, used)
 	}
+	c.used = ns.in(op.Conn().Server())
 }
 
 // replayed notes whether replay ran a command on all the data that the recorded server had.

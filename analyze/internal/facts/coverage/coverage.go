@@ -45,7 +45,7 @@ type Coverage struct {
 	loggedTLS   bool
 
 	hiddenAt, requestHiddenAt time.Time
-	conns                     map[*history.Conn]*connection
+	conns                     *rule.PerConn[connection]
 	encryption                *bounded.Table[*history.Server, *encryption]
 }
 
@@ -62,7 +62,7 @@ type encryption struct {
 }
 
 func start(p *rule.Pass) *Coverage {
-	c := &Coverage{pass: p, conns: map[*history.Conn]*connection{}, encryption: bounded.New[*history.Server, *encryption](history.MaxServers)}
+	c := &Coverage{pass: p, conns: rule.NewPerConn[connection](p), encryption: bounded.New[*history.Server, *encryption](history.MaxServers)}
 	rule.On(p, rule.Opened, c.opened)
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Damaged, func(e history.Event) { c.damage(e.Conn, e.Side) })
@@ -78,7 +78,7 @@ func start(p *rule.Pass) *Coverage {
 func (c *Coverage) Counts() Counts { return c.counts }
 
 // Damaged reports whether the input has so far lost or cut any message of an open connection.
-func (c *Coverage) Damaged(conn *history.Conn) bool { return c.conns[conn].damaged }
+func (c *Coverage) Damaged(conn *history.Conn) bool { return c.conns.Of(conn).damaged }
 
 // HiddenSince reports whether a message may have passed unseen at or after t.
 func (c *Coverage) HiddenSince(t time.Time) bool {
@@ -97,7 +97,6 @@ func (c *Coverage) EncryptedSince(server *history.Server, t time.Time) bool {
 }
 
 func (c *Coverage) opened(conn *history.Conn) {
-	c.conns[conn] = new(connection)
 	if conn.Logged() {
 		c.countLogged(conn)
 		if !conn.Wire().MidStream {
@@ -125,7 +124,6 @@ func (c *Coverage) countLogged(conn *history.Conn) {
 }
 
 func (c *Coverage) closed(conn *history.Conn) {
-	delete(c.conns, conn)
 	if e := c.encryption.Peek(conn.Server()); e != nil && conn.Wire().Encrypted {
 		e.open, e.lastClosed = e.open-1, c.pass.Now()
 	}
@@ -142,7 +140,7 @@ func (c *Coverage) ended(op *history.Op) {
 	if op.Reply().Partial {
 		c.damage(conn, wire.Server)
 	}
-	switch state := c.conns[conn]; {
+	switch state := c.conns.Of(conn); {
 	case state.answered:
 	case op.Ending() == wire.Answered:
 		if state.unpaired >= oneWayAfter {
@@ -163,7 +161,7 @@ func (c *Coverage) damage(conn *history.Conn, side wire.Side) {
 		return
 	}
 	c.hide(side)
-	if state := c.conns[conn]; !state.damaged {
+	if state := c.conns.Of(conn); !state.damaged {
 		state.damaged = true
 		c.counts.Damaged++
 	}

@@ -65,7 +65,7 @@ type figures struct {
 }
 
 func (c *checker) ended(op *history.Op) {
-	collection := c.catalog.UsedBy(op)
+	collection := c.catalog.Used()
 	if collection == nil || !op.Ran() {
 		return
 	}

@@ -50,7 +50,7 @@ func (c *checker) own(op *history.Op, st *mongo.Statement, o owner, id uint64) {
 	if id != 0 {
 		c.owners.Put(c.ownerKey(st.Namespace, id), o)
 	}
-	collection := c.catalog.UsedBy(op)
+	collection := c.catalog.Used()
 	if collection == nil || st.Action != mongo.Insert {
 		return
 	}

@@ -61,9 +61,6 @@ func fateOf(op *history.Op) string {
 
 // doubt notes that the client may send the write again.
 func (c *checker) doubt(w *write) {
-	if len(w.statements) == 0 {
-		return
-	}
 	a := new(w.attempt)
 	c.attempts.Put(a.at.Position, a)
 	for _, this := range w.statements {
@@ -96,8 +93,8 @@ func (c *checker) dismiss(a *attempt) {
 func (w *write) acknowledged() bool { return !w.replied.IsZero() }
 
 func (c *checker) closing(conn *history.Conn) {
-	w := c.latest[conn]
-	if w == nil || w.requests != conn.Requests() {
+	w := c.latest.Of(conn)
+	if len(w.statements) == 0 || w.requests != conn.Requests() {
 		return
 	}
 	wait := conn.Close().At.Time.Sub(w.replied)

@@ -42,7 +42,7 @@ var Rule = &rule.Rule{
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, catalog: catalog.Fact.Of(p), coverage: coverage.Fact.Of(p), groups: rule.NewGroups[figures](p),
-		latest:        map[*history.Conn]*write{},
+		latest:        rule.NewPerConn[write](p),
 		owners:        bounded.NewRecent[uint64, owner](maxOwners),
 		doubts:        rule.NewTable[uint64, *doubt](p, maxDoubts),
 		collisions:    bounded.New[uint64, *collision](maxDoubts / 10),
@@ -55,7 +55,6 @@ func start(p *rule.Pass) rule.Checker {
 	c.attempts.Evicted = c.dismiss
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Closing, c.closing)
-	rule.On(p, rule.Closed, func(conn *history.Conn) { delete(c.latest, conn) })
 	rule.On(p, rule.Tick, c.tick)
 	rule.On(p, rule.Replayed, c.replayed)
 	return c
@@ -78,7 +77,7 @@ type checker struct {
 	coverage *coverage.Coverage
 	groups   rule.Groups[figures]
 	// latest holds each open connection's latest write, while nothing has followed it.
-	latest map[*history.Conn]*write
+	latest *rule.PerConn[write]
 	owners *bounded.Recent[uint64, owner]
 	// doubts and collisions are found by the content of their statement.
 	doubts     *bounded.Table[uint64, *doubt]
@@ -101,11 +100,7 @@ func (c *checker) ended(op *history.Op) {
 	if op.NumStatements() == 0 || op.InTransaction() || op.Conn().Internal() || op.Request().NoReply {
 		return
 	}
-	w := c.latest[op.Conn()]
-	if w == nil {
-		w = new(write)
-		c.latest[op.Conn()] = w
-	}
+	w := c.latest.Of(op.Conn())
 	c.serial++
 	*w = write{attempt: attempt{serial: c.serial, at: op.Asked()}, replied: op.Reply().At.Time, requests: op.Conn().Requests(), statements: w.statements[:0]}
 	for i, st := range op.Statements() {

@@ -43,7 +43,7 @@ var Rule = &rule.Rule{
 
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
-		Pass: p, coverage: coverage.Fact.Of(p), pools: rule.NewTable[rule.Where, *pool](p, history.MaxClients), slots: map[*history.Conn]*slot{},
+		Pass: p, coverage: coverage.Fact.Of(p), pools: rule.NewTable[rule.Where, *pool](p, history.MaxClients), slots: rule.NewPerConn[slot](p),
 	}
 	rule.On(p, rule.Identified, c.identified)
 	rule.On(p, rule.Began, c.began)
@@ -60,7 +60,7 @@ type checker struct {
 	*rule.Pass
 	coverage *coverage.Coverage
 	pools    *bounded.Table[rule.Where, *pool]
-	slots    map[*history.Conn]*slot
+	slots    *rule.PerConn[slot]
 }
 
 // pool is the connections of one client to one server.
@@ -77,7 +77,7 @@ type pool struct {
 	member bool
 }
 
-// slot is an open connection of a pool.
+// slot is an open connection of a pool. It has no pool if it comes from a recording, or has begun to close.
 type slot struct {
 	usage
 	pool        *pool
@@ -113,7 +113,8 @@ func (c *checker) identified(conn *history.Conn) {
 	p := c.pools.Ensure(rule.From(conn).To(conn), func() *pool { return &pool{member: conn.Internal()} })
 	p.open++
 	p.peak = max(p.peak, p.open)
-	s := &slot{pool: p}
+	s := c.slots.Of(conn)
+	s.pool = p
 	if v, ok := p.fill(c.Now().Add(-c.Duration(churnMemory)), conn); ok {
 		s.replacement, s.reason = true, v.reason
 		if conn.Start().Time.Sub(v.closed.Time) <= c.promptFor(v, conn) {
@@ -123,7 +124,6 @@ func (c *checker) identified(conn *history.Conn) {
 		p.peakReplacing = max(p.peakReplacing, p.replacing)
 		c.replace(p, v, s.generation, conn)
 	}
-	c.slots[conn] = s
 }
 
 // promptFor is how soon a replacement must follow to count as at once. A slow timer may be what
@@ -150,9 +150,9 @@ func (p *pool) fill(cutoff time.Time, conn *history.Conn) (vacancy, bool) {
 }
 
 func (c *checker) closing(conn *history.Conn) {
-	s, ok := c.leave(conn)
+	s := c.leave(conn)
 	// Connections that a server turns away while it is down replace nothing.
-	if !ok || s.refused || conn.Close().At.Time.Sub(conn.Start().Time) > c.Duration(churnMemory) ||
+	if s.pool == nil || s.refused || conn.Close().At.Time.Sub(conn.Start().Time) > c.Duration(churnMemory) ||
 		conn.Close().By == wire.Server && !s.answered && conn.Requests() > 0 && !conn.Logged() && c.coverage.Counts().OneWay == 0 {
 		return
 	}
@@ -168,16 +168,17 @@ func (c *checker) closing(conn *history.Conn) {
 	s.pool.vacancies = append(s.pool.vacancies, v)
 }
 
-func (c *checker) leave(conn *history.Conn) (*slot, bool) {
-	s, ok := c.slots[conn]
-	if ok {
-		delete(c.slots, conn)
+// leave takes a connection out of its pool, and returns its slot as it was.
+func (c *checker) leave(conn *history.Conn) slot {
+	s := *c.slots.Of(conn)
+	if s.pool != nil {
+		c.slots.Of(conn).pool = nil
 		s.pool.open--
 		if s.replacement {
 			s.pool.replacing--
 		}
 	}
-	return s, ok
+	return s
 }
 
 func (c *checker) replace(p *pool, v vacancy, generation int64, conn *history.Conn) {

@@ -30,8 +30,8 @@ func isWork(call *history.Call) bool {
 }
 
 func (c *checker) began(call *history.Call) {
-	s, asked := c.slots[call.Conn()], call.Request().At.Time
-	if s == nil || !isWork(call) {
+	s, asked := c.slots.Of(call.Conn()), call.Request().At.Time
+	if !isWork(call) {
 		return
 	}
 	if s.lastWork.IsZero() {
@@ -42,10 +42,7 @@ func (c *checker) began(call *history.Call) {
 }
 
 func (c *checker) ended(op *history.Op) {
-	s := c.slots[op.Conn()]
-	if s == nil {
-		return
-	}
+	s := c.slots.Of(op.Conn())
 	if op.Ending() == wire.Answered {
 		s.answered, s.lastReply = true, op.Reply().At.Time
 		if isWork(op.Call) && !op.Unheard() {

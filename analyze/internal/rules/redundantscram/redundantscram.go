@@ -29,9 +29,8 @@ var Rule = &rule.Rule{
 }
 
 func start(p *rule.Pass) rule.Checker {
-	c := &checker{Pass: p, groups: rule.NewGroups[figures](p), lastHello: map[*history.Conn]int64{}}
+	c := &checker{Pass: p, groups: rule.NewGroups[figures](p), lastHello: rule.NewPerConn[int64](p)}
 	rule.On(p, rule.Ended, c.ended)
-	rule.On(p, rule.Closed, func(conn *history.Conn) { delete(c.lastHello, conn) })
 	return c
 }
 
@@ -41,8 +40,8 @@ const memberUser = "__system@local"
 type checker struct {
 	*rule.Pass
 	groups rule.Groups[figures]
-	// lastHello holds the number of each open connection's latest hello among its requests.
-	lastHello map[*history.Conn]int64
+	// lastHello holds the number of each open connection's latest hello among its requests, or 0.
+	lastHello *rule.PerConn[int64]
 }
 
 type figures struct{ afterHello int64 }
@@ -50,13 +49,13 @@ type figures struct{ afterHello int64 }
 func (c *checker) ended(op *history.Op) {
 	conn, login := op.Conn(), op.Login()
 	if op.Command().Has(mongo.Greets) && !conn.Logged() {
-		c.lastHello[conn] = conn.Requests()
+		*c.lastHello.Of(conn) = conn.Requests()
 	}
 	if !login.Repeated || login.User == memberUser {
 		return
 	}
-	hello, greeted := c.lastHello[conn]
-	afterHello := greeted && conn.Requests()-hello <= 1
+	hello := *c.lastHello.Of(conn)
+	afterHello := hello > 0 && conn.Requests()-hello <= 1
 	f := c.groups.Add(rule.From(conn).To(conn), op.Asked(), func() rule.Note {
 		return rule.Note{
 			Text: fmt.Sprintf("login as %s%s, on a connection logged in since %s",

@@ -122,7 +122,7 @@ func (c *checker) ended(op *history.Op) {
 	if op.Batch().Empty() {
 		return
 	}
-	collection := c.catalog.UsedBy(op)
+	collection := c.catalog.Used()
 	if collection == nil {
 		return
 	}
@@ -152,7 +152,7 @@ func lateness(millis int64, ix *catalog.Index, now time.Time) time.Duration {
 }
 
 func (c *checker) written(op *history.Op, position int) {
-	st, collection := op.Statement(position), c.catalog.UsedBy(op)
+	st, collection := op.Statement(position), c.catalog.Used()
 	if op.Command().Name == "bulkWrite" {
 		collection = c.catalog.In(op.Conn().Server(), st.Namespace)
 	}
@@ -228,7 +228,7 @@ func (c *checker) follow(op *history.Op, ix *catalog.Index, id bsonx.Value, late
 	key := op.Namespace().HashID(id)
 	o := c.documents.Get(key)
 	if o == nil || !o.counted && (expiry.Sub(o.served.Time.Add(-o.late))).Abs() > grace/2 {
-		o = &overdue{collection: c.catalog.UsedBy(op), index: ix, id: captured.Of(id), due: readAt(op)}
+		o = &overdue{collection: c.catalog.Used(), index: ix, id: captured.Of(id), due: readAt(op)}
 		if watched {
 			written, _ := c.backdated.Get(ix)
 			o.due = rule.Later(expiry, written)

@@ -1,0 +1,19 @@
+package rule
+
+import "github.com/mongosleuth/mongosleuth/history"
+
+// PerConn holds a T for each open connection, which is zero when that opens.
+type PerConn[T any] struct{ values []T }
+
+// NewPerConn must be called before the pass subscribes to [Opened] itself.
+func NewPerConn[T any](p *Pass) *PerConn[T] {
+	t := new(PerConn[T])
+	On(p, Opened, func(conn *history.Conn) {
+		t.values = append(t.values, make([]T, max(0, conn.Slot()+1-len(t.values)))...)
+		t.values[conn.Slot()] = *new(T)
+	})
+	return t
+}
+
+// Of returns the value of a connection that is not yet [Closed]. The pointer lasts for the current event.
+func (t *PerConn[T]) Of(conn *history.Conn) *T { return &t.values[conn.Slot()] }
