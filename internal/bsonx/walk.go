@@ -88,7 +88,8 @@ func Path(doc []byte, path string) Value {
 func Len(doc []byte) int {
 	n := 0
 	for at := 4; at < len(doc)-1; n++ {
-		_, _, at = fieldAt(doc, at)
+		start := nameEnd(doc, at+1) + 1
+		at = start + valueSize(bsoncore.Type(doc[at]), doc, start)
 	}
 	return n
 }
@@ -106,7 +107,7 @@ func fieldAt(doc []byte, at int) (name string, value Value, next int) {
 func nameEnd(doc []byte, at int) int {
 	const ones = 0x0101010101010101
 	for ; at+8 <= len(doc); at += 8 {
-		word := binary.LittleEndian.Uint64(doc[at:])
+		word := binary.LittleEndian.Uint64(doc[at : at+8 : at+8])
 		if zeros := (word - ones) &^ word & (ones << 7); zeros != 0 {
 			return at + bits.TrailingZeros64(zeros)/8
 		}
@@ -136,7 +137,7 @@ var prefixed = [256]struct {
 // valueSize measures the value at doc[at]. It calls nothing, so that it is inlined into every walk.
 func valueSize(kind bsoncore.Type, doc []byte, at int) int {
 	if prefixed[kind].is {
-		return int(prefixed[kind].extra) + int(binary.LittleEndian.Uint32(doc[at:]))
+		return int(prefixed[kind].extra) + int(binary.LittleEndian.Uint32(doc[at:at+4:at+4]))
 	}
 	size := int(fixedSizes[kind])
 	if kind == bsoncore.TypeRegex { // two names: the pattern and its options

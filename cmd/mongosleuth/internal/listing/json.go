@@ -1,8 +1,6 @@
 package listing
 
 import (
-	"slices"
-
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
 )
 
@@ -26,14 +24,18 @@ func (f *jsonFormat) row(dst []byte, r *row) []byte {
 		c := &f.columns[i]
 		dst, separator = appendKey(dst, separator, c.name), ','
 		start := len(dst)
+		if !c.literal {
+			dst = append(dst, '"')
+		}
+		text := len(dst)
 		dst = c.value(dst, r)
 		switch {
-		case len(dst) == start:
-			dst = append(dst, "null"...)
+		case len(dst) == text:
+			dst = append(dst[:start], "null"...)
 		case c.own:
-			dst = append(slices.Insert(dst, start, '"'), '"')
+			dst = append(dst, '"')
 		case !c.literal:
-			dst = extjson.AppendString(dst[:start], string(dst[start:]))
+			dst = extjson.AppendString(dst[:start], string(dst[text:]))
 		}
 	}
 	if f.array {
