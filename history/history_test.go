@@ -238,3 +238,21 @@ func TestLogins(t *testing.T) {
 		}
 	}
 }
+
+func TestOpenConnectionsNeverShareASlot(t *testing.T) {
+	s := wiretest.New(t)
+	first := s.Connect(app)
+	s.Connect(app)
+	first.Close(wire.Client)
+	s.Connect(app)
+	s.Connect(app)
+	var slots []int
+	history.New(func(e history.Event) {
+		if e.Kind == history.Opened {
+			slots = append(slots, e.Conn.Slot())
+		}
+	}).Feed(s.Take())
+	if want := []int{0, 1, 0, 2}; !slices.Equal(slots, want) {
+		t.Errorf("the slots are %v, want %v", slots, want)
+	}
+}
