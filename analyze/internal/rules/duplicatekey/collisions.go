@@ -46,7 +46,7 @@ func (c *checker) ownerKey(ns mongo.Namespace, key uint64) uint64 {
 }
 
 // own notes who stored a document's _id and its keys in the known unique indexes.
-func (c *checker) own(op *history.Op, st *mongo.Statement, o owner, id uint64) {
+func (c *checker) own(st *mongo.Statement, o owner, id uint64) {
 	if id != 0 {
 		c.owners.Put(c.ownerKey(st.Namespace, id), o)
 	}

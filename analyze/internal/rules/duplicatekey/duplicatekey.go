@@ -135,7 +135,7 @@ func (c *checker) statement(op *history.Op, w *write, st *mongo.Statement, posit
 	}
 	switch {
 	case result.Done && (st.Action == mongo.Insert || result.Inserted()):
-		c.own(op, st, owner{this.hash, w.serial}, this.id)
+		c.own(st, owner{this.hash, w.serial}, this.id)
 	case result.Error != nil && mongo.ErrorOf(result.Error).Code == mongo.DuplicateKey && !op.Unheard():
 		c.collide(op, st, this)
 	}
