@@ -27,7 +27,7 @@ func BenchmarkGrowthBehindAStalledRequest(b *testing.B) {
 			for i := range size {
 				at := wire.Position{Time: ping.Reply.At.Time.Add(time.Duration(i) * time.Microsecond)}
 				conn, x := *ping.Conn, *ping
-				x.Conn = &conn
+				conn.ID, x.Conn = ping.Conn.ID+1+uint64(i), &conn
 				picker.Feed([]wire.Event{
 					{Kind: wire.Opened, At: at, Conn: &conn}, {Kind: wire.Requested, At: at, Conn: &conn, Exchange: &x},
 					{Kind: wire.Ended, At: at, Conn: &conn, Exchange: &x}, {Kind: wire.Closed, At: at, Conn: &conn},
