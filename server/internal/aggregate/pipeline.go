@@ -60,8 +60,11 @@ func (c compiler) fail(code mongo.Code, format string, args ...any) stage {
 	return stage{}
 }
 
-// compile gives nil for an expression that is not valid.
+// compile gives nil for an expression that is not valid, and for any after the first error.
 func (c compiler) compile(spec bsonx.Value) *expr.Expr {
+	if c.err != nil {
+		return nil
+	}
 	compiled, err := expr.Compile(spec, c.env)
 	c.check(err)
 	return compiled
