@@ -25,11 +25,6 @@ type options struct {
 	caseLevel, numericOrdering, normalization, backwards bool
 }
 
-// choices are the values of the options that have a fixed set of them.
-var choices = map[string][]string{
-	"caseFirst": {"upper", "lower", "off"}, "alternate": {"non-ignorable", "shifted"}, "maxVariable": {"punct", "space"},
-}
-
 func parseOptions(spec bsonx.Doc) (options, error) {
 	locale := bsonx.Get(spec, "locale")
 	o := options{
@@ -47,47 +42,68 @@ func parseOptions(spec bsonx.Doc) (options, error) {
 	return o, nil
 }
 
-// option points to one of the options. Strength is neither a text nor a flag.
-type option struct {
-	name string
-	text *string
-	flag *bool
-}
-
-func (o *options) list() [10]option {
-	return [...]option{
-		{"locale", &o.locale, nil}, {"version", &o.version, nil}, {"strength", nil, nil},
-		{"caseFirst", &o.caseFirst, nil}, {"alternate", &o.alternate, nil}, {"maxVariable", &o.maxVariable, nil},
-		{"caseLevel", nil, &o.caseLevel}, {"numericOrdering", nil, &o.numericOrdering},
-		{"normalization", nil, &o.normalization}, {"backwards", nil, &o.backwards},
-	}
-}
-
-// set reads one option. A null leaves its default.
 func (o *options) set(name string, v bsonx.Value) error {
-	all := o.list()
-	at := slices.IndexFunc(all[:], func(known option) bool { return known.name == name })
-	if at < 0 {
-		return errs.New(mongo.IDLUnknownField, "BSON field 'collation.%s' is an unknown field.", name)
+	switch name {
+	case "locale":
+		return setText(&o.locale, name, v)
+	case "version":
+		return setText(&o.version, name, v)
+	case "caseFirst":
+		return setText(&o.caseFirst, name, v, "upper", "lower", "off")
+	case "alternate":
+		return setText(&o.alternate, name, v, "non-ignorable", "shifted")
+	case "maxVariable":
+		return setText(&o.maxVariable, name, v, "punct", "space")
+	case "caseLevel":
+		return setFlag(&o.caseLevel, name, v)
+	case "numericOrdering":
+		return setFlag(&o.numericOrdering, name, v)
+	case "normalization":
+		return setFlag(&o.normalization, name, v)
+	case "backwards":
+		return setFlag(&o.backwards, name, v)
+	case "strength":
+		return o.setStrength(v)
 	}
-	switch field := all[at]; {
-	case field.text != nil && v.Type == bsonx.TypeString:
-		*field.text = strings.Clone(bsonx.Text(v))
-		if allowed := choices[name]; allowed != nil && !slices.Contains(allowed, *field.text) {
-			return errs.New(mongo.BadValue, "Enumeration value '%s' for field 'collation.%s' is not a valid value.", bsonx.Text(v), name)
-		}
-	case field.flag != nil && v.Type == bsonx.TypeBool:
-		*field.flag = v.Boolean()
-	case name == "strength" && bsonx.IsNumber(v):
-		strength, _ := bsonx.Int(v)
-		if strength < 1 || strength > 5 {
-			return errs.New(mongo.BadValue, "BSON field 'collation.strength' must be from 1 to 5")
-		}
-		o.strength = int32(strength)
-	case !bsonx.IsNullish(v):
-		return errs.New(mongo.TypeMismatch, "BSON field 'collation.%s' is the wrong type '%s'", name, bsonx.TypeName(v.Type))
+	return errs.New(mongo.IDLUnknownField, "BSON field 'collation.%s' is an unknown field.", name)
+}
+
+func (o *options) setStrength(v bsonx.Value) error {
+	if !bsonx.IsNumber(v) {
+		return nullOrMismatch("strength", v)
+	}
+	strength, _ := bsonx.Int(v)
+	if strength < 1 || strength > 5 {
+		return errs.New(mongo.BadValue, "BSON field 'collation.strength' must be from 1 to 5")
+	}
+	o.strength = int32(strength)
+	return nil
+}
+
+func setText(field *string, name string, v bsonx.Value, allowed ...string) error {
+	if v.Type != bsonx.TypeString {
+		return nullOrMismatch(name, v)
+	}
+	if *field = strings.Clone(bsonx.Text(v)); allowed != nil && !slices.Contains(allowed, *field) {
+		return errs.New(mongo.BadValue, "Enumeration value '%s' for field 'collation.%s' is not a valid value.", *field, name)
 	}
 	return nil
+}
+
+func setFlag(field *bool, name string, v bsonx.Value) error {
+	if v.Type != bsonx.TypeBool {
+		return nullOrMismatch(name, v)
+	}
+	*field = v.Boolean()
+	return nil
+}
+
+// nullOrMismatch judges a value of the wrong type. A null leaves the default.
+func nullOrMismatch(name string, v bsonx.Value) error {
+	if bsonx.IsNullish(v) {
+		return nil
+	}
+	return errs.New(mongo.TypeMismatch, "BSON field 'collation.%s' is the wrong type '%s'", name, bsonx.TypeName(v.Type))
 }
 
 func (o *options) check() error {
