@@ -77,7 +77,7 @@ func (o *overlap) take(e wire.Event) {
 	case e.Kind == wire.Ended && a != nil && len(a.keys) < 2 && e.Exchange.Request.IsHello():
 		number, _ := bsonx.Int(bsonx.Get(e.Exchange.Reply.Body, "connectionId"))
 		o.seekNumber(a, number)
-	case e.Kind == wire.Ended && a != nil && e.Exchange.Scanned > 0 && a.twin != nil:
+	case e.Kind == wire.Ended && a != nil && e.Exchange.Work.Scanned() > 0 && a.twin != nil:
 		a.scans = append(a.scans[max(0, len(a.scans)+1-twinScans):], e.Exchange)
 	}
 	o.held, o.heldBytes = append(o.held, e), o.heldBytes+weight(e)
@@ -191,7 +191,7 @@ func (a *overlapConn) lendScan(x *wire.Exchange) {
 			logged.Request.Collection == x.Request.Collection && bytes.Equal(shapeOf(logged), shapeOf(x))
 	})
 	if i >= 0 {
-		x.Scanned = a.scans[i].Scanned
+		x.Work = a.scans[i].Work
 		a.scans = slices.Delete(a.scans, i, i+1)
 	}
 }

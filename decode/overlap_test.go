@@ -26,7 +26,7 @@ func TestLogLendsEachScanToItsCapturedQuery(t *testing.T) {
 	var got []int64
 	for _, e := range readLogs(t, "mongod.log", log, "mongo.pcap", string(packettest.Pcap(trace.Packets))).events {
 		if e.Kind == wire.Ended {
-			got = append(got, e.Exchange.Scanned)
+			got = append(got, e.Exchange.Work.Scanned())
 		}
 	}
 	if !slices.Equal(got, want) {

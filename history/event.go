@@ -39,6 +39,11 @@ const (
 	Joined
 	// Noticed is a Notice from a server's log. Its Conn is a stand-in that only names the server.
 	Noticed
+	// Turned completes a Turn of an encrypted connection.
+	Turned
+	// Troubled reports a Trouble below the messages. For a connection that is not
+	// Identified, its Conn is a stand-in that only names both ends, and has no slot.
+	Troubled
 )
 
 // Event is one step of a history. Each kind sets the fields that its comment names.
@@ -48,7 +53,7 @@ type Event struct {
 	Logged bool
 	Side   wire.Side
 	At     wire.Position
-	// Conn is set from Opened to Closed, and for Noticed.
+	// Conn is set from Opened to Closed, and from Noticed to Troubled.
 	Conn        *Conn
 	Call        *Call
 	Op          *Op
@@ -56,6 +61,8 @@ type Event struct {
 	Transaction *Transaction
 	Deployment  *Deployment
 	Notice      *wire.Notice
+	Turn        *wire.Turn
+	Trouble     *wire.Trouble
 }
 
 // Sighting is where something was seen, and on which connection.

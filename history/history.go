@@ -80,6 +80,8 @@ func (h *History) Feed(events []wire.Event) {
 			h.notice(event.Notice)
 		case event.Conn != nil:
 			h.follow(event)
+		case event.Trouble != nil:
+			h.troubleAlone(event.Trouble)
 		}
 		if ticked {
 			h.expireTransactions()
@@ -98,7 +100,7 @@ func (h *History) advance(event *wire.Event) bool {
 		return false
 	}
 	h.nextTick = h.now.Add(time.Second)
-	h.emit(Event{Kind: Tick, Logged: event.Notice != nil || event.Conn != nil && event.Conn.Logged()})
+	h.emit(Event{Kind: Tick, Logged: event.Notice != nil || event.Conn != nil && event.Conn.Logged() || event.Trouble != nil && event.Trouble.Logged})
 	return true
 }
 
@@ -114,6 +116,10 @@ func (h *History) follow(event *wire.Event) {
 		h.end(conn, event.Exchange)
 	case wire.Damaged:
 		h.damage(conn, event.Side)
+	case wire.Turned:
+		h.emit(Event{Kind: Turned, Conn: conn, Turn: event.Turn})
+	case wire.Troubled:
+		h.trouble(conn, event.Trouble)
 	case wire.Closing:
 		h.closing(conn, event)
 	case wire.Closed:

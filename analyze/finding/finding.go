@@ -42,6 +42,8 @@ type Finding struct {
 	Evidence []Evidence `json:"evidence"`
 	// EvidenceOmitted counts the cases that Evidence leaves out.
 	EvidenceOmitted int64 `json:"evidence_omitted"`
+	// Story has the finding's turning points. A saved report has them among its incidents.
+	Story []Moment `json:"-"`
 	// Causes and Effects point to other findings of the same report.
 	Causes  []Link `json:"causes"`
 	Effects []Link `json:"effects"`
@@ -90,6 +92,14 @@ type Evidence struct {
 	Values []Value `json:"values,omitempty"`
 	// Related holds the other frames of the case, in the same or an earlier file.
 	Related []Place `json:"related,omitempty"`
+}
+
+// Moment is a turning point of a finding.
+type Moment struct {
+	Time  time.Time
+	File  string
+	Frame int64
+	Text  string
 }
 
 // Value is a captured value with a label, such as "_id".

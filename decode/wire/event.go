@@ -89,6 +89,10 @@ const (
 	Closed
 	// Noticed is a [Notice] from a server's log. It has no Conn.
 	Noticed
+	// Turned completes a [Turn] of an encrypted connection.
+	Turned
+	// Troubled reports a [Trouble]. It has no Conn for a connection that was never opened.
+	Troubled
 )
 
 // Event is one thing that happened on a connection. Sources hand events out in
@@ -105,4 +109,7 @@ type Event struct {
 	Exchange *Exchange
 	// Notice is set for Noticed.
 	Notice *Notice
+	// Turn is set for Turned, and Trouble for Troubled.
+	Turn    *Turn
+	Trouble *Trouble
 }

@@ -105,8 +105,10 @@ type Exchange struct {
 	Continuation bool
 	// Late is set when the reply came after the client had begun to close.
 	Late bool
-	// Scanned is how many documents a collection scan went through, where a server log says so.
-	Scanned int64
+	// Split is zero unless packets show where the time went.
+	Split Split
+	// Work is set where a server's log says what the operation cost.
+	Work *Work
 }
 
 // Took is the time from request to reply, or 0 if the exchange lacks either.

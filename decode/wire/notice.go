@@ -32,6 +32,12 @@ const (
 	Elected
 	// SyncFailed is a failed attempt at an initial sync.
 	SyncFailed
+	// Stopped is a server that was told to shut down.
+	Stopped
+	// Failed is a server that could not start, or that ends on a fatal error.
+	Failed
+	// TransactionAborted is a transaction that the server ended because it had been open for too long.
+	TransactionAborted
 )
 
 // Notice is what a log says of a server, rather than of a connection.
@@ -43,8 +49,13 @@ type Notice struct {
 	// State is as MongoDB spells it, such as "STARTUP2". Set and Hosts, if known, come with it.
 	State, Set string
 	Hosts      []string
-	// Error is why a sync failed. It can hold values from documents.
+	// Error is why a sync or the server failed. It can hold values from documents.
 	Error string
+	// Reason says in a few words why the server failed, without any captured value. Starting is set if it took no connections yet.
+	Reason   string
+	Starting bool
+	// Session is that of an aborted transaction.
+	Session mongo.SessionID
 }
 
 // ParseAddress reads an address as a server logs or records it. That of a Unix socket is unspecified.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -28,6 +29,14 @@ type Verdict struct {
 	Metrics                Metrics
 	// Lasting is set for a state, such as a missing index, rather than events that recur. A state has no rate.
 	Lasting bool
+	// Story has the finding's few turning points. Without it, the report's story only says when the finding begins.
+	Story []Moment
+}
+
+// Moment is a line of the report's story: a clause in the present tense, without any captured value.
+type Moment struct {
+	At   history.Sighting
+	Text string
 }
 
 // Metrics are a finding's figures, by name.
@@ -53,6 +62,9 @@ func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
 	}
 	for name, value := range v.Metrics {
 		f.Metrics[name] = words.Round(value)
+	}
+	for _, m := range v.Story {
+		f.Story = append(f.Story, finding.Moment{Time: m.At.Time.UTC(), File: m.At.File, Frame: m.At.Frame, Text: m.Text})
 	}
 	slices.SortStableFunc(f.Evidence, func(a, b finding.Evidence) int { return a.Time.Compare(b.Time) })
 	if !t.logged {

@@ -11,18 +11,21 @@ type Topic[T any] struct{ kind history.Kind }
 // The topics. Each [history.Kind] of the same name says when its events come.
 // A subscriber must not keep a Call, an Op or an Outcome, since they hold their messages in memory.
 var (
-	Tick            = Topic[history.Event]{history.Tick}
-	Opened          = Topic[*history.Conn]{history.Opened}
-	Identified      = Topic[*history.Conn]{history.Identified}
-	Began           = Topic[*history.Call]{history.Began}
-	Ended           = Topic[*history.Op]{history.Ended}
-	Damaged         = Topic[history.Event]{history.Damaged}
-	Closing         = Topic[*history.Conn]{history.Closing}
-	Closed          = Topic[*history.Conn]{history.Closed}
-	CursorClosed    = Topic[*history.Cursor]{history.CursorClosed}
-	CursorForgotten = Topic[*history.Cursor]{history.CursorForgotten}
-	Joined          = Topic[*history.Deployment]{history.Joined}
-	Noticed         = Topic[history.Event]{history.Noticed}
+	Tick             = Topic[history.Event]{history.Tick}
+	Opened           = Topic[*history.Conn]{history.Opened}
+	Identified       = Topic[*history.Conn]{history.Identified}
+	Began            = Topic[*history.Call]{history.Began}
+	Ended            = Topic[*history.Op]{history.Ended}
+	Damaged          = Topic[history.Event]{history.Damaged}
+	Closing          = Topic[*history.Conn]{history.Closing}
+	Closed           = Topic[*history.Conn]{history.Closed}
+	CursorClosed     = Topic[*history.Cursor]{history.CursorClosed}
+	CursorForgotten  = Topic[*history.Cursor]{history.CursorForgotten}
+	Joined           = Topic[*history.Deployment]{history.Joined}
+	Noticed          = Topic[history.Event]{history.Noticed}
+	Turned           = Topic[history.Event]{history.Turned}
+	Troubled         = Topic[history.Event]{history.Troubled}
+	TransactionEnded = Topic[*history.Transaction]{history.TransactionEnded}
 	// Replayed gives the outcome of replaying an operation, some time after that has ended.
 	Replayed = Topic[*outcome.Outcome]{replayed}
 )
@@ -80,7 +83,9 @@ func (r *Run) Observe(e history.Event) {
 		Topic[*history.Cursor]{e.Kind}.publish(r, e.Logged, e.Cursor)
 	case history.Joined:
 		Joined.publish(r, e.Logged, e.Deployment)
-	case history.Damaged, history.Noticed:
+	case history.TransactionEnded:
+		TransactionEnded.publish(r, e.Logged, e.Transaction)
+	case history.Damaged, history.Noticed, history.Turned, history.Troubled:
 		Topic[history.Event]{e.Kind}.publish(r, e.Logged, e)
 	}
 }

@@ -18,6 +18,16 @@ const (
 	newsDelay = 15 * time.Second
 )
 
+// replicationHandlers has the entries about a replica set, by id.
+var replicationHandlers = map[int64]func(*line){
+	21392: configure,  // New replica set config in use
+	20722: configure,  // Node is a member of a replica set, after a rotation
+	21393: findSelf,   // Found self in config
+	21358: transition, // Replica set state transition
+	21215: hearOfPeer, // Member is in new state
+	21200: syncFailed, // Initial sync attempt failed
+}
+
 func configure(l *line) {
 	m, config := l.resolve(0), l.attr.Get("config")
 	m.set, m.hosts = bounded.Clip(config.Get("_id").Str), nil

@@ -75,13 +75,6 @@ var handlers = map[int64]func(*line){
 	5286307: loginFailed, // from 7.0
 	5626700: loginRepeated,
 	23403:   noteVersion, // Build Info
-
-	21392: configure,  // New replica set config in use
-	20722: configure,  // Node is a member of a replica set, after a rotation
-	21393: findSelf,   // Found self in config
-	21358: transition, // Replica set state transition
-	21215: hearOfPeer, // Member is in new state
-	21200: syncFailed, // Initial sync attempt failed
 }
 
 var entrySeed = maphash.MakeSeed()
@@ -90,6 +83,9 @@ var entrySeed = maphash.MakeSeed()
 func (f *File) Apply() {
 	e := &f.entry
 	handle := handlers[e.id]
+	if handle == nil {
+		handle = replicationHandlers[e.id]
+	}
 	if handle == nil || e.debug { // at higher verbosity, some events are told twice
 		return
 	}

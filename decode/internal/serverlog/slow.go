@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -69,9 +70,7 @@ func slowQuery(l *line) {
 	}
 	r := &x.Request
 	r.At.Time, r.Partial, x.Reply.Size = l.at.Time.Add(-op.took), !whole, int32(max(0, op.replyLength))
-	if op.plan == "COLLSCAN" {
-		x.Scanned = op.examined
-	}
+	x.Work = &wire.Work{Plan: bounded.Clip(op.plan), DocsExamined: op.examined}
 	if mongo.Lookup(r.Command).Has(mongo.Greets|mongo.BeginsLogin) || r.Command == "saslContinue" {
 		return // handshakes and logins have entries of their own
 	}

@@ -3,6 +3,7 @@ package wiretest
 import (
 	"cmp"
 	"net/netip"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -124,6 +125,23 @@ func (c *Conn) Gap(side wire.Side) {
 	if c.pending {
 		c.finish(wire.Unknown, at)
 	}
+}
+
+// Turn is a request and, after the time of split, its reply on an encrypted connection.
+func (c *Conn) Turn(requestSize int, split wire.Split) *Conn {
+	turn := &wire.Turn{Asked: c.s.next(), Ending: wire.Answered, RequestSize: requestSize, ReplySize: 100, Split: split}
+	c.s.Wait(split.Total())
+	turn.Replied = c.s.next()
+	c.emit(wire.Event{Kind: wire.Turned, At: turn.Replied, Turn: turn})
+	return c
+}
+
+// Trouble is a trouble that begins now, and is reported once it has lasted.
+func (c *Conn) Trouble(t wire.Trouble, lasts time.Duration) *Conn {
+	t.Began = c.s.next()
+	c.s.Wait(lasts)
+	c.emit(wire.Event{Kind: wire.Troubled, At: c.s.next(), Trouble: &t})
+	return c
 }
 
 // HalfClose sends one side's FIN. A reply may still follow.

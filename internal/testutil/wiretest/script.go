@@ -48,6 +48,12 @@ func (s *Script) Wait(d time.Duration) {
 	s.events = append(s.events, wire.Event{Kind: wire.Tick, At: wire.Position{Time: s.now}})
 }
 
+// Emit adds an event that belongs to no open connection: a notice or a trouble.
+func (s *Script) Emit(event wire.Event) {
+	event.At = s.next()
+	s.events = append(s.events, event)
+}
+
 // Take returns the events written since the last call.
 func (s *Script) Take() []wire.Event {
 	events := s.events

@@ -69,7 +69,7 @@ func (c *checker) ended(op *history.Op) {
 	if collection == nil || !op.Ran() {
 		return
 	}
-	size, logged := op.Exchange().Scanned, op.Exchange().Scanned > 0 || op.Conn().Logged()
+	size, logged := op.Work().Scanned(), op.Work().Scanned() > 0 || op.Conn().Logged()
 	if !logged {
 		size = collection.LeastSize()
 	}
@@ -180,7 +180,7 @@ func (c *checker) count(op *history.Op, collection *catalog.Collection, filter b
 		took, _ := op.Latency()
 		return rule.Note{Text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Command().Name, words.Counted(size, "document"), words.Duration(took))}
 	})
-	f.documents, f.slow = max(f.documents, size), f.slow || op.Exchange().Scanned > 0
+	f.documents, f.slow = max(f.documents, size), f.slow || op.Work().Scanned() > 0
 	if f.key == "" {
 		key := bsonx.NewBuilder(0)
 		for _, field := range c.fields {

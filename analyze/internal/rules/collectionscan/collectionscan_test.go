@@ -34,7 +34,7 @@ func TestCollectionScan(t *testing.T) {
 		{Name: "server log", Want: "warning 5 no-index", Status: analyze.Partial, Play: func(s *wiretest.Script) {
 			c := s.Connect(wiretest.Client{Source: wire.FromLog})
 			for range 5 {
-				c.Send(`{"find": "orders", %s}`, byTotal).Reply(`{}`).Last.Scanned = 90000
+				c.Send(`{"find": "orders", %s}`, byTotal).Reply(`{}`).Last.Work = &wire.Work{Plan: "COLLSCAN", DocsExamined: 90000}
 			}
 		}},
 

@@ -1,0 +1,68 @@
+package wire
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Split is the time from the first byte of a request to the last byte of its reply, by where it went.
+type Split struct {
+	// Server is what the other two leave.
+	Server time.Duration
+	// Network is the round trip between the capture and the server, and the time that retransmissions and a slow path took.
+	Network time.Duration
+	// Client is the time in which the client held up its own request, or did not take the reply.
+	Client time.Duration
+}
+
+// Total is the sum of the parts.
+func (s Split) Total() time.Duration { return s.Server + s.Network + s.Client }
+
+// Turn is what stands for an exchange on an encrypted connection: application
+// data from the client, and then the application data with which the server answers.
+type Turn struct {
+	// Asked is the packet that completed the request, and Replied the one that completed the reply.
+	Asked, Replied Position
+	// Ending is Answered, Lost or Unknown. Without a reply, Split reaches to the end of the connection.
+	Ending Ending
+	// RequestSize and ReplySize count the bytes of the records.
+	RequestSize, ReplySize int
+	Split                  Split
+}
+
+// TroubleKind says what a [Trouble] reports.
+type TroubleKind uint8
+
+// The kinds of trouble. The first five are connections that never came to work.
+const (
+	// Refused is an attempt to connect that a RST or an ICMP error answered.
+	Refused TroubleKind = iota + 1
+	// Unanswered is an attempt to connect that nothing answered.
+	Unanswered
+	// TLSFailed is a TLS handshake that failed, or a connection on which only one side spoke TLS.
+	TLSFailed
+	// OverLimit is a connection that a server's log says was refused because too many were open.
+	OverLimit
+	// ClosedEarly is a connection that its server closed before it had answered anything.
+	ClosedEarly
+	// Retransmitted is data that Side had to send again. Copies that the capture itself made are not.
+	Retransmitted
+	// Unacknowledged is a request that was sent again and again, and never acknowledged.
+	Unacknowledged
+	// ZeroWindow is a time in which Side took no more data. It is reported when it ends.
+	ZeroWindow
+)
+
+// Trouble is something that went wrong below MongoDB's messages. It needs no TLS keys to be seen.
+type Trouble struct {
+	Kind TroubleKind
+	Side Side
+	// Client and Server are set where the event has no Conn.
+	Client, Server netip.AddrPort
+	// Logged is set if a server's log shows it.
+	Logged bool
+	// Began is the first SYN, the first transmission or the first zero window. The trouble lasts from there to the event.
+	Began Position
+	// Reason says more in a few words, such as the name of a TLS alert. It holds no captured value.
+	Reason string
+}

@@ -1,0 +1,24 @@
+package wire
+
+import "time"
+
+// Work is what a server's log says of a slow operation.
+type Work struct {
+	// Plan is the plan's summary, such as "COLLSCAN" or "IXSCAN { status: 1 }".
+	Plan string
+	// Returned counts the documents that were returned, matched or deleted.
+	KeysExamined, DocsExamined, Returned int64
+	// Sorted is set if it sorted in memory.
+	Sorted         bool
+	WriteConflicts int64
+	// LockWait is the time spent waiting for locks, RemoteWait for shards, and ReplicationWait for the write concern or flow control.
+	LockWait, RemoteWait, ReplicationWait time.Duration
+}
+
+// Scanned is how many documents a collection scan went through. It is 0 for another plan, and for nil.
+func (w *Work) Scanned() int64 {
+	if w == nil || w.Plan != "COLLSCAN" {
+		return 0
+	}
+	return w.DocsExamined
+}
