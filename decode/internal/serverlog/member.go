@@ -95,8 +95,12 @@ func start(l *line) {
 
 func stop(l *line) {
 	const rotate = 10 // SIGUSR1 on Linux; it is 30 on macOS
-	if signal := l.attr.Get("signal").Int(); signal != rotate && signal != 30 {
-		l.resolve(0).stopping = true
+	if signal := l.attr.Get("signal").Int(); signal == rotate || signal == 30 {
+		return
+	}
+	if m := l.resolve(0); !m.stopping {
+		m.stopping = true
+		m.notify(l.at, wire.Notice{Kind: wire.Stopped})
 	}
 }
 
