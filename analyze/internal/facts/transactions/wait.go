@@ -1,0 +1,225 @@
+package transactions
+
+import (
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+const (
+	// minWait is the least time that counts as waiting.
+	minWait = 200 * time.Millisecond
+	// longEnough is how long a transaction must be open to be called a blocker.
+	longEnough = time.Second
+	// prompt is the time within which a waiter finishes once it is let through. The server retries it every 100 ms.
+	prompt = 500 * time.Millisecond
+	// defaultLifetime is the default of transactionLifetimeLimitSeconds. A server takes up to half as long again to act on it.
+	defaultLifetime = time.Minute
+)
+
+// Wait is an operation that a transaction held up, or made fail.
+type Wait struct {
+	For  *Transaction
+	Took time.Duration
+	// Statement is the position of the statement whose document the transaction holds. It is -1 for
+	// an operation that is the transaction's Queued command, or waits behind that.
+	Statement int
+	// Inferred is set if only the timing shows that it is the same document.
+	Inferred bool
+}
+
+// Blocker returns the transaction that an ended operation waited for, or failed because of.
+// It is nil if there is none that had been open for a second.
+func (s *Transactions) Blocker(op *history.Op) *Transaction {
+	w, ok := s.Wait(op)
+	if !ok || w.For.Duration() < longEnough {
+		return nil
+	}
+	return w.For
+}
+
+// Wait is [Transactions.Blocker] with more detail, and for a transaction of any age.
+// An operation without a reply has waited until now.
+func (s *Transactions) Wait(op *history.Op) (Wait, bool) {
+	if len(s.all) == 0 || !op.Requested() || op.Ending() == wire.NotAsked || op.Awaited() || op.Conn().Internal() {
+		return Wait{}, false
+	}
+	w := waiter{Op: op, span: span{op.Asked().Time, s.pass.Now()}}
+	w.took = w.length()
+	if op.Ending() == wire.Answered {
+		w.to, w.took = op.Replied().Time, op.Split().Server
+	}
+	refused := op.Code() == mongo.WriteConflict || op.Code() == mongo.LockTimeout
+	if op.InTransaction() != refused || w.took < minWait && !refused && op.Code() != mongo.MaxTimeMSExpired {
+		return Wait{}, false
+	}
+	var best Wait
+	for _, t := range s.all {
+		if t.Duration() < minWait || refused && t.Duration() < longEnough || !t.reaches(op.Conn()) {
+			continue
+		}
+		wait, ok := s.waitFor(t, &w)
+		if ok && (best.For == nil || best.Inferred && !wait.Inferred) {
+			best = wait
+		}
+	}
+	return best, best.For != nil
+}
+
+type waiter struct {
+	*history.Op
+	span
+	took time.Duration
+}
+
+// succeeded reports whether the operation got through.
+func (w *waiter) succeeded() bool {
+	return w.Ending() == wire.Answered && (w.Reply().OK && !w.Code().Circumstantial() || w.Code() == mongo.DuplicateKey)
+}
+
+func (s *Transactions) waitFor(t *Transaction, w *waiter) (Wait, bool) {
+	wait := Wait{For: t, Took: w.took, Statement: -1}
+	if t.Unseen {
+		wait.Statement, wait.Inferred = w.NumStatements()-1, true
+		return wait, t.explains(w.Op)
+	}
+	if t == s.Of(w.Call) || !s.accountsFor(t, w.span) {
+		return wait, false
+	}
+	if t.queues(w) {
+		return wait, true
+	}
+	var like likeness
+	var named bool
+	wait.Statement, like, named = t.holding(w.Op)
+	wait.Inferred = like == possible
+	released := t.released()
+	switch {
+	case like == different:
+		return wait, false
+	case !released.IsZero() && w.to.After(released.Add(-prompt)) && like > possible:
+		return wait, true
+	case !released.IsZero() && w.to.After(released):
+		return wait, w.took >= longEnough && w.to.Sub(t.until()) < prompt
+	case w.succeeded():
+		return wait, false
+	}
+	return wait, like > possible || named && w.took >= longEnough && t.MostlyIdle() && t.Duration() < 2*defaultLifetime && s.writesOn(t, w.from)
+}
+
+// reaches reports whether work on a connection can meet the transaction. Members of a set do not share their transactions.
+func (t *Transaction) reaches(conn *history.Conn) bool {
+	own, other := t.Began.Conn.Server(), conn.Server()
+	return own == other || own.Deployment() == other.Deployment() && (own.ReplicaSet() == "" || conn.Logged() && !t.Unseen)
+}
+
+// accountsFor reports whether a transaction was open, and not itself held up, from the start of a wait and for most of it.
+func (s *Transactions) accountsFor(t *Transaction, wait span) bool {
+	open := span{t.since, t.released()}
+	if open.to.IsZero() {
+		open.to = s.pass.Now()
+	}
+	if wait.from.Before(open.from) || !wait.from.Before(open.to) {
+		return false
+	}
+	open = open.within(wait)
+	return open.length()-t.stalled.within(open).length()-s.stall(t).within(open).length() >= wait.length()/2
+}
+
+// stall is the time for which the transaction's request has been unanswered, unless the server has gone on serving others.
+func (s *Transactions) stall(t *Transaction) span {
+	if t.asked.IsZero() {
+		return span{}
+	}
+	unanswered := span{t.asked, t.until()}
+	served, _ := s.served.Get(t.Began.Conn.Server())
+	pace := served.writes
+	if t.reading {
+		pace = served.all
+	}
+	if pace.silence(unanswered) < unanswered.length()/2 {
+		return span{}
+	}
+	return unanswered
+}
+
+// writesOn reports whether the transaction's server has promptly answered a write that was sent after a time.
+func (s *Transactions) writesOn(t *Transaction, after time.Time) bool {
+	served, _ := s.served.Get(t.Began.Conn.Server())
+	return served.writes.latest.After(after)
+}
+
+// queues reports whether an operation is the transaction's Queued command, or has waited behind that.
+func (t *Transaction) queues(w *waiter) bool {
+	q := t.Queued
+	if q == nil || w.from.Before(q.At.Time) || !q.ended.IsZero() && w.from.After(q.ended) {
+		return false
+	}
+	if w.Asked() == q.At {
+		return !w.succeeded() || !t.released().IsZero()
+	}
+	// Since MongoDB 5.0 most reads take no lock, and get through.
+	passed := w.succeeded() && w.NumStatements() == 0 && t.released().IsZero() && q.ended.IsZero()
+	return covers(q.Namespace, w.Namespace()) && w.Namespace().Collection != "" && !passed
+}
+
+// holding finds the statement of an operation that is most like a document which the transaction held when that was sent.
+func (t *Transaction) holding(op *history.Op) (statement int, best likeness, named bool) {
+	var room [4]target
+	for i, st := range op.Statements() {
+		if !t.Older && !t.uses(st.Namespace) {
+			continue
+		}
+		for _, each := range appendTargets(room[:0], &st) {
+			like := different
+			if t.holdsMore || t.Older {
+				like = possible
+			}
+			for _, h := range t.holds {
+				if !h.since.After(op.Asked().Time) {
+					like = max(like, each.like(h.target))
+				}
+			}
+			if like > best {
+				statement, best, named = i, like, each.named() && !each.insert
+			}
+			if best == same {
+				return statement, best, named
+			}
+		}
+	}
+	return statement, best, named
+}
+
+// witness finds the transactions that must have ended, since an operation got what they held.
+func (s *Transactions) witness(op *history.Op) {
+	_, alone := exclusive(op.Call)
+	if !alone && (op.NumStatements() != 1 || op.Outcome() != history.OK) {
+		return
+	}
+	for _, t := range s.all {
+		own := t.Queued != nil && t.Queued.At == op.Asked()
+		if own {
+			t.Queued.ended = s.pass.Now()
+		}
+		if t.Outcome != Open || !t.closing.IsZero() || t.Duration() < longEnough || t == s.Of(op.Call) || !t.reaches(op.Conn()) {
+			continue
+		}
+		if own && op.Ran() && op.Split().Server >= longEnough || !alone && t.yielded(op) {
+			s.end(t, Vanished, op.Replied())
+		}
+	}
+}
+
+// yielded reports whether an operation has changed a document that the transaction held.
+// A filter without an _id may have matched another document, unless it had to wait.
+func (t *Transaction) yielded(op *history.Op) bool {
+	if op.Statement(0).ID.Type == bsonx.TypeMissing && op.Split().Server < longEnough {
+		return false
+	}
+	_, like, _ := t.holding(op)
+	return like == same && wrote(op)
+}
