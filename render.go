@@ -25,6 +25,9 @@ type RenderOptions struct {
 	// Format is a table, JSON, Markdown or HTML. A change is a line of text, or of JSON Lines.
 	Format render.Format
 	Color  bool
+	// Full gives a report as a table or Markdown with every finding and its evidence, the rules,
+	// clients, servers, replay and collections. HTML and JSON always have them.
+	Full bool
 	// Redact shows pseudonyms for captured values. HTML and Markdown do so too, unless ShowValues is set.
 	Redact, ShowValues bool
 	// Redactor, if set, makes the pseudonyms, so that they are the same in several results.
@@ -36,7 +39,7 @@ func (o RenderOptions) Redacts() bool { return o.Redact || o.Format.PassedAround
 
 // Render writes a result for people or programs.
 func Render[R Result](w io.Writer, result R, options RenderOptions) error {
-	style := render.Style{Format: cmp.Or(options.Format, render.Table), Color: options.Color, Redacted: options.Redacts()}
+	style := render.Style{Format: cmp.Or(options.Format, render.Table), Color: options.Color, Redacted: options.Redacts(), Full: options.Full}
 	formats := []render.Format{render.Table, render.JSON, render.Markdown, render.HTML}
 	if _, isChange := any(result).(analyze.Change); isChange {
 		formats = append(formats, render.JSONLines)

@@ -57,6 +57,7 @@ type Analyzer struct {
 	// at is the time of the event that is being handled.
 	at       time.Time
 	activity *activityTally
+	errors   errorTally
 	workload workload
 	series   seriesTally
 	watch    watch
@@ -80,6 +81,7 @@ func New(options Options) (*Analyzer, error) {
 		return nil, err
 	}
 	a.activity, a.series.conns = newActivityTally(a.pass), rule.NewPerConn[seriesConn](a.pass)
+	a.errors = newErrorTally()
 	if options.Replayed != nil {
 		a.workload.expectOutcomes()
 	}
@@ -110,6 +112,7 @@ func (a *Analyzer) subscribe() {
 			counts := activityOf(op)
 			a.activity.ended(op, counts)
 			series.ended(op, counts, a.at)
+			a.errors.ended(op, counts)
 			a.workload.count(a.workload.row(op.Call), op)
 		}
 	})
@@ -161,6 +164,7 @@ func (a *Analyzer) Report(capture Capture, warnings []wire.Warning) *Report {
 	report.Findings = append(report.Findings, a.findings(false)...)
 	report.Incidents = a.incidents(report.Findings)
 	a.activity.fill(report)
+	a.errors.fill(report)
 	report.Collections = a.collections(report.Findings)
 	a.workload.fill(report)
 	report.Series = a.series.describe()
@@ -207,6 +211,7 @@ func (a *Analyzer) overflows() []wire.Warning {
 	warn(catalog.Fact.Of(a.pass), catalog.MaxNamespaces, "namespaces")
 	warn(a.activity.commands, maxCommands, "commands")
 	warn(a.activity.errors, maxErrors, "errors")
+	warn(a.errors.rows, maxClientErrors, "client-errors")
 	warn(topology.Fact.Of(a.pass), topology.MaxIncidents, "incidents")
 	return warnings
 }

@@ -23,13 +23,15 @@ type Report struct {
 	Warnings []wire.Warning   `json:"warnings"`
 	Rules    []RuleStatus     `json:"rules"`
 	// Findings are sorted with the most severe first.
-	Findings    []finding.Finding `json:"findings"`
-	Replay      Replay            `json:"replay"`
-	Incidents   []Incident        `json:"incidents"`
-	Clients     []Client          `json:"clients"`
-	Servers     []Server          `json:"servers"`
-	Errors      []ErrorCount      `json:"errors"`
-	Collections []Collection      `json:"collections"`
+	Findings  []finding.Finding `json:"findings"`
+	Replay    Replay            `json:"replay"`
+	Incidents []Incident        `json:"incidents"`
+	Clients   []Client          `json:"clients"`
+	Servers   []Server          `json:"servers"`
+	Errors    []ErrorCount      `json:"errors"`
+	// ClientErrors are the errors that reached applications, with the most frequent first.
+	ClientErrors []ClientError `json:"client_errors"`
+	Collections  []Collection  `json:"collections"`
 	// Shapes are sorted with the most total time first.
 	Shapes []Shape `json:"shapes"`
 	Series Series  `json:"series"`
@@ -43,7 +45,7 @@ func newReport(capture Capture, warnings []wire.Warning) *Report {
 	return &Report{
 		Version: ReportVersion, Capture: capture, Commands: map[string]int64{}, Warnings: append([]wire.Warning{}, warnings...),
 		Rules: []RuleStatus{}, Findings: []finding.Finding{}, Incidents: []Incident{}, Clients: []Client{},
-		Servers: []Server{}, Errors: []ErrorCount{}, Collections: []Collection{}, Series: new(seriesTally).describe(),
+		Servers: []Server{}, Errors: []ErrorCount{}, ClientErrors: []ClientError{}, Collections: []Collection{}, Series: new(seriesTally).describe(),
 	}
 }
 

@@ -8,11 +8,23 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
-func layoutCollections(p *page, collections []analyze.Collection) {
+// indexRules are the rules whose findings are about a collection's indexes or TTLs.
+var indexRules = []string{"index-lost", "ttl-not-expiring", "index-option-type"}
+
+// troubledCollections are those whose indexes or TTLs are not as they should be.
+func troubledCollections(r *analyze.Report) []analyze.Collection {
+	named := map[string]bool{}
+	for _, f := range r.Findings {
+		named[f.Namespace] = named[f.Namespace] || slices.Contains(indexRules, f.Rule)
+	}
+	return slices.DeleteFunc(slices.Clone(r.Collections), func(c analyze.Collection) bool { return !named[c.Namespace] })
+}
+
+func layoutCollections(p *page, title string, collections []analyze.Collection) {
 	if len(collections) == 0 {
 		return
 	}
-	p.section("Collections at the end")
+	p.section(title)
 	p.say("", "Each cell is observed / expected. Expected figures come from replay, the dump and the indexes declared; + means there may be more, and - is unknown.")
 	columns := []column{
 		{Title: "Namespace"}, {Title: "Ops", Numeric: true}, {Title: "Documents", Numeric: true},

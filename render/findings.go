@@ -13,15 +13,10 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
-// layoutFindings is the first screen: what is wrong, where, how bad, what to change.
+// layoutFindings gives every finding with its evidence.
 func layoutFindings(p *page, r *analyze.Report) {
-	if p.roomy {
-		p.section("Findings")
-	}
-	if len(r.Findings) == 0 {
-		p.say("", noFindings(r))
-		layoutCharts(p, r)
-		return
+	if p.roomy && len(r.Findings) > 0 {
+		p.section("Every finding, with its evidence")
 	}
 	columns := []column{{Title: "Severity"}, {Title: "Finding"}, {Title: "Where"}, {Title: "Count", Numeric: true}, {Title: "Rate", Numeric: true}}
 	room := p.room
@@ -30,19 +25,12 @@ func layoutFindings(p *page, r *analyze.Report) {
 		p.room = len(r.Findings)
 	}
 	addTable(p, columns, r.Findings, func(f finding.Finding) []cell {
-		severity, perSecond := cell{Text: string(f.Severity), Tone: tone(f.Severity)}, cell{}
-		if f.Accepted {
-			severity = text("accepted")
-		}
+		var perSecond cell
 		if f.Metrics["per_second"] > 0 {
 			perSecond = rate(f.Metrics["per_second"])
 		}
-		return []cell{severity, {Text: f.Rule, Link: anchor(f.ID)}, text(f.Subject), count(f.Count), perSecond}
+		return []cell{severityOf(&f), {Text: f.Rule, Link: anchor(f.ID)}, text(f.Subject), measure(&f), perSecond}
 	})
-	layoutCharts(p, r)
-	if p.roomy {
-		p.section("Causes, fixes and evidence")
-	}
 	explained := map[string]string{}
 	for _, f := range fitting(p, r.Findings) {
 		// Many clients with one fault need its fix, and a sample of its evidence, only once.
@@ -57,23 +45,6 @@ func layoutFindings(p *page, r *analyze.Report) {
 		layoutFinding(p, f, r.Capture)
 	}
 	p.room = room
-}
-
-func noFindings(r *analyze.Report) string {
-	short := 0
-	for _, rule := range r.Rules {
-		if rule.Status != analyze.Checked {
-			short++
-		}
-	}
-	switch err := r.Judged(); {
-	case err != nil:
-		return "No findings, but there was " + err.Error() + "."
-	case short > 0:
-		return fmt.Sprintf("No findings. %d of %d rules could not be checked in full: see Rules below.", short, len(r.Rules))
-	default:
-		return "No findings."
-	}
 }
 
 func layoutFinding(p *page, f finding.Finding, capture analyze.Capture) {

@@ -1,6 +1,10 @@
 package render
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/mongosleuth/mongosleuth/internal/words"
+)
 
 // page is a result, laid out but not yet drawn. All its text is untrusted.
 type page struct {
@@ -40,7 +44,13 @@ type heading struct {
 	Anchor string
 }
 
-type paragraph struct{ Label, Text string }
+type paragraph struct {
+	Label, Text string
+	// Tone makes the paragraph stand out.
+	Tone tone
+	// Joined is set if no empty line comes before it in a terminal.
+	Joined bool
+}
 
 // command is text to be copied, which is never cut.
 type command struct {
@@ -57,6 +67,8 @@ type list struct {
 type table struct {
 	Columns []column
 	Rows    [][]cell
+	// Bare tables explain themselves, and have no header in a terminal.
+	Bare bool
 }
 
 type column struct {
@@ -66,6 +78,8 @@ type column struct {
 	Optional bool
 	// Code columns hold query shapes or values, in a fixed-width font.
 	Code bool
+	// OneLine columns are cut in a terminal, rather than wrapped.
+	OneLine bool
 }
 
 type cell struct {
@@ -88,7 +102,7 @@ func (p *page) item(text string, t tone, anchor string) {
 // say adds a paragraph, unless text is empty.
 func (p *page) say(label, text string) {
 	if text != "" {
-		p.add(block{Paragraph: &paragraph{label, text}})
+		p.add(block{Paragraph: &paragraph{Label: label, Text: text}})
 	}
 }
 
@@ -132,6 +146,19 @@ func addTable[T any](p *page, columns []column, items []T, row func(T) []cell) {
 	p.more(len(items) - len(t.Rows))
 }
 
+// addExcerpt adds a section with a table of all the items, which are some of total. Its heading says so.
+func addExcerpt[T any](p *page, title string, total int, t table, items []T, row func(T) []cell) {
+	if len(items) == 0 {
+		return
+	}
+	p.section(title + words.When(len(items) < total, " (%d of %s)", len(items), number(total)))
+	for _, item := range items {
+		t.Rows = append(t.Rows, shownColumns(p, t.Columns, row(item)))
+	}
+	t.Columns = shownColumns(p, t.Columns, t.Columns)
+	p.add(block{Table: &t})
+}
+
 // addTableSection adds a table under a heading of its own, if there are any items.
 func addTableSection[T any](p *page, title string, columns []column, items []T, row func(T) []cell) {
 	if len(items) > 0 {
@@ -150,7 +177,9 @@ func shownColumns[T any](p *page, columns []column, row []T) []T {
 	return shown
 }
 
-func fitting[T any](p *page, items []T) []T { return items[:min(len(items), p.room)] }
+func fitting[T any](p *page, items []T) []T { return atMost(p.room, items) }
+
+func atMost[T any](n int, items []T) []T { return items[:min(len(items), n)] }
 
 // essential cuts items only on a roomy page, whose size is bounded.
 func essential[T any](p *page, items []T) []T {

@@ -48,6 +48,8 @@ type Style struct {
 	Color  bool
 	// Redacted says that the result's values are pseudonyms.
 	Redacted bool
+	// Full adds what the short report of an analysis leaves out. HTML and JSON always have it.
+	Full bool
 }
 
 // writeJSON writes a value as JSON, on one line if indent is empty.
@@ -66,9 +68,16 @@ func Write(w io.Writer, result any, style Style) error {
 	if change, ok := result.(analyze.Change); ok {
 		return writeChange(w, change, style)
 	}
+	if style.Format == JSON {
+		return writeJSON(w, result, "  ")
+	}
 	build := func(room int) *page {
 		p := &page{room: room, roomy: style.Format == HTML}
-		layout(p, result)
+		if r, ok := result.(*analyze.Report); ok && r.Replay.Run == nil && !style.Full && !p.roomy {
+			p = shortReport(r)
+		} else {
+			layout(p, result)
+		}
 		if style.Redacted {
 			p.section("Redaction")
 			p.say("", "Document values, field names that are data and server error texts are shown as pseudonyms, such as ~3fa91c07d2e4. "+
@@ -77,8 +86,6 @@ func Write(w io.Writer, result any, style Style) error {
 		return p
 	}
 	switch style.Format {
-	case JSON:
-		return writeJSON(w, result, "  ")
 	case HTML:
 		return drawHTML(w, build)
 	case Markdown:

@@ -33,7 +33,7 @@ func crowded(n int, name string) *analyze.Report {
 func rendered(t *testing.T, r *analyze.Report, format Format) string {
 	t.Helper()
 	var out bytes.Buffer
-	if err := Write(&out, r, Style{Format: format}); err != nil {
+	if err := Write(&out, r, Style{Format: format, Full: true}); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()

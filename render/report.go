@@ -8,19 +8,34 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
+// layoutAnalysis is the full report. Where there is space, it begins as the short one does.
 func layoutAnalysis(p *page, r *analyze.Report) {
+	groups := groupByRule(r.Findings)
 	layoutTitle(p, r)
-	layoutFindings(p, r)
-	layoutWarnings(p, r.Warnings)
-	layoutIncidents(p, r)
+	layoutVerdict(p, r, groups)
+	if p.roomy {
+		layoutRuleRows(p, groups)
+		layoutExplanations(p, groups, min(p.room, ampleRoom))
+		layoutStory(p, r, groups, p.room)
+		layoutWarnings(p, r.Warnings)
+		layoutErrors(p, r, p.room)
+		layoutCharts(p, r)
+		layoutFindings(p, r)
+	} else {
+		layoutFindings(p, r)
+		layoutWarnings(p, r.Warnings)
+		layoutStory(p, r, groups, len(r.Incidents))
+		layoutErrors(p, r, len(r.ClientErrors)+len(r.Errors))
+	}
 	layoutRules(p, r.Rules)
 	layoutClients(p, r)
 	layoutShapes(p, r.Shapes)
 	layoutReplay(p, &r.Replay)
-	layoutCollections(p, r.Collections)
+	layoutCollections(p, "Collections at the end", r.Collections)
 }
 
 func layoutTitle(p *page, r *analyze.Report) {
@@ -29,12 +44,15 @@ func layoutTitle(p *page, r *analyze.Report) {
 	for _, n := range r.Commands {
 		operations += n
 	}
-	p.subtitle = strings.Join([]string{
-		words.Counted(len(r.Clients), "client"), words.Counted(len(r.Servers), "server"),
-		words.Counted(r.Capture.Connections, "connection"), words.Counted(operations, "operation"),
-	}, ", ")
+	p.subtitle = words.Join(", ", words.Counted(len(r.Clients), "client"), words.Counted(len(r.Servers), "server"),
+		words.When(operations > 0, "%s", words.Counted(operations, "operation")))
 	if !r.Capture.Start.IsZero() {
-		p.title += fmt.Sprintf(" · %s, %s", dateTime(r.Capture.Start), words.Duration(r.Capture.End.Sub(r.Capture.Start)))
+		when := dateTime(r.Capture.Start) + ", " + words.Duration(r.Capture.End.Sub(r.Capture.Start))
+		if len(p.title)+len(" · ")+len(when) <= terminalWidth {
+			p.title += " · " + when
+		} else {
+			p.subtitle = when + " · " + p.subtitle
+		}
 	}
 }
 
@@ -51,50 +69,6 @@ func inputNames(files []string) string {
 
 func layoutWarnings(p *page, warnings []wire.Warning) {
 	p.listSection("Warnings", mapped(warnings, func(w wire.Warning) string { return w.Message }))
-}
-
-func layoutIncidents(p *page, r *analyze.Report) {
-	if len(r.Incidents) < 2 {
-		return
-	}
-	clock := clockFor(r.Capture)
-	columns := []column{{Title: "Time (UTC)"}, {Title: "Event"}, {Title: "Frame", Numeric: true}}
-	if r.Capture.LogEntries > 0 && r.Capture.Messages == 0 {
-		columns[2].Title = "Line"
-	}
-	addTableSection(p, "Timeline", columns, r.Incidents, func(i analyze.Incident) []cell {
-		event := text(i.Text)
-		if i.Finding != "" {
-			event.Link = anchor(i.Finding)
-		}
-		return []cell{text(clock(i.Time)), event, {Text: fmt.Sprint(i.Frame), Order: float64(i.Frame)}}
-	})
-}
-
-// layoutRules groups rules that fell short for the same reason.
-func layoutRules(p *page, rules []analyze.RuleStatus) {
-	p.section("Rules")
-	var groups []analyze.RuleStatus
-	for _, rule := range rules {
-		i := slices.IndexFunc(groups, func(g analyze.RuleStatus) bool {
-			return g.Status == rule.Status && g.Reason == rule.Reason && g.Remedy == rule.Remedy
-		})
-		if i < 0 {
-			groups = append(groups, rule)
-		} else {
-			groups[i].Rule += ", " + rule.Rule
-		}
-	}
-	for _, status := range []struct {
-		analyze.Status
-		label string
-	}{{analyze.Checked, "Checked"}, {analyze.Partial, "Partly checked"}, {analyze.Unchecked, "Not checked"}} {
-		for _, g := range groups {
-			if g.Status == status.Status {
-				p.say(status.label, strings.TrimSpace(g.Rule+". "+g.Reason+" "+g.Remedy))
-			}
-		}
-	}
 }
 
 func layoutClients(p *page, r *analyze.Report) {
@@ -154,6 +128,22 @@ func layoutShapes(p *page, shapes []analyze.Shape) {
 		}
 	})
 	p.more(len(shapes) - len(shown))
+}
+
+// layoutCostliest gives the applications' costliest shapes a line each.
+func layoutCostliest(p *page, shapes []analyze.Shape, most int) {
+	shapes = slices.DeleteFunc(slices.Clone(shapes), func(s analyze.Shape) bool {
+		command := mongo.Lookup(s.Command)
+		return s.Latency.Samples == 0 || command.Has(mongo.Housekeeping) || command.Class == mongo.ClassInternal ||
+			command.Class == mongo.ClassCluster || strings.HasPrefix(s.Namespace, "local.")
+	})
+	columns := []column{
+		{Title: "Shape", Code: true, OneLine: true}, {Title: "Count", Numeric: true},
+		{Title: "p50", Numeric: true}, {Title: "p99", Numeric: true}, {Title: "Total", Numeric: true},
+	}
+	addExcerpt(p, "Costliest query shapes", len(shapes), table{Columns: columns}, atMost(most, shapes), func(s analyze.Shape) []cell {
+		return []cell{text(briefShape(s.Namespace, s.Shape)), count(s.Count), millis(s.Latency.P50), millis(s.Latency.P99), millis(s.Latency.Total)}
+	})
 }
 
 // briefShape is a namespace and as much of a shape as a narrow column can take.

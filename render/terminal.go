@@ -36,7 +36,8 @@ func drawTerminal(w io.Writer, p *page, color bool) error {
 	t.wrapped("", "", p.subtitle, "")
 	for i, b := range p.blocks {
 		underHeading := i > 0 && p.blocks[i-1].Heading != nil
-		if t.out.Len() > 0 && (b.Heading != nil || t.indent == "" && !underHeading) {
+		joined := b.Paragraph != nil && b.Paragraph.Joined
+		if t.out.Len() > 0 && (b.Heading != nil || t.indent == "" && !underHeading && !joined) {
 			t.out.WriteByte('\n')
 		}
 		if err := t.block(b); err != nil {
@@ -56,7 +57,7 @@ func (t *terminal) block(b block) error {
 		t.indent = ""
 		t.wrapped("", "", "== "+b.Heading.Text, "1")
 	case b.Paragraph != nil:
-		t.wrapped(t.indent, t.indent, labelled(b.Paragraph.Label, b.Paragraph.Text), "")
+		t.wrapped(t.indent, t.indent, labelled(b.Paragraph.Label, b.Paragraph.Text), toneCodes[b.Paragraph.Tone])
 	case b.Command != nil:
 		t.command(b.Command)
 	case b.List != nil:
@@ -80,12 +81,12 @@ func (t *terminal) command(c *command) {
 		t.out.WriteString(line + "\n")
 		return
 	}
-	t.wrapped(t.indent, t.indent, labelled(c.Label, ""), "")
 	if c.Shell {
-		t.out.WriteString(foldShell(text, indent) + "\n")
-	} else {
-		t.out.WriteString(indent + text + "\n")
+		t.out.WriteString(foldShell(labelled(plain.Text(c.Label), text), t.indent) + "\n")
+		return
 	}
+	t.wrapped(t.indent, t.indent, labelled(c.Label, ""), "")
+	t.out.WriteString(indent + text + "\n")
 }
 
 func (t *terminal) wrapped(first, rest, text, code string) {
@@ -123,10 +124,17 @@ func (t *terminal) table(tab *table) error {
 		tablewriter.WithRowAutoWrap(tw.WrapNone),
 		tablewriter.WithAlignment(align),
 	)
-	for _, row := range append([][]cell{header}, tab.Rows...) {
+	rows := tab.Rows
+	if !tab.Bare {
+		rows = append([][]cell{header}, rows...)
+	}
+	for _, row := range rows {
 		texts := make([]string, len(row))
 		for i, c := range row {
 			lines := wrap(plain.Text(c.Text), widths[i])
+			if tab.Columns[i].OneLine {
+				lines = []string{shorten(plain.Text(c.Text), widths[i])}
+			}
 			for n, line := range lines {
 				lines[n] = t.paint(line, toneCodes[c.Tone])
 			}
@@ -145,28 +153,36 @@ func (t *terminal) table(tab *table) error {
 	return nil
 }
 
-// fitColumns narrows the widest text columns until the table fits.
+// fitColumns narrows the widest text columns until the table fits. It breaks words only if nothing else helps.
 func fitColumns(tab *table, available int) []int {
-	widths := make([]int, len(tab.Columns))
+	widths, longestWords := make([]int, len(tab.Columns)), make([]int, len(tab.Columns))
 	excess := len(columnGap)*(len(widths)-1) - available
 	for i, c := range tab.Columns {
-		widths[i] = twwidth.Width(c.Title)
+		if !tab.Bare {
+			widths[i] = twwidth.Width(c.Title)
+		}
 		for _, row := range tab.Rows {
-			widths[i] = min(available, max(widths[i], twwidth.Width(plain.Text(row[i].Text))))
+			text := plain.Text(row[i].Text)
+			widths[i] = min(available, max(widths[i], twwidth.Width(text)))
+			for word := range strings.FieldsSeq(words.When(!c.OneLine, "%s", text)) {
+				longestWords[i] = max(longestWords[i], twwidth.Width(word))
+			}
 		}
 		excess += widths[i]
 	}
-	for ; excess > 0; excess-- {
-		widest := -1
-		for i, c := range tab.Columns {
-			if !c.Numeric && widths[i] > narrowest && (widest < 0 || widths[i] > widths[widest]) {
-				widest = i
+	for _, least := range [][]int{longestWords, make([]int, len(widths))} {
+		for ; excess > 0; excess-- {
+			widest := -1
+			for i, c := range tab.Columns {
+				if !c.Numeric && widths[i] > max(narrowest, least[i]) && (widest < 0 || widths[i] > widths[widest]) {
+					widest = i
+				}
 			}
+			if widest < 0 {
+				break
+			}
+			widths[widest]--
 		}
-		if widest < 0 {
-			break
-		}
-		widths[widest]--
 	}
 	return widths
 }

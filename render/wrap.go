@@ -29,6 +29,21 @@ func wrap(text string, width int) []string {
 	return lines
 }
 
+// shorten ends a text that is wider than width with an ellipsis.
+func shorten(text string, width int) string {
+	if twwidth.Width(text) <= width {
+		return text
+	}
+	used := 0
+	for i, r := range text {
+		used += twwidth.Width(string(r))
+		if used >= width {
+			return text[:i] + "…"
+		}
+	}
+	return text
+}
+
 // foldShell continues a POSIX command line with backslashes so that it fits the
 // terminal and means the same. It breaks before a flag, else between words, else
 // within one, but never inside quotes.

@@ -25,7 +25,8 @@ func newAnalyzeCommand() *cobra.Command {
 		Use:   "analyze FILE...",
 		Short: "Say what is wrong in a capture or a server log, with evidence",
 		Long: `Read captures, replay them on the bundled server, and report the faults found,
-the clients, the costliest queries and each collection's state.
+what happened in time order, the errors and the costliest queries. --full adds
+the evidence, the clients and each collection's state.
 
 FILE is a capture, the JSON log of mongod or mongos, a directory of rotated
 files, or - for standard input. Several are merged by time.
@@ -43,7 +44,7 @@ replay still see everything.`,
 	c.analysis.register(cmd)
 	cmd.Flags().BoolVarP(&c.follow, "follow", "f", false, "keep reading a pipe, a growing file or a directory, and print findings as they arise")
 	c.watch.register(cmd)
-	c.output.register(cmd, reportFormats...)
+	c.output.registerAnalysis(cmd)
 	cmd.Flags().StringVar((*string)(&c.gate.FailOn), "fail-on", "", "exit with status 1 on a finding of this `SEVERITY` or worse: info, warning, error")
 	cmd.Flags().StringSliceVar(&c.gate.Require, "require", nil, "exit with status 2 if one of these `RULES` could not be checked")
 	return cmd
@@ -54,6 +55,7 @@ func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
 	if err := cmp.Or(c.gate.Check(), c.output.prepare(cmd), needs(cmd, c.follow, "--follow", "metrics", "interval", "changes"), err); err != nil {
 		return err
 	}
+	c.output.Full = c.output.Full || options.AllEvidence
 	if c.follow {
 		return c.runFollowing(cmd, files, options)
 	}

@@ -67,7 +67,7 @@ A capture holds your data. Files are readable by their owner only.`,
 	c.watch.register(cmd)
 	c.rules.register(cmd)
 	flags.StringVar(&c.keyLog, "keylog", "", "let the analysis decrypt TLS with the secrets in `FILE`")
-	c.report.register(cmd, reportFormats...)
+	c.report.registerAnalysis(cmd)
 	declare(cmd, reads, "upstream", "keylog")
 	declare(cmd, keepsDirectory, "keep-dir")
 	return cmd
@@ -89,7 +89,7 @@ func (c *captureCommand) check(cmd *cobra.Command) error {
 		needs(cmd, sniffs, "-i", "port"),
 		needs(cmd, proxies, "--listen", "upstream", "tls-cert", "advertise"),
 		needs(cmd, job.Proxy.Upstream != "", "--upstream", "listen"),
-		needs(cmd, c.analyze, "--analyze", "interval", "changes", "keylog", "format", "output", "redact", "show-values"),
+		needs(cmd, c.analyze, "--analyze", "interval", "changes", "keylog", "format", "full", "output", "redact", "show-values"),
 		needs(cmd, c.analyze, "--analyze", "config", "rules", "disable", "threshold"),
 		needs(cmd, keeps, "--keep-on", "keep-dir", "keep-size"),
 		needs(cmd, path != "" && path != "-", "-w FILE", "keep-on"),

@@ -37,6 +37,12 @@ func (o *outputFlags) register(cmd *cobra.Command, formats ...render.Format) {
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(o.formats, cobra.ShellCompDirectiveNoFileComp))
 }
 
+// registerAnalysis adds the flags of a command that prints the report of an analysis.
+func (o *outputFlags) registerAnalysis(cmd *cobra.Command) {
+	o.register(cmd, reportFormats...)
+	cmd.Flags().BoolVar(&o.Full, "full", false, "also print every finding with its evidence, the rules, clients, servers, replay and collections")
+}
+
 // prepare settles the format and makes Result ready for use.
 func (o *outputFlags) prepare(cmd *cobra.Command) error {
 	o.Console = console(cmd)

@@ -60,7 +60,7 @@ The password of --user is read from $` + serving.PasswordVariable + ` or --passw
 	declare(cmd, keepsDirectory, "data")
 	cmd.MarkFlagsMutuallyExclusive("standalone", "replica-set")
 	c.rules.register(cmd)
-	c.report.register(cmd, reportFormats...)
+	c.report.registerAnalysis(cmd)
 	flags.StringVar(&c.report.Path, "report", "", "write the report at exit to `FILE`, not to standard output")
 	declare(cmd, writesReport, "report")
 	_ = flags.MarkHidden("output")

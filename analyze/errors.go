@@ -1,0 +1,93 @@
+package analyze
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+const maxClientErrors = 2_000
+
+// ClientError counts the times that one client got one error for one command and namespace.
+type ClientError struct {
+	ErrorCount
+	// Client is an address without a port.
+	Client      string    `json:"client"`
+	Application string    `json:"application"`
+	First       time.Time `json:"first"`
+	Last        time.Time `json:"last"`
+}
+
+// errorTally counts the selected errors that reached an application.
+type errorTally struct {
+	rows *bounded.Table[clientErrorKey, *ClientError]
+}
+
+type clientErrorKey struct {
+	client  *history.Client
+	code    mongo.Code
+	command string
+	ns      mongo.Namespace
+}
+
+func newErrorTally() errorTally {
+	return errorTally{bounded.New[clientErrorKey, *ClientError](maxClientErrors)}
+}
+
+func (t errorTally) ended(op *history.Op, a Activity) {
+	if a.Errors == 0 || op.Conn().Internal() || staysInDriver(op) {
+		return
+	}
+	at, command := op.Replied().Time.UTC(), op.Command().Name
+	row := t.rows.Ensure(clientErrorKey{op.Conn().Client(), op.Code(), command, op.Namespace()}, func() *ClientError {
+		name := bounded.Clip(op.Failure().Name)
+		if name == "" && op.Code() != 0 {
+			name = op.Code().Name()
+		}
+		return &ClientError{ErrorCount: ErrorCount{Code: int32(op.Code()), Name: name, Command: command, Namespace: op.Namespace().String()}, First: at}
+	})
+	row.Count++
+	row.Last = rule.Later(row.Last, at)
+}
+
+// staysInDriver reports whether an error answers something that a driver does of its own accord, and keeps to itself.
+func staysInDriver(op *history.Op) bool {
+	switch command := op.Command(); {
+	case command.Class == mongo.ClassLogin || op.Login().Failed:
+		return false
+	case command.Name == "abortTransaction":
+		return true
+	case command.Name == "getMore":
+		return op.Code() == mongo.CursorKilled && op.Cursor() != nil && op.Cursor().Killed()
+	default:
+		return command.Has(mongo.Housekeeping)
+	}
+}
+
+func (t errorTally) fill(report *Report) {
+	// Clients that differ only in their drivers share a row.
+	places := map[ClientError]int{}
+	for key, row := range t.rows.All() {
+		named := ClientError{ErrorCount: row.ErrorCount, Client: key.client.Address().String(), Application: key.client.Application()}
+		named.Count = 0
+		i, seen := places[named]
+		if !seen {
+			i, places[named] = len(report.ClientErrors), len(report.ClientErrors)
+			report.ClientErrors = append(report.ClientErrors, named)
+		}
+		sum := &report.ClientErrors[i]
+		if !seen || row.First.Before(sum.First) {
+			sum.First = row.First
+		}
+		sum.Count, sum.Last = sum.Count+row.Count, rule.Later(sum.Last, row.Last)
+	}
+	slices.SortFunc(report.ClientErrors, func(a, b ClientError) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), a.First.Compare(b.First), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Namespace, b.Namespace),
+			cmp.Compare(a.Command, b.Command), cmp.Compare(a.Client, b.Client), cmp.Compare(a.Application, b.Application))
+	})
+}
