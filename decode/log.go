@@ -49,6 +49,9 @@ func (s *logSink) Emit(e wire.Event) {
 	if e.Kind == wire.Ended {
 		s.d.bytes += len(e.Exchange.Request.Body) + len(e.Exchange.Reply.Body)
 	}
+	if e.Kind == wire.Troubled || e.Kind == wire.Noticed && e.Notice.Kind == wire.Failed {
+		s.d.tally.failureLogged = true
+	}
 	s.d.emit(e)
 }
 

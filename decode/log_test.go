@@ -263,6 +263,18 @@ func TestLoggedExchanges(t *testing.T) {
 			logSlow(1, 1, `"type":"update","ns":"shop.orders","command":{"q":{},"u":{}}`) + logSlow(1, 1, update),
 			`150ms {"update": "orders","updates": [{"q": {},"u": {}}],"$db": "shop"} 0`,
 		},
+		"a statement, and a wait for its write concern": {
+			logSlow(1, 1, `"type":"update","ns":"shop.orders","command":{"q":{},"u":{}}`) + logSlow(1.12, 1, update+`,"waitForWriteConcernDurationMillis":120`),
+			`150ms {"update": "orders","updates": [{"q": {},"u": {}}],"$db": "shop"} 0` + "\n" + `150ms {"update": "orders","$db": "shop"} 0`,
+		},
+		"a client-level bulkWrite": {
+			logSlow(1, 1, `"type":"msg","ns":"a.b","command":{"insert":0,"documents":[{}]}`) +
+				logSlow(1, 1, `"type":"msg","ns":"a.b","command":{"update":0,"filter":{"k":"v"},"multi":true,"updateMods":{}}`) +
+				logSlow(1, 1, `"type":"msg","ns":"a.c","command":{"delete":1,"filter":{},"multi":true}`) +
+				logSlow(1, 1, `"type":"command","ns":"admin.$cmd","command":{"bulkWrite":1}`),
+			`150ms {"insert": "b","$db": "a"} 0` + "\n" + `150ms {"update": "b","updates": [{"q": {"k": "v"},"multi": true,"u": {}}],"$db": "a"} 0` + "\n" +
+				`150ms {"delete": "c","deletes": [{"q": {},"limit": false}],"$db": "a"} 0`,
+		},
 		"a command alone": {logSlow(1, 1, update), `150ms {"update": "orders","$db": "shop"} 0`},
 		"redacted, failed": {
 			logSlow(1, 1, `"type":"command","ns":"a.b","command":{"find":"###","$db":"###"},"ok":0,"errCode":50`),

@@ -1,14 +1,12 @@
 package decode
 
 import (
-	"bytes"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/shape"
 )
 
 // How far events are held back while a connection's twin may yet appear. The time
@@ -16,7 +14,6 @@ import (
 const (
 	twinTime   = 10 * time.Second
 	twinEvents = 100_000
-	twinScans  = 256 // of one connection
 	twinBytes  = 32 << 20
 )
 
@@ -33,6 +30,9 @@ type overlap struct {
 	single map[twinKey][]*overlapConn
 	// addresses gives a logged server the address at which it was captured.
 	addresses map[netip.AddrPort]netip.AddrPort
+	// failures has the held events of connections that failed, by client, and told those of logs that a capture tells too.
+	failures map[netip.AddrPort]wire.Event
+	told     map[*wire.Trouble]bool
 }
 
 // overlapConn is a connection as one input shows it.
@@ -40,8 +40,8 @@ type overlapConn struct {
 	conn *wire.Conn
 	twin *overlapConn
 	keys []twinKey
-	// scans has a log's latest collection scans, which only it can tell from other queries.
-	scans []*wire.Exchange
+	// slow has a log's latest slow operations, whose costs only it can tell.
+	slow slowOps
 	// shown is the connection as it has been announced, and nil while it is held or suppressed.
 	shown *wire.Conn
 	// announced and closing are set once its opening and its close have been passed on,
@@ -60,6 +60,7 @@ func newOverlap(t *tally, send func(wire.Event)) *overlap {
 	return &overlap{
 		tally: t, send: send,
 		accounts: map[*wire.Conn]*overlapConn{}, single: map[twinKey][]*overlapConn{}, addresses: map[netip.AddrPort]netip.AddrPort{},
+		failures: map[netip.AddrPort]wire.Event{}, told: map[*wire.Trouble]bool{},
 	}
 }
 
@@ -77,8 +78,10 @@ func (o *overlap) take(e wire.Event) {
 	case e.Kind == wire.Ended && a != nil && len(a.keys) < 2 && e.Exchange.Request.IsHello():
 		number, _ := bsonx.Int(bsonx.Get(e.Exchange.Reply.Body, "connectionId"))
 		o.seekNumber(a, number)
-	case e.Kind == wire.Ended && a != nil && e.Exchange.Work.Scanned() > 0 && a.twin != nil:
-		a.scans = append(a.scans[max(0, len(a.scans)+1-twinScans):], e.Exchange)
+	case e.Kind == wire.Ended && a != nil && e.Exchange.Work != nil && a.twin != nil && !a.twin.conn.Encrypted:
+		a.slow.add(e.Exchange)
+	case e.Kind == wire.Troubled:
+		o.pairFailure(e)
 	}
 	o.held, o.heldBytes = append(o.held, e), o.heldBytes+weight(e)
 	o.release(e.At.Time)
@@ -155,6 +158,9 @@ func (o *overlap) releaseOne() {
 	e := o.held[0]
 	o.held[0], o.held, o.heldBytes = wire.Event{}, o.held[1:], o.heldBytes-weight(e)
 	a := o.accounts[e.Conn]
+	if e.Kind == wire.Troubled && !o.releaseTrouble(e) {
+		return
+	}
 	if a == nil {
 		if e.Notice != nil {
 			e.Notice.Server = o.address(e.Notice.Server)
@@ -171,9 +177,12 @@ func (o *overlap) releaseOne() {
 			e.Exchange.Conn = a.shown
 		}
 		if e.Kind == wire.Ended && !a.logged() && a.twin != nil {
-			a.twin.lendScan(e.Exchange)
+			a.twin.slow.lend(e.Exchange)
 		}
 		a.closing = a.closing || e.Kind == wire.Closing
+		o.send(e)
+	} else if (e.Kind == wire.Turned || e.Kind == wire.Troubled) && a.twin != nil && a.twin.shown != nil {
+		e.Conn = a.twin.shown // The log speaks for an encrypted connection, but only packets show these.
 		o.send(e)
 	}
 	if e.Kind == wire.Closed {
@@ -182,21 +191,6 @@ func (o *overlap) releaseOne() {
 		delete(o.accounts, a.conn)
 	}
 }
-
-// lendScan marks a captured exchange as a collection scan, if the log shows one like it at that time.
-func (a *overlapConn) lendScan(x *wire.Exchange) {
-	const rounding = 2 * time.Millisecond
-	i := slices.IndexFunc(a.scans, func(logged *wire.Exchange) bool {
-		return x.Took()+rounding >= logged.Took() && logged.Reply.At.Time.Sub(x.Reply.At.Time).Abs() <= twinTime &&
-			logged.Request.Collection == x.Request.Collection && bytes.Equal(shapeOf(logged), shapeOf(x))
-	})
-	if i >= 0 {
-		x.Work = a.scans[i].Work
-		a.scans = slices.Delete(a.scans, i, i+1)
-	}
-}
-
-func shapeOf(x *wire.Exchange) []byte { return shape.Append(nil, x.Request.Command, x.Request.Body) }
 
 // yields reports whether an account is suppressed from its start.
 func (a *overlapConn) yields() bool {

@@ -61,7 +61,7 @@ func (r result) checkPromises(t testing.TB) {
 	open, requested := map[*wire.Conn]bool{}, map[*wire.Exchange]bool{}
 	var clock time.Time
 	for i, e := range r.events {
-		if e.Kind == wire.Tick || e.Kind == wire.Noticed {
+		if e.Kind == wire.Tick || e.Kind == wire.Noticed || e.Kind == wire.Troubled && e.Conn == nil {
 			continue
 		}
 		if e.At.Time.Before(clock) && !r.warns("clock-jump") {

@@ -77,6 +77,8 @@ type tally struct {
 	// supposedPort had TLS that was taken for MongoDB's, and foreignTLSPort had TLS that was not.
 	supposedPort, foreignTLSPort uint16
 	keysOverflowed, finished     bool
+	// failureLogged is set once a log has shown a server or a connection fail.
+	failureLogged bool
 }
 
 func (t *tally) note(kind warningKind, i incident) {
@@ -100,7 +102,7 @@ func (t tally) warnings() []wire.Warning {
 		unknownLink: t.assembly.UnknownLinks > 0,
 		packetLoss:  t.dropped > 0,
 		snapLength:  nothing && (t.snapped || t.assembly.HeadersCut > 0),
-		noTraffic:   nothing && t.finished,
+		noTraffic:   nothing && t.finished && !t.failureLogged,
 	} {
 		if occurred && t.extents[kind].times == 0 {
 			t.note(kind, incident{})

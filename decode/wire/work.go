@@ -6,12 +6,15 @@ import "time"
 type Work struct {
 	// Plan is the plan's summary, such as "COLLSCAN" or "IXSCAN { status: 1 }".
 	Plan string
+	// Statement is the position of the one statement of a batch that the plan and the counts are of.
+	Statement int
 	// Returned counts the documents that were returned, matched or deleted.
 	KeysExamined, DocsExamined, Returned int64
 	// Sorted is set if it sorted in memory.
 	Sorted         bool
 	WriteConflicts int64
-	// LockWait is the time spent waiting for locks, RemoteWait for shards, and ReplicationWait for the write concern or flow control.
+	// LockWait is the time spent waiting for locks and prepared transactions, RemoteWait for shards,
+	// and ReplicationWait for the write concern or flow control.
 	LockWait, RemoteWait, ReplicationWait time.Duration
 }
 

@@ -17,7 +17,7 @@ type checker struct {
 }
 
 func (c checker) Emit(e wire.Event) {
-	if e.Kind == wire.Noticed {
+	if e.Conn == nil {
 		return
 	}
 	if c.open[e.Conn] == (e.Kind == wire.Opened) {

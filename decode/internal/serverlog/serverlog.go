@@ -66,6 +66,9 @@ var handlers = map[int64]func(*line){
 	51800: describe, // client metadata
 	22944: end,      // Connection ended
 	51803: slowQuery,
+	22942: overLimit,          // Connection refused because there are too many open connections
+	22988: receiveFailed,      // Error receiving request from client
+	20707: transactionExpired, // Aborting transaction because it has been running for longer than its limit
 
 	20250:   loggedIn,    // SASL, in 4.4 to 6.0
 	20429:   loggedIn,    // X.509, in 4.4 to 6.0

@@ -16,13 +16,13 @@ import (
 
 // slowOp is what the entry of a slow operation says.
 type slowOp struct {
-	kind, db, collection  string
-	command, originating  gjson.Result
-	plan                  string
-	examined, replyLength int64
-	took                  time.Duration
-	code                  int64
-	codeName, errorText   string
+	kind, db, collection string
+	command, originating gjson.Result
+	work                 wire.Work
+	replyLength          int64
+	took                 time.Duration
+	code                 int64
+	codeName, errorText  string
 }
 
 func readSlowOp(attr gjson.Result) slowOp {
@@ -37,10 +37,6 @@ func readSlowOp(attr gjson.Result) slowOp {
 			op.command = value
 		case "originatingCommand":
 			op.originating = value
-		case "planSummary":
-			op.plan = value.Str
-		case "docsExamined":
-			op.examined = value.Int()
 		case "reslen":
 			op.replyLength = value.Int()
 		case "durationMillis":
@@ -51,11 +47,59 @@ func readSlowOp(attr gjson.Result) slowOp {
 			op.codeName = value.Str
 		case "errMsg":
 			op.errorText = value.Str
+		default:
+			readWork(&op.work, key.Str, value)
 		}
 		return true
 	})
 	return op
 }
+
+// readWork takes one attribute of the entry, if it is a figure of what the operation cost.
+func readWork(w *wire.Work, name string, value gjson.Result) {
+	switch name {
+	case "planSummary":
+		w.Plan = bounded.Clip(value.Str)
+	case "keysExamined":
+		w.KeysExamined = max(0, value.Int())
+	case "docsExamined":
+		w.DocsExamined = max(0, value.Int())
+	case "nreturned", "nMatched", "ndeleted":
+		w.Returned = max(w.Returned, value.Int())
+	case "hasSortStage":
+		w.Sorted = value.Bool()
+	case "writeConflicts":
+		w.WriteConflicts = max(0, value.Int())
+	case "locks":
+		w.LockWait += lockWait(value)
+	case "prepareConflictDuration", "prepareConflictDurationMillis":
+		w.LockWait += duration(value, time.Millisecond)
+	case "remoteOpWaitMillis":
+		w.RemoteWait = duration(value, time.Millisecond)
+	case "waitForWriteConcernDuration", "waitForWriteConcernDurationMillis":
+		w.ReplicationWait += duration(value, time.Millisecond)
+	case "flowControl":
+		w.ReplicationWait += duration(value.Get(acquiring), time.Microsecond)
+	}
+}
+
+const acquiring = "timeAcquiringMicros"
+
+// lockWait sums the waits for each lock in each mode.
+func lockWait(locks gjson.Result) (sum time.Duration) {
+	if !strings.Contains(locks.Raw, acquiring) {
+		return 0
+	}
+	for _, lock := range locks.ForEach {
+		for _, micros := range lock.Get(acquiring).ForEach {
+			sum += duration(micros, time.Microsecond)
+		}
+	}
+	return sum
+}
+
+// longAfterStatements is how much longer than its slow statements a command must take to count beside them. It is the default of slowms.
+const longAfterStatements = 100 * time.Millisecond
 
 func slowQuery(l *line) {
 	if l.conn == 0 { // the server's own work
@@ -70,18 +114,21 @@ func slowQuery(l *line) {
 	}
 	r := &x.Request
 	r.At.Time, r.Partial, x.Reply.Size = l.at.Time.Add(-op.took), !whole, int32(max(0, op.replyLength))
-	x.Work = &wire.Work{Plan: bounded.Clip(op.plan), DocsExamined: op.examined}
+	work := op.work
+	x.Work = &work
 	if mongo.Lookup(r.Command).Has(mongo.Greets|mongo.BeginsLogin) || r.Command == "saslContinue" {
 		return // handshakes and logins have entries of their own
 	}
 	switch r.Command {
-	case "update", "delete":
-		// A slow statement has an entry, and then its whole command has another.
+	case "update", "delete", "insert", "bulkWrite":
+		// A slow statement has an entry, and then its whole command has another, which alone shows a wait for the write concern.
 		if op.kind != "command" {
 			c.statement = l.at.Time
 		} else if after := c.statement; !after.Before(r.At.Time.Add(-time.Millisecond)) {
 			c.statement = time.Time{}
-			return
+			if l.at.Time.Sub(after) < longAfterStatements || work.ReplicationWait < longAfterStatements {
+				return
+			}
 		}
 	case "getMore":
 		r.Awaited = r.Awaited || op.originating.Get("tailable").Bool() || op.originating.Get("pipeline.0.$changeStream").Exists()
@@ -97,6 +144,10 @@ func (op *slowOp) request() (doc []byte, whole bool) {
 		doc, whole = op.appendStatement(doc, "update", "updates"), true
 	case op.kind == "remove":
 		doc, whole = op.appendStatement(doc, "delete", "deletes"), true
+	case op.kind != "command" && op.command.Get("filter").IsObject():
+		doc, whole = op.appendBulkStatement(doc), true
+	case op.kind != "command" && op.command.Get("insert").Type == gjson.Number: // of a bulkWrite too
+		doc, whole = bsoncore.AppendStringElement(doc, "insert", op.collection), true
 	case strings.HasPrefix(op.command.Raw, `{"$truncated"`):
 		name, _, _ := strings.Cut(strings.TrimLeft(op.command.Get("$truncated").Str, "{ "), ":")
 		doc = bsoncore.AppendStringElement(doc, fieldName(bounded.Clip(name)), op.collection)
@@ -127,6 +178,29 @@ const redacted = "###"
 func (op *slowOp) appendStatement(doc []byte, command, list string) []byte {
 	doc, start := bsonx.Begin(bsoncore.AppendStringElement(doc, command, op.collection), bsonx.TypeArray, list)
 	return bsonx.End(appendElement(doc, "0", op.command, 2), start)
+}
+
+// appendBulkStatement gives a statement of a client-level bulkWrite as the update or delete of its collection, which has a shape.
+func (op *slowOp) appendBulkStatement(doc []byte) []byte {
+	command, list := "update", "updates"
+	if op.command.Get("delete").Exists() {
+		command, list = "delete", "deletes"
+	}
+	doc, start := bsonx.Begin(bsoncore.AppendStringElement(doc, command, op.collection), bsonx.TypeArray, list)
+	doc, statement := bsonx.Begin(doc, bsonx.TypeDocument, "0")
+	for key, value := range op.command.ForEach {
+		switch name := key.Str; {
+		case name == "filter":
+			doc = appendElement(doc, "q", value, 3)
+		case name == "updateMods":
+			doc = appendElement(doc, "u", value, 3)
+		case name == "multi" && command == "delete":
+			doc = bsoncore.AppendBooleanElement(doc, "limit", !value.Bool())
+		case name != command:
+			doc = appendElement(doc, name, value, 3)
+		}
+	}
+	return bsonx.End(bsonx.End(doc, statement), start)
 }
 
 // replyOf makes a reply with an error or, if code is 0, without one.
