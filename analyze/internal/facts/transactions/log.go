@@ -22,7 +22,11 @@ func (s *Transactions) noticed(e history.Event) {
 // infer makes a stand-in for the transaction behind a logged write that was retried again and again for a long time.
 func (s *Transactions) infer(op *history.Op) {
 	took, _ := op.Latency()
-	if took < minWait || op.InTransaction() || op.Conn().Internal() {
+	if op.InTransaction() || op.Conn().Internal() {
+		return
+	}
+	held := s.heldThroughout(op)
+	if took < minWait {
 		return
 	}
 	at := op.Replied()
@@ -40,12 +44,33 @@ func (s *Transactions) infer(op *history.Op) {
 		}
 		return
 	}
+	if !held && !expired {
+		return
+	}
 	t := &Transaction{Began: op.Asked(), Ended: at, Outcome: Over, Unseen: true, since: op.Asked().Time, active: at.Time}
 	if expired {
 		t.Outcome, t.Ended = Expired, s.expiry
 	}
 	t.use(op.Namespace())
 	s.add(t)
+}
+
+// heldThroughout notes a logged write to one document. It reports whether the log shows no other getting through while it ran.
+func (s *Transactions) heldThroughout(op *history.Op) bool {
+	if op.NumStatements() != 1 || op.Outcome() != history.OK {
+		return false
+	}
+	st := op.Statement(0)
+	key := Key(&st)
+	if key == 0 || st.Multi {
+		return false
+	}
+	writes, _ := s.written.Get(key)
+	wait := span{op.Asked().Time, op.Replied().Time}
+	held := writes.silence(wait) > wait.length()-prompt
+	writes.add(wait.to)
+	s.written.Put(key, writes)
+	return held
 }
 
 // explains reports whether a logged operation was let through when an Unseen transaction ended.
@@ -56,7 +81,7 @@ func (t *Transaction) explains(op *history.Op) bool {
 
 // retried reports whether a log shows that the server tried a write many times.
 func retried(op *history.Op) bool {
-	const many = 10
+	const many = 25
 	return op.Work() != nil && op.Work().WriteConflicts >= many
 }
 

@@ -128,6 +128,20 @@ func (t *Transaction) String() string {
 		words.When(!t.Unseen, " of %s", t.Owner()), state, words.When(t.Older || t.Unseen, "at least "), words.Duration(length))
 }
 
+// Namespace is the first collection that it has used, or zero.
+func (t *Transaction) Namespace() mongo.Namespace {
+	if len(t.namespaces) == 0 {
+		return mongo.Namespace{}
+	}
+	return t.namespaces[0]
+}
+
+// WroteBefore reports whether a request of an earlier time has changed a document of a collection.
+func (t *Transaction) WroteBefore(ns mongo.Namespace, at time.Time) bool {
+	key := ns.Hash()
+	return slices.ContainsFunc(t.holds, func(h hold) bool { return h.namespace == key && h.since.Before(at) })
+}
+
 func (t *Transaction) until() time.Time {
 	if t.Outcome == Open {
 		return t.set.pass.Now()

@@ -44,7 +44,9 @@ type Transactions struct {
 	// served is kept up only while there are transactions.
 	served *bounded.Recent[*history.Server, progress]
 	// expiry is the latest that a log showed of a transaction which is not among all.
-	expiry     history.Sighting
+	expiry history.Sighting
+	// written has the times at which a log shows a document being written, by its [Key].
+	written    *bounded.Recent[uint64, pace]
 	overflowed bool
 }
 
@@ -57,6 +59,7 @@ func start(p *rule.Pass) *Transactions {
 	s := &Transactions{
 		pass: p, latest: map[mongo.SessionID]*Transaction{},
 		retries: bounded.NewRecent[mongo.SessionID, retry](maxTransactions),
+		written: bounded.NewRecent[uint64, pace](maxTransactions),
 		served:  bounded.NewRecent[*history.Server, progress](history.MaxServers),
 	}
 	rule.On(p, rule.Began, s.began)
