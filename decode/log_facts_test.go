@@ -98,3 +98,70 @@ func TestFailedConnectionInALogAndACapture(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestLoggedFailures(t *testing.T) {
+	entry := func(second float64, severity string, id int, thread, message, attr string) string {
+		return strings.NewReplacer(`"I"`, `"`+severity+`"`, "conn0", thread, `"m"`, `"`+message+`"`).Replace(logLine(second, id, 0, attr))
+	}
+	born := func(second float64) string { return entry(second, "I", 23285, "main", "m", "") }
+	exit := func(second float64, code int) string {
+		return logLine(second, 23138, 0, fmt.Sprint(`"exitCode":`, code))
+	}
+	keyFile := func(second float64) string {
+		return born(second) + entry(second, "I", 20254, "main", "Read security file failed", `"error":{"errmsg":"permissions on /k are too open"}`) +
+			entry(second, "F", 20575, "main", "Error creating service context", `"error":"Unable to acquire security key[s]"`)
+	}
+	restart := func(second float64) string {
+		return logLine(second, 4615611, 0, `"port":27017,"host":"db1"`) + logLine(second, 22271, 0, "") + logLine(second, 23016, 0, `"port":27017`)
+	}
+	noCertificate := entry(4, "E", 23255, "conn4", "No SSL certificate provided by peer", "")
+	crash := entry(5, "F", 6384300, "conn5", "Writing fatal message", `"message":"Invalid access at address: 0"`) +
+		entry(5, "F", 6384300, "conn5", "Writing fatal message", `"message":"Got signal: 11"`)
+	const open = "a cannot start: " + wire.OpenKeyFile
+	for name, c := range map[string]struct {
+		files []string
+		want  []string
+	}{
+		"a crash loop":       {[]string{"a.log", keyFile(1) + keyFile(2)}, []string{open, open}},
+		"a log and its copy": {[]string{"a.log", keyFile(1), "b.log", keyFile(1)}, []string{open}},
+		"in a journal": {
+			[]string{"a.log", prefixed("a m[1]: ", keyFile(1)) + prefixed("a m[2]: ", keyFile(2))},
+			[]string{"a m[1] cannot start: " + wire.OpenKeyFile, "a m[1] cannot start: " + wire.OpenKeyFile},
+		},
+		"nothing but fatal entries": {
+			[]string{"a.log", entry(1, "F", 7, "main", "No luck", "") + entry(2, "F", 7, "main", "No luck", "")},
+			[]string{"a cannot start: No luck", "a cannot start: No luck"},
+		},
+		"a port in use": {
+			[]string{"a.log", born(1) + entry(1, "E", 20568, "initandlisten", "m", `"error":{"errmsg":"Address already in use"}`) + exit(30, 48)},
+			[]string{"a cannot start: " + wire.PortInUse},
+		},
+		"an exit code alone": {[]string{"a.log", logStart(0) + exit(1, 14)}, []string{"db1:27017 dies: exit code 14"}},
+		"a full disk": {
+			[]string{"a.log", logStart(0) + entry(5, "E", 22435, "Checkpointer", "m", `"error":28,"message":{"msg":"pwrite","error_str":"No space left on device"}`) +
+				entry(5, "F", 23089, "Checkpointer", "Fatal assertion", `"msgid":50853`) + crash + restart(9)},
+			[]string{"db1:27017 dies: " + wire.DiskFull},
+		},
+		"a crash, and later a kill": {
+			[]string{"a.log", logStart(0) + noCertificate + crash + restart(9) + restart(20)},
+			[]string{"db1:27017 dies: " + wire.FatalSignal, "db1:27017 dies: " + wire.Killed},
+		},
+		"a shutdown cut short": {
+			[]string{"a.log", logStart(0) + logLine(1, 23377, 0, `"signal":15`) + restart(20)}, []string{"db1:27017 dies: " + wire.KilledStopping},
+		},
+		"a clean restart": {[]string{"a.log", logStart(0) + noCertificate + exit(5, 0) + logStart(9)}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var got []string
+			read := readLogs(t, c.files...)
+			for _, e := range read.events {
+				if n := e.Notice; n != nil && n.Kind == wire.Failed {
+					got = append(got, wire.ServerName(n.Server)+map[bool]string{true: " cannot start: ", false: " dies: "}[n.Starting]+n.Reason)
+				}
+			}
+			if diff := cmp.Diff(c.want, got); diff != "" || len(got) > 0 && read.codes() != "" {
+				t.Error(diff, read.Warnings)
+			}
+		})
+	}
+}

@@ -219,6 +219,8 @@ func (o *overlap) show(a *overlapConn, e wire.Event) {
 		copied := *conn
 		conn = &copied
 		conn.Server, conn.Encrypted = o.address(conn.Server), twin != nil && twin.conn.Encrypted
+	} else if twin != nil {
+		conn.Log.Number = twin.conn.Log.Number
 	}
 	switch {
 	case twin == nil:

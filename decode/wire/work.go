@@ -18,6 +18,9 @@ type Work struct {
 	LockWait, RemoteWait, ReplicationWait time.Duration
 }
 
+// InLog reports whether a server's log shows the connection, alone or beside a capture, and so tells the [Work] of its slow operations.
+func (c *Conn) InLog() bool { return c.Logged() || c.Log.Number != 0 }
+
 // Scanned is how many documents a collection scan went through. It is 0 for another plan, and for nil.
 func (w *Work) Scanned() int64 {
 	if w == nil || w.Plan != "COLLSCAN" {

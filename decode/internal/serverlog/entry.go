@@ -19,7 +19,7 @@ type entry struct {
 	prefix, text string
 	time         time.Time
 	id           int64
-	debug        bool
+	severity     string
 	thread       string
 	// attr begins with the object of attributes, and may go on after it.
 	attr string
@@ -80,7 +80,7 @@ func (e *entry) parseAsWritten() bool {
 		return ""
 	}
 	date, severity, id, thread := field(entryStart+`"`, '"'), field(`s":"`, '"'), field(`id":`, ','), field(`ctx":"`, '"')
-	e.time, e.debug, e.thread = parseTime(date), strings.HasPrefix(severity, "D"), thread
+	e.time, e.severity, e.thread = parseTime(date), severity, thread
 	e.id, _ = strconv.ParseInt(id, 10, 64)
 	_, e.attr, _ = strings.Cut(rest, `,"attr":`)
 	return ok && e.id != 0
@@ -89,7 +89,7 @@ func (e *entry) parseAsWritten() bool {
 // parseAnyLayout reads an entry that another program has rewritten, or wrapped in JSON of its own.
 func (e *entry) parseAnyLayout() {
 	fields := gjson.GetMany(e.text, "t.$date", "s", "id", "ctx", "attr")
-	e.time, e.debug, e.id = parseTime(fields[0].Str), strings.HasPrefix(fields[1].Str, "D"), fields[2].Int()
+	e.time, e.severity, e.id = parseTime(fields[0].Str), fields[1].Str, fields[2].Int()
 	if e.thread, e.attr = fields[3].Str, fields[4].Raw; !e.time.IsZero() {
 		return
 	}

@@ -27,12 +27,13 @@ var (
 
 // File reads the entries of one log.
 type File struct {
-	logs    *Logs
-	in      *bufio.Reader
-	long    []byte
-	at      wire.Position
-	entry   entry
-	streams map[string]*stream
+	logs      *Logs
+	in        *bufio.Reader
+	long      []byte
+	at        wire.Position
+	entry     entry
+	streams   map[string]*stream
+	processes map[*stream]*process
 	// ahead is set while an entry has been read and waits for its turn.
 	ahead bool
 	// old counts the text entries before the first in JSON.
@@ -42,7 +43,10 @@ type File struct {
 // Open starts to read a log, which may continue another or overlap it in time.
 func (l *Logs) Open(in io.Reader, name string) *File {
 	l.files++
-	return &File{logs: l, in: bufio.NewReaderSize(asUTF8(in), 64<<10), at: wire.Position{File: name}, streams: map[string]*stream{}}
+	return &File{
+		logs: l, in: bufio.NewReaderSize(asUTF8(in), 64<<10), at: wire.Position{File: name},
+		streams: map[string]*stream{}, processes: map[*stream]*process{},
+	}
 }
 
 // Next reads up to the next entry, passing over the lines of other programs.

@@ -46,6 +46,8 @@ func FuzzEntries(f *testing.F) {
 	f.Add(entry(51803, `"type":"remove","ns":"a.b","command":{"q":{"a":{"$binary":{"base64":"eA==","subType":"2"}},"\u0000":[{"$numberDecimal":"1"}]}}`),
 		entry(51803, `"command":{"$truncated":"{ find: 1"}`))
 	f.Add(entry(51803, `"command":{"a":`+strings.Repeat("[", 210)+strings.Repeat("]", 210)+"}"), "")
+	f.Add(strings.Replace(entry(1, `"error":{"errmsg":"No space left"}`), `"I"`, `"F"`, 1)+entry(22271, ""), entry(23138, `"exitCode":48`))
+	f.Add(entry(22988, `"error":"SSLHandshakeFailed"`)+entry(20707, `"sessionId":{}`), entry(51803, `"type":"msg","command":{"delete":0,"filter":{},"multi":true}`))
 	f.Fuzz(func(t *testing.T, first, second string) {
 		sink := checker{t, map[*wire.Conn]bool{}}
 		logs := New(sink)

@@ -3,7 +3,8 @@
 // A [File] yields entries (entry.go), which belong to a member (member.go). Those
 // about connections become opens and closes (connection.go), logins and slow
 // operations become exchanges (login.go, slow.go), and what a server says of
-// itself becomes a notice (replication.go).
+// itself becomes a notice (replication.go, failure.go, transaction.go). A connection
+// that it turns away becomes a trouble (refusal.go).
 package serverlog
 
 import (
@@ -35,11 +36,13 @@ type Logs struct {
 	open   int
 	copies copies
 	reruns reruns
+	// unclean has the members whose end without a shutdown has been reported, until they are up again.
+	unclean *bounded.Table[*member, bool]
 }
 
 // New returns Logs that report to sink.
 func New(sink Sink) *Logs {
-	return &Logs{sink: sink, copies: copies{latest: bounded.NewRecent[uint64, *stream](maxCopies)}}
+	return &Logs{sink: sink, copies: copies{latest: bounded.NewRecent[uint64, *stream](maxCopies)}, unclean: bounded.New[*member, bool](maxMembers)}
 }
 
 // line is an entry that is of interest, with what its handler needs.
@@ -89,7 +92,8 @@ func (f *File) Apply() {
 	if handle == nil {
 		handle = replicationHandlers[e.id]
 	}
-	if handle == nil || e.debug { // at higher verbosity, some events are told twice
+	telling := e.bearsOnFailure()
+	if handle == nil && !telling || strings.HasPrefix(e.severity, "D") { // at higher verbosity, some events are told twice
 		return
 	}
 	s := f.stream()
@@ -98,7 +102,12 @@ func (f *File) Apply() {
 		return
 	}
 	s.line = line{stream: s, at: f.at, id: e.id, conn: e.conn(), attr: gjson.Parse(e.attr)}
-	handle(&s.line)
+	if handle != nil {
+		handle(&s.line)
+	}
+	if telling {
+		s.line.followProcess(e)
+	}
 }
 
 // Close ends the connections that are still open.
@@ -126,9 +135,9 @@ func (c *copies) repeats(s *stream, e *entry, key uint64) bool {
 	}
 	first, _ := c.latest.Get(key)
 	if first != nil && first.file != s.file && first.member != nil {
-		// Two servers can write the same words in one millisecond, but not about one client's port.
+		// Two servers can write the same words in one millisecond, but not about one client's port, nor as they die.
 		namesake := s.host != "" && s.host == first.host && s.port == first.port
-		if namesake || first.member == s.member || strings.Contains(e.text, `"remote":`) {
+		if namesake || first.member == s.member || strings.Contains(e.text, `"remote":`) || e.severity == "F" {
 			s.member = first.member
 			return true
 		}
