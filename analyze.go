@@ -23,11 +23,17 @@ func Analyze(ctx context.Context, files []string, options AnalysisOptions) (*ana
 // analyzeFiles takes the end of ctx for the end of the input.
 func analyzeFiles(ctx context.Context, files []string, options AnalysisOptions) (*analyze.Report, error) {
 	options.Input = forJob(options.Input)
+	mode := decode.Options{Logs: true}
+	owners, err := feed.Owners(ctx, options.Input, files, mode)
+	if err != nil {
+		return nil, err
+	}
 	analysis, err := feed.NewAnalysis(files, options)
 	if err != nil {
 		return nil, err
 	}
-	read, err := feed.Read(ctx, options.Input, files, decode.Options{Logs: true}, func(events []wire.Event, _ func() decode.Summary) error {
+	analysis.Know(owners)
+	read, err := feed.Read(ctx, options.Input, files, mode, func(events []wire.Event, _ func() decode.Summary) error {
 		analysis.Feed(events)
 		return nil
 	})

@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
@@ -20,9 +21,12 @@ const (
 type activityTally struct {
 	pass     *rule.Pass
 	clients  *bounded.Table[*history.Client, *party]
+	older    *bounded.Table[*history.Conn, *party]
 	servers  *bounded.Table[*history.Server, *party]
 	commands *bounded.Table[string, *int64]
 	errors   *bounded.Table[errorKey, *ErrorCount]
+	// addresses counts the open connections of all clients at an address.
+	addresses *bounded.Table[netip.Addr, *party]
 	// counted holds the client and the server of each open connection that has been counted.
 	counted *rule.PerConn[[2]*party]
 }
@@ -42,16 +46,17 @@ type errorKey struct {
 func newActivityTally(p *rule.Pass) *activityTally {
 	return &activityTally{
 		pass: p, counted: rule.NewPerConn[[2]*party](p),
-		clients:  bounded.New[*history.Client, *party](history.MaxClients),
-		servers:  bounded.New[*history.Server, *party](history.MaxServers),
-		commands: bounded.New[string, *int64](maxCommands),
-		errors:   bounded.New[errorKey, *ErrorCount](maxErrors),
+		clients:   bounded.New[*history.Client, *party](history.MaxClients),
+		older:     bounded.New[*history.Conn, *party](history.MaxClients),
+		servers:   bounded.New[*history.Server, *party](history.MaxServers),
+		addresses: bounded.New[netip.Addr, *party](history.MaxClients),
+		commands:  bounded.New[string, *int64](maxCommands),
+		errors:    bounded.New[errorKey, *ErrorCount](maxErrors),
 	}
 }
 
 func (t *activityTally) partiesOf(conn *history.Conn) [2]*party {
-	create := func() *party { return new(party) }
-	return [2]*party{t.clients.Ensure(conn.Client(), create), t.servers.Ensure(conn.Server(), create)}
+	return [2]*party{t.clientOf(conn), t.servers.Ensure(conn.Server(), newParty)}
 }
 
 // isCounted reports whether the selection has taken in an open connection, by its start or by an operation.
@@ -75,6 +80,7 @@ func (t *activityTally) count(conn *history.Conn) {
 		p.open++
 		p.PeakConnections = max(p.PeakConnections, p.open)
 	}
+	t.countTogether(conn, 1)
 }
 
 // isNew reports whether the input shows a connection being opened.
@@ -84,6 +90,7 @@ func (t *activityTally) release(conn *history.Conn) {
 	if parties := t.counted.Of(conn); t.isCounted(conn) {
 		parties[0].open--
 		parties[1].open--
+		t.countTogether(conn, -1)
 	}
 }
 
@@ -156,8 +163,8 @@ func (t *activityTally) fill(report *Report) {
 	slices.SortFunc(report.Errors, func(a, b ErrorCount) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Command, b.Command))
 	})
-	for c, p := range t.clients.All() {
-		report.Clients = append(report.Clients, Client{c.Address().String(), c.Application(), c.Driver(), c.DriverVersion(), p.Activity})
+	for c, a := range t.byOwner() {
+		report.Clients = append(report.Clients, Client{c.Address().String(), c.Application(), c.Driver(), c.DriverVersion(), a})
 	}
 	report.Clients = slices.DeleteFunc(report.Clients, func(c Client) bool { return c.idle() })
 	slices.SortFunc(report.Clients, func(a, b Client) int {

@@ -121,7 +121,10 @@ func (h *History) begin(conn *Conn, x *wire.Exchange) {
 	conn.requests++
 	switch {
 	case call.command.Has(mongo.Greets):
-		conn.monitor = conn.monitor || x.Request.Awaited
+		if x.Request.Awaited {
+			conn.monitor = true
+			conn.monitored()
+		}
 	case call.command.Has(mongo.EndsSessions):
 		h.endSessions(call)
 	case conn.Logged(): // A log shows too few operations to follow a cursor.
@@ -141,6 +144,7 @@ func (h *History) newCall(conn *Conn, x *wire.Exchange) *Call {
 	}
 	conn.internal = conn.internal || request.Context.Internal && !conn.Logged()
 	h.joinSession(call)
+	joinKin(call)
 	h.joinByRelay(call)
 	call.deployment = conn.server.Deployment()
 	return call

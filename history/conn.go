@@ -17,6 +17,10 @@ type Conn struct {
 	server *Server
 	slot   int
 
+	// older is nil unless the connection is nameless. worked is set once it has carried a session.
+	older  *kin
+	worked bool
+
 	internal, monitor bool
 	requests          int64
 	close             *Close
@@ -50,7 +54,7 @@ func (c *Conn) Start() wire.Position { return c.wire.Start }
 // Logged reports whether the connection is known from a server log.
 func (c *Conn) Logged() bool { return c.wire.Logged() }
 
-// Client is nil until the connection is [Identified].
+// Client is nil until the connection is [Identified], and then never changes. To name a client, use [Conn.Owner].
 func (c *Conn) Client() *Client { return c.client }
 
 // Server is the other end.
@@ -94,6 +98,12 @@ type Client struct {
 	driverVersion string
 	started       time.Time
 	connections   int
+
+	host               *host
+	kin                kin
+	internal, monitors bool
+	// newcomer is set if it seems to have started during the input, and old if sessions prove that it did not.
+	newcomer, old bool
 }
 
 type clientKey struct {
@@ -147,15 +157,19 @@ func (h *History) identifyBy(conn *Conn, first *Call) {
 }
 
 func (h *History) identify(conn *Conn, info mongo.ClientInfo) {
+	if conn.wire.MidStream && info.Driver == "" && (!conn.wire.Encrypted || conn.Logged()) {
+		info = h.recall(conn, info)
+	}
+	conn.internal = conn.internal || info.Internal()
 	key := clientKey{conn.wire.Client.Addr(), bounded.Clip(info.Application), bounded.Clip(info.Driver)}
-	client := h.clients.Ensure(key, func() *Client { return &Client{key: key, driverVersion: bounded.Clip(info.DriverVersion)} })
+	client := h.clients.Ensure(key, func() *Client { return h.newClient(key, bounded.Clip(info.DriverVersion), conn.internal) })
 	if conn.close == nil {
 		client.connections++
 	}
 	if client.connections <= 1 {
 		client.started = conn.Start().Time
 	}
-	conn.client, conn.internal = client, conn.internal || info.Internal()
+	conn.client = client
 	h.emit(Event{Kind: Identified, Conn: conn})
 }
 
@@ -173,6 +187,7 @@ func (h *History) closing(conn *Conn, event *wire.Event) {
 	conn.close = &Close{At: event.At, By: event.Side, Reset: event.Reset}
 	if conn.client != nil {
 		conn.client.connections--
+		conn.noteCut()
 	}
 	if call := conn.InFlight(); call != nil && call.cursor != nil {
 		call.cursor.reading = false

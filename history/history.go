@@ -40,6 +40,8 @@ type History struct {
 	conns        map[uint64]*Conn
 	freeSlots    []int
 	clients      *bounded.Table[clientKey, *Client]
+	hosts        *bounded.Table[netip.Addr, *host]
+	owners       *Owners
 	servers      *bounded.Table[netip.AddrPort, *Server]
 	deployments  *bounded.Table[string, *Deployment]
 	cursors      *bounded.Table[cursorKey, *Cursor]
@@ -59,6 +61,7 @@ func New(observers ...func(Event)) *History {
 		olderTails:   bounded.NewRecent[cursorKey, struct{}](MaxCursors),
 		sessionless:  map[int32]*Call{},
 		clients:      bounded.New[clientKey, *Client](MaxClients),
+		hosts:        bounded.New[netip.Addr, *host](MaxClients),
 		servers:      bounded.New[netip.AddrPort, *Server](MaxServers),
 		deployments:  bounded.New[string, *Deployment](2 * MaxServers),
 		cursors:      bounded.New[cursorKey, *Cursor](MaxCursors),

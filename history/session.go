@@ -16,6 +16,9 @@ type Session struct {
 	ended bool
 	// server is where an application last used it.
 	server *Server
+	// kin and host are those of the connection that last used it.
+	kin  *kin
+	host *host
 	// transaction is its latest, open or not, since a commit can be sent again.
 	transaction *Transaction
 }

@@ -46,6 +46,11 @@ func (s *Selection) Conn(client, server netip.AddrPort, application string) bool
 	return len(s.Clients) == 0 || slices.ContainsFunc(s.Clients, func(c Client) bool { return c.matches(client, application) })
 }
 
+// NamesApplication reports whether a client is selected by its name.
+func (s *Selection) NamesApplication() bool {
+	return slices.ContainsFunc(s.Clients, func(c Client) bool { return !c.addresses.IsValid() })
+}
+
 // Namespace reports whether a collection is selected, or with an empty
 // collection, a command on the database itself.
 func (s *Selection) Namespace(db, collection string) bool {

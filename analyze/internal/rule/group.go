@@ -41,14 +41,25 @@ type Tally struct {
 	Times    timeline.Timeline
 	Evidence []finding.Evidence
 	logged   bool
+	nameless nameless
+	// awaits is the start of the window, as long as every case has come before it.
+	awaits time.Time
 }
 
 // Add counts a case if it is selected, and reports whether it is. The namespace may be zero.
 // It calls describe only for a case that the evidence will list: the first few to come to light, and the earliest.
 func (t *Tally) Add(p *Pass, at history.Sighting, ns mongo.Namespace, describe func() Note) bool {
-	if !p.SelectedAt(at, ns) {
+	awaits, ok := p.place(at, ns)
+	if !ok {
 		return false
 	}
+	if counts, _ := t.admit(awaits); counts {
+		t.add(p, at, describe)
+	}
+	return awaits.IsZero()
+}
+
+func (t *Tally) add(p *Pass, at history.Sighting, describe func() Note) {
 	room := p.run.settings.Evidence
 	if len(t.Evidence) == room && at.Time.Before(t.Times.First) {
 		t.Evidence = t.Evidence[:room-1]
@@ -56,10 +67,10 @@ func (t *Tally) Add(p *Pass, at history.Sighting, ns mongo.Namespace, describe f
 	t.Count++
 	t.Times.Add(at.Time)
 	t.logged = t.logged || at.Conn.Logged()
+	t.nameless.note(at.Conn)
 	if len(t.Evidence) < room {
 		t.Evidence = append(t.Evidence, describe().evidence(at))
 	}
-	return true
 }
 
 func (n Note) evidence(at history.Sighting) finding.Evidence {
@@ -79,6 +90,8 @@ type Group[F any] struct {
 	Where
 	Tally
 	Figures F
+	// key is Where without a name that is only presumed.
+	key Where
 }
 
 // Groups holds a rule's findings in the making.
@@ -100,10 +113,14 @@ func NewDraft[F any](p *Pass) Groups[F] {
 // Draft returns a copy, to which a report can add the cases that are still open.
 func (gs Groups[F]) Draft() Groups[F] {
 	draft := NewDraft[F](gs.pass)
-	for g := range gs.All {
-		copied := *g
-		copied.Evidence, copied.Times = slices.Clone(g.Evidence), g.Times.Clone()
-		draft.table.Put(g.Where, &copied)
+	copies := map[*Group[F]]*Group[F]{}
+	for w, g := range gs.table.All() {
+		if copies[g] == nil {
+			copied := *g
+			copied.Evidence, copied.Times = slices.Clone(g.Evidence), g.Times.Clone()
+			copies[g] = &copied
+		}
+		draft.table.Put(w, copies[g])
 	}
 	return draft
 }
@@ -116,17 +133,25 @@ func (gs Groups[F]) Add(w Where, at history.Sighting, describe func() Note) *F {
 
 // AddIn is [Groups.Add] for a case in a namespace by which the rule does not group.
 func (gs Groups[F]) AddIn(ns mongo.Namespace, w Where, at history.Sighting, describe func() Note) *F {
-	if !gs.pass.SelectedAt(at, ns) {
+	awaits, ok := gs.pass.place(at, ns)
+	if !ok {
 		return new(F)
 	}
-	g := gs.ensure(w)
-	g.Add(gs.pass, at, ns, describe)
+	return gs.add(w, at, awaits, describe)
+}
+
+func (gs Groups[F]) add(w Where, at history.Sighting, awaits time.Time, describe func() Note) *F {
+	g := gs.ensure(w, at.Conn)
+	if !g.admit(awaits) {
+		return new(F)
+	}
+	g.add(gs.pass, at, describe)
 	return &g.Figures
 }
 
 // Again notes that a case which was counted before has shown again. It returns nil if there is no such group.
 func (gs Groups[F]) Again(w Where, at time.Time) *F {
-	g := gs.table.Get(w)
+	g := gs.find(w)
 	if g == nil {
 		return nil
 	}
@@ -139,7 +164,16 @@ func (gs Groups[F]) Merge(w Where, t *Tally) *F {
 	if t.Count == 0 {
 		return new(F)
 	}
-	g := gs.ensure(w)
+	var awaits time.Time
+	if t.Past() {
+		awaits = t.awaits
+	}
+	g := gs.ensure(w, t.nameless.latest)
+	if !g.admit(awaits) {
+		return new(F)
+	}
+	g.nameless.note(t.nameless.first)
+	g.nameless.note(t.nameless.latest)
 	g.Count, g.logged = g.Count+t.Count, g.logged || t.logged
 	g.Times.Merge(&t.Times)
 	g.Evidence = append(g.Evidence, t.Evidence[:min(len(t.Evidence), gs.pass.run.settings.Evidence-len(g.Evidence))]...)
@@ -149,17 +183,20 @@ func (gs Groups[F]) Merge(w Where, t *Tally) *F {
 // Has reports whether a group has any case.
 func (gs Groups[F]) Has(w Where) bool { return gs.table.Peek(w) != nil }
 
-// All iterates over the groups.
+// All iterates over the groups, each under the name that its client is so far taken to have.
 func (gs Groups[F]) All(yield func(*Group[F]) bool) {
-	for _, g := range gs.table.All() {
+	for w, g := range gs.table.All() {
+		if w != g.key {
+			continue
+		}
+		g.Where = g.nameless.name(w)
+		if gs.table.Peek(g.Where) != nil {
+			g.Where = w
+		}
 		if !yield(g) {
 			return
 		}
 	}
-}
-
-func (gs Groups[F]) ensure(w Where) *Group[F] {
-	return gs.table.Ensure(w, func() *Group[F] { return &Group[F]{Where: w} })
 }
 
 // Settle hands each entry of a table of open cases to settle when it leaves: for lack of room, or at a tick once it is due.

@@ -89,7 +89,7 @@ func (p *Pass) SelectedAt(at history.Sighting, ns mongo.Namespace) bool {
 	}
 	conn := at.Conn.Wire()
 	return p.SelectedTime(at.Time) && p.SelectedNamespace(ns) &&
-		p.run.settings.Selection.Conn(conn.Client, conn.Server, at.Conn.Client().Application())
+		p.run.settings.Selection.Conn(conn.Client, conn.Server, at.Conn.Owner().Application())
 }
 
 // SelectedTime reports whether a time is within --since and --until.

@@ -82,6 +82,7 @@ func (r *Run) Findings(settled bool) []finding.Finding {
 	for _, c := range r.checks {
 		s := Sheet{Settled: settled, rule: c.rule, pass: c.pass}
 		c.checker.Report(&s)
+		s.nameClients()
 		slices.SortFunc(s.findings, func(a, b finding.Finding) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
 		findings = append(findings, s.findings...)
 	}

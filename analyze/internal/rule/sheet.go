@@ -20,6 +20,8 @@ type Sheet struct {
 	rule     *Rule
 	pass     *Pass
 	findings []finding.Finding
+	// named holds, for each finding, its Where with the name that its client is so far taken to have.
+	named []Where
 }
 
 // Verdict is what a rule has to say about a group of cases. Without Advice, the finding gives the rule's Fix.
@@ -42,13 +44,13 @@ type Moment struct {
 // Metrics are a finding's figures, by name.
 type Metrics map[string]float64
 
-// Add makes a finding, unless the tally is empty.
+// Add makes a finding, unless the tally is empty or the fault was over before the window.
 func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
-	if t.Count == 0 {
+	if t.Count == 0 || t.Past() && !v.Lasting || s.pass.run.all.now.Before(s.pass.since()) {
 		return
 	}
 	f := finding.Finding{
-		Rule: s.rule.Name, Severity: v.Severity, Subject: w.subject(), Where: w.fields(),
+		Rule: s.rule.Name, Severity: v.Severity,
 		Count: t.Count, Unit: s.rule.Unit,
 		Summary: v.Summary, Advice: cmp.Or(v.Advice, s.rule.Fix), Cause: v.Cause, Metrics: Metrics{},
 		First: t.Times.First.UTC(), Last: t.Times.Last.UTC(),
@@ -56,7 +58,7 @@ func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
 		Evidence: slices.Clone(t.Evidence), EvidenceOmitted: t.Count - int64(len(t.Evidence)),
 		Causes: []finding.Link{}, Effects: []finding.Link{},
 	}
-	f.ID = strings.Join([]string{f.Rule, f.Client, f.Application, f.Driver, f.Server, f.Namespace, f.Detail}, "|")
+	locate(&f, w)
 	if !v.Lasting {
 		f.Metrics["per_second"] = words.Round(s.pass.PerSecond(t.Count))
 	}
@@ -70,7 +72,26 @@ func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
 	if !t.logged {
 		f.Decode = s.decodeCommand(f.Evidence)
 	}
-	s.findings = append(s.findings, f)
+	s.findings, s.named = append(s.findings, f), append(s.named, t.nameless.name(w))
+}
+
+func locate(f *finding.Finding, w Where) {
+	f.Subject, f.Where = w.subject(), w.fields()
+	f.ID = strings.Join([]string{f.Rule, f.Client, f.Application, f.Driver, f.Server, f.Namespace, f.Detail}, "|")
+}
+
+// nameClients gives each finding on nameless connections its client's name, unless another finding has that place.
+func (s *Sheet) nameClients() {
+	taken := make(map[finding.Where]bool, len(s.findings))
+	for i := range s.findings {
+		taken[s.findings[i].Where] = true
+	}
+	for i, w := range s.named {
+		if fields := w.fields(); !taken[fields] {
+			taken[fields] = true
+			locate(&s.findings[i], w)
+		}
+	}
 }
 
 // decodeCommand lists the first few cases. It names no captured value, so it survives redaction.

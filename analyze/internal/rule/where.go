@@ -19,11 +19,8 @@ type Where struct {
 	Detail              string
 }
 
-// From groups by the client of a connection.
-func From(conn *history.Conn) Where {
-	client := conn.Client()
-	return Where{Client: client.Address(), Application: client.Application(), Driver: client.Driver()}
-}
+// From groups by the client of a connection. A connection older than the input has no name here: [Groups] and [Sheet] give it its owner's.
+func From(conn *history.Conn) Where { return Where{}.of(conn.Client()) }
 
 // To also groups by the server of a connection.
 func (w Where) To(conn *history.Conn) Where {

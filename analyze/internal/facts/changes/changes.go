@@ -64,7 +64,7 @@ type Change struct {
 
 // Sender is the client that sent the change, in words.
 func (c *Change) Sender() string {
-	client := c.At.Conn.Client()
+	client := c.At.Conn.Owner()
 	return words.Client(client.Address(), client.Application())
 }
 

@@ -42,7 +42,7 @@ func (f *Filter) pinpoints() bool { return len(f.Frames)+len(f.IDs) > 0 || f.Err
 func (f *Filter) conn(c *history.Conn) bool {
 	var application string
 	if c.Client() != nil {
-		application = c.Client().Application()
+		application = c.Owner().Application()
 	}
 	return (len(f.Connections) == 0 || f.Connections.contain(int64(c.ID()))) && f.Selection.Conn(c.Wire().Client, c.Wire().Server, application)
 }

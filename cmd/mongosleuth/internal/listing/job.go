@@ -148,6 +148,10 @@ func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Con
 // pick gives write the events that the filter picks, in batches. Writing is the slowest
 // part of a listing, so write runs on a goroutine of its own. Its first error ends the job.
 func (j Job) pick(ctx context.Context, mode decode.Options, write func([]Picked) error) (decode.Summary, error) {
+	owners, err := feed.Owners(ctx, j.Input, j.Files, mode)
+	if err != nil {
+		return decode.Summary{}, err
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	batches, written := make(chan []Picked), make(chan error)
@@ -167,6 +171,7 @@ func (j Job) pick(ctx context.Context, mode decode.Options, write func([]Picked)
 	// The channel has no buffer, so the batch before the one just sent has been written, and its room is free.
 	var batch, sent []Picked
 	picker := NewPicker(&j.Filter, func(p Picked) { batch = append(batch, p) })
+	picker.history.Know(owners)
 	read, err := feed.Read(ctx, j.Input, j.Files, mode, func(events []wire.Event, _ func() decode.Summary) error {
 		picker.Feed(events)
 		batches <- batch
