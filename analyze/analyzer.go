@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
@@ -76,7 +77,7 @@ func New(options Options) (*Analyzer, error) {
 	a := &Analyzer{options: options}
 	settings.Selection, settings.Dump, settings.Replayed = options.Selection, options.Dump, options.Replayed
 	settings.Generalize = a.workload.generalize
-	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, coverage.Fact, topology.Fact})
+	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, changes.Fact, coverage.Fact, topology.Fact})
 	if err != nil {
 		return nil, err
 	}

@@ -5,42 +5,68 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
-// incidents puts the start of each kind of fault among what happened to the servers.
+// maxStories is how many findings of one rule tell their turning points.
+const maxStories = 3
+
+// incidents is the story: what happened to the servers, who changed what, and the turning points of the findings.
 func (a *Analyzer) incidents(findings []finding.Finding) []Incident {
 	incidents := []Incident{}
+	builds := map[wire.Position]bool{}
 	for i := range topology.Fact.Of(a.pass).Incidents() {
+		builds[i.At.Position] = i.Kind == topology.IndexBuild
 		if a.pass.SelectedTime(i.At.Time) {
-			incidents = append(incidents, Incident{
-				Time: i.At.Time.UTC(), Kind: string(i.Kind), Server: i.At.Conn.Server().Name(), Text: describeIncident(i), File: i.At.File, Frame: i.At.Frame,
-			})
+			incidents = append(incidents, lineAt(i.At, string(i.Kind), describeIncident(i)))
 		}
 	}
-	incidents = append(incidents, beginnings(findings)...)
+	for c := range changes.Fact.Of(a.pass).All() {
+		if a.pass.SelectedTime(c.At.Time) && !builds[c.At.Position] {
+			line := lineAt(c.At, "change", c.String())
+			line.Namespace, line.Index = c.Namespace.String(), c.Index
+			incidents = append(incidents, line)
+		}
+	}
+	for _, r := range rules.All {
+		for _, line := range storyOf(slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return f.Rule != r.Name })) {
+			i := slices.IndexFunc(incidents, func(told Incident) bool { return told.Time.Equal(line.Time) && told.Text == line.Text })
+			if i < 0 {
+				incidents = append(incidents, line)
+			} else if incidents[i].Finding == "" {
+				incidents[i].Finding = line.Finding
+			}
+		}
+	}
 	slices.SortStableFunc(incidents, func(a, b Incident) int { return a.Time.Compare(b.Time) })
 	return incidents
 }
 
-// beginnings has a line for each rule's earliest finding.
-func beginnings(findings []finding.Finding) []Incident {
-	var lines []Incident
-	for _, r := range rules.All {
-		found := slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return f.Rule != r.Name })
-		if len(found) == 0 {
-			continue
+func lineAt(at history.Sighting, kind, text string) Incident {
+	return Incident{Time: at.Time.UTC(), Kind: kind, Server: at.Conn.Server().Name(), Text: text, File: at.File, Frame: at.Frame}
+}
+
+// storyOf has the turning points of one rule's gravest findings or, if they have none, the beginning of the earliest.
+func storyOf(found []finding.Finding) (lines []Incident) {
+	for _, f := range found[:min(len(found), maxStories)] {
+		for _, m := range f.Story {
+			lines = append(lines, Incident{
+				Time: m.Time, Kind: "finding", Server: f.Server, Text: m.Text, Namespace: m.Namespace, Index: m.Index, File: m.File, Frame: m.Frame, Finding: f.ID,
+			})
 		}
-		f := slices.MinFunc(found, func(a, b finding.Finding) int { return a.Evidence[0].Time.Compare(b.Evidence[0].Time) })
-		text := fmt.Sprintf("%s begins: %s", f.Rule, f.Subject)
-		if len(found) > 1 {
-			text += fmt.Sprintf(", then %d more", len(found)-1)
-		}
-		first := f.Evidence[0]
-		lines = append(lines, Incident{Time: first.Time, Kind: "finding", Server: f.Server, Text: text, File: first.File, Frame: first.Frame, Finding: f.ID})
 	}
-	return lines
+	if len(found) == 0 || len(lines) > 0 {
+		return lines
+	}
+	f := slices.MinFunc(found, func(a, b finding.Finding) int { return a.Evidence[0].Time.Compare(b.Evidence[0].Time) })
+	text := fmt.Sprintf("%s begins: %s", f.Rule, f.Subject) + words.When(len(found) > 1, ", then %d more", len(found)-1)
+	first := f.Evidence[0]
+	return []Incident{{Time: first.Time, Kind: "finding", Server: f.Server, Text: text, File: first.File, Frame: first.Frame, Finding: f.ID}}
 }
 
 func describeIncident(i topology.Incident) string {

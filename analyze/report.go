@@ -84,13 +84,16 @@ type RuleStatus struct {
 // Incident is one line of the incident timeline.
 type Incident struct {
 	Time time.Time `json:"time"`
-	// Kind is "restart", "election", "restore", "index-build" or "finding".
+	// Kind is "restart", "election", "restore", "index-build", "change" or "finding".
 	Kind   string `json:"kind"`
 	Server string `json:"server,omitempty"`
 	Text   string `json:"text"`
 	File   string `json:"file"`
 	Frame  int64  `json:"frame"`
-	// Finding is the ID of the finding that begins here.
+	// Namespace and Index are what a change alters.
+	Namespace string `json:"namespace,omitempty"`
+	Index     string `json:"index,omitempty" captured:"index"`
+	// Finding is the ID of the finding that the line belongs to.
 	Finding string `json:"finding,omitempty"`
 }
 

@@ -100,6 +100,9 @@ type Moment struct {
 	File  string
 	Frame int64
 	Text  string
+	// Namespace and Index are what Text speaks of, if anything.
+	Namespace string
+	Index     string `captured:"index"`
 }
 
 // Value is a captured value with a label, such as "_id".

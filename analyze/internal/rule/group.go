@@ -73,6 +73,18 @@ func (t *Tally) add(p *Pass, at history.Sighting, describe func() Note) {
 	}
 }
 
+// Merge adds the cases of another tally.
+func (t *Tally) Merge(p *Pass, other *Tally) {
+	if other.Count == 0 {
+		return
+	}
+	t.nameless.note(other.nameless.first)
+	t.nameless.note(other.nameless.latest)
+	t.Count, t.logged = t.Count+other.Count, t.logged || other.logged
+	t.Times.Merge(&other.Times)
+	t.Evidence = append(t.Evidence, other.Evidence[:min(len(other.Evidence), p.run.settings.Evidence-len(t.Evidence))]...)
+}
+
 func (n Note) evidence(at history.Sighting) finding.Evidence {
 	e := finding.Evidence{
 		Time: at.Time.UTC(), File: at.File, Frame: at.Frame, Connection: at.Conn.ID(), Logged: at.Conn.Logged(), Note: n.Text, Values: n.Values,
@@ -172,11 +184,7 @@ func (gs Groups[F]) Merge(w Where, t *Tally) *F {
 	if !g.admit(awaits) {
 		return new(F)
 	}
-	g.nameless.note(t.nameless.first)
-	g.nameless.note(t.nameless.latest)
-	g.Count, g.logged = g.Count+t.Count, g.logged || t.logged
-	g.Times.Merge(&t.Times)
-	g.Evidence = append(g.Evidence, t.Evidence[:min(len(t.Evidence), gs.pass.run.settings.Evidence-len(g.Evidence))]...)
+	g.Merge(gs.pass, t)
 	return &g.Figures
 }
 

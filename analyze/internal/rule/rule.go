@@ -23,7 +23,9 @@ type Rule struct {
 	Title, Doc, Silent, Fix string
 	Thresholds              []*Threshold
 	// Causes are the rules whose findings can explain this one's.
-	Causes   []Cause
+	Causes []Cause
+	// CatchAll is set on a rule that reports what the others leave unexplained. It is shown their findings.
+	CatchAll bool
 	Input    Input
 	Requires Facts
 	// Start subscribes to events, and returns the state of the rule for one analysis.

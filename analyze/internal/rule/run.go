@@ -78,16 +78,41 @@ func (r *Run) newPass(name string, requires Facts, logs bool) *Pass {
 // Findings returns the findings so far, linked, with the most severe first and otherwise in the order of the rules.
 // With settled set, it leaves out cases that the next few seconds of traffic may still excuse.
 func (r *Run) Findings(settled bool) []finding.Finding {
+	sheets := make([]Sheet, len(r.checks))
+	var named []*finding.Finding
+	for i, c := range r.checks {
+		if !c.rule.CatchAll {
+			sheets[i] = c.report(settled, nil)
+			named = append(named, sheets[i].grave()...)
+		}
+	}
 	var findings []finding.Finding
-	for _, c := range r.checks {
-		s := Sheet{Settled: settled, rule: c.rule, pass: c.pass}
-		c.checker.Report(&s)
-		s.nameClients()
-		slices.SortFunc(s.findings, func(a, b finding.Finding) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
-		findings = append(findings, s.findings...)
+	for i, c := range r.checks {
+		if c.rule.CatchAll {
+			sheets[i] = c.report(settled, named)
+		}
+		findings = append(findings, sheets[i].findings...)
 	}
 	slices.SortStableFunc(findings, func(a, b finding.Finding) int { return b.Severity.Rank() - a.Severity.Rank() })
 	r.link(findings)
+	return findings
+}
+
+func (c *check) report(settled bool, named []*finding.Finding) Sheet {
+	s := Sheet{Settled: settled, Named: named, rule: c.rule, pass: c.pass}
+	c.checker.Report(&s)
+	s.nameClients()
+	slices.SortFunc(s.findings, func(a, b finding.Finding) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
+	return s
+}
+
+// grave returns the sheet's warnings and errors.
+func (s *Sheet) grave() (findings []*finding.Finding) {
+	for i, f := range s.findings {
+		if f.Severity != finding.Info {
+			findings = append(findings, &s.findings[i])
+		}
+	}
 	return findings
 }
 

@@ -16,6 +16,8 @@ import (
 type Sheet struct {
 	// Settled asks the rule to leave out the cases that the next few seconds of traffic may excuse.
 	Settled bool
+	// Named has the warnings and errors of the other rules, for a rule that is a CatchAll.
+	Named []*finding.Finding
 
 	rule     *Rule
 	pass     *Pass
@@ -39,6 +41,8 @@ type Verdict struct {
 type Moment struct {
 	At   history.Sighting
 	Text string
+	// Namespace and Index are set if the text has field paths of that namespace, or the name of an index, for redaction to find.
+	Namespace, Index string
 }
 
 // Metrics are a finding's figures, by name.
@@ -66,7 +70,7 @@ func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
 		f.Metrics[name] = words.Round(value)
 	}
 	for _, m := range v.Story {
-		f.Story = append(f.Story, finding.Moment{Time: m.At.Time.UTC(), File: m.At.File, Frame: m.At.Frame, Text: m.Text})
+		f.Story = append(f.Story, finding.Moment{Time: m.At.Time.UTC(), File: m.At.File, Frame: m.At.Frame, Text: m.Text, Namespace: m.Namespace, Index: m.Index})
 	}
 	slices.SortStableFunc(f.Evidence, func(a, b finding.Evidence) int { return a.Time.Compare(b.Time) })
 	if !t.logged {

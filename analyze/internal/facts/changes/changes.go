@@ -71,6 +71,11 @@ func (c *Change) Sender() string {
 // String is a clause such as "collMod from 10.0.0.5 (migrate) sets a validator on shop.orders".
 func (c *Change) String() string { return fmt.Sprintf("%s from %s %s", c.Command, c.Sender(), c.Deed) }
 
+// Moment is the change as a line of the story. A finding that quotes a change must have this in its own story.
+func (c *Change) Moment() rule.Moment {
+	return rule.Moment{At: c.At, Text: c.String(), Namespace: c.Namespace.String(), Index: c.Index}
+}
+
 // Reaches reports whether the change can bear on work in a namespace.
 func (c *Change) Reaches(ns mongo.Namespace) bool {
 	return c.Namespace.DB == "" || c.Namespace.DB == ns.DB && (c.Namespace.Collection == "" || c.Namespace.Collection == ns.Collection)

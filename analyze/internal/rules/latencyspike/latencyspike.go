@@ -1,83 +1,249 @@
-// Package latencyspike is the rule latency-spike: for a while, operations take far longer than usual.
+// Package latencyspike is the rule latency-spike: a stall that no other rule accounts for, and where its time went.
 package latencyspike
 
 import (
 	"fmt"
+	"math"
+	"slices"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/burst"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/transactions"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
-	"github.com/mongosleuth/mongosleuth/internal/bounded"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 var (
-	spikeOperations = rule.NewThreshold("operations", 10, "how many slow operations a five-second window must have")
-	spikeFactor     = rule.NewThreshold("factor", 10, "how many times slower than usual an operation must be, and how many times more common such operations")
+	spikeOperations = rule.NewThreshold("operations", 10, "how many slow operations a spike must have, unless one of them takes five seconds")
+	spikeFactor     = rule.NewThreshold("factor", 5, "how many times slower than usual an operation must be")
 	spikeFloor      = rule.NewThreshold("floor_seconds", 0.1, "the latency below which no operation is slow")
 )
 
 // Rule is latency-spike.
 var Rule = &rule.Rule{
 	Name: "latency-spike", Unit: "operations",
-	Title: "For a while, operations take far longer than usual",
-	Doc: "In a five-second window, many operations on a server take far longer than the same command on the same collection " +
-		"did earlier in the capture. The finding names the shapes and clients hit, and any election, restart, restore or " +
-		"index build just before. It is always info.",
-	Silent:     "Queries that are always slow, a single slow operation, and time spent in an awaited hello or getMore.",
-	Fix:        "Look in the server's log and metrics for what it was doing then: an election, an index build, a checkpoint, a backup.",
+	Title: "Operations stall, and no other rule says why",
+	Doc: "A client's operations take far longer than those of the same shape did before or after, or than work on one document " +
+		"should. The cause says where the time went: `server`, `network`, `client`, or `blocked` by a lock or another's command. " +
+		"The finding names who was hit, the change or the heavy work that came with it, and behind a mongos the slow shard. On TLS " +
+		"without keys it goes by the turns of the records. It is a warning if it lasts about five seconds, and otherwise info.",
+	Silent: "Queries that are always slow, a few slow operations among fast ones, time spent in an awaited hello or getMore, " +
+		"and stalls that another finding accounts for.",
+	Fix:        "Look in the server's log and metrics for what it was doing then: CPU, disk, a backup, a checkpoint, or a paused process.",
 	Thresholds: []*rule.Threshold{spikeOperations, spikeFactor, spikeFloor},
-	Requires:   rule.Facts{topology.Fact},
-	Start:      start,
+	Causes: []rule.Cause{
+		{Rule: "destructive-write", Key: rule.Anywhere}, {Rule: "index-lost", Key: rule.Anywhere},
+	},
+	CatchAll: true,
+	Input:    rule.Input{Logs: true, LogsShow: "slow operations, and not how long they usually take"},
+	Requires: slices.Concat(burst.Requires, rule.Facts{coverage.Fact, transactions.Fact}),
+	Start:    start,
 }
 
-func start(p *rule.Pass) rule.Checker {
-	c := &checker{Pass: p, usual: bounded.NewRecent[uint64, *float32](maxQueries)}
-	c.Detector = burst.NewDetector(p, spikeOperations, spikeFactor, c.word)
-	rule.On(p, rule.Ended, c.ended)
-	return c
+const (
+	// newNormal is how long a flow must be slow for that to become its usual latency.
+	newNormal = 10 * time.Minute
+	// recovery is how many fast operations in a row show that a flow's slow beginning was a spike.
+	recovery = 3
+	// maxHeavy bounds the flows that have been slow from their beginning.
+	maxHeavy = 1_000
+)
+
+type (
+	flow    = burst.Flow[pace, figures]
+	run     = burst.Run[figures]
+	episode = burst.Episode[figures]
+)
+
+// pace is what a flow usually takes.
+type pace struct {
+	// usual is a moving geometric mean in seconds, of as many samples. network is the part of the latest that the network took.
+	usual, network float32
+	samples        uint32
+	// opening holds the flow's first operations for as long as all were slow, and fast counts those that have since been far faster.
+	opening *run
+	fast    uint8
+	// lastGood is when its latest operation that was not slow ended.
+	lastGood time.Time
+	last     turn
 }
 
-const maxQueries = 40_000
+// figures sum up the slow operations of a run.
+type figures struct {
+	spent wire.Split
+	// blocked is the part of the server's time that went in waiting for the blocker, and replication in waiting for other members.
+	blocked, replication, remote time.Duration
+	blocker                      blocker
+	worst, least                 time.Duration
+	// usual is 0 if the flow has shown none.
+	usual time.Duration
+	// writes is set if all are writes, and readsOn if their server answered a read at once while one waited.
+	writes, readsOn bool
+	// overtaken is set if other operations of the flow went through while the slowest waited.
+	overtaken  bool
+	unanswered int64
+	surge      string
+}
 
 type checker struct {
 	*rule.Pass
-	*burst.Detector
-	// usual holds a moving average of latency, in seconds, under the hash of each command and collection.
-	usual *bounded.Recent[uint64, *float32]
+	flows        *flows.Flows
+	changes      *changes.Changes
+	coverage     *coverage.Coverage
+	transactions *transactions.Transactions
+	bursts       *burst.Detector[pace, figures]
+	load         *load
+	floor        time.Duration
+	factor       float64
+	// heavy holds the openings of flows, among which may be the work that slows the others.
+	heavy []*run
+	open  map[*history.Conn]struct{}
+	// captured is the time of the latest traffic, which a log can outlast.
+	captured time.Time
+	// lastRead is the latest read that was fast.
+	lastRead history.Sighting
+	judged   bool
 }
 
-func (c *checker) ended(op *history.Op) {
-	took, ok := op.Latency()
-	command := op.Command()
-	if !ok || !command.Has(mongo.HasStatements|mongo.Queries) && command.Name != "getMore" {
-		return
+func start(p *rule.Pass) rule.Checker {
+	c := &checker{
+		Pass: p, flows: flows.Fact.Of(p), changes: changes.Fact.Of(p), coverage: coverage.Fact.Of(p), transactions: transactions.Fact.Of(p),
+		bursts: burst.NewDetector[pace, figures](p), load: newLoad(p),
+		floor: p.Duration(spikeFloor), factor: p.Number(spikeFactor), open: map[*history.Conn]struct{}{},
 	}
-	window, seconds := c.Count(op), max(1e-6, took.Seconds())
-	key := bsonx.Mix(op.Namespace().Hash(), bsonx.HashText(command.Name))
-	average, known := c.usual.Get(key)
-	if !known {
-		c.usual.Put(key, new(float32(seconds)))
-		return
-	}
-	usual := float64(*average)
-	// An outlier moves the average by little, so that a spike does not become its own baseline.
-	const weight, outlierWeight = 0.05, 0.002
-	if seconds < c.Number(spikeFloor) || seconds < usual*c.Number(spikeFactor) {
-		*average += float32(weight * (seconds - usual))
-		return
-	}
-	*average *= 1 + outlierWeight
-	c.Hit(window, op, seconds, func() rule.Note {
-		return rule.Note{Text: fmt.Sprintf("%s on %s took %s, against the usual %s",
-			op.Command().Name, op.Namespace(), words.Duration(took), words.Duration(words.Seconds(usual)))}
+	rule.On(p, rule.Identified, func(conn *history.Conn) { c.open[conn] = struct{}{} })
+	rule.On(p, rule.Closed, func(conn *history.Conn) { delete(c.open, conn) })
+	rule.On(p, rule.Ended, c.ended)
+	rule.On(p, rule.Turned, c.turned)
+	rule.On(p, rule.Tick, func(e history.Event) {
+		if !e.Logged {
+			c.captured = e.At.Time
+		}
 	})
+	return c
 }
 
-func (c *checker) word(f *burst.Burst) (string, rule.Metrics) {
-	return fmt.Sprintf("%d of %s took over %g times as long as usual, and the slowest %s.",
-		f.Hits, words.Counted(f.Operations, "operation"), c.Number(spikeFactor), words.Duration(words.Seconds(f.Worst))), rule.Metrics{"worst_seconds": f.Worst}
+// observe judges an operation or a turn against its flow.
+func (c *checker) observe(f *flow, s *sample) {
+	p, took := &f.State, s.spent.Total()
+	c.judged = c.judged || p.samples > 0
+	usual := words.Seconds(float64(p.usual))
+	if p.samples == 0 && took >= c.floor {
+		usual = s.expected()
+	}
+	if took >= c.floor && usual > 0 && float64(took) >= c.factor*float64(usual) && !c.isOneOfOpening(p, took) {
+		r := c.bursts.Hit(f, c.hit(s, usual))
+		c.account(r, p, s, usual)
+		if r.Span() > newNormal {
+			c.bursts.Forget(f)
+		}
+		return
+	}
+	if s.unanswered {
+		return
+	}
+	if p.opening != nil || p.samples == 0 && took >= c.floor {
+		c.followOpening(f, s)
+	}
+	c.bursts.Good(f, s.asked.Time)
+	p.learn(s)
+}
+
+func (p *pace) learn(s *sample) {
+	const lightest = 0.05
+	p.samples++
+	weight, seconds := max(lightest, 1/float64(p.samples)), max(1e-6, s.spent.Total().Seconds())
+	if p.samples > 1 {
+		seconds = float64(p.usual) * math.Pow(seconds/float64(p.usual), weight)
+	}
+	p.usual, p.network, p.lastGood = float32(seconds), float32(s.spent.Network.Seconds()), s.asked.Time
+}
+
+// isOneOfOpening reports whether an operation is no slower than those with which its flow began, before that has recovered.
+func (c *checker) isOneOfOpening(p *pace, took time.Duration) bool {
+	return p.opening != nil && float64(took) < c.factor*float64(p.opening.Figures.worst)
+}
+
+// followOpening turns the slow beginning of a flow into a spike, once the flow has shown that it can be fast.
+func (c *checker) followOpening(f *flow, s *sample) {
+	p, took := &f.State, s.spent.Total()
+	if p.opening == nil {
+		p.opening = c.bursts.Begin(f, c.hit(s, 0))
+		c.heavy = append(c.heavy[max(0, len(c.heavy)+1-maxHeavy):], p.opening)
+	}
+	r := p.opening
+	switch {
+	case r.Hits > 0 && float64(took)*c.factor <= float64(r.Figures.least):
+		p.fast++
+	case took >= c.floor && p.fast == 0:
+		r.Add(c.Pass, c.hit(s, 0))
+		c.account(r, p, s, 0)
+	default:
+		p.opening = nil
+	}
+	if p.fast == recovery {
+		r.Figures.usual = took
+		*p = pace{}
+		c.bursts.Adopt(f, r)
+	}
+}
+
+func (c *checker) hit(s *sample, usual time.Duration) burst.Hit {
+	took := s.spent.Total()
+	return burst.Hit{
+		Asked: s.asked, Ended: s.ended, Namespace: s.namespace(), Shape: c.shape(s),
+		Least: 0.05, Most: 0.5, Striking: took >= time.Second,
+		Describe: func() rule.Note { return c.describe(s, usual) },
+	}
+}
+
+func (c *checker) describe(s *sample, usual time.Duration) rule.Note {
+	what, verb := "an encrypted request", "took"
+	if s.op != nil {
+		what = fmt.Sprintf("%s on %s", s.op.Command().Name, s.op.Namespace())
+	}
+	if s.unanswered {
+		verb = "had no reply after"
+	}
+	return rule.Note{Values: s.ids(), Text: fmt.Sprintf("%s from %s %s %s%s", what, burst.ClientOf(s.asked.Conn), verb,
+		words.Duration(s.spent.Total()), words.When(usual > 0 && s.baseline, ", against the usual %s", words.Duration(usual)))}
+}
+
+// account adds a slow operation to the figures of its run.
+func (c *checker) account(r *run, p *pace, s *sample, usual time.Duration) {
+	f, took := &r.Figures, s.spent.Total()
+	f.spent.Server += s.spent.Server
+	f.spent.Network += max(0, s.spent.Network-words.Seconds(float64(p.network)))
+	f.spent.Client += s.spent.Client
+	if r.Hits == 1 || took < f.least {
+		f.least = took
+	}
+	if took > f.worst {
+		f.worst, f.overtaken = took, p.lastGood.After(s.asked.Time.Add(took/4))
+	}
+	if p.samples > 0 {
+		f.usual = usual
+	}
+	if s.unanswered {
+		f.unanswered++
+	}
+	if f.surge == "" {
+		f.surge = c.load.surge(s.asked.Conn.Server())
+	}
+	if s.op != nil {
+		c.blame(f, s)
+	}
+}
+
+// Gap is total until some flow has had a second operation.
+func (c *checker) Gap() rule.Gap {
+	if !c.judged {
+		return rule.Unchecked("There is too little traffic to show what is usual.", "Record for longer.")
+	}
+	return rule.Gap{}
 }

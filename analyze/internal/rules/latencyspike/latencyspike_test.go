@@ -6,28 +6,136 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/ruletest"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
+const (
+	byRef  = `{"find": "orders", "filter": {"ref": 1}}`
+	byID   = `{"find": "orders", "filter": {"_id": 1}}`
+	report = `{"aggregate": "events", "pipeline": [{"$group": {"_id": "$day"}}]}`
+	fast   = 2 * time.Millisecond
+	slow   = 400 * time.Millisecond
+)
+
+var other = wiretest.Client{Application: "ops", Address: "10.0.0.9"}
+
+// ask sends a request a number of times, with a short pause after each reply.
+func ask(s *wiretest.Script, c *wiretest.Conn, request string, times int, spent wire.Split) {
+	for range times {
+		c.Send("%s", request)
+		s.Wait(spent.Total())
+		c.Reply(`{"n": 1}`).Last.Split = spent
+		s.Wait(50 * time.Millisecond)
+	}
+}
+
+func server(d time.Duration) wire.Split { return wire.Split{Server: d} }
+
+// spike has fast operations before and after some others.
+func spike(before, during, after int, spent wire.Split) func(*wiretest.Script) {
+	return func(s *wiretest.Script) {
+		c := s.Connect(ruletest.App)
+		ask(s, c, byRef, before, server(fast))
+		ask(s, c, byRef, during, spent)
+		ask(s, c, byRef, after, server(fast))
+	}
+}
+
+// turns is traffic without keys: fast requests of one size, and then slow ones after a pause each.
+func turns(pause time.Duration) func(*wiretest.Script) {
+	return func(s *wiretest.Script) {
+		c := s.Connect(wiretest.Client{Encrypted: true})
+		for i := range 60 {
+			took := fast
+			if i >= 40 {
+				took = time.Second
+			}
+			c.Turn(200, server(took))
+			s.Wait(pause)
+		}
+	}
+}
+
 func TestLatencySpike(t *testing.T) {
 	ruletest.Check(t, "latency-spike", []ruletest.Scenario{
-		{Name: "spike", Play: ruletest.Phases([2]int{}, [2]int{15, 0}), Want: "info 15", Says: "shop.orders find {ref: ?}, from 10.0.0.5 (shop)"},
-		{Name: "during an index build", Want: "info 15", Says: "index build on shop.orders", Play: func(s *wiretest.Script) {
-			s.Connect(ruletest.App).Send(`{"createIndexes": "orders", "indexes": [%s]}`, ruletest.RefIndex)
-			ruletest.Phases([2]int{}, [2]int{15, 0})(s)
-		}},
-
-		{Name: "one slow operation", Play: ruletest.Phases([2]int{}, [2]int{1, 0}), Status: analyze.Checked},
-		{Name: "always some slow", Play: ruletest.Phases([2]int{15, 0}, [2]int{20, 0})},
-		{Name: "awaited getMore", Play: func(s *wiretest.Script) {
+		{Name: "server", Play: spike(3, 15, 20, server(slow)), Want: "warning 15 server",
+			Says: "15 operations from 10.0.0.5 (shop) took 400 ms on average and up to 400 ms, against the usual 2.0 ms: shop.orders find {ref: ?}."},
+		{Name: "network", Play: spike(20, 15, 20, wire.Split{Server: fast, Network: slow}), Want: "warning 15 network"},
+		{Name: "client", Play: spike(20, 15, 20, wire.Split{Server: fast, Client: slow}), Want: "warning 15 client"},
+		{Name: "short", Play: spike(20, 10, 20, server(200*time.Millisecond)), Want: "info 10 server"},
+		{Name: "the usual comes afterwards", Play: spike(0, 15, 20, server(slow)), Want: "warning 15 server", Says: "the usual 2.0 ms"},
+		{Name: "reads by _id that are slow throughout", Want: "warning 20 server",
+			Play: func(s *wiretest.Script) { ask(s, s.Connect(ruletest.App), byID, 20, server(slow)) }},
+		{Name: "one long stall", Play: spike(20, 1, 20, server(8*time.Second)), Want: "warning 1 server"},
+		{Name: "a stall that outlasts the input", Want: "warning 1 server", Says: "had no reply after 9.0 s", Play: func(s *wiretest.Script) {
 			c := s.Connect(ruletest.App)
-			ruletest.Load(s, ruletest.Watch(c, 1, ruletest.PlainStream), 5, 0, 0)
+			ask(s, c, byRef, 20, server(fast))
+			c.Send(byRef)
+			s.Wait(9 * time.Second)
+		}},
+		{Name: "an fsync lock", Want: "warning 1 blocked", Says: "fsync from 10.0.0.9 (ops) locks 10.0.0.1:27017", Play: func(s *wiretest.Script) {
+			c := s.Connect(ruletest.App)
+			ask(s, c, ruletest.Order, 20, server(fast))
+			s.Connect(other).Send(`{"fsync": 1, "lock": true, "$db": "admin"}`).Reply(`{}`)
+			ask(s, c, ruletest.Order, 1, server(8*time.Second))
+		}},
+		{Name: "during an index build", Want: "warning 15 server", Says: `createIndexes from 10.0.0.9 (ops) builds the index {"ref": 1, "at": -1}`,
+			Play: func(s *wiretest.Script) {
+				s.Connect(other).Send(`{"createIndexes": "orders", "indexes": [%s]}`, ruletest.RefIndex)
+				spike(20, 15, 0, server(slow))(s)
+			}},
+		{Name: "beside heavy work", Want: "warning 15 server", Says: "10.0.0.9 (ops) began heavy work: shop.events aggregate", Play: func(s *wiretest.Script) {
+			c := s.Connect(ruletest.App)
+			ask(s, c, byRef, 20, server(fast))
+			heavy := s.Connect(other).Send(report)
+			ask(s, c, byRef, 15, server(slow))
+			heavy.Batch(0, "")
+		}},
+		{Name: "beside a flood", Want: "warning 15 server", Says: "10.0.0.9 (ops) sent ", Play: func(s *wiretest.Script) {
+			c, flood := s.Connect(ruletest.App), s.Connect(other)
+			ask(s, c, byRef, 100, server(fast))
+			for range 15 {
+				for range 300 {
+					ruletest.Work(flood)
+				}
+				ask(s, c, byRef, 1, server(slow))
+			}
+		}},
+		{Name: "a slow shard", Want: "warning 1 server", Says: "waited for the shard at 10.0.0.3:27018", Play: func(s *wiretest.Script) {
+			c := s.Connect(wiretest.Client{Hello: `{"isWritablePrimary": true, "msg": "isdbgrid"}`})
+			relay := s.Connect(wiretest.Client{Address: "10.0.0.1", Server: "10.0.0.3:27018", Internal: true})
+			for i := range 21 {
+				c.Send(byRef)
+				ask(s, relay, byRef, 1, server(fast+time.Duration(i/20)*8*time.Second))
+				c.Batch(0, "")
+			}
+		}},
+		{Name: "TLS without keys", Play: turns(100 * time.Millisecond), Want: "warning 20 server"},
+
+		{Name: "a stream that falls idle under TLS", Play: turns(time.Millisecond)},
+		{Name: "one slow operation", Play: spike(20, 1, 20, server(2*time.Second)), Status: analyze.Checked},
+		{Name: "always slow", Play: spike(0, 30, 0, server(slow))},
+		{Name: "always some slow", Play: func(s *wiretest.Script) {
+			c := s.Connect(ruletest.App)
+			for range 60 {
+				ask(s, c, byRef, 9, server(fast))
+				ask(s, c, byRef, 1, server(slow))
+			}
+		}},
+		{Name: "a slow report among fast queries", Play: func(s *wiretest.Script) {
+			c := s.Connect(ruletest.App)
+			ask(s, c, byRef, 20, server(fast))
+			ask(s, c, report, 3, server(8*time.Second))
+		}},
+		{Name: "awaited getMore", Play: func(s *wiretest.Script) {
+			c := ruletest.Watch(s.Connect(ruletest.App), 1, ruletest.PlainStream)
 			for range 20 {
 				ruletest.Await(c, 1)
-				s.Wait(200 * time.Millisecond)
+				s.Wait(time.Second)
 				c.Batch(1, "")
 			}
 		}},
-		{Name: "no baseline", Play: func(s *wiretest.Script) { ruletest.Load(s, s.Connect(ruletest.App), 1, 15, 0) }, Status: analyze.Unchecked},
+		{Name: "no baseline", Play: spike(1, 0, 0, wire.Split{}), Status: analyze.Unchecked},
 	})
 }

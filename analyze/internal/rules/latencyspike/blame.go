@@ -1,0 +1,51 @@
+package latencyspike
+
+import (
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+)
+
+// blocker is what an operation waited for: another client's command, or else what the words say.
+type blocker struct {
+	change *changes.Change
+	words  string
+}
+
+// blame notes what the server's part of a slow operation went on.
+func (c *checker) blame(f *figures, s *sample) {
+	op := s.op
+	f.writes = op.Command().Has(mongo.HasStatements) || op.Command().Class == mongo.ClassTransaction
+	f.readsOn = f.readsOn || c.lastRead.Time.After(s.asked.Time) && c.lastRead.Conn.Server() == s.asked.Conn.Server()
+	if work := op.Work(); work != nil {
+		f.replication, f.remote = f.replication+work.ReplicationWait, f.remote+work.RemoteWait
+	}
+	if b := c.blockerOf(s, f.writes); b != (blocker{}) {
+		f.blocked, f.blocker = f.blocked+s.spent.Server, b
+	}
+}
+
+func (c *checker) blockerOf(s *sample, writes bool) blocker {
+	server := s.asked.Conn.Server()
+	if t := c.transactions.Blocker(s.op); t != nil {
+		return blocker{words: t.String()}
+	}
+	midway := s.asked.Time.Add(s.ended.Sub(s.asked.Time) / 2)
+	if lock := c.changes.Locked(server, midway); lock != nil && (writes || s.spent.Server >= time.Second) {
+		return blocker{change: lock}
+	}
+	// A command that holds a collection lets its waiters go at the moment that it ends.
+	const together = 50 * time.Millisecond
+	holder := c.changes.Latest(server.Deployment(), s.asked.Time, func(change *changes.Change) bool {
+		return change.Namespace.DB != "" && change.Reaches(s.op.Namespace()) && s.spent.Server >= time.Second &&
+			!change.Ended.IsZero() && s.ended.Sub(change.Ended).Abs() < together+s.spent.Server/20
+	})
+	if holder != nil {
+		return blocker{change: holder}
+	}
+	if work := s.op.Work(); work != nil && work.LockWait > s.spent.Server/2 {
+		return blocker{words: "a lock, as the server's log says"}
+	}
+	return blocker{}
+}
