@@ -30,6 +30,9 @@ const (
 // missing packet is not among those that follow; bytes cut by the snap length
 // are a gap at once; and a SYN with a new sequence number starts a new connection.
 type Assembler struct {
+	// OnFailure, if set, is told of each connection that fails before it has carried anything.
+	OnFailure func(Attempt)
+
 	open      func(Conn) Stream
 	dissector dissector
 	ahead     lookahead
@@ -42,6 +45,8 @@ type Assembler struct {
 	// handshakes has the last second's SYNs, by what a NAT leaves unchanged.
 	handshakes map[synKey]synOrigin
 	heldBytes  int
+	// bareAcks is set by the first packet that only acknowledges. A filter may leave out all of those.
+	bareAcks bool
 
 	now   wire.Position
 	swept time.Time
@@ -68,6 +73,7 @@ func NewAssembler(open func(Conn) Stream) *Assembler {
 func (a *Assembler) Add(p *Packet) {
 	s := a.dissector.dissect(p)
 	if s == nil {
+		a.quoted(&a.dissector.segment)
 		return
 	}
 	if a.ahead.empty() {
@@ -78,6 +84,18 @@ func (a *Assembler) Add(p *Packet) {
 	}
 	a.ahead.push(s)
 	a.drain(s.at.Time)
+}
+
+// quoted takes what is left of a packet that holds no segment of its own.
+func (a *Assembler) quoted(s *segment) {
+	switch {
+	case s.unreachable == "":
+	case a.ahead.empty():
+		a.rejected(s)
+	default:
+		a.ahead.push(s)
+		a.drain(s.at.Time)
+	}
 }
 
 // Advance tells the assembler that time has passed without a packet.
@@ -156,8 +174,11 @@ func (a *Assembler) receive(c *connection, s *segment) {
 	c.receive(s)
 	if s.has(flagRST) {
 		c.flush(s.at)
+		c.settle(true, s.at)
 		if c.stream != nil {
 			c.stream.Finish(c.direction(s), true, s.at)
+		} else {
+			c.resetUnused(s)
 		}
 	}
 }
@@ -245,6 +266,8 @@ func (a *Assembler) end(c *connection) {
 		return
 	}
 	c.flush(a.now)
+	c.awaitAnswer(a.now, true)
+	c.settle(c.halves[0].finished || c.halves[1].finished, a.now)
 	for dir, h := range c.halves {
 		c.progress[dir].Seq = h.base + uint32(h.next)
 	}
@@ -324,11 +347,11 @@ func (c *connection) mayExpire() bool {
 
 // closing reports whether silence ends the connection: it is half closed, or was never answered.
 func (c *connection) closing() bool {
-	unanswered := !c.midStream && c.stream == nil && !c.halves[1].known
-	return c.halves[0].finished || c.halves[1].finished || unanswered
+	return c.halves[0].finished || c.halves[1].finished || c.unanswered()
 }
 
 func (a *Assembler) expire(c *connection) {
+	c.awaitAnswer(a.now, false)
 	for dir := range Direction(2) {
 		h, patience := &c.halves[dir], lingering
 		if !c.halves[dir.Reverse()].seen {

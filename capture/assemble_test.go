@@ -34,6 +34,8 @@ func (t *transcript) Finish(dir Direction, reset bool, _ wire.Position) {
 	t.add(dir, map[bool]string{false: "FIN", true: "RST"}[reset])
 }
 
+func (t *transcript) Trouble(Direction, wire.Trouble, wire.Position) {}
+
 func (t *transcript) End([2]bool, wire.Position) { *t = append(*t, "end") }
 
 func (t *transcript) String() string { return strings.Join(*t, " ") }
@@ -175,6 +177,7 @@ func (c *counter) open(Conn) Stream                               { return c }
 func (c *counter) Data(_ Direction, data []byte, _ wire.Position) { c.bytes += len(data) }
 func (c *counter) Gap(Direction, int, Cause, wire.Position)       { c.gaps++ }
 func (c *counter) Finish(Direction, bool, wire.Position)          {}
+func (*counter) Trouble(Direction, wire.Trouble, wire.Position)   {}
 func (c *counter) End([2]bool, wire.Position)                     { c.ends++ }
 
 func TestHoleHoldsBoundedMemory(t *testing.T) {

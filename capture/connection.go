@@ -88,10 +88,13 @@ type connection struct {
 	stream   Stream
 	entry    Progress
 	progress [2]Progress
+	meter    Meter
 	// previous used the same ports before this one's SYN.
 	previous *connection
 
 	midStream, ended, watched bool
+	// failed is set once there is no more to say of it as an attempt to connect.
+	failed bool
 }
 
 func (c *connection) key() connKey {
@@ -143,7 +146,10 @@ func (c *connection) disowns(s *segment) bool {
 func (c *connection) output() Stream {
 	if c.stream == nil {
 		ends := [2]netip.AddrPort{c.ends[0].addrPort(), c.ends[1].addrPort()}
-		c.stream = c.owner.open(Conn{Ends: ends, Start: c.start, MidStream: c.midStream, View: c.view, Entry: c.entry, Progress: &c.progress})
+		c.stream = c.owner.open(Conn{
+			Ends: ends, Start: c.start, MidStream: c.midStream, View: c.view,
+			Sequence: c.halves[0].base, Entry: c.entry, Progress: &c.progress, Meter: &c.meter,
+		})
 	}
 	return c.stream
 }
@@ -153,6 +159,7 @@ func (c *connection) receive(s *segment) {
 	dir := c.direction(s)
 	own := &c.halves[dir]
 	own.seen, own.absent, c.progress[dir].Timestamp = true, false, s.timestamp
+	c.measure(dir, s)
 	if s.has(flagACK) {
 		c.acknowledge(dir.Reverse(), s)
 	}

@@ -69,7 +69,7 @@ type dissector struct {
 // dissect returns nil if the packet completes no TCP segment. The segment is
 // valid until the next call.
 func (d *dissector) dissect(p *Packet) *segment {
-	d.nesting, d.segment.at, d.segment.view = 0, p.At, p.View
+	d.nesting, d.segment.at, d.segment.view, d.segment.unreachable = 0, p.At, p.View, ""
 	if !d.link(p.Link, span{p.Data, max(0, p.Length-len(p.Data))}) {
 		return nil
 	}
@@ -157,6 +157,7 @@ func (d *dissector) ipv4(s span) bool {
 	d.segment.to.setIPv4(s.data[16:20])
 	d.segment.hops = s.data[8]
 	id, fragment := s.uint16(4), s.uint16(6)
+	d.segment.id = id
 	if total := int(s.uint16(2)); total != 0 { // segmentation offload leaves it 0
 		s = s.upTo(total)
 	}
@@ -168,7 +169,7 @@ func (d *dissector) ipv4(s span) bool {
 
 func (d *dissector) ipv6(s span) bool {
 	d.segment.from.ip, d.segment.to.ip = [16]byte(s.data[8:]), [16]byte(s.data[24:])
-	d.segment.hops = s.data[7]
+	d.segment.hops, d.segment.id = s.data[7], 0
 	payload := s.from(40)
 	if size := int(s.uint16(4)); size != 0 { // 0 in a jumbogram
 		payload = payload.upTo(size)
@@ -180,6 +181,8 @@ func (d *dissector) transport(protocol layers.IPProtocol, s span) bool {
 	switch protocol {
 	case layers.IPProtocolTCP:
 		return d.has(s, 14) && d.segment.read(s)
+	case layers.IPProtocolICMPv4, layers.IPProtocolICMPv6:
+		d.icmp(protocol, s)
 	case layers.IPProtocolUDP:
 		return d.has(s, 8) && d.tunnel(s.uint16(2), s.from(8))
 	case layers.IPProtocolGRE:

@@ -63,7 +63,7 @@ func (l *lookahead) pop() *queued {
 // outOfTurn reports whether a packet that was sent before s may be yet to come.
 func outOfTurn(c *connection, s *segment) bool {
 	switch {
-	case s.has(flagSYN):
+	case s.has(flagSYN) || s.unreachable != "":
 		return false
 	case c == nil:
 		return true
@@ -90,6 +90,10 @@ func (a *Assembler) drain(now time.Time) {
 func (a *Assembler) applyHead() {
 	head := a.ahead.pop()
 	if head.taken {
+		return
+	}
+	if head.unreachable != "" {
+		a.rejected(&head.segment)
 		return
 	}
 	key := head.key()

@@ -15,6 +15,7 @@ const (
 	flagFIN = 1 << 0
 	flagSYN = 1 << 1
 	flagRST = 1 << 2
+	flagPSH = 1 << 3
 	flagACK = 1 << 4
 )
 
@@ -27,6 +28,8 @@ type endpoint struct {
 func (e *endpoint) setIPv4(ip []byte) {
 	e.ip = [16]byte{10: 0xff, 11: 0xff, 12: ip[0], 13: ip[1], 14: ip[2], 15: ip[3]}
 }
+
+func (e *endpoint) isIPv4() bool { return [12]byte(e.ip[:]) == [12]byte{10: 0xff, 11: 0xff} }
 
 func (e endpoint) addrPort() netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom16(e.ip).Unmap(), e.port)
@@ -47,10 +50,14 @@ type segment struct {
 	flags    uint8
 	// hops is the time to live.
 	hops uint8
+	// window is not scaled, and id is 0 in IPv6.
+	window, id uint16
 	// timestamp is the sender's clock and echo the last that it had from its peer. Both are 0 without that option.
 	timestamp, echo uint32
 	view            int32
 	payload         span
+	// unreachable is the ICMP error that quotes the segment. Only its ends and seq are known then.
+	unreachable string
 }
 
 // read fills in the segment from a TCP header of which 14 bytes or more were captured.
@@ -58,7 +65,10 @@ func (s *segment) read(tcp span) bool {
 	header := int(tcp.data[12]>>4) * 4
 	s.from.port, s.to.port = tcp.uint16(0), tcp.uint16(2)
 	s.seq, s.ack, s.flags = tcp.uint32(4), tcp.uint32(8), tcp.data[13]
-	s.payload = tcp.from(header)
+	s.payload, s.window = tcp.from(header), syntheticWindow
+	if len(tcp.data) >= 16 {
+		s.window = tcp.uint16(14)
+	}
 	s.timestamp, s.echo = timestampOption(tcp.upTo(header).from(20).data)
 	if s.has(flagSYN) {
 		s.seq++ // from here on, seq is always that of the first byte of data

@@ -24,10 +24,14 @@ type Conn struct {
 	MidStream bool
 	// View is that of its packets.
 	View int32
+	// Sequence is the number of the first byte from Ends[0].
+	Sequence uint32
 	// Entry is how far Ends[1] had come, as the first packet has it. It is zero unless MidStream is set.
 	Entry Progress
 	// Progress has how far each direction has come, once the connection has ended.
 	Progress *[2]Progress
+	// Meter has seen each packet by the time that its bytes are delivered.
+	Meter *Meter
 }
 
 // Progress is how far one direction has come. A NAT seldom changes both numbers.
@@ -58,6 +62,8 @@ type Stream interface {
 	Gap(dir Direction, size int, cause Cause, at wire.Position)
 	// Finish reports a FIN or a RST. The other direction may still go on.
 	Finish(dir Direction, reset bool, at wire.Position)
+	// Trouble reports data that the sender in a direction had to repeat or wait for, or its zero window. Its Side is not set.
+	Trouble(by Direction, t wire.Trouble, at wire.Position)
 	// End is the last call. seen says of which directions a packet was captured.
 	End(seen [2]bool, at wire.Position)
 }
@@ -65,10 +71,11 @@ type Stream interface {
 // discard is the Stream of a connection that is only a second view of another.
 type discard struct{}
 
-func (discard) Data(Direction, []byte, wire.Position)    {}
-func (discard) Gap(Direction, int, Cause, wire.Position) {}
-func (discard) Finish(Direction, bool, wire.Position)    {}
-func (discard) End([2]bool, wire.Position)               {}
+func (discard) Data(Direction, []byte, wire.Position)          {}
+func (discard) Gap(Direction, int, Cause, wire.Position)       {}
+func (discard) Finish(Direction, bool, wire.Position)          {}
+func (discard) Trouble(Direction, wire.Trouble, wire.Position) {}
+func (discard) End([2]bool, wire.Position)                     {}
 
 // Stats counts what an [Assembler] could not use.
 type Stats struct {

@@ -12,6 +12,9 @@ import (
 // maxSyntheticPayload leaves room for the headers in an IP packet's 16-bit length.
 const maxSyntheticPayload = 65000
 
+// syntheticWindow is in every header, and together with the lack of timestamps tells these packets from a kernel's.
+const syntheticWindow = 0xffff
+
 // Flow is one direction of a synthetic TCP connection: it turns bytes that were
 // seen without their packets into packets that Wireshark and this package read.
 type Flow struct {
@@ -78,7 +81,7 @@ func (f *Flow) Reset(at time.Time) {
 // emit completes a header that has only its flags and options, and writes the segment.
 func (f *Flow) emit(at time.Time, header layers.TCP, payload []byte) {
 	header.SrcPort, header.DstPort = layers.TCPPort(f.from.Port()), layers.TCPPort(f.peer.from.Port())
-	header.Seq, header.Window = f.next, 0xffff
+	header.Seq, header.Window = f.next, syntheticWindow
 	if header.ACK {
 		header.Ack = f.peer.next
 	}

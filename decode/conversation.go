@@ -27,6 +27,9 @@ type conversation struct {
 	unasked    int32
 	hasUnasked bool
 
+	// split comes with the message in hand. waited is the time from the latest request to the connection's close.
+	split, waited wire.Split
+
 	stream exhaustStream
 	// closed has the sides that sent a FIN or RST.
 	closed [wire.Server + 1]bool
@@ -70,7 +73,12 @@ func (c *conversation) emit(kind wire.Kind, x *wire.Exchange, at wire.Position) 
 }
 
 func (c *conversation) end(x *wire.Exchange, ending wire.Ending, at wire.Position) {
-	x.Ending = ending
+	switch x.Ending = ending; {
+	case ending == wire.Answered && !x.Continuation:
+		x.Split = extend(x.Split, c.split, x.Took())
+	case ending == wire.Lost || ending == wire.Unknown:
+		x.Split = extend(x.Split, c.waited, c.waited.Total())
+	}
 	c.emit(wire.Ended, x, at)
 }
 
@@ -92,7 +100,7 @@ func (c *conversation) accept(m *wire.Message, raw []byte, at wire.Position) {
 }
 
 func (c *conversation) request(raw []byte, at wire.Position) error {
-	x := &wire.Exchange{Conn: c.conn}
+	x := &wire.Exchange{Conn: c.conn, Split: c.split}
 	if err := c.d.parser.Request(raw, &x.Request); err != nil {
 		c.lose(wire.Client, at)
 		return err

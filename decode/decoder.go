@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/internal/tlsread"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 // A batch is handed over when it reaches any of these.
@@ -31,6 +32,7 @@ type decoder struct {
 	parser  wire.Parser
 
 	assembler  *capture.Assembler
+	attempts   attempts
 	recordings recordings
 	logs       *serverlog.Logs
 	// overlap is nil unless the inputs may hold both logs and traffic.
@@ -66,6 +68,7 @@ func newDecoder(options Options, send func(batch)) *decoder {
 	d := &decoder{options: options, send: send, servers: map[netip.AddrPort]bool{}}
 	d.flushed, d.keys, d.recordings.open = time.Now(), new(tlsread.Keys), map[recordedConn]*recordedTalk{}
 	d.assembler = capture.NewAssembler(d.newTCPStream)
+	d.assembler.OnFailure, d.attempts.told = d.failed, bounded.NewRecent[attemptKey, struct{}](maxAttempts)
 	d.logs = serverlog.New(&logSink{d: d})
 	return d
 }
@@ -153,6 +156,7 @@ func (d *decoder) push(e wire.Event) {
 }
 
 func (d *decoder) add(e wire.Event) {
+	d.tally.troubled = d.tally.troubled || e.Kind == wire.Troubled
 	if d.events == nil {
 		select {
 		case d.events = <-d.spare:

@@ -122,12 +122,14 @@ func (s *account) see(seen sighting) {
 		j.latest[queue] = seen.at.Time
 	}
 	h := &held{sighting: seen, account: s, turn: j.latest[queue], cut: j.cutting[s.view]}
-	if s.first == nil {
-		s.first = h
-	} else {
-		s.last.next = h
+	j.queues[queue], j.bytes = append(j.queues[queue], h), j.bytes+len(seen.raw)+heldCost
+	switch {
+	case h.isAside():
+	case s.first == nil:
+		s.first, s.last = h, h
+	default:
+		s.last.next, s.last = h, h
 	}
-	s.last, j.queues[queue], j.bytes = h, append(j.queues[queue], h), j.bytes+len(seen.raw)+heldCost
 	if seen.kind == sawMessage || seen.kind == sawRecord {
 		h.identity = j.identify(h)
 		j.index[h.key] = append(j.index[h.key], h)
@@ -156,8 +158,15 @@ func (j *joiner) release(now time.Time) {
 func (j *joiner) releaseOne(queue *[]*held) {
 	h := (*queue)[0]
 	(*queue)[0], *queue, j.bytes = nil, (*queue)[1:], j.bytes-len(h.raw)-heldCost
-	j.catchUp(h)
+	if h.isAside() {
+		j.aside(h)
+	} else {
+		j.catchUp(h)
+	}
 }
+
+// isAside reports whether a sighting has no bearing on the messages, and so no place among its account's.
+func (h *held) isAside() bool { return h.kind == sawTurn || h.kind == sawTrouble }
 
 // catchUp gives their turn to a sighting and to all before it in its account.
 func (j *joiner) catchUp(h *held) {

@@ -117,6 +117,9 @@ func (j *joiner) announce(r *group, h *held) {
 			conn.MidStream, conn.Start = false, s.conn.Start
 		}
 		conn.Encrypted = conn.Encrypted && s.conn.Encrypted
+		if s.conn.Source == wire.FromPackets && !s.conn.Synthetic {
+			conn.Synthetic = false
+		}
 	}
 	if r.talk != nil {
 		r.talk.close(wire.Unknown, h.at)

@@ -41,6 +41,7 @@ func (l *lane) note(kind warningKind, size int, detail string) {
 
 func (l *lane) write(data []byte) {
 	d := l.stream.d
+	l.stream.watch.move(l.dir, l.stream.at.Time)
 	if l.framer.first && !l.framer.midMessage() && len(data) >= wire.HeaderSize {
 		if err := wire.ParseHeader(data).Check(); err != nil {
 			l.why = err.Error()
@@ -72,7 +73,7 @@ func (l *lane) gap(size int) {
 }
 
 func (l *lane) lose() {
-	l.lost = true
+	l.lost, l.stream.watch.moving[l.dir] = true, false
 	l.tell(sawLoss)
 }
 
@@ -103,7 +104,22 @@ func (l *lane) message(raw []byte) {
 			peer.tell(sawDoubt)
 		}
 	}
-	s.talk.see(sighting{kind: sawMessage, side: l.side(), raw: raw, at: s.at})
+	s.talk.see(sighting{kind: sawMessage, side: l.side(), raw: raw, at: s.at, split: l.lap(raw)})
+}
+
+// lap ends the timing of a message. If the capture dropped its last packet, its time is not known.
+func (l *lane) lap(raw []byte) (split wire.Split) {
+	s := l.stream
+	if l.dir == s.client {
+		split = s.watch.request(s.client, s.at.Time)
+	} else {
+		split = s.watch.reply(s.client, s.at.Time)
+	}
+	if !isWhole(raw) && s.dropped {
+		split = wire.Split{}
+	}
+	s.dropped = false
+	return split
 }
 
 func (l *lane) wary() bool { return l.stream.talk == nil && !l.stream.expected() }
@@ -131,5 +147,5 @@ func (l *lane) skipped(size int) {
 		s.searched += size
 		s.opaque = s.searched > limit
 	}
-	l.lost = true
+	l.lost, s.watch.moving[l.dir] = true, false
 }

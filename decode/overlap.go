@@ -181,9 +181,8 @@ func (o *overlap) releaseOne() {
 		}
 		a.closing = a.closing || e.Kind == wire.Closing
 		o.send(e)
-	} else if (e.Kind == wire.Turned || e.Kind == wire.Troubled) && a.twin != nil && a.twin.shown != nil {
-		e.Conn = a.twin.shown // The log speaks for an encrypted connection, but only packets show these.
-		o.send(e)
+	} else if a.shown == nil {
+		o.passTransport(a, e)
 	}
 	if e.Kind == wire.Closed {
 		a.over, a.shown = true, nil

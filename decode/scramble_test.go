@@ -17,6 +17,9 @@ import (
 func (r result) stories() map[string][]string {
 	stories := map[string][]string{}
 	for _, e := range r.events {
+		if e.Kind == wire.Troubled {
+			continue
+		}
 		line := fmt.Sprint(e.Kind, e.Side, e.Reset)
 		if x := e.Exchange; e.Kind == wire.Ended {
 			line += fmt.Sprint(x.Request.Command, x.Ending, x.Late, x.Continuation, x.Request.Awaited,

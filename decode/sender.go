@@ -42,7 +42,12 @@ func (d *decoder) isServer(addr netip.AddrPort) bool {
 }
 
 func (d *decoder) noteServer(addr netip.AddrPort, certain bool) {
-	if len(d.servers) < maxServers {
-		d.servers[addr] = d.servers[addr] || certain
+	if len(d.servers) >= maxServers {
+		return
+	}
+	was, known := d.servers[addr]
+	d.servers[addr] = was || certain
+	if !known {
+		d.claimAttempts(addr)
 	}
 }

@@ -48,6 +48,15 @@ type tcpStream struct {
 	gapped bool
 	// record is the start of the latest TLS record, until the connection is recognised.
 	record []byte
+
+	watch stopwatch
+	// waited is the time from the latest request to the first close.
+	waited wire.Split
+	// turns is set from the first sign of TLS until its messages can be read.
+	turns *turns
+	// spoke has the directions that have sent bytes, and dropped is set if the capture has lost some since the last message.
+	spoke   [2]bool
+	dropped bool
 }
 
 // finish is a FIN or a RST.
@@ -66,7 +75,7 @@ type earlyIncident struct {
 }
 
 func (d *decoder) newTCPStream(info capture.Conn) capture.Stream {
-	s := &tcpStream{d: d, info: info, opened: info.MidStream}
+	s := &tcpStream{d: d, info: info, opened: info.MidStream, watch: stopwatch{meter: info.Meter}}
 	for dir := range capture.Direction(2) {
 		l := &s.lanes[dir]
 		l.stream, l.dir, l.framer = s, dir, framer{sink: l, first: !info.MidStream}
@@ -87,7 +96,9 @@ func (s *tcpStream) Data(dir capture.Direction, data []byte, at wire.Position) {
 	if s.d.joiner != nil {
 		s.glimpse(data, at)
 	}
+	s.spoke[dir] = s.spoke[dir] || len(data) > 0
 	if s.opaque {
+		s.outline(dir, data, at)
 		return
 	}
 	s.at = at
@@ -97,12 +108,19 @@ func (s *tcpStream) Data(dir capture.Direction, data []byte, at wire.Position) {
 	if s.talk == nil && s.tls == nil {
 		s.detectTLS(dir, data)
 	}
+	s.outline(dir, data, at)
 	switch {
 	case s.opaque:
 	case s.tls != nil:
 		s.writeTLS(dir, data)
 	default:
 		s.lanes[dir].write(data)
+	}
+}
+
+func (s *tcpStream) outline(dir capture.Direction, data []byte, at wire.Position) {
+	if s.turns != nil {
+		s.turns.write(dir, data, at)
 	}
 }
 
@@ -151,6 +169,10 @@ func (s *tcpStream) Gap(dir capture.Direction, size int, cause capture.Cause, at
 		s.opened = true
 		s.Data(dir, s.opening, at)
 	}
+	s.spoke[dir], s.dropped = true, s.dropped || cause != capture.Snapped
+	if s.turns != nil {
+		s.turns.gap(dir, size, at)
+	}
 	if s.opaque {
 		return
 	}
@@ -175,16 +197,29 @@ func (s *tcpStream) Finish(dir capture.Direction, reset bool, at wire.Position) 
 			s.start(before.account.conn.Encrypted)
 		}
 	}
+	if len(s.finishes) == 0 {
+		s.stop(wire.Lost)
+	}
 	if s.finishes = append(s.finishes, finish{dir, reset, s.at}); s.talk != nil {
 		s.closing(s.finishes[len(s.finishes)-1])
 	}
+}
+
+// stop ends the wait for a reply: at the first close, or else with the input.
+func (s *tcpStream) stop(ending wire.Ending) {
+	watch := &s.watch
+	if s.turns != nil {
+		watch = &s.turns.watch
+		s.turns.end(ending, s.at)
+	}
+	s.waited = watch.unanswered(s.client, s.at.Time)
 }
 
 func (s *tcpStream) closing(f finish) {
 	if f.dir != s.client {
 		s.weighUnread()
 	}
-	s.talk.see(sighting{kind: sawClosing, side: s.lanes[f.dir].side(), flag: f.reset, at: f.at})
+	s.talk.see(sighting{kind: sawClosing, side: s.lanes[f.dir].side(), flag: f.reset, at: f.at, split: s.waited})
 }
 
 // weighUnread tells of the server's bytes that never became a message.
@@ -204,6 +239,10 @@ func (s *tcpStream) End(seen [2]bool, at wire.Position) {
 	for dir := range s.lanes {
 		s.lanes[dir].end()
 	}
+	if len(s.finishes) == 0 {
+		s.stop(wire.Unknown)
+	}
+	s.judgeStart(seen)
 	if s.talk == nil {
 		if s.expected() {
 			s.commitEarly()
@@ -223,7 +262,7 @@ func (s *tcpStream) End(seen [2]bool, at wire.Position) {
 	if joined, ok := s.talk.(*account); ok {
 		joined.leave(s.info.Progress[s.client], s.info.Progress[s.client.Reverse()])
 	}
-	s.talk.see(sighting{kind: sawEnd, ending: ending, at: s.at})
+	s.talk.see(sighting{kind: sawEnd, ending: ending, at: s.at, split: s.waited})
 }
 
 // recognize starts the conversation, given the first message and the lane that carried it.
@@ -237,7 +276,7 @@ func (s *tcpStream) recognize(l *lane, raw []byte) {
 		}
 	}
 	s.d.noteServer(s.info.Ends[s.client.Reverse()], true)
-	s.d.sawMongoDB = true
+	s.d.sawMongoDB, s.turns = true, nil
 	s.start(false)
 }
 
@@ -245,7 +284,7 @@ func (s *tcpStream) recognize(l *lane, raw []byte) {
 func (s *tcpStream) start(sealed bool) {
 	s.talk = s.d.newTrack(&wire.Conn{
 		Client: s.info.Ends[s.client], Server: s.info.Ends[s.client.Reverse()], Start: s.info.Start,
-		Source: wire.FromPackets, MidStream: s.info.MidStream, Encrypted: sealed,
+		Source: wire.FromPackets, MidStream: s.info.MidStream, Encrypted: sealed, Synthetic: s.info.Meter.Synthetic(),
 	}, s.info.View, s.at)
 	if joined, ok := s.talk.(*account); ok {
 		joined.resume(s.info)

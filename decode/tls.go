@@ -80,6 +80,7 @@ func (s *tcpStream) detectTLS(dir capture.Direction, data []byte) {
 	case isHello:
 		s.client = dir ^ capture.Direction(from)
 		s.tls = tlsread.NewSession(s.d.keys, s)
+		s.followTurns(true)
 		s.early = slices.DeleteFunc(s.early, func(e earlyIncident) bool { return e.kind == malformed })
 		for dir := range s.lanes {
 			l := &s.lanes[dir]
@@ -87,6 +88,7 @@ func (s *tcpStream) detectTLS(dir capture.Direction, data []byte) {
 			*l = lane{stream: s, dir: l.dir, framer: framer{sink: l, first: true}, skipping: malformed}
 		}
 	case !s.info.MidStream:
+		s.followTurns(false)
 		s.giveUpTLS(tlsread.ErrNoHandshake)
 	default:
 		// Nothing in the records says who the server is. Clients have the higher ports.
@@ -94,6 +96,7 @@ func (s *tcpStream) detectTLS(dir capture.Direction, data []byte) {
 		if !s.d.isServer(second) && (s.d.isServer(first) || first.Port() < second.Port()) {
 			s.client = 1
 		}
+		s.followTurns(false)
 		s.giveUpTLS(tlsread.ErrNoHandshake)
 	}
 }
@@ -153,7 +156,7 @@ func (s *tcpStream) giveUpTLS(err error) {
 		_, supposed := s.d.servers[server]
 		if web || !supposed && (s.d.sawMongoDB || len(s.d.options.Ports) > 0) ||
 			server.Port() < 1024 || slices.Contains(foreignTLSPorts, server.Port()) {
-			s.early, s.d.tally.foreignTLSPort = nil, server.Port()
+			s.early, s.turns, s.d.tally.foreignTLSPort = nil, nil, server.Port()
 			return
 		}
 		s.d.noteServer(server, false)

@@ -261,11 +261,12 @@ func TestTLSThatCannotBeOpened(t *testing.T) {
 		"AES_128_CBC_SHA":                {cbc.read(t, cbc.keyLog.Bytes()), 1},
 		"handshake is not in":            {joined.read(t, joined.keyLog.Bytes()), 1},
 		"Port 31415 is only supposed":    {other.read(t, nil), 1},
-		"opens and closes are known. Fo": {other.read(t, nil, 31415), 1},
+		"closes and timing are known. F": {other.read(t, nil, 31415), 1},
 		"pass --port 31415":              {web.read(t, nil), 0},
 		"pass --port 443":                {recorded("10.0.0.2:443", tls.VersionTLS13).read(t, nil), 0},
 	} {
 		got := tc.got
+		got.events = slices.DeleteFunc(got.events, func(e wire.Event) bool { return e.Kind == wire.Turned })
 		if len(got.Warnings) != 1 || !strings.Contains(got.Warnings[0].Message, want) || got.Encrypted != tc.encrypted {
 			t.Errorf("%d encrypted and %v, want %q", got.Encrypted, got.Warnings, want)
 		} else if tc.encrypted > 0 && (len(got.events) != 3 || !got.events[0].Conn.Encrypted || got.events[1].Side != wire.Client) {

@@ -20,6 +20,8 @@ const (
 	sawIncident
 	sawClosing
 	sawEnd
+	sawTurn
+	sawTrouble
 )
 
 // sighting is one thing that an input shows of a connection.
@@ -32,6 +34,10 @@ type sighting struct {
 	at     wire.Position
 	raw    []byte
 	damage *earlyIncident
+	// split is the time that a request took to send, or else the time since the latest request.
+	split   wire.Split
+	turn    *wire.Turn
+	trouble *wire.Trouble
 }
 
 // track takes the sightings of a connection in one view. It is the conversation itself,
@@ -62,6 +68,7 @@ func (c surveyedConn) see(s sighting) {
 func (c *conversation) see(s sighting) {
 	switch s.kind {
 	case sawMessage:
+		c.split, c.waited = s.split, wire.Split{}
 		if err := c.message(s.side, s.raw, s.at); err != nil && isWhole(s.raw) {
 			c.count(malformed, incident{at: s.at, bytes: int64(len(s.raw)), detail: err.Error()})
 		}
@@ -79,9 +86,15 @@ func (c *conversation) see(s sighting) {
 	case sawIncident:
 		c.count(s.damage.kind, s.damage.incident)
 	case sawClosing:
+		c.waited = s.split
 		c.closing(s.side, s.flag, s.at)
 	case sawEnd:
+		c.waited = s.split
 		c.close(s.ending, s.at)
+	case sawTurn:
+		c.d.emit(wire.Event{Kind: wire.Turned, At: s.at, Conn: c.conn, Turn: s.turn})
+	case sawTrouble:
+		c.d.emit(wire.Event{Kind: wire.Troubled, At: s.at, Conn: c.conn, Trouble: s.trouble})
 	}
 }
 

@@ -76,9 +76,11 @@ type tally struct {
 	snapped bool
 	// supposedPort had TLS that was taken for MongoDB's, and foreignTLSPort had TLS that was not.
 	supposedPort, foreignTLSPort uint16
-	keysOverflowed, finished     bool
-	// failureLogged is set once a log has shown a server or a connection fail.
-	failureLogged bool
+	// refusedPort is not known to be MongoDB's, and an attempt to connect to it failed.
+	refusedPort uint16
+	// failureLogged is set once a log has shown a server or a connection fail, and troubled by any trouble. Either may be all that an input holds.
+	failureLogged, troubled  bool
+	keysOverflowed, finished bool
 }
 
 func (t *tally) note(kind warningKind, i incident) {
@@ -102,7 +104,7 @@ func (t tally) warnings() []wire.Warning {
 		unknownLink: t.assembly.UnknownLinks > 0,
 		packetLoss:  t.dropped > 0,
 		snapLength:  nothing && (t.snapped || t.assembly.HeadersCut > 0),
-		noTraffic:   nothing && t.finished && !t.failureLogged,
+		noTraffic:   nothing && t.finished && !t.failureLogged && !t.troubled,
 	} {
 		if occurred && t.extents[kind].times == 0 {
 			t.note(kind, incident{})
@@ -202,7 +204,7 @@ var wordings = [warningKinds]struct {
 		if t.supposedPort != 0 {
 			supposed = fmt.Sprintf(" Port %d is only supposed to be MongoDB's; name the right ones with --port.", t.supposedPort)
 		}
-		return fmt.Sprintf("%s used TLS and could not be read%s; only opens and closes are known.%s For plain text, pass the "+
+		return fmt.Sprintf("%s used TLS and could not be read%s; only opens, closes and timing are known.%s For plain text, pass the "+
 			"client's key log (SSLKEYLOGFILE) with --keylog and capture from before it connects, record through the proxy "+
 			"(mongosleuth capture --listen), or use the server's startRecordingTraffic.", count(e.connections, "connection"), e.why(), supposed)
 	}},
@@ -220,6 +222,8 @@ var wordings = [warningKinds]struct {
 		hint := ""
 		if t.foreignTLSPort != 0 {
 			hint = fmt.Sprintf(" If the TLS on port %d is MongoDB's, pass --port %[1]d.", t.foreignTLSPort)
+		} else if t.refusedPort != 0 {
+			hint = fmt.Sprintf(" Connections to port %d failed; if it is MongoDB's, pass --port %[1]d.", t.refusedPort)
 		}
 		return fmt.Sprintf("No MongoDB messages were found in %s. Check the capture's interface and filter, "+
 			"and that the application was busy at the time.%s", count(t.Packets, "packet"), hint)

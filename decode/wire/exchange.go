@@ -105,7 +105,7 @@ type Exchange struct {
 	Continuation bool
 	// Late is set when the reply came after the client had begun to close.
 	Late bool
-	// Split is zero unless packets show where the time went.
+	// Split is zero unless packets show where the time went. Without a reply, it reaches to the first close or the end of the input.
 	Split Split
 	// Work is set where a server's log says what the operation cost.
 	Work *Work

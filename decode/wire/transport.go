@@ -37,20 +37,25 @@ type TroubleKind uint8
 const (
 	// Refused is an attempt to connect that a RST or an ICMP error answered.
 	Refused TroubleKind = iota + 1
-	// Unanswered is an attempt to connect that nothing answered.
+	// Unanswered is an attempt to connect that nothing answered for seconds. Its Side is Client if the
+	// server accepted the connection, and the client gave up waiting for the first reply.
 	Unanswered
-	// TLSFailed is a TLS handshake that failed, or a connection on which only one side spoke TLS.
+	// TLSFailed is a TLS handshake that Side broke off, or a connection on which only one side spoke TLS.
 	TLSFailed
 	// OverLimit is a connection that a server's log says was refused because too many were open.
 	OverLimit
 	// ClosedEarly is a connection that its server closed before it had answered anything.
 	ClosedEarly
 	// Retransmitted is data that Side had to send again. Copies that the capture itself made are not.
+	// It is reported when the data is acknowledged, and lasts to the last repeat.
 	Retransmitted
-	// Unacknowledged is a request that was sent again and again, and never acknowledged.
+	// Unacknowledged is data that Side sent again and again, and that was not acknowledged in half a minute or by
+	// the connection's end. Its Count is 0 if the data never came as far as the capture.
 	Unacknowledged
-	// ZeroWindow is a time in which Side took no more data. It is reported when it ends.
+	// ZeroWindow is a time in which Side took no more data. It is reported when it ends, and every few seconds until then.
 	ZeroWindow
+	// Delayed is a reply whose acknowledgement took far longer than is usual on its connection.
+	Delayed
 )
 
 // Trouble is something that went wrong below MongoDB's messages. It needs no TLS keys to be seen.
@@ -61,8 +66,19 @@ type Trouble struct {
 	Client, Server netip.AddrPort
 	// Logged is set if a server's log shows it.
 	Logged bool
-	// Began is the first SYN, the first transmission or the first zero window. The trouble lasts from there to the event.
-	Began Position
+	// Began is the first SYN, the first transmission or the first zero window. The event may come well after the trouble is over.
+	Began  Position
+	Lasted time.Duration
+	// Count is how many segments were sent again, and Size the bytes of the largest.
+	Count, Size int
+	// Needless is set if the data had arrived, and only its acknowledgement was lost. Lasted is then the time before Began.
+	Needless bool
+	// TLS is set if the client of a connection that never came to work began with a TLS handshake.
+	TLS bool
+	// Idle is how long the connection had been silent before data that was lost.
+	Idle time.Duration
+	// Usual is the time that an acknowledgement takes otherwise, for Delayed.
+	Usual time.Duration
 	// Reason says more in a few words, such as the name of a TLS alert. It holds no captured value.
 	Reason string
 }

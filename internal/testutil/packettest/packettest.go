@@ -25,8 +25,10 @@ type Packet struct {
 	Time     time.Time
 	From, To netip.Addr
 	TTL      uint8
-	TCP      layers.TCP
-	Payload  []byte
+	// ID is that of the IPv4 header.
+	ID      uint16
+	TCP     layers.TCP
+	Payload []byte
 	// Snap, if positive, is how many bytes of the payload are captured.
 	Snap int
 }
@@ -45,7 +47,9 @@ type Trace struct {
 // End is one end of a connection.
 type End struct {
 	// Next is the sequence number of the next byte.
-	Next  uint32
+	Next uint32
+	// Full makes it advertise a zero window.
+	Full  bool
 	trace *Trace
 	peer  *End
 	addr  netip.AddrPort
@@ -95,6 +99,9 @@ func (e *End) Reset() { e.emit(layers.TCP{RST: true, ACK: true}, nil) }
 
 func (e *End) emit(tcp layers.TCP, payload []byte) {
 	tcp.SrcPort, tcp.DstPort, tcp.Seq = layers.TCPPort(e.addr.Port()), layers.TCPPort(e.peer.addr.Port()), e.Next
+	if !e.Full {
+		tcp.Window = 500
+	}
 	if tcp.ACK {
 		tcp.Ack = e.peer.Next
 	}
@@ -107,7 +114,7 @@ func (e *End) emit(tcp layers.TCP, payload []byte) {
 		tcp.Options = []layers.TCPOption{{OptionType: layers.TCPOptionKindTimestamps, OptionData: append(clock, 0, 0, 0, 0)}}
 	}
 	t.Packets = append(t.Packets, Packet{
-		Time: Epoch.Add(t.Elapsed), From: e.addr.Addr(), To: e.peer.addr.Addr(), TTL: 64, TCP: tcp, Payload: payload,
+		Time: Epoch.Add(t.Elapsed), From: e.addr.Addr(), To: e.peer.addr.Addr(), TTL: 64, ID: uint16(len(t.Packets) + 1), TCP: tcp, Payload: payload,
 	})
 	t.Elapsed += t.Step
 }
@@ -137,7 +144,7 @@ func (p Packet) IP() []byte {
 		Version: 6, NextHeader: layers.IPProtocolTCP, HopLimit: p.TTL, SrcIP: from, DstIP: to,
 	}
 	if p.From.Is4() {
-		ip = &layers.IPv4{Version: 4, Protocol: layers.IPProtocolTCP, TTL: p.TTL, SrcIP: from, DstIP: to}
+		ip = &layers.IPv4{Version: 4, Protocol: layers.IPProtocolTCP, TTL: p.TTL, Id: p.ID, SrcIP: from, DstIP: to}
 	}
 	return Serialize(ip, &p.TCP, gopacket.Payload(p.Payload))
 }

@@ -40,7 +40,7 @@ func (s *Script) Dial(client Client) *Conn {
 		ID:     s.conns,
 		Client: netip.AddrPortFrom(netip.MustParseAddr(cmp.Or(client.Address, DefaultAddress)), uint16(30000+s.conns%30000)),
 		Server: netip.MustParseAddrPort(cmp.Or(client.Server, DefaultServer)),
-		Start:  s.next(), Source: client.Source, MidStream: client.MidStream, Encrypted: client.Encrypted,
+		Start:  s.next(), Source: client.Source, MidStream: client.MidStream, Encrypted: client.Encrypted, Synthetic: client.Synthetic,
 	}}
 	s.open[c.ID] = c
 	c.emit(wire.Event{Kind: wire.Opened, At: c.Start})
@@ -138,7 +138,7 @@ func (c *Conn) Turn(requestSize int, split wire.Split) *Conn {
 
 // Trouble is a trouble that begins now, and is reported once it has lasted.
 func (c *Conn) Trouble(t wire.Trouble, lasts time.Duration) *Conn {
-	t.Began = c.s.next()
+	t.Began, t.Lasted = c.s.next(), lasts
 	c.s.Wait(lasts)
 	c.emit(wire.Event{Kind: wire.Troubled, At: c.s.next(), Trouble: &t})
 	return c
