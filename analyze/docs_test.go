@@ -28,8 +28,13 @@ func TestRulesPageIsCurrent(t *testing.T) {
 	head, _, _ := strings.Cut(page, marker)
 	var b strings.Builder
 	b.WriteString(head + marker)
+	var question string
 	for _, rule := range analyze.Rules(analyze.Config{}) {
-		fmt.Fprintf(&b, "\n### %s\n\n%s. Counts %s.\n\n%s\n\n**Silent on:** %s\n\n**Fix:** %s\n", rule.Name, rule.Title, rule.Unit, rule.Doc, rule.SilentOn, rule.Fix)
+		if rule.Question != question {
+			question = rule.Question
+			fmt.Fprintf(&b, "\n### %s\n", question)
+		}
+		fmt.Fprintf(&b, "\n#### %s\n\n%s. Counts %s.\n\n%s\n\n**Silent on:** %s\n\n**Fix:** %s\n", rule.Name, rule.Title, rule.Unit, rule.Doc, rule.SilentOn, rule.Fix)
 		if len(rule.Thresholds) > 0 {
 			b.WriteString("\n| threshold | default | meaning |\n|---|---|---|\n")
 		}

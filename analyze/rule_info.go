@@ -12,7 +12,9 @@ import (
 type Rule struct {
 	Name    string `json:"name"`
 	Enabled bool   `json:"enabled"`
-	Title   string `json:"title"`
+	// Question is what a user asks that the rule answers. Rules with the same one follow each other.
+	Question string `json:"question"`
+	Title    string `json:"title"`
 	// Doc says what it fires on, and SilentOn what looks alike but is left alone.
 	Doc      string `json:"doc"`
 	SilentOn string `json:"silent_on"`
@@ -33,21 +35,27 @@ type Threshold struct {
 // Rules describes every rule, in the order in which reports list them.
 func Rules(config Config) []Rule {
 	var all []Rule
-	for _, r := range rules.All {
-		described := Rule{
-			Name: r.Name, Enabled: config.enables(r.Name), Title: r.Title, Doc: r.Doc, SilentOn: r.Silent,
-			Unit: r.Unit, Fix: r.Fix, Thresholds: []Threshold{},
+	for _, question := range rules.Questions {
+		for _, r := range question.Rules {
+			all = append(all, describeRule(r, question.Text, config))
 		}
-		for _, t := range r.Thresholds {
-			value, set := config.Thresholds[r.Name][t.Name]
-			if !set {
-				value = t.Default
-			}
-			described.Thresholds = append(described.Thresholds, Threshold{t.Name, value, t.Default, t.Doc})
-		}
-		all = append(all, described)
 	}
 	return all
+}
+
+func describeRule(r *rule.Rule, question string, config Config) Rule {
+	described := Rule{
+		Name: r.Name, Enabled: config.enables(r.Name), Question: question, Title: r.Title, Doc: r.Doc, SilentOn: r.Silent,
+		Unit: r.Unit, Fix: r.Fix, Thresholds: []Threshold{},
+	}
+	for _, t := range r.Thresholds {
+		value, set := config.Thresholds[r.Name][t.Name]
+		if !set {
+			value = t.Default
+		}
+		described.Thresholds = append(described.Thresholds, Threshold{t.Name, value, t.Default, t.Doc})
+	}
+	return described
 }
 
 // CheckRuleNames returns an error for the first name that is no rule's.

@@ -80,6 +80,8 @@ type column struct {
 	Code bool
 	// OneLine columns are cut in a terminal, rather than wrapped.
 	OneLine bool
+	// Width is the least width in a terminal, by which several tables line up.
+	Width int
 }
 
 type cell struct {

@@ -7,12 +7,22 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
-// layoutRuleList lists rules, one to a line.
+// layoutRuleList lists rules, one to a line, under the questions that they answer.
 func layoutRuleList(p *page, rules []analyze.Rule) {
-	p.room = len(rules)
-	addTable(p, []column{{Title: "Rule"}, {Title: "Fires when"}}, rules, func(r analyze.Rule) []cell {
-		return []cell{text(r.Name), text(ruleTitle(r))}
-	})
+	columns := []column{{Title: "Rule"}, {Title: "Fires when"}}
+	for _, r := range rules {
+		columns[0].Width = max(columns[0].Width, len(r.Name))
+	}
+	for len(rules) > 0 {
+		n := 1
+		for n < len(rules) && rules[n].Question == rules[0].Question {
+			n++
+		}
+		addExcerpt(p, rules[0].Question, n, table{Columns: columns, Bare: true}, rules[:n], func(r analyze.Rule) []cell {
+			return []cell{text(r.Name), text(ruleTitle(r))}
+		})
+		rules = rules[n:]
+	}
 	p.command(command{Label: "For what a rule detects, its thresholds and the usual fix", Text: "mongosleuth rules RULE"})
 }
 

@@ -121,6 +121,7 @@ func (t *terminal) table(tab *table) error {
 			Settings: tw.Settings{Separators: tw.SeparatorsNone, Lines: tw.LinesNone},
 		})),
 		tablewriter.WithPadding(tw.Padding{Right: columnGap, Overwrite: true}),
+		tablewriter.WithTrimSpace(tw.Off),
 		tablewriter.WithRowAutoWrap(tw.WrapNone),
 		tablewriter.WithAlignment(align),
 	)
@@ -138,7 +139,7 @@ func (t *terminal) table(tab *table) error {
 			for n, line := range lines {
 				lines[n] = t.paint(line, toneCodes[c.Tone])
 			}
-			texts[i] = strings.Join(lines, "\n")
+			texts[i] = strings.Join(lines, "\n") + strings.Repeat(" ", max(0, tab.Columns[i].Width-twwidth.Width(c.Text)))
 		}
 		if err := writer.Append(texts); err != nil {
 			return err
@@ -158,8 +159,9 @@ func fitColumns(tab *table, available int) []int {
 	widths, longestWords := make([]int, len(tab.Columns)), make([]int, len(tab.Columns))
 	excess := len(columnGap)*(len(widths)-1) - available
 	for i, c := range tab.Columns {
+		widths[i], longestWords[i] = c.Width, c.Width
 		if !tab.Bare {
-			widths[i] = twwidth.Width(c.Title)
+			widths[i] = max(c.Width, twwidth.Width(c.Title))
 		}
 		for _, row := range tab.Rows {
 			text := plain.Text(row[i].Text)
