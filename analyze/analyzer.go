@@ -16,6 +16,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/selection"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -115,6 +116,11 @@ func (a *Analyzer) subscribe() {
 			series.ended(op, counts, a.at)
 			a.errors.ended(op, counts)
 			a.workload.count(a.workload.row(op.Call), op)
+		}
+	})
+	rule.On(p, rule.Turned, func(e history.Event) {
+		if p.SelectedAt(e.Conn.Seen(e.Turn.Asked), mongo.Namespace{}) {
+			series.turned(e.Conn, e.Turn, a.at)
 		}
 	})
 	rule.On(p, rule.Closing, func(conn *history.Conn) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 )
 
@@ -27,6 +28,8 @@ type Series struct {
 	OpenConnections []int64 `json:"open_connections"`
 	NewConnections  []int64 `json:"new_connections"`
 	Logins          []int64 `json:"logins"`
+	// Servers has the same steps for each of the first servers that were asked anything, with the busiest first.
+	Servers []ServerSeries `json:"servers"`
 }
 
 // seriesTally builds a Series without knowing how long the input will be.
@@ -36,6 +39,8 @@ type seriesTally struct {
 	steps []seriesStep
 	conns *rule.PerConn[seriesConn]
 	open  int64
+	// servers has as many steps for each server as it has needed, of the same length.
+	servers map[*history.Server]*[]serverStep
 }
 
 // seriesConn says whether a connection has been seen, and whether it is still counted as open.
@@ -77,14 +82,33 @@ func (t *seriesTally) ended(op *history.Op, a Activity, at time.Time) {
 	step := t.stepAt(at)
 	t.see(op.Conn(), step, false)
 	step.add(a)
-	if took, ok := op.Latency(); ok && a.Operations > 0 {
+	if a.Operations == 0 {
+		return
+	}
+	own := t.serverStep(op.Conn().Server(), at)
+	own.operations, own.errors = own.operations+1, own.errors+a.Errors
+	if took, ok := op.Latency(); ok {
 		step.latency.Add(took)
+		own.timed(took, op.Split().Network)
+	}
+}
+
+// turned takes what stands for an operation on a connection that cannot be read.
+func (t *seriesTally) turned(conn *history.Conn, turn *wire.Turn, at time.Time) {
+	step := t.stepAt(at)
+	t.see(conn, step, false)
+	own := t.serverStep(conn.Server(), at)
+	step.Operations++
+	own.operations++
+	if turn.Ending == wire.Answered {
+		step.latency.Add(turn.Split.Total())
+		own.timed(turn.Split.Total(), turn.Split.Network)
 	}
 }
 
 func (t *seriesTally) stepAt(at time.Time) *seriesStep {
 	if t.step == 0 {
-		t.start, t.step = at.Truncate(time.Second), firstStep
+		t.start, t.step, t.servers = at.Truncate(time.Second), firstStep, map[*history.Server]*[]serverStep{}
 	}
 	since := max(0, at.Sub(t.start))
 	for since/t.step >= maxSteps {
@@ -104,6 +128,9 @@ func (t *seriesTally) halve() {
 		joined[i/2].latency.Merge(from.latency.Summary())
 	}
 	t.steps, t.step = joined, 2*t.step
+	for _, steps := range t.servers {
+		*steps = halved(*steps)
+	}
 }
 
 func (t *seriesTally) describe() Series {
@@ -112,6 +139,7 @@ func (t *seriesTally) describe() Series {
 		Start: t.start.UTC(), StepSeconds: t.step.Seconds(),
 		Operations: make([]int64, n), Errors: make([]int64, n), P50: make([]float64, n), P99: make([]float64, n),
 		OpenConnections: make([]int64, n), NewConnections: make([]int64, n), Logins: make([]int64, n),
+		Servers: t.describeServers(),
 	}
 	for i, step := range t.steps {
 		took := step.latency.Summary()
