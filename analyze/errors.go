@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 const maxClientErrors = 2_000
@@ -45,10 +46,7 @@ func (t errorTally) ended(op *history.Op, a Activity) {
 	}
 	at, command := op.Replied().Time.UTC(), op.Command().Name
 	row := t.rows.Ensure(clientErrorKey{op.Conn().Client(), op.Code(), command, op.Namespace()}, func() *ClientError {
-		name := bounded.Clip(op.Failure().Name)
-		if name == "" && op.Code() != 0 {
-			name = op.Code().Name()
-		}
+		name := bounded.Clip(words.ErrorName(op.Failure()))
 		return &ClientError{ErrorCount: ErrorCount{Code: int32(op.Code()), Name: name, Command: command, Namespace: op.Namespace().String()}, First: at}
 	})
 	row.Count++

@@ -123,7 +123,7 @@ func layoutErrors(p *page, r *analyze.Report, most int) {
 		{Title: "Count", Numeric: true}, {Title: "First", Numeric: true}, {Title: "Last", Numeric: true, Optional: true},
 	}
 	addExcerpt(p, "Errors, with their count and first time", len(all), table{Columns: columns, Bare: true}, shown, func(e analyze.ClientError) []cell {
-		name := cmp.Or(e.Name, words.When(e.Code != 0, "%s", mongo.Code(e.Code).Name()), "(no code)")
+		name := cmp.Or(words.ErrorName(mongo.Error{Code: mongo.Code(e.Code), Name: e.Name}), "(no code)")
 		return []cell{
 			text(name), text(words.Join(" on ", e.Command, e.Namespace)), text(cmp.Or(e.Application, e.Client)), text(e.Client),
 			count(e.Count), at(e.First), at(e.Last),

@@ -61,7 +61,7 @@ func NewBundled(options Options) (_ *Bundled, err error) {
 		}
 		b.preload(verdicts)
 	}
-	b.serial = schedule.NewSerial(b.target, send.NewPlayer(b.target, matcher, false), verdicts)
+	b.serial = schedule.NewSerial(b.target, send.NewPlayer(b.target, matcher, false), verdicts, options.Trace)
 	go func(batches <-chan batch) {
 		for each := range batches {
 			outcomes := b.serial.Run(each.steps)

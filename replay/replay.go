@@ -14,6 +14,8 @@ import (
 	"net/netip"
 	"time"
 
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
@@ -40,6 +42,8 @@ type Options struct {
 	// Wants, if set, says which requests get an outcome. A deployment is sent only those. The bundled server runs the
 	// others too, to keep its data right. A commit or a cursor's command has the namespace of its transaction or cursor.
 	Wants func(conn *history.Conn, at time.Time, db, collection string) bool
+	// Trace lists values of _id. The bundled server sets [outcome.Outcome.Hit] for the documents that have them.
+	Trace []bsoncore.Value
 	// Survey, if set, lets the applications behind one address go to different shards.
 	Survey *Survey
 	// Tap, if set, is called for each connection to the target, perhaps from several goroutines.

@@ -1,21 +1,27 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/listing"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/memory"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/render"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 type decodeCommand struct {
-	input   inputFlags
-	output  outputFlags
-	filter  listing.Filter
-	options listing.Options
-	capture output.Capture
+	input    inputFlags
+	output   outputFlags
+	filter   listing.Filter
+	options  listing.Options
+	capture  output.Capture
+	dump     string
+	noReplay bool
+	memory   memoryFlag
 }
 
 func newDecodeCommand() *cobra.Command {
@@ -27,7 +33,10 @@ func newDecodeCommand() *cobra.Command {
 		Long: `List the operations in a capture, one row for each request and its reply.
 
 An operation must meet every filter, and any one value of a filter that is given
-several. Login payloads and passwords are always masked.`,
+several. Login payloads and passwords are always masked.
+
+--id also replays the capture, and lists the writes by filter that changed or
+deleted the document with that _id.`,
 		Example: `  mongosleuth decode incident.pcap --errors
   mongosleuth decode incident.pcap --command find,aggregate --slow 100ms
   mongosleuth decode incident.pcap --id 66bc7a1e9d3f4b0012ab34cd --bodies
@@ -43,6 +52,11 @@ several. Login payloads and passwords are always masked.`,
 	flags.Var(&c.filter.Connections, "connection", "only these connections: 7, 7,9 or 7-12")
 	flags.Var(&c.filter.Frames, "frame", "only operations whose request or reply ends in these frames: 812, 812,815 or 800-900")
 	flags.Func("id", "only operations that hold this `VALUE`: text, number, ObjectId, UUID or Extended JSON (repeatable)", c.filter.IDs.Add)
+	flags.StringVar(&c.dump, "dump", "", "let --id follow documents from the mongodump at `PATH`, with the state before the capture")
+	declare(cmd, reads, "dump")
+	flags.BoolVar(&c.noReplay, "no-replay", false, "let --id go by the messages alone, without the bundled server")
+	cmd.MarkFlagsMutuallyExclusive("dump", "no-replay")
+	c.memory.register(cmd, memory.ForAnalysis, "stop the replay of --id when the bundled server holds this much")
 	flags.DurationVar(&c.filter.Slow, "slow", 0, "only operations that took at least this `DURATION`, such as 100ms")
 	flags.BoolVar(&c.filter.Errors, "errors", false, "only operations that failed in any part, or whose reply was lost")
 	flags.BoolVar(&c.options.Messages, "messages", false, "list wire messages instead of operations")
@@ -54,10 +68,13 @@ several. Login payloads and passwords are always masked.`,
 }
 
 func (c *decodeCommand) run(cmd *cobra.Command, files []string) error {
-	if err := c.output.prepare(cmd); err != nil {
+	if err := cmp.Or(needs(cmd, len(c.filter.IDs) > 0, "--id", "dump", "no-replay", "max-memory"), c.output.prepare(cmd)); err != nil {
 		return err
 	}
 	job := listing.Job{Input: c.input.options(cmd), Files: files, Filter: c.filter}
+	if len(c.filter.IDs) > 0 && !c.noReplay {
+		job.Replay = &settings.Settings{Dump: c.dump, MaxMemory: c.memory.apply(cmd)}
+	}
 	if c.capture.Path == "" {
 		return job.List(cmd.Context(), &c.output.Result, c.options)
 	}

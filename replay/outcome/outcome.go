@@ -47,6 +47,8 @@ type Outcome struct {
 	// Complete is set when the capture or the dump accounts for all that the
 	// collection held, so that Reply and Plan are proof and not a guess.
 	Complete bool
+	// Hit says whether the write reached a traced document without naming it.
+	Hit Hit
 	// Plan is how the bundled server found the documents: "COLLSCAN", or
 	// "IXSCAN" and an index's name. It is empty where there was nothing to find.
 	Plan string
@@ -59,6 +61,17 @@ type Outcome struct {
 	// writes in its arguments: $out, $merge, mapReduce, renameCollection and bulkWrite.
 	Outputs []Output
 }
+
+// Hit says whether a write by filter, a pipeline or a drop created, changed or removed a document.
+type Hit uint8
+
+// The answers. Replay cannot see a hit on a document that it does not hold.
+const (
+	NoHit Hit = iota
+	// PossibleHit is a hit in replay, where the recorded server may have had other data or taken another document.
+	PossibleHit
+	CertainHit
+)
 
 // Output is a collection that a request would write.
 type Output struct {

@@ -78,6 +78,7 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	case d != nil && out.Verdict != outcome.Matched:
 		out.Difference = &outcome.Difference{Path: d.Path, Recorded: d.Recorded, Replayed: d.Replayed}
 	}
+	out.Hit = p.hit(&out)
 	j.learn(p, &out)
 	return out
 }

@@ -3,6 +3,7 @@
 package schedule
 
 import (
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/judge"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
@@ -18,6 +19,8 @@ type Serial struct {
 	target *send.Bundled
 	player *send.Player
 	judge  *judge.Judge
+	// traced are the values of _id whose documents are followed.
+	traced []bsonx.Value
 
 	// blocked holds the writes that wait for an open transaction.
 	blocked  []*order.Step
@@ -26,8 +29,8 @@ type Serial struct {
 }
 
 // NewSerial returns a schedule whose player plays on target.
-func NewSerial(target *send.Bundled, player *send.Player, j *judge.Judge) *Serial {
-	return &Serial{target: target, player: player, judge: j}
+func NewSerial(target *send.Bundled, player *send.Player, j *judge.Judge, traced []bsonx.Value) *Serial {
+	return &Serial{target: target, player: player, judge: j, traced: traced}
 }
 
 // Run plays steps and returns their outcomes. That of a blocked write comes once the write has run.
@@ -83,7 +86,7 @@ func (s *Serial) play(step *order.Step) send.Result {
 	}
 	// The bundled server notices by itself where its own indexes compete. It cannot know the order of shards or of a special index.
 	unforeseeable := step.Class == mongo.ClassWrite && step.Command != "insert" && (step.Routed || s.judge.HasSpecialIndex(step))
-	return s.player.Play(step, send.Effort{FindChoices: unforeseeable})
+	return s.player.Play(step, send.Effort{FindChoices: unforeseeable, Trace: s.traced})
 }
 
 func (s *Serial) retryBlocked() {

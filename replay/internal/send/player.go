@@ -23,6 +23,8 @@ type Result struct {
 	Doubt outcome.Reason
 	// Choices are those that a write had.
 	Choices []Choice
+	// Hit is set if the step changed a document of [Effort.Trace].
+	Hit bool
 }
 
 // Effort says how far a [Player] goes for one step.
@@ -31,6 +33,8 @@ type Effort struct {
 	Patience time.Duration
 	// FindChoices asks the target which documents each statement of a write could take.
 	FindChoices bool
+	// Trace lists the values of _id whose documents are compared before and after a write that does not name them.
+	Trace []bsonx.Value
 }
 
 // Player plays steps on a target. If the target allows it, steps that share no connection or cursor may be played at the same time.
@@ -65,6 +69,8 @@ func (p *Player) Play(step *order.Step, effort Effort) Result {
 		return p.kill(step)
 	case step.Command == "getMore" && step.Cursor != nil:
 		return p.getMore(step, effort.Patience)
+	case len(effort.Trace) > 0 && writesUnnamed(step):
+		return p.traced(step, effort)
 	default:
 		return p.command(step, effort)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // row is an operation, or one message of it.
@@ -44,7 +44,7 @@ var commonColumns = []column{
 	number("frame", "FRAME", func(r *row) (int64, bool) { return r.at.Frame, true }),
 	number("connection", "CONN", func(r *row) (int64, bool) { return int64(r.op.Conn().ID()), true }),
 	{name: "client", title: "CLIENT", width: 15, own: true, value: func(dst []byte, r *row) []byte { return r.op.Conn().Wire().Client.AppendTo(dst) }},
-	{name: "server", own: true, value: func(dst []byte, r *row) []byte { return r.op.Conn().Wire().Server.AppendTo(dst) }},
+	{name: "server", title: "SERVER", width: 15, own: true, value: func(dst []byte, r *row) []byte { return r.op.Conn().Wire().Server.AppendTo(dst) }},
 	text("application", "", 0, func(r *row) string { return r.op.Conn().Client().Application() }),
 	{name: "namespace", title: "NAMESPACE", width: 12, value: func(dst []byte, r *row) []byte {
 		if r.op.Request().Size == 0 {
@@ -70,11 +70,11 @@ var operationColumns = []column{
 	number("reply_frame", "", func(r *row) (int64, bool) { return r.op.Reply().At.Frame, r.reply != nil }),
 	text("outcome", "OUTCOME", 0, func(r *row) string { return outcome(r.op) }),
 	number("code", "CODE", func(r *row) (int64, bool) { return int64(r.op.Reply().Code), r.op.Reply().Code != 0 }),
-	text("code_name", "", 0, func(r *row) string {
+	text("code_name", "ERROR", 0, func(r *row) string {
 		if !r.op.Reply().Failed() {
 			return ""
 		}
-		return bsonx.Text(bsonx.Get(r.op.Reply().Body, "codeName"))
+		return words.ErrorName(r.op.Failure())
 	}),
 	partialColumn,
 }

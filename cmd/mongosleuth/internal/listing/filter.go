@@ -26,6 +26,9 @@ type Filter struct {
 	Slow time.Duration
 	// Errors picks the operations that failed in any part, or whose reply was lost.
 	Errors bool
+
+	// hits are the writes that reached a document of IDs without naming it.
+	hits hits
 }
 
 // All reports whether nothing is left out.
@@ -62,7 +65,15 @@ func (f *Filter) operation(op *history.Op) bool {
 		return false
 	}
 	return (len(f.Frames) == 0 || anyMessage(x, func(m *wire.Message) bool { return f.Frames.contain(m.At.Frame) })) &&
-		(len(f.IDs) == 0 || anyMessage(x, func(m *wire.Message) bool { return holdsAny(m.Body, f.IDs) }))
+		(len(f.IDs) == 0 || f.match(op) != "")
+}
+
+// match says why IDs picks an operation, and is empty if it does not.
+func (f *Filter) match(op *history.Op) string {
+	if anyMessage(op.Exchange(), func(m *wire.Message) bool { return holdsAny(m.Body, f.IDs) }) {
+		return "holds"
+	}
+	return f.hits[keyOf(op)]
 }
 
 // hasRequest is false for the later replies of a stream, whose request belongs to the first.

@@ -19,6 +19,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/internal/spill"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 // Job is one run of the decode command.
@@ -26,12 +27,17 @@ type Job struct {
 	feed.Input
 	Files  []string
 	Filter Filter
+	// Replay, if set, is how to replay the input, to find the writes that reach a document of the filter's IDs without naming it.
+	Replay *settings.Settings
 }
 
 // List writes the operations that the filter picks.
 func (j Job) List(ctx context.Context, to *output.Result, options Options) error {
 	if to.ToStdout() && output.IsTerminal(to.Stdout) {
 		j.Progress = nil // A progress bar would be drawn between the rows.
+	}
+	if err := j.trace(ctx); err != nil {
+		return err
 	}
 	options.Format, options.Redactor, options.Live = to.Format, to.Redactor, slices.Contains(j.Files, "-")
 	if options.Redactor != nil && options.hasBodies() {
@@ -110,6 +116,9 @@ func (j Job) list(ctx context.Context, to *output.Result, options Options) error
 
 // Extract writes the traffic that the filter picks as a capture.
 func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Console) error {
+	if err := j.trace(ctx); err != nil {
+		return err
+	}
 	var w *capture.Writer
 	var events *record.Events
 	// No file is created, or replaced, until the input has proved readable.

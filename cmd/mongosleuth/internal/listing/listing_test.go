@@ -253,9 +253,9 @@ func TestPickedConnectionsAreWhole(t *testing.T) {
 
 func TestTable(t *testing.T) {
 	got := shop(t).list(Filter{Errors: true}, Options{Format: render.Table})
-	want := `TIME                         FRAME  CONN  CLIENT           NAMESPACE     COMMAND             MS  REQUEST  REPLY  OUTCOME       CODE
-2026-08-14T09:00:00.006000Z      6     2  10.0.0.2:5000    shop.users    insert           1.000       95    112  write-error  11000
-2026-08-14T09:00:00.013000Z     13     1  10.0.0.2:5000    shop.orders   delete               -       59      -  lost             -
+	want := `TIME                         FRAME  CONN  CLIENT           SERVER           NAMESPACE     COMMAND             MS  REQUEST  REPLY  OUTCOME       CODE  ERROR
+2026-08-14T09:00:00.006000Z      6     2  10.0.0.2:5000    10.0.0.1:27017   shop.users    insert           1.000       95    112  write-error  11000  DuplicateKey
+2026-08-14T09:00:00.013000Z     13     1  10.0.0.2:5000    10.0.0.1:27017   shop.orders   delete               -       59      -  lost             -  -
 `
 	if got != want {
 		t.Errorf("got\n%swant\n%s", got, want)

@@ -58,6 +58,9 @@ func NewWriter(out *bufio.Writer, filter *Filter, options Options) *Writer {
 	if options.Messages {
 		columns = slices.Concat(commonColumns, messageColumns, []column{bodies.column("body", (*row).message)})
 	}
+	if len(filter.IDs) > 0 {
+		columns = append(columns, text("match", "MATCH", 0, func(r *row) string { return filter.match(r.op) }))
+	}
 	columns = slices.DeleteFunc(columns, func(c column) bool { return c.body && !options.hasBodies() })
 	w := &Writer{out: out, messages: options.Messages, streamed: options.Messages || filter.pinpoints()}
 	switch options.Format {

@@ -1,0 +1,24 @@
+package judge
+
+import (
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
+)
+
+// hit says how sure it is that the recorded write reached a traced document, as the replayed one did.
+func (p *played) hit(out *outcome.Outcome) outcome.Hit {
+	matched := bsonx.Get(p.Recorded, "n")
+	if !p.result.Hit || matched.Type != bsonx.TypeMissing && !bsonx.Truthy(matched) {
+		return outcome.NoHit
+	}
+	// Documents that replay never saw cannot keep a write to many from this one, but a write to one may have taken them instead.
+	chooses := false
+	for _, statement := range p.Statements() {
+		chooses = chooses || statement.Filter != nil && !statement.Multi
+	}
+	agrees := out.Verdict == outcome.Matched || out.Reason == outcome.OlderData && p.RecordedOK && p.Code == 0
+	if !agrees || p.OrderMatters || chooses && (!out.Complete || p.result.Arbitrary || len(p.result.Choices) > 0) {
+		return outcome.PossibleHit
+	}
+	return outcome.CertainHit
+}
