@@ -5,7 +5,14 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
+
+// Retried is the fewest write conflicts in a logged write that chance does not explain.
+const Retried = 3
+
+// insistent is about as many write conflicts as the server's retries make in 100 ms.
+const insistent = 25
 
 func (s *Transactions) noticed(e history.Event) {
 	if e.Notice.Kind != wire.TransactionAborted {
@@ -19,37 +26,40 @@ func (s *Transactions) noticed(e history.Event) {
 	s.expiry = at
 }
 
-// infer makes a stand-in for the transaction behind a logged write that was retried again and again for a long time.
+// infer makes a stand-in for the transaction behind a logged operation that waited, or extends one.
 func (s *Transactions) infer(op *history.Op) {
-	took, _ := op.Latency()
-	if op.InTransaction() || op.Conn().Internal() {
+	if op.InTransaction() || op.Conn().Internal() || op.Work() == nil {
 		return
 	}
-	held := s.heldThroughout(op)
-	if took < minWait {
-		return
-	}
-	at := op.Replied()
-	expired := s.expiry.Conn != nil && s.expiry.Conn.Server() == at.Conn.Server() && at.Time.Sub(s.expiry.Time).Abs() < prompt
-	if !retried(op) && (!expired || !locked(op)) {
+	asked, at, held := op.Asked(), op.Replied(), s.heldThroughout(op)
+	if op.Split().Server < minWait || conflicts(op) < Retried && !locked(op) {
 		return
 	}
 	if w, ok := s.Wait(op); ok && !w.For.Unseen {
 		return
 	}
-	i := slices.IndexFunc(s.all, func(t *Transaction) bool { return t.Unseen && t.reaches(at.Conn) && t.explains(op) })
-	if i >= 0 {
-		if t := s.all[i]; op.Asked().Time.Before(t.since) {
-			t.Began, t.since = op.Asked(), op.Asked().Time
+	timedOut := held && op.Code() == mongo.MaxTimeMSExpired
+	for _, t := range slices.Backward(s.all) {
+		if !t.Unseen || !t.reaches(at.Conn) {
+			continue
 		}
-		return
+		// So far its waiters have only timed out, so it may be open still.
+		if t.lasting && held && t.uses(op.Namespace()) && asked.Time.Sub(t.Ended.Time) < longEnough {
+			t.Ended, t.active, t.lasting = at, at.Time, timedOut
+		}
+		if t.explains(op) {
+			if asked.Time.Before(t.since) {
+				t.Began, t.since = asked, asked.Time
+			}
+			return
+		}
 	}
-	if !held && !expired {
+	t := &Transaction{Began: asked, Ended: at, Outcome: Over, Unseen: true, since: asked.Time, active: at.Time, lasting: timedOut}
+	switch e := s.expiry; {
+	case e.Conn != nil && e.Conn.Server() == at.Conn.Server() && asked.Time.Before(e.Time) && at.Time.Sub(e.Time) < draining:
+		t.Outcome, t.Ended, t.lasting = Expired, e, false
+	case !timedOut && (!held || conflicts(op) < insistent):
 		return
-	}
-	t := &Transaction{Began: op.Asked(), Ended: at, Outcome: Over, Unseen: true, since: op.Asked().Time, active: at.Time}
-	if expired {
-		t.Outcome, t.Ended = Expired, s.expiry
 	}
 	t.use(op.Namespace())
 	s.add(t)
@@ -57,7 +67,7 @@ func (s *Transactions) infer(op *history.Op) {
 
 // heldThroughout notes a logged write to one document. It reports whether the log shows no other getting through while it ran.
 func (s *Transactions) heldThroughout(op *history.Op) bool {
-	if op.NumStatements() != 1 || op.Outcome() != history.OK {
+	if op.NumStatements() != 1 {
 		return false
 	}
 	st := op.Statement(0)
@@ -67,22 +77,28 @@ func (s *Transactions) heldThroughout(op *history.Op) bool {
 	}
 	writes, _ := s.written.Get(key)
 	wait := span{op.Asked().Time, op.Replied().Time}
-	held := writes.silence(wait) > wait.length()-prompt
-	writes.add(wait.to)
-	s.written.Put(key, writes)
+	held := writes.silence(wait) > wait.length()*3/4
+	if op.Outcome() == history.OK {
+		writes.add(wait.to)
+		s.written.Put(key, writes)
+	}
 	return held
 }
 
-// explains reports whether a logged operation was let through when an Unseen transaction ended.
+// explains reports whether a logged operation waited until an Unseen transaction ended.
 func (t *Transaction) explains(op *history.Op) bool {
-	return op.Replied().Time.Sub(t.Ended.Time).Abs() < prompt && op.Asked().Time.Before(t.Ended.Time) &&
-		(retried(op) && t.uses(op.Namespace()) || t.Outcome == Expired && (retried(op) || locked(op)))
+	after := op.Replied().Time.Sub(t.Ended.Time)
+	if after < -prompt || after > draining || !op.Asked().Time.Before(t.Ended.Time) {
+		return false
+	}
+	return conflicts(op) >= Retried && t.uses(op.Namespace()) || t.Outcome == Expired && locked(op)
 }
 
-// retried reports whether a log shows that the server tried a write many times.
-func retried(op *history.Op) bool {
-	const many = 25
-	return op.Work() != nil && op.Work().WriteConflicts >= many
+func conflicts(op *history.Op) int64 {
+	if op.Work() == nil {
+		return 0
+	}
+	return op.Work().WriteConflicts
 }
 
 // locked reports whether a log shows that an operation spent most of its time waiting for a lock.

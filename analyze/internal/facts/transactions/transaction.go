@@ -66,6 +66,8 @@ type Transaction struct {
 	holds      []hold
 	// holdsMore is set if it has written documents that holds has no room for.
 	holdsMore bool
+	// lasting is set on an Unseen one while nothing shows that it has ended.
+	lasting bool
 }
 
 // Exclusive is a command, such as createIndexes or drop, that needs a collection to itself. Later work queues behind it.
@@ -82,7 +84,7 @@ type hold struct {
 	since time.Time
 }
 
-// Duration is how long it has been open, or was. That of an Older or Unseen one is at least this.
+// Duration is how long it has been open, or was. For an Older or Unseen one, it is the part that the input shows.
 func (t *Transaction) Duration() time.Duration { return t.until().Sub(t.since) }
 
 // Idle is the longest that the server has waited for its next request. It is 0 for an Unseen one.
@@ -125,7 +127,7 @@ func (t *Transaction) String() string {
 		state, length = "idle", t.Idle()
 	}
 	return fmt.Sprintf("a transaction%s, %s for %s%s",
-		words.When(!t.Unseen, " of %s", t.Owner()), state, words.When(t.Older || t.Unseen, "at least "), words.Duration(length))
+		words.When(!t.Unseen, " of %s", t.Owner()), state, words.When(t.Older, "at least ")+words.When(t.Unseen, "about "), words.Duration(length))
 }
 
 // Namespace is the first collection that it has used, or zero.

@@ -277,7 +277,7 @@ func (s *Transactions) tick(history.Event) {
 // forget drops the transactions that have ended, but keeps those that anybody can have waited for until they have lingered.
 func (s *Transactions) forget(linger time.Duration) {
 	s.all = slices.DeleteFunc(s.all, func(t *Transaction) bool {
-		if t.Outcome == Open || t.Duration() >= longEnough && s.pass.Since(t.Ended.Time) < linger {
+		if t.Outcome == Open || (t.Duration() >= longEnough || t.lasting) && s.pass.Since(t.Ended.Time) < linger {
 			return false
 		}
 		if s.latest[t.session] == t {

@@ -3,6 +3,7 @@ package transactions
 import (
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -16,6 +17,8 @@ const (
 	longEnough = time.Second
 	// prompt is the time within which a waiter finishes once it is let through. The server retries it every 100 ms.
 	prompt = 500 * time.Millisecond
+	// draining is how long a busy server may take to let all waiters through.
+	draining = 2 * time.Second
 	// defaultLifetime is the default of transactionLifetimeLimitSeconds. A server takes up to half as long again to act on it.
 	defaultLifetime = time.Minute
 )
@@ -55,6 +58,9 @@ func (s *Transactions) Wait(op *history.Op) (Wait, bool) {
 	refused := op.Code() == mongo.WriteConflict || op.Code() == mongo.LockTimeout
 	if op.InTransaction() != refused || w.took < minWait && !refused && op.Code() != mongo.MaxTimeMSExpired {
 		return Wait{}, false
+	}
+	if refused {
+		w.took = 0
 	}
 	var best Wait
 	for _, t := range s.all {
@@ -126,6 +132,7 @@ func (s *Transactions) accountsFor(t *Transaction, wait span) bool {
 		return false
 	}
 	open = open.within(wait)
+	wait.to = rule.Later(open.to, wait.to.Add(-draining))
 	return open.length()-t.stalled.within(open).length()-s.stall(t).within(open).length() >= wait.length()/2
 }
 

@@ -2,7 +2,6 @@ package blockingtransaction
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/transactions"
@@ -70,9 +69,9 @@ func holder(b *blockage) string {
 	least := words.When(t.Older, "at least ")
 	switch {
 	case t.Unseen && t.Outcome == transactions.Expired:
-		return fmt.Sprintf("A transaction held %s for at least %s. The log does not say whose.", held, words.Duration(t.Duration()))
+		return fmt.Sprintf("A transaction held %s for about %s. The log does not say whose.", held, words.Duration(t.Duration()))
 	case t.Unseen:
-		return fmt.Sprintf("Something held %s for at least %s, as an open transaction does. The log does not say whose.", held, words.Duration(t.Duration()))
+		return fmt.Sprintf("Something held %s for about %s, as an open transaction does. The log does not say whose.", held, words.Duration(t.Duration()))
 	case t.MostlyIdle():
 		return fmt.Sprintf("%s left a transaction idle for %s%s while it held %s.", t.Owner(), least, words.Duration(t.Idle()), held)
 	}
@@ -97,13 +96,13 @@ func waiters(g *rule.Group[figures]) string {
 	fates := words.Join(" and ",
 		words.When(f.failed > 0, "%s failed", words.Whole(float64(f.failed))),
 		words.When(f.unanswered > 0, "%s still waiting", words.Whole(float64(f.unanswered))+words.Verb(f.unanswered, " is", " are")))
-	count, rest := words.Counted(g.Count, "operation"), words.When(f.longest >= 100*time.Millisecond, ", for up to %s", words.Duration(f.longest))+words.When(fates != "", "; %s", fates)
+	count, rest := words.Counted(g.Count, "operation"), words.When(f.longest > 0, ", for up to %s", words.Duration(f.longest))+words.When(fates != "", "; %s", fates)
 	switch q := b.txn.Queued; {
 	case b.behindCommand() && q != nil && g.Count == 1 && b.first == q.At:
 		return fmt.Sprintf("%s from %s waited for it%s.", q.Command, sender(q), rest)
 	case b.behindCommand() && q != nil:
 		return fmt.Sprintf("%s from %s had to wait for it, and later work on the collection queued behind that: %s of %s in all%s.", q.Command, sender(q), count, f.clients, rest)
-	case f.failed == g.Count && f.longest < 100*time.Millisecond:
+	case f.failed == g.Count && f.longest == 0:
 		return fmt.Sprintf("%s of %s failed because of it.", count, f.clients)
 	case b.proven == 0 && !b.txn.Unseen:
 		return fmt.Sprintf("By their timing, %s of %s waited for it%s.", count, f.clients, rest)
@@ -156,7 +155,7 @@ func story(b *blockage) []rule.Moment {
 	} else {
 		moments = append(moments, rule.Moment{At: b.first, Text: fmt.Sprintf("writes of %s to %s begin to wait", b.clients, b.namespace)})
 	}
-	if t.Outcome != transactions.Open {
+	if t.Outcome != transactions.Open && t.Outcome != transactions.Over {
 		moments = append(moments, rule.Moment{At: t.Ended, Text: endings[t.Outcome] + ", and the waiting ends"})
 	}
 	return moments
@@ -168,5 +167,4 @@ var endings = map[transactions.Outcome]string{
 	transactions.Failed:    "the transaction fails",
 	transactions.Expired:   "the server aborts the transaction at its time limit",
 	transactions.Vanished:  "the server ends the transaction",
-	transactions.Over:      "the document is released",
 }

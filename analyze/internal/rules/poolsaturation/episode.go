@@ -94,6 +94,7 @@ const (
 // summary is what a finding says of an episode.
 type summary struct {
 	cause           string
+	client          *history.Client
 	size            int
 	length, longest time.Duration
 	began           history.Sighting
@@ -124,9 +125,9 @@ func (c *checker) settle(into rule.Groups[figures], p *pool) {
 	if !s.starved && (s.cause == stalled || length < 3*max(c.Duration(fullSeconds), e.longest)) {
 		return
 	}
-	w := rule.From(p.named).To(p.named).With(words.When(s.cause == stalled, stalled))
-	if s.cause != stalled {
-		w = w.In(s.top.namespace)
+	w := rule.From(p.named).To(p.named).In(s.top.namespace)
+	if s.cause == stalled { // One stall fills the pools of many clients.
+		w = rule.Where{}.To(p.named)
 	}
 	at := s.began
 	if !c.SelectedTime(at.Time) {
@@ -147,7 +148,7 @@ func (c *checker) settle(into rule.Groups[figures], p *pool) {
 func (c *checker) sumUp(p *pool) summary {
 	e := p.episode
 	s := summary{
-		cause: slowShape, size: e.size, length: e.end.at.Sub(e.from), longest: e.longest,
+		cause: slowShape, client: p.named.Client(), size: e.size, length: e.end.at.Sub(e.from), longest: e.longest,
 		top: e.holders[0], share: float64(e.holders[0].samples) / float64(e.samples),
 		usual: max(e.start.rate(e.before), p.totalAt(c.Now()).rate(e.end)), during: e.end.rate(e.start),
 	}

@@ -9,7 +9,8 @@ import (
 )
 
 func (c *checker) verdict(g *rule.Group[figures]) rule.Verdict {
-	s, client := &g.Figures.worst, words.Client(g.Client, g.Application)
+	s := &g.Figures.worst
+	client := words.Client(s.client.Address(), s.client.Application())
 	v := rule.Verdict{
 		Severity: finding.Info, Cause: s.cause,
 		Metrics: rule.Metrics{"seconds": g.Figures.total.Seconds(), "connections": float64(s.size), "longest_operation_seconds": s.longest.Seconds()},

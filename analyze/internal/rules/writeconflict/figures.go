@@ -17,9 +17,10 @@ import (
 const maxDocuments = 32
 
 type figures struct {
-	attempts int64
-	first    history.Sighting
-	clients  transactions.Clients
+	// operations counts those that conflicted. A logged one can have done so many times.
+	attempts, operations int64
+	first                history.Sighting
+	clients              transactions.Clients
 	// documents has those with the most conflicts. more is set if there were others.
 	documents []document
 	more      bool
@@ -34,8 +35,8 @@ type figures struct {
 }
 
 type document struct {
-	key               uint64
-	conflicts, passed int64
+	key                           uint64
+	conflicts, operations, passed int64
 }
 
 func byConflicts(a, b document) int { return cmp.Compare(b.conflicts, a.conflicts) }
@@ -44,7 +45,7 @@ func (f *figures) add(other *figures) {
 	if f.first.Conn == nil {
 		f.first = other.first
 	}
-	f.attempts, f.blocked = f.attempts+other.attempts, f.blocked+other.blocked
+	f.attempts, f.operations, f.blocked = f.attempts+other.attempts, f.operations+other.operations, f.blocked+other.blocked
 	f.mostTries, f.longest = max(f.mostTries, other.mostTries), max(f.longest, other.longest)
 	f.logged, f.plain, f.more = f.logged || other.logged, f.plain || other.plain, f.more || other.more
 	f.clients = f.clients.With(other.clients...)
@@ -56,6 +57,7 @@ func (f *figures) add(other *figures) {
 		switch i := f.index(d.key); {
 		case i >= 0:
 			f.documents[i].conflicts += d.conflicts
+			f.documents[i].operations += d.operations
 		case len(f.documents) < maxDocuments:
 			f.documents = append(f.documents, d)
 		default:

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	leastConflicts = rule.NewThreshold("conflicts", 20, "how many conflicts a collection must have")
+	leastConflicts = rule.NewThreshold("conflicts", 20, "how many operations on a collection must conflict")
 	leastShare     = rule.NewThreshold("share", 0.2, "the part of the attempts on a collection that must conflict, over ten seconds or more")
 )
 
@@ -39,8 +39,6 @@ const (
 	// A window lasts for minWindow, and then until it has minAttempts or has lasted for maxWindow.
 	minWindow, maxWindow = 10 * time.Second, time.Minute
 	minAttempts          = 50
-	// minRetries is how often the server must have retried a logged write. A slow one meets a conflict or two by chance.
-	minRetries = 3
 )
 
 type checker struct {
@@ -69,6 +67,7 @@ func start(p *rule.Pass) rule.Checker {
 		Pass: p, transactions: transactions.Fact.Of(p), groups: rule.NewGroups[figures](p),
 		collections: bounded.New[mongo.Namespace, *collection](maxCollections),
 	}
+	p.RelyOn(c.collections)
 	c.collections.Evicted = func(col *collection) { c.close(c.groups, col) }
 	rule.On(p, rule.Ended, c.ended)
 	return c
@@ -80,7 +79,7 @@ func (c *checker) ended(op *history.Op) {
 	case op.Conn().Internal():
 	case op.InTransaction():
 		c.attempted(op)
-	case work != nil && work.WriteConflicts >= minRetries && op.NumStatements() == 1:
+	case work != nil && work.WriteConflicts >= transactions.Retried && op.NumStatements() == 1 && op.Outcome() == history.OK:
 		st := op.Statement(0)
 		if st.Multi || c.transactions.Blocker(op) != nil {
 			return
@@ -121,9 +120,12 @@ func (c *checker) conflict(w *window, op *history.Op, ns mongo.Namespace, times 
 	}
 	w.Count += times - 1
 	w.Times.Stretch(op.Replied().Time)
-	one := figures{clients: []*history.Client{op.Conn().Client()}, first: op.Asked(), logged: op.Conn().Logged(), plain: !op.InTransaction()}
+	one := figures{
+		operations: 1, clients: transactions.Clients{op.Conn().Client()}, first: op.Asked(),
+		logged: op.Conn().Logged(), plain: !op.InTransaction(),
+	}
 	if key := transactions.Key(&st); key != 0 {
-		one.documents = []document{{key: key, conflicts: times}}
+		one.documents = []document{{key: key, conflicts: times, operations: 1}}
 	}
 	if txn := c.transactions.Of(op.Call); txn != nil {
 		one.mostTries, one.longest = txn.Attempt, op.Replied().Time.Sub(txn.FirstTried)
@@ -186,7 +188,7 @@ func (c *checker) Report(s *rule.Sheet) {
 	}
 	for g := range draft.All {
 		// Without a document that conflicts again and again, the error has some other cause.
-		if f := &g.Figures; c.Reached(g.Count, leastConflicts) && (len(f.documents) == 0 || f.hottest().conflicts >= minRetries) {
+		if f := &g.Figures; c.Reached(f.operations, leastConflicts) && (len(f.documents) == 0 || f.hottest().operations >= transactions.Retried) {
 			s.Add(g.Where, &g.Tally, verdict(g))
 		}
 	}
