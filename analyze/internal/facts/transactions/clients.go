@@ -7,19 +7,19 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
-// Clients is the first few of those who contend for something. Copies may be added to separately.
-type Clients []*history.Client
+// Clients has a connection for each of the first few clients that contend for something. Copies may be added to separately.
+type Clients []*history.Conn
 
 const maxNamed = 3
 
-// With adds clients. One that has a name replaces a nameless one at its address.
-func (c Clients) With(others ...*history.Client) Clients {
-	for _, client := range others {
-		switch i := slices.IndexFunc(c, client.Same); {
+// With adds the clients of connections. One that has a name replaces a nameless one at its address.
+func (c Clients) With(conns ...*history.Conn) Clients {
+	for _, conn := range conns {
+		switch i := slices.IndexFunc(c, func(known *history.Conn) bool { return known.Owner().Same(conn.Owner()) }); {
 		case i < 0 && len(c) <= maxNamed:
-			c = append(slices.Clip(c), client)
-		case i >= 0 && c[i].Driver() == "" && client.Driver() != "":
-			c = slices.Replace(slices.Clone(c), i, i+1, client)
+			c = append(slices.Clip(c), conn)
+		case i >= 0 && c[i].Nameless() && !conn.Nameless():
+			c = slices.Replace(slices.Clone(c), i, i+1, conn)
 		}
 	}
 	return c
@@ -28,8 +28,8 @@ func (c Clients) With(others ...*history.Client) Clients {
 // String lists them, as in "10.0.0.5 (shop) and 10.0.0.6".
 func (c Clients) String() string {
 	names := make([]string, len(c))
-	for i, client := range c {
-		names[i] = words.Client(client.Address(), client.Application())
+	for i, conn := range c {
+		names[i] = words.Client(conn.Owner().Address(), conn.Owner().Application())
 	}
 	if len(names) > maxNamed {
 		names[maxNamed] = "others"

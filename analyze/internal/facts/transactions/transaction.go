@@ -70,15 +70,6 @@ type Transaction struct {
 	lasting bool
 }
 
-// Exclusive is a command, such as createIndexes or drop, that needs a collection to itself. Later work queues behind it.
-type Exclusive struct {
-	At      history.Sighting
-	Command string
-	// Namespace has no collection for a whole database.
-	Namespace mongo.Namespace
-	ended     time.Time
-}
-
 type hold struct {
 	target
 	since time.Time
@@ -108,8 +99,7 @@ func (t *Transaction) Owner() string {
 	if t.Unseen {
 		return ""
 	}
-	client := t.Began.Conn.Client()
-	return words.Client(client.Address(), client.Application())
+	return Clients{t.Began.Conn}.String()
 }
 
 // Session is the id by which killSessions ends it, if that is known.

@@ -6,7 +6,6 @@
 package transactions
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
@@ -240,35 +238,10 @@ func (s *Transactions) end(t *Transaction, outcome Outcome, at history.Sighting)
 	}
 }
 
-// queue notes a command that must wait for every transaction which uses its collection.
-func (s *Transactions) queue(call *history.Call) {
-	ns, ok := exclusive(call)
-	if !ok {
-		return
-	}
-	for _, t := range s.all {
-		if t.Outcome == Open && (t.Queued == nil || !t.Queued.ended.IsZero()) && t.uses(ns) && t.reaches(call.Conn()) {
-			t.Queued = &Exclusive{At: call.Asked(), Command: call.Command().Name, Namespace: ns}
-		}
-	}
-}
-
-// exclusive returns what a command needs to itself.
-func exclusive(call *history.Call) (mongo.Namespace, bool) {
-	switch command := call.Command(); {
-	case command.Name == "renameCollection":
-		_, name := bsonx.First(call.Request().Body)
-		return mongo.ParseNamespace(bounded.Clip(bsonx.Text(name))), true
-	case command.Class == mongo.ClassDefine, command.Class == mongo.ClassDrop, command.Name == "convertToCapped", command.Name == "validate":
-		return call.Namespace(), !call.InTransaction()
-	}
-	return mongo.Namespace{}, false
-}
-
 func (s *Transactions) tick(history.Event) {
 	for _, t := range s.all {
 		if s.pass.Since(t.active) > maxIdle {
-			s.end(t, Over, history.Sighting{Position: wire.Position{Time: s.pass.Now()}, Conn: cmp.Or(t.conn, t.Began.Conn)})
+			s.end(t, Over, history.Sighting{Position: wire.Position{Time: s.pass.Now()}, Conn: t.Began.Conn})
 		}
 	}
 	s.forget(Linger)

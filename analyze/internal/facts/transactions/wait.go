@@ -159,20 +159,6 @@ func (s *Transactions) writesOn(t *Transaction, after time.Time) bool {
 	return served.writes.latest.After(after)
 }
 
-// queues reports whether an operation is the transaction's Queued command, or has waited behind that.
-func (t *Transaction) queues(w *waiter) bool {
-	q := t.Queued
-	if q == nil || w.from.Before(q.At.Time) || !q.ended.IsZero() && w.from.After(q.ended) {
-		return false
-	}
-	if w.Asked() == q.At {
-		return !w.succeeded() || !t.released().IsZero()
-	}
-	// Since MongoDB 5.0 most reads take no lock, and get through.
-	passed := w.succeeded() && w.NumStatements() == 0 && t.released().IsZero() && q.ended.IsZero()
-	return covers(q.Namespace, w.Namespace()) && w.Namespace().Collection != "" && !passed
-}
-
 // holding finds the statement of an operation that is most like a document which the transaction held when that was sent.
 func (t *Transaction) holding(op *history.Op) (statement int, best likeness, named bool) {
 	var room [4]target

@@ -104,14 +104,15 @@ func (c *checker) count(b *blockage, op *history.Op, wait transactions.Wait) {
 	if !c.SelectedTime(at.Time) {
 		at = end
 	}
-	if !b.Add(c.Pass, at, ns, func() rule.Note { return note(op, wait) }) {
+	if !c.SelectedAt(at, ns) {
 		return
 	}
+	b.Add(c.Pass, at, ns, func() rule.Note { return note(op, wait) })
 	b.Times.Stretch(end.Time)
 	if b.Count == 1 || at.Time.Before(b.first.Time) {
 		b.first, b.namespace = at, ns
 	}
-	one := waits{longest: wait.Took, clients: []*history.Client{op.Conn().Client()}}
+	one := waits{longest: wait.Took, clients: transactions.Clients{op.Conn()}}
 	if op.Outcome() == history.Failed || op.Unheard() {
 		one.failed = 1
 	} else if op.Ending() != wire.Answered {
@@ -145,7 +146,8 @@ func (c *checker) merge(into rule.Groups[figures], b *blockage) {
 	}
 	var w rule.Where
 	if !b.txn.Unseen {
-		w = rule.From(b.txn.Began.Conn)
+		owner := b.txn.Began.Conn.Owner()
+		w = rule.Where{Client: owner.Address(), Application: owner.Application(), Driver: owner.Driver()}
 	}
 	f := into.Merge(w.To(b.txn.Began.Conn).In(b.namespace), &b.Tally)
 	f.add(b.waits)

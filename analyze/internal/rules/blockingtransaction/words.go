@@ -99,20 +99,15 @@ func waiters(g *rule.Group[figures]) string {
 	count, rest := words.Counted(g.Count, "operation"), words.When(f.longest > 0, ", for up to %s", words.Duration(f.longest))+words.When(fates != "", "; %s", fates)
 	switch q := b.txn.Queued; {
 	case b.behindCommand() && q != nil && g.Count == 1 && b.first == q.At:
-		return fmt.Sprintf("%s from %s waited for it%s.", q.Command, sender(q), rest)
+		return fmt.Sprintf("%s from %s waited for it%s.", q.Command, q.Sender(), rest)
 	case b.behindCommand() && q != nil:
-		return fmt.Sprintf("%s from %s had to wait for it, and later work on the collection queued behind that: %s of %s in all%s.", q.Command, sender(q), count, f.clients, rest)
+		return fmt.Sprintf("%s from %s had to wait for it, and later work on the collection queued behind that: %s of %s in all%s.", q.Command, q.Sender(), count, f.clients, rest)
 	case f.failed == g.Count && f.longest == 0:
 		return fmt.Sprintf("%s of %s failed because of it.", count, f.clients)
 	case b.proven == 0 && !b.txn.Unseen:
 		return fmt.Sprintf("By their timing, %s of %s waited for it%s.", count, f.clients, rest)
 	}
 	return fmt.Sprintf("%s of %s waited for it%s.", count, f.clients, rest)
-}
-
-func sender(q *transactions.Exclusive) string {
-	client := q.At.Conn.Client()
-	return words.Client(client.Address(), client.Application())
 }
 
 func ending(t *transactions.Transaction) string {
@@ -138,7 +133,7 @@ func advice(b *blockage) string {
 		mend = fmt.Sprintf("Find what %s waits for inside the transaction, and move that out; commit or abort on every path, as withTransaction does.", t.Owner())
 	}
 	return words.Sentences(
-		words.When(t.Outcome == transactions.Open, "End it now with killSessions and the session id in the evidence, which undoes its writes."),
+		words.When(t.Outcome == transactions.Open, "End it now with killSessions on the session that the evidence names (--full), which undoes its writes."),
 		mend,
 		words.When(b.behindCommand() && t.Queued != nil, "Run such commands while no long transaction uses the collection."))
 }
@@ -151,7 +146,7 @@ func story(b *blockage) []rule.Moment {
 			"%s opens a transaction that holds %s%s", t.Owner(), b.held(), words.When(t.MostlyIdle(), ", and leaves it idle"))})
 	}
 	if q := t.Queued; q != nil && b.behindCommand() {
-		moments = append(moments, rule.Moment{At: q.At, Text: fmt.Sprintf("%s from %s waits for the transaction, and holds up %s", q.Command, sender(q), q.Namespace)})
+		moments = append(moments, rule.Moment{At: q.At, Text: fmt.Sprintf("%s from %s waits for the transaction, and holds up %s", q.Command, q.Sender(), q.Namespace)})
 	} else {
 		moments = append(moments, rule.Moment{At: b.first, Text: fmt.Sprintf("writes of %s to %s begin to wait", b.clients, b.namespace)})
 	}

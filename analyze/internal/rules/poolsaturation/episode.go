@@ -129,14 +129,10 @@ func (c *checker) settle(into rule.Groups[figures], p *pool) {
 	if s.cause == stalled { // One stall fills the pools of many clients.
 		w = rule.Where{}.To(p.named)
 	}
-	at := s.began
-	if !c.SelectedTime(at.Time) {
-		at.Time = e.end.at
-	}
-	f := into.AddIn(s.top.namespace, w, at, func() rule.Note {
+	f := into.AddUntil(w, s.began, e.end.at, func() rule.Note {
 		return rule.Note{Text: fmt.Sprintf("all %d connections are busy for %s, and this request holds one", e.size, words.Duration(length))}
 	})
-	if c.SelectedAt(at, s.top.namespace) {
+	if c.SelectedSoFar(s.began, w.Namespace) {
 		into.Again(w, e.end.at)
 	}
 	f.total += length
@@ -148,7 +144,7 @@ func (c *checker) settle(into rule.Groups[figures], p *pool) {
 func (c *checker) sumUp(p *pool) summary {
 	e := p.episode
 	s := summary{
-		cause: slowShape, client: p.named.Client(), size: e.size, length: e.end.at.Sub(e.from), longest: e.longest,
+		cause: slowShape, client: p.named.Owner(), size: e.size, length: e.end.at.Sub(e.from), longest: e.longest,
 		top: e.holders[0], share: float64(e.holders[0].samples) / float64(e.samples),
 		usual: max(e.start.rate(e.before), p.totalAt(c.Now()).rate(e.end)), during: e.end.rate(e.start),
 	}
@@ -159,7 +155,7 @@ func (c *checker) sumUp(p *pool) summary {
 	s.starved = s.usual*s.length.Seconds() >= leastWaiting && (wasFree || s.during < s.usual/2)
 
 	ordinary, total := p.ordinary(e.kinds), e.split.Total()
-	s.change = c.changes.Locked(p.server, e.from.Add(s.length/2))
+	lock := c.changes.Locked(p.server, e.from.Add(s.length/2))
 	switch {
 	case e.blocked > e.samples/2:
 		s.cause, s.blocker = blocked, e.blocker
@@ -167,12 +163,12 @@ func (c *checker) sumUp(p *pool) summary {
 		s.cause, s.culprit = stalled, "the network"
 	case e.split.Client > total/2:
 		s.cause, s.culprit = stalled, "the client's own reading"
-	case s.change != nil:
-		s.cause, s.culprit = stalled, "the server"
+	case lock != nil && e.kinds[1] != 0:
+		s.cause, s.culprit, s.change = stalled, "the server", lock
 	case total == 0 && ordinary:
 		s.cause, s.culprit = stalled, "the server or the network"
 	case e.overtaken < 2 && (ordinary || s.share <= 0.5):
-		s.cause, s.culprit = stalled, "the server"
+		s.cause, s.culprit = stalled, "the server"+words.When(e.split.Network == 0, " or the network")
 	default:
 		s.change = c.changes.Latest(p.server.Deployment(), e.from, func(change *changes.Change) bool {
 			return change.Namespace == s.top.namespace && e.from.Sub(change.At.Time) < time.Minute

@@ -17,8 +17,9 @@ func (c *checker) verdict(g *rule.Group[figures]) rule.Verdict {
 	}
 	full := fmt.Sprintf("All %d connections of %s were busy for %s%s, and it opened no more.",
 		s.size, client, words.Duration(s.length), words.When(g.Count > 1, " in the longest of %d episodes", g.Count))
+	change := words.When(s.change != nil, "The change before it: %s.", s.change)
 	if s.cause == stalled {
-		v.Summary = words.Sentences(full, fmt.Sprintf("That is an effect: %s held up its ordinary work%s.", s.culprit, words.When(s.change != nil, ", after %s", s.change)))
+		v.Summary = words.Sentences(full, fmt.Sprintf("That is an effect: %s held up its ordinary work.", s.culprit), change)
 		v.Advice = "Mend the stall. Neither the pool nor any one query is at fault."
 		return v
 	}
@@ -28,11 +29,11 @@ func (c *checker) verdict(g *rule.Group[figures]) rule.Verdict {
 		effect = "Its other calls had to wait in the driver, where a capture cannot see them time out" +
 			words.When(s.during < s.usual/2, ": those that reached the server fell from %s a second to %s", rate(s.usual), rate(s.during)) + "."
 	}
-	holders := fmt.Sprintf("%s held %s, for up to %s each%s.", c.shapeOf(s.top), part(s.share), words.Duration(s.longest), words.When(s.change != nil, ", after %s", s.change))
+	holders := fmt.Sprintf("%s held %s, for up to %s each.", c.shapeOf(s.top), part(s.share), words.Duration(s.longest))
 	if s.cause == blocked {
 		holders, v.Advice = fmt.Sprintf("They were waiting for %s.", s.blocker), "Shorten that transaction. More connections would only wait for it too."
 	}
-	v.Summary = words.Sentences(full, holders, effect)
+	v.Summary = words.Sentences(full, holders, effect, change)
 	v.Story = []rule.Moment{{At: s.began, Text: fmt.Sprintf("all %d connections of %s are taken, and stay so for %s", s.size, client, words.Duration(s.length))}}
 	return v
 }

@@ -114,14 +114,15 @@ func (c *checker) attempted(op *history.Op) {
 }
 
 func (c *checker) conflict(w *window, op *history.Op, ns mongo.Namespace, times int64) {
-	st := culprit(op)
-	if !w.Add(c.Pass, op.Asked(), ns, func() rule.Note { return note(op, &st, times) }) {
+	if !c.SelectedAt(op.Asked(), ns) {
 		return
 	}
+	st := culprit(op)
+	w.Add(c.Pass, op.Asked(), ns, func() rule.Note { return note(op, &st, times) })
 	w.Count += times - 1
 	w.Times.Stretch(op.Replied().Time)
 	one := figures{
-		operations: 1, clients: transactions.Clients{op.Conn().Client()}, first: op.Asked(),
+		operations: 1, clients: transactions.Clients{op.Conn()}, first: op.Asked(),
 		logged: op.Conn().Logged(), plain: !op.InTransaction(),
 	}
 	if key := transactions.Key(&st); key != 0 {
