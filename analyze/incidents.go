@@ -23,7 +23,9 @@ func (a *Analyzer) incidents(findings []finding.Finding) []Incident {
 	for i := range topology.Fact.Of(a.pass).Incidents() {
 		builds[i.At.Position] = i.Kind == topology.IndexBuild
 		if a.pass.SelectedTime(i.At.Time) {
-			incidents = append(incidents, lineAt(i.At, string(i.Kind), describeIncident(i)))
+			line := lineAt(i.At, string(i.Kind), i.Text())
+			line.Server = i.Server().Name()
+			incidents = append(incidents, line)
 		}
 	}
 	for c := range changes.Fact.Of(a.pass).All() {
@@ -67,18 +69,4 @@ func storyOf(found []finding.Finding) (lines []Incident) {
 	text := fmt.Sprintf("%s begins: %s", f.Rule, f.Subject) + words.When(len(found) > 1, ", then %d more", len(found)-1)
 	first := f.Evidence[0]
 	return []Incident{{Time: first.Time, Kind: "finding", Server: f.Server, Text: text, File: first.File, Frame: first.Frame, Finding: f.ID}}
-}
-
-func describeIncident(i topology.Incident) string {
-	server := i.At.Conn.Server().Name()
-	switch i.Kind {
-	case topology.Restarted:
-		return server + " has restarted"
-	case topology.Elected:
-		return server + " is elected primary"
-	case topology.Restored:
-		return fmt.Sprintf("%s at %s begins to write to %s", topology.RestoreTool, i.At.Conn.Client().Address(), server)
-	default:
-		return fmt.Sprintf("an index build on %s begins", i.Namespace)
-	}
 }

@@ -58,6 +58,9 @@ func (r result) story() string {
 	for _, e := range r.events {
 		switch e.Kind {
 		case wire.Noticed:
+			if e.Notice.Kind >= wire.Configured {
+				continue
+			}
 			word := [...]string{"started", "state", "elected", "sync failed"}[e.Notice.Kind]
 			if e.Notice.Again {
 				word = "restarted"

@@ -31,6 +31,7 @@ func (m *merger) queuedTraffic() []*source {
 
 // survey gives each queued source of traffic its view and its offset in time.
 func (m *merger) survey() {
+	m.foreseeMembers()
 	sources := m.queuedTraffic()
 	alone := len(sources) == 1
 	if len(sources) == 0 || alone && sources[0].pipe && m.follower != nil {

@@ -3,6 +3,7 @@ package history
 import (
 	"bytes"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
@@ -32,8 +33,13 @@ func (h *History) joinByRole(server *Server, role mongo.Role, set string, hosts 
 		h.joinByName(server, "routers")
 	}
 	for _, host := range hosts {
-		if set != "" {
-			h.joinByName(server, bounded.Clip("member "+set+"/"+host))
+		if set == "" {
+			continue
+		}
+		h.joinByName(server, bounded.Clip("member "+set+"/"+host))
+		// A member that has died may never answer a hello of its own.
+		if peer := h.servers.Peek(wire.ParseMember(host)); peer != nil && !peer.identified && peer.replicaSet == "" {
+			h.join(peer.Deployment(), server.Deployment())
 		}
 	}
 }

@@ -61,8 +61,10 @@ type Event struct {
 	Transaction *Transaction
 	Deployment  *Deployment
 	Notice      *wire.Notice
-	Turn        *wire.Turn
-	Trouble     *wire.Trouble
+	// Witness is the server whose log has a Notice about another.
+	Witness *Server
+	Turn    *wire.Turn
+	Trouble *wire.Trouble
 }
 
 // Sighting is where something was seen, and on which connection.

@@ -155,9 +155,9 @@ func (h *History) end(conn *Conn, x *wire.Exchange) {
 	op.Call, op.exchange, op.cursor, op.took = call, x, call.cursor, x.Took()
 	if op.Requested() {
 		conn.logins.follow(op)
-		h.followHello(op)
 		h.followCursor(op)
 	}
+	h.followHello(op)
 	h.emit(Event{Kind: Ended, Conn: conn, Op: op})
 	h.closeCursors(op)
 	h.followTransaction(op)

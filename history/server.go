@@ -19,6 +19,8 @@ type Server struct {
 	address    netip.AddrPort
 	name       string
 	deployment *Deployment
+	// same is set once this address has proved to be another name of that server.
+	same *Server
 
 	// identified is set once it has answered a hello.
 	identified bool
@@ -36,7 +38,21 @@ type Server struct {
 func (s *Server) Address() netip.AddrPort { return s.address }
 
 // Name is the address as text, or the name that a log gives.
-func (s *Server) Name() string { return s.name }
+func (s *Server) Name() string {
+	if s.named() {
+		return s.Member().name
+	}
+	return s.name
+}
+
+// Member is the one server that stands for all of this one's names so far: its address in a capture,
+// its name in its replica set and the name that its log was given.
+func (s *Server) Member() *Server {
+	for s.same != nil {
+		s = s.same
+	}
+	return s
+}
 
 // Deployment is the deployment that the server is known to be part of so far.
 func (s *Server) Deployment() *Deployment { return s.deployment.Current() }
@@ -61,13 +77,16 @@ type Greeting struct {
 	mongo.Hello
 	// Was is the role that the server had until then.
 	Was mongo.Role
+	// Leader is the server that it names as primary, or nil.
+	Leader *Server
 	// OtherProcess is set if another process answered at this address before.
 	OtherProcess bool
 	// Restarted is set if this process also began after that one was last seen. Otherwise two servers may share the address.
 	Restarted bool
 }
 
-// Greeting reports false unless the operation is a hello that [Op.Ran].
+// Greeting reports false unless the operation is a hello that [Op.Ran], or the reply to one that
+// was not seen, as on a monitor's connection that is older than the input.
 func (op *Op) Greeting() (Greeting, bool) {
 	if op.greeting == nil {
 		return Greeting{}, false
@@ -76,17 +95,53 @@ func (op *Op) Greeting() (Greeting, bool) {
 }
 
 func (h *History) server(address netip.AddrPort) *Server {
-	return h.servers.Ensure(address, func() *Server {
+	server := h.servers.Ensure(address, func() *Server {
 		return &Server{address: address, name: wire.ServerName(address), deployment: new(Deployment)}
 	})
+	if server.named() {
+		return server.Member()
+	}
+	return server
+}
+
+// named reports whether only a name is known of the server, and no address.
+func (s *Server) named() bool { return s.address.Addr().WithZone("").IsUnspecified() }
+
+// callItself takes a server's name in its replica set, by which the other members and the logs know it.
+func (h *History) callItself(server *Server, name string) {
+	h.server(wire.ParseMember(name))
+	switch alias := h.servers.Peek(wire.ParseMember(name)); {
+	case alias.Member() == server.Member():
+	case server.named(), alias.identified && alias.process == server.process:
+		h.merge(server.Member(), alias)
+	case !alias.identified:
+		h.merge(alias, server)
+	}
+}
+
+func (h *History) merge(alias, server *Server) {
+	if alias.same == nil {
+		h.join(alias.Deployment(), server.Deployment())
+	}
+	alias.same = server.Member()
+}
+
+func greets(op *Op) bool {
+	if op.Requested() {
+		return op.command.Has(mongo.Greets) && op.Ran()
+	}
+	return op.Reply().OK && !op.Reply().Partial && mongo.IsHello(op.Reply().Body)
 }
 
 func (h *History) followHello(op *Op) {
-	if !op.command.Has(mongo.Greets) || !op.Ran() {
+	if !greets(op) {
 		return
 	}
 	server, at := op.conn.server, op.Reply().At.Time
-	g := &Greeting{Hello: mongo.ReadHello(op.Answer()), Was: server.role}
+	g := &Greeting{Hello: mongo.ReadHello(op.Reply().Body), Was: server.role}
+	if !server.identified {
+		server.same = nil // Another server only goes by this one's address, as behind a NAT.
+	}
 	op.greeting, server.identified, server.Deployment().identified = g, true, true
 	if !g.Clock.IsZero() {
 		server.showClock(g.Clock, at)
@@ -95,9 +150,18 @@ func (h *History) followHello(op *Op) {
 		server.role, server.replicaSet = g.Role, bounded.Clip(g.ReplicaSet)
 		h.joinByRole(server, g.Role, g.ReplicaSet, g.Hosts)
 	}
-	if g.Process.IsZero() {
-		return
+	if !g.Process.IsZero() {
+		h.showProcess(server, g, at)
 	}
+	if g.Me != "" {
+		h.callItself(server, g.Me)
+	}
+	if g.Primary != "" {
+		g.Leader = h.server(wire.ParseMember(g.Primary)).Member()
+	}
+}
+
+func (h *History) showProcess(server *Server, g *Greeting, at time.Time) {
 	if g.Process != server.process {
 		// A process id holds the time at which its process began, in whole seconds.
 		const slack = 2 * time.Second
@@ -118,13 +182,24 @@ func (s *Server) showClock(own, at time.Time) {
 
 func (h *History) notice(n *wire.Notice) {
 	server := h.server(n.Server)
+	if n.Self != "" {
+		h.callItself(server, n.Self)
+		server = h.server(n.Server)
+	}
+	var witness *Server
+	if n.Witness.IsValid() {
+		witness = h.server(n.Witness)
+		h.join(server.Deployment(), witness.Deployment())
+	}
 	if n.Kind == wire.InState {
 		server.role = mongo.RoleOfState(n.State)
+	}
+	if n.Kind == wire.InState || n.Kind == wire.Configured {
 		if n.Set != "" {
 			server.replicaSet = n.Set
 		}
 		h.joinByRole(server, server.role, n.Set, n.Hosts)
 	}
 	standIn := &Conn{wire: &wire.Conn{Server: n.Server, Source: wire.FromLog}, client: new(Client), server: server, slot: -1}
-	h.emit(Event{Kind: Noticed, Conn: standIn, Notice: n})
+	h.emit(Event{Kind: Noticed, Conn: standIn, Notice: n, Witness: witness})
 }

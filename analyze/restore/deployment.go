@@ -51,7 +51,7 @@ func openDeployment(ctx context.Context, uri string, chosen scope, as role, opti
 	if as != expectedRole {
 		s.notes = deploymentNotes(nodes[0], states, as, options)
 	}
-	newest := slices.MaxFunc(nodes, func(a, b *node) int { return a.hello.LastWrite.Compare(b.hello.LastWrite) }).hello.LastWrite
+	newest := slices.MaxFunc(nodes, func(a, b *node) int { return cmp.Compare(a.hello.LastWrite.Stamp, b.hello.LastWrite.Stamp) }).hello.LastWrite.Stamp
 	for _, n := range nodes {
 		st := &state{member: Member{Address: n.address, State: n.state(states[n.address])}, now: time.Now().Add(n.ahead), ahead: n.ahead, shares: shares}
 		switch {
@@ -209,8 +209,8 @@ func (n *node) ask(ctx context.Context) error {
 func (n *node) router() bool { return n.hello.Role == mongo.Router }
 
 // catchUp waits for a member to reach a point in the oplog, and reports whether it did.
-func (n *node) catchUp(ctx context.Context, to bson.Timestamp) bool {
-	for deadline := time.Now().Add(catchUpTime); n.hello.LastWrite.Before(to); time.Sleep(100 * time.Millisecond) {
+func (n *node) catchUp(ctx context.Context, to mongo.Stamp) bool {
+	for deadline := time.Now().Add(catchUpTime); n.hello.LastWrite.Stamp < to; time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) || n.ask(ctx) != nil {
 			return false
 		}

@@ -43,20 +43,39 @@ type Hello struct {
 	ReplicaSet, Me string
 	// Hosts are the visible members that hold data, as the set names them, and Arbiters those that only vote.
 	Hosts, Arbiters []string
-	// LastWrite is the end of a member's oplog.
-	LastWrite bson.Timestamp
+	// Primary is the name of the member that it takes to be primary, if any.
+	Primary string
+	// LastWrite is the end of a member's oplog, and Committed the last entry that it knows a majority to hold.
+	LastWrite, Committed OpTime
+	// Version counts the changes of its process's state.
+	Version int64
+	// Wire is its newest version of the protocol.
+	Wire int64
 	// InCluster is set on a config server, and on a shard of an older release. Newer shards do not say.
 	InCluster bool
 	// PoppyDB is set on Morphium's server.
 	PoppyDB bool
 	// Process is new each time that the server starts, and holds that time. It is zero before MongoDB 4.4.
 	Process bson.ObjectID
-	// Election grows with each election, and is set on a primary.
+	// Election grows with each election. It is set on a primary, even while that takes no writes.
 	Election bson.ObjectID
 	// Clock is the server's own time, if it gave it.
 	Clock time.Time
 	// Sessions is set if it supports logical sessions.
 	Sessions bool
+}
+
+// IsHello reports whether a reply whose request is not known answers hello or isMaster.
+func IsHello(reply bsonx.Doc) bool {
+	return bsonx.Has(reply, "maxWireVersion") && (bsonx.Has(reply, "isWritablePrimary") || bsonx.Has(reply, "ismaster"))
+}
+
+// MajorityByDefault reports whether a write that names no write concern waits for a majority,
+// unless the set was told otherwise: from MongoDB 5.0, where no arbiter is needed to make one.
+func (h *Hello) MajorityByDefault() bool {
+	const wire50 = 13
+	voters := len(h.Hosts) + len(h.Arbiters)
+	return h.Wire >= wire50 && (len(h.Arbiters) == 0 || len(h.Hosts) > voters/2+1)
 }
 
 // ReadHello reads a reply to hello or isMaster.
@@ -84,7 +103,12 @@ func ReadHello(reply bsonx.Doc) Hello {
 		case "arbiters":
 			h.Arbiters = bsonx.Texts(bsonx.Nested(value))
 		case "lastWrite":
-			h.LastWrite.T, h.LastWrite.I, _ = bsonx.Path(bsonx.Nested(value), "opTime.ts").TimestampOK()
+			h.LastWrite = ReadOpTime(bsonx.Nested(bsonx.Get(bsonx.Nested(value), "opTime")))
+			h.Committed = ReadOpTime(bsonx.Nested(bsonx.Get(bsonx.Nested(value), "majorityOpTime")))
+		case "primary":
+			h.Primary = bsonx.Text(value)
+		case "maxWireVersion":
+			h.Wire = bsonx.Clamp(value)
 		case "configsvr", "lastCommittedOpTime":
 			seconds, _, stamped := value.TimestampOK()
 			h.InCluster = h.InCluster || seconds != 0 || !stamped && bsonx.Truthy(value)
@@ -94,6 +118,7 @@ func ReadHello(reply bsonx.Doc) Hello {
 			h.Election, _ = value.ObjectIDOK()
 		case "topologyVersion":
 			h.Process, _ = bsonx.Get(bsonx.Nested(value), "processId").ObjectIDOK()
+			h.Version = bsonx.Clamp(bsonx.Get(bsonx.Nested(value), "counter"))
 		case "localTime":
 			if millis, _ := value.DateTimeOK(); millis != 0 {
 				h.Clock = time.UnixMilli(millis)

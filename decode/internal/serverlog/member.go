@@ -60,6 +60,10 @@ type member struct {
 	// primary is the member that it last knew as such, and elected when it said so.
 	primary string
 	elected time.Time
+	term    int64
+	// stepDown has the reason that it gave at stepDownAt.
+	stepDown   wire.Notice
+	stepDownAt time.Time
 }
 
 func identify(l *line) {
@@ -90,7 +94,7 @@ func start(l *line) {
 	m := l.resolve(0)
 	m.endAll(l.at, wire.Server)
 	m.notify(l.at, wire.Notice{Kind: wire.Started, Again: m.used, TLS: l.attr.Get("ssl").Str == "on"})
-	m.used, m.stopping, m.primary, m.accepted = true, false, "", 0
+	m.used, m.stopping, m.primary, m.accepted, m.term = true, false, "", 0, 0
 }
 
 func stop(l *line) {
@@ -170,12 +174,19 @@ func (l *Logs) newMember(from *line) *member {
 		l.members = slices.Delete(l.members, 0, 1)
 	}
 	m := &member{logs: l, conns: map[int64]*connection{}}
+	here := place{from.at.File, from.origin}
+	// A file can go on with the lines of another server, which then has a port of its own.
+	if known := l.foreseen[here]; known != nil && from.self == "" && (from.port == 0 || from.port == wire.ParseMember(known.self).Port()) {
+		from.self, m.self, m.set, m.hosts = known.self, known.self, known.set, known.hosts
+		delete(l.foreseen, here)
+	}
 	for _, m.address = range from.names(len(l.members) + 1) {
 		if !slices.ContainsFunc(l.members, func(other *member) bool { return other.address == m.address }) {
 			break
 		}
 	}
 	l.members = append(l.members, m)
+	m.introduce(from.at)
 	return m
 }
 
@@ -183,7 +194,7 @@ func (l *Logs) newMember(from *line) *member {
 func (s *stream) names(serial int) []netip.AddrPort {
 	var names []netip.AddrPort
 	if s.self != "" {
-		names = append(names, addressOf(s.self))
+		names = append(names, wire.ParseMember(s.self))
 	}
 	if s.bound.IsValid() && !s.bound.IsUnspecified() {
 		names = append(names, netip.AddrPortFrom(s.bound, s.port))
@@ -200,19 +211,10 @@ func (s *stream) names(serial int) []netip.AddrPort {
 	return names
 }
 
-// addressOf reads "host:port", where the host may be a name.
-func addressOf(text string) netip.AddrPort {
-	if addr, err := netip.ParseAddrPort(text); err == nil {
-		return addr
-	}
-	host, digits, _ := strings.Cut(text, ":")
-	port, _ := strconv.ParseUint(digits, 10, 16)
-	return wire.NamedServer(bounded.Clip(host), uint16(port))
-}
-
 func (m *member) notify(at wire.Position, n wire.Notice) {
 	if !n.Server.IsValid() {
 		n.Server = m.address
 	}
+	n.Term = m.term
 	m.logs.sink.Emit(wire.Event{Kind: wire.Noticed, At: at, Notice: &n})
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
@@ -25,31 +27,56 @@ var replicationHandlers = map[int64]func(*line){
 	21393: findSelf,   // Found self in config
 	21358: transition, // Replica set state transition
 	21215: hearOfPeer, // Member is in new state
+	21216: losePeer,   // Member is now in state DOWN
 	21200: syncFailed, // Initial sync attempt failed
+
+	21827:   newTerm,      // Updating term
+	4615652: stand,        // Starting an election, since we've seen no PRIMARY in election timeout period
+	21450:   win,          // Election succeeded, assuming primary role
+	21331:   takeWrites,   // Transition to primary complete
+	21579:   obeyStepDown, // Attempting to step down in response to replSetStepDown command
+	21809:   loseMajority, // Can't see a majority of the set, relinquishing primary
+	21612:   rollBack,     // Rollback summary
+}
+
+func readConfig(attr gjson.Result) (set string, hosts []string) {
+	config := attr.Get("config")
+	for _, host := range config.Get("members.#.host").Array() {
+		if len(hosts) < maxHosts {
+			hosts = append(hosts, bounded.Clip(host.Str))
+		}
+	}
+	return bounded.Clip(config.Get("_id").Str), hosts
 }
 
 func configure(l *line) {
-	m, config := l.resolve(0), l.attr.Get("config")
-	m.set, m.hosts = bounded.Clip(config.Get("_id").Str), nil
-	for _, host := range config.Get("members.#.host").Array() {
-		if len(m.hosts) < maxHosts {
-			m.hosts = append(m.hosts, bounded.Clip(host.Str))
-		}
-	}
-	if state := l.attr.Get("memberState").Str; state != "" {
+	m := l.resolve(0)
+	m.set, m.hosts = readConfig(l.attr)
+	state := l.attr.Get("memberState").Str
+	if state != "" {
 		m.enter(l.at, state)
+	}
+	if state == primary {
+		takeWrites(l)
 	}
 }
 
 func findSelf(l *line) {
 	l.self = bounded.Clip(l.attr.Get("hostAndPort").Str)
-	l.resolve(0)
+	l.resolve(0).introduce(l.at)
+}
+
+func (m *member) introduce(at wire.Position) {
+	if m.self != "" {
+		m.notify(at, wire.Notice{Kind: wire.Configured, Self: m.self, Set: m.set, Hosts: m.hosts})
+	}
 }
 
 func transition(l *line) {
 	m, state := l.resolve(0), l.attr.Get("newState").Str
 	if l.attr.Get("oldState").Str == primary {
 		m.primary = m.ownName()
+		m.abdicate(l.at)
 	}
 	if m.enter(l.at, state); state == primary {
 		m.elected = l.at.Time
@@ -69,19 +96,30 @@ func (m *member) enter(at wire.Position, state string) {
 // hearOfPeer reports an election whose winner's own log is not among the inputs.
 // The first primary that a member hears of may have been one for long.
 func hearOfPeer(l *line) {
-	if l.attr.Get("newState").Str != primary {
+	m, winner := l.resolve(0), bounded.Clip(l.attr.Get("hostAndPort").Str)
+	news := wire.Notice{Kind: wire.Heard, Server: wire.ParseMember(winner), Witness: m.address, State: bounded.Clip(l.attr.Get("newState").Str)}
+	if news.State != primary {
+		m.notify(l.at, news)
 		return
 	}
-	m, winner := l.resolve(0), bounded.Clip(l.attr.Get("hostAndPort").Str)
 	known := slices.ContainsFunc(m.logs.members, func(other *member) bool {
 		sameSet := other.set == m.set || other.set == "" || m.set == ""
 		return other != m && sameSet && (other.self == winner && other.primary == winner || l.at.Time.Sub(other.elected).Abs() < newsDelay)
 	})
 	if m.primary != "" && m.primary != winner && !known {
-		m.elected = l.at.Time
-		m.notify(l.at, wire.Notice{Kind: wire.Elected, Server: addressOf(winner)})
+		m.elected, news.Kind = l.at.Time, wire.Elected
 	}
+	m.notify(l.at, news)
 	m.primary = winner
+}
+
+func losePeer(l *line) {
+	m := l.resolve(0)
+	news := wire.Notice{Kind: wire.Heard, Server: wire.ParseMember(l.attr.Get("hostAndPort").Str), Witness: m.address, State: "DOWN"}
+	if text := l.attr.Get("heartbeatMessage").Str; strings.Contains(text, "refused") {
+		news.Why = wire.Gone
+	}
+	m.notify(l.at, news)
 }
 
 func syncFailed(l *line) {

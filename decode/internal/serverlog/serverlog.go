@@ -33,16 +33,17 @@ type Logs struct {
 	members []*member
 	files   int
 	// open counts the connections of all members.
-	open   int
-	copies copies
-	reruns reruns
+	open     int
+	copies   copies
+	reruns   reruns
+	foreseen map[place]*membership
 	// unclean has the members whose end without a shutdown has been reported, until they are up again.
 	unclean *bounded.Table[*member, bool]
 }
 
 // New returns Logs that report to sink.
 func New(sink Sink) *Logs {
-	return &Logs{sink: sink, copies: copies{latest: bounded.NewRecent[uint64, *stream](maxCopies)}, unclean: bounded.New[*member, bool](maxMembers)}
+	return &Logs{sink: sink, foreseen: map[place]*membership{}, copies: copies{latest: bounded.NewRecent[uint64, *stream](maxCopies)}, unclean: bounded.New[*member, bool](maxMembers)}
 }
 
 // line is an entry that is of interest, with what its handler needs.

@@ -1,6 +1,8 @@
 package topology
 
 import (
+	"cmp"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -18,16 +20,20 @@ type Kind string
 
 // The kinds.
 const (
-	Restarted  Kind = "restart"
-	Elected    Kind = "election"
-	Restored   Kind = "restore"
-	IndexBuild Kind = "index-build"
+	Restarted   Kind = "restart"
+	Elected     Kind = "election"
+	Restored    Kind = "restore"
+	IndexBuild  Kind = "index-build"
+	SteppedDown Kind = "step-down"
+	ShutDown    Kind = "shutdown"
+	RolledBack  Kind = "rollback"
+	Unreachable Kind = "member-loss"
 )
 
 // Words is the kind as it stands in a sentence.
 func (k Kind) Words() string { return strings.ReplaceAll(string(k), "-", " ") }
 
-// Incident is an event on the server of the connection that showed it. The zero Incident is none.
+// Incident is an event on a server. The zero Incident is none.
 type Incident struct {
 	Kind Kind
 	At   history.Sighting
@@ -35,6 +41,46 @@ type Incident struct {
 	Namespace mongo.Namespace
 	// confirmed is set once both a log and a capture have shown it.
 	confirmed bool
+	// server is nil if it is that of the connection.
+	server *history.Server
+	// reign is set on an election and a step-down, and refuses on a member that is unreachable because its process is gone.
+	reign   *Reign
+	refuses bool
+}
+
+// Server is where it happened, which need not be where it was seen.
+func (i Incident) Server() *history.Server { return cmp.Or(i.server, i.At.Conn.Server()).Member() }
+
+// Text is a clause in the present tense, such as "db1:27017 is elected primary".
+func (i Incident) Text() string {
+	server := i.Server().Name()
+	switch i.Kind {
+	case Restarted:
+		return server + " has restarted"
+	case Elected:
+		return server + " is elected primary"
+	case SteppedDown:
+		switch {
+		case i.reign.Cause == ByIsolation:
+			return server + " steps down, having lost its majority"
+		case i.reign.Asker != "":
+			return server + " steps down at the request of " + i.reign.Asker
+		}
+		return server + " steps down"
+	case ShutDown:
+		return server + " shuts down"
+	case RolledBack:
+		return server + " rolls back"
+	case Unreachable:
+		if i.refuses {
+			return server + " goes down"
+		}
+		return server + " stops answering"
+	case Restored:
+		return fmt.Sprintf("%s at %s begins to write to %s", RestoreTool, i.At.Conn.Client().Address(), server)
+	default:
+		return fmt.Sprintf("an index build on %s begins", i.Namespace)
+	}
 }
 
 // Incidents iterates over the incidents, in the order in which they came to light.
@@ -66,7 +112,8 @@ func (t *Topology) record(incident Incident) {
 	t.incidents = append(t.incidents, incident)
 }
 
-// confirm reports whether a capture shows an incident that a log has shown already, or the other way round.
+// confirm reports whether an incident has been shown already: a restart by the other kind of input,
+// or a state by any sign since the server last started. Elections and step-downs are known by their reigns.
 func (t *Topology) confirm(incident Incident) bool {
 	const delay = time.Minute // Clients learn of an incident only with their next heartbeat.
 	at := incident.At
@@ -74,7 +121,14 @@ func (t *Topology) confirm(incident Incident) bool {
 		if at.Time.Sub(old.At.Time) > delay {
 			break
 		}
-		if old.Kind == incident.Kind && old.At.Conn.Server() == at.Conn.Server() && old.At.Conn.Logged() != at.Conn.Logged() && !old.confirmed {
+		if old.Server() != incident.Server() {
+			continue
+		}
+		switch state := incident.Kind == ShutDown || incident.Kind == RolledBack || incident.Kind == Unreachable; {
+		case state && old.Kind == Restarted:
+			return false
+		case old.Kind != incident.Kind || old.Kind == Elected || old.Kind == SteppedDown:
+		case state || old.At.Conn.Logged() != at.Conn.Logged() && !old.confirmed:
 			t.incidents[i].confirmed = true
 			return true
 		}

@@ -1,15 +1,17 @@
-// Package topology knows the servers, and what happens to their deployments: restarts, elections, restores and index builds.
+// Package topology knows the servers, and what happens to their deployments: restarts, failovers, restores and index builds.
+//
+// Hellos, heartbeats, replies to writes and logs all become the word of a member (word.go, member.go).
+// From those follow each primary's reign (reign.go, set.go), the outages between
+// reigns (outage.go) and the writes that a reign's end has cost (loss.go).
 package topology
 
 import (
 	"cmp"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
-	"go.mongodb.org/mongo-driver/v2/bson"
-
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
@@ -18,7 +20,7 @@ import (
 )
 
 // Fact is the servers and their incidents so far.
-var Fact = &rule.Fact[*Topology]{Name: "topology", Start: start}
+var Fact = &rule.Fact[*Topology]{Name: "topology", Requires: rule.Facts{changes.Fact}, Start: start}
 
 const (
 	// restorePause is the longest that a restore may be silent and still count as running.
@@ -30,12 +32,22 @@ const (
 // Topology is the state of [Fact].
 type Topology struct {
 	pass        *rule.Pass
+	changes     *changes.Changes
 	servers     *bounded.Table[*history.Server, *server]
+	members     *bounded.Table[*history.Server, *member]
 	deployments *bounded.Table[*history.Deployment, *deployment]
 	// restorers holds the open connections over which a restore has written.
-	restorers map[*history.Conn]struct{}
-	incidents []Incident
-	dropped   bool
+	restorers    map[*history.Conn]struct{}
+	incidents    []Incident
+	outages      []*Outage
+	dropped      bool
+	forgotOutage bool
+	onRollback   []func(*Reign)
+
+	// latestMember is that of latestServer, which most events repeat.
+	latestServer *history.Server
+	latestMember *member
+	latestWrite  write
 }
 
 type server struct {
@@ -46,8 +58,7 @@ type server struct {
 
 type deployment struct {
 	Upheavals
-	primary   *history.Server
-	election  bson.ObjectID
+	set
 	building  Incident
 	restorers int
 }
@@ -66,8 +77,9 @@ func (u Upheavals) Latest() time.Time { return rule.Later(u.Restart.Time, u.Rest
 
 func start(p *rule.Pass) *Topology {
 	t := &Topology{
-		pass: p, restorers: map[*history.Conn]struct{}{},
+		pass: p, changes: changes.Fact.Of(p), restorers: map[*history.Conn]struct{}{},
 		servers:     bounded.New[*history.Server, *server](history.MaxServers),
+		members:     bounded.New[*history.Server, *member](history.MaxServers),
 		deployments: bounded.New[*history.Deployment, *deployment](history.MaxServers),
 	}
 	rule.On(p, rule.Opened, t.opened)
@@ -77,6 +89,7 @@ func start(p *rule.Pass) *Topology {
 	rule.On(p, rule.Closed, t.closed)
 	rule.On(p, rule.Joined, t.joined)
 	rule.On(p, rule.Noticed, t.noticed)
+	rule.On(p, rule.Troubled, t.troubled)
 	return t
 }
 
@@ -144,6 +157,7 @@ func (t *Topology) joined(d *history.Deployment) {
 	}
 	whole.Unwatched, whole.building = rule.Later(whole.Unwatched, part.Unwatched), cmp.Or(whole.building, part.building)
 	whole.restorers += part.restorers
+	t.absorb(&whole.set, &part.set)
 }
 
 func (t *Topology) opened(conn *history.Conn) {
@@ -157,6 +171,7 @@ func (t *Topology) opened(conn *history.Conn) {
 
 func (t *Topology) closing(conn *history.Conn) {
 	t.disconnect(conn)
+	t.hangUp(conn)
 	if _, restores := t.restorers[conn]; restores {
 		t.deploymentOf(conn).restorers--
 	}
@@ -178,15 +193,16 @@ func (t *Topology) disconnect(conn *history.Conn) {
 }
 
 func (t *Topology) began(call *history.Call) {
+	t.asked(call)
 	if call.Command().Name == "createIndexes" && !call.Conn().Logged() {
 		t.deploymentOf(call.Conn()).building = Incident{Kind: IndexBuild, At: call.Asked(), Namespace: call.Namespace()}
 	}
 }
 
 func (t *Topology) ended(op *history.Op) {
-	if op.Command().Has(mongo.Greets) {
-		t.greeted(op)
-		return
+	t.latestWrite = write{}
+	if !op.Conn().Logged() && (op.Ending() == wire.Answered || !op.Requested()) {
+		t.replied(op)
 	}
 	if IsRestore(op.Conn()) && mongo.Writes(op.Command(), op.Request().Body) {
 		t.restored(op)
@@ -197,32 +213,6 @@ func (t *Topology) ended(op *history.Op) {
 			t.record(Incident{Kind: IndexBuild, At: op.Asked(), Namespace: op.Namespace()})
 		}
 	}
-}
-
-func (t *Topology) greeted(op *history.Op) {
-	g, ok := op.Greeting()
-	if !ok {
-		return
-	}
-	server, d := op.Conn().Server(), t.deploymentOf(op.Conn())
-	if g.Restarted {
-		d.Restart = op.Replied()
-		if d.primary == server {
-			d.election = bson.ObjectID{} // A set that was made anew counts its terms from the start.
-		}
-		t.record(Incident{Kind: Restarted, At: op.Replied()})
-	}
-	if g.Role != mongo.Primary || slices.Compare(g.Election[:], d.election[:]) < 0 {
-		return
-	}
-	elected := g.Was == mongo.Secondary || g.Was == mongo.Recovering
-	if d.primary != nil {
-		elected = g.Election != d.election || g.Election.IsZero() && d.primary != server
-	}
-	if elected {
-		t.record(Incident{Kind: Elected, At: op.Replied()})
-	}
-	d.primary, d.election = server, g.Election
 }
 
 // restored takes a write of a restore.
@@ -237,15 +227,4 @@ func (t *Topology) restored(op *history.Op) {
 		d.restorers++
 	}
 	d.Restoring = t.pass.Now()
-}
-
-func (t *Topology) noticed(e history.Event) {
-	t.serverOf(e.Conn)
-	switch at := e.Conn.Seen(e.At); {
-	case e.Notice.Kind == wire.Started && e.Notice.Again:
-		t.deploymentOf(e.Conn).Restart = at
-		t.record(Incident{Kind: Restarted, At: at})
-	case e.Notice.Kind == wire.Elected:
-		t.record(Incident{Kind: Elected, At: at})
-	}
 }

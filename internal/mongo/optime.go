@@ -1,0 +1,63 @@
+package mongo
+
+import (
+	"encoding/binary"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+)
+
+// Stamp is the timestamp of an oplog entry as one number, which grows along an oplog. It is 0 for none.
+type Stamp uint64
+
+// NewStamp takes the two parts of a timestamp.
+func NewStamp(seconds, increment uint32) Stamp { return Stamp(seconds)<<32 | Stamp(increment) }
+
+// StampOf is 0 for a value that is no timestamp.
+func StampOf(v bsonx.Value) Stamp {
+	seconds, increment, _ := v.TimestampOK()
+	return NewStamp(seconds, increment)
+}
+
+// Sub is the time from an earlier stamp to this one, in whole seconds.
+func (s Stamp) Sub(earlier Stamp) time.Duration {
+	return time.Duration(int64(s>>32)-int64(earlier>>32)) * time.Second
+}
+
+// OpTime is a place in an oplog. Only the primary of a term writes entries with that term.
+type OpTime struct {
+	// Term is 0 if it is not known.
+	Term  int64
+	Stamp Stamp
+}
+
+// ReadOpTime reads a document with the fields ts and t, such as an oplog entry.
+func ReadOpTime(doc bsonx.Doc) OpTime {
+	term, _ := bsonx.Int(bsonx.Get(doc, "t"))
+	return OpTime{max(0, term), StampOf(bsonx.Get(doc, "ts"))}
+}
+
+// TermOf is the term that MongoDB puts in an election id. It is 0 for an id of any other make.
+func TermOf(election bson.ObjectID) int64 {
+	if binary.BigEndian.Uint32(election[:4]) != 0x7fffffff {
+		return 0
+	}
+	return max(0, int64(binary.BigEndian.Uint64(election[4:])))
+}
+
+// WrittenAt reads from the reply to a write where the last of it stands in the oplog. The stamp is 0 from
+// a server that has no oplog. Only a primary's replies to insert, update and delete give the term.
+func WrittenAt(reply bsonx.Doc) (at OpTime) {
+	for name, value := range bsonx.Fields(reply) {
+		switch name {
+		case "electionId":
+			election, _ := value.ObjectIDOK()
+			at.Term = TermOf(election)
+		case "operationTime":
+			at.Stamp = StampOf(value)
+		}
+	}
+	return at
+}
