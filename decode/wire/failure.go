@@ -18,6 +18,7 @@ const (
 	DiskError      = "its disk reports an I/O error"
 	StoragePanic   = "its storage engine, WiredTiger, panics"
 	FatalAssertion = "an assertion fails"
+	Uncaught       = "an exception is not caught"
 	FatalSignal    = "it gets a fatal signal, such as a segmentation fault"
 	// Killed and KilledStopping come to light only at the next start, which finds that there was no clean shutdown.
 	Killed         = "it was killed, or its machine went down"

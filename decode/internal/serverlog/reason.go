@@ -29,6 +29,7 @@ var reasons = []struct {
 	{wire.DamagedData, false, []string{"corrupt", "checksum", "--repair", "wt_try_salvage", "not appear to be a wiredtiger file"}},
 	{wire.StoragePanic, false, []string{"wt_panic", "wiredtiger library panic"}},
 	{wire.FatalAssertion, false, []string{"fatal assertion", "invariant failure"}},
+	{wire.Uncaught, false, []string{"terminate() called"}},
 	{wire.FatalSignal, false, []string{"got signal", "invalid access at", "invalid operation at"}},
 }
 

@@ -8,12 +8,12 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/indexing"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
-	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
@@ -35,88 +35,73 @@ var Rule = &rule.Rule{
 	Thresholds: []*rule.Threshold{scanOperations, scanDocuments, scanWarning},
 	Input:      rule.Input{Logs: true, LogsShow: "slow operations"},
 	Causes:     []rule.Cause{{Rule: "index-lost", Key: rule.SameNamespace}},
-	Requires:   rule.Facts{catalog.Fact, coverage.Fact},
+	Requires:   rule.Facts{catalog.Fact, changes.Fact, coverage.Fact},
 	Start:      start,
 }
 
 func start(p *rule.Pass) rule.Checker {
-	c := &checker{Pass: p, catalog: catalog.Fact.Of(p), coverage: coverage.Fact.Of(p), groups: rule.NewGroups[figures](p)}
+	c := &checker{
+		Pass: p, catalog: catalog.Fact.Of(p), changes: changes.Fact.Of(p), coverage: coverage.Fact.Of(p), groups: rule.NewGroups[figures](p),
+	}
+	rule.On(p, rule.Opened, func(conn *history.Conn) { c.logged = c.logged || conn.Wire().InLog() })
 	rule.On(p, rule.Ended, c.ended)
 	return c
 }
 
-// maxFields bounds the fields by which a query is known.
-const maxFields = 8
-
 type checker struct {
 	*rule.Pass
 	catalog  *catalog.Catalog
+	changes  *changes.Changes
 	coverage *coverage.Coverage
 	groups   rule.Groups[figures]
-	fields   []string
+	// logged is set once a log has shown a connection.
+	logged bool
 }
 
 type figures struct {
+	rule.Parties
 	documents int64
 	lost      *catalog.Index
-	key       string
+	removal   indexing.Removal
+	key       indexing.Key
 	// slow is set if the scans come from a log, which shows only the slow ones.
 	slow bool
 }
 
 func (c *checker) ended(op *history.Op) {
-	collection := c.catalog.Used()
-	if collection == nil || !op.Ran() {
+	// Where a log gives the plan, that decides.
+	planned := op.Conn().Logged() || op.Work() != nil && op.Work().Plan != ""
+	collection, bulk := c.catalog.Used(), op.Command().Name == "bulkWrite" && !op.Conn().Internal()
+	if !bulk && (collection == nil || !c.mayScan(op, collection, planned)) {
 		return
 	}
-	size, logged := op.Work().Scanned(), op.Work().Scanned() > 0 || op.Conn().Logged()
-	if !logged {
+	q, ok := indexing.Read(op)
+	if !ok || q.Hinted || q.Refiltered || bsonx.Has(q.Filter, "_id") {
+		return
+	}
+	if bulk {
+		collection = c.catalog.In(op.Conn().Server(), q.Namespace)
+		if q.Namespace.Reserved() || !c.mayScan(op, collection, planned) {
+			return
+		}
+	}
+	size := op.Work().Scanned()
+	if !planned {
+		present := func(ix *catalog.Index) bool { return !ix.Missing() && !ix.Spec().Hidden }
+		if field, _ := bsonx.First(q.Sort); usable(q.Filter, collection, present) || leads(field, collection, present) {
+			return
+		}
 		size = collection.LeastSize()
 	}
-	if !c.Reached(size, scanDocuments) || !logged && !collection.Complete() {
-		return
-	}
-	filter, sort, ok := queryOf(op)
-	if !ok {
-		return
-	}
-	present := func(ix *catalog.Index) bool { return !ix.Missing() && !ix.Spec().Hidden }
-	if field, _ := bsonx.First(sort); !logged && (usable(filter, collection, present) || leads(field, collection, present)) {
-		return
-	}
-	c.fields = appendFields(c.fields[:0], filter)
-	if len(c.fields) > 0 {
-		c.count(op, collection, filter, size)
-	}
+	c.count(op, &q, collection, size)
 }
 
-// queryOf returns the filter and sort of an operation whose plan they alone decide.
-func queryOf(op *history.Op) (filter, sort bsonx.Doc, ok bool) {
-	body := op.Request().Body
-	filter = mongo.FilterOf(op.Command().Name, body)
-	switch op.Command().Name {
-	case "aggregate":
-		if bsonx.Path(body, "pipeline.1.$match").Type != bsonx.TypeMissing {
-			return nil, nil, false
-		}
-		sort = bsonx.Nested(bsonx.Path(body, "pipeline.1.$sort"))
-	case "update", "delete":
-		if op.NumStatements() > 0 {
-			filter = op.Statement(0).Filter
-		}
+// mayScan reports whether a scan would be large, and can be told. The collection may be nil.
+func (c *checker) mayScan(op *history.Op, collection *catalog.Collection, planned bool) bool {
+	if planned {
+		return c.Reached(op.Work().Scanned(), scanDocuments)
 	}
-	if filter == nil || bsonx.Has(filter, "_id") {
-		return nil, nil, false
-	}
-	for name, value := range bsonx.Fields(body) {
-		switch name {
-		case "hint", "tailable":
-			return nil, nil, false
-		case "sort":
-			sort = bsonx.Nested(value)
-		}
-	}
-	return filter, sort, true
+	return collection != nil && op.Ran() && collection.Complete() && c.Reached(collection.LeastSize(), scanDocuments)
 }
 
 // usable reports whether one of the chosen indexes might serve a filter. In doubt it says yes.
@@ -152,44 +137,25 @@ func leads(field string, c *catalog.Collection, chosen func(*catalog.Index) bool
 	})
 }
 
-// appendFields lists the fields that a filter tests, those tested for equality first.
-func appendFields(fields []string, filter bsonx.Doc) []string {
-	for name, value := range bsonx.Fields(filter) {
-		switch operator, _ := bsonx.First(bsonx.Nested(value)); {
-		case name == "$and" || name == "$or":
-			for _, clause := range bsonx.Fields(bsonx.Nested(value)) {
-				fields = appendFields(fields, bsonx.Nested(clause))
-			}
-		case strings.HasPrefix(name, "$") || slices.Contains(fields, name) || len(fields) == maxFields:
-		case strings.HasPrefix(operator, "$") && operator != "$eq" && operator != "$in":
-			fields = append(fields, name)
-		default:
-			fields = slices.Insert(fields, 0, name)
-		}
+func (c *checker) count(op *history.Op, q *indexing.Query, collection *catalog.Collection, size int64) {
+	key := q.Key()
+	if key.By() == "" {
+		return
 	}
-	return fields
-}
-
-func (c *checker) count(op *history.Op, collection *catalog.Collection, filter bsonx.Doc, size int64) {
-	// Redaction recognises a field by its spelling in the suggested key, so the detail must spell it alike.
-	for i, field := range c.fields {
-		c.fields[i] = strings.ToValidUTF8(bounded.Clip(field), "\uFFFD")
-	}
-	detail := "by " + strings.Join(slices.Sorted(slices.Values(c.fields)), ", ")
-	f := c.groups.Add(rule.Where{}.In(op.Namespace()).With(detail), op.Asked(), func() rule.Note {
+	f := c.groups.Add(rule.Where{}.In(q.Namespace).With(key.By()), op.Asked(), func() rule.Note {
 		took, _ := op.Latency()
 		return rule.Note{Text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Command().Name, words.Counted(size, "document"), words.Duration(took))}
 	})
+	f.Add(op.Conn())
 	f.documents, f.slow = max(f.documents, size), f.slow || op.Work().Scanned() > 0
-	if f.key == "" {
-		key := bsonx.NewBuilder(0)
-		for _, field := range c.fields {
-			key.Add(field, bsonx.Int32(1))
-		}
-		f.key = words.Key(key.Doc())
+	if f.key == nil {
+		f.key, f.removal = key, indexing.RemovalBefore(c.changes, op, q.Namespace)
+	}
+	if collection == nil {
+		return
 	}
 	for ix := range collection.Indexes() {
-		if ix.Missing() && !ix.Absence().Unsure && usable(filter, collection, func(other *catalog.Index) bool { return other == ix }) {
+		if ix.Missing() && !ix.Absence().Unsure && usable(q.Filter, collection, func(other *catalog.Index) bool { return other == ix }) {
 			f.lost = ix
 		}
 	}
@@ -202,12 +168,18 @@ func (c *checker) Report(s *rule.Sheet) {
 			continue
 		}
 		v := rule.Verdict{Severity: finding.Info, Cause: "no-index", Metrics: rule.Metrics{"documents": float64(f.documents)}}
-		v.Summary = fmt.Sprintf("%s %s find no index to use, and scan up to %s each.",
-			words.Counted(g.Count, "operation"), g.Detail, words.Counted(f.documents, "document"))
+		v.Summary = words.Sentences(fmt.Sprintf("%s %s from %s find no index to use, and scan up to %s each.",
+			words.Counted(g.Count, "operation"), g.Detail, f.Clients(), words.Counted(f.documents, "document")), f.removal.Sentence())
 		v.Advice = fmt.Sprintf("Create an index such as %s.", f.key)
+		if f.removal.Hides() {
+			v.Advice = fmt.Sprintf("Unhide that index with collMod, or create one such as %s.", f.key)
+		}
 		if f.lost != nil {
 			v.Cause, v.Advice = "index-lost", fmt.Sprintf("Create the lost index again, or one such as %s.", f.key)
 			v.Summary += fmt.Sprintf(" The lost index %s served them.", words.Index(f.lost.Spec()))
+		}
+		if patterns := f.key.Patterns(); len(patterns) > 0 {
+			v.Advice += fmt.Sprintf(" It bounds the regular expression on %s only if that begins with ^ and heeds case.", words.Listed(patterns))
 		}
 		if f.lost != nil || c.Reached(f.documents, scanWarning) {
 			v.Severity = finding.Warning
@@ -229,7 +201,7 @@ func (c *checker) Gap() rule.Gap {
 	slices.Sort(unknown)
 	if counts := c.coverage.Counts(); len(unknown) > 0 && counts.Readable > 0 {
 		return rule.Gap{
-			Total: !known && counts.Logged == 0, Reason: fmt.Sprintf("The indexes of %s are not known.", words.Listed(unknown)), Remedy: catalog.Remedy,
+			Total: !known && !c.logged && counts.Logged == 0, Reason: fmt.Sprintf("The indexes of %s are not known.", words.Listed(unknown)), Remedy: catalog.Remedy,
 		}
 	}
 	return rule.Gap{}

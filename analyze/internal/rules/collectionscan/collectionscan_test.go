@@ -37,6 +37,22 @@ func TestCollectionScan(t *testing.T) {
 				c.Send(`{"find": "orders", %s}`, byTotal).Reply(`{}`).Last.Work = &wire.Work{Plan: "COLLSCAN", DocsExamined: 90000}
 			}
 		}},
+		{Name: "with a sort", Play: on(50000, 30, byTotal+`, "sort": {"at": -1}`), Want: "warning 30 no-index", Says: `{"state": 1, "at": -1, "total": 1}`},
+		{Name: "regex", Play: on(50000, 30, `"filter": {"name": {"$regex": "a"}}`), Want: "warning 30 no-index", Says: "begins with ^"},
+		{Name: "bulkWrite", Want: "warning 30 no-index", Says: `{"state": 1}`, Play: func(s *wiretest.Script) {
+			c := ruletest.List(s.Connect(ruletest.App), ruletest.RefIndex)
+			query(c, 50000, 0, "")
+			for range 30 {
+				c.Send(`{"bulkWrite": 1, "ops": [{"insert": 0, "document": {}}, {"delete": 0, "filter": {"state": 1}}], `+
+					`"nsInfo": [{"ns": "shop.orders"}], "$db": "admin"}`).Batch(0, "")
+			}
+		}},
+		{Name: "hidden index, and scans that time out", Want: "warning 5 no-index", Says: "Unhide", Play: func(s *wiretest.Script) {
+			c := s.Connect(ruletest.App).Send(`{"collMod": "orders", "index": {"name": "state_1", "hidden": true}}`).Reply(`{}`)
+			for range 5 {
+				c.Send(`{"find": "orders", %s}`, byTotal).Fail(50, "too long").Last.Work = &wire.Work{Plan: "COLLSCAN", DocsExamined: 90000}
+			}
+		}},
 
 		{Name: "indexed", Play: on(50000, 30, `"filter": {"$and": [{"total": 1}, {"ref": 1}]}`), Status: analyze.Checked},
 		{Name: "every branch indexed", Play: on(50000, 30, `"filter": {"$or": [{"ref": 1}, {"_id": 1}]}`)},
