@@ -78,7 +78,7 @@ func (o *overlap) take(e wire.Event) {
 	case e.Kind == wire.Ended && a != nil && len(a.keys) < 2 && e.Exchange.Request.IsHello():
 		number, _ := bsonx.Int(bsonx.Get(e.Exchange.Reply.Body, "connectionId"))
 		o.seekNumber(a, number)
-	case e.Kind == wire.Ended && a != nil && e.Exchange.Work != nil && a.twin != nil && !a.twin.conn.Encrypted:
+	case e.Kind == wire.Ended && a != nil && e.Exchange.Work != nil && a.twin != nil && !a.twin.conn.Encrypted && !a.twin.over:
 		a.slow.add(e.Exchange)
 	case e.Kind == wire.Troubled:
 		o.pairFailure(e)

@@ -39,7 +39,7 @@ func (w *waste) deed() string {
 		words.When(w.cause == sorts, " sorted in memory")
 }
 
-func verdict(g *rule.Group[figures], removal indexing.Removal) rule.Verdict {
+func (c *checker) verdict(g *rule.Group[figures], removal indexing.Removal) rule.Verdict {
 	f := &g.Figures
 	w, each := &f.worst, f.took/time.Duration(g.Count)
 	why, advice := w.explain()
@@ -51,6 +51,9 @@ func verdict(g *rule.Group[figures], removal indexing.Removal) rule.Verdict {
 			why),
 		Advice:  advice,
 		Metrics: rule.Metrics{"seconds": f.took.Seconds()},
+	}
+	if each < c.Duration(wasteSlow) && !c.Reached(w.examined/2, wasteDocuments) {
+		v.Severity = finding.Info // Only a lowered slowms logs these.
 	}
 	if w.cause == poorIndex || w.cause == sorts {
 		v.Summary = words.Sentences(v.Summary, removal.Sentence())

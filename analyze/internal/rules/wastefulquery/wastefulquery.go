@@ -142,7 +142,7 @@ func (c *checker) Report(s *rule.Sheet) {
 	for g := range c.groups.All {
 		// A query that is slow only now and then may have waited for something else.
 		if h := c.habits.Peek(g.Where); h != nil && h.frequent && (h.proven || !h.scans && h.slow >= 2*h.fast) {
-			s.Add(g.Where, &g.Tally, verdict(g, h.removal))
+			s.Add(g.Where, &g.Tally, c.verdict(g, h.removal))
 		}
 	}
 }
