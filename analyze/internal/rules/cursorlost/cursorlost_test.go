@@ -13,8 +13,9 @@ import (
 
 const session = `"lsid": {"id": {"$uuid": "84573620-34e5-4dca-b422-05848f230ce9"}}`
 
-func open(c *wiretest.Conn, id int64) *wiretest.Conn {
-	return c.Send(`{"find": "orders", %s}`, session).Batch(id, `{}`)
+// open opens the cursor 7.
+func open(c *wiretest.Conn) *wiretest.Conn {
+	return c.Send(`{"find": "orders", %s}`, session).Batch(7, `{}`)
 }
 
 func more(c *wiretest.Conn, id int64) *wiretest.Conn {
@@ -34,14 +35,14 @@ func TestCursorLost(t *testing.T) {
 	app, admin, joined := ruletest.App, wiretest.Client{Application: "admin", Address: "10.0.0.6"}, wiretest.Client{MidStream: true}
 	across := func(opener, reader wiretest.Client, pause time.Duration) func(*wiretest.Script) {
 		return func(s *wiretest.Script) {
-			open(s.Connect(opener), 7)
+			open(s.Connect(opener))
 			s.Wait(pause)
 			lose(s.Connect(reader), 7)
 		}
 	}
 	killedBy := func(killer wiretest.Client, command string) func(*wiretest.Script) {
 		return func(s *wiretest.Script) {
-			c := open(s.Connect(app), 7)
+			c := open(s.Connect(app))
 			s.Connect(killer).Send("%s", command).Reply(`{}`)
 			s.Wait(5 * time.Second)
 			lose(c, 7)
@@ -60,8 +61,8 @@ func TestCursorLost(t *testing.T) {
 			lose(c, 7)
 		}},
 		{Name: "a timeout on both sides of a proxy", Want: "warning 1 timeout", Play: func(s *wiretest.Script) {
-			inner := open(s.Connect(wiretest.Client{MidStream: true, Address: "10.0.0.9"}), 7)
-			outer := open(s.Connect(wiretest.Client{MidStream: true, Server: balancer}), 7)
+			inner := open(s.Connect(wiretest.Client{MidStream: true, Address: "10.0.0.9"}))
+			outer := open(s.Connect(wiretest.Client{MidStream: true, Server: balancer}))
 			s.Wait(time.Minute)
 			lose(inner, 7)
 			lose(outer, 7)
@@ -81,7 +82,7 @@ func TestCursorLost(t *testing.T) {
 		{Name: "all sessions killed", Play: killedBy(admin, `{"killAllSessions": []}`), Want: "warning 1 killed", Says: "killAllSessions"},
 		{Name: "its session killed", Play: killedBy(admin, `{"killSessions": [`+session[len(`"lsid": `):]+`]}`), Want: "warning 1 killed"},
 		{Name: "killed unseen", Want: "warning 1 killed", Says: "does not show", Play: func(s *wiretest.Script) {
-			c := open(s.Connect(app), 7)
+			c := open(s.Connect(app))
 			for range 5 {
 				s.Wait(2 * time.Second)
 				more(c, 7).Batch(7, `{}`)
@@ -90,7 +91,7 @@ func TestCursorLost(t *testing.T) {
 			lose(c, 7)
 		}},
 		{Name: "restart", Want: "warning 1 killed", Says: "restarted", Play: func(s *wiretest.Script) {
-			open(s.Connect(ruletest.StartedAt(wiretest.Epoch.Add(-time.Hour))), 7).Close(wire.Server)
+			open(s.Connect(ruletest.StartedAt(wiretest.Epoch.Add(-time.Hour)))).Close(wire.Server)
 			s.Wait(10 * time.Second)
 			lose(s.Connect(ruletest.StartedAt(s.Now())), 7)
 		}},
@@ -101,7 +102,7 @@ func TestCursorLost(t *testing.T) {
 		}},
 
 		{Name: "killed by its own client", Play: killedBy(app, kill), Status: analyze.Checked},
-		{Name: "interrupted", Play: func(s *wiretest.Script) { more(open(s.Connect(app), 7), 7).Fail(237, "killed") }},
+		{Name: "interrupted", Play: func(s *wiretest.Script) { more(open(s.Connect(app)), 7).Fail(237, "killed") }},
 		{Name: "a member's cursor", Play: across(wiretest.Client{Internal: true}, wiretest.Client{Internal: true}, time.Hour)},
 	})
 }
