@@ -12,7 +12,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
-const maxClientErrors = 2_000
+const maxClientErrors = 10_000
 
 // ClientError counts the times that one client got one error for one command and namespace.
 type ClientError struct {
@@ -30,7 +30,9 @@ type errorTally struct {
 }
 
 type clientErrorKey struct {
-	client  *history.Client
+	client *history.Client
+	// older is set for a connection older than the input, whose client may come to light later.
+	older   *history.Conn
 	code    mongo.Code
 	command string
 	ns      mongo.Namespace
@@ -45,7 +47,11 @@ func (t errorTally) ended(op *history.Op, a Activity) {
 		return
 	}
 	at, command := op.Replied().Time.UTC(), op.Command().Name
-	row := t.rows.Ensure(clientErrorKey{op.Conn().Client(), op.Code(), command, op.Namespace()}, func() *ClientError {
+	key := clientErrorKey{client: op.Conn().Client(), code: op.Code(), command: command, ns: op.Namespace()}
+	if op.Conn().Nameless() {
+		key.older = op.Conn()
+	}
+	row := t.rows.Ensure(key, func() *ClientError {
 		name := bounded.Clip(words.ErrorName(op.Failure()))
 		return &ClientError{ErrorCount: ErrorCount{Code: int32(op.Code()), Name: name, Command: command, Namespace: op.Namespace().String()}, First: at}
 	})
@@ -68,9 +74,12 @@ func staysInDriver(op *history.Op) bool {
 }
 
 func (t errorTally) fill(report *Report) {
-	// Clients that differ only in their drivers share a row.
+	// Older connections share the row of their client, and so do clients that differ only in their drivers.
 	places := map[ClientError]int{}
 	for key, row := range t.rows.All() {
+		if key.older != nil {
+			key.client = key.older.Owner()
+		}
 		named := ClientError{ErrorCount: row.ErrorCount, Client: key.client.Address().String(), Application: key.client.Application()}
 		named.Count = 0
 		i, seen := places[named]

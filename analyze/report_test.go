@@ -111,6 +111,8 @@ func TestSeriesKeepsItsTotalsAsItsStepsWiden(t *testing.T) {
 	}
 	equal(t, "operations, errors, logins and new connections",
 		[]int64{sum(series.Operations), sum(series.Errors), sum(series.Logins), sum(series.NewConnections)}, []int64{1001, 500, 500, 501})
+	own := series.Servers[0]
+	equal(t, "the server's steps", [][]int64{own.Operations, own.Errors}, [][]int64{series.Operations, series.Errors})
 	equal(t, "most open", slices.Max(series.OpenConnections), 2)
 }
 

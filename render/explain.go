@@ -17,7 +17,7 @@ func layoutExplanations(p *page, groups []*ruleGroup, room int) {
 			continue
 		}
 		f := g.lead()
-		p.item(f.Rule+words.When(!g.isFault(), " (%s)", severityOf(f).Text)+": "+f.Subject, severityOf(f).Tone, anchor(f.Rule))
+		p.item(f.Rule+": "+f.Subject+words.When(!g.isFault(), " [%s]", severityOf(f).Text), severityOf(f).Tone, anchor(f.Rule))
 		causes := g.causes(groups)
 		p.say("", words.Sentences(f.Summary,
 			words.When(len(causes) > 0, "Caused by %s.", words.Listed(mapped(causes, func(c *ruleGroup) string { return c.lead().Rule }))),

@@ -14,6 +14,8 @@ type page struct {
 	room int
 	// roomy is set where there is space for charts and optional columns.
 	roomy bool
+	// short is set on the short report of an analysis.
+	short bool
 }
 
 // block is one part of a page. Exactly one field is set.

@@ -25,15 +25,17 @@ func crowded(n int, name string) *analyze.Report {
 		})
 		r.Clients = append(r.Clients, analyze.Client{Address: "2001:db8:85a3:8d3:1319:8a2e:370:7348", Application: name, Driver: name})
 		r.Shapes = append(r.Shapes, analyze.Shape{Namespace: name, Shape: name, Count: 1e9})
+		r.ClientErrors = append(r.ClientErrors, analyze.ClientError{ErrorCount: analyze.ErrorCount{Name: name, Command: name, Namespace: name}, Application: name})
+		r.Incidents = append(r.Incidents, analyze.Incident{Text: name, Finding: name})
 		r.Collections = append(r.Collections, analyze.Collection{Namespace: name})
 	}
 	return r
 }
 
-func rendered(t *testing.T, r *analyze.Report, format Format) string {
+func rendered(t *testing.T, r *analyze.Report, style Style) string {
 	t.Helper()
 	var out bytes.Buffer
-	if err := Write(&out, r, Style{Format: format, Full: true}); err != nil {
+	if err := Write(&out, r, style); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -41,7 +43,7 @@ func rendered(t *testing.T, r *analyze.Report, format Format) string {
 
 func TestTerminalReportFits80Columns(t *testing.T) {
 	for _, name := range []string{"a", strings.Repeat("long", 60), strings.Repeat("注文 ", 50), strings.Repeat("\x1b\t", 50)} {
-		for line := range strings.Lines(rendered(t, crowded(3, name), Table)) {
+		for line := range strings.Lines(rendered(t, crowded(3, name), Style{}) + rendered(t, crowded(3, name), Style{Full: true})) {
 			if twwidth.Width(strings.TrimSuffix(line, "\n")) > terminalWidth {
 				t.Errorf("too wide: %q", line)
 			}
@@ -49,14 +51,14 @@ func TestTerminalReportFits80Columns(t *testing.T) {
 	}
 }
 
-func TestTerminalReportListsEveryFinding(t *testing.T) {
-	if n := strings.Count(rendered(t, crowded(3*textRoom, "a"), Table), "\nduplicate-key-on-retry: "); n != 3*textRoom {
+func TestFullReportListsEveryFinding(t *testing.T) {
+	if n := strings.Count(rendered(t, crowded(3*textRoom, "a"), Style{Full: true}), "\nduplicate-key-on-retry: "); n != 3*textRoom {
 		t.Errorf("%d findings shown", n)
 	}
 }
 
 func TestHTMLReportStaysSmall(t *testing.T) {
-	page := rendered(t, crowded(1200, strings.Repeat("<", 100)), HTML)
+	page := rendered(t, crowded(1200, strings.Repeat("<", 100)), Style{Format: HTML})
 	if len(page) >= maxHTMLSize || !strings.Contains(page, "more: --format json has all") {
 		t.Errorf("%d bytes, or no word of what was left out", len(page))
 	}

@@ -21,8 +21,8 @@ func layoutAnalysis(p *page, r *analyze.Report) {
 		layoutRuleRows(p, groups)
 		layoutExplanations(p, groups, min(p.room, ampleRoom))
 		layoutStory(p, r, groups, p.room)
-		layoutWarnings(p, r.Warnings)
 		layoutErrors(p, r, p.room)
+		layoutWarnings(p, r.Warnings)
 		layoutCharts(p, r)
 		layoutFindings(p, r)
 	} else {

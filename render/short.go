@@ -27,7 +27,7 @@ func shortReport(r *analyze.Report) *page {
 		lines = incidentLines
 	}
 	for room := ampleRoom; ; room-- {
-		p := &page{room: max(1, 2*room)}
+		p := &page{room: max(1, 2*room), short: true}
 		layoutShort(p, r, groups, room)
 		var drawn bytes.Buffer
 		err := drawTerminal(&drawn, p, false)

@@ -42,17 +42,20 @@ func layoutStory(p *page, r *analyze.Report, groups []*ruleGroup, most int) {
 	slices.Sort(kept)
 
 	clock := clockFor(r.Capture)
-	columns := []column{{Title: "Time (UTC)"}, {Title: "Event"}, {Title: "Frame or line", Numeric: true, Optional: true}}
-	addExcerpt(p, "What happened", len(ranks), table{Columns: columns, Bare: true}, kept, func(i int) []cell {
+	columns := []column{{Title: "Time (UTC)"}, {Title: "Event"}, {Title: "Frame", Numeric: true, Optional: p.short}}
+	if r.Capture.LogEntries > 0 {
+		columns[2].Title = words.When(r.Capture.Packets > 0, "Frame/") + "Line"
+	}
+	addExcerpt(p, "What happened", len(ranks), table{Columns: columns, Bare: p.short}, kept, func(i int) []cell {
 		line := r.Incidents[i]
-		event, frame := text(line.Text), cell{}
+		at, frame := text(clock(line.Time)), cell{}
 		if line.Finding != "" {
-			event.Link = anchor(line.Finding)
+			at.Link = anchor(line.Finding)
 		}
 		if line.Frame > 0 {
 			frame = cell{Text: fmt.Sprint(line.Frame), Order: float64(line.Frame)}
 		}
-		return []cell{text(clock(line.Time)), event, frame}
+		return []cell{at, text(line.Text), frame}
 	})
 }
 
@@ -122,7 +125,8 @@ func layoutErrors(p *page, r *analyze.Report, most int) {
 		{Title: "Error"}, {Title: "Command"}, {Title: "Client"}, {Title: "Address", Optional: true},
 		{Title: "Count", Numeric: true}, {Title: "First", Numeric: true}, {Title: "Last", Numeric: true, Optional: true},
 	}
-	addExcerpt(p, "Errors, with their count and first time", len(all), table{Columns: columns, Bare: true}, shown, func(e analyze.ClientError) []cell {
+	title := "Errors" + words.When(p.short, ", with their count and first time")
+	addExcerpt(p, title, len(all), table{Columns: columns, Bare: p.short}, shown, func(e analyze.ClientError) []cell {
 		name := cmp.Or(words.ErrorName(mongo.Error{Code: mongo.Code(e.Code), Name: e.Name}), "(no code)")
 		return []cell{
 			text(name), text(words.Join(" on ", e.Command, e.Namespace)), text(cmp.Or(e.Application, e.Client)), text(e.Client),

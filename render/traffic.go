@@ -51,7 +51,7 @@ func layoutServerCharts(p *page, r *analyze.Report) {
 		c := chartsUnder(p, s, byServer[server.Address])
 		c.plot("Operations", asRate, series{"all", perSecond(s, server.Operations)}, series{"failed", perSecond(s, server.Errors)})
 		c.plot("Latency", asMillis, series{"mean", measured(server.Mean)}, series{"longest", measured(server.Max)},
-			series{"mean in the network", measured(server.Network)})
+			series{"network", measured(server.Network)})
 		p.section("Server " + server.Address + describeServer(r.Servers, server.Address))
 		p.add(block{Charts: c})
 	}

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/olekukonko/tablewriter/pkg/twwidth"
@@ -14,7 +15,7 @@ func wrap(text string, width int) []string {
 	for text != "" {
 		end, space, used := len(text), 0, 0
 		for i, r := range text {
-			if r == ' ' {
+			if r == ' ' && !beginsWithUnit(text[i+1:]) {
 				space = i
 			}
 			used += twwidth.Width(string(r))
@@ -27,6 +28,12 @@ func wrap(text string, width int) []string {
 		text = strings.TrimLeft(text[end:], " ")
 	}
 	return lines
+}
+
+// beginsWithUnit reports whether text begins with a unit of time, which belongs on the line of its number.
+func beginsWithUnit(text string) bool {
+	word, _, _ := strings.Cut(text[:min(len(text), len("min. "))], " ")
+	return slices.Contains([]string{"µs", "ms", "s", "min", "h"}, strings.TrimRight(word, ".,;:)"))
 }
 
 // shorten ends a text that is wider than width with an ellipsis.

@@ -45,6 +45,7 @@ replay still see everything.`,
 	cmd.Flags().BoolVarP(&c.follow, "follow", "f", false, "keep reading a pipe, a growing file or a directory, and print findings as they arise")
 	c.watch.register(cmd)
 	c.output.registerAnalysis(cmd)
+	cmd.Flags().Lookup("evidence").Usage += ", which implies --full"
 	cmd.Flags().StringVar((*string)(&c.gate.FailOn), "fail-on", "", "exit with status 1 on a finding of this `SEVERITY` or worse: info, warning, error")
 	cmd.Flags().StringSliceVar(&c.gate.Require, "require", nil, "exit with status 2 if one of these `RULES` could not be checked")
 	return cmd

@@ -33,12 +33,13 @@ func TestDataInNamesAndDollarStringsIsRedacted(t *testing.T) {
 	files := []string{"../../testdata/cases/safety/leak.pcap", "../../testdata/cases/safety/leak-more.pcap"}
 	hidden := []string{"alice", "SECRET", "3f2b8c1e", "66bc7a1e"}
 	for _, args := range []string{
-		"analyze --format html", "analyze --format markdown", "analyze --redact --format json", "replay --format html",
+		"analyze --format html", "analyze --format markdown --full", "analyze --redact --format json", "replay --format html",
 		"decode --redact --bodies", "decode --redact --format jsonl", "decode --redact --messages --format csv --bodies",
 	} {
 		text := stdoutOf(t, statusDone, append(strings.Fields(args), files...)...)
 		checkShown(t, args, text, hidden, []string{"sessions", "acl", "devices", "votes", "pw"})
 	}
+	checkShown(t, "the short report", stdoutOf(t, statusDone, append([]string{"analyze", "--redact"}, files...)...), hidden, nil)
 	listed := stdoutOf(t, statusDone, "decode", files[1], "--format", "jsonl")
 	checkShown(t, "decode", listed, []string{"SECRETldap"}, []string{`"ldapQueryPassword":"***"`, "3f2b8c1e"})
 }
@@ -83,6 +84,7 @@ func TestKeysOfAMapAreRedacted(t *testing.T) {
 		status int
 	}{
 		{append([]string{"analyze", path}, scans...), statusDone},
+		{append([]string{"analyze", path, "--full"}, scans...), statusDone},
 		{append([]string{"analyze", "--follow", "--changes", "json", "-"}, scans...), statusDone},
 		{[]string{"replay", path}, statusDone},
 		{[]string{"compare", analysis, replay}, statusTripped},

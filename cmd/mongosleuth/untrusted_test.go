@@ -103,6 +103,7 @@ func TestCapturedTextStaysTextAndIsRedacted(t *testing.T) {
 		args, formats []string
 		status        int
 	}{
+		{[]string{"analyze", path}, pages, statusDone},
 		{[]string{"analyze", path, "--evidence", "all"}, pages, statusDone},
 		{[]string{"replay", path}, pages, statusDone},
 		{[]string{"compare", path, saved}, pages, statusTripped},
