@@ -64,7 +64,7 @@ func staysInDriver(op *history.Op) bool {
 	switch command := op.Command(); {
 	case command.Class == mongo.ClassLogin || op.Login().Failed:
 		return false
-	case command.Name == "abortTransaction":
+	case command.Name == "abortTransaction", command.Name == "atlasVersion": // MongoDB's tools ask each server whether it is Atlas.
 		return true
 	case command.Name == "getMore":
 		return op.Code() == mongo.CursorKilled && op.Cursor() != nil && op.Cursor().Killed()

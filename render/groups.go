@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/olekukonko/tablewriter/pkg/twwidth"
 
@@ -83,8 +84,12 @@ func (g *ruleGroup) places(width int) string {
 	namespaces := g.distinct(func(f *finding.Finding) string { return f.Namespace })
 	clients := g.distinct(func(f *finding.Finding) string { return cmp.Or(f.Application, f.Client) })
 	servers := g.distinct(func(f *finding.Finding) string { return f.Server })
-	if len(namespaces)+len(clients)+len(servers) == 0 {
-		servers = g.distinct(func(f *finding.Finding) string { return f.Subject })
+	if len(namespaces)+len(clients) == 0 {
+		// With no more than a server, a subject's detail is what tells findings apart.
+		subjects := strings.Join(g.distinct(func(f *finding.Finding) string { return f.Subject }), "; ")
+		if len(servers) == 0 || twwidth.Width(subjects) <= width {
+			return subjects
+		}
 	}
 	var phrase string
 	for few := 8; few > 0; few-- {
