@@ -142,7 +142,7 @@ func (h *History) newCall(conn *Conn, x *wire.Exchange) *Call {
 	if conn.client == nil {
 		h.identifyBy(conn, call)
 	}
-	conn.internal = conn.internal || request.Context.Internal && !conn.Logged()
+	conn.internal = conn.internal || fromMember(call)
 	h.joinSession(call)
 	joinKin(call)
 	h.joinByRelay(call)

@@ -160,7 +160,7 @@ func (h *History) identify(conn *Conn, info mongo.ClientInfo) {
 	if conn.wire.MidStream && info.Driver == "" && (!conn.wire.Encrypted || conn.Logged()) {
 		info = h.recall(conn, info)
 	}
-	conn.internal = conn.internal || info.Internal()
+	conn.internal = conn.internal || isMember(info)
 	key := clientKey{conn.wire.Client.Addr(), bounded.Clip(info.Application), bounded.Clip(info.Driver)}
 	client := h.clients.Ensure(key, func() *Client { return h.newClient(key, bounded.Clip(info.DriverVersion), conn.internal) })
 	if conn.close == nil {

@@ -38,9 +38,9 @@ func (c Code) SteppingDown() bool {
 		SocketException, InterruptedAtShutdown, InterruptedDueToReplStateChange)
 }
 
-// Inconclusive reports whether the error can follow a write that was applied: a timeout, a network error, a step-down or a shutdown.
+// Inconclusive reports whether the error can follow a write that was applied: a timeout, a kill, a network error, a step-down or a shutdown.
 func (c Code) Inconclusive() bool {
-	return c == MaxTimeMSExpired || c == ExceededTimeLimit || c.SteppingDown() && !c.NotPrimary() && c != FailedToSatisfyReadPreference
+	return c.among(MaxTimeMSExpired, ExceededTimeLimit, Interrupted, ClientMarkedKilled) || c.SteppingDown() && !c.NotPrimary() && c != FailedToSatisfyReadPreference
 }
 
 // Circumstantial reports whether the error came of the server's situation, before or part way
@@ -57,6 +57,19 @@ func (c Code) Circumstantial() bool {
 // AboutRequest reports whether the error depends on the request alone, so that no data can explain it.
 func (c Code) AboutRequest() bool {
 	return c.among(FailedToParse, Unauthorized, CommandNotFound, CommandNotSupported, InvalidPipelineOperator, UnknownPipelineStage, IDLUnknownField)
+}
+
+// Incurable reports whether the same request will get the error again, until someone changes it, the data or the schema.
+func (c Code) Incurable() bool {
+	return c.Unresumable() || c.among(
+		BadValue, FailedToParse, TypeMismatch, PathNotViable, ConflictingUpdateOperators, ImmutableField, InvalidOptions, InvalidNamespace,
+		IndexOptionsConflict, IndexKeySpecsConflict, DocumentValidationFailure, InvalidPipelineOperator, APIStrictError,
+		BSONObjectTooLarge, UnknownPipelineStage, IDLFailedToParse, IDLUnknownField)
+}
+
+// Unresumable reports whether a change stream can never start from the token that it was given.
+func (c Code) Unresumable() bool {
+	return c.among(ChangeStreamHistoryLost, ChangeStreamFatalError, InvalidResumeToken)
 }
 
 // Retriable reports whether a server labels the error so that a driver sends the write again.
