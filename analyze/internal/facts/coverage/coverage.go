@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Fact is the coverage of the input so far.
@@ -32,6 +33,8 @@ type Counts struct {
 	Damaged int64
 	// OneWay counts those of which several messages were seen, all from one side.
 	OneWay int64
+	// Failed counts the attempts in a capture that never came to work.
+	Failed int64
 }
 
 // Coverage is the state of [Fact].
@@ -40,6 +43,8 @@ type Coverage struct {
 	counts Counts
 	// answered is set once any request has been seen with its reply.
 	answered bool
+	// workAsked is set once a request that is no handshake, heartbeat or login has wanted a reply, and workAnswered once one has had it.
+	workAsked, workAnswered bool
 	// loggedPorts, which is sorted, and loggedTLS say how to capture the servers of the logs.
 	loggedPorts []uint16
 	loggedTLS   bool
@@ -67,6 +72,14 @@ func start(p *rule.Pass) *Coverage {
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Damaged, func(e history.Event) { c.damage(e.Conn, e.Side) })
 	rule.On(p, rule.Closed, c.closed)
+	rule.On(p, rule.Troubled, func(e history.Event) {
+		switch {
+		case e.Logged:
+			c.countLogged(e.Conn)
+		case e.Trouble.Kind <= wire.ClosedEarly:
+			c.counts.Failed++
+		}
+	})
 	rule.On(p, rule.Noticed, func(e history.Event) {
 		c.countLogged(e.Conn)
 		c.loggedTLS = c.loggedTLS || e.Notice.Kind == wire.Started && e.Notice.TLS
@@ -139,6 +152,9 @@ func (c *Coverage) ended(op *history.Op) {
 	}
 	if op.Reply().Partial {
 		c.damage(conn, wire.Server)
+	}
+	if !c.workAnswered && op.Requested() && op.Ending() != wire.NotAsked && !op.Command().Has(mongo.Housekeeping) {
+		c.workAsked, c.workAnswered = true, op.Ending() == wire.Answered
 	}
 	switch state := c.conns.Of(conn); {
 	case state.answered:

@@ -22,6 +22,9 @@ func (c *Coverage) Gap(in rule.Input) rule.Gap {
 	if in.ConnectionsOnly {
 		usable += n.Encrypted
 	}
+	if in.ConnectionsOnly && !in.Closes {
+		usable += n.Failed
+	}
 	logged := in.Logs && n.Logged > 0
 	switch {
 	case usable == 0 && !logged:
@@ -30,13 +33,19 @@ func (c *Coverage) Gap(in rule.Input) rule.Gap {
 		return rule.Unchecked("The server log shows no connection being opened, as under --quiet.", c.remedyForLog())
 	case in.Closes && logged && n.Recorded > 0:
 		return rule.Partial(c.RecordingGap().Reason, "Analyze the log without the recording.")
-	case in.ConnectionsOnly && n.OneWay == 0:
+	case in.ConnectionsOnly && n.OneWay == 0 && (usable > 0 || in.LogsShow == ""):
 		return rule.Gap{}
 	case n.OneWay > 0:
 		return rule.Gap{
 			Total:  !c.answered && !logged && !in.ConnectionsOnly,
 			Reason: fmt.Sprintf("Only one direction of %s was captured.", words.Counted(n.OneWay, "connection")),
 			Remedy: `Capture with the filter "port", not "src port" or "dst port", on an interface that carries both directions.`,
+		}
+	case n.Readable > 0 && c.lacksReplies(in) && (!logged || in.LogsShow != ""):
+		return rule.Gap{
+			Total:  !logged && !in.Closes,
+			Reason: "No request of an application is seen with its reply.",
+			Remedy: "Record for longer, on an interface that carries both directions.",
 		}
 	case n.Encrypted > 0 && (!logged || in.LogsShow != ""):
 		return rule.Partial(c.encrypted())
@@ -47,6 +56,11 @@ func (c *Coverage) Gap(in rule.Input) rule.Gap {
 		return rule.Partial(fmt.Sprintf("A server log shows only %s.", in.LogsShow), c.remedyForLog())
 	}
 	return rule.Gap{}
+}
+
+// lacksReplies reports whether a rule has had no reply to judge. One that looks for closes needs only proof that replies are captured.
+func (c *Coverage) lacksReplies(in rule.Input) bool {
+	return !in.ConnectionsOnly && (!c.answered || c.workAsked && !c.workAnswered && !in.Closes)
 }
 
 // RecordingGap is the gap of a rule that finds some cases by how connections end. It is zero unless a server's recording was read.
@@ -65,6 +79,8 @@ func (c *Coverage) whyNothing() rule.Gap {
 		return rule.Unchecked(c.RecordingGap().Reason, remedyCapture)
 	case n.Logged > 0:
 		return rule.Unchecked("A server log does not show requests and replies.", c.remedyForLog())
+	case n.Failed > 0:
+		return rule.Unchecked("No connection in the capture came to work.", "Record again once clients can connect.")
 	}
 	return rule.Unchecked("The input holds no MongoDB traffic.", remedyCapture)
 }

@@ -36,7 +36,7 @@ type checker struct {
 }
 
 func (c *checker) ended(op *history.Op) {
-	if op.Ending() != wire.Unrequested || c.coverage.Damaged(op.Conn()) || op.Conn().Requests() == 0 {
+	if op.Ending() != wire.Unrequested || c.coverage.Damaged(op.Conn()) || op.Conn().Requests() == 0 || op.Conn().Internal() {
 		return
 	}
 	c.groups.Add(rule.From(op.Conn()).To(op.Conn()), op.Replied(), func() rule.Note {

@@ -26,7 +26,7 @@ func TestOrphanedReply(t *testing.T) {
 			more := c.Reply(`{}`).Last
 			more.Request, more.Ending, more.Continuation = request, wire.Answered, true
 		}},
-		{Name: "capture starts in an exhaust stream", Status: analyze.Checked, Play: func(s *wiretest.Script) {
+		{Name: "capture starts in an exhaust stream", Status: analyze.Unchecked, Play: func(s *wiretest.Script) {
 			c := s.Connect(wiretest.Client{MidStream: true})
 			for range 3 {
 				more := c.Reply(`{}`).Last
