@@ -48,6 +48,8 @@ type Options struct {
 	// stands in for a deployment, from which Report reads each collection's expected state.
 	// Given nil, it returns the server that holds the dump. It returns nil once replay has stopped.
 	Replayed func(*history.Deployment) *server.Server
+	// Served is set if the input is all the traffic of a bundled server from now on. Its indexes and sizes are then known.
+	Served *server.Server
 }
 
 // Analyzer runs the rules over a stream of events. It is not safe for concurrent use.
@@ -77,7 +79,7 @@ func New(options Options) (*Analyzer, error) {
 	}
 	a := &Analyzer{options: options}
 	settings.Selection, settings.Dump, settings.Replayed = options.Selection, options.Dump, options.Replayed
-	settings.Generalize = a.workload.generalize
+	settings.Generalize, settings.Served = a.workload.generalize, options.Served
 	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, changes.Fact, coverage.Fact, topology.Fact})
 	if err != nil {
 		return nil, err

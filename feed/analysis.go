@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay"
 	"github.com/mongosleuth/mongosleuth/replay/settings"
+	"github.com/mongosleuth/mongosleuth/server"
 )
 
 // AnalysisOptions adjust an analysis. The zero value checks every rule with its defaults, and replays.
@@ -25,6 +26,8 @@ type AnalysisOptions struct {
 	NoReplay bool
 	// MaxMemory is the number of bytes that the bundled server may hold before replay stops. 0 is no limit.
 	MaxMemory int64
+	// Served is set if the events are all the traffic of a bundled server from now on.
+	Served *server.Server
 	// OnChange, if set, is called as findings arise and end.
 	OnChange func(analyze.Change)
 }
@@ -43,7 +46,7 @@ type Analysis struct {
 func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
 	a := new(Analysis)
 	options := analyze.Options{
-		Config: o.Config, Selection: o.Selection, Dump: o.Dump, AllEvidence: o.AllEvidence, OnChange: o.OnChange,
+		Config: o.Config, Selection: o.Selection, Dump: o.Dump, AllEvidence: o.AllEvidence, OnChange: o.OnChange, Served: o.Served,
 	}
 	if len(files) > 0 && !slices.Contains(files, "-") {
 		options.DecodeArgs = files

@@ -26,6 +26,8 @@ type Settings struct {
 	Dump string
 	// Replayed returns the bundled server that stands in for a deployment. It is nil without replay.
 	Replayed func(*history.Deployment) *server.Server
+	// Served is the bundled server, if the input is all its traffic.
+	Served *server.Server
 	// Generalize hides, in a query shape, the field names that are so far known to be data.
 	Generalize func(shape, namespace string) string
 }

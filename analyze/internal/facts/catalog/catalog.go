@@ -64,6 +64,9 @@ func start(p *rule.Pass) *Catalog {
 		}
 		ns.collections = []*Collection{declared}
 	}
+	if c.Served() {
+		c.learnServed(p.Settings().Served)
+	}
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Replayed, c.replayed)
 	return c
@@ -135,7 +138,7 @@ func (ns *Namespace) claim(server *history.Server) *Collection {
 func (c *Catalog) collection(ns *Namespace, server *history.Server) *Collection {
 	found := ns.claim(server)
 	if found == nil {
-		found = &Collection{catalog: c, ns: ns, deployment: server.Deployment()}
+		found = &Collection{catalog: c, ns: ns, deployment: server.Deployment(), contents: contents{complete: c.Served()}}
 		if len(ns.collections) < history.MaxServers {
 			ns.collections = append(ns.collections, found)
 		}

@@ -27,6 +27,8 @@ type Collection struct {
 	ns          *Namespace
 	deployment  *history.Deployment
 	unaccounted bool
+	// resized is when the bundled server was last asked for the size.
+	resized time.Time
 	contents
 }
 
@@ -75,6 +77,9 @@ func (c *Collection) Unaccounted() bool { return c.unaccounted }
 
 // Current reports whether what a reply showed at t still holds: no restart, possible restart or restore has come since.
 func (c *Collection) Current(t time.Time) bool {
+	if c.catalog.Served() {
+		return true
+	}
 	u := c.catalog.topology.Upheavals(c.deployment)
 	return !t.IsZero() && !t.Before(u.Restart.Time) && !t.Before(u.Restore.Time) && !t.Before(u.Unwatched)
 }

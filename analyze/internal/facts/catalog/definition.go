@@ -68,7 +68,7 @@ func (c *Collection) followCreate(op *history.Op) {
 func (ns *Namespace) reset(c *Collection, certain bool) {
 	ns.hash++
 	for _, each := range ns.collections {
-		each.contents = contents{complete: certain && each == c, dropped: certain && each == c}
+		each.contents = contents{complete: certain && each == c || each.catalog.Served(), dropped: certain && each == c}
 	}
 }
 

@@ -15,6 +15,10 @@ const ttlMonitorPeriod = time.Minute
 // LeastSize is about the fewest documents that the collection can hold. Where
 // documents expire unseen, that is no more than it held when last counted.
 func (c *Collection) LeastSize() int64 {
+	if c.catalog.Served() {
+		c.resize(c.catalog.pass.Now())
+		return c.size
+	}
 	if c.expires() {
 		return min(c.size, c.counted)
 	}
@@ -24,6 +28,10 @@ func (c *Collection) LeastSize() int64 {
 // Size returns the number of documents, and the time of the count that it rests on.
 // It reports false unless acknowledged writes tell all that has changed since that count.
 func (c *Collection) Size(now time.Time) (documents int64, countedAt time.Time, known bool) {
+	if c.catalog.Served() {
+		documents, known = c.servedSize()
+		return documents, now, known
+	}
 	return c.size, c.countedAt, c.Current(c.countedAt) && (!c.expires() || now.Sub(c.countedAt) < ttlMonitorPeriod)
 }
 

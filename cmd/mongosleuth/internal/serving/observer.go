@@ -14,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/render"
+	"github.com/mongosleuth/mongosleuth/server"
 )
 
 // observer gives the server's traffic to the rules and to the recording.
@@ -22,42 +23,51 @@ type observer struct {
 	live    io.Writer
 	watcher *watch.Watcher
 	seen    decode.Summary
+	framer  framer
+	// frames counts the packets of the recording, or without one the events.
+	frames int64
 	// writer and recording are nil if the traffic is not recorded.
 	writer    *capture.Writer
 	recording *record.Events
 }
 
-// observe starts the rules, which learn the first indexes from the dump if there is one.
-func (j *Job) observe(dump string) (_ *observer, err error) {
+// observe starts the rules, which learn the indexes from the server, and the dates in its documents from the dump if there is one.
+func (j *Job) observe(srv *server.Server, dump string) (_ *observer, err error) {
 	changes := watch.ChangesBeside(j.Report, render.Table, j.Capture.Path == "-")
 	// An HTML report is redacted by default, but the terminal only on request.
 	changes.Redact = j.Report.Redact
-	o := &observer{live: changes.Stdout, seen: decode.Summary{Start: time.Now()}}
-	o.watcher, err = watch.Start(watch.Options{Analysis: mongosleuth.AnalysisOptions{Config: j.Config, Dump: dump}, Changes: changes, Report: j.Report})
+	o := &observer{live: changes.Stdout, seen: decode.Summary{Start: time.Now()}, framer: framer{conns: map[*wire.Conn]*framedConn{}}}
+	o.watcher, err = watch.Start(watch.Options{Analysis: mongosleuth.AnalysisOptions{Config: j.Config, Dump: dump, Served: srv}, Changes: changes, Report: j.Report})
 	if err != nil || j.Capture.Path == "" {
 		return o, err
 	}
 	o.writer, err = j.Capture.Create(j.Report.Console)
+	o.framer.file = j.Capture.Path
 	o.recording = record.NewEvents(o.writer)
 	return o, err
 }
 
 func (o *observer) observe(events []wire.Event) {
-	for _, event := range events {
+	numbered := make([]wire.Event, len(events))
+	for i, event := range events {
 		switch {
 		case event.Kind == wire.Opened:
 			o.seen.Connections++
 		case event.Kind == wire.Requested, event.Kind == wire.Ended && event.Exchange.Ending == wire.Answered:
 			o.seen.Messages++
 		}
+		first := o.frames + 1
+		o.frames = first
 		if o.writer != nil {
 			o.recording.Write(event)
+			o.frames = o.writer.Frames()
 		}
+		numbered[i] = o.framer.number(event, first, o.frames)
 	}
 	if o.writer != nil {
 		o.writer.Flush()
 	}
-	o.watcher.Feed(events, o.seen)
+	o.watcher.Feed(numbered, o.seen)
 }
 
 func (o *observer) closeCapture() error {

@@ -16,7 +16,7 @@ import (
 func TestServeRedactsFindingsAsTheyArise(t *testing.T) {
 	var printed bytes.Buffer
 	job := Job{Report: &output.Result{Console: output.Console{Stdout: &printed}, RenderOptions: mongosleuth.RenderOptions{Format: render.Table, Redact: true}}}
-	traffic, err := job.observe("")
+	traffic, err := job.observe(nil, "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -62,7 +62,7 @@ func (j *Job) Run(ctx context.Context) error {
 			return fmt.Errorf("--user: %w", err)
 		}
 	}
-	traffic, err := j.observe(loaded)
+	traffic, err := j.observe(srv, loaded)
 	if err != nil {
 		return err
 	}
