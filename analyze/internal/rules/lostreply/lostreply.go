@@ -3,6 +3,7 @@ package lostreply
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
@@ -11,7 +12,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -24,18 +24,23 @@ var Rule = &rule.Rule{
 	Title: "A connection ends while a request is unanswered",
 	Doc: "A connection is closed or reset while an application's request awaits its reply, so the client cannot know what the " +
 		"server did. It is only info when the request was safely retried: a retryable write or a transaction sent again in its " +
-		"session, or a read that was repeated.",
-	Silent: "Writes with w:0, heartbeats and logins, an awaited getMore, the end of the capture, and replies that only the capture lost.",
+		"session, or a read that was repeated as soon as a server could take it.",
+	Silent: "Writes with w:0, heartbeats and logins, an awaited getMore, traffic between servers, the end of the capture, and replies that only the capture lost.",
 	Fix: "Find what ends the connections: a restart or failover, a proxy, or a socket timeout shorter than the operation. " +
-		"Turn on retryable writes (retryWrites=true), so that the driver can find out what became of a write.",
+		"Check whether the writes were applied. With retryable writes, a driver finds that out for writes to single documents.",
 	Thresholds: []*rule.Threshold{lostRetry},
-	Input:      rule.Input{Closes: true},
-	Start:      start,
+	Causes: []rule.Cause{
+		{Rule: "no-primary", Key: rule.Anywhere},
+		{Rule: "dead-connection", Key: func(w *finding.Where) string { return w.Client }},
+	},
+	Input: rule.Input{Closes: true},
+	Start: start,
 }
 
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, groups: rule.NewGroups[figures](p), open: rule.NewTable[*history.Conn, *loss](p, maxLosses), waiting: map[uint64][]*loss{},
+		recovering: map[netip.Addr]*recovery{},
 	}
 	rule.Settle(p, c.open, func(l *loss) bool { return p.Since(l.at.Conn.Close().At.Time) >= p.Duration(lostRetry) }, c.settle)
 	rule.On(p, rule.Ended, c.ended)
@@ -46,7 +51,7 @@ func start(p *rule.Pass) rule.Checker {
 // mayGoUnanswered are the commands that end connections themselves, and those with which members keep in touch.
 var mayGoUnanswered = []string{
 	wire.UnknownCommand, "shutdown", "replSetStepDown",
-	"replSetHeartbeat", "replSetUpdatePosition", "replSetRequestVotes", "replSetProgress", "appendEntries", "requestVote",
+	"replSetProgress", "appendEntries", "requestVote",
 }
 
 // maxLosses bounds the lost requests that wait for their retry. Past it, the oldest count as not retried.
@@ -59,6 +64,8 @@ type checker struct {
 	open *bounded.Table[*history.Conn, *loss]
 	// waiting holds those not yet retried, by what a retry would have in common with them.
 	waiting map[uint64][]*loss
+	// recovering holds the addresses that have lost a read, and not been back to work since.
+	recovering map[netip.Addr]*recovery
 }
 
 type loss struct {
@@ -66,23 +73,15 @@ type loss struct {
 	command string
 	ns      mongo.Namespace
 	// unheard is set once the request has ended without a reply that the client could read.
-	unheard bool
-	id      captured.Value
-	key     uint64
-	writes  bool
-	retried wire.Position
-}
-
-type figures struct{ writes, byServer, byClient int64 }
-
-func (f figures) sides() string {
-	switch {
-	case f.byClient == 0:
-		return "the server's side"
-	case f.byServer == 0:
-		return "the client's side"
-	}
-	return fmt.Sprintf("the server's side (%d) or the client's (%d)", f.byServer, f.byClient)
+	unheard  bool
+	id       captured.Value
+	key      uint64
+	writes   bool
+	retrying history.Retrying
+	retried  wire.Position
+	// session and recovery are set for a read.
+	session  mongo.SessionID
+	recovery *recovery
 }
 
 // closing starts to watch for a retry, which can come before the other side has closed too.
@@ -94,7 +93,7 @@ func (c *checker) closing(conn *history.Conn) {
 
 func (c *checker) watch(call *history.Call) *loss {
 	conn, command := call.Conn(), call.Command()
-	if call.Request().NoReply || call.Awaited() || command.Has(mongo.Housekeeping) || slices.Contains(mayGoUnanswered, command.Name) {
+	if conn.Internal() || call.Request().NoReply || call.Awaited() || command.Has(mongo.Housekeeping) || slices.Contains(mayGoUnanswered, command.Name) {
 		return nil
 	}
 	// Only the command that opened a cursor tells for certain whether its getMores wait for data.
@@ -106,6 +105,10 @@ func (c *checker) watch(call *history.Call) *loss {
 	if earlier := c.open.Peek(conn); earlier != nil {
 		c.settle(earlier)
 	}
+	l.retrying = call.Retrying()
+	if isPlainRead(call) {
+		l.session, l.recovery = call.Session().ID(), c.recoveryOf(conn)
+	}
 	c.open.Put(conn, l)
 	if l.key != 0 {
 		c.waiting[l.key] = append(c.waiting[l.key], l)
@@ -113,29 +116,36 @@ func (c *checker) watch(call *history.Call) *loss {
 	return l
 }
 
-// safeRetryKey is the same for a request and a retry that cannot do harm. It is 0 where there can be none.
-func safeRetryKey(call *history.Call) uint64 {
-	switch session, name := uint64(call.Session().ID()), call.Command().Name; {
-	case call.InTransaction() && name != "commitTransaction":
-		return session // The transaction is aborted or run again.
-	case call.TxnNumber() != 0:
-		return bsonx.Mix(session, uint64(call.TxnNumber()))
-	case call.Command().Has(mongo.Queries) || name == "listIndexes" || name == "listCollections" || name == "ping":
-		return bsonx.Mix(bsonx.HashText(call.Conn().Client().Application()), mongo.HashRequest(call.Request().Body))
-	}
-	return 0
-}
-
 func (c *checker) ended(op *history.Op) {
 	if op.Unheard() {
 		c.confirm(op)
 		return
 	}
-	if len(c.waiting) == 0 || op.Ending() != wire.Answered || !op.Reply().OK || op.Command().Has(mongo.Housekeeping) {
+	if len(c.waiting) == 0 || op.Ending() != wire.Answered || !op.Reply().OK {
 		return
 	}
+	if !op.Command().Has(mongo.Housekeeping) {
+		c.retry(op)
+	}
+	c.followRecovery(op)
+}
+
+// retry takes an operation that may be the retry of lost ones. A read is the retry of one at most.
+func (c *checker) retry(op *history.Op) {
 	key := safeRetryKey(op.Call)
-	for _, l := range c.waiting[key] {
+	waiting := c.waiting[key]
+	if len(waiting) > 0 && isPlainRead(op.Call) {
+		i := slices.IndexFunc(waiting, func(l *loss) bool { return l.session == op.Session().ID() && l.retriedBy(op) })
+		if i < 0 {
+			i = slices.IndexFunc(waiting, func(l *loss) bool { return l.retriedBy(op) })
+		}
+		if i >= 0 {
+			waiting[i].retried = op.Request().At
+			c.stopWaiting(waiting[i])
+		}
+		return
+	}
+	for _, l := range waiting {
 		l.retried = op.Request().At
 	}
 	delete(c.waiting, key)
@@ -160,6 +170,13 @@ func (c *checker) confirm(op *history.Op) {
 
 func (c *checker) settle(l *loss) {
 	c.count(c.groups, l)
+	c.stopWaiting(l)
+	if address := l.at.Conn.Client().Address(); c.recovering[address] == l.recovery {
+		delete(c.recovering, address)
+	}
+}
+
+func (c *checker) stopWaiting(l *loss) {
 	waiting := c.waiting[l.key]
 	switch i := slices.Index(waiting, l); {
 	case i < 0:
@@ -179,15 +196,20 @@ func (c *checker) count(into rule.Groups[figures], l *loss) {
 		return
 	}
 	conn, retried := l.at.Conn, !l.retried.Time.IsZero()
-	f := into.AddIn(l.ns, rule.From(conn).To(conn).With(words.When(retried, safelyRetried)), l.at, func() rule.Note {
+	w := rule.From(conn).To(conn).With(words.When(retried, safelyRetried))
+	f := into.AddIn(l.ns, w, l.at, func() rule.Note {
 		return rule.Note{
 			Text: fmt.Sprintf("%s on %s was unanswered when %s, %s later in frame %d%s", l.command, l.ns, closer(conn.Close()),
 				words.Duration(max(0, conn.Close().At.Time.Sub(l.at.Time))), conn.Close().At.Frame, words.When(retried, "; frame %d retried it", l.retried.Frame)),
 			Values: rule.Named("_id", l.id), Related: []wire.Position{conn.Close().At, l.retried},
 		}
 	})
+	if c.SelectedAt(l.at, l.ns) {
+		into.Again(w, conn.Close().At.Time)
+	}
 	if l.writes {
 		f.writes++
+		f.byRetrying[l.retrying]++
 	}
 	switch conn.Close().By {
 	case wire.Server:
@@ -216,16 +238,6 @@ func (c *checker) Report(s *rule.Sheet) {
 		}
 	}
 	for g := range draft.All {
-		f := g.Figures
-		v := rule.Verdict{Severity: finding.Warning, Metrics: rule.Metrics{"writes": float64(f.writes)}}
-		v.Summary = fmt.Sprintf("%s got no reply, because the connection was closed from %s.", words.Counted(g.Count, "request"), f.sides())
-		if g.Detail == safelyRetried {
-			v.Severity = finding.Info
-			v.Summary += fmt.Sprintf(" %s safely retried, so nothing was lost or done twice.", words.Verb(g.Count, "It was", "All were"))
-			v.Advice = "Nothing to repair. If it happens often, find what ends the connections."
-		} else if f.writes > 0 {
-			v.Summary += fmt.Sprintf(" For %s the client cannot know whether the server applied %s.", words.Counted(f.writes, "write"), words.Verb(f.writes, "it", "them"))
-		}
-		s.Add(g.Where, &g.Tally, v)
+		s.Add(g.Where, &g.Tally, explain(g))
 	}
 }
