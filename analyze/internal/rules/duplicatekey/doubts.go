@@ -19,6 +19,8 @@ type attempt struct {
 	closure
 	// fate ends the sentence "the attempt of frame N ...".
 	fate string
+	// told is set if the client got an error, and avoidable if a driver would have retried the write, had it been retryable.
+	told, avoidable bool
 	// replayed is set when replay has run it on complete data, and refused lists the statements that failed there.
 	replayed bool
 	refused  map[int]bool
@@ -53,7 +55,7 @@ func fateOf(op *history.Op) string {
 		return ""
 	case op.Reply().WriteConcernError:
 		return "got a write concern error"
-	case !op.Reply().OK && op.Code().Inconclusive():
+	case op.Code().Inconclusive(): // In a batch it can be the error of one statement.
 		return fmt.Sprintf("was interrupted by error %d", op.Code())
 	}
 	return ""

@@ -4,7 +4,6 @@ package duplicatekey
 import (
 	"fmt"
 
-	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
@@ -26,13 +25,12 @@ var Rule = &rule.Rule{
 	Name: "duplicate-key-on-retry", Unit: "documents",
 	Title: "A retried write collides with its own first attempt",
 	Doc: "An insert or upsert gets E11000 because the same client sent the same content just before, and did not hear that it " +
-		"was stored: there was no reply, the connection closed right after it, or it was an error that leaves the outcome open. " +
+		"was stored: there was no reply, the connection closed right after it, or it was an error, such as a timeout or a kill, that leaves the outcome open. " +
 		"The attempts may be on any connections or members. The document is stored, yet the caller is told that it failed.",
 	Silent: "Other content under the same key, as in lock contention; racing upserts; two writers with one id; a conflict with " +
 		"a document stored earlier; one write seen on both sides of mongos; a write whose session shows that its reply arrived.",
-	Fix: "Turn on retryable writes (retryWrites=true), so that the server recognises the second attempt. If the driver has none, " +
-		"treat E11000 on a retry as success once the stored document proves to be the same. Check what callers did about " +
-		"these errors: --evidence all lists every _id.",
+	Fix: "Use retryable writes where they apply, and otherwise treat E11000 on a retry as success once the stored document proves " +
+		"to be the same. Check what callers did about these errors: --evidence all lists every _id.",
 	Thresholds: []*rule.Threshold{duplicateClose, duplicateRetry},
 	Causes:     []rule.Cause{{Rule: "lost-reply", Key: rule.SameClient}},
 	Requires:   rule.Facts{catalog.Fact, coverage.Fact},
@@ -93,8 +91,6 @@ type checker struct {
 	buffer []byte
 }
 
-type figures struct{ otherMember, replayed int64 }
-
 func (c *checker) ended(op *history.Op) {
 	c.followSessions(op)
 	if op.NumStatements() == 0 || op.InTransaction() || op.Conn().Internal() || op.Request().NoReply {
@@ -115,6 +111,8 @@ func (c *checker) ended(op *history.Op) {
 	}
 	w.sessions = sessionsOf(op)
 	w.fate = fateOf(op)
+	w.told = w.fate != "" && !op.Unheard()
+	w.avoidable = (!w.told || op.Code().Retriable()) && op.Retrying() == history.RetryOff
 	if w.fate != "" {
 		c.doubt(w)
 	} else if !op.Ran() {
@@ -174,6 +172,12 @@ func (c *checker) count(into rule.Groups[figures], d *doubt) {
 	if d.replayed {
 		f.replayed++
 	}
+	if d.told {
+		f.told++
+	}
+	if d.avoidable {
+		f.avoidable++
+	}
 }
 
 func (c *checker) Report(s *rule.Sheet) {
@@ -182,15 +186,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		c.count(draft, d)
 	}
 	for g := range draft.All {
-		f := g.Figures
-		s.Add(g.Where, &g.Tally, rule.Verdict{
-			Severity: finding.Error,
-			Summary: words.Sentences(
-				fmt.Sprintf("%s %s stored, but the caller got a duplicate-key error: the reply to the first attempt did not "+
-					"reach the client, which sent the same write again and collided with itself.", words.Counted(g.Count, "document"), words.Verb(g.Count, "was", "were")),
-				words.When(f.otherMember > 0, "For %d the two attempts went to different members.", f.otherMember)),
-			Metrics: rule.Metrics{"other_member": float64(f.otherMember), "confirmed_by_replay": float64(f.replayed)},
-		})
+		s.Add(g.Where, &g.Tally, explain(g))
 	}
 }
 
