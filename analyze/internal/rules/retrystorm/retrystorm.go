@@ -1,4 +1,4 @@
-// Package retrystorm is the rule retry-storm: one request fails the same way in a tight loop.
+// Package retrystorm is the rule retry-storm: one request fails the same way, again and again.
 package retrystorm
 
 import (
@@ -18,19 +18,25 @@ import (
 )
 
 var (
-	stormRequests = rule.NewThreshold("requests", 20, "how often in a row the request must fail; ten times as often for errors that programs expect, such as E11000")
-	stormRate     = rule.NewThreshold("per_second", 1.5, "how fast the attempts must come")
+	stormRequests = rule.NewThreshold("requests", 20, "how often in a row the request must fail; ten times as often for errors that programs expect, such as a write conflict")
+	stormRate     = rule.NewThreshold("per_second", 1.5, "how fast the attempts must come, if a retry could cure the error")
 	stormPatience = rule.NewThreshold("success_seconds", 60, "how long after the last failure a success still excuses them")
 )
 
 // Rule is retry-storm.
 var Rule = &rule.Rule{
 	Name: "retry-storm", Unit: "requests",
-	Title: "One request fails the same way in a tight loop",
+	Title: "One request fails the same way, again and again",
 	Doc: "A client sends the same request, or logs in as the same user, many times in quick succession, and gets the same " +
-		"error each time: a resume token that has left the oplog, a wrong password, a missing privilege.",
-	Silent:     "Retries that end in success, on any member; different requests that fail; a slow probe; heartbeats, and other traffic between members.",
-	Fix:        "Mend the cause of the error. Make the client give up on errors that a retry cannot cure, and back off on the rest.",
+		"error each time, as for a missing privilege. An error that no retry can cure, such as a resume token that has left " +
+		"the oplog, counts at any pace and whatever succeeds afterwards.",
+	Silent: "Retries that end in success, on any member; different requests that fail; a slow probe; attempts at a lock; " +
+		"a driver's abortTransaction; heartbeats, and other traffic between members.",
+	Fix: "Mend the cause of the error. Make the client give up on errors that a retry cannot cure, and back off on the rest.",
+	Causes: []rule.Cause{
+		{Rule: "login-failure", Key: func(w *finding.Where) string { return w.Client }},
+		{Rule: "blocking-transaction", Key: rule.SameNamespace},
+	},
 	Thresholds: []*rule.Threshold{stormRequests, stormRate, stormPatience},
 	Input:      rule.Input{Logs: true, LogsShow: "failed logins and slow operations"},
 	Requires:   rule.Facts{streams.Fact},
@@ -40,8 +46,10 @@ var Rule = &rule.Rule{
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, streams: streams.Fact.Of(p), groups: rule.NewGroups[figures](p),
-		runs: bounded.New[uint64, *run](maxRuns), watched: map[topic]int{},
+		runs: bounded.New[uint64, *run](maxRuns), hopeless: bounded.New[uint64, *run](maxRuns),
+		watched: map[topic]int{}, lastFailed: bounded.NewRecent[uint64, uint64](maxRuns),
 	}
+	rule.Settle(p, c.hopeless, func(r *run) bool { return p.Since(r.last) >= hopelessMemory }, c.settle)
 	rule.Settle(p, c.runs, func(r *run) bool { return p.Since(r.last) >= p.Duration(stormPatience) }, c.settle)
 	rule.On(p, rule.Ended, c.ended)
 	return c
@@ -52,6 +60,8 @@ const (
 	maxRuns = 5_000
 	// stormPause is a pause that ends a loop which has not yet become a storm.
 	stormPause = 5 * time.Second
+	// hopelessMemory is the slowest pace at which an incurable error is followed.
+	hopelessMemory = 2 * time.Hour
 	// watchAfter is the number of failures from which a success can end a run. Comparing successes with every failed request would be slow.
 	watchAfter = 3
 )
@@ -60,7 +70,10 @@ type checker struct {
 	*rule.Pass
 	streams *streams.Streams
 	groups  rule.Groups[figures]
-	runs    *bounded.Table[uint64, *run]
+	// hopeless holds the runs whose error no retry can cure, and runs the others.
+	runs, hopeless *bounded.Table[uint64, *run]
+	// lastFailed holds the key of each client's latest incurable request in a namespace.
+	lastFailed *bounded.Recent[uint64, uint64]
 	// watched counts the runs that a success of each topic might end.
 	watched map[topic]int
 }
@@ -74,16 +87,13 @@ type topic struct {
 // run is one request's failures in a row.
 type run struct {
 	topic
-	where       rule.Where
-	tally       rule.Tally
-	code        mongo.Code
-	failures    int64
-	first, last time.Time
-}
-
-type figures struct {
-	fastest float64
-	loops   int64
+	where    rule.Where
+	tally    rule.Tally
+	code     mongo.Code
+	prospect prospect
+	// interrupted counts the failures that followed another request's, as when many different ones are refused.
+	failures, interrupted int64
+	first, last           time.Time
 }
 
 // logins is the topic of all logins, whichever commands they use.
@@ -98,11 +108,15 @@ func topicOf(op *history.Op) topic {
 	return topic{op.Namespace(), op.Command().Name}
 }
 
+func clientKey(op *history.Op) uint64 {
+	client := op.Conn().Owner()
+	address := client.Address().As16()
+	return bsonx.Mix(bsonx.HashText(string(address[:])), bsonx.HashText(client.Application()))
+}
+
 // keyOf is the same for the attempts of one client at one request.
 func (c *checker) keyOf(op *history.Op) uint64 {
-	client := op.Conn().Client()
-	address := client.Address().As16()
-	key := bsonx.Mix(bsonx.HashText(string(address[:])), bsonx.HashText(client.Application()))
+	key := clientKey(op)
 	if endsLogin(op) {
 		return bsonx.Mix(key, bsonx.HashText(op.Login().User))
 	}
@@ -116,7 +130,7 @@ func (c *checker) keyOf(op *history.Op) uint64 {
 func (c *checker) ended(op *history.Op) {
 	switch {
 	case op.Ending() != wire.Answered || op.Unheard() || op.Request().Partial || op.Command().Has(mongo.Housekeeping) && !endsLogin(op):
-	case op.Conn().Internal() || op.Command().Name == "replSetHeartbeat": // Members keep trying each other by design.
+	case op.Conn().Internal(): // Members keep trying each other by design.
 	case op.Reply().Failed():
 		c.fail(op)
 	case len(c.watched) > 0 && c.watched[topicOf(op)] > 0:
@@ -125,24 +139,47 @@ func (c *checker) ended(op *history.Op) {
 			c.forget(r)
 			c.runs.Delete(key)
 		}
+		// No retry cured it: the token was dropped, or someone changed the data.
+		if r := c.hopeless.Peek(key); r != nil {
+			c.settle(r)
+			c.hopeless.Delete(key)
+		}
 	}
 }
 
 func (c *checker) fail(op *history.Op) {
+	prospect, runs := prospectOf(op), c.runs
+	if prospect == byDesign {
+		return
+	}
+	if prospect.incurable() {
+		runs = c.hopeless
+	}
 	key, now := c.keyOf(op), op.Request().At.Time
-	r := c.runs.Get(key)
-	if r != nil && (r.code != op.Code() || now.Sub(r.last) > stormPause) && !c.isStorm(r) {
+	r := runs.Get(key)
+	if r != nil && (r.code != op.Code() || now.Sub(r.last) > stormPause && !prospect.incurable()) && !c.isStorm(r) {
 		c.forget(r)
 		r = nil
 	}
+	if r != nil && r.broken(now) && c.isStorm(r) {
+		c.settle(r)
+		r = nil
+	}
 	if r == nil {
-		r = &run{topic: topicOf(op), code: op.Code(), first: now}
-		c.runs.Put(key, r)
+		r = &run{topic: topicOf(op), code: op.Code(), prospect: prospect, first: now}
+		runs.Put(key, r)
 	}
 	if r.code != op.Code() {
 		return
 	}
 	r.failures, r.last = r.failures+1, now
+	if prospect == refused {
+		source := bsonx.Mix(clientKey(op), op.Namespace().Hash())
+		if last, _ := c.lastFailed.Get(source); last != key {
+			r.interrupted++
+		}
+		c.lastFailed.Put(source, key)
+	}
 	if r.failures == watchAfter {
 		c.watched[r.topic]++
 		r.where = whereOf(op)
@@ -163,14 +200,27 @@ func (r *run) perSecond() float64 {
 	return float64(r.failures-1) / max(1e-3, r.last.Sub(r.first).Seconds())
 }
 
+// broken reports whether a pause is far longer than the loop has taken so far, so that the next attempt begins another.
+func (r *run) broken(now time.Time) bool {
+	return now.Sub(r.last) > max(time.Minute, 4*r.last.Sub(r.first))
+}
+
 func (c *checker) isStorm(r *run) bool {
-	failures := r.failures
-	switch r.code {
-	// Programs wait for locks, and probe for collections and commands, by way of these.
-	case mongo.DuplicateKey, mongo.NamespaceNotFound, mongo.NamespaceExists, mongo.CommandNotFound, mongo.WriteConflict:
+	// A client that backs off makes few attempts, but goes on for long.
+	const backedOff = 30 * time.Second
+	failures, paced := r.failures, r.perSecond() >= c.Number(stormRate)
+	switch r.prospect {
+	case expected:
 		failures /= 10
+	case refused:
+		paced = paced || r.interrupted*2 < r.failures
+	case deadToken:
+		paced = true
+		if r.last.Sub(r.first) >= backedOff {
+			failures *= 4
+		}
 	}
-	return r.failures >= watchAfter && c.Reached(failures, stormRequests) && r.perSecond() >= c.Number(stormRate)
+	return r.failures >= watchAfter && c.Reached(failures, stormRequests) && paced
 }
 
 func (c *checker) forget(r *run) {
@@ -186,30 +236,4 @@ func (c *checker) forget(r *run) {
 func (c *checker) settle(r *run) {
 	c.forget(r)
 	c.count(c.groups, r)
-}
-
-func (c *checker) count(into rule.Groups[figures], r *run) {
-	if c.isStorm(r) {
-		f := into.Merge(r.where, &r.tally)
-		f.fastest, f.loops = max(f.fastest, r.perSecond()), f.loops+1
-	}
-}
-
-func (c *checker) Report(s *rule.Sheet) {
-	const patience = 10 * time.Second // longer than an election
-	draft := c.groups.Draft()
-	for _, r := range c.runs.All() {
-		if !s.Settled || c.Since(r.first) >= patience {
-			c.count(draft, r)
-		}
-	}
-	for g := range draft.All {
-		f := g.Figures
-		s.Add(g.Where, &g.Tally, rule.Verdict{
-			Severity: finding.Warning,
-			Summary: fmt.Sprintf("The same request (%s) fails %s%s, up to %s a second, and never succeeds.",
-				g.Detail, words.Counted(g.Count, "time"), words.When(f.loops > 1, " in %d loops", f.loops), words.Rate(f.fastest)),
-			Metrics: rule.Metrics{"peak_per_second": f.fastest, "loops": float64(f.loops)},
-		})
-	}
 }
