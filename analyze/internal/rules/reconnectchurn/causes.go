@@ -26,8 +26,10 @@ const (
 	closeReasons
 )
 
-func (u *usage) reasonFor(conn *history.Conn) closeReason {
-	const brief, longLived = time.Second, 30 * time.Second
+// reasonFor judges by the connection's own life, and by whether its client has outlived it.
+func (u *usage) reasonFor(conn *history.Conn, outlived bool) closeReason {
+	// A pool checks a connection's age when a request hands it back.
+	const handedBack, brief, longLived = 50 * time.Millisecond, time.Second, 30 * time.Second
 	end := conn.Close().At.Time
 	lifetime, busy := end.Sub(conn.Start().Time), end.Sub(u.lastWork) < brief
 	switch {
@@ -35,9 +37,9 @@ func (u *usage) reasonFor(conn *history.Conn) closeReason {
 		return serverClose
 	case conn.InFlight() != nil && !conn.InFlight().Command().Has(mongo.Housekeeping):
 		return abandoned
-	case lifetime < brief, conn.Monitor(), busy && lifetime < longLived:
+	case conn.Monitor(), !outlived && (lifetime < brief || busy && lifetime < longLived):
 		return newClient
-	case busy:
+	case busy && (lifetime >= longLived || lifetime >= brief && end.Sub(u.lastWork) < handedBack):
 		return maxLifetime
 	case u.onDemand:
 		return idleTimeout
@@ -93,6 +95,8 @@ func amongMembers(w *finding.Where) string {
 	return words.When(w.Detail != betweenMembers, "%s", w.Client)
 }
 
+func sameAddress(w *finding.Where) string { return w.Client }
+
 // explainChurn words each cause of reconnect-churn, and its fix.
 func (p *pool) explainChurn(reason closeReason, r *replacements, lifetime time.Duration) rule.Verdict {
 	if p.member { // The user cannot configure the pool of a server.
@@ -118,7 +122,7 @@ func (p *pool) explainChurn(reason closeReason, r *replacements, lifetime time.D
 	case newClient:
 		return rule.Verdict{
 			Cause: "new-client",
-			Summary: words.Sentences(fmt.Sprintf("Each lives for about %s: a new client is made for every request or probe.", words.Duration(lifetime)),
+			Summary: words.Sentences(fmt.Sprintf("Each lives for about %s: a new client is made for every request, job or probe.", words.Duration(lifetime)),
 				words.When(r.periodic(), "One starts every %s.", every)),
 			Advice: "Make one client when the process starts, and share it: it holds the pool. For a health check, " +
 				"ping through the application's own client, or test only that the port is open.",

@@ -52,8 +52,9 @@ func (c *checker) judgeClients(r *replacements, v vacancy, conn *history.Conn) {
 		return
 	}
 	r.round(conn.Start().Time, c.Duration(churnMemory))
-	// Without its messages, a monitor that waits for its server to come back looks just the same.
-	if unread(conn) && r.count < flood && r.lastRound.Sub(r.firstRound) < c.Duration(churnFailover) {
+	// Without its messages, a monitor that waits for its server to come back looks just the same, but for being brief and alone.
+	whole := v.withClient && v.closed.Time.Sub(v.opened) >= together
+	if unread(conn) && !whole && r.count < flood && r.lastRound.Sub(r.firstRound) < c.Duration(churnFailover) {
 		return
 	}
 	r.proven = r.proven || c.Reached(r.rounds, churnRounds) || r.rounds >= fewestRegular && r.periodic()

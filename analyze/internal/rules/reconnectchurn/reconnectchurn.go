@@ -32,22 +32,26 @@ var Rule = &rule.Rule{
 		"an idle sweep against the minimum pool size, a new client for each request or probe, an idle timeout shorter than " +
 		"the pauses in the load, a short connection lifetime, abandoned requests, or closes by the server. It counts the " +
 		"connections beyond the first pool fill, and needs no keys for TLS.",
-	Silent:     "Start-up, also of many clients behind one address; a burst that grows and shrinks a pool; one failover; a rolling deployment.",
+	Silent:     "Start-up, also of many clients behind one address; a burst that grows and shrinks a pool; one failover; a rolling deployment; attempts to connect or log in that fail.",
 	Fix:        "Keep one client for the life of the process, and set its idle timeout well above the pauses in its load.",
 	Thresholds: []*rule.Threshold{churnGenerations, churnRounds, churnTurnover, churnPrompt, churnFailover, churnMemory, churnWarning},
-	Causes:     []rule.Cause{{Rule: "node-stuck-recovering", Key: amongMembers}},
-	Input:      rule.Input{ConnectionsOnly: true, Closes: true, Logs: true},
-	Requires:   rule.Facts{coverage.Fact},
-	Start:      start,
+	Causes: []rule.Cause{
+		{Rule: "node-stuck-recovering", Key: amongMembers}, {Rule: "login-failure", Key: sameAddress}, {Rule: "connect-failure", Key: sameAddress},
+	},
+	Input:    rule.Input{ConnectionsOnly: true, Closes: true, Logs: true},
+	Requires: rule.Facts{coverage.Fact},
+	Start:    start,
 }
 
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, coverage: coverage.Fact.Of(p), pools: rule.NewTable[rule.Where, *pool](p, history.MaxClients), slots: rule.NewPerConn[slot](p),
+		turnedAway: bounded.NewRecent[rule.Where, time.Time](rule.MaxFindings),
 	}
 	rule.On(p, rule.Identified, c.identified)
 	rule.On(p, rule.Began, c.began)
 	rule.On(p, rule.Ended, c.ended)
+	rule.On(p, rule.Troubled, c.troubled)
 	rule.On(p, rule.Closing, c.closing)
 	rule.On(p, rule.Closed, func(conn *history.Conn) { c.leave(conn) })
 	return c
@@ -61,11 +65,18 @@ type checker struct {
 	coverage *coverage.Coverage
 	pools    *bounded.Table[rule.Where, *pool]
 	slots    *rule.PerConn[slot]
+	// turnedAway is when an address last failed to connect to a server.
+	turnedAway *bounded.Recent[rule.Where, time.Time]
 }
 
 // pool is the connections of one client to one server.
 type pool struct {
-	open, peak int64
+	open, peak, monitors int64
+	// began is when it last went from no connection to one, and filled counts the connections since.
+	began  time.Time
+	filled int64
+	// ended is the latest sign of a client being closed, and refused the latest failed login.
+	ended, refused time.Time
 	// replacing counts the open connections that are replacements.
 	replacing, peakReplacing int64
 	vacancies                []vacancy
@@ -93,7 +104,11 @@ type vacancy struct {
 	closed      wire.Position
 	reason      closeReason
 	replacement bool
-	generation  int64
+	// withClient is set if a client was closed at about that time.
+	withClient bool
+	// generation and before are the connection's own generation, and the reason that it counts.
+	generation int64
+	before     closeReason
 }
 
 // churn sums up the replacements of one pool.
@@ -111,11 +126,17 @@ func (c *checker) identified(conn *history.Conn) {
 		return
 	}
 	p := c.pools.Ensure(rule.From(conn).To(conn), func() *pool { return &pool{member: conn.Internal()} })
-	p.open++
+	if p.open == 0 {
+		if unread(conn) {
+			p.judgeEmptied(conn)
+		}
+		p.began, p.filled = conn.Start().Time, 0
+	}
+	p.open, p.filled = p.open+1, p.filled+1
 	p.peak = max(p.peak, p.open)
 	s := c.slots.Of(conn)
 	s.pool = p
-	if v, ok := p.fill(c.Now().Add(-c.Duration(churnMemory)), conn); ok {
+	if v, ok := p.fill(c.Now().Add(-c.Duration(churnMemory)), conn); ok && !c.rejected(p, &v, conn) {
 		s.replacement, s.reason = true, v.reason
 		if conn.Start().Time.Sub(v.closed.Time) <= c.promptFor(v, conn) {
 			s.generation = v.generation + 1
@@ -146,6 +167,10 @@ func (p *pool) fill(cutoff time.Time, conn *history.Conn) (vacancy, bool) {
 		return vacancy{}, false
 	}
 	p.vacancies = p.vacancies[:len(p.vacancies)-1]
+	v.reason = v.settledReason()
+	if v.reason != v.before {
+		v.generation = 0
+	}
 	return v, true
 }
 
@@ -156,16 +181,21 @@ func (c *checker) closing(conn *history.Conn) {
 		conn.Close().By == wire.Server && !s.answered && conn.Requests() > 0 && !conn.Logged() && c.coverage.Counts().OneWay == 0 {
 		return
 	}
-	v := vacancy{opened: conn.Start().Time, closed: conn.Close().At, reason: s.reasonFor(conn), replacement: s.replacement}
-	if p := s.pool; v.reason >= abandoned {
+	p := s.pool
+	v := vacancy{
+		opened: conn.Start().Time, closed: conn.Close().At, reason: s.reasonFor(conn, c.outlived(p, conn)),
+		replacement: s.replacement, generation: s.generation, before: s.reason,
+	}
+	if v.reason >= abandoned {
 		p.cut = v
 	} else if v.closed.Time.Sub(p.cut.closed.Time) < time.Second {
 		v.reason = p.cut.reason // Drivers clear the pool after a network error.
 	}
-	if v.reason == s.reason {
-		v.generation = s.generation
+	if v.reason < abandoned && p.endsClient(conn, &s) {
+		p.clientEnded(v.closed.Time)
 	}
-	s.pool.vacancies = append(s.pool.vacancies, v)
+	v.withClient = v.closed.Time.Sub(p.ended) < together
+	p.vacancies = append(p.vacancies, v)
 }
 
 // leave takes a connection out of its pool, and returns its slot as it was.
@@ -174,6 +204,9 @@ func (c *checker) leave(conn *history.Conn) slot {
 	if s.pool != nil {
 		c.slots.Of(conn).pool = nil
 		s.pool.open--
+		if s.monitor {
+			s.pool.monitors--
+		}
 		if s.replacement {
 			s.pool.replacing--
 		}
@@ -211,39 +244,4 @@ func (c *checker) replace(p *pool, v vacancy, generation int64, conn *history.Co
 		reopened := idle.count + ch.byReason[idleSweep].count
 		idle.proven = reopened >= fewest && float64(reopened) >= c.Number(churnTurnover)*float64(p.peak)
 	}
-}
-
-func (c *checker) Report(s *rule.Sheet) {
-	for w, p := range c.pools.All() {
-		if ch := p.churn; ch != nil && ch.Count > 0 && ch.proven() {
-			s.Add(w.With(words.When(p.member, betweenMembers)), &ch.Tally, c.explain(p))
-		}
-	}
-}
-
-// Gap names a pool that has begun to replace its connections, if the input ends before that could prove to be churn.
-func (c *checker) Gap() rule.Gap {
-	for w, p := range c.pools.All() {
-		ch := p.churn
-		if ch == nil || ch.Count == 0 || ch.proven() {
-			continue
-		}
-		if r := &ch.byReason[newClient]; c.Reached(r.rounds, churnRounds) && c.Since(r.lastRound) < c.Duration(churnFailover) {
-			return rule.Partial(fmt.Sprintf("%s keeps opening short-lived connections, but the input ends before that could be told from one failover.",
-				words.Client(w.Client, w.Application)), fmt.Sprintf("Record for at least %s.", words.Duration(2*c.Duration(churnFailover))))
-		}
-		r := &ch.byReason[idleSweep]
-		lifetime := words.Seconds(r.lifetimes / float64(max(1, r.count)))
-		if r.prompt >= 2 && r.prompt*2 > ch.replaced && c.Since(ch.last) < lifetime*5/4 {
-			return rule.Partial(fmt.Sprintf("%s replaced idle connections after about %s, but the input ends before that could become a pattern.",
-				words.Client(w.Client, w.Application), words.Duration(lifetime)),
-				fmt.Sprintf("Record for at least %s.", words.Duration(words.Seconds(lifetime.Seconds()*(c.Number(churnGenerations)+2)))))
-		}
-	}
-	return rule.Gap{}
-}
-
-// perSecond is the rate from the start of the first cycle, so that a fault which began late is not diluted.
-func (ch *churn) perSecond() float64 {
-	return float64(ch.Count) / max(1e-3, ch.Times.Span().Seconds()+ch.cycles/float64(ch.replaced))
 }

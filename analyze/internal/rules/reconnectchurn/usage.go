@@ -22,6 +22,7 @@ type usage struct {
 	onDemand bool
 	// refused is set if the server failed its handshake, heartbeat or login.
 	refused, answered bool
+	monitor           bool
 }
 
 // isWork leaves out the operations of logs, since the few slow ones do not show how a connection is used.
@@ -31,6 +32,13 @@ func isWork(call *history.Call) bool {
 
 func (c *checker) began(call *history.Call) {
 	s, asked := c.slots.Of(call.Conn()), call.Request().At.Time
+	if s.pool != nil && call.Conn().Monitor() && !s.monitor {
+		s.monitor = true
+		s.pool.monitors++
+	}
+	if s.pool != nil && call.Command().Name == "endSessions" && !call.Conn().Logged() {
+		s.pool.clientEnded(asked)
+	}
 	if !isWork(call) {
 		return
 	}
@@ -52,6 +60,9 @@ func (c *checker) ended(op *history.Op) {
 	login, greets := op.Login(), op.Command().Has(mongo.Greets)
 	if login.First && !greets {
 		s.loginSteps++
+	}
+	if login.Failed && s.pool != nil {
+		s.pool.refused = c.Now()
 	}
 	s.refused = s.refused && !login.Done || login.Failed || greets && op.Outcome() == history.Failed
 }
