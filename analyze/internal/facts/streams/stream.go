@@ -34,8 +34,17 @@ type Backlog struct {
 // Stall is for how long the stream has kept coming back empty.
 func (b Backlog) Stall() time.Duration { return b.LastEmpty.Time.Sub(b.First.Time) }
 
+// idleShardDelay is how long a mongos may hold an event back. It waits until every shard has
+// passed that time, and an idle one writes a no-op only after a whole period of ten seconds without a write.
+const idleShardDelay = 20 * time.Second
+
 // Stalled reports whether the stream has kept coming back empty for that long, while it owed that many events.
-func (b Backlog) Stalled(writes int64, atLeast time.Duration) bool {
+// The time that a mongos may hold them back does not count.
+func (s *Stream) Stalled(writes int64, atLeast time.Duration) bool {
+	if role := s.cursor.Opened().Conn.Server().Role(); role == mongo.Router || role == "" {
+		atLeast += idleShardDelay
+	}
+	b := s.backlog
 	return b.Writes >= writes && b.EmptyReads >= 2 && b.Stall() >= atLeast
 }
 

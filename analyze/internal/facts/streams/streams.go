@@ -83,7 +83,7 @@ func (ss *Streams) began(call *history.Call) {
 
 func (ss *Streams) ended(op *history.Op) {
 	switch cursor := op.Cursor(); {
-	case op.Conn().Logged():
+	case op.Conn().Logged() || op.Conn().Internal():
 	case op.Command().Has(mongo.HasStatements):
 		ss.expect(op)
 	case cursor == nil:

@@ -84,7 +84,7 @@ type figures struct {
 }
 
 func (c *checker) ended(op *history.Op) {
-	if !op.OpensCursor() || !op.Query().ChangeStream {
+	if !op.OpensCursor() || !op.Query().ChangeStream || op.Conn().Internal() {
 		return
 	}
 	stream, opened := c.streams.Of(op.Cursor()), op.Request().At.Time
@@ -173,7 +173,7 @@ func (c *checker) count(into rule.Groups[figures], old, stream *streams.Stream, 
 	overlaps := end.Time.After(opened.Time)
 	was, missed := healthUnknown, int64(0)
 	if old.Judged() && !c.coverage.HiddenSince(old.Cursor().Opened().Time) {
-		if old.Backlog().Stalled(1, time.Second) {
+		if old.Stalled(1, time.Second) {
 			was = stalled
 		} else if old.End().How != streams.Errored {
 			was = healthy

@@ -12,6 +12,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
@@ -27,7 +28,7 @@ var Rule = &rule.Rule{
 	Doc: "Writes that pass a stream's pipeline are acknowledged, and its getMores keep coming back empty. Only writes that are " +
 		"certain to cause a matching event are counted.",
 	Silent: "A stream that is rightly quiet: the writes are elsewhere, filtered out, change nothing, or are in a transaction. " +
-		"A client that is slow to read.",
+		"A client that is slow to read, and the 20 seconds for which an idle shard can hold events back at a mongos.",
 	Fix: "Check that writes reach a majority of members, since a stream delivers nothing else, and that the member it reads " +
 		"from is not lagging. Otherwise the server has lost the stream: reopen it with its resume token.",
 	Thresholds: []*rule.Threshold{stalledWrites, stalledFor},
@@ -56,6 +57,7 @@ type checker struct {
 type figures struct {
 	owed    int64
 	longest time.Duration
+	routed  bool
 }
 
 func (c *checker) ended(op *history.Op) {
@@ -65,7 +67,7 @@ func (c *checker) ended(op *history.Op) {
 	}
 	c.unjudged = c.unjudged || !stream.Judged()
 	backlog, opened := stream.Backlog(), op.Cursor().Opened()
-	if !backlog.Stalled(int64(c.Number(stalledWrites)), c.Duration(stalledFor)) || c.coverage.HiddenSince(backlog.First.Time.Add(-time.Second)) {
+	if !stream.Stalled(int64(c.Number(stalledWrites)), c.Duration(stalledFor)) || c.coverage.HiddenSince(backlog.First.Time.Add(-time.Second)) {
 		return
 	}
 	w, stall := rule.From(opened.Conn).In(op.Cursor().Namespace()), backlog.Stall()
@@ -81,6 +83,7 @@ func (c *checker) ended(op *history.Op) {
 	}
 	if f := c.groups.Again(w, op.Reply().At.Time); f != nil {
 		f.owed, f.longest = max(f.owed, backlog.Writes), max(f.longest, stall)
+		f.routed = op.Conn().Server().Role() == mongo.Router
 	}
 }
 
@@ -91,6 +94,7 @@ func (c *checker) Report(s *rule.Sheet) {
 			Severity: finding.Error,
 			Summary: fmt.Sprintf("%s kept coming back empty for up to %s, while as many as %s were acknowledged.",
 				words.Counted(g.Count, "open change stream"), words.Duration(f.longest), words.Counted(f.owed, "matching write")),
+			Advice:  words.When(f.routed, "Check that every shard has a primary and a majority, since a mongos delivers an event only once all have passed its time."),
 			Metrics: rule.Metrics{"undelivered": float64(f.owed), "longest_seconds": f.longest.Seconds()},
 		})
 	}

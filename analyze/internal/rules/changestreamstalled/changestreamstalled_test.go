@@ -15,11 +15,21 @@ func TestChangeStreamStalled(t *testing.T) {
 			ruletest.Starve(s, ruletest.Watch(s.Connect(ruletest.App), 1, ruletest.PlainStream+stages), write, reply, events)
 		}
 	}
+	routed := func(rounds int) func(*wiretest.Script) {
+		return func(s *wiretest.Script) {
+			c := ruletest.Watch(s.Connect(wiretest.Client{Hello: `{"isWritablePrimary": true, "msg": "isdbgrid"}`}), 1, ruletest.PlainStream)
+			for range rounds {
+				ruletest.Starve(s, c, ruletest.Order, ruletest.Stored, "")
+			}
+		}
+	}
 	ruletest.Check(t, "change-stream-stalled", []ruletest.Scenario{
 		{Name: "inserts", Play: stream("", ruletest.Order, ruletest.Stored, ""), Want: "error 1", Says: "15 matching writes"},
 		{Name: "inserts that pass its filter", Play: stream(`, {"$match": {"fullDocument.total": {"$gt": 5}}}`, ruletest.Order, ruletest.Stored, ""), Want: "error 1"},
 		{Name: "updates", Play: stream(`, {"$match": {"operationType": "update"}}`, update, `{"n": 1, "nModified": 1}`, ""), Want: "error 1"},
+		{Name: "longer than an idle shard explains", Play: routed(3), Want: "error 1", Says: "every shard"},
 
+		{Name: "held back by an idle shard", Play: routed(1)},
 		{Name: "delivering", Play: stream("", ruletest.Order, ruletest.Stored, ruletest.GoodEvent), Status: analyze.Checked},
 		{Name: "filtered by content", Play: stream(`, {"$match": {"fullDocument.total": {"$gt": 50}}}`, ruletest.Order, ruletest.Stored, "")},
 		{Name: "filtered by operation", Play: stream(`, {"$match": {"operationType": "delete"}}`, ruletest.Order, ruletest.Stored, "")},
