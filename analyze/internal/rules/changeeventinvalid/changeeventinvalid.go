@@ -40,7 +40,7 @@ func (c *checker) ended(op *history.Op) {
 	stream := c.streams.Of(op.Cursor())
 	// A stream older than the capture is known by its waiting and by the look of its events.
 	older := op.Cursor() == nil && op.Command().Name == "getMore" && op.Awaited()
-	if stream == nil && !older {
+	if stream == nil && !older || op.Conn().Internal() {
 		return
 	}
 	for _, item := range bsonx.Fields(op.Batch().Documents) {

@@ -81,7 +81,7 @@ func (c *checker) began(call *history.Call) {
 
 func (c *checker) ended(op *history.Op) {
 	switch cursor := op.Cursor(); {
-	case cursor == nil:
+	case cursor == nil || op.Conn().Internal():
 	case op.OpensCursor():
 		c.open.Put(cursor, cursor)
 	case op.Answer() != nil && !op.Ran():
@@ -105,7 +105,11 @@ func (c *checker) count(into rule.Groups[figures], cursor *history.Cursor) {
 	if pause, _ := c.pauses.Get(w); idle < 2*pause {
 		return
 	}
-	f := into.Add(w, opened, func() rule.Note {
+	var freed time.Time
+	if !cursor.Query().NoTimeout {
+		freed = cursor.LastUsed().Add(cursorTimeout)
+	}
+	f := into.AddUntil(w, opened, freed, func() rule.Note {
 		return rule.Note{Text: fmt.Sprintf("opens a cursor that, after %s, is neither read on nor killed", words.Counted(cursor.Reads(), "getMore"))}
 	})
 	if cursor.Query().NoTimeout {

@@ -80,7 +80,7 @@ func (c *checker) lasted(a *catalog.Absence) bool {
 }
 
 func (c *checker) count(into rule.Groups[figures], ns mongo.Namespace, spec mongo.IndexSpec, a *catalog.Absence) {
-	f := into.Add(rule.Where{}.In(ns), a.First, func() rule.Note {
+	f := into.AddUntil(rule.Where{}.In(ns), a.First, a.Back.Time, func() rule.Note {
 		known := "the dump holds"
 		if a.LastSeen.Conn != nil {
 			known = fmt.Sprintf("frame %d showed", a.LastSeen.Frame)
@@ -124,14 +124,33 @@ func explain(g *rule.Group[figures]) rule.Verdict {
 		names = append(names[:sure:sure], fmt.Sprintf("%d more", len(names)-sure))
 	}
 	v.Summary = words.Sentences(
-		fmt.Sprintf("%s went missing: %s.", words.Counted(g.Count, "index"), words.Listed(names)), after,
-		words.When(f.ttl > 0, "Without its TTL index, documents do not expire."),
-		words.When(f.unique > 0, "Without its unique index, duplicates are accepted."),
-		words.When(f.back > 0, "%d came back later.", f.back))
+		fmt.Sprintf("%s went missing: %s%s.", words.Counted(g.Count, "index"), words.Listed(names), words.When(f.back > 0, "; %d came back later", f.back)),
+		after, words.When(f.ttl+f.unique > 0, "Meanwhile %s.",
+			words.Join(" and ", words.When(f.ttl > 0, "documents do not expire"), words.When(f.unique > 0, "duplicates are accepted"))))
+	v.Advice = f.advice(f.back < g.Count)
 	return v
 }
 
+func (f *figures) advice(stillMissing bool) string {
+	prevent := "Find out what removed the indexes."
+	switch f.after.Kind {
+	case topology.Restored:
+		prevent = "Restore from dumps that hold index definitions, without --noIndexRestore."
+	case topology.Restarted:
+		prevent = "Find out why the server starts without its indexes."
+	}
+	if !stillMissing {
+		return prevent
+	}
+	risks := words.Join(", and ", words.When(f.ttl > 0, "a TTL index deletes every overdue document at once"),
+		words.When(f.unique > 0, "a unique index fails if duplicates came in meanwhile"))
+	return words.Sentences("Create the indexes again"+words.When(risks != "", ": %s", risks)+".", prevent)
+}
+
 func (c *checker) Gap() rule.Gap {
+	if c.catalog.Served() {
+		return rule.Gap{}
+	}
 	var listedAny, compared bool
 	var unlisted, unsure []string
 	for collection := range c.collections {

@@ -4,6 +4,7 @@ package indexoptiontype
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
@@ -63,7 +64,7 @@ type oddIndex struct {
 
 func (c *checker) ended(op *history.Op) {
 	if op.Command().Name == "listIndexes" {
-		c.anyListing = c.anyListing || c.Selected(op)
+		c.anyListing = c.anyListing || c.SelectedSoFar(op.Asked(), op.Namespace())
 		c.takeListing(op)
 	}
 	if c.indexes.Len() == 0 || op.Outcome() != history.Failed {
@@ -125,7 +126,7 @@ func (c *checker) Report(s *rule.Sheet) {
 	found := rule.NewDraft[figures](c.Pass)
 	for key, odd := range c.indexes.All() {
 		failed := !odd.failure.Time.IsZero()
-		f := found.Add(rule.Where{}.To(odd.at.Conn).In(key.ns), odd.at, func() rule.Note {
+		f := found.AddUntil(rule.Where{}.To(odd.at.Conn).In(key.ns), odd.at, time.Time{}, func() rule.Note {
 			return rule.Note{
 				Text: fmt.Sprintf("%s has %s of type %s%s", key.name, ttlOption, bsonx.TypeName(odd.kind),
 					words.When(failed, "; a failure follows in frame %d", odd.failure.Frame)),

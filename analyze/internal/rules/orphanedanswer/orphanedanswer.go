@@ -110,6 +110,9 @@ func fromRareLetter(name string) string {
 }
 
 func (c *checker) ended(op *history.Op) {
+	if op.Conn().Internal() {
+		return
+	}
 	if op.NumStatements() > 0 {
 		c.written(op)
 	} else if !op.Batch().Empty() {
@@ -219,7 +222,7 @@ func (c *checker) count(into rule.Groups[figures], a *answer) {
 		return
 	}
 	w := rule.From(a.firstPoll.Conn).In(a.ns)
-	f := into.Add(w, a.firstPoll, func() rule.Note {
+	f := into.AddUntil(w, a.firstPoll, a.lastPoll.Time, func() rule.Note {
 		return rule.Note{
 			Text: fmt.Sprintf("first of %s that return this answer, over %s%s", words.Counted(a.polls, "poll"),
 				words.Duration(a.lastPoll.Time.Sub(a.firstPoll.Time)), words.When(a.requestAt.Frame != 0, "; it answers the request of frame %d", a.requestAt.Frame)),

@@ -51,7 +51,7 @@ func (c *checker) ended(op *history.Op) {
 	if op.Command().Has(mongo.Greets) && !conn.Logged() {
 		*c.lastHello.Of(conn) = conn.Requests()
 	}
-	if !login.Repeated || login.User == memberUser {
+	if !login.Repeated || login.User == memberUser || conn.Internal() {
 		return
 	}
 	hello := *c.lastHello.Of(conn)

@@ -306,7 +306,12 @@ func (c *checker) corroborated(o *overdue) bool {
 
 func (c *checker) count(into rule.Groups[figures], o *overdue) {
 	ns := o.collection.Namespace()
-	f := into.Add(rule.Where{}.In(ns), o.served, func() rule.Note {
+	// Without its index a document stays, whether or not it is read again.
+	end := o.served.Time
+	if o.index.Missing() {
+		end = time.Time{}
+	}
+	f := into.AddUntil(rule.Where{}.In(ns), o.served, end, func() rule.Note {
 		n := rule.Note{Text: fmt.Sprintf("served %s after it should have expired", words.Duration(o.late)), Values: rule.Named("_id", o.id)}
 		if o.recalled != nil {
 			n.Text += ", by its date in " + cmp.Or(words.When(o.recalled.at.Frame != 0, "frame %d", o.recalled.at.Frame), "the dump")
