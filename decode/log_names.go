@@ -12,7 +12,10 @@ func (m *merger) foreseeMembers() {
 		if err != nil {
 			continue // It is reported when the file's turn comes.
 		}
-		m.d.logs.Foresee(in, s.path)
+		content, err := in.Unpack()
+		if err == nil {
+			m.d.logs.Foresee(content, s.path)
+		}
 		in.Close()
 	}
 }

@@ -179,5 +179,7 @@ func ReadClientInfo(client bsonx.Doc) ClientInfo {
 	}
 }
 
-// Internal reports whether the driver is the one with which servers talk to each other.
-func (c ClientInfo) Internal() bool { return strings.HasPrefix(c.Driver, "NetworkInterface") }
+// Internal reports whether the driver is one with which servers talk to each other. The legacy shell shares one of them.
+func (c ClientInfo) Internal() bool {
+	return strings.HasPrefix(c.Driver, "NetworkInterface") || c.Driver == "MongoDB Internal Client" && (c.Application == "" || c.Application == "OplogFetcher")
+}

@@ -109,6 +109,9 @@ func (f *File) stream() *stream {
 	} else if s == nil {
 		s = &stream{file: f, origin: strings.Clone(origin)}
 		f.streams[s.origin] = s
+		if known := f.logs.foreseen[place{f.at.File, origin}]; known != nil {
+			s.self = known.self
+		}
 	}
 	return s
 }

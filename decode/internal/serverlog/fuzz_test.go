@@ -42,6 +42,8 @@ func FuzzEntries(f *testing.F) {
 	f.Add(accepted+entry(51800, `"doc":{"driver":{"name":"d"}}`), "db-1 | "+entry(22944, `"connectionId":1`))
 	f.Add(entry(4615611, `"host":"a","port":1`)+entry(23016, `"port":1`)+accepted, entry(20721, `"host":"a"`)+entry(21200, `"error":"x"`))
 	f.Add(entry(20722, `"config":{"_id":"rs","members":[{"host":"a:1"}]},"memberState":"PRIMARY"`), entry(21215, `"newState":"PRIMARY"`))
+	f.Add(accepted+entry(21579, "")+entry(21358, `"oldState":"PRIMARY"`)+entry(21216, `"hostAndPort":"b:1"`),
+		entry(21612, `"commonPoint":{"ts":{"$timestamp":{"t":1,"i":1}},"t":1},"rollbackCommandCounts":{"insert":1},"affectedNamespaces":["a.b"]`))
 	f.Add(entry(5286306, `"user":"u"`)+entry(5286307, `"error":{}`), fmt.Sprintf(`{"log":%q}`, accepted))
 	f.Add(entry(51803, `"type":"remove","ns":"a.b","command":{"q":{"a":{"$binary":{"base64":"eA==","subType":"2"}},"\u0000":[{"$numberDecimal":"1"}]}}`),
 		entry(51803, `"command":{"$truncated":"{ find: 1"}`))

@@ -43,6 +43,11 @@ type identity struct {
 	self string
 }
 
+// unlike reports whether two servers have different names in their set, as containers can that share a host name and a port.
+func (id identity) unlike(other identity) bool {
+	return id.self != "" && other.self != "" && id.self != other.self
+}
+
 // member is one server, through rotations of its log and restarts.
 type member struct {
 	logs *Logs
@@ -73,6 +78,9 @@ func identify(l *line) {
 	}
 	if m := l.member; m != nil && m.host != "" && (m.host != host || m.port != port) {
 		l.member, l.identity = nil, identity{}
+	}
+	if l.member == nil && port != wire.ParseMember(l.self).Port() {
+		l.self = "" // The name that was foreseen is of a later server in this file.
 	}
 	l.host, l.port = host, port
 }
@@ -128,7 +136,7 @@ func (l *line) predecessor(conn int64) *member {
 	for _, m := range l.file.logs.members {
 		old, sign := m.source, 0
 		switch c := m.conns[conn]; {
-		case l.host != "" && m.host != "" && l.host != m.host, l.port != 0 && m.port != 0 && l.port != m.port:
+		case l.host != "" && m.host != "" && l.host != m.host, l.port != 0 && m.port != 0 && l.port != m.port, l.unlike(m.identity):
 		case l.host != "" && l.host == m.host:
 			sign = 4
 		case old.file == l.file:
@@ -174,11 +182,8 @@ func (l *Logs) newMember(from *line) *member {
 		l.members = slices.Delete(l.members, 0, 1)
 	}
 	m := &member{logs: l, conns: map[int64]*connection{}}
-	here := place{from.at.File, from.origin}
-	// A file can go on with the lines of another server, which then has a port of its own.
-	if known := l.foreseen[here]; known != nil && from.self == "" && (from.port == 0 || from.port == wire.ParseMember(known.self).Port()) {
-		from.self, m.self, m.set, m.hosts = known.self, known.self, known.set, known.hosts
-		delete(l.foreseen, here)
+	if known := l.foreseen[place{from.file.at.File, from.origin}]; known != nil && known.self == from.self {
+		m.self, m.set, m.hosts = known.self, known.set, known.hosts
 	}
 	for _, m.address = range from.names(len(l.members) + 1) {
 		if !slices.ContainsFunc(l.members, func(other *member) bool { return other.address == m.address }) {

@@ -135,7 +135,7 @@ func (c *copies) repeats(s *stream, e *entry, key uint64) bool {
 		c.agedAt = e.time
 	}
 	first, _ := c.latest.Get(key)
-	if first != nil && first.file != s.file && first.member != nil {
+	if first != nil && first.file != s.file && first.member != nil && !s.unlike(first.identity) {
 		// Two servers can write the same words in one millisecond, but not about one client's port, nor as they die.
 		namesake := s.host != "" && s.host == first.host && s.port == first.port
 		if namesake || first.member == s.member || strings.Contains(e.text, `"remote":`) || e.severity == "F" {

@@ -132,7 +132,9 @@ func (t *Topology) lose(s *set, r *Reign) {
 // missing returns the set's primary if that has not answered for a while. Where none is known,
 // it takes the only member that has lately fallen silent to have been it.
 func (t *Topology) missing(s *set, witness *history.Server, now time.Time) *Reign {
-	lost := func(m *member) bool { return m.silent.Conn != nil && (m.hungUp || now.Sub(m.silent.Time) > 2*poll) }
+	lost := func(m *member) bool {
+		return m.silent.Conn != nil && (m.hungUp || m.silent.Conn.Logged() || now.Sub(m.silent.Time) > 2*poll)
+	}
 	if r := s.reign; r != nil {
 		if r.running() && !r.isOf(witness) && lost(t.member(r.server)) {
 			return r
@@ -172,8 +174,11 @@ func (t *Topology) suspect(s *set, w word) {
 func (t *Topology) vacate(s *set, winner *Reign, at history.Sighting) {
 	s.lapse(at.Time)
 	known := s.outage != nil
-	if r := t.missing(s, winner.server, at.Time); r != nil {
-		t.lose(s, r)
+	stood := s.stood.Conn != nil && at.Time.Sub(s.stood.Time) < stalled
+	if s.reign != nil || stood {
+		if r := t.missing(s, winner.server, at.Time); r != nil {
+			t.lose(s, r)
+		}
 	}
 	t.open(s, at)
 	o, r := s.outage, s.reign
@@ -182,7 +187,7 @@ func (t *Topology) vacate(s *set, winner *Reign, at history.Sighting) {
 		r.Ended = at
 	}
 	// The winner's log says for how long it had not heard from the primary.
-	timedOut := s.stood.Conn != nil && at.Time.Sub(s.stood.Time) < time.Second*5 && (r == nil || !r.admitted && r.Cause != ByCrash && !r.restarted)
+	timedOut := stood && (r == nil || !r.admitted && r.Cause != ByCrash && !r.restarted)
 	if since := s.stood.Time.Add(-s.timeout); timedOut && since.Before(o.began.Time) {
 		o.began, o.began.Time = s.stood, since
 		if r != nil {

@@ -94,9 +94,13 @@ func (f *figures) verdict(outages int64) rule.Verdict {
 		Story:   []rule.Moment{{At: o.Began(), Text: cmp.Or(o.Set(), "the set") + " is left without a primary"}},
 	}
 	set, state := cmp.Or(o.Set(), "The replica set"), "had no primary"
-	if witness := o.OnlyWitness(); witness != nil {
+	witness := o.OnlyWitness()
+	switch {
+	case witness != nil:
 		set, state = witness.Name(), "knew of no primary"
 		v.Story[0].Text = set + " loses sight of any primary"
+	case o.Began().Conn.Logged() && (o.cause == "" || o.cause == topology.BySilence):
+		state = "had no primary that a majority could reach"
 	}
 	length := words.When(o.Ended.Conn == nil, "at least ") + words.Duration(o.lasted)
 	if outages > 1 {
@@ -105,7 +109,11 @@ func (f *figures) verdict(outages int64) rule.Verdict {
 	waiting := o.waiting()
 	after := words.When(len(waiting) > 0, "%s had to wait%s.", words.FirstFew(waiting, 3),
 		words.When(o.connections >= burst, ", and then opened a burst of %d connections", o.connections))
-	v.Summary = words.Sentences(fmt.Sprintf("%s %s for %s%s.", set, state, length, o.why()), o.end(), after)
+	v.Summary = words.Sentences(fmt.Sprintf("%s %s for %s%s.", set, state, length, o.why()), o.end(),
+		words.When(witness != nil, "The input does not show whether the other members had one meanwhile."), after)
+	if o.Former != nil && witness == nil && o.Began().Time.Equal(o.Former.Ended.Time) {
+		v.Story = nil // The report's story tells of the primary's end already.
+	}
 	if o.Ended.Conn != nil {
 		v.Story = append(v.Story, rule.Moment{At: o.Ended, Text: o.Next.Server().Name() + " takes writes" +
 			words.When(o.connections >= burst, "; clients open %d connections to it", o.connections)})
@@ -118,6 +126,9 @@ func (o *outage) why() string {
 		return ""
 	}
 	former, asker := o.Former.Server().Name(), o.Former.Asker
+	if o.OnlyWitness() == o.Former.Server() {
+		former = "it"
+	}
 	switch o.cause {
 	case topology.ByCrash:
 		return fmt.Sprintf(" after %s crashed or was killed", former)
