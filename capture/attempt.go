@@ -33,10 +33,14 @@ func (c *connection) fail(kind wire.TroubleKind, reason string, at wire.Position
 		return
 	}
 	c.failed = true
-	c.owner.OnFailure(Attempt{Sequence: c.halves[0].base, At: at, Trouble: wire.Trouble{
+	t := wire.Trouble{
 		Kind: kind, Side: wire.Server, Client: c.ends[0].addrPort(), Server: c.ends[1].addrPort(),
 		Began: c.start, Lasted: max(0, at.Time.Sub(c.start.Time)), Reason: reason,
-	}})
+	}
+	if kind == wire.Unanswered && c.last.Sub(c.start.Time) >= minResendGap {
+		t.Count = 1
+	}
+	c.owner.OnFailure(Attempt{t, c.halves[0].base, at})
 }
 
 // resetUnused takes a RST on a connection that has carried nothing.

@@ -75,7 +75,8 @@ func (c *peerClock) lag(stamp uint32, now, limit time.Duration) time.Duration {
 		return 0
 	}
 	c.steady = c.steady || c.at != 0 && lag.Abs() <= jitter
-	if lag -= elapsed / drift; !c.steady || lag <= 0 || lag > limit+jitter {
+	lag -= elapsed / drift
+	if !c.steady || lag <= 0 || lag > limit+jitter {
 		c.stamp, c.at = stamp, now
 		return 0
 	}

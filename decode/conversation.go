@@ -73,7 +73,8 @@ func (c *conversation) emit(kind wire.Kind, x *wire.Exchange, at wire.Position) 
 }
 
 func (c *conversation) end(x *wire.Exchange, ending wire.Ending, at wire.Position) {
-	switch x.Ending = ending; {
+	x.Ending = ending
+	switch {
 	case ending == wire.Answered && !x.Continuation:
 		x.Split = extend(x.Split, c.split, x.Took())
 	case ending == wire.Lost || ending == wire.Unknown:

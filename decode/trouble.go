@@ -15,6 +15,8 @@ const (
 	maxAttempts = 4096
 	// atOnce is how soon after its start the close of a connection turns it away, and how long a client waits before it can be said to give up.
 	atOnce = time.Second
+	// maxFinished is the most that the record takes which ends a TLS 1.3 handshake, and less than any hello.
+	maxFinished = 100
 )
 
 // attempts has what is known of connections that failed before they were recognised.
@@ -97,7 +99,8 @@ func (s *tcpStream) judgeStart(seen [2]bool) {
 	case t.Side == wire.Client && s.spoke[0] && t.Lasted >= atOnce && s.waited.Server >= s.waited.Network:
 		t.Kind = wire.Unanswered
 	}
-	switch t.TLS = s.turns != nil; {
+	t.TLS = s.turns != nil
+	switch {
 	case t.Kind == 0:
 	case s.talk != nil:
 		told := t
@@ -111,13 +114,13 @@ func (s *tcpStream) judgeStart(seen [2]bool) {
 // judge completes the trouble of a connection whose TLS handshake failed. Its Side comes in as the one that closed first.
 func (t *turns) judge(trouble *wire.Trouble) {
 	switch {
-	case t.answered > 0:
+	case t.works:
 	case t.alert != "":
 		trouble.Kind, trouble.Side, trouble.Reason = wire.TLSFailed, t.alerter, t.alert
 	case t.signalled:
 		trouble.Kind, trouble.Side, trouble.Reason = wire.TLSFailed, wire.Client, "an encrypted alert"
 	case trouble.Lasted >= atOnce:
-	case trouble.Side == wire.Server, t.requests == 0:
+	case trouble.Side == wire.Server, t.largest <= maxFinished:
 		trouble.Kind = wire.TLSFailed
 	}
 }

@@ -28,8 +28,10 @@ type turns struct {
 	alerter wire.Side
 	// signalled is set if the client's first encrypted record of TLS 1.3 was too short for anything but an alert.
 	signalled bool
-	// requests counts the client's records that may hold a message, and answered the turns after the handshake.
-	requests, answered int
+	// largest is the size of the client's largest encrypted record that is no alert.
+	largest int
+	// works is set by a turn after the handshake, and by a gap that may hide one.
+	works bool
 }
 
 func (s *tcpStream) followTurns(fromStart bool) {
@@ -40,7 +42,8 @@ func (t *turns) write(dir capture.Direction, data []byte, at wire.Position) {
 	for len(data) > 0 {
 		t.watch.move(dir, at.Time)
 		record, rest, ended := t.outlines[dir].Next(data)
-		if data = rest; ended {
+		data = rest
+		if ended {
 			t.record(dir, record, at)
 		} else if !t.outlines[dir].Inside() {
 			t.lose(dir, at)
@@ -60,7 +63,7 @@ func (t *turns) gap(dir capture.Direction, size int, at wire.Position) {
 // lose gives up on the turn in hand, since records are missing.
 func (t *turns) lose(dir capture.Direction, at wire.Position) {
 	t.watch.moving[dir], t.greeting = false, false
-	t.answered++ // For all that is known, the connection works.
+	t.works = true
 	if t.turn != nil {
 		t.tell(wire.Unknown, wire.Split{}, at)
 	}
@@ -92,7 +95,7 @@ func (t *turns) signal(dir capture.Direction, r tlsread.Record) {
 	if r.EndsHandshake12() {
 		t.greeting = false
 	}
-	if dir == t.stream.client && r.Sealed() && t.greeting && t.requests == 0 {
+	if dir == t.stream.client && r.Sealed() && t.greeting && t.largest == 0 {
 		t.signalled = true
 	}
 }
@@ -106,7 +109,7 @@ func (t *turns) request(r tlsread.Record, at wire.Position) {
 	if t.turn == nil || t.watch.began[client].at.Sub(t.turn.Asked.Time) > oneWrite {
 		t.turn, t.sending = new(wire.Turn), wire.Split{}
 	}
-	t.requests, t.signalled = t.requests+1, false
+	t.largest, t.signalled = max(t.largest, r.Size), false
 	t.turn.Asked, t.turn.RequestSize = at, t.turn.RequestSize+r.Size
 	part := t.watch.request(client, at.Time)
 	t.sending = wire.Split{Server: t.sending.Server + part.Server, Network: t.sending.Network + part.Network, Client: t.sending.Client + part.Client}
@@ -124,14 +127,16 @@ func (t *turns) end(ending wire.Ending, at wire.Position) {
 
 func (t *turns) tell(ending wire.Ending, split wire.Split, at wire.Position) {
 	turn, s := t.turn, t.stream
-	if t.turn = nil; t.greeting {
+	t.turn = nil
+	if t.greeting {
 		t.greeting = false
 		return
 	}
 	turn.Ending, turn.Split = ending, extend(t.sending, split, split.Total())
+	t.works = t.works || ending == wire.Answered
 	if ending != wire.Answered {
 		turn.Replied = wire.Position{}
-	} else if t.answered++; turn.Split == (wire.Split{}) {
+	} else if turn.Split == (wire.Split{}) {
 		turn.Split.Server = max(0, turn.Replied.Time.Sub(turn.Asked.Time))
 	}
 	if s.opaque && s.talk != nil {

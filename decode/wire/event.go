@@ -44,6 +44,8 @@ type Conn struct {
 	// Encrypted is set for TLS that could not be opened. Such a connection has no exchanges.
 	// A connection from a log has it if a capture shows it so, and has exchanges all the same.
 	Encrypted bool
+	// Decrypted is set for TLS that a key log opened.
+	Decrypted bool
 	// Synthetic is set if its packets were made up from its messages, as in a recording by the proxy. They show nothing of the network.
 	Synthetic bool
 	// Continued is set where a capture takes a connection over from a log, or hands it back.

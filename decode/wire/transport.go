@@ -69,7 +69,7 @@ type Trouble struct {
 	// Began is the first SYN, the first transmission or the first zero window. The event may come well after the trouble is over.
 	Began  Position
 	Lasted time.Duration
-	// Count is how many segments were sent again, and Size the bytes of the largest.
+	// Count is how many segments were sent again, and Size the bytes of the largest. A SYN that was sent again counts once.
 	Count, Size int
 	// Needless is set if the data had arrived, and only its acknowledgement was lost. Lasted is then the time before Began.
 	Needless bool

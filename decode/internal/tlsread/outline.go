@@ -63,7 +63,8 @@ func (o *Outline) Next(data []byte) (r Record, rest []byte, ended bool) {
 		o.have += len(data)
 		return r, nil, false
 	}
-	if o.record.Size = recordSize(o.record.head[:]); o.record.Size == 0 {
+	o.record.Size = recordSize(o.record.head[:])
+	if o.record.Size == 0 {
 		*o = Outline{}
 		return r, nil, false
 	}
@@ -83,7 +84,8 @@ func (o *Outline) Skip(size int) (r Record, ended, contained bool) {
 }
 
 func (o *Outline) pass(size int) (r Record, ended bool) {
-	if o.have += size; o.have < o.record.Size {
+	o.have += size
+	if o.have < o.record.Size {
 		return r, false
 	}
 	r, *o = o.record, Outline{}

@@ -3,11 +3,13 @@ package transport
 
 import (
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
@@ -28,6 +30,8 @@ type Delay struct {
 // Transport is the state of [Fact].
 type Transport struct {
 	onDelay []func(Delay)
+	hosts   *bounded.Table[netip.Addr, *host]
+	reached *bounded.Table[Path, time.Time]
 	// measured counts the connections whose own packets the input has, and unmeasured the others that carry messages.
 	measured, unmeasured int64
 	// attempts is set once packets have shown an attempt to connect that failed.
@@ -35,20 +39,21 @@ type Transport struct {
 }
 
 func start(p *rule.Pass) *Transport {
-	t := new(Transport)
+	t := &Transport{hosts: bounded.New[netip.Addr, *host](MaxHosts), reached: bounded.New[Path, time.Time](MaxHosts)}
+	rule.On(p, rule.Identified, t.identified)
 	rule.On(p, rule.Opened, t.opened)
 	rule.On(p, rule.Troubled, t.troubled)
 	return t
 }
 
-// Measured reports whether the input has a connection's own packets.
-func Measured(conn *history.Conn) bool {
+// measured reports whether the input has a connection's own packets.
+func measured(conn *history.Conn) bool {
 	raw := conn.Wire()
 	return raw.Source == wire.FromPackets && !raw.Synthetic || raw.Encrypted
 }
 
 func (t *Transport) opened(conn *history.Conn) {
-	if Measured(conn) {
+	if measured(conn) {
 		t.measured++
 	} else if !conn.Logged() {
 		t.unmeasured++
