@@ -20,6 +20,8 @@ type group struct {
 	over  bool
 	// gapped is set once an account has missed some of the server's bytes.
 	gapped bool
+	// dead has the sides whose data has been told as never acknowledged.
+	dead [wire.Server + 1]bool
 	// parked is set while no view shows the connection, and left is the end of the last that did.
 	parked bool
 	left   sighting

@@ -38,6 +38,8 @@ type sighting struct {
 	split   wire.Split
 	turn    *wire.Turn
 	trouble *wire.Trouble
+	// attempt is set on the trouble of a connection that never came to work.
+	attempt attemptKey
 }
 
 // track takes the sightings of a connection in one view. It is the conversation itself,

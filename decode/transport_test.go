@@ -90,7 +90,11 @@ func TestTransport(t *testing.T) {
 		"slow server, delayed ack": {func(l *line) { l.ask().wait(40).s.Ack(); l.wait(260).answer() }, "300/0/0"},
 		"path turns slow":          {func(l *line) { l.ask().answer().ask().wait(300).answer() }, "0/300/0"},
 		"path recovers":            {func(l *line) { l.ask().wait(300).answer().ask().answer().ask().wait(30).answer() }, "0/300/0, 30/0/0"},
-		"request lost":             {func(l *line) { l.ask().wait(200).again(l.c, l.request).answer() }, "resent>, 0/200/0"},
+		"short delay, shown by timestamps": {func(l *line) {
+			l.wait(200).ask().answer().ask().answer()
+			l.Last().Time = l.Last().Time.Add(30 * time.Millisecond)
+		}, "0/30/0"},
+		"request lost": {func(l *line) { l.ask().wait(200).again(l.c, l.request).answer() }, "resent>, 0/200/0"},
 		"reply lost beyond the capture": {func(l *line) { l.ask().answer().wait(200).again(l.s, l.reply).c.Ack() },
 			"resent<"},
 		"reply delayed beyond the capture": {func(l *line) { l.ask().answer().wait(150).c.Ack() }, "delayed<"},

@@ -39,10 +39,16 @@ func (d *decoder) failed(a capture.Attempt) {
 		d.attempts.unclaimed, d.tally.refusedPort = append(held[max(0, len(held)+1-maxAttempts):], a), a.Server.Port()
 		return
 	}
-	key := attemptKey{a.Sequence, a.Client.Port()}
-	if _, told := d.attempts.told.Get(key); !told && d.surveyed == nil {
-		d.attempts.told.Put(key, struct{}{})
-		d.troubleAlone(a.Trouble, a.At)
+	if d.surveyed == nil {
+		d.attempts.once(attemptKey{a.Sequence, a.Client.Port()}, func() { d.troubleAlone(a.Trouble, a.At) })
+	}
+}
+
+// once calls tell, unless another view has told of the attempt.
+func (a *attempts) once(key attemptKey, tell func()) {
+	if _, told := a.told.Get(key); !told {
+		a.told.Put(key, struct{}{})
+		tell()
 	}
 }
 
@@ -104,7 +110,7 @@ func (s *tcpStream) judgeStart(seen [2]bool) {
 	case t.Kind == 0:
 	case s.talk != nil:
 		told := t
-		s.talk.see(sighting{kind: sawTrouble, trouble: &told, at: s.at})
+		s.talk.see(sighting{kind: sawTrouble, trouble: &told, attempt: attemptKey{s.info.Sequence, s.info.Ends[0].Port()}, at: s.at})
 	default:
 		t.Client, t.Server = s.info.Ends[0], s.info.Ends[1]
 		s.d.failed(capture.Attempt{Trouble: t, Sequence: s.info.Sequence, At: s.at})
@@ -131,7 +137,16 @@ func (j *joiner) aside(h *held) {
 	outranked := slices.ContainsFunc(r.accounts, func(t *account) bool {
 		return t.outranks(s) && (t.live || t.ended && !j.over[t.view]) && t.conn.Source == wire.FromPackets && !t.conn.Synthetic
 	})
-	if r.talk != nil && !outranked && (h.kind == sawTrouble || r.talk.conn.Encrypted) {
+	switch {
+	case r.talk == nil:
+	case h.attempt != attemptKey{}: // Accounts that share no reply may not be known as one.
+		j.d.attempts.once(h.attempt, func() { r.talk.see(h.sighting) })
+	case h.kind == sawTrouble && h.trouble.Kind == wire.Unacknowledged: // Each view tells of it as late as its own end.
+		if !r.dead[h.trouble.Side] {
+			r.dead[h.trouble.Side] = true
+			r.talk.see(h.sighting)
+		}
+	case !outranked && (h.kind == sawTrouble || r.talk.conn.Encrypted):
 		r.talk.see(h.sighting)
 	}
 }

@@ -86,9 +86,10 @@ func (f *failures) verdict(g *rule.Group[failures], who string) rule.Verdict {
 		Metrics: rule.Metrics{"seconds": g.Times.Span().Seconds(), "clients": float64(len(f.clients))},
 		Story:   []rule.Moment{{At: f.first, Text: g.Server + " " + began}},
 	}
-	when := fmt.Sprintf("from %s to %s", words.Clock(g.Times.First), words.Clock(g.Times.Last))
-	if words.Clock(g.Times.First) == words.Clock(g.Times.Last) {
-		when = "at " + words.Clock(g.Times.First)
+	first, last := words.Clock(f.first.Time), words.Clock(f.outage.last)
+	when := fmt.Sprintf("between %s and %s", first, last)
+	if first == last {
+		when = "at " + first
 	}
 	after := "No later connection is seen to work."
 	if f.back.Conn != nil {
@@ -100,7 +101,7 @@ func (f *failures) verdict(g *rule.Group[failures], who string) rule.Verdict {
 	} else if f.cause != refused {
 		after = fmt.Sprintf("No later connection from %s is seen to work.", words.Verb(int64(len(f.clients)), "that client", "those clients"))
 	}
-	v.Summary = words.Sentences(fmt.Sprintf("%s %s%s.", what, when, words.When(f.outages > 1, ", in %d outages", f.outages)), why, after)
+	v.Summary = words.Sentences(fmt.Sprintf("%s, %s%s.", what, when, words.When(f.outages > 1, ", in %d outages", f.outages)), why, after)
 	return v
 }
 
@@ -136,11 +137,11 @@ func (f *failures) explain(server, conns string) (what, why, advice, began strin
 			"Find the client that holds the most connections and lower its maxPoolSize, or raise net.maxIncomingConnections and the limit on open files.",
 			"begins to turn new connections away"
 	}
-	mismatch := "requires TLS, which these clients do not use"
+	mismatch := "requires TLS and the client does not use it"
 	if t.TLS {
-		mismatch = "does not take TLS, which these clients use"
+		mismatch = "does not take the TLS that the client uses"
 	}
-	return server + " closed " + conns + " before any reply,", fmt.Sprintf("A server does that when it %s, or is at its connection limit.", mismatch),
+	return server + " closed " + conns + " before any reply", fmt.Sprintf("A server does that when it %s, or when it is at its connection limit.", mismatch),
 		"Compare tls in the connection string with the server's net.tls.mode. The server's log gives the reason.", "begins to close new connections unanswered"
 }
 
