@@ -33,8 +33,12 @@ const (
 	hidden
 )
 
-// removed is the hash of a field that is not there.
-const removed = 2
+// These stand for the hash of a value, which is odd.
+const (
+	// removed is a field that is not there, and filled one that is there with any value.
+	removed = 2
+	filled  = 4
+)
 
 func hashName(name string) uint32 { return uint32(bsonx.HashText(name)) | 1 }
 
@@ -73,7 +77,9 @@ func (e *effect) addOperator(operator string, paths bsonx.Doc) {
 		var value uint32
 		switch {
 		case operator == "$inc" && bsonx.Truthy(operand), operator == "$push", operator == "$currentDate":
-			e.certain = true
+			e.certain, value = true, filled
+		case nested && operator == "$set":
+			value = filled
 		case nested:
 		case operator == "$set":
 			value = storedAs(operand)
@@ -119,7 +125,7 @@ func (e *effect) in(r documents.Read) shown {
 		value := f.in(r.Document)
 		switch {
 		case f.name == 0, value == removed && r.Projected:
-		case f.value == 0 || computed:
+		case f.value == 0 || computed, f.value == filled && value != removed:
 			result = unclear
 		case value != f.value:
 			return lacking

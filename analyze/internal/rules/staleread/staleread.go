@@ -169,7 +169,7 @@ func (c *checker) judge(r documents.Read, w *write) (stale, proven bool) {
 	// Without times to go by, the best sign is the very version that the client read before it wrote.
 	unchanged := w.was == version(r)
 	if timed {
-		return shown == lacking && unchanged, true
+		return unchanged && (shown == lacking || w.effect.certain && stamp < w.stamp), true
 	}
 	return (shown == lacking || w.effect.certain && unchanged) && (server != w.server || server.Role() == mongo.Router), unchanged
 }

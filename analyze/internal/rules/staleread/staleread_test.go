@@ -117,6 +117,9 @@ func TestStaleRead(t *testing.T) {
 		{Name: "caught up during the read", Play: pair{found: old, at: written}.play, Want: one},
 		{Name: "another client wrote too", Play: pair{found: old, between: set}.play, Want: one},
 		{Name: "router", Play: pair{write: inc, found: old, writer: router, reader: router}.play, Want: one, Says: "a secondary behind"},
+		{Name: "router, a field that is not there yet", Want: one, Play: pair{
+			write: `{"update": "orders", "updates": [{"q": {"_id": 7}, "u": {"$push": {"log": 1}}}]}`, found: old, writer: router, reader: router,
+		}.play},
 		{Name: "router with a shard that is ahead", Play: pair{before: old, found: old, at: ahead, writer: router, reader: router}.play, Want: one},
 		{Name: "no times, the version from before", Play: pair{write: inc, before: old, found: old, at: untimed}.play, Want: one},
 		{Name: "no times, another value", Play: pair{found: old, at: untimed}.play, Want: "info 1 secondary", Says: "could explain it too"},
