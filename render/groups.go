@@ -24,7 +24,7 @@ func weight(f *finding.Finding) int {
 
 func isFault(f *finding.Finding) bool { return weight(f) >= finding.Warning.Rank() }
 
-// groupByRule returns the groups that matter most first.
+// groupByRule returns the groups that matter most first, and among equals a cause before its effects.
 func groupByRule(findings []finding.Finding) []*ruleGroup {
 	sorted := make([]*finding.Finding, len(findings))
 	for i := range findings {
@@ -40,6 +40,8 @@ func groupByRule(findings []finding.Finding) []*ruleGroup {
 		}
 		g.findings = append(g.findings, f)
 	}
+	groups = causesFirst(groups)
+	slices.SortStableFunc(groups, func(a, b *ruleGroup) int { return weight(b.lead()) - weight(a.lead()) })
 	return groups
 }
 

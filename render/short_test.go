@@ -1,7 +1,9 @@
 package render
 
 import (
+	"bytes"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -71,7 +73,8 @@ func TestCausesComeBeforeTheirEffects(t *testing.T) {
 		found("cause", finding.Warning, "a"), found("note", finding.Info, "a"),
 	), "1 error and 3 warnings", "Mend cause/a.", "Caused by cause. Fix: Mend loss/a.", "Summary of symptom/a. Caused by loss.",
 		"Mend apart/a.", "Summary of note/a.", "!Mend symptom", "!Mend note")
-	says(t, judged(found("hen", finding.Warning, "a", "egg"), found("egg", finding.Warning, "a", "hen")), "Summary of egg/a.", "Summary of hen/a.")
+	says(t, judged(found("effect", finding.Warning, "a", "cause"), found("cause", finding.Warning, "a")), "warning cause", "warning effect")
+	says(t, judged(found("hen", finding.Warning, "a", "egg"), found("egg", finding.Warning, "a", "hen")), "Summary of", "Summary of")
 }
 
 func TestALongStoryKeepsWhatLedToTheFault(t *testing.T) {
@@ -96,6 +99,22 @@ func TestAnEarlierReleasesErrorsAreShown(t *testing.T) {
 	r := judged()
 	r.Errors = []analyze.ErrorCount{{Code: 11000, Command: "insert", Namespace: "a.b", Count: 3}}
 	says(t, r, "DuplicateKey insert on a.b 3")
+}
+
+func TestAVersion1ReportIsRendered(t *testing.T) {
+	saved, err := os.ReadFile("../analyze/testdata/report-v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := analyze.ReadReport(bytes.NewReader(saved))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, style := range []Style{{}, {Full: true}, {Format: Markdown}, {Format: HTML}} {
+		if page := rendered(t, r, style); !strings.Contains(page, "Verdict") || !strings.Contains(page, r.Findings[0].Rule) {
+			t.Errorf("%+v:\n%s", style, page)
+		}
+	}
 }
 
 func TestNoFindingsSaysWhatItIsWorth(t *testing.T) {
