@@ -35,8 +35,10 @@ type attemptKey struct {
 // failed takes an attempt to connect to any address.
 func (d *decoder) failed(a capture.Attempt) {
 	if _, supposed := d.servers[a.Server]; !supposed && !d.isServer(a.Server) {
-		held := d.attempts.unclaimed
-		d.attempts.unclaimed, d.tally.refusedPort = append(held[max(0, len(held)+1-maxAttempts):], a), a.Server.Port()
+		if len(d.attempts.unclaimed) == maxAttempts {
+			d.attempts.unclaimed = d.attempts.unclaimed[1:]
+		}
+		d.attempts.unclaimed, d.tally.refusedPort = append(d.attempts.unclaimed, a), a.Server.Port()
 		return
 	}
 	if d.surveyed == nil {
