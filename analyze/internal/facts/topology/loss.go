@@ -123,7 +123,8 @@ func (t *Topology) compareFormer(r *Reign, w word) {
 		r.stranded = true
 	}
 	// A restart loses what was not in the journal, but the member may fetch that again.
-	if !w.writable && w.term == 0 && r.admitted && !r.restarted && r.Cause != ByCrash && w.lastWrite.Stamp < r.Last {
+	back := w.lastWrite.Stamp < r.Last && w.lastWrite.Stamp >= r.Committed
+	if back && !w.writable && w.term == 0 && r.admitted && !r.restarted && r.Cause != ByCrash {
 		r.cut(w.lastWrite.Stamp, MovedBack, w.at)
 		t.undo(r, w.at)
 	}

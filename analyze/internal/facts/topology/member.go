@@ -17,8 +17,9 @@ type member struct {
 	silent history.Sighting
 	// hungUp is set if it has closed or refused a connection since then.
 	hungUp bool
-	// stopping is set from the first sign of a shutdown until it starts again.
+	// stopping is set from the first sign of a shutdown, at stopped, until it runs again.
 	stopping bool
+	stopped  time.Time
 	// started is when its log last showed it start, or join a set.
 	started time.Time
 	// used is an application's latest request.
@@ -132,7 +133,7 @@ func (t *Topology) stop(server *history.Server, at history.Sighting) {
 	if m.stopping {
 		return
 	}
-	m.stopping = true
+	m.stopping, m.stopped = true, at.Time
 	t.record(Incident{Kind: ShutDown, At: at, server: server})
 	s.unwatch(server, at.Time)
 	if r := s.reignOf(server); r != nil && r.Cause == ByStepDown && at.Time.Sub(r.Ended.Time) < 2*heartbeat {

@@ -41,7 +41,7 @@ func (t *Topology) replied(op *history.Op) {
 	g, greets := op.Greeting()
 	switch role := server.Role(); {
 	case greets:
-		t.greeted(op, &g)
+		t.greeted(op, g)
 	case role == mongo.Standalone || role == mongo.Router || role == "" && m.standalone:
 	case !op.Reply().OK || op.Reply().WriteConcernError || op.Code().SteppingDown():
 		t.turnedAway(op)
@@ -55,24 +55,26 @@ func (t *Topology) replied(op *history.Op) {
 	}
 }
 
-func (t *Topology) greeted(op *history.Op, g *history.Greeting) {
+func (t *Topology) greeted(op *history.Op, g history.Greeting) {
 	server, at := op.Conn().Server(), op.Replied()
 	if g.Restarted {
 		t.deploymentOf(op.Conn()).Restart = at
 		t.record(Incident{Kind: Restarted, At: at})
+	}
+	m, s := t.member(server), t.setOf(server)
+	// Without a hello from before, a restart shows as a process that is younger than the member's last write.
+	r := s.reignOf(server)
+	if g.Restarted || r != nil && !r.restarted && r.Last != 0 && mongo.NewStamp(uint32(g.Process.Timestamp().Unix()), 0) > r.Last {
 		t.restart(server, at)
 	}
+	m.stopping = m.stopping && at.Time.Sub(m.stopped) < 2*heartbeat
 	if g.ReplicaSet == "" || g.Role == mongo.Router {
 		return
 	}
-	s := t.setOf(server)
 	if s.name != g.ReplicaSet {
 		s.name = bounded.Clip(g.ReplicaSet)
 	}
 	s.voters, s.majorityByDefault = len(g.Hosts)+len(g.Arbiters), g.MajorityByDefault()
-	if r := s.reignOf(server); r != nil && r.Last != 0 && mongo.NewStamp(uint32(g.Process.Timestamp().Unix()), 0) > r.Last {
-		r.restarted = true
-	}
 	t.hear(word{
 		server: server, at: at, asked: op.Request().At.Time, prompt: op.Awaited() || !op.Requested(),
 		writable: g.Role == mongo.Primary, term: mongo.TermOf(g.Election), leader: g.Leader, leaderless: g.Leader == nil,

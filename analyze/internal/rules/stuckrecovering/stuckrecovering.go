@@ -79,13 +79,14 @@ type figures struct {
 }
 
 func (c *checker) ended(op *history.Op) {
+	_, greets := op.Greeting()
 	switch name, server := op.Command().Name, op.Conn().Server(); {
 	case op.Conn().Logged():
 	case name == "listIndexes" || name == "listDatabases" && op.Conn().Internal():
 		c.step(op)
-	case !op.Ran():
-	case op.Command().Has(mongo.Greets):
+	case greets:
 		c.observe(server.Name(), server.Role(), op.Replied())
+	case !op.Ran():
 	case name == "replSetHeartbeat":
 		c.observe(server.Name(), mongo.RoleOfNumber(bsonx.Get(op.Answer(), "state")), op.Replied())
 	case name == "replSetGetStatus":
