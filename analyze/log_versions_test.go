@@ -19,7 +19,7 @@ func TestLogsOfEachVersionTellOneStory(t *testing.T) {
 			}
 			delete(got, "reconnect-churn")
 			for _, incident := range r.Incidents {
-				if incident.Kind != "finding" {
+				if incident.Kind != "finding" && incident.Kind != "change" {
 					got[incident.Kind]++
 				}
 			}
@@ -29,7 +29,7 @@ func TestLogsOfEachVersionTellOneStory(t *testing.T) {
 			got["servers"], got["warnings"] = int64(len(r.Servers)), int64(len(r.Warnings))
 			want := map[string]int64{
 				"node-stuck-recovering": 1, "redundant-scram": 4, "collection-scan": 16, "login-failure": 30,
-				"election": 2, "restart": 1, "failed logins": 31, "servers": 4, "warnings": 0,
+				"election": 2, "step-down": 1, "shutdown": 1, "restart": 1, "failed logins": 31, "servers": 4, "warnings": 0,
 			}
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Error(diff)

@@ -76,7 +76,7 @@ func (o *Outage) Began() history.Sighting {
 
 // Until is the time up to which it is known to have lasted, given that of the latest event.
 func (o *Outage) Until(now time.Time) time.Time {
-	if o == o.set.outage && len(o.witnesses) > 0 && (len(o.watchers) > 0 || now.Sub(o.until) < 2*poll) {
+	if o == o.set.outage && len(o.witnesses) > 0 && (len(o.watchers) > 0 && o.Next == nil || now.Sub(o.until) < 2*poll) {
 		return now
 	}
 	return rule.Later(o.until, o.Began().Time)
@@ -173,6 +173,7 @@ func (t *Topology) suspect(s *set, w word) {
 // vacate ends the current reign for an election, and begins the outage that lasts until the winner takes writes.
 func (t *Topology) vacate(s *set, winner *Reign, at history.Sighting) {
 	s.lapse(at.Time)
+	s.presume(s.reign)
 	known := s.outage != nil
 	stood := s.stood.Conn != nil && at.Time.Sub(s.stood.Time) < stalled
 	if s.reign != nil || stood {

@@ -224,6 +224,7 @@ func (t *Topology) stepDown(s *set, r *Reign, at history.Sighting, cause Cause) 
 	}
 	if r == s.reign {
 		r.Ended = at
+		s.presume(r)
 		t.open(s, at)
 	}
 	if s.outage != nil && s.outage.Former == r {

@@ -39,7 +39,7 @@ func with(servers []*history.Server, server *history.Server) []*history.Server {
 
 // watch takes a member whose log shows that there is no primary.
 func (s *set) watch(server *history.Server, at time.Time) {
-	if s.lapse(at); s.outage != nil {
+	if s.lapse(at); s.outage != nil && (s.outage.Next == nil || s.outage.Next.isOf(server)) {
 		s.outage.witness(server, at)
 		s.outage.watchers = with(s.outage.watchers, server)
 	}
@@ -53,7 +53,7 @@ func (s *set) unwatch(server *history.Server, at time.Time) {
 	}
 	before := len(o.watchers)
 	o.watchers = slices.DeleteFunc(o.watchers, func(s *history.Server) bool { return s.Member() == server.Member() })
-	if len(o.watchers) < before {
+	if len(o.watchers) < before && o.Next == nil {
 		o.until = rule.Later(o.until, at)
 	}
 	if at.IsZero() && o.Former != nil && o.Former.isOf(server) && !o.othersShow() {
@@ -65,6 +65,13 @@ func (s *set) unwatch(server *history.Server, at time.Time) {
 func (s *set) lapse(now time.Time) {
 	if o := s.outage; o != nil && len(o.watchers) == 0 && now.Sub(o.until) > 2*heartbeat {
 		s.outage, s.previous = nil, o
+	}
+}
+
+// presume ends the outage at a reign's election, if a log shows no more of its beginning. A log may have been filtered.
+func (s *set) presume(r *Reign) {
+	if o := s.outage; o != nil && r != nil && o.Next == r && len(o.watchers) > 0 {
+		o.Ended, o.until, s.outage, s.previous = r.Elected, r.Elected.Time, nil, o
 	}
 }
 
