@@ -214,7 +214,7 @@ func (e *Episode[F]) Change() *changes.Change {
 
 // Circumstances says what came just before an episode, and what ended it. It also gives the moments that it speaks of.
 func (d *Detector[S, F]) Circumstances(e *Episode[F]) (string, []rule.Moment) {
-	const lead, slack = 30 * time.Second, 3 * time.Second
+	const lead, slack = 10 * time.Second, 3 * time.Second
 	deployment := e.Server.Deployment()
 	began := e.Change()
 	if began == nil {
@@ -222,8 +222,7 @@ func (d *Detector[S, F]) Circumstances(e *Episode[F]) (string, []rule.Moment) {
 		if incident.Kind == "" {
 			return "", nil
 		}
-		return fmt.Sprintf("It comes with the %s at %s.",
-			words.Join(" on ", incident.Kind.Words(), incident.Namespace.String()), words.Clock(incident.At.Time)), nil
+		return fmt.Sprintf("At %s, %s.", words.Clock(incident.At.Time), incident.Text()), nil
 	}
 	text, story := fmt.Sprintf("Just before, at %s, %s.", words.Clock(began.At.Time), began), []rule.Moment{began.Moment()}
 	ended := d.changes.Latest(deployment, e.Last.Add(slack), func(c *changes.Change) bool {

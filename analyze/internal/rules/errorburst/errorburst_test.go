@@ -70,7 +70,7 @@ func TestErrorBurst(t *testing.T) {
 				s.Wait(time.Second)
 			}
 		}},
-		{Name: "after an election", Want: "info 40", Says: "the election at 12:00:25", Play: func(s *wiretest.Script) {
+		{Name: "after an election", Want: "info 40", Says: "At 12:00:25, 10.0.0.2:1 is elected primary", Play: func(s *wiretest.Script) {
 			c := s.Connect(ruletest.Member("10.0.0.1:1", "primary"))
 			ruletest.Load(s, c, 5, 0, 0)
 			s.Connect(ruletest.Member("10.0.0.2:1", "primary"))

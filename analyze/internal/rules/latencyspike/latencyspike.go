@@ -12,6 +12,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/transactions"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/transport"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
@@ -41,7 +42,7 @@ var Rule = &rule.Rule{
 	},
 	CatchAll: true,
 	Input:    rule.Input{Logs: true, LogsShow: "slow operations, and not how long they usually take"},
-	Requires: slices.Concat(burst.Requires, rule.Facts{coverage.Fact, transactions.Fact}),
+	Requires: slices.Concat(burst.Requires, rule.Facts{coverage.Fact, transactions.Fact, transport.Fact}),
 	Start:    start,
 }
 
@@ -120,6 +121,7 @@ func start(p *rule.Pass) rule.Checker {
 	rule.On(p, rule.Closed, func(conn *history.Conn) { delete(c.open, conn) })
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Turned, c.turned)
+	transport.Fact.Of(p).OnDelay(c.delayed)
 	rule.On(p, rule.Tick, func(e history.Event) {
 		if !e.Logged {
 			c.captured = e.At.Time

@@ -7,6 +7,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
@@ -16,11 +17,14 @@ type load struct {
 	// counts has the operations of this second by connection, and busy the connections that had any, in order.
 	counts *rule.PerConn[*connLoad]
 	busy   []*connLoad
+	// replies counts, for each path, those since the last that was delayed.
+	replies *bounded.Recent[uint64, *int]
 }
 
 type connLoad struct {
 	conn       *history.Conn
 	operations int
+	replies    *int
 }
 
 type serverLoad struct {
@@ -32,6 +36,7 @@ type serverLoad struct {
 
 func newLoad(p *rule.Pass) *load {
 	l := &load{servers: bounded.New[*history.Server, *serverLoad](history.MaxServers), counts: rule.NewPerConn[*connLoad](p)}
+	l.replies = bounded.NewRecent[uint64, *int](history.MaxClients)
 	rule.On(p, rule.Tick, l.tick)
 	return l
 }
@@ -42,12 +47,35 @@ func (l *load) count(conn *history.Conn) {
 	}
 	counted := l.counts.Of(conn)
 	if *counted == nil {
-		*counted = &connLoad{conn: conn}
+		*counted = &connLoad{conn: conn, replies: l.repliesOn(pathOf(conn))}
 	}
 	if (*counted).operations == 0 {
 		l.busy = append(l.busy, *counted)
 	}
 	(*counted).operations++
+	*(*counted).replies++
+}
+
+// pathOf hashes the two hosts of a connection.
+func pathOf(conn *history.Conn) uint64 {
+	return bsonx.HashText(conn.Wire().Client.Addr().String() + " to " + conn.Server().Name())
+}
+
+func (l *load) repliesOn(path uint64) *int {
+	replies, known := l.replies.Get(path)
+	if !known {
+		replies = new(int)
+	}
+	l.replies.Put(path, replies)
+	return replies
+}
+
+// takeReplies returns the number of replies on a path since it was last called.
+func (l *load) takeReplies(path uint64) int {
+	replies := l.repliesOn(path)
+	n := *replies
+	*replies = 0
+	return n
 }
 
 // answered reports whether an operation of an open connection has been counted.
