@@ -43,6 +43,8 @@ type Checker interface {
 type Input struct {
 	// ConnectionsOnly is set if opens and closes are enough, without the messages.
 	ConnectionsOnly bool
+	// Turns is set if the timing of encrypted connections will do in place of their messages.
+	Turns bool
 	// Closes is set if the rule must see connections end.
 	Closes bool
 	// Logs is set if the rule reads server logs too. If a log shows only some of its cases, LogsShow says which.

@@ -19,7 +19,7 @@ func (c *Coverage) Gap(in rule.Input) rule.Gap {
 	if in.Closes {
 		usable -= n.Recorded
 	}
-	if in.ConnectionsOnly {
+	if in.ConnectionsOnly || in.Turns {
 		usable += n.Encrypted
 	}
 	if in.ConnectionsOnly && !in.Closes {
@@ -41,13 +41,13 @@ func (c *Coverage) Gap(in rule.Input) rule.Gap {
 			Reason: fmt.Sprintf("Only one direction of %s was captured.", words.Counted(n.OneWay, "connection")),
 			Remedy: `Capture with the filter "port", not "src port" or "dst port", on an interface that carries both directions.`,
 		}
-	case n.Readable > 0 && c.lacksReplies(in) && (!logged || in.LogsShow != ""):
+	case n.Readable > 0 && c.lacksReplies(in) && (!in.Turns || n.Encrypted == 0) && (!logged || in.LogsShow != ""):
 		return rule.Gap{
 			Total:  !logged && !in.Closes,
 			Reason: "No request of an application is seen with its reply.",
 			Remedy: "Record for longer, on an interface that carries both directions.",
 		}
-	case n.Encrypted > 0 && (!logged || in.LogsShow != ""):
+	case n.Encrypted > 0 && !in.Turns && (!logged || in.LogsShow != ""):
 		return rule.Partial(c.encrypted())
 	case n.Damaged > 0:
 		return rule.Partial(fmt.Sprintf("Messages of %s are missing or cut short.", words.Counted(n.Damaged, "connection")),

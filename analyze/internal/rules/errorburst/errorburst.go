@@ -25,7 +25,7 @@ var (
 // Rule is error-burst.
 var Rule = &rule.Rule{
 	Name: "error-burst", Unit: "operations",
-	Title: "Operations keep failing, and no other rule says why",
+	Title: "Operations keep failing",
 	Doc: "A client's operations of one shape fail with one error, or get no reply, far more often than before, or often from " +
 		"the start. The finding names the error, who was hit, where and when, and the change or election just before. It is a " +
 		"warning if it lasts about five seconds, and otherwise info.",

@@ -28,7 +28,7 @@ var (
 // Rule is latency-spike.
 var Rule = &rule.Rule{
 	Name: "latency-spike", Unit: "operations",
-	Title: "Operations stall, and no other rule says why",
+	Title: "For a while, operations take far longer than usual",
 	Doc: "A client's operations take far longer than those of the same shape did before or after, or than work on one document " +
 		"should. The cause says where the time went: `server`, `network`, `client`, or `blocked` by a lock or another's command. " +
 		"The finding names who was hit, the change or the heavy work that came with it, and behind a mongos the slow shard. On TLS " +
@@ -41,7 +41,7 @@ var Rule = &rule.Rule{
 		{Rule: "destructive-write", Key: rule.Anywhere}, {Rule: "index-lost", Key: rule.Anywhere},
 	},
 	CatchAll: true,
-	Input:    rule.Input{Logs: true, LogsShow: "slow operations, and not how long they usually take"},
+	Input:    rule.Input{Turns: true, Logs: true, LogsShow: "slow operations, and not how long they usually take"},
 	Requires: slices.Concat(burst.Requires, rule.Facts{coverage.Fact, transactions.Fact, transport.Fact}),
 	Start:    start,
 }

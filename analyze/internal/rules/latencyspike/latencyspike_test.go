@@ -111,7 +111,7 @@ func TestLatencySpike(t *testing.T) {
 				c.Batch(0, "")
 			}
 		}},
-		{Name: "TLS without keys", Play: turns(100 * time.Millisecond), Want: "warning 20 server"},
+		{Name: "TLS without keys", Play: turns(100 * time.Millisecond), Want: "warning 20 server", Status: analyze.Checked},
 
 		{Name: "a stream that falls idle under TLS", Play: turns(time.Millisecond)},
 		{Name: "one slow operation", Play: spike(20, 1, 20, server(2*time.Second)), Status: analyze.Checked},
