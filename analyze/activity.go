@@ -171,8 +171,14 @@ func (t *activityTally) fill(report *Report) {
 		return cmp.Or(busier(a.Activity, b.Activity), cmp.Compare(a.Address, b.Address), cmp.Compare(a.Application, b.Application), cmp.Compare(a.Driver, b.Driver))
 	})
 	totals := totalsByServer(report.Findings)
+	members := map[*history.Server]Activity{}
 	for s, p := range t.servers.All() {
-		report.Servers = append(report.Servers, Server{s.Name(), string(s.Role()), s.ReplicaSet(), p.Activity, append([]Total{}, totals[s.Name()]...)})
+		all := members[s.Member()]
+		all.add(p.Activity)
+		members[s.Member()] = all
+	}
+	for s, all := range members {
+		report.Servers = append(report.Servers, Server{s.Name(), string(s.Role()), s.ReplicaSet(), all, append([]Total{}, totals[s.Name()]...)})
 	}
 	report.Servers = slices.DeleteFunc(report.Servers, func(s Server) bool { return s.idle() })
 	slices.SortFunc(report.Servers, func(a, b Server) int {

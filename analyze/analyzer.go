@@ -11,6 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
@@ -80,12 +81,13 @@ func New(options Options) (*Analyzer, error) {
 	a := &Analyzer{options: options}
 	settings.Selection, settings.Dump, settings.Replayed = options.Selection, options.Dump, options.Replayed
 	settings.Generalize, settings.Served = a.workload.generalize, options.Served
-	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, changes.Fact, coverage.Fact, topology.Fact})
+	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, changes.Fact, coverage.Fact, flows.Fact, topology.Fact})
 	if err != nil {
 		return nil, err
 	}
 	a.activity, a.series.conns = newActivityTally(a.pass), rule.NewPerConn[seriesConn](a.pass)
 	a.errors = newErrorTally()
+	a.workload.spelling = flows.Fact.Of(a.pass)
 	if options.Replayed != nil {
 		a.workload.expectOutcomes()
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -30,6 +31,7 @@ type ReplayReporter struct {
 func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 	if r.commands == nil {
 		r.commands, r.errors, r.planned = map[string]int64{}, map[ErrorCount]int64{}, map[Planned]int64{}
+		r.workload.spelling = new(flows.Flows)
 	}
 	for i := range outcomes {
 		o := &outcomes[i]

@@ -264,3 +264,19 @@ func TestWatchTellsWhenAFindingArisesAndEnds(t *testing.T) {
 	})
 	equal(t, "counts, and whether it ended", changes, []string{"1 false", "1 true"})
 }
+
+func TestWatchDoesNotEndAFindingThatSpreads(t *testing.T) {
+	var changes []string
+	played(t, mongosleuth.AnalysisOptions{
+		Config:   analyze.Config{Rules: []string{"error-burst"}},
+		OnChange: func(c analyze.Change) { changes = append(changes, fmt.Sprint(c.Finding.Client, " ", c.Ended)) },
+	}, func(s *wiretest.Script) {
+		for _, c := range []*wiretest.Conn{s.Connect(shop), s.Connect(wiretest.Client{Address: "10.0.0.6"})} {
+			for i := range 100 {
+				c.Send(`{"find": "orders", "filter": {"_id": %d}}`, i).Fail(13, "not authorized")
+				s.Wait(100 * time.Millisecond)
+			}
+		}
+	})
+	equal(t, "clients, and whether it ended", slices.Compact(changes), []string{"10.0.0.5 false", " false"})
+}

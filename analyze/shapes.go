@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
@@ -48,7 +49,8 @@ type Shape struct {
 
 // workload groups operations, and the outcomes of replaying them, by shape.
 type workload struct {
-	rows map[shapeKey]*shapeRow
+	spelling *flows.Flows
+	rows     map[shapeKey]*shapeRow
 	// byRequest finds a row by the namespace and the shape as the request spells it. key is a buffer for those keys.
 	byRequest map[string]*shapeRow
 	key       []byte
@@ -99,11 +101,7 @@ func (w *workload) row(call *history.Call) *shapeRow {
 	w.key = append(w.key[:0], r.DB...)
 	w.key = append(append(append(w.key, 0), r.Collection...), 0)
 	start := len(w.key)
-	if r.Partial {
-		w.key = append(append(w.key, r.Command...), shape.CutShort...)
-	} else {
-		w.key = shape.Append(w.key, r.Command, r.Body)
-	}
+	w.key = append(w.key, w.spelling.Shape(call)...)
 	if row := w.byRequest[string(w.key)]; row != nil {
 		return row
 	}

@@ -66,10 +66,15 @@ func (w *watch) look(now time.Time, findings []finding.Finding, tell func(Change
 		delete(gone, f.ID)
 	}
 	for _, id := range slices.Sorted(maps.Keys(gone)) {
-		if !gone[id].ended {
+		if !gone[id].ended && !slices.ContainsFunc(findings, gone[id].becomes) {
 			tell(Change{Finding: gone[id].finding, Ended: true})
 		}
 	}
+}
+
+// becomes reports whether f is this finding under another ID, as when it has spread to more clients or its client has got a name.
+func (w *watched) becomes(f finding.Finding) bool {
+	return f.Rule == w.finding.Rule && f.Detail == w.finding.Detail && f.First.Equal(w.finding.First)
 }
 
 // update takes the latest state of a finding, which is new if w is nil.

@@ -91,7 +91,7 @@ func gather[F any](runs []*Run[F]) (episodes []*Episode[F]) {
 	slices.SortStableFunc(runs, func(a, b *Run[F]) int { return a.First.Time.Compare(b.First.Time) })
 	latest := map[place]*Episode[F]{}
 	for _, r := range runs {
-		at := place{r.First.Conn.Server(), r.Kind}
+		at := place{r.First.Conn.Server().Member(), r.Kind}
 		e := latest[at]
 		if e == nil || r.First.Time.Sub(e.Last) > maxPause {
 			e = &Episode[F]{Server: at.server, Kind: r.Kind, First: r.First}
@@ -116,20 +116,31 @@ func Report[F any](p *rule.Pass, s *rule.Sheet, episodes []*Episode[F], judge fu
 		rule.Verdict
 		span     time.Duration
 		episodes int64
+		parties  rule.Parties
+		// namespace is zero unless all the runs have the same.
+		namespace mongo.Namespace
 	}
 	draft := rule.NewDraft[worst](p)
 	for _, e := range episodes {
+		runs := slices.DeleteFunc(slices.Clone(e.Runs), func(r *Run[F]) bool { return !r.selected() })
 		j, ok := judge(e)
-		if !ok || !slices.ContainsFunc(e.Runs, (*Run[F]).selected) {
+		if !ok || len(runs) == 0 {
 			continue
 		}
 		var all rule.Tally
-		for _, r := range e.Runs {
-			if r.selected() {
-				all.Merge(p, &r.tally)
-			}
+		for _, r := range runs {
+			all.Merge(p, &r.tally)
 		}
 		w := draft.Merge(rule.Where{Server: e.Server.Name(), Detail: j.Detail}, &all)
+		if w.episodes == 0 {
+			w.namespace = runs[0].Namespace
+		}
+		for _, r := range runs {
+			w.parties.Add(r.First.Conn)
+			if r.Namespace != w.namespace {
+				w.namespace = mongo.Namespace{}
+			}
+		}
 		w.episodes++
 		if cmp.Or(j.Severity.Rank()-w.Severity.Rank(), cmp.Compare(e.Span(), w.span)) > 0 {
 			w.Verdict, w.span = j.Verdict, e.Span()
@@ -139,7 +150,7 @@ func Report[F any](p *rule.Pass, s *rule.Sheet, episodes []*Episode[F], judge fu
 		w := g.Figures
 		w.Metrics["windows"], w.Metrics["span_seconds"] = float64(w.episodes), w.span.Seconds()
 		w.Summary += words.When(w.episodes > 1, " That is the worst of %d such times.", w.episodes)
-		s.Add(g.Where, &g.Tally, w.Verdict)
+		s.Add(w.parties.Narrow(g.Where).In(w.namespace), &g.Tally, w.Verdict)
 	}
 }
 

@@ -1,6 +1,10 @@
 package rule
 
-import "github.com/mongosleuth/mongosleuth/analyze/finding"
+import (
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
+)
 
 // Cause says that a finding of the named rule explains another finding, if Key gives the same for both.
 type Cause struct {
@@ -20,8 +24,12 @@ func SameClientAndNamespace(w *finding.Where) string { return SameClient(w) + " 
 // Anywhere is the key of a cause that can lie anywhere.
 func Anywhere(*finding.Where) string { return "" }
 
-// maxLinks bounds the causes, and the effects, of one finding.
-const maxLinks = 10
+const (
+	// maxLinks bounds the causes, and the effects, of one finding.
+	maxLinks = 10
+	// maxLag is how long after a cause's last case an effect may begin. Drivers retry for up to two minutes.
+	maxLag = 2 * time.Minute
+)
 
 func (r *Run) link(findings []finding.Finding) {
 	byRule := map[string][]*finding.Finding{}
@@ -45,7 +53,8 @@ func (r *Run) link(findings []finding.Finding) {
 
 func link(origin, effect *finding.Finding) {
 	// A lasting state may come to light only after its effects.
-	if origin.Recurring() && origin.First.After(effect.Last) || len(origin.Effects) == maxLinks || len(effect.Causes) == maxLinks {
+	apart := origin.First.After(effect.Last) || effect.First.Sub(origin.Last) > maxLag
+	if origin.Recurring() && apart || len(origin.Effects) == maxLinks || len(effect.Causes) == maxLinks {
 		return
 	}
 	origin.Effects = append(origin.Effects, finding.Link{ID: effect.ID, Rule: effect.Rule, Subject: effect.Subject})

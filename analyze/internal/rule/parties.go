@@ -19,7 +19,7 @@ type Parties struct {
 func (p *Parties) Add(conn *history.Conn) {
 	p.server = cmp.Or(p.server, conn.Server())
 	p.moreServers = p.moreServers || p.server != conn.Server()
-	client := conn.Client()
+	client := conn.Owner()
 	i := slices.IndexFunc(p.clients[:], func(known *history.Client) bool { return known == nil || known.Same(client) })
 	if i < 0 {
 		p.moreClients = true

@@ -116,6 +116,11 @@ func (s *Sheet) decodeCommand(evidence []finding.Evidence) string {
 			numbers = append(numbers, place.Frame)
 		}
 	}
+	// An attempt that never became a connection has no number, and no operations to list.
+	numbers = slices.DeleteFunc(numbers, func(n int64) bool { return n == 0 })
+	if len(numbers) == 0 {
+		return ""
+	}
 	slices.Sort(numbers)
 	var list []string
 	for _, n := range slices.Compact(numbers) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/burst"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
@@ -34,8 +35,8 @@ var Rule = &rule.Rule{
 	Fix:        "Read the server's message in the evidence, and look for what was deployed or changed when the errors began.",
 	Thresholds: []*rule.Threshold{burstErrors, burstFactor},
 	Causes: []rule.Cause{
-		{Rule: "no-primary", Key: rule.Anywhere}, {Rule: "server-failure", Key: rule.Anywhere},
-		{Rule: "destructive-write", Key: rule.Anywhere},
+		{Rule: "server-failure", Key: func(w *finding.Where) string { return w.Server }},
+		{Rule: "destructive-write", Key: rule.SameNamespace},
 	},
 	CatchAll: true,
 	Input:    rule.Input{Logs: true, LogsShow: "the errors of slow operations"},

@@ -31,5 +31,4 @@ func (c *checker) delayed(d transport.Delay) {
 	}
 	r := c.bursts.Hit(f, hit)
 	c.account(r, &f.State, &s, d.Usual)
-	r.Figures.usual = d.Usual
 }

@@ -38,7 +38,7 @@ var Rule = &rule.Rule{
 	Fix:        "Look in the server's log and metrics for what it was doing then: CPU, disk, a backup, a checkpoint, or a paused process.",
 	Thresholds: []*rule.Threshold{spikeOperations, spikeFactor, spikeFloor},
 	Causes: []rule.Cause{
-		{Rule: "destructive-write", Key: rule.Anywhere}, {Rule: "index-lost", Key: rule.Anywhere},
+		{Rule: "index-lost", Key: rule.SameNamespace},
 	},
 	CatchAll: true,
 	Input:    rule.Input{Turns: true, Logs: true, LogsShow: "slow operations, and not how long they usually take"},
@@ -77,6 +77,8 @@ type pace struct {
 // figures sum up the slow operations of a run.
 type figures struct {
 	spent wire.Split
+	// path is the part of the network's time that the flow's other operations take too.
+	path time.Duration
 	// blocked is the part of the server's time that went in waiting for the blocker, and replication in waiting for other members.
 	blocked, replication, remote time.Duration
 	blocker                      blocker
@@ -189,7 +191,7 @@ func (c *checker) followOpening(f *flow, s *sample) {
 		p.opening = nil
 	}
 	if p.fast == recovery {
-		r.Figures.usual = took
+		r.Figures.usual, r.Figures.path = took, min(r.Figures.spent.Network, time.Duration(r.Hits)*s.spent.Network)
 		*p = pace{}
 		c.bursts.Adopt(f, r)
 	}
@@ -220,7 +222,8 @@ func (c *checker) describe(s *sample, usual time.Duration) rule.Note {
 func (c *checker) account(r *run, p *pace, s *sample, usual time.Duration) {
 	f, took := &r.Figures, s.spent.Total()
 	f.spent.Server += s.spent.Server
-	f.spent.Network += max(0, s.spent.Network-words.Seconds(float64(p.network)))
+	f.spent.Network += s.spent.Network
+	f.path += min(s.spent.Network, words.Seconds(float64(p.network)))
 	f.spent.Client += s.spent.Client
 	if r.Hits == 1 || took < f.least {
 		f.least = took

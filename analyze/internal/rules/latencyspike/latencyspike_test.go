@@ -111,6 +111,18 @@ func TestLatencySpike(t *testing.T) {
 				c.Batch(0, "")
 			}
 		}},
+		{Name: "on the new connections of an older pool", Want: "warning 15 server", Play: func(s *wiretest.Script) {
+			ask(s, s.Connect(wiretest.Client{MidStream: true}), byRef, 20, server(fast))
+			ask(s, s.Connect(ruletest.App), byRef, 15, server(slow))
+		}},
+		{Name: "replies that are delayed beyond the capture", Want: "warning 15 network", Play: func(s *wiretest.Script) {
+			c := s.Connect(ruletest.App)
+			ask(s, c, byRef, 20, server(fast))
+			for range 15 {
+				ask(s, c, byRef, 1, server(fast))
+				c.Trouble(wire.Trouble{Kind: wire.Delayed, Side: wire.Server, Usual: time.Millisecond}, slow)
+			}
+		}},
 		{Name: "TLS without keys", Play: turns(100 * time.Millisecond), Want: "warning 20 server", Status: analyze.Checked},
 
 		{Name: "a stream that falls idle under TLS", Play: turns(time.Millisecond)},

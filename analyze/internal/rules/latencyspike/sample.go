@@ -64,7 +64,12 @@ func (c *checker) ended(op *history.Op) {
 	default:
 		return
 	}
-	f := c.bursts.Flow(c.flowOf(op))
+	f := c.bursts.Flow(sized(c.flows.Of(op.Call), op))
+	if p := &f.State; p.samples == 0 && s.spent.Total() >= c.floor {
+		// A stall makes a pool grow, and its new connections have a name that those older than the input lack.
+		older := c.bursts.Known(sized(c.flows.Nameless(op.Call), op)).State
+		p.usual, p.network, p.samples = older.usual, older.network, older.samples
+	}
 	s.baseline = f.State.samples > 0
 	c.observe(f, &s)
 }
@@ -80,14 +85,14 @@ func (s *sample) await(until time.Time) {
 	s.spent.Server = max(0, until.Sub(s.asked.Time)-s.spent.Network-s.spent.Client)
 }
 
-// flowOf keeps large batches apart from small ones of the same shape.
-func (c *checker) flowOf(op *history.Op) flows.Key {
+// sized keeps large batches apart from small ones of the same shape.
+func sized(flow flows.Key, op *history.Op) flows.Key {
 	const small = 16 << 10
 	size := op.Request().Size
 	if op.Command().Name == "getMore" {
 		size = op.Reply().Size
 	}
-	return c.flows.Of(op.Call).With(uint64(bits.Len32(uint32(size/small))+1) / 2)
+	return flow.With(uint64(bits.Len32(uint32(size/small))+1) / 2)
 }
 
 // turned takes requests of about one size for those of one shape.
@@ -108,8 +113,8 @@ func (c *checker) turned(e history.Event) {
 // and takes no more than the default wait of a second, or just as long as that one.
 func polls(last turn, t *wire.Turn) bool {
 	const atOnce, defaultWait = 25 * time.Millisecond, 1200 * time.Millisecond
-	took := t.Split.Server
-	return last.size == t.RequestSize && t.Asked.Time.Sub(last.replied) < atOnce+t.Split.Network &&
+	took, pause := t.Split.Server, t.Asked.Time.Sub(last.replied)
+	return last.size == t.RequestSize && pause >= 0 && pause < atOnce+t.Split.Network &&
 		(took < defaultWait || took < last.took+last.took/10)
 }
 

@@ -25,12 +25,13 @@ const (
 )
 
 func (f *figures) cause() string {
-	switch most := max(f.spent.Server, f.spent.Network, f.spent.Client); {
+	network := f.spent.Network - f.path
+	switch most := max(f.spent.Server, network, f.spent.Client); {
 	case most == f.spent.Server && 2*f.blocked >= most && f.blocked > 0:
 		return byBlocker
 	case most == f.spent.Server:
 		return byServer
-	case most == f.spent.Network:
+	case most == network:
 		return byNetwork
 	}
 	return byClient
@@ -52,7 +53,7 @@ func (c *checker) waiting() (runs []*run) {
 		}
 		s := sample{op: call.Unanswered(), asked: call.Asked()}
 		s.await(c.captured)
-		f := c.bursts.Known(c.flowOf(s.op))
+		f := c.bursts.Known(sized(c.flows.Of(call), s.op))
 		s.baseline = f.State.samples > 0
 		usual := cmp.Or(words.Seconds(float64(f.State.usual)), s.expected())
 		if usual > 0 && float64(s.spent.Total()) >= c.factor*float64(usual) {
@@ -77,7 +78,10 @@ func accountsFor(f *finding.Finding, r *run) bool {
 	case "slow-reader":
 		return r.OfClient(f) && cause == byClient
 	case "blocking-transaction":
-		return cause == byBlocker && r.Figures.blocker.change == nil
+		// A command that queues behind a transaction can hold up other collections too. All is let through at once.
+		return cause == byBlocker && r.Figures.blocker.change == nil || cause == byServer && r.Last.Sub(f.Last).Abs() < time.Second/2
+	case "destructive-write":
+		return f.Cause == "scans" && f.Namespace == r.Namespace.String() && cause == byServer
 	case "write-concern-timeout":
 		return r.Figures.writes && cause == byServer
 	case "write-conflict":
@@ -96,7 +100,7 @@ func sum(e *episode) figures {
 		all.blocked, all.replication, all.remote = all.blocked+f.blocked, all.replication+f.replication, all.remote+f.remote
 		all.blocker, all.surge = cmp.Or(all.blocker, f.blocker), cmp.Or(all.surge, f.surge)
 		all.writes, all.unanswered = all.writes && f.writes, all.unanswered+f.unanswered
-		all.readsOn = all.readsOn || f.readsOn
+		all.path, all.readsOn = all.path+f.path, all.readsOn || f.readsOn
 		if f.worst > all.worst {
 			all.worst, all.overtaken = f.worst, f.overtaken
 		}
@@ -108,8 +112,11 @@ func sum(e *episode) figures {
 }
 
 func (c *checker) judge(e *episode) (burst.Judged, bool) {
-	const most, several = 0.5, 3
-	all := sum(e)
+	const several = 3
+	all, most := sum(e), 0.7
+	if all.cause() == byNetwork {
+		most = 0.25 // Only some of a path's delayed replies show as such.
+	}
 	stalled, many := all.worst >= burst.Lasts, c.Reached(e.Hits, spikeOperations)
 	unbroken := e.Good == 0 && e.Span() >= burst.Lasts && c.Reached(2*e.Hits, spikeOperations)
 	if !stalled && !many && !unbroken {
@@ -192,7 +199,7 @@ func (c *checker) suspect(e *episode, all *figures) (why, advice string) {
 	case all.surge != "":
 		return "At the same time " + all.surge + ".", "Throttle that client, or give the server more capacity."
 	case all.writes && all.readsOn && e.Server.Role() != mongo.Standalone:
-		return "Only writes were slow while reads went on, which points to waiting for the secondaries or the disk.", replicationAdvice
+		return "Only writes were slow while reads went on, which points to the write concern's wait for a majority, or to the disk.", replicationAdvice
 	case all.writes && all.readsOn:
 		return "Only writes were slow while reads went on, which points to the disk or a lock.", ""
 	}
@@ -208,7 +215,7 @@ func (c *checker) heaviest(e *episode) (heaviest *run) {
 		hit := slices.ContainsFunc(e.Runs, func(slow *run) bool {
 			return slow.Shape == r.Shape && slow.First.Conn.Client().Same(r.First.Conn.Client())
 		})
-		if began && !hit && r.First.Conn.Server() == e.Server && r.Figures.usual == 0 && r.Hits > 0 && e.Overlaps(r.First.Time, r.Last) && r.Figures.spent.Server > busy {
+		if began && !hit && r.First.Conn.Server().Member() == e.Server && r.Figures.usual == 0 && r.Hits > 0 && e.Overlaps(r.First.Time, r.Last) && r.Figures.spent.Server > busy {
 			heaviest, busy = r, r.Figures.spent.Server
 		}
 	}
