@@ -37,7 +37,7 @@ func (a *Analyzer) incidents(findings []finding.Finding) []Incident {
 	}
 	for _, r := range rules.All {
 		for _, line := range storyOf(slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return f.Rule != r.Name })) {
-			i := slices.IndexFunc(incidents, func(told Incident) bool { return told.Time.Equal(line.Time) && told.Text == line.Text })
+			i := slices.IndexFunc(incidents, line.repeats)
 			if i < 0 {
 				incidents = append(incidents, line)
 			} else if incidents[i].Finding == "" {
@@ -47,6 +47,12 @@ func (a *Analyzer) incidents(findings []finding.Finding) []Incident {
 	}
 	slices.SortStableFunc(incidents, func(a, b Incident) int { return a.Time.Compare(b.Time) })
 	return incidents
+}
+
+// repeats reports whether a finding's line tells what another has told. A finding may word a change in its own way.
+func (line Incident) repeats(told Incident) bool {
+	sameChange := told.Kind == "change" && told.Finding == "" && told.File == line.File && told.Frame == line.Frame
+	return told.Time.Equal(line.Time) && (told.Text == line.Text || sameChange)
 }
 
 func lineAt(at history.Sighting, kind, text string) Incident {

@@ -74,7 +74,7 @@ func (w *watch) look(now time.Time, findings []finding.Finding, tell func(Change
 
 // becomes reports whether f is this finding under another ID, as when it has spread to more clients or its client has got a name.
 func (w *watched) becomes(f finding.Finding) bool {
-	return f.Rule == w.finding.Rule && f.Detail == w.finding.Detail && f.First.Equal(w.finding.First)
+	return f.Rule == w.finding.Rule && f.First.Equal(w.finding.First)
 }
 
 // update takes the latest state of a finding, which is new if w is nil.

@@ -26,8 +26,6 @@ type AnalysisOptions struct {
 	NoReplay bool
 	// MaxMemory is the number of bytes that the bundled server may hold before replay stops. 0 is no limit.
 	MaxMemory int64
-	// Served is set if the events are all the traffic of a bundled server from now on.
-	Served *server.Server
 	// OnChange, if set, is called as findings arise and end.
 	OnChange func(analyze.Change)
 }
@@ -43,10 +41,15 @@ type Analysis struct {
 
 // NewAnalysis begins an analysis. Close it when the input has ended. If files
 // hold the same traffic, findings suggest a decode command that reads them.
-func NewAnalysis(files []string, o AnalysisOptions) (_ *Analysis, err error) {
+func NewAnalysis(files []string, o AnalysisOptions) (*Analysis, error) {
+	return NewServedAnalysis(nil, files, o)
+}
+
+// NewServedAnalysis is [NewAnalysis] for all the traffic of a bundled server from now on, if served is not nil.
+func NewServedAnalysis(served *server.Server, files []string, o AnalysisOptions) (_ *Analysis, err error) {
 	a := new(Analysis)
 	options := analyze.Options{
-		Config: o.Config, Selection: o.Selection, Dump: o.Dump, AllEvidence: o.AllEvidence, OnChange: o.OnChange, Served: o.Served,
+		Config: o.Config, Selection: o.Selection, Dump: o.Dump, AllEvidence: o.AllEvidence, OnChange: o.OnChange, Served: served,
 	}
 	if len(files) > 0 && !slices.Contains(files, "-") {
 		options.DecodeArgs = files

@@ -17,6 +17,8 @@ type Conn struct {
 	server *Server
 	slot   int
 
+	// presumed is set on a stand-in from an address that has just one named client.
+	presumed *Client
 	// older is nil unless the connection is nameless. worked is set once it has carried a session.
 	older  *kin
 	worked bool

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -50,7 +51,7 @@ func (c *Conn) Owner() *Client {
 		return proven
 	}
 	if !c.Nameless() || c.client.host.crowded {
-		return c.client
+		return cmp.Or(c.presumed, c.client)
 	}
 	owner := c.client
 	for _, named := range c.client.host.named {

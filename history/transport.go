@@ -32,6 +32,9 @@ func (h *History) troubleAlone(t *wire.Trouble) {
 }
 
 func (h *History) troubleOf(raw *wire.Conn, t *wire.Trouble) {
-	client := &Client{key: clientKey{address: raw.Client.Addr()}}
-	h.emit(Event{Kind: Troubled, Conn: &Conn{wire: raw, client: client, server: h.server(raw.Server), slot: -1}, Trouble: t})
+	standIn := &Conn{wire: raw, client: &Client{key: clientKey{address: raw.Client.Addr()}}, server: h.server(raw.Server), slot: -1}
+	if at := h.hosts.Peek(raw.Client.Addr()); at != nil && len(at.named) == 1 {
+		standIn.presumed = at.named[0]
+	}
+	h.emit(Event{Kind: Troubled, Conn: standIn, Trouble: t})
 }

@@ -140,6 +140,7 @@ func TestVerdicts(t *testing.T) {
 		"same cases, less time": {run(60, found(30, 0)), run(1, found(30, 0)), "finding same"},
 		"one more index":        {run(1, found(1, 0, indexes)), run(9, found(2, 0, indexes)), "finding worse!"},
 		"not checked after":     {run(1, found(60, 1)), run(1, unchecked), "finding inconclusive"},
+		"a rule that is new":    {run(1, func(r *analyze.Report) { r.Rules = []analyze.RuleStatus{{Rule: "s", Status: analyze.Checked}} }), run(1, found(60, 1)), "finding new!"},
 		"info":                  {run(1), run(1, found(1, 0, func(f *finding.Finding) { f.Severity = finding.Info })), "finding new"},
 		"accepted":              {run(1), run(1, found(1, 0, func(f *finding.Finding) { f.Accepted = true })), "finding new"},
 		"new error":             {run(1), run(1, failed(1)), "error new!"},

@@ -85,6 +85,8 @@ func (d *digest) absence(key subject, change Change) (Change, string) {
 	switch status := d.rules[key.name]; {
 	case status == analyze.Partial:
 		return change, "The rule was only partly checked in " + d.Name + "."
+	case status == "" && change == New && len(d.rules) > 0:
+		return New, "The release that made " + d.Name + " lacked this rule, so the fault may be older."
 	case status != analyze.Checked:
 		return Inconclusive, "The rule was not checked in " + d.Name + "."
 	case change == Fixed && key.application != "" && d.clients[subject{application: key.application}] == nil:

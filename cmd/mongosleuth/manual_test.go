@@ -16,7 +16,8 @@ import (
 
 func TestEachRuleHasAnExample(t *testing.T) {
 	for _, rule := range analyze.Rules(analyze.Config{}) {
-		report := analyzed(t, "../../examples/faults/"+rule.Name+".pcap.zst")
+		example, _ := filepath.Glob("../../examples/faults/" + rule.Name + ".*.zst")
+		report := analyzed(t, example...)
 		if !slices.ContainsFunc(report.Findings, func(f finding.Finding) bool { return f.Rule == rule.Name }) {
 			t.Errorf("the example of %s does not show it", rule.Name)
 		}

@@ -93,6 +93,12 @@ func (r *Run[F]) OfClient(f *finding.Finding) bool {
 	return f.Client == "" || f.Client == r.First.Conn.Client().Address().String()
 }
 
+// InSet reports whether the run's server may belong to the replica set that is a finding's detail, or route to it.
+func (r *Run[F]) InSet(f *finding.Finding) bool {
+	server := r.First.Conn.Server().Member()
+	return server.Role() != mongo.Standalone && (server.ReplicaSet() == "" || f.Detail == "" || server.ReplicaSet() == f.Detail)
+}
+
 // InNamespace reports whether a finding is about the run's namespace, or about no one namespace.
 func (r *Run[F]) InNamespace(f *finding.Finding) bool {
 	return f.Namespace == "" || f.Namespace == r.Namespace.String()

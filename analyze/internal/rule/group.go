@@ -40,7 +40,8 @@ type Tally struct {
 	Count    int64
 	Times    timeline.Timeline
 	Evidence []finding.Evidence
-	logged   bool
+	// unlisted is set if the decode command cannot list some case.
+	unlisted bool
 	nameless nameless
 	// awaits is the start of the window, as long as every case has come before it.
 	awaits time.Time
@@ -66,7 +67,7 @@ func (t *Tally) add(p *Pass, at history.Sighting, describe func() Note) {
 	}
 	t.Count++
 	t.Times.Add(at.Time)
-	t.logged = t.logged || at.Conn.Logged()
+	t.unlisted = t.unlisted || at.Conn.Logged() || at.Conn.Wire().Encrypted
 	t.nameless.note(at.Conn)
 	if len(t.Evidence) < room {
 		t.Evidence = append(t.Evidence, describe().evidence(at))
@@ -80,7 +81,7 @@ func (t *Tally) Merge(p *Pass, other *Tally) {
 	}
 	t.nameless.note(other.nameless.first)
 	t.nameless.note(other.nameless.latest)
-	t.Count, t.logged = t.Count+other.Count, t.logged || other.logged
+	t.Count, t.unlisted = t.Count+other.Count, t.unlisted || other.unlisted
 	t.Times.Merge(&other.Times)
 	t.Evidence = append(t.Evidence, other.Evidence[:min(len(other.Evidence), p.run.settings.Evidence-len(t.Evidence))]...)
 }

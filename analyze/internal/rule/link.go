@@ -6,7 +6,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 )
 
-// Cause says that a finding of the named rule explains another finding, if Key gives the same for both.
+// Cause says that a finding of the named rule explains another finding, if Key gives the same for both and is not empty.
 type Cause struct {
 	Rule string
 	Key  func(*finding.Where) string
@@ -22,13 +22,15 @@ func SameClient(w *finding.Where) string { return w.Client + " " + w.Application
 func SameClientAndNamespace(w *finding.Where) string { return SameClient(w) + " " + w.Namespace }
 
 // Anywhere is the key of a cause that can lie anywhere.
-func Anywhere(*finding.Where) string { return "" }
+func Anywhere(*finding.Where) string { return "anywhere" }
 
 const (
 	// maxLinks bounds the causes, and the effects, of one finding.
 	maxLinks = 10
 	// maxLag is how long after a cause's last case an effect may begin. Drivers retry for up to two minutes.
 	maxLag = 2 * time.Minute
+	// maxLead is how long an effect may show before its cause does.
+	maxLead = 3 * time.Second
 )
 
 func (r *Run) link(findings []finding.Finding) {
@@ -43,7 +45,11 @@ func (r *Run) link(findings []finding.Finding) {
 				byKey[cause.Key(&f.Where)] = append(byKey[cause.Key(&f.Where)], f)
 			}
 			for _, effect := range byRule[c.rule.Name] {
-				for _, origin := range byKey[cause.Key(&effect.Where)] {
+				key := cause.Key(&effect.Where)
+				if key == "" {
+					continue
+				}
+				for _, origin := range byKey[key] {
 					link(origin, effect)
 				}
 			}
@@ -53,7 +59,7 @@ func (r *Run) link(findings []finding.Finding) {
 
 func link(origin, effect *finding.Finding) {
 	// A lasting state may come to light only after its effects.
-	apart := origin.First.After(effect.Last) || effect.First.Sub(origin.Last) > maxLag
+	apart := origin.First.Sub(effect.First) > maxLead || effect.First.Sub(origin.Last) > maxLag
 	if origin.Recurring() && apart || len(origin.Effects) == maxLinks || len(effect.Causes) == maxLinks {
 		return
 	}

@@ -15,6 +15,7 @@ type Pass struct {
 	name     string
 	requires Facts
 	logs     bool
+	ofRule   bool
 	clock    *clock
 	tables   []overflower
 }
@@ -82,13 +83,14 @@ func (p *Pass) Selected(op *history.Op) bool {
 	return p.SelectedAt(op.Replied(), mongo.Namespace{})
 }
 
-// SelectedAt is [Pass.Selected] for a sighting in a namespace. The zero namespace stands for none.
+// SelectedAt is [Pass.Selected] for a sighting in a namespace. The zero namespace stands for none:
+// --ns leaves that out of the report's figures, but out of a rule's cases only for a client that works elsewhere.
 func (p *Pass) SelectedAt(at history.Sighting, ns mongo.Namespace) bool {
 	if p.run.selectsAll {
 		return true
 	}
 	conn := at.Conn.Wire()
-	return p.SelectedTime(at.Time) && p.SelectedNamespace(ns) &&
+	return p.SelectedTime(at.Time) && (p.SelectedNamespace(ns) || p.ofRule && ns == mongo.Namespace{} && !p.run.elsewhere.has(at.Conn)) &&
 		p.run.settings.Selection.Conn(conn.Client, conn.Server, at.Conn.Owner().Application())
 }
 

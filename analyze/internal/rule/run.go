@@ -36,6 +36,7 @@ type Settings struct {
 type Run struct {
 	settings   Settings
 	selectsAll bool
+	elsewhere  *elsewhere
 	// The clock for traffic leaves out server logs, which may go on long before and after.
 	all, traffic clock
 	// topics holds the *subscribers of each kind of event.
@@ -55,8 +56,10 @@ type check struct {
 func Start(settings Settings, rules []*Rule, requires Facts) (*Run, *Pass, error) {
 	settings.Selection = cmp.Or(settings.Selection, new(selection.Selection))
 	r := &Run{settings: settings, selectsAll: settings.Selection.All(), facts: map[anyFact]any{}}
+	r.followNamespaces()
 	for _, rule := range rules {
 		pass := r.newPass(rule.Name, rule.Requires, rule.Input.Logs)
+		pass.ofRule = true
 		r.checks = append(r.checks, check{rule, pass, rule.Start(pass)})
 	}
 	own := r.newPass("the report", requires, true)

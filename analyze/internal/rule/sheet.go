@@ -73,7 +73,7 @@ func (s *Sheet) Add(w Where, t *Tally, v Verdict) {
 		f.Story = append(f.Story, finding.Moment{Time: m.At.Time.UTC(), File: m.At.File, Frame: m.At.Frame, Text: m.Text, Namespace: m.Namespace, Index: m.Index})
 	}
 	slices.SortStableFunc(f.Evidence, func(a, b finding.Evidence) int { return a.Time.Compare(b.Time) })
-	if !t.logged {
+	if !t.unlisted {
 		f.Decode = s.decodeCommand(f.Evidence)
 	}
 	s.findings, s.named = append(s.findings, f), append(s.named, t.nameless.name(w))

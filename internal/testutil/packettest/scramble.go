@@ -23,6 +23,7 @@ func Scramble(events []wire.Event, random *rand.Rand) []Packet {
 			ends[e.Conn][from].Send(message[:n])
 			message = message[n:]
 		}
+		ends[e.Conn][from].peer.Ack()
 	}
 	for _, e := range events {
 		trace.Elapsed = e.At.Time.Sub(Epoch)

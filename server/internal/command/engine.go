@@ -108,7 +108,8 @@ func newEngine(config Config, b *budget) *Engine {
 	e.store = store.New(func() time.Time { return e.now }, func() int64 { return b.dataLimit(e) })
 	e.store.OnCommit = e.committed
 	e.lastID = e.random.Uint64()
-	e.started, e.processID = clock(), e.newObjectID()
+	e.now = clock()
+	e.started, e.processID = e.now, e.newObjectID()
 	e.history = changes.NewHistory(e.store, binary.BigEndian.Uint32(e.processID[8:]), e.openChangeStreams, b.room)
 	b.engines = append(b.engines, e)
 	return e

@@ -60,6 +60,8 @@ type Change struct {
 	User, Index string
 
 	call *history.Call
+	// lapsed is when a write proved a lock to be gone, although no unlock was seen.
+	lapsed time.Time
 }
 
 // Sender is the client that sent the change, in words.
@@ -86,6 +88,8 @@ type Changes struct {
 	pass    *rule.Pass
 	changes []*Change
 	dropped bool
+	// lock is the latest, until a write has got through on its server.
+	lock *Change
 }
 
 func start(p *rule.Pass) *Changes {
@@ -116,7 +120,7 @@ func (c *Changes) Locked(server *history.Server, at time.Time) *Change {
 	last := c.Latest(server.Deployment(), at, func(change *Change) bool {
 		return (change.Kind == Lock || change.Kind == Unlock) && change.At.Conn.Server() == server
 	})
-	if last == nil || last.Kind == Unlock {
+	if last == nil || last.Kind == Unlock || !last.lapsed.IsZero() && at.After(last.lapsed) {
 		return nil
 	}
 	return last
@@ -135,9 +139,16 @@ func (c *Changes) began(call *history.Call) {
 		c.changes, c.dropped = slices.Delete(c.changes, 0, 1), true
 	}
 	c.changes = append(c.changes, change)
+	if change.Kind == Lock {
+		c.lock = change
+	}
 }
 
 func (c *Changes) ended(op *history.Op) {
+	if lock := c.lock; lock != nil && !lock.Ended.IsZero() && op.Conn().Server() == lock.At.Conn.Server() &&
+		op.Command().Has(mongo.HasStatements) && op.Outcome() == history.OK && op.Asked().Time.After(lock.Ended) {
+		lock.lapsed, c.lock = op.Replied().Time, nil
+	}
 	if !mayChange(op.Command()) {
 		return
 	}

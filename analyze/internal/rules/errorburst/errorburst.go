@@ -150,7 +150,7 @@ func failure(op *history.Op) (kind mongo.Code, failed bool) {
 		// A client that gives up after a long wait has met a stall, and one that leaves a waiting cursor has met nothing.
 		closed := op.Conn().Close()
 		return noReply, !op.Awaited() && (closed.By != wire.Client || closed.At.Time.Sub(op.Asked().Time) < time.Second)
-	case op.Outcome() != history.Failed, op.Cursor() != nil && op.Cursor().Killed():
+	case op.Outcome() != history.Failed, op.Cursor() != nil && op.Cursor().Killed(), op.Code() == 0 && op.Reply().Partial:
 		return 0, false
 	case op.Code() == 0:
 		return noCode, true

@@ -105,6 +105,13 @@ func TestErrorBurst(t *testing.T) {
 				s.Wait(time.Second)
 			}
 		}},
+		{Name: "replies that the capture cut short", Play: func(s *wiretest.Script) {
+			c := s.Connect(ruletest.App)
+			for range 60 {
+				c.Send(ruletest.Order).Reply(`{"writeErrors": [{}]}`).Last.Reply.Partial = true
+				s.Wait(time.Second)
+			}
+		}},
 		{Name: "a monitor's probe", Play: func(s *wiretest.Script) {
 			c := s.Connect(admin)
 			for range 30 {

@@ -26,7 +26,7 @@ func (c *checker) Report(s *rule.Sheet) {
 func accountsFor(f *finding.Finding, r *run) bool {
 	switch code, same := r.Kind, r.OfClient(f) && r.InNamespace(f); f.Rule {
 	case "no-primary":
-		return code == noReply || code.SteppingDown() || code == mongo.WriteConcernFailed || code == mongo.NoSuchTransaction
+		return r.InSet(f) && (code == noReply || code.SteppingDown() || code == mongo.WriteConcernFailed || code == mongo.NoSuchTransaction)
 	case "lost-reply", "dead-connection":
 		return same && code == noReply
 	case "write-concern-timeout":

@@ -88,9 +88,10 @@ type figures struct {
 	// writes is set if all are writes, and readsOn if their server answered a read at once while one waited.
 	writes, readsOn bool
 	// overtaken is set if other operations of the flow went through while the slowest waited.
-	overtaken  bool
-	unanswered int64
-	surge      string
+	overtaken bool
+	// unanswered counts those without a reply, and inFlight those of them that may yet get one.
+	unanswered, inFlight int64
+	surge                string
 }
 
 type checker struct {

@@ -80,6 +80,12 @@ func TestLatencySpike(t *testing.T) {
 			s.Connect(other).Send(`{"fsync": 1, "lock": true, "$db": "admin"}`).Reply(`{}`)
 			ask(s, c, ruletest.Order, 1, server(8*time.Second))
 		}},
+		{Name: "long after a lock whose release was not seen", Want: "warning 1 server", Play: func(s *wiretest.Script) {
+			c := s.Connect(ruletest.App)
+			s.Connect(other).Send(`{"fsync": 1, "lock": true, "$db": "admin"}`).Reply(`{}`)
+			ask(s, c, ruletest.Order, 300, server(fast))
+			ask(s, c, ruletest.Order, 1, server(8*time.Second))
+		}},
 		{Name: "during an index build", Want: "warning 15 server", Says: `createIndexes from 10.0.0.9 (ops) builds the index {"ref": 1, "at": -1}`,
 			Play: func(s *wiretest.Script) {
 				s.Connect(other).Send(`{"createIndexes": "orders", "indexes": [%s]}`, ruletest.RefIndex)

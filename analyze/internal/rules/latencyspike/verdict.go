@@ -22,6 +22,8 @@ const (
 	byNetwork = "network"
 	byClient  = "client"
 	byBlocker = "blocked"
+	// undecided is for requests that are still in flight, whose time is split only when they end.
+	undecided = ""
 )
 
 func (f *figures) cause() string {
@@ -29,6 +31,8 @@ func (f *figures) cause() string {
 	switch most := max(f.spent.Server, network, f.spent.Client); {
 	case most == f.spent.Server && 2*f.blocked >= most && f.blocked > 0:
 		return byBlocker
+	case most == f.spent.Server && f.inFlight > 0 && time.Duration(f.inFlight)*f.worst >= most/2:
+		return undecided
 	case most == f.spent.Server:
 		return byServer
 	case most == network:
@@ -60,6 +64,7 @@ func (c *checker) waiting() (runs []*run) {
 			r := c.bursts.Begin(f, c.hit(&s, usual))
 			r.Add(c.Pass, c.hit(&s, usual))
 			c.account(r, &f.State, &s, usual)
+			r.Figures.inFlight = 1
 			runs = append(runs, r)
 		}
 	}
@@ -70,7 +75,7 @@ func (c *checker) waiting() (runs []*run) {
 func accountsFor(f *finding.Finding, r *run) bool {
 	switch cause := r.Figures.cause(); f.Rule {
 	case "no-primary":
-		return true
+		return r.InSet(f)
 	case "network-loss":
 		return r.OfClient(f) && cause == byNetwork
 	case "dead-connection":
@@ -100,6 +105,7 @@ func sum(e *episode) figures {
 		all.blocked, all.replication, all.remote = all.blocked+f.blocked, all.replication+f.replication, all.remote+f.remote
 		all.blocker, all.surge = cmp.Or(all.blocker, f.blocker), cmp.Or(all.surge, f.surge)
 		all.writes, all.unanswered = all.writes && f.writes, all.unanswered+f.unanswered
+		all.inFlight += f.inFlight
 		all.path, all.readsOn = all.path+f.path, all.readsOn || f.readsOn
 		if f.worst > all.worst {
 			all.worst, all.overtaken = f.worst, f.overtaken
@@ -127,7 +133,7 @@ func (c *checker) judge(e *episode) (burst.Judged, bool) {
 	grave := stalled && !alone || (many || unbroken) && e.Sustained(most) || many && all.spent.Total() >= 2*e.Span()
 
 	why, advice, story := c.explain(e, &all)
-	if all.cause() == byServer {
+	if all.cause() == byServer || all.cause() == undecided {
 		circumstances, moments := c.bursts.Circumstances(e)
 		why, story = words.Sentences(why, circumstances), append(story, moments...)
 	}
@@ -157,6 +163,9 @@ func (c *checker) explain(e *episode, all *figures) (why, advice string, story [
 	case byNetwork:
 		return fmt.Sprintf("The network took %s of that time, not the server.", share(all.spent.Network)),
 			fmt.Sprintf("Check the path between the client and %s for delay, loss and a full link.", e.Server.Name()), nil
+	case undecided:
+		return "Whether the server or the network holds them up will show when they end.",
+			fmt.Sprintf("See whether %s answers a new connection, and look at db.currentOp() there.", e.Server.Name()), nil
 	case byClient:
 		return fmt.Sprintf("The client took %s of that time, to send its requests or to read the replies.", share(all.spent.Client)),
 			"Look in the client for garbage collection, a blocked event loop or a CPU limit.", nil

@@ -37,7 +37,7 @@ func (j *Job) observe(srv *server.Server, dump string) (_ *observer, err error) 
 	// An HTML report is redacted by default, but the terminal only on request.
 	changes.Redact = j.Report.Redact
 	o := &observer{live: changes.Stdout, seen: decode.Summary{Start: time.Now()}, framer: framer{conns: map[*wire.Conn]*framedConn{}}}
-	o.watcher, err = watch.Start(watch.Options{Analysis: mongosleuth.AnalysisOptions{Config: j.Config, Dump: dump, Served: srv}, Changes: changes, Report: j.Report})
+	o.watcher, err = watch.Start(watch.Options{Analysis: mongosleuth.AnalysisOptions{Config: j.Config, Dump: dump}, Served: srv, Changes: changes, Report: j.Report})
 	if err != nil || j.Capture.Path == "" {
 		return o, err
 	}

@@ -275,7 +275,7 @@ func TestMetrics(t *testing.T) {
 	}
 }
 
-// rush fills the bounded memories of recent connections and writes, which would otherwise take weeks.
+// rush fills the bounded memories of recent connections, writes and cursors, which would otherwise take weeks.
 func (a *app) rush() {
 	for conn := range 17_000 {
 		a.connect()
@@ -284,6 +284,8 @@ func (a *app) rush() {
 			docs.Push(document("_id", conn*7+i))
 		}
 		a.call(document("insert", "orders", "documents", docs.Array(), "$db", "shop"), document("n", 7, "ok", 1))
+		a.call(document("find", "orders", "filter", document("total", conn), "$db", "shop"),
+			document("cursor", document("firstBatch", bsonx.Array(), "id", bsonx.Int64(int64(-1-conn)), "ns", "shop.orders"), "ok", 1))
 		a.disconnect()
 	}
 }

@@ -17,11 +17,14 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/render"
+	"github.com/mongosleuth/mongosleuth/server"
 )
 
 // Options say what a [Watcher] checks and where it shows the results.
 type Options struct {
 	Analysis feed.AnalysisOptions
+	// Served is set if the traffic is that of a bundled server.
+	Served *server.Server
 	// Names are the inputs as the report lists them. Files, if set, hold the same traffic for the decode command.
 	Names, Files []string
 	// Changes is where findings are printed as they arise and end.
@@ -59,7 +62,7 @@ type Watcher struct {
 func Start(options Options) (_ *Watcher, err error) {
 	w := &Watcher{options: options, advanced: make(chan struct{})}
 	options.Analysis.NoReplay, options.Analysis.OnChange = true, w.changed
-	w.analysis, err = feed.NewAnalysis(options.Files, options.Analysis)
+	w.analysis, err = feed.NewServedAnalysis(options.Served, options.Files, options.Analysis)
 	if err != nil {
 		return nil, err
 	}
