@@ -155,17 +155,19 @@ func (c *checker) sumUp(p *pool) summary {
 	s.starved = s.usual*s.length.Seconds() >= leastWaiting && (wasFree || s.during < s.usual/2)
 
 	ordinary, total := p.ordinary(e.kinds), e.split.Total()
+	// The few operations that were answered say nothing of those that held the pool.
+	unanswered := total < s.length*time.Duration(e.size)/10
 	lock := c.changes.Locked(p.server, e.from.Add(s.length/2))
 	switch {
 	case e.blocked > e.samples/2:
 		s.cause, s.blocker = blocked, e.blocker
-	case e.unacknowledged || e.split.Network > total/2:
+	case e.unacknowledged || !unanswered && e.split.Network > total/2:
 		s.cause, s.culprit = stalled, "the network"
-	case e.split.Client > total/2:
+	case !unanswered && e.split.Client > total/2:
 		s.cause, s.culprit = stalled, "the client's own reading"
 	case lock != nil && e.kinds[1] != 0:
 		s.cause, s.culprit, s.change = stalled, "the server", lock
-	case total == 0 && ordinary:
+	case unanswered && ordinary:
 		s.cause, s.culprit = stalled, "the server or the network"
 	case e.overtaken < 2 && (ordinary || s.share <= 0.5):
 		s.cause, s.culprit = stalled, "the server"+words.When(e.split.Network == 0, " or the network")

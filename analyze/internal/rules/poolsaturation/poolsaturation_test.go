@@ -84,6 +84,17 @@ func TestPoolSaturation(t *testing.T) {
 			p.hold(update+"}", 1, 6*time.Second)
 		}},
 		{Name: "the server stalls", Play: held(5, lookup, 1, 6*time.Second), Want: "info 1 stalled", Says: "Neither the pool nor any one query"},
+		{Name: "its requests vanish while others are served", Want: "info 1 stalled", Says: "the server or the network", Play: func(s *wiretest.Script) {
+			p, other := connect(s, 3).work(), s.Connect(wiretest.Client{Address: "10.0.0.6"})
+			for _, c := range p.conns {
+				c.Send(lookup)
+			}
+			for range 50 {
+				ruletest.Work(other)
+				s.Wait(100 * time.Millisecond)
+			}
+			connect(s, 3).hold(lookup, 1, 300*time.Millisecond).work()
+		}},
 		{Name: "the network stalls", Want: "info 1 stalled", Says: "the network held up", Play: func(s *wiretest.Script) {
 			p := connect(s, 3).work()
 			p.meanwhile = func() {

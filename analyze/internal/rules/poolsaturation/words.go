@@ -18,6 +18,7 @@ func (c *checker) verdict(g *rule.Group[figures]) rule.Verdict {
 	full := fmt.Sprintf("All %d connections of %s were busy for %s%s, and it opened no more.",
 		s.size, client, words.Duration(s.length), words.When(g.Count > 1, " in the longest of %d episodes", g.Count))
 	change := words.When(s.change != nil, "The change before it: %s.", s.change)
+	v.Story = []rule.Moment{{At: s.began, Text: fmt.Sprintf("all %d connections of %s are taken, and stay so for %s", s.size, client, words.Duration(s.length))}}
 	if s.cause == stalled {
 		v.Summary = words.Sentences(full, fmt.Sprintf("That is an effect: %s held up its ordinary work.", s.culprit), change)
 		v.Advice = "Mend the stall. Neither the pool nor any one query is at fault."
@@ -34,7 +35,6 @@ func (c *checker) verdict(g *rule.Group[figures]) rule.Verdict {
 		holders, v.Advice = fmt.Sprintf("They were waiting for %s.", s.blocker), "Shorten that transaction. More connections would only wait for it too."
 	}
 	v.Summary = words.Sentences(full, holders, effect, change)
-	v.Story = []rule.Moment{{At: s.began, Text: fmt.Sprintf("all %d connections of %s are taken, and stay so for %s", s.size, client, words.Duration(s.length))}}
 	return v
 }
 
