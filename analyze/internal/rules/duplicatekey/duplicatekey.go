@@ -166,6 +166,9 @@ func (c *checker) count(into rule.Groups[figures], d *doubt) {
 			Values: rule.Named(col.name, col.value), Related: []wire.Position{d.at.Position},
 		}
 	})
+	if f.retry.Conn == nil || col.at.Time.Before(f.retry.Time) {
+		f.attempt, f.retry = d.at, col.at
+	}
 	if otherMember {
 		f.otherMember++
 	}

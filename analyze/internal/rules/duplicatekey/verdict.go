@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
@@ -12,6 +13,8 @@ type figures struct {
 	otherMember, replayed int64
 	// told counts the documents whose first attempt got an error, and avoidable those that a retryable write would have spared.
 	told, avoidable int64
+	// retry is the earliest write that collided, and attempt the one that it repeats.
+	attempt, retry history.Sighting
 }
 
 func explain(g *rule.Group[figures]) rule.Verdict {
@@ -36,5 +39,9 @@ func explain(g *rule.Group[figures]) rule.Verdict {
 			words.When(f.otherMember > 0, "For %d the two attempts went to different members.", f.otherMember)),
 		Advice:  fix + " Check what callers did about these errors: --evidence all lists every _id.",
 		Metrics: rule.Metrics{"other_member": float64(f.otherMember), "confirmed_by_replay": float64(f.replayed)},
+		Story: []rule.Moment{
+			{At: f.attempt, Text: fmt.Sprintf("a write of %s to %s is stored, and its client does not learn that", words.Client(g.Client, g.Application), g.Namespace)},
+			{At: f.retry, Text: "the write is sent again, and fails with a duplicate key"},
+		},
 	}
 }

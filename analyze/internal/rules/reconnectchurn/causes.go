@@ -71,6 +71,8 @@ func (c *checker) explain(p *pool) rule.Verdict {
 	v := p.explainChurn(reason, &r, words.Seconds(lifetime))
 	v.Summary = fmt.Sprintf("Opens %s connections a second (%s a day) but never holds more than %d. %s",
 		words.Rate(perSecond), words.Whole(perSecond*86400), p.peak, v.Summary)
+	client := ch.first.Conn.Owner()
+	v.Story = []rule.Moment{{At: ch.first, Text: words.Client(client.Address(), client.Application()) + " begins to replace its connections"}}
 	v.Metrics = rule.Metrics{"per_second": perSecond, "peak_open": float64(p.peak), "lifetime_seconds": lifetime}
 	if r.periodic() {
 		v.Metrics["period_seconds"] = r.meanPause().Seconds()
@@ -120,6 +122,14 @@ func (p *pool) explainChurn(reason closeReason, r *replacements, lifetime time.D
 				"(maxIdleTimeMS) well above the pauses in the load or turn it off, or lower the minimum pool size (minPoolSize).",
 		}
 	case newClient:
+		if unread(p.churn.first.Conn) && r.outlasted*2 > r.count {
+			return rule.Verdict{
+				Cause: "new-client",
+				Summary: fmt.Sprintf("Each lives for about %s while older ones stay open: a new client is made for every request, or a pool "+
+					"has a very short idle time. Only the messages would tell which.", words.Duration(lifetime)),
+				Advice: "Make one client when the process starts, and share it. If there is only one, raise its maxIdleTimeMS.",
+			}
+		}
 		return rule.Verdict{
 			Cause: "new-client",
 			Summary: words.Sentences(fmt.Sprintf("Each lives for about %s: a new client is made for every request, job or probe.", words.Duration(lifetime)),

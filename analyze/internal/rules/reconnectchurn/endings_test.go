@@ -48,6 +48,15 @@ func TestTheCauseIsToldByTheOtherConnections(t *testing.T) {
 		{Name: "long jobs", Play: jobs(ruletest.App, 40*time.Second, 5*time.Second), Want: "warning 33 new-client"},
 		{Name: "jobs in a row under TLS", Play: jobs(tls, 1300*time.Millisecond, 0), Want: "warning 33 new-client"},
 		{Name: "jobs in a log", Play: jobs(logged, 5*time.Second, 3*time.Second), Want: "warning 33 new-client"},
+		{Name: "brief lives beside older connections, in a log", Want: "warning 39 new-client", Says: "very short idle time", Play: func(s *wiretest.Script) {
+			s.Connect(logged)
+			for range 40 {
+				c := s.Connect(logged)
+				s.Wait(400 * time.Millisecond)
+				c.Close(wire.Client)
+				s.Wait(time.Second)
+			}
+		}},
 		{Name: "brief idle time", Want: "warning 29 idle-timeout", Play: briefIdleTime(func(s *wiretest.Script) { s.Connect(ruletest.App).Send(awaitedHello) })},
 		{Name: "brief idle time, with an older monitor", Want: "warning 29 idle-timeout", Play: briefIdleTime(func(s *wiretest.Script) {
 			s.Connect(wiretest.Client{MidStream: true}).Send(`{"hello": 1}`).Reply(`{}`)

@@ -14,6 +14,8 @@ type replacements struct {
 	// prompt counts those that followed at once. deep and nearlyDeep count
 	// those that reached the threshold of generations, and one less.
 	prompt, deep, nearlyDeep int64
+	// outlasted counts those that older connections of their pool outlasted.
+	outlasted int64
 	// rounds counts separate occasions, of which regular kept the pause of the one before.
 	rounds, regular       int64
 	firstRound, lastRound time.Time
@@ -48,6 +50,9 @@ func unread(conn *history.Conn) bool { return conn.Wire().Encrypted || conn.Logg
 // judgeClients counts the times that a short-lived client has followed one which itself followed another.
 func (c *checker) judgeClients(r *replacements, v vacancy, conn *history.Conn) {
 	const fewestRegular, flood = 3, 100
+	if v.outlasted {
+		r.outlasted++
+	}
 	if !v.replacement || v.opened.Before(r.lastRound) {
 		return
 	}

@@ -106,6 +106,8 @@ type vacancy struct {
 	replacement bool
 	// withClient is set if a client was closed at about that time.
 	withClient bool
+	// outlasted is set if the pool had other connections well before it, and after.
+	outlasted bool
 	// generation and before are the connection's own generation, and the reason that it counts.
 	generation int64
 	before     closeReason
@@ -114,6 +116,7 @@ type vacancy struct {
 // churn sums up the replacements of one pool.
 type churn struct {
 	rule.Tally
+	first    history.Sighting
 	replaced int64
 	last     time.Time
 	// cycles sums the times from one open to that of its replacement.
@@ -195,6 +198,7 @@ func (c *checker) closing(conn *history.Conn) {
 		p.clientEnded(v.closed.Time)
 	}
 	v.withClient = v.closed.Time.Sub(p.ended) < together
+	v.outlasted = p.open > 0 && v.opened.Sub(p.began) > together
 	p.vacancies = append(p.vacancies, v)
 }
 
@@ -217,7 +221,7 @@ func (c *checker) leave(conn *history.Conn) slot {
 func (c *checker) replace(p *pool, v vacancy, generation int64, conn *history.Conn) {
 	at := conn.Start().Time
 	if p.churn == nil || !p.churn.proven() && at.Sub(p.churn.last) > c.Duration(churnMemory) {
-		p.churn = new(churn)
+		p.churn = &churn{first: conn.Seen(conn.Start())}
 	}
 	ch, lifetime := p.churn, v.closed.Time.Sub(v.opened)
 	ch.replaced, ch.last, ch.cycles = ch.replaced+1, at, ch.cycles+at.Sub(v.opened).Seconds()
