@@ -47,6 +47,8 @@ type Assembler struct {
 	heldBytes  int
 	// bareAcks is set by the first packet that only acknowledges. A filter may leave out all of those.
 	bareAcks bool
+	// since is when each view's first connection began.
+	since map[int32]time.Time
 
 	now   wire.Position
 	swept time.Time
@@ -66,7 +68,7 @@ type synOrigin struct {
 
 // NewAssembler returns an assembler that calls open for each connection that carries anything.
 func NewAssembler(open func(Conn) Stream) *Assembler {
-	return &Assembler{open: open, connections: map[connKey]*connection{}, handshakes: map[synKey]synOrigin{}}
+	return &Assembler{open: open, connections: map[connKey]*connection{}, handshakes: map[synKey]synOrigin{}, since: map[int32]time.Time{}}
 }
 
 // Add takes the next packet, and keeps no reference to it.
@@ -221,6 +223,9 @@ func (a *Assembler) begin(old *connection, s *segment) *connection {
 	}
 	if old != nil {
 		a.end(old)
+	}
+	if a.since[s.view].IsZero() {
+		a.since[s.view] = s.at.Time
 	}
 	if c.midStream && s.has(flagACK) {
 		c.entry = Progress{s.ack, s.echo}

@@ -86,6 +86,8 @@ func (c *connection) measure(dir Direction, s *segment) {
 	var gap time.Duration
 	if m.last != 0 {
 		gap = max(0, now-m.last)
+	} else if c.midStream { // It has been silent for as long as the capture has run.
+		gap = max(0, s.at.Time.Sub(c.owner.since[c.view]))
 	}
 	m.last = max(m.last, now)
 	for d := range m.senders {

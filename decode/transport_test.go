@@ -201,3 +201,22 @@ func TestTransportInTwoViews(t *testing.T) {
 		}
 	}
 }
+
+func TestAConnectionFirstSeenLateWasIdleSinceTheCaptureBegan(t *testing.T) {
+	l := newLine(t)
+	opening := len(l.Packets)
+	older, _ := l.Connect("10.0.0.1:40001", "10.0.0.2:27017")
+	l.Packets = l.Packets[:opening]
+	l.ask().answer().wait(9000)
+	older.Send(l.request)
+	l.wait(1000).again(older, l.request).wait(3000).again(older, l.request)
+	var idle time.Duration
+	for _, e := range read(t, Options{}, packettest.File(t, "a.pcap", packettest.Pcap(l.Packets))).events {
+		if e.Trouble != nil && e.Trouble.Kind == wire.Unacknowledged {
+			idle = e.Trouble.Idle
+		}
+	}
+	if idle.Round(time.Second) != 9*time.Second {
+		t.Errorf("idle for %s, want 9 s", idle)
+	}
+}

@@ -75,7 +75,7 @@ type Trouble struct {
 	Needless bool
 	// TLS is set if the client of a connection that never came to work began with a TLS handshake.
 	TLS bool
-	// Idle is how long the connection had been silent before data that was lost.
+	// Idle is how long the connection had been silent before data that was lost, as far back as the capture goes.
 	Idle time.Duration
 	// Usual is the time that an acknowledgement takes otherwise, for Delayed.
 	Usual time.Duration

@@ -16,6 +16,9 @@ import (
 // Fact is the transport of the input so far.
 var Fact = &rule.Fact[*Transport]{Name: "transport", Start: start}
 
+// HeartbeatSize is the most that a driver's hello takes over TLS, after the first. An operation's session and cluster time make it larger.
+const HeartbeatSize = 200
+
 // Delay is a reply that the network held up after it had passed the capture. In a capture
 // at the server, the operation has ended by then, and its time does not include the delay.
 type Delay struct {

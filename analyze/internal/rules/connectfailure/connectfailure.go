@@ -50,9 +50,6 @@ var (
 	}
 )
 
-// heartbeatSize is the most that a driver's hello takes over TLS, after the first. An operation's session and cluster time make it larger.
-const heartbeatSize = 200
-
 type checker struct {
 	transport *transport.Transport
 	pass      *rule.Pass
@@ -91,7 +88,7 @@ func start(p *rule.Pass) rule.Checker {
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Turned, func(e history.Event) {
 		if e.Turn.Ending == wire.Answered {
-			c.answered(e.Conn, e.Turn.Replied.Time, e.Turn.RequestSize > heartbeatSize)
+			c.answered(e.Conn, e.Turn.Replied.Time, e.Turn.RequestSize > transport.HeartbeatSize)
 		}
 	})
 	rule.On(p, rule.Identified, func(conn *history.Conn) {
@@ -207,7 +204,7 @@ func standsIn(a, b *server) bool {
 func (c *checker) Gap() rule.Gap {
 	gap := c.transport.Gap()
 	if gap.Total && c.logged {
-		return rule.Partial("A server log shows only failed TLS handshakes and connections over the limit.", gap.Remedy)
+		return rule.Partial("A server log shows only the TLS handshakes that the server broke off, and connections over the limit.", gap.Remedy)
 	}
 	return gap
 }

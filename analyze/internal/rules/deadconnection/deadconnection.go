@@ -3,6 +3,8 @@ package deadconnection
 
 import (
 	"fmt"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
@@ -34,6 +36,8 @@ const (
 	longIdle = 2 * time.Second
 	// fullSize is a little under the payload of the smallest packet that every IPv6 path must carry.
 	fullSize = 1200
+	// together is how far apart one fault may hit a client's heartbeats and its requests, which can be rare.
+	together = 5 * time.Minute
 )
 
 type checker struct {
@@ -52,6 +56,8 @@ type figures struct {
 	repeats   int
 	longest   time.Duration
 	leastIdle time.Duration
+	// forgotten is the least idle time whose beginning the capture shows, or 0.
+	forgotten time.Duration
 	smallest  int
 }
 
@@ -60,6 +66,11 @@ func start(p *rule.Pass) rule.Checker {
 	rule.On(p, rule.Began, func(call *history.Call) {
 		if !call.Command().Has(mongo.Greets) {
 			*c.working.Of(call.Conn()) = true
+		}
+	})
+	rule.On(p, rule.Turned, func(e history.Event) {
+		if e.Turn.RequestSize > transport.HeartbeatSize {
+			*c.working.Of(e.Conn) = true
 		}
 	})
 	rule.On(p, rule.Troubled, c.troubled)
@@ -72,7 +83,7 @@ func (c *checker) troubled(e history.Event) {
 		return
 	}
 	groups, where, at := c.groups, transport.Where(conn), conn.Seen(t.Began)
-	if conn.Slot() >= 0 && !conn.Wire().Encrypted && !*c.working.Of(conn) {
+	if c.onlyHeartbeats(conn, t) {
 		groups = c.heartbeats
 	}
 	f := groups.Add(where, at, func() rule.Note { return note(e) })
@@ -84,7 +95,20 @@ func (c *checker) troubled(e history.Event) {
 	f.lost[t.Side]++
 	f.repeats, f.longest = max(f.repeats, t.Count), max(f.longest, t.Lasted)
 	f.leastIdle, f.smallest = min(f.leastIdle, t.Idle), min(f.smallest, t.Size)
+	seenBefore := conn.Slot() >= 0 && conn.Start().Time.Before(t.Began.Time)
+	if seenBefore && (f.forgotten == 0 || t.Idle < f.forgotten) {
+		f.forgotten = t.Idle
+	}
 	groups.Again(where, t.Began.Time.Add(t.Lasted))
+}
+
+// onlyHeartbeats goes by the size of the requests where it cannot read them.
+func (c *checker) onlyHeartbeats(conn *history.Conn, t *wire.Trouble) bool {
+	if conn.Slot() < 0 {
+		return t.Side == wire.Client && t.Size <= transport.HeartbeatSize
+	}
+	large := conn.Wire().Encrypted && t.Side == wire.Client && t.Size > transport.HeartbeatSize
+	return !large && !*c.working.Of(conn)
 }
 
 func note(e history.Event) rule.Note {
@@ -102,11 +126,17 @@ func note(e history.Event) rule.Note {
 }
 
 func (c *checker) Report(s *rule.Sheet) {
+	// What cuts off a client's requests cuts off its heartbeats too, to every member of a set.
+	hit := map[netip.Addr][]*rule.Group[figures]{}
 	for g := range c.groups.All {
+		hit[g.Client] = append(hit[g.Client], g)
 		s.Add(c.Named(g.Where), &g.Tally, c.verdict(g, false))
 	}
 	for g := range c.heartbeats.All {
-		if !c.groups.Has(g.Where) {
+		explains := func(requests *rule.Group[figures]) bool {
+			return requests.Server == g.Server || g.Figures.first.Time.Sub(requests.Figures.first.Time).Abs() < together
+		}
+		if !slices.ContainsFunc(hit[g.Client], explains) {
 			s.Add(c.Named(g.Where), &g.Tally, c.verdict(g, true))
 		}
 	}
@@ -114,8 +144,7 @@ func (c *checker) Report(s *rule.Sheet) {
 
 func (c *checker) verdict(g *rule.Group[figures], heartbeats bool) rule.Verdict {
 	f, client := g.Figures, words.Client(g.Client, c.Named(g.Where).Application)
-	reached := c.Reached(f.path)
-	reachable := reached.After(f.first.Time)
+	reachable := c.Reached(f.path).After(f.first.Time)
 	v := rule.Verdict{
 		Severity: finding.Warning, Cause: "path",
 		Metrics: rule.Metrics{"idle_seconds": f.leastIdle.Seconds(), "longest_seconds": f.longest.Seconds()},
@@ -129,13 +158,13 @@ func (c *checker) verdict(g *rule.Group[figures], heartbeats bool) rule.Verdict 
 		v.Cause = "idle"
 		why = fmt.Sprintf("Each connection had been idle for %s or more, and new ones worked: a NAT, firewall or load balancer had forgotten %s.%s",
 			words.Duration(f.leastIdle), words.Verb(g.Count, "it", "them"), words.When(large, " Only full-size packets were lost, so check the path's MTU too."))
-		v.Advice = fmt.Sprintf("Set maxIdleTimeMS or the TCP keep-alive time below that device's idle timeout, which is at most %s, or raise the timeout.",
-			words.Duration(f.leastIdle))
+		v.Advice = fmt.Sprintf("Set maxIdleTimeMS or the TCP keep-alive time below that device's idle timeout, %sor raise the timeout.",
+			words.When(f.forgotten > 0, "which is at most %s, ", words.Duration(f.forgotten)))
 	case large && (reachable || f.repeats == 0):
 		v.Cause, why = "mtu", "Only full-size packets vanish, and small ones pass: the path's MTU is smaller than the hosts think."
 		v.Advice = "Let ICMP \"fragmentation needed\" through, clamp the MSS on the tunnel or router, or lower the hosts' MTU."
 	case reachable:
-		why = fmt.Sprintf("The network dropped the packets; a new connection got through at %s.", words.Clock(reached))
+		why = "The network dropped the packets, and new connections got through afterwards."
 		v.Advice = "Find the route, firewall or NAT between the two that dropped packets then."
 	case f.lost[wire.Client] > 0:
 		why = "No new connection got through afterwards: the server's host is down, or the network to it is."
@@ -145,7 +174,8 @@ func (c *checker) verdict(g *rule.Group[figures], heartbeats bool) rule.Verdict 
 			v.Severity = finding.Info
 		}
 	}
-	v.Summary = words.Sentences(f.what(client, g.Server, heartbeats), why)
+	v.Summary = words.Sentences(f.what(client, g.Server, heartbeats), why,
+		words.When(heartbeats && reachable && f.lost[wire.Client] == 0, "Only a capture at the client shows whether its requests were lost too."))
 	return v
 }
 

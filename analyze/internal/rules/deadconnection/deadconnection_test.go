@@ -34,6 +34,15 @@ func TestDeadConnection(t *testing.T) {
 		{Name: "full-size packets", Want: "warning 1 mtu", Play: dies(wire.Trouble{Side: wire.Server, Size: 1448}, true, true)},
 		{Name: "blackhole seen at the server", Want: "warning 1 path", Says: "heartbeat reply", Play: dies(reply, false, true)},
 		{Name: "client gone", Want: "info 1 path", Play: dies(reply, false, false)},
+		{Name: "heartbeats to the other members die too", Want: "warning 1 idle", Play: func(s *wiretest.Script) {
+			dies(idle, true, true)(s)
+			s.Connect(wiretest.Client{Server: "10.0.1.2:27017"}).Trouble(wire.Trouble{Kind: wire.Unacknowledged, Side: wire.Client, Count: 5}, 6*time.Second)
+		}},
+		{Name: "a request and a heartbeat under TLS", Want: "warning 1 path", Play: func(s *wiretest.Script) {
+			for _, size := range []int{100, 300} {
+				s.Connect(wiretest.Client{Encrypted: true}).Trouble(wire.Trouble{Kind: wire.Unacknowledged, Side: wire.Client, Count: 5, Size: size}, 0)
+			}
+		}},
 
 		{Name: "the capture ends", Status: analyze.Checked, Play: func(s *wiretest.Script) { s.Connect(ruletest.App).Send(ruletest.Order) }},
 		{Name: "gets through", Play: func(s *wiretest.Script) {
