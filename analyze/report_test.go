@@ -194,8 +194,11 @@ func TestTimelinePutsFindingsAmongIncidents(t *testing.T) {
 		lines = append(lines, incident.Text)
 	}
 	equal(t, "timeline", lines, []string{
+		"a write of 10.0.0.5 (shop) to shop.orders is stored, and its client does not learn that",
 		"lost-reply begins: 10.0.0.5 (shop) → 10.0.0.1:27017, then 1 more",
-		"duplicate-key-on-retry begins: shop.orders from 10.0.0.5 (shop), then 1 more",
+		"the write is sent again, and fails with a duplicate key",
+		"a write of 10.0.0.5 (other) to shop.orders is stored, and its client does not learn that",
+		"the write is sent again, and fails with a duplicate key",
 		"10.0.0.1:27017 has restarted",
 		"10.0.0.1:27017 is elected primary",
 		"mongorestore at 10.0.0.5 begins to write to 10.0.0.1:27017",
