@@ -58,6 +58,9 @@ func (i Incident) Text() string {
 	case Restarted:
 		return server + " has restarted"
 	case Elected:
+		if i.reign.Hearsay() {
+			return server + " is first named as the new primary"
+		}
 		return server + " is elected primary"
 	case SteppedDown:
 		switch {

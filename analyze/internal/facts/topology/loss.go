@@ -35,7 +35,7 @@ type Loss struct {
 	Proof Proof
 	// Shown is where the proof is.
 	Shown history.Sighting
-	// Likely is set if the next primary lacked the writes at risk, and could not reach the member that had them.
+	// Likely is set if the next primary lacked the writes at risk, and could not reach the member that had them, or if that has rolled back.
 	Likely bool
 }
 
@@ -53,6 +53,7 @@ type fate struct {
 	returned bool
 	// draining is its latest word between its election and its first write.
 	draining word
+	rejoin
 }
 
 // Loss says which writes may not have outlasted the reign. It reports false while that runs, and if none can be lost.
@@ -70,6 +71,7 @@ func (r *Reign) Loss() (Loss, bool) {
 		down := (r.Cause == ByCrash || r.Cause == BySilence) && !r.returned
 		loss.Likely = (r.stranded || down) && (r.lacking || r.Cause == ByIsolation)
 	}
+	loss.Likely = loss.Likely || r.Undone.Conn != nil && r.Cause == ByIsolation
 	return loss, true
 }
 
@@ -95,6 +97,7 @@ func (t *Topology) compare(s *set, w word) {
 	}
 	s.overtake(w.lastWrite, w.at)
 	if own := s.reignOf(w.server); own != nil && !own.running() {
+		t.watchRejoin(own, w)
 		t.compareFormer(own, w)
 	}
 }

@@ -94,9 +94,12 @@ func (t *Topology) asked(call *history.Call) {
 
 func (t *Topology) hangUp(conn *history.Conn) {
 	if conn.Close().By == wire.Server && !conn.Logged() {
-		m := t.member(conn.Server())
-		m.miss(conn.Seen(conn.Close().At))
+		m, at := t.member(conn.Server()), conn.Seen(conn.Close().At)
+		m.miss(at)
 		m.hungUp = true
+		if r := t.setOf(conn.Server()).reignOf(conn.Server()); r != nil {
+			r.dismiss(at)
+		}
 	}
 }
 
@@ -124,6 +127,9 @@ func (t *Topology) gone(server *history.Server, at history.Sighting) {
 	}
 	if r != nil && r == s.reign && r.running() {
 		t.lose(s, r)
+	}
+	if o := s.outage; o != nil && r != nil && o.Former == r {
+		o.knock(at)
 	}
 }
 

@@ -34,6 +34,8 @@ type Outage struct {
 	until time.Time
 	// witnesses are the members that have shown it, and watchers those whose running logs would show its end.
 	witnesses, watchers []*history.Server
+	// knocked is when the client of Used last tried the former primary, as long as it does so at the pace of a search.
+	knocked time.Time
 	// term is that of a witness's last write.
 	term int64
 	// void is set if there proved to be a primary all along.

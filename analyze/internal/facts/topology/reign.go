@@ -56,6 +56,9 @@ type Reign struct {
 // Server is the member.
 func (r *Reign) Server() *history.Server { return r.server.Member() }
 
+// Hearsay reports whether only other members' replies tell of it, which they may do long after its election.
+func (r *Reign) Hearsay() bool { return !r.direct && r.Elected.Conn != nil && !r.Elected.Conn.Logged() }
+
 func (r *Reign) isOf(server *history.Server) bool { return r.Server() == server.Member() }
 
 func (r *Reign) running() bool { return r.Ended.Conn == nil }

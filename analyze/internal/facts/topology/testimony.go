@@ -22,6 +22,26 @@ func (s *set) testify(w word) {
 	o.witness(w.server, w.at.Time)
 }
 
+// knock takes a connection that the former primary refuses. A driver tries every member twice
+// a second for as long as it lacks a primary, which shows the outage where no other member does.
+func (o *Outage) knock(at history.Sighting) {
+	if o.Former.Cause != ByCrash || o.Used.Conn == nil || at.Conn.Client().Address() != o.Used.Conn.Client().Address() {
+		return
+	}
+	switch pause := at.Time.Sub(o.knocked); {
+	case o.knocked.IsZero() && at.Time.Sub(o.began.Time) < stalled:
+		o.knocked = at.Time
+	case pause >= poll*4/5 && pause < 2*poll:
+		o.knocked = at.Time
+		if len(o.witnesses) == 0 {
+			o.until = at.Time
+		}
+	}
+}
+
+// Witnessed reports whether a member shows the outage. Otherwise only a client's search for a primary does.
+func (o *Outage) Witnessed() bool { return len(o.witnesses) > 0 }
+
 func (o *Outage) othersShow() bool {
 	return slices.ContainsFunc(o.witnesses, func(s *history.Server) bool { return !o.Former.isOf(s) })
 }

@@ -2,7 +2,7 @@
 //
 // Hellos, heartbeats, replies to writes and logs all become the word of a member (word.go, member.go).
 // From those follow each primary's reign (reign.go, set.go), the outages between
-// reigns (outage.go) and the writes that a reign's end has cost (loss.go).
+// reigns (outage.go) and the writes that a reign's end has cost (loss.go, rejoin.go).
 package topology
 
 import (

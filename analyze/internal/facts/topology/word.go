@@ -21,6 +21,8 @@ type word struct {
 	// writable is set on a primary that takes writes. term is set on any that has won its election.
 	writable bool
 	term     int64
+	// secondary is set on a hello in that state, which excludes a rollback.
+	secondary bool
 	// leader is the member that it takes to be primary. leaderless is set if it knows of none.
 	leader     *history.Server
 	leaderless bool
@@ -78,7 +80,7 @@ func (t *Topology) greeted(op *history.Op, g history.Greeting) {
 	t.hear(word{
 		server: server, at: at, asked: op.Request().At.Time, prompt: op.Awaited() || !op.Requested(),
 		writable: g.Role == mongo.Primary, term: mongo.TermOf(g.Election), leader: g.Leader, leaderless: g.Leader == nil,
-		lastWrite: g.LastWrite, committed: g.Committed, version: g.Version,
+		lastWrite: g.LastWrite, committed: g.Committed, version: g.Version, secondary: g.Role == mongo.Secondary,
 	})
 }
 

@@ -20,8 +20,8 @@ var Rule = &rule.Rule{
 	Title: "A replica set has no primary",
 	Doc: "From the loss of one primary until the next takes writes, as hellos, heartbeats, replies and the members' logs show it. " +
 		"The cause says how the primary was lost: `crash`, `unreachable`, `cut-off`, `step-down` or `shutdown`, or else `unknown`. " +
-		"The metric `seconds` counts only the time for which a member is seen without a primary.",
-	Silent:     "A quick handover, as in a rolling restart, and a step-down that no application waits for.",
+		"The metric `seconds` counts only the time for which a member is seen without a primary, or a client to search for one.",
+	Silent:     "A quick handover, as in a rolling restart, a new set's first election, and a step-down that no application waits for.",
 	Fix:        "Find out from its log why the primary was lost. Let applications wait longer than an election takes.",
 	Thresholds: []*rule.Threshold{shortest},
 	Input:      rule.Input{Logs: true},

@@ -26,6 +26,21 @@ func stepDown(busy bool, lasts time.Duration) func(*wiretest.Script) {
 	})
 }
 
+// search has a client try a primary that has crashed, 21 times. No other member is captured.
+func search(pause time.Duration) func(*wiretest.Script) {
+	return inSet(func(s *ruletest.Set) {
+		c := s.Join("shop", 1)
+		ruletest.Work(c)
+		s.Crash()
+		for range 21 {
+			s.Emit(wire.Event{Kind: wire.Troubled, Trouble: &wire.Trouble{
+				Kind: wire.Refused, Client: c.Last.Conn.Client, Server: c.Last.Conn.Server, Began: wire.Position{Time: s.Now()},
+			}})
+			s.Wait(pause)
+		}
+	})
+}
+
 func TestNoPrimary(t *testing.T) {
 	crash := func(s *ruletest.Set) {
 		s.Crash()
@@ -40,6 +55,7 @@ func TestNoPrimary(t *testing.T) {
 			}
 		}), Says: "rs0 had no primary for 10.0 s after 10.0.0.1:27017 crashed or was killed. 10.0.0.2:27017 was elected. 10.0.0.5 (shop) had to wait, and then opened a burst of 8"},
 		{Name: "the input ends first", Play: inSet(crash), Want: "warning 1 crash", Says: "at least 10.0 s"},
+		{Name: "at the primary that crashes", Play: search(time.Second / 2), Want: "warning 1 crash", Says: "at least 10.0 s", Status: analyze.Partial},
 		{Name: "a frozen primary", Want: "warning 1 unreachable", Says: "for 11.0 s after 10.0.0.1:27017 stopped answering", Play: inSet(func(s *ruletest.Set) {
 			s.Join("shop", 1).Send(ruletest.Order)
 			s.Wait(11 * time.Second)
@@ -61,7 +77,13 @@ func TestNoPrimary(t *testing.T) {
 			s.Poll(5*time.Second, 1)
 		})},
 
+		{Name: "a monitor's routine look at a member that is down", Play: search(10 * time.Second)},
 		{Name: "a quick step-down", Play: stepDown(true, time.Second/2), Status: analyze.Checked},
+		{Name: "a new set's first election", Play: func(s *wiretest.Script) {
+			ruletest.Log(s, 1, wire.Notice{Kind: wire.Elected, Term: 1})
+			s.Wait(5 * time.Second)
+			ruletest.Log(s, 1, wire.Notice{Kind: wire.Writable, Term: 1})
+		}},
 		{Name: "nobody waits", Play: stepDown(false, 8*time.Second)},
 		{Name: "a monitor that looks every ten seconds", Play: inSet(func(s *ruletest.Set) {
 			ruletest.Work(s.Join("shop", 1))

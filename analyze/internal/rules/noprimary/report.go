@@ -39,7 +39,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		if o.Former != nil {
 			o.cause = o.Former.Cause
 		}
-		if o.lasted <= 0 || o.lasted < c.Duration(shortest) || o.unnoticed() {
+		if o.lasted <= 0 || o.lasted < c.Duration(shortest) || o.unnoticed() || o.founding() {
 			continue
 		}
 		w := rule.Where{Detail: o.Set()}
@@ -67,6 +67,9 @@ func (o *outage) unnoticed() bool {
 	planned := o.cause == topology.ByStepDown || o.cause == topology.ByShutdown
 	return planned && o.Ended.Conn != nil && o.Former.Captured && len(o.waiting()) == 0
 }
+
+// founding reports whether the set is new, and has its first election.
+func (o *outage) founding() bool { return o.Former == nil && o.Next != nil && o.Next.Term == 1 }
 
 // waiters has a connection of each client that was at work when the outage began, or as soon as it had ended.
 func (o *outage) waiters() []*history.Conn {
@@ -107,16 +110,16 @@ func (f *figures) verdict(outages int64) rule.Verdict {
 		length = fmt.Sprintf("%s in %d outages; the longest, at %s, took %s", words.Duration(f.total), outages, words.Clock(o.Began().Time), length)
 	}
 	waiting := o.waiting()
-	after := words.When(len(waiting) > 0, "%s had to wait%s.", words.FirstFew(waiting, 3),
+	after := words.When(len(waiting) > 0 && (witness == nil || len(o.clients) > 0), "%s had to wait%s.", words.Listed(waiting),
 		words.When(o.connections >= burst, ", and then opened a burst of %d connections", o.connections))
 	v.Summary = words.Sentences(fmt.Sprintf("%s %s for %s%s.", set, state, length, o.why()), o.end(),
 		words.When(witness != nil, "The input does not show whether the other members had one meanwhile."), after)
-	if o.Former != nil && witness == nil && o.Began().Time.Equal(o.Former.Ended.Time) {
-		v.Story = nil // The report's story tells of the primary's end already.
-	}
-	if o.Ended.Conn != nil {
+	if o.Ended.Conn != nil && !o.Next.Hearsay() {
 		v.Story = append(v.Story, rule.Moment{At: o.Ended, Text: o.Next.Server().Name() + " takes writes" +
 			words.When(o.connections >= burst, "; clients open %d connections to it", o.connections)})
+		if o.Former != nil && o.Began().Time.Equal(o.Former.Ended.Time) {
+			v.Story = v.Story[1:] // The report's story tells of the primary's end already.
+		}
 	}
 	return v
 }
@@ -154,12 +157,16 @@ func (o *outage) catchUp() time.Duration {
 
 func (o *outage) end() string {
 	switch {
+	case o.Next == nil && !o.Witnessed():
+		return "The input lacks the other members, so that is how long a client is seen to search for a primary."
 	case o.Next == nil:
 		return "The input shows no election."
 	case o.Ended.Conn == nil:
 		return o.Next.Server().Name() + " was elected, but is not seen to take writes."
 	case o.Next == o.Former:
 		return "It then went on as primary."
+	case o.Former != nil && o.Next.Server() == o.Former.Server():
+		return "It was then elected again."
 	case o.catchUp() >= rush:
 		return fmt.Sprintf("%s was elected, and took %s to catch up.", o.Next.Server().Name(), words.Duration(o.catchUp()))
 	}
@@ -181,7 +188,7 @@ func (o *outage) advice() string {
 		cause = "Read the members' logs for why the primary was lost."
 	}
 	switch {
-	case o.Next == nil:
+	case o.Next == nil && o.Witnessed():
 		length = "A set elects a primary only while a majority of its voters reach each other."
 	case o.catchUp() > o.lasted/2:
 		length = "catchUpTimeoutMillis bounds the catching up, at the cost of writes that no majority has."

@@ -114,6 +114,8 @@ func (d *damage) sequel(them string) string {
 	switch next := d.reign.Successor; {
 	case d.sure > 0 && d.reign.Undone.Conn != nil:
 		return fmt.Sprintf("undid %s when it rejoined", them)
+	case d.reign.Undone.Conn != nil:
+		return "rolled back when it rejoined"
 	case d.sure > 0 && d.Proof == topology.NotFound:
 		return fmt.Sprintf("a later read on %s lacks one", next.Server().Name())
 	case next != nil && d.sure > 0:

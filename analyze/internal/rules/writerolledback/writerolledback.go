@@ -21,7 +21,7 @@ var Rule = &rule.Rule{
 	Doc: "A primary acknowledges writes before a majority has them, and another member that lacks them is elected. The cause is `undone` " +
 		"where there is proof: a member's last write moves back, the new primary's oplog or a later read lacks them, or a log has the " +
 		"rollback's summary. Without proof, the writes past what any other member was last seen to hold are `at-risk`: a warning if " +
-		"the new primary could not reach the old one, and otherwise info.",
+		"the new primary could not reach the old one or that is seen to roll back, and otherwise info.",
 	Silent:   "Majority writes, and a failover after the secondaries have caught up.",
 	Fix:      `Write with w: "majority". A member keeps the documents that it undoes in the folder rollback of its data directory.`,
 	Input:    rule.Input{Logs: true, LogsShow: "what its own member undid, and not who wrote it"},

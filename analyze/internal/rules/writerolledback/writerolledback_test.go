@@ -50,6 +50,18 @@ func moveBack(s *ruletest.Set) {
 	s.Show(1)
 }
 
+// rejoin has the former primary show an entry of the new term, so many changes of state later.
+func rejoin(changes int) func(*ruletest.Set) {
+	return func(s *ruletest.Set) {
+		s.Wait(5 * time.Second)
+		m := &s.Members[1]
+		m.Last, m.Leader, m.Version = s.Members[2].Last, 2, m.Version+changes
+		s.Show(1)
+	}
+}
+
+func hangUp(s *ruletest.Set) { s.Join("checkout", 1).Close(wire.Server) }
+
 func read(member, id int, document string) func(*ruletest.Set) {
 	return func(s *ruletest.Set) {
 		s.Wait(2 * time.Second)
@@ -100,6 +112,11 @@ func TestWriteRolledBack(t *testing.T) {
 		{Name: "several clients and kinds", Play: partition(mixed, elect, moveBack), Want: "error 4 undone", Says: "4 writes (2 inserts, 1 delete and 1 update)"},
 		{Name: "a committed transaction", Play: partition(transactions, elect, moveBack), Want: "error 2 undone"},
 		{Name: "the old primary stays cut off", Play: partition(inserts(w1), elect, stayAway), Want: "warning 10 at-risk", Says: "probably gone"},
+		{Name: "a rollback between two hellos", Play: partition(inserts(w1), elect, hangUp, rejoin(3)), Want: "warning 10 at-risk", Says: "rolled back when it rejoined"},
+		{Name: "the same, seen at the old primary alone", Want: "warning 10 at-risk", Play: partition(inserts(w1), hangUp, func(s *ruletest.Set) {
+			s.Members[2].Last = ruletest.Entry{Term: 2, Seconds: s.Now().Unix() + 1}
+		}, rejoin(3))},
+		{Name: "other changes between two hellos", Play: partition(inserts(w1), elect, rejoin(3)), Want: "info 10 at-risk"},
 		{Name: "no proof", Play: partition(inserts(w1), elect), Want: "info 10 at-risk"},
 		{Name: "a secondary lacks one", Play: partition(inserts(w1), elect, read(3, 4, "")), Want: "info 10 at-risk"},
 		{Name: "a crash", Want: "warning 10 at-risk", Says: "before it went down", Play: func(script *wiretest.Script) {
@@ -114,6 +131,7 @@ func TestWriteRolledBack(t *testing.T) {
 		}},
 
 		{Name: "the new primary catches up", Play: partition(inserts(w1), catchUp, stream, elect), Status: analyze.Checked},
+		{Name: "the old primary rejoins without a rollback", Play: partition(inserts(w1), elect, hangUp, rejoin(1))},
 		{Name: "a later read has the last", Play: partition(inserts(w1), elect, read(2, 9, `{"_id": 9}`))},
 		{Name: "majority writes", Play: partition(inserts(`, "writeConcern": {"w": "majority"}`), elect)},
 		{Name: "two of three", Play: partition(inserts(`, "writeConcern": {"w": 2}`), elect, stayAway)},
