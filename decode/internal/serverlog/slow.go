@@ -17,6 +17,8 @@ import (
 // slowOp is what the entry of a slow operation says.
 type slowOp struct {
 	kind, db, collection string
+	// application is that of the client. On a shard, it is the one that a mongos names.
+	application          string
 	command, originating gjson.Result
 	work                 wire.Work
 	replyLength          int64
@@ -33,6 +35,8 @@ func readSlowOp(attr gjson.Result) slowOp {
 			op.kind = value.Str
 		case "ns":
 			op.db, op.collection, _ = strings.Cut(value.Str, ".")
+		case "appName":
+			op.application = value.Str
 		case "command":
 			op.command = value
 		case "originatingCommand":
@@ -106,8 +110,8 @@ func slowQuery(l *line) {
 		return
 	}
 	op := readSlowOp(l.attr)
-	request, whole := op.request()
 	c := l.connection()
+	request, whole := op.request(c.Log.Client.Internal())
 	x := c.exchange(l.at, request, replyOf(mongo.Code(op.code), op.codeName, op.errorText))
 	if x == nil {
 		return
@@ -136,8 +140,8 @@ func slowQuery(l *line) {
 	c.send(x)
 }
 
-// request rebuilds the command, and reports false if only its name is known.
-func (op *slowOp) request() (doc []byte, whole bool) {
+// request rebuilds the command, and reports false if only its name is known. One that a server has relayed names its application.
+func (op *slowOp) request(relayed bool) (doc []byte, whole bool) {
 	doc = make([]byte, 4, 64+len(op.command.Raw))
 	switch {
 	case op.kind == "update":
@@ -168,6 +172,10 @@ func (op *slowOp) request() (doc []byte, whole bool) {
 			return bsonx.Empty, false
 		}
 		whole = true
+	}
+	if relayed && op.application != "" {
+		application := bsoncore.NewDocumentBuilder().AppendString("name", op.application).Build()
+		doc = bsoncore.AppendDocumentElement(doc, "$client", bsoncore.NewDocumentBuilder().AppendDocument("application", application).Build())
 	}
 	return bsonx.End(bsoncore.AppendStringElement(doc, "$db", op.db), 0), whole
 }

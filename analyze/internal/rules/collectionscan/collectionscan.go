@@ -41,7 +41,7 @@ var Rule = &rule.Rule{
 
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
-		Pass: p, catalog: catalog.Fact.Of(p), changes: changes.Fact.Of(p), coverage: coverage.Fact.Of(p), groups: rule.NewGroups[figures](p),
+		Pass: p, catalog: catalog.Fact.Of(p), changes: changes.Fact.Of(p), coverage: coverage.Fact.Of(p), groups: indexing.NewGroups[figures](p),
 	}
 	rule.On(p, rule.Opened, func(conn *history.Conn) { c.logged = c.logged || conn.Wire().InLog() })
 	rule.On(p, rule.Ended, c.ended)
@@ -53,13 +53,13 @@ type checker struct {
 	catalog  *catalog.Catalog
 	changes  *changes.Changes
 	coverage *coverage.Coverage
-	groups   rule.Groups[figures]
+	groups   indexing.Groups[figures]
 	// logged is set once a log has shown a connection.
 	logged bool
 }
 
 type figures struct {
-	rule.Parties
+	indexing.Senders
 	documents int64
 	lost      *catalog.Index
 	removal   indexing.Removal
@@ -71,15 +71,17 @@ type figures struct {
 func (c *checker) ended(op *history.Op) {
 	// Where a log gives the plan, that decides.
 	planned := op.Conn().Logged() || op.Work() != nil && op.Work().Plan != ""
-	collection, bulk := c.catalog.Used(), op.Command().Name == "bulkWrite" && !op.Conn().Internal()
-	if !bulk && (collection == nil || !c.mayScan(op, collection, planned)) {
+	// The catalog follows neither of these to its collection.
+	unfollowed := op.Command().Name == "bulkWrite" && !op.Conn().Internal() || indexing.Relayed(op)
+	collection := c.catalog.Used()
+	if !unfollowed && (collection == nil || !c.mayScan(op, collection, planned)) {
 		return
 	}
 	q, ok := indexing.Read(op)
 	if !ok || q.Hinted || q.Refiltered || bsonx.Has(q.Filter, "_id") {
 		return
 	}
-	if bulk {
+	if unfollowed {
 		collection = c.catalog.In(op.Conn().Server(), q.Namespace)
 		if q.Namespace.Reserved() || !c.mayScan(op, collection, planned) {
 			return
@@ -142,11 +144,11 @@ func (c *checker) count(op *history.Op, q *indexing.Query, collection *catalog.C
 	if key.By() == "" {
 		return
 	}
-	f := c.groups.Add(rule.Where{}.In(q.Namespace).With(key.By()), op.Asked(), func() rule.Note {
+	f := c.groups.Add(rule.Where{}.In(q.Namespace).With(key.By()), op, func() rule.Note {
 		took, _ := op.Latency()
 		return rule.Note{Text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Command().Name, words.Counted(size, "document"), words.Duration(took))}
 	})
-	f.Add(op.Conn())
+	f.Add(op)
 	f.documents, f.slow = max(f.documents, size), f.slow || op.Work().Scanned() > 0
 	if f.key == nil {
 		f.key, f.removal = key, indexing.RemovalBefore(c.changes, op, q.Namespace)

@@ -16,6 +16,16 @@ func query(c *wiretest.Conn, documents, times int, fields string) {
 	}
 }
 
+// atShard has a shard's log show scans for another server.
+func atShard(times int, fields string) func(*wiretest.Script) {
+	return func(s *wiretest.Script) {
+		c := s.Connect(wiretest.Client{Internal: true, Address: "10.0.0.9", Server: "10.0.0.2:27018"})
+		for range times {
+			c.Send(`{"find": "orders", %s}`, fields).Reply(`{}`).Last.Work = &wire.Work{Plan: "COLLSCAN", DocsExamined: 90000}
+		}
+	}
+}
+
 func TestCollectionScan(t *testing.T) {
 	const byTotal = `"filter": {"total": {"$gt": 5}, "state": "open"}`
 	on := func(documents, times int, fields string) func(*wiretest.Script) {
@@ -36,6 +46,11 @@ func TestCollectionScan(t *testing.T) {
 			for range 5 {
 				c.Send(`{"find": "orders", %s}`, byTotal).Reply(`{}`).Last.Work = &wire.Work{Plan: "COLLSCAN", DocsExamined: 90000}
 			}
+		}},
+		{Name: "passed on to a shard", Play: atShard(5, byTotal+`, "$client": {"application": {"name": "billing"}}`), Want: "warning 5 no-index", Says: "from billing through the mongos at 10.0.0.9"},
+		{Name: "both sides of a mongos", Want: "warning 30 no-index", Play: func(s *wiretest.Script) {
+			on(50000, 30, byTotal)(s)
+			atShard(30, byTotal)(s)
 		}},
 		{Name: "with a sort", Play: on(50000, 30, byTotal+`, "sort": {"at": -1}`), Want: "warning 30 no-index", Says: `{"state": 1, "at": -1, "total": 1}`},
 		{Name: "regex", Play: on(50000, 30, `"filter": {"name": {"$regex": "a"}}`), Want: "warning 30 no-index", Says: "begins with ^"},
@@ -59,6 +74,7 @@ func TestCollectionScan(t *testing.T) {
 		{Name: "sorted by an index", Play: on(50000, 30, byTotal+`, "sort": {"ref": 1}`)},
 		{Name: "hinted", Play: on(50000, 30, byTotal+`, "hint": "ref_1_at_-1"`)},
 		{Name: "whole collection", Play: on(50000, 30, `"filter": {}, "limit": 5`)},
+		{Name: "mirrored to a secondary", Play: atShard(30, byTotal+`, "mirrored": true`)},
 		{Name: "seldom", Play: on(50000, 5, byTotal)},
 		{Name: "small collection", Play: on(200, 30, byTotal)},
 		{Name: "a view", Play: func(s *wiretest.Script) {

@@ -43,7 +43,7 @@ type checker struct {
 	*rule.Pass
 	catalog *catalog.Catalog
 	changes *changes.Changes
-	groups  rule.Groups[figures]
+	groups  indexing.Groups[figures]
 	habits  *bounded.Table[rule.Where, *habit]
 	// unexplained is set once a slow query has come from a server whose log is missing, or from mongos, which logs no plans.
 	unexplained bool
@@ -51,10 +51,10 @@ type checker struct {
 
 // habit is what a query does over the whole input, whatever is selected.
 type habit struct {
-	// recent counts its cases since windowStart.
-	recent      int64
-	windowStart time.Time
-	frequent    bool
+	// recent counts its cases since windowStart, and relayed those that a mongos has passed on, which may be the same.
+	recent, relayed int64
+	windowStart     time.Time
+	frequent        bool
 	// proven is set once a log has shown the waste, and scans once one has shown it to be collection-scan's.
 	proven, scans bool
 	// slow and fast count the runs of which only the time is known.
@@ -63,7 +63,7 @@ type habit struct {
 }
 
 type figures struct {
-	rule.Parties
+	indexing.Senders
 	// worst is the case that went through the most.
 	worst waste
 	took  time.Duration
@@ -72,7 +72,7 @@ type figures struct {
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, catalog: catalog.Fact.Of(p), changes: changes.Fact.Of(p),
-		groups: rule.NewGroups[figures](p), habits: rule.NewTable[rule.Where, *habit](p, rule.MaxFindings),
+		groups: indexing.NewGroups[figures](p), habits: rule.NewTable[rule.Where, *habit](p, rule.MaxFindings),
 	}
 	rule.On(p, rule.Ended, c.ended)
 	return c
@@ -81,7 +81,7 @@ func start(p *rule.Pass) rule.Checker {
 func (c *checker) ended(op *history.Op) {
 	planned := op.Work() != nil && op.Work().Plan != ""
 	reads := op.Command().Name == "find" || op.Command().Name == "aggregate" || op.Command().Name == "count"
-	if op.Conn().Internal() || op.Awaited() || !planned && (!reads || !op.Ran()) {
+	if op.Conn().Internal() && !indexing.Relayed(op) || op.Awaited() || !planned && (!reads || !op.Ran()) {
 		return
 	}
 	q, ok := indexing.Read(op)
@@ -123,15 +123,19 @@ func showsPlans(op *history.Op) bool {
 
 func (c *checker) count(op *history.Op, where rule.Where, h *habit, w waste) {
 	if c.Since(h.windowStart) > window {
-		h.recent, h.windowStart = 0, c.Now()
+		h.recent, h.relayed, h.windowStart = 0, 0, c.Now()
 	}
-	h.recent++
-	h.frequent = h.frequent || c.Reached(h.recent, wasteOperations)
+	if op.Conn().Internal() {
+		h.relayed++
+	} else {
+		h.recent++
+	}
+	h.frequent = h.frequent || c.Reached(max(h.recent, h.relayed), wasteOperations)
 	took, _ := op.Latency()
-	f := c.groups.Add(where, op.Asked(), func() rule.Note {
+	f := c.groups.Add(where, op, func() rule.Note {
 		return rule.Note{Text: fmt.Sprintf("%s %s, and takes %s", op.Command().Name, w.deed(), words.Duration(took))}
 	})
-	f.Add(op.Conn())
+	f.Add(op)
 	f.took += took
 	if f.worst.cause == "" || w.examined > f.worst.examined {
 		f.worst = w

@@ -45,6 +45,15 @@ func logged(request string, work wire.Work) func(*wiretest.Script) {
 	return every(time.Second, request, work)
 }
 
+func TestPassedOnToAShard(t *testing.T) {
+	ruletest.Check(t, "wasteful-query", []ruletest.Scenario{{Name: "by a mongos", Want: "warning 6 sort", Says: "the mongos at", Play: func(s *wiretest.Script) {
+		c, work := s.Connect(wiretest.Client{Internal: true}), sorts(byState, 5)
+		for range 6 {
+			c.Send("%s", find(`"filter": {"state": 1}, "sort": {"at": 1}, "limit": 5`)).Reply(`{}`).Last.Work = &work
+		}
+	}}})
+}
+
 func TestFromALog(t *testing.T) {
 	poor, both := examines(byState, 40000, 1), find(`"filter": {"state": 1, "ref": 2}`)
 	ruletest.Check(t, "wasteful-query", []ruletest.Scenario{
