@@ -60,6 +60,14 @@ func TestCursorLost(t *testing.T) {
 			s.Wait(time.Minute)
 			lose(c, 7)
 		}},
+		{Name: "a client that is named later", Want: "warning 2 timeout", Says: "2 reads of shop.orders by 10.0.0.5 (export)", Play: func(s *wiretest.Script) {
+			c := s.Connect(joined)
+			lose(c, 6)
+			more(c, 7).Batch(7, `{}`)
+			s.Wait(time.Minute)
+			lose(c, 7)
+			open(s.Connect(wiretest.Client{Application: "export"}))
+		}},
 		{Name: "a timeout on both sides of a proxy", Want: "warning 1 timeout", Play: func(s *wiretest.Script) {
 			inner := open(s.Connect(wiretest.Client{MidStream: true, Address: "10.0.0.9"}))
 			outer := open(s.Connect(wiretest.Client{MidStream: true, Server: balancer}))

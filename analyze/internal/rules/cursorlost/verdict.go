@@ -3,6 +3,7 @@ package cursorlost
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
@@ -26,7 +27,7 @@ var ways = [...]struct{ cause, detail string }{
 }
 
 type figures struct {
-	rule.Parties
+	parties           rule.Parties
 	first             loss
 	at                history.Sighting
 	shortest, longest time.Duration
@@ -41,7 +42,7 @@ func (f *figures) add(l loss, op *history.Op, stream bool) {
 	if f.at.Conn == nil {
 		f.first, f.at, f.shortest = l, op.Asked(), l.pause
 	}
-	f.Add(op.Conn())
+	f.parties.Add(op.Conn())
 	f.shortest, f.longest = min(f.shortest, l.pause), max(f.longest, l.pause)
 	if stream {
 		f.streams++
@@ -63,29 +64,35 @@ func (l loss) note() rule.Note {
 
 func (c *checker) Report(s *rule.Sheet) {
 	// Cursors that were never seen open go with the client's other losses, where those show a cause.
-	draft, merged := c.groups.Draft(), map[rule.Where]bool{}
-	for g := range c.groups.All {
-		for _, w := range []way{strayed, timedOut} {
-			if known := g.With(ways[w].detail); g.Figures.first.way == older && !merged[g.Where] && draft.Has(known) {
-				draft.Merge(known, &g.Tally)
-				merged[g.Where] = true
-			}
-		}
+	groups, named := slices.Collect(c.groups.Draft().All), map[rule.Where]*rule.Group[figures]{}
+	for _, g := range groups {
+		named[g.Where] = g
 	}
-	for g := range draft.All {
-		if !merged[g.Where] {
-			s.Add(g.Figures.Narrow(g.Where), &g.Tally, verdict(g))
+	groups = slices.DeleteFunc(groups, func(g *rule.Group[figures]) bool {
+		known := cmp.Or(named[g.With(ways[strayed].detail)], named[g.With(ways[timedOut].detail)])
+		if known == nil || g.Figures.first.way != older {
+			return false
 		}
+		known.Merge(c.Pass, &g.Tally)
+		if at := g.Figures.at; at.Time.Before(known.Figures.at.Time) {
+			known.Figures.at = at
+		}
+		return true
+	})
+	for _, g := range groups {
+		w := g.Where
+		w.Server = g.Figures.parties.Narrow(w).Server
+		s.Add(w, &g.Tally, verdict(g))
 	}
 }
 
 func verdict(g *rule.Group[figures]) rule.Verdict {
-	f := &g.Figures
+	f, client := &g.Figures, words.Client(g.Client, g.Application)
 	why, advice := f.explain()
 	v := rule.Verdict{
 		Severity: finding.Warning, Cause: ways[f.first.way].cause, Advice: advice,
-		Summary: fmt.Sprintf("%s of %s by %s failed half-way with CursorNotFound. %s", words.Counted(g.Count, "read"), g.Namespace, f.Clients(), why),
-		Story:   []rule.Moment{{At: f.at, Text: fmt.Sprintf("%s loses a cursor on %s", f.Clients(), g.Namespace)}},
+		Summary: fmt.Sprintf("%s of %s by %s failed half-way with CursorNotFound. %s", words.Counted(g.Count, "read"), g.Namespace, client, why),
+		Story:   []rule.Moment{{At: f.at, Text: fmt.Sprintf("%s loses a cursor on %s", client, g.Namespace)}},
 	}
 	if k := f.first.kill; f.first.way == killed {
 		v.Story = append([]rule.Moment{{At: k.at, Text: fmt.Sprintf("%s sends %s", k.sender(), k.command)}}, v.Story...)
@@ -100,7 +107,7 @@ func verdict(g *rule.Group[figures]) rule.Verdict {
 }
 
 func (k kill) sender() string {
-	client := k.at.Conn.Client()
+	client := k.at.Conn.Owner()
 	return words.Client(client.Address(), cmp.Or(client.Application(), client.Driver()))
 }
 
