@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
@@ -28,7 +29,7 @@ var Rule = &rule.Rule{
 		"an index that is built again, and recurring overwrites and drops, as long as no query suffers.",
 	Fix:        "If it was not meant, stop that client, and restore the data from a backup or a delayed member.",
 	Thresholds: []*rule.Threshold{massDocuments, aftermath},
-	Requires:   rule.Facts{catalog.Fact},
+	Requires:   rule.Facts{catalog.Fact, changes.Fact},
 	Start:      start,
 }
 
@@ -43,6 +44,7 @@ const (
 type checker struct {
 	*rule.Pass
 	catalog     *catalog.Catalog
+	changes     *changes.Changes
 	groups      rule.Groups[figures]
 	collections *bounded.Table[mongo.Namespace, *usage]
 	running     []running
@@ -57,7 +59,10 @@ type running struct {
 }
 
 func start(p *rule.Pass) rule.Checker {
-	c := &checker{Pass: p, catalog: catalog.Fact.Of(p), groups: rule.NewGroups[figures](p), collections: rule.NewTable[mongo.Namespace, *usage](p, maxCollections)}
+	c := &checker{
+		Pass: p, catalog: catalog.Fact.Of(p), changes: changes.Fact.Of(p),
+		groups: rule.NewGroups[figures](p), collections: rule.NewTable[mongo.Namespace, *usage](p, maxCollections),
+	}
 	rule.On(p, rule.Began, c.began)
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Tick, func(history.Event) { c.settle(c.due) })

@@ -157,7 +157,7 @@ func (c *checker) verdict(f *figures, client string) rule.Verdict {
 		if slices.ContainsFunc(bsonx.Values(a.filter), bsonx.IsNullish) {
 			sentence += " (a null in the filter also matches a missing field)"
 		}
-		v.Story = append(v.Story, rule.Moment{At: a.at, Text: fmt.Sprintf("%s from %s %s", a.command, client, c.words(&a.deed, presentTense))})
+		v.Story = append(v.Story, c.moment(&a.deed, client))
 		if a.harm.operations > 0 {
 			sentence += ", after which " + a.suffering(pastTense)
 			v.Story = append(v.Story, rule.Moment{At: a.harm.first, Text: a.suffering(presentTense)})
@@ -174,6 +174,16 @@ func (c *checker) verdict(f *figures, client string) rule.Verdict {
 	}
 	v.Advice = advice(f)
 	return v
+}
+
+// moment uses the words in which the report's story tells of a drop anyway, so that it is told once.
+func (c *checker) moment(d *deed, client string) rule.Moment {
+	for change := range c.changes.All() {
+		if change.At == d.at {
+			return rule.Moment{At: d.at, Text: change.String(), Namespace: change.Namespace.String(), Index: change.Index}
+		}
+	}
+	return rule.Moment{At: d.at, Text: fmt.Sprintf("%s from %s %s", d.command, client, c.words(d, presentTense))}
 }
 
 func advice(f *figures) string {

@@ -45,7 +45,7 @@ func TestLoginFailure(t *testing.T) {
 		{Name: "a tight loop", Play: repeat(30, 0, app, refuse), Want: "warning 30 credentials"},
 		{Name: "rotation", Play: after(`"updateUser": "svc", "pwd": "new"`), Want: "warning 4 changed", Says: "(vault) changes the password of svc@admin"},
 		{Name: "dropped user", Play: after(`"dropUser": "svc"`), Want: "warning 4 changed", Says: "Create the user again"},
-		{Name: "a change to another user", Play: after(`"dropUser": "old"`), Want: "warning 4 credentials", Says: "could log in"},
+		{Name: "a change to another user", Play: after(`"dropUser": "old"`), Want: "warning 4 credentials", Says: "The same login worked"},
 		{Name: "unknown user", Play: repeat(3, pause, app, firstStep(18, "Authentication failed.")), Want: "warning 3 unknown-user", Says: "authSource"},
 		{Name: "mechanism", Play: repeat(3, pause, app, firstStep(334, "not enabled")), Want: "warning 3 mechanism"},
 		{Name: "in a log", Play: repeat(3, pause, logged, firstStep(18, "AuthenticationFailed: storedKey mismatch")), Want: "warning 3 credentials"},

@@ -46,7 +46,7 @@ func (c *checker) verdict(g *rule.Group[figures], s *streak) rule.Verdict {
 	case f.cause == mechanism:
 		why, v.Advice = "The server does not offer the mechanism that the client asks for.", "Remove authMechanism from the client's URI, or enable it for the server and the user."
 	case s.worked.Conn != nil:
-		why = fmt.Sprintf("This application could log in so at %s: the password has changed since, or some of its processes hold another.", words.Clock(s.worked.Time))
+		why = fmt.Sprintf("The same login worked at %s: the password has changed since, or some of its processes hold another.", words.Clock(s.worked.Time))
 		v.Advice = "Give the client the user's current password. Connections that are logged in go on working, and fail when they reconnect."
 	case other.Time.After(f.first.Time) && whereOf(other.Conn, user) != g.Where:
 		why, v.Advice = "Another client logs in as that user meanwhile, so these credentials are wrong or out of date.", "Give the client the user's current password."

@@ -25,7 +25,7 @@ var Rule = &rule.Rule{
 	Doc: "The primary applies a write or a commit, and then answers with an error because too few members confirm it: " +
 		"in time (cause timeout), or at all (cause unsatisfiable). Each statement of a batch counts.",
 	Silent: "Writes that failed or found no document, and waits that a step-down or a shutdown cut short.",
-	Fix: "Do not treat these writes as failed, or send them again blindly. " +
+	Fix: "Do not treat these writes as failed, and do not blindly send them again. " +
 		"Find why the secondaries fall behind or are down: rs.status() shows which.",
 	Requires: rule.Facts{changes.Fact},
 	Start:    start,
@@ -164,7 +164,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		}
 		v := rule.Verdict{Severity: finding.Warning, Cause: "timeout", Metrics: rule.Metrics{"waited_seconds": f.waited.Seconds()}}
 		them := words.Verb(g.Count, "it", "them")
-		why := fmt.Sprintf("It waited %s in vain for %s to confirm %s. Only a failover before the secondaries catch up would undo %s.",
+		why := fmt.Sprintf("The primary waited up to %s in vain for %s to confirm %s. Only a failover before the secondaries catch up would undo %s.",
 			words.Duration(f.waited), f.concern, them, them)
 		if !timedOut(f.failure) {
 			v.Cause, why = "unsatisfiable", fmt.Sprintf("The write concern asks for %s, which the set does not have.", f.concern)
@@ -174,7 +174,7 @@ func (c *checker) Report(s *rule.Sheet) {
 			client, words.Counted(g.Count, noun), f.failure.Name(), them, why)
 		if f.lock != nil {
 			v.Summary += fmt.Sprintf(" %s was under an fsync lock from %s.", f.lock.At.Conn.Server().Name(), f.lock.Sender())
-			v.Advice = "Do not treat these writes as failed, or send them again blindly. Lock only a member that the write concern can do without."
+			v.Advice = "Do not treat these writes as failed, and do not blindly send them again. Lock only a member that the write concern can do without."
 			v.Story = append(v.Story, rule.Moment{At: f.lock.At, Text: f.lock.String()})
 		}
 		v.Story = append(v.Story, rule.Moment{At: f.first, Text: fmt.Sprintf("%s applies %ss of %s, but reports them as failed", g.Server, noun, client)})
