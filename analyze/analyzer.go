@@ -224,5 +224,6 @@ func (a *Analyzer) overflows() []wire.Warning {
 	warn(a.activity.errors, maxErrors, "errors")
 	warn(a.errors.rows, maxClientErrors, "client-errors")
 	warn(topology.Fact.Of(a.pass), topology.MaxIncidents, "incidents")
+	warn(changes.Fact.Of(a.pass), changes.Max, "changes")
 	return warnings
 }
