@@ -92,6 +92,7 @@ linters:
             - github.com/mongosleuth/mongosleuth/decode
             - github.com/mongosleuth/mongosleuth/history
             - github.com/mongosleuth/mongosleuth/selection
+            - github.com/mongosleuth/mongosleuth/server
             - github.com/mongosleuth/mongosleuth/replay
             - github.com/mongosleuth/mongosleuth/analyze
         render:

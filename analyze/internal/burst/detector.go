@@ -29,8 +29,8 @@ const (
 	memory = 2_000
 	// odds is how much likelier a hit is within a run.
 	odds = 10
-	// clear is a score that chance reaches in about one of a thousand runs. A run also ends that far below its peak.
-	clear = 7
+	// certain is a score that chance reaches in about one of a thousand runs. A run also ends that far below its peak.
+	certain = 7
 	// maxIdle ends a run whose flow has fallen silent. A log shows no successes, so there it is shorter.
 	maxIdle, maxLoggedIdle = 2 * time.Minute, 5 * time.Second
 )

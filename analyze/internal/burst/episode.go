@@ -52,7 +52,7 @@ func (e *Episode[F]) Most(test func(*Run[F]) bool) bool {
 // Sustained reports whether some flow had at least a share of hits for most of [Lasts], beyond doubt. An episode
 // that is not sustained is a chain of short runs, or of the few hits of quiet flows.
 func (e *Episode[F]) Sustained(share float64) bool {
-	return slices.ContainsFunc(e.Runs, func(r *Run[F]) bool { return r.peak >= clear && r.Share() >= share && r.Span() >= Lasts*2/3 })
+	return slices.ContainsFunc(e.Runs, func(r *Run[F]) bool { return r.peak >= certain && r.Share() >= share && r.Span() >= Lasts*2/3 })
 }
 
 // Overlaps reports whether the episode shares any time with another stretch.
@@ -225,20 +225,20 @@ func (e *Episode[F]) Change() *changes.Change {
 
 // Circumstances says what came just before an episode, and what ended it. It also gives the moments that it speaks of.
 func (d *Detector[S, F]) Circumstances(e *Episode[F]) (string, []rule.Moment) {
-	const lead, slack = 10 * time.Second, 3 * time.Second
+	const lead, near = 10 * time.Second, 3 * time.Second
 	deployment := e.Server.Deployment()
 	began := e.Change()
 	if began == nil {
-		incident := d.topology.Recent(deployment, e.First.Time.Add(-lead), e.Last.Add(slack))
+		incident := d.topology.Recent(deployment, e.First.Time.Add(-lead), e.Last.Add(near))
 		if incident.Kind == "" {
 			return "", nil
 		}
 		return fmt.Sprintf("At %s, %s.", words.Clock(incident.At.Time), incident.Text()), nil
 	}
 	text, story := fmt.Sprintf("Just before, at %s, %s.", words.Clock(began.At.Time), began), []rule.Moment{began.Moment()}
-	ended := d.changes.Latest(deployment, e.Last.Add(slack), func(c *changes.Change) bool {
+	ended := d.changes.Latest(deployment, e.Last.Add(near), func(c *changes.Change) bool {
 		undoes := c.Kind == began.Kind && c.Namespace == began.Namespace || c.Kind == changes.Unlock && began.Kind == changes.Lock
-		return c != began && undoes && c.At.Time.After(e.Last.Add(-slack)) && c.At.Time.After(e.First.Time)
+		return c != began && undoes && c.At.Time.After(e.Last.Add(-near)) && c.At.Time.After(e.First.Time)
 	})
 	if ended != nil {
 		text, story = text+fmt.Sprintf(" It ends when %s.", ended), append(story, ended.Moment())

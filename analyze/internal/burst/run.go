@@ -13,6 +13,9 @@ import (
 // Lasts is about five seconds, less the pauses of a flow at both ends. What goes on for that long is a warning.
 const Lasts = 4500 * time.Millisecond
 
+// slack is how far a run may reach beyond the finding that accounts for it.
+const slack = 5 * time.Second
+
 // Run is a stretch of one flow with many hits of one kind.
 type Run[F any] struct {
 	Kind      mongo.Code
@@ -60,13 +63,13 @@ func (r *Run[F]) selected() bool { return r.tally.Count > 0 && !r.tally.Past() }
 func (r *Run[F]) miss() bool {
 	r.score -= r.loss
 	r.trailing++
-	return r.score > max(0, r.peak-clear)
+	return r.score > max(0, r.peak-certain)
 }
 
 // stands reports whether chance does not explain the run. A flow's first hits stand, since each of many quiet flows may have only one.
 func (r *Run[F]) stands() bool {
 	const rare = 0.02
-	return r.peak >= clear || r.Usual == 0 && r.Good == 0 || r.striking && r.Usual < rare
+	return r.peak >= certain || r.Usual == 0 && r.Good == 0 || r.striking && r.Usual < rare
 }
 
 // Span is the time from the first hit's start to the last one's end.
@@ -84,8 +87,12 @@ func (r *Run[F]) Risen() bool {
 
 // During reports whether a finding was under way through the run, give or take a few seconds.
 func (r *Run[F]) During(f *finding.Finding) bool {
-	const slack = 5 * time.Second
-	return r.First.Time.After(f.First.Add(-slack)) && r.Last.Before(f.Last.Add(slack))
+	return r.BeganDuring(f) && r.Last.Before(f.Last.Add(slack))
+}
+
+// BeganDuring is [Run.During] for the run's beginning alone.
+func (r *Run[F]) BeganDuring(f *finding.Finding) bool {
+	return r.First.Time.After(f.First.Add(-slack)) && r.First.Time.Before(f.Last.Add(slack))
 }
 
 // OfClient reports whether a finding is about the run's client, or about no one client.

@@ -1,9 +1,11 @@
 package latencyspike
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
@@ -14,7 +16,7 @@ type blocker struct {
 }
 
 // blame notes what the server's part of a slow operation went on.
-func (c *checker) blame(f *figures, s *sample) {
+func (c *checker) blame(f *figures, s *sample, overtaken bool) {
 	op := s.op
 	f.writes = op.Command().Has(mongo.HasStatements) || op.Command().Class == mongo.ClassTransaction
 	f.readsOn = f.readsOn || c.lastRead.Time.After(s.asked.Time) && c.lastRead.Conn.Server() == s.asked.Conn.Server()
@@ -23,7 +25,19 @@ func (c *checker) blame(f *figures, s *sample) {
 	}
 	if b := c.blockerOf(s, f.writes); b != (blocker{}) {
 		f.blocked, f.blocker = f.blocked+s.spent.Server, b
+	} else if id := s.id(); overtaken && f.writes && id.Type != bsonx.TypeMissing {
+		f.waitFor(bsonx.Hash(id), s.spent.Server)
 	}
+}
+
+// waitFor takes a slow write that writes to other documents have overtaken. A second for the same document shows that something holds it.
+func (f *figures) waitFor(document uint64, wait time.Duration) {
+	if document != f.document {
+		f.document, f.documentWait = document, wait
+		return
+	}
+	f.blocked, f.documentWait = f.blocked+f.documentWait+wait, 0
+	f.blocker = cmp.Or(f.blocker, blocker{words: "what holds the one document that they write, most likely an open transaction of a client that the input does not show"})
 }
 
 func (c *checker) blockerOf(s *sample, writes bool) blocker {

@@ -82,7 +82,10 @@ type figures struct {
 	// blocked is the part of the server's time that went in waiting for the blocker, and replication in waiting for other members.
 	blocked, replication, remote time.Duration
 	blocker                      blocker
-	worst, least                 time.Duration
+	// document is the hash of the latest _id whose write others overtook, and documentWait that wait until another confirms it.
+	document     uint64
+	documentWait time.Duration
+	worst, least time.Duration
 	// usual is 0 if the flow has shown none.
 	usual time.Duration
 	// writes is set if all are writes, and readsOn if their server answered a read at once while one waited.
@@ -160,9 +163,12 @@ func (c *checker) observe(f *flow, s *sample) {
 }
 
 func (p *pace) learn(s *sample) {
-	const lightest = 0.05
+	const lightest, settled = 0.05, 5
 	p.samples++
 	weight, seconds := max(lightest, 1/float64(p.samples)), max(1e-6, s.spent.Total().Seconds())
+	if p.samples > settled && seconds > 2*float64(p.usual) {
+		weight = lightest / 5 // The beginning of a spike must not become what is usual.
+	}
 	if p.samples > 1 {
 		seconds = float64(p.usual) * math.Pow(seconds/float64(p.usual), weight)
 	}
@@ -229,8 +235,9 @@ func (c *checker) account(r *run, p *pace, s *sample, usual time.Duration) {
 	if r.Hits == 1 || took < f.least {
 		f.least = took
 	}
+	overtaken := p.lastGood.After(s.asked.Time.Add(took / 4))
 	if took > f.worst {
-		f.worst, f.overtaken = took, p.lastGood.After(s.asked.Time.Add(took/4))
+		f.worst, f.overtaken = took, overtaken
 	}
 	if p.samples > 0 {
 		f.usual = usual
@@ -242,7 +249,7 @@ func (c *checker) account(r *run, p *pace, s *sample, usual time.Duration) {
 		f.surge = c.load.surge(s.asked.Conn.Server())
 	}
 	if s.op != nil {
-		c.blame(f, s)
+		c.blame(f, s, overtaken)
 	}
 }
 

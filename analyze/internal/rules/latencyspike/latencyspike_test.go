@@ -1,6 +1,7 @@
 package latencyspike_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -85,6 +86,19 @@ func TestLatencySpike(t *testing.T) {
 			s.Connect(other).Send(`{"fsync": 1, "lock": true, "$db": "admin"}`).Reply(`{}`)
 			ask(s, c, ruletest.Order, 300, server(fast))
 			ask(s, c, ruletest.Order, 1, server(8*time.Second))
+		}},
+		{Name: "a document that an unseen client holds", Want: "warning 3 blocked", Says: "the one document that they write", Play: func(s *wiretest.Script) {
+			const update = `{"update": "orders", "updates": [{"q": {"_id": %d}, "u": {"$inc": {"n": 1}}}]}`
+			c := s.Connect(ruletest.App)
+			ask(s, c, fmt.Sprintf(update, 2), 20, server(fast))
+			var waiters []*wiretest.Conn
+			for range 3 {
+				waiters = append(waiters, s.Connect(ruletest.App).Send(update, 1))
+			}
+			ask(s, c, fmt.Sprintf(update, 2), 150, server(fast))
+			for _, waiter := range waiters {
+				waiter.Reply(`{"n": 1}`)
+			}
 		}},
 		{Name: "during an index build", Want: "warning 15 server", Says: `createIndexes from 10.0.0.9 (ops) builds the index {"ref": 1, "at": -1}`,
 			Play: func(s *wiretest.Script) {

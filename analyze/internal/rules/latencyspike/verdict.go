@@ -43,7 +43,10 @@ func (f *figures) cause() string {
 
 func (c *checker) Report(s *rule.Sheet) {
 	explained := func(r *run) bool {
-		return slices.ContainsFunc(s.Named, func(f *finding.Finding) bool { return r.During(f) && accountsFor(f, r) })
+		// A request without a reply seems to wait until its connection ends, which can be long after its fault.
+		return slices.ContainsFunc(s.Named, func(f *finding.Finding) bool {
+			return (r.During(f) || r.Figures.unanswered == r.Hits && r.BeganDuring(f)) && accountsFor(f, r)
+		})
 	}
 	burst.Report(c.Pass, s, c.bursts.Episodes(c.waiting(), explained), c.judge)
 }
