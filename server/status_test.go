@@ -72,3 +72,11 @@ func TestStats(t *testing.T) {
 		}
 	}
 }
+
+func TestProcessIDHoldsTheStart(t *testing.T) {
+	start := time.Unix(1e9, 0)
+	hello := do(t, server.New(server.Options{Clock: func() time.Time { return start }}), `{"hello": 1, "$db": "admin"}`)
+	if got := hello.Lookup("topologyVersion", "processId").ObjectID().Timestamp(); !got.Equal(start) {
+		t.Errorf("the process id dates from %v", got)
+	}
+}

@@ -60,6 +60,12 @@ func (t *Tally) Add(p *Pass, at history.Sighting, ns mongo.Namespace, describe f
 	return awaits.IsZero()
 }
 
+// AddSelected counts a case that the rule has found to be selected, as by another party to it.
+func (t *Tally) AddSelected(p *Pass, at history.Sighting, describe func() Note) {
+	t.admit(time.Time{})
+	t.add(p, at, describe)
+}
+
 func (t *Tally) add(p *Pass, at history.Sighting, describe func() Note) {
 	room := p.run.settings.Evidence
 	if len(t.Evidence) == room && at.Time.Before(t.Times.First) {

@@ -18,6 +18,9 @@ func SameNamespace(w *finding.Where) string { return w.Namespace }
 // SameClient is the key of a cause in the same client.
 func SameClient(w *finding.Where) string { return w.Client + " " + w.Application }
 
+// SameAddress is the key of a cause in any client at the same address.
+func SameAddress(w *finding.Where) string { return w.Client }
+
 // SameClientAndNamespace is the key of a cause in the same client and collection.
 func SameClientAndNamespace(w *finding.Where) string { return SameClient(w) + " " + w.Namespace }
 

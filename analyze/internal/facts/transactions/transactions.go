@@ -188,6 +188,8 @@ func (s *Transactions) follow(t *Transaction, op *history.Op) {
 	switch name := op.Command().Name; {
 	case op.Code() == mongo.NoSuchTransaction:
 		s.end(t, Vanished, at)
+	case op.Code() == mongo.Unauthorized && op.Command().Class == mongo.ClassTransaction:
+		t.closing = time.Time{} // The server has refused to end it.
 	case name == "abortTransaction":
 		s.end(t, Aborted, at)
 	case name == "commitTransaction" && op.Reply().OK:

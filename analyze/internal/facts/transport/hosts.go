@@ -60,6 +60,12 @@ func (t *Transport) Internal(conn *history.Conn) bool {
 	return conn.Internal() || conn.Client().Driver() == "" && h != nil && h.member && !h.client
 }
 
+// RunsServer reports whether a server has connected from an address.
+func (t *Transport) RunsServer(client netip.Addr) bool {
+	h := t.hosts.Peek(client)
+	return h != nil && h.member
+}
+
 // Named adds the application that runs at the client's address, if there is only one.
 func (t *Transport) Named(w rule.Where) rule.Where {
 	if h := t.hosts.Peek(w.Client); h != nil && !h.mixed {

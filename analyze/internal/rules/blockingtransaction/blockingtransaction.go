@@ -104,10 +104,11 @@ func (c *checker) count(b *blockage, op *history.Op, wait transactions.Wait) {
 	if !c.SelectedTime(at.Time) {
 		at = end
 	}
-	if !c.SelectedAt(at, ns) {
+	// Whoever selects the client that holds the transaction wants to see what that does to others.
+	if !c.SelectedAt(at, ns) && !c.SelectedAt(b.txn.Began.Conn.Seen(at.Position), ns) {
 		return
 	}
-	b.Add(c.Pass, at, ns, func() rule.Note { return note(op, wait) })
+	b.AddSelected(c.Pass, at, func() rule.Note { return note(op, wait) })
 	b.Times.Stretch(end.Time)
 	if b.Count == 1 || at.Time.Before(b.first.Time) {
 		b.first, b.namespace = at, ns

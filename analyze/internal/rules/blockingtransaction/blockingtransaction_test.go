@@ -206,3 +206,13 @@ func TestWhileTheyWait(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedAbortEndsNothing(t *testing.T) {
+	ruletest.Check(t, "blocking-transaction", []ruletest.Scenario{{Name: "unauthorized", Want: "warning 3 idle", Play: func(s *wiretest.Script) {
+		st := begin(s, update(one), changed)
+		st.txn.Send(`{"abortTransaction": 1, "$db": "admin", %s}`, inTxn).Fail(13, "not authorized")
+		st.wait(update(one))
+		s.Wait(5 * time.Second)
+		st.answer(changed)
+	}}})
+}

@@ -136,7 +136,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		explains := func(requests *rule.Group[figures]) bool {
 			return requests.Server == g.Server || g.Figures.first.Time.Sub(requests.Figures.first.Time).Abs() < together
 		}
-		if !slices.ContainsFunc(hit[g.Client], explains) {
+		if !slices.ContainsFunc(hit[g.Client], explains) && !c.RunsServer(g.Client) {
 			s.Add(c.Named(g.Where), &g.Tally, c.verdict(g, true))
 		}
 	}
@@ -160,14 +160,14 @@ func (c *checker) verdict(g *rule.Group[figures], heartbeats bool) rule.Verdict 
 			words.Duration(f.leastIdle), words.Verb(g.Count, "it", "them"), words.When(large, " Only full-size packets were lost, so check the path's MTU too."))
 		v.Advice = fmt.Sprintf("Set maxIdleTimeMS or the TCP keep-alive time below that device's idle timeout, %sor raise the timeout.",
 			words.When(f.forgotten > 0, "which is at most %s, ", words.Duration(f.forgotten)))
-	case large && (reachable || f.repeats == 0):
+	case large && !heartbeats && (reachable || f.repeats == 0):
 		v.Cause, why = "mtu", "Only full-size packets vanish, and small ones pass: the path's MTU is smaller than the hosts think."
 		v.Advice = "Let ICMP \"fragmentation needed\" through, clamp the MSS on the tunnel or router, or lower the hosts' MTU."
 	case reachable:
 		why = "The network dropped the packets, and new connections got through afterwards."
 		v.Advice = "Find the route, firewall or NAT between the two that dropped packets then."
 	case f.lost[wire.Client] > 0:
-		why = "No new connection got through afterwards: the server's host is down, or the network to it is."
+		why = "No new connection is seen to get through afterwards: the server's host or the network to it is down, or a NAT has forgotten the flow."
 	default:
 		why = "The client did not connect again: its host is gone, or the network to it is."
 		if heartbeats {

@@ -30,7 +30,7 @@ func TestDeadConnection(t *testing.T) {
 	reply := wire.Trouble{Side: wire.Server, Size: 300}
 	ruletest.Check(t, "dead-connection", []ruletest.Scenario{
 		{Name: "forgotten by a NAT", Want: "warning 1 idle", Says: "idle for 300 s", Play: dies(idle, true, true)},
-		{Name: "host down", Want: "warning 1 path", Says: "host is down", Play: dies(idle, true, false)},
+		{Name: "host down", Want: "warning 1 path", Says: "the network to it is down", Play: dies(idle, true, false)},
 		{Name: "full-size packets", Want: "warning 1 mtu", Play: dies(wire.Trouble{Side: wire.Server, Size: 1448}, true, true)},
 		{Name: "blackhole seen at the server", Want: "warning 1 path", Says: "heartbeat reply", Play: dies(reply, false, true)},
 		{Name: "client gone", Want: "info 1 path", Play: dies(reply, false, false)},
@@ -44,6 +44,10 @@ func TestDeadConnection(t *testing.T) {
 			}
 		}},
 
+		{Name: "a monitor on the host of a member that is cut off", Play: func(s *wiretest.Script) {
+			s.Connect(wiretest.Client{Internal: true})
+			dies(reply, false, true)(s)
+		}},
 		{Name: "the capture ends", Status: analyze.Checked, Play: func(s *wiretest.Script) { s.Connect(ruletest.App).Send(ruletest.Order) }},
 		{Name: "gets through", Play: func(s *wiretest.Script) {
 			s.Connect(ruletest.App).Trouble(wire.Trouble{Kind: wire.Retransmitted, Side: wire.Client, Count: 5}, 6*time.Second)

@@ -48,6 +48,8 @@ type deed struct {
 	documents int64
 	runs      int
 	txn       *history.Transaction
+	// resets is set on a drop by a client that has just started, as a test suite has. It expects to find nothing afterwards.
+	resets bool
 	// own is set if only its client has been seen to use the data, and made all of it.
 	// used is set if another client has, or if queries have found documents from before the input.
 	own, used bool

@@ -126,3 +126,10 @@ func TestDestructiveWrite(t *testing.T) {
 		{Name: "from a router", Play: func(s *wiretest.Script) { s.Connect(wiretest.Client{Internal: true}).Send(purge).Reply(many) }},
 	})
 }
+
+func TestASuiteThatResetsItsDatabaseHarmsNobody(t *testing.T) {
+	ruletest.Check(t, "destructive-write", []ruletest.Scenario{{Name: "after another's run", Want: "info 1", Play: func(s *wiretest.Script) {
+		scene{}.ask(s, s.Connect(ruletest.App), "")
+		scene{}.ask(s, s.Connect(etl).Send(`{"dropDatabase": 1}`).Reply(`{}`), "empty")
+	}}})
+}

@@ -106,7 +106,7 @@ func (h *harm) addVictim(conn *history.Conn) {
 // concerns reports whether a deed can change what a query finds, or how it finds it.
 func (d *deed) concerns(q *query) bool {
 	switch {
-	case d.own && sameProgram(d.at.Conn.Client(), q.op.Conn().Client()):
+	case (d.own || d.resets) && sameProgram(d.at.Conn.Client(), q.op.Conn().Client()):
 		return false
 	case d.kind.onIndex():
 		field, _ := bsonx.First(d.key)

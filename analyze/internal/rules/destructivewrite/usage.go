@@ -218,6 +218,8 @@ func (c *checker) weigh(d *deed) {
 			}
 		}
 	}
+	const startUp = 5 * time.Second
+	d.resets = d.kind == drops && !d.at.Conn.Nameless() && d.at.Time.Sub(client.Started()) < startUp
 	d.own = made && d.documents <= stored && !d.used
 	if d.kind == replaces {
 		c.usageOf(d.ns, client).made = true

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
-	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
@@ -31,7 +30,8 @@ var Rule = &rule.Rule{
 	Thresholds: []*rule.Threshold{lostRetry},
 	Causes: []rule.Cause{
 		{Rule: "no-primary", Key: rule.Anywhere},
-		{Rule: "dead-connection", Key: func(w *finding.Where) string { return w.Client }},
+		{Rule: "dead-connection", Key: rule.SameAddress},
+		{Rule: "network-loss", Key: rule.SameAddress},
 	},
 	Input: rule.Input{Closes: true},
 	Start: start,

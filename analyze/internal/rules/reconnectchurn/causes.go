@@ -97,8 +97,6 @@ func amongMembers(w *finding.Where) string {
 	return words.When(w.Detail != betweenMembers, "%s", w.Client)
 }
 
-func sameAddress(w *finding.Where) string { return w.Client }
-
 // explainChurn words each cause of reconnect-churn, and its fix.
 func (p *pool) explainChurn(reason closeReason, r *replacements, lifetime time.Duration) rule.Verdict {
 	if p.member { // The user cannot configure the pool of a server.

@@ -36,7 +36,7 @@ var Rule = &rule.Rule{
 	Fix:        "Keep one client for the life of the process, and set its idle timeout well above the pauses in its load.",
 	Thresholds: []*rule.Threshold{churnGenerations, churnRounds, churnTurnover, churnPrompt, churnFailover, churnMemory, churnWarning},
 	Causes: []rule.Cause{
-		{Rule: "node-stuck-recovering", Key: amongMembers}, {Rule: "login-failure", Key: sameAddress}, {Rule: "connect-failure", Key: sameAddress},
+		{Rule: "node-stuck-recovering", Key: amongMembers}, {Rule: "login-failure", Key: rule.SameAddress}, {Rule: "connect-failure", Key: rule.SameAddress},
 	},
 	Input:    rule.Input{ConnectionsOnly: true, Closes: true, Logs: true},
 	Requires: rule.Facts{coverage.Fact},

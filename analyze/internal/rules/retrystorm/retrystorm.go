@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
-	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/streams"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -34,7 +33,7 @@ var Rule = &rule.Rule{
 		"a driver's abortTransaction; heartbeats, and other traffic between members.",
 	Fix: "Mend the cause of the error. Make the client give up on errors that a retry cannot cure, and back off on the rest.",
 	Causes: []rule.Cause{
-		{Rule: "login-failure", Key: func(w *finding.Where) string { return w.Client }},
+		{Rule: "login-failure", Key: rule.SameAddress},
 		{Rule: "blocking-transaction", Key: rule.SameNamespace},
 	},
 	Thresholds: []*rule.Threshold{stormRequests, stormRate, stormPatience},
