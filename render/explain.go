@@ -23,6 +23,9 @@ func layoutExplanations(p *page, groups []*ruleGroup, room int) {
 			words.When(len(causes) > 0, "Caused by %s.", words.Listed(mapped(causes, func(c *ruleGroup) string { return c.lead().Rule }))),
 			words.When(f.AcceptedBecause != "", "Accepted: %s", f.AcceptedBecause)))
 		whole := g.isFault() && !g.isSymptom(causes)
+		if whole && room == ampleRoom {
+			p.say("First case", firstValues(f))
+		}
 		if whole || !faulty && !f.Accepted && room > tightRoom {
 			p.say("Fix", f.Advice)
 		}
@@ -33,6 +36,15 @@ func layoutExplanations(p *page, groups []*ruleGroup, room int) {
 			layoutOthers(p, g, 0, 1+room)
 		}
 	}
+}
+
+// firstValues has the ids and the server's message of a finding's first case, which no summary may hold.
+func firstValues(f *finding.Finding) string {
+	const longest = 150
+	if len(f.Evidence) == 0 {
+		return ""
+	}
+	return strings.Join(mapped(f.Evidence[0].Values, func(v finding.Value) string { return v.Name + " " + words.Cut(v.Value.String(), longest) }), ", ")
 }
 
 // layoutOthers gives the findings after a group's first. Up to told of them, which differ in kind, are explained,

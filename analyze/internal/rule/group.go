@@ -54,7 +54,7 @@ func (t *Tally) Add(p *Pass, at history.Sighting, ns mongo.Namespace, describe f
 	if !ok {
 		return false
 	}
-	if counts, _ := t.admit(awaits); counts {
+	if t.admit(awaits) {
 		t.add(p, at, describe)
 	}
 	return awaits.IsZero()

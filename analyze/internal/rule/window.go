@@ -37,29 +37,27 @@ func (p *Pass) since() time.Time {
 func (t *Tally) Past() bool { return t.Count > 0 && t.Times.Last.Before(t.awaits) }
 
 // admit readies the tally for cases that are past until awaits, which is zero for cases in the window.
-// It reports whether they count, and whether they have replaced those before.
-func (t *Tally) admit(awaits time.Time) (counts, afresh bool) {
+// It reports whether they count. The first case in the window replaces those that are past.
+func (t *Tally) admit(awaits time.Time) bool {
 	if !awaits.IsZero() {
 		if t.Count == 0 {
 			t.awaits = awaits
 		}
-		return !t.awaits.IsZero(), false
+		return !t.awaits.IsZero()
 	}
-	afresh = t.Past()
-	if afresh {
+	if t.Past() {
 		*t = Tally{}
 	}
 	t.awaits = time.Time{}
-	return true, afresh
+	return true
 }
 
 // admit is [Tally.admit] for a group, whose figures go with its cases.
 func (g *Group[F]) admit(awaits time.Time) bool {
-	counts, afresh := g.Tally.admit(awaits)
-	if afresh {
+	if awaits.IsZero() && g.Past() {
 		g.Figures = *new(F)
 	}
-	return counts
+	return g.Tally.admit(awaits)
 }
 
 // place says where a case stands to the selection, for admit.

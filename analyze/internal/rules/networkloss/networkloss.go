@@ -159,8 +159,8 @@ func (c *checker) Report(sheet *rule.Sheet) {
 	for g := range groups.All {
 		f, where := g.Figures, c.Named(g.Where)
 		ends := words.Client(where.Client, where.Application) + " and " + where.Server
-		summary := fmt.Sprintf("The network lost packets between %s for %s. %s waited for TCP to send %s again, for up to %s%s.",
-			ends, words.Duration(g.Times.Span()), words.Counted(f.delayed, "message"), words.Verb(f.delayed, "it", "them"), words.Duration(f.longest),
+		summary := fmt.Sprintf("The network lost packets between %s for %s. %s waited for up to %s, through %s%s. That time is not the server's.",
+			ends, words.Duration(g.Times.Span()), words.Counted(f.delayed, "message"), words.Duration(f.longest), words.Counted(g.Count, "retransmission"),
 			words.When(f.among > f.delayed, ", in the course of %s", words.Counted(f.among, "exchange")))
 		began := "the network begins to lose packets between "
 		if f.waited >= blackout*time.Duration(f.delayed) {
