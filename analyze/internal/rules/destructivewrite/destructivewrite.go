@@ -47,9 +47,11 @@ type checker struct {
 	changes     *changes.Changes
 	groups      rule.Groups[figures]
 	collections *bounded.Table[mongo.Namespace, *usage]
-	running     []running
-	watched     []*deed
-	crowded     bool
+	// databases has the same collections by their database.
+	databases map[string][]*usage
+	running   []running
+	watched   []*deed
+	crowded   bool
 }
 
 // running is a command under way. Its deeds are nil until they are needed.
@@ -63,6 +65,7 @@ func start(p *rule.Pass) rule.Checker {
 		Pass: p, catalog: catalog.Fact.Of(p), changes: changes.Fact.Of(p),
 		groups: rule.NewGroups[figures](p), collections: rule.NewTable[mongo.Namespace, *usage](p, maxCollections),
 	}
+	c.databases, c.collections.Evicted = map[string][]*usage{}, c.forget
 	rule.On(p, rule.Began, c.began)
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Tick, func(history.Event) { c.settle(c.due) })
@@ -123,6 +126,12 @@ func (c *checker) watch(d *deed) {
 			earlier.absorb(d)
 			return
 		}
+	}
+	if d.kind == drops {
+		// What is missed from now on is this drop's doing.
+		c.settle(func(earlier *deed) bool {
+			return earlier.kind == drops && earlier.ns == d.ns && earlier.at.Conn.Server() == d.at.Conn.Server()
+		})
 	}
 	if len(c.watched) == maxWatched {
 		oldest := c.watched[max(0, slices.IndexFunc(c.watched, func(d *deed) bool { return d.harm().operations == 0 }))]

@@ -133,3 +133,11 @@ func TestASuiteThatResetsItsDatabaseHarmsNobody(t *testing.T) {
 		scene{}.ask(s, s.Connect(etl).Send(`{"dropDatabase": 1}`).Reply(`{}`), "empty")
 	}}})
 }
+
+func TestALaterDropTakesTheBlameFromAnEarlier(t *testing.T) {
+	const reset = `{"dropDatabase": 1}`
+	ruletest.Check(t, "destructive-write", []ruletest.Scenario{{Name: "two runs of a suite", Want: "info 1; info 1", Play: func(s *wiretest.Script) {
+		scene{}.ask(s, s.Connect(ruletest.App).Send(reset).Reply(`{}`), "")
+		scene{}.ask(s, s.Connect(etl).Send(reset).Reply(`{}`), "empty")
+	}}})
+}

@@ -19,6 +19,7 @@ const (
 
 // usage is who uses a collection, and how its queries fare.
 type usage struct {
+	ns mongo.Namespace
 	// first is the first client that was seen to use it, and shared is set once another has.
 	first  *history.Client
 	shared bool
@@ -99,14 +100,24 @@ func queryOf(op *history.Op) (q query, ok bool) {
 func (c *checker) usageOf(ns mongo.Namespace, client *history.Client) *usage {
 	u := c.collections.Get(ns)
 	if u == nil {
-		u = &usage{first: client}
+		u = &usage{ns: ns, first: client}
 		c.collections.Put(ns, u)
+		c.databases[ns.DB] = append(c.databases[ns.DB], u)
 	}
 	if u.first == nil {
 		u.first = client
 	}
 	u.shared = u.shared || !sameProgram(u.first, client)
 	return u
+}
+
+// forget takes a collection that has had to make room.
+func (c *checker) forget(u *usage) {
+	db := u.ns.DB
+	c.databases[db] = slices.DeleteFunc(c.databases[db], func(other *usage) bool { return other == u })
+	if len(c.databases[db]) == 0 {
+		delete(c.databases, db)
+	}
 }
 
 // sameProgram allows for several drivers, as where a program uses both a library and the driver beneath it.
@@ -205,17 +216,15 @@ func (c *checker) weigh(d *deed) {
 		d.used = d.used || u.older || u.shared || u.first != nil && !sameProgram(u.first, client)
 		made, stored = made || u.made || u.stored > 0, stored+u.stored
 		if d.kind == drops || d.kind == renames {
-			*u = usage{queries: u.queries}
+			*u = usage{ns: u.ns, queries: u.queries}
 		}
 	}
 	if u := c.collections.Peek(d.ns); u != nil {
 		take(u)
 	}
 	if d.ns.Collection == "" {
-		for ns, u := range c.collections.All() {
-			if ns.DB == d.ns.DB {
-				take(u)
-			}
+		for _, u := range c.databases[d.ns.DB] {
+			take(u)
 		}
 	}
 	const startUp = 5 * time.Second
