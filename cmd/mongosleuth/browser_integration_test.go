@@ -89,7 +89,8 @@ func TestHTMLReportSortsInABrowser(t *testing.T) {
 	if want := slices.Sorted(slices.Values(original)); slices.Equal(original, want) || !slices.Equal(falling, want) || !slices.Equal(rising, want) {
 		t.Errorf("counts %v were sorted to %v (reversed) and then %v", original, falling, rising)
 	}
-	if n := evaluate[int](ctx, t, `document.querySelectorAll("svg.plot").length`); n != 6 {
+	const ofAllTraffic, ofItsServer = 6, 2
+	if n := evaluate[int](ctx, t, `document.querySelectorAll("svg.plot").length`); n != ofAllTraffic+ofItsServer {
 		t.Errorf("%d charts", n)
 	}
 	if evaluate[bool](ctx, t, `document.documentElement.scrollWidth > innerWidth`) {

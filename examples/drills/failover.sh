@@ -43,6 +43,6 @@ servers=$(mongosleuth decode "$work/resent.pcapng" --frame "$frames" --command i
 say "With retryable writes, the new primary recognises the retry."
 failover true "$work/retried.pcapng"
 judge 0 '[.findings[].rule] | contains(["lost-reply"]) and (contains(["duplicate-key-on-retry"]) | not)' \
-  analyze "$work/retried.pcapng" --fail-on warning --require duplicate-key-on-retry
+  analyze "$work/retried.pcapng" --config "$outage_config" --fail-on warning --require duplicate-key-on-retry
 
 say "Drill passed."

@@ -32,6 +32,6 @@ full_restart "$work/proper.pcapng"
 judge 0 '.findings == [] and [.collections[].content.same] == [20, 20, 20]' \
   restore-check "$work/dump" "$set_uri" --hash
 judge 0 'all(.findings[]; .rule != "index-lost")' \
-  analyze "$work/proper.pcapng" --fail-on warning --require index-lost
+  analyze "$work/proper.pcapng" --config "$outage_config" --fail-on warning --require index-lost
 
 say "Drill passed."

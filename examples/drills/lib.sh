@@ -9,6 +9,7 @@ members=("127.0.0.1:$base" "127.0.0.1:$((base + 1))" "127.0.0.1:$((base + 2))")
 set_uri="mongodb://${members[0]},${members[1]},${members[2]}/?replicaSet=drill"
 proxy_uri="mongodb://127.0.0.1:$((base + 3))/?replicaSet=drill"
 member_pids=()
+outage_config=$(dirname "${BASH_SOURCE[0]}")/outage.toml
 work=$(mktemp -d)
 
 finish() {
