@@ -173,12 +173,7 @@ func (e *Episode[F]) When() string {
 
 // Clients lists who was hit most.
 func (e *Episode[F]) Clients() string {
-	return e.commonest(func(r *Run[F]) string { return ClientOf(r.First.Conn) })
-}
-
-// ClientOf names the client of a connection.
-func ClientOf(conn *history.Conn) string {
-	return words.Client(conn.Owner().Address(), conn.Owner().Application())
+	return e.commonest(func(r *Run[F]) string { return rule.ClientOf(r.First.Conn) })
 }
 
 // Shapes lists the namespaces and shapes that were hit most. It is empty for encrypted connections.

@@ -1,6 +1,10 @@
 package rule
 
-import "github.com/mongosleuth/mongosleuth/history"
+import (
+	"iter"
+
+	"github.com/mongosleuth/mongosleuth/history"
+)
 
 // PerConn holds a T for each open connection, which is zero when that opens.
 type PerConn[T any] struct{ values []T }
@@ -17,3 +21,17 @@ func NewPerConn[T any](p *Pass) *PerConn[T] {
 
 // Of returns the value of a connection that is not yet [Closed]. The pointer lasts for the current event.
 func (t *PerConn[T]) Of(conn *history.Conn) *T { return &t.values[conn.Slot()] }
+
+// OpenConns returns an iterator over the connections that are open when it runs, in the order of their slots.
+func OpenConns(p *Pass) iter.Seq[*history.Conn] {
+	conns := NewPerConn[*history.Conn](p)
+	On(p, Opened, func(conn *history.Conn) { *conns.Of(conn) = conn })
+	On(p, Closed, func(conn *history.Conn) { *conns.Of(conn) = nil })
+	return func(yield func(*history.Conn) bool) {
+		for _, conn := range conns.values {
+			if conn != nil && !yield(conn) {
+				return
+			}
+		}
+	}
+}

@@ -31,7 +31,7 @@ func (p *Parties) Add(conn *history.Conn) {
 // Narrow adds to w the client and the server, each if there was only one.
 func (p *Parties) Narrow(w Where) Where {
 	if only := p.clients[0]; only != nil && p.clients[1] == nil {
-		w.Client, w.Application, w.Driver = only.Address(), only.Application(), only.Driver()
+		w = w.of(only)
 	}
 	if p.server != nil && !p.moreServers {
 		w.Server = p.server.Name()

@@ -2,10 +2,12 @@ package rule
 
 import (
 	"cmp"
+	"encoding/binary"
 	"net/netip"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -21,6 +23,18 @@ type Where struct {
 
 // From groups by the client of a connection. A connection older than the input has no name here: [Groups] and [Sheet] give it its owner's.
 func From(conn *history.Conn) Where { return Where{}.of(conn.Client()) }
+
+// ClientOf names the client that a connection is so far taken to belong to, as in "10.0.0.5 (billing)".
+func ClientOf(conn *history.Conn) string {
+	owner := conn.Owner()
+	return words.Client(owner.Address(), owner.Application())
+}
+
+// HashAddress hashes the address of a connection's client.
+func HashAddress(conn *history.Conn) uint64 {
+	address := conn.Client().Address().As16()
+	return bsonx.Mix(binary.BigEndian.Uint64(address[:8]), binary.BigEndian.Uint64(address[8:]))
+}
 
 // To also groups by the server of a connection.
 func (w Where) To(conn *history.Conn) Where {

@@ -12,7 +12,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // Fact is the latest changes.
@@ -65,10 +64,7 @@ type Change struct {
 }
 
 // Sender is the client that sent the change, in words.
-func (c *Change) Sender() string {
-	client := c.At.Conn.Owner()
-	return words.Client(client.Address(), client.Application())
-}
+func (c *Change) Sender() string { return rule.ClientOf(c.At.Conn) }
 
 // String is a clause such as "collMod from 10.0.0.5 (migrate) sets a validator on shop.orders".
 func (c *Change) String() string { return fmt.Sprintf("%s from %s %s", c.Command, c.Sender(), c.Deed) }

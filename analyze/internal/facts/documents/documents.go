@@ -52,12 +52,8 @@ func start(p *rule.Pass) *Documents {
 func (d *Documents) OnWrite(handle func(Write)) { d.writers = append(d.writers, handle) }
 
 // OnRead subscribes to each _id that a query asked for, where the reply shows the document or its absence.
-func (d *Documents) OnRead(handle func(Read)) {
-	d.OnReadOf(func(*history.Op) bool { return true }, handle)
-}
-
-// OnReadOf is [Documents.OnRead] for the queries that wanted picks. The others cost the subscriber no parsing.
-func (d *Documents) OnReadOf(wanted func(*history.Op) bool, handle func(Read)) {
+// The queries that wanted does not pick cost the subscriber no parsing.
+func (d *Documents) OnRead(wanted func(*history.Op) bool, handle func(Read)) {
 	d.readers = append(d.readers, reader{wanted, handle})
 }
 

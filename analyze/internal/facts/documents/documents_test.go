@@ -54,7 +54,7 @@ func TestWritesAndReads(t *testing.T) {
 		documents.Fact.Of(pass).OnWrite(func(w documents.Write) {
 			note(map[bool]string{true: "made", false: "wrote"}[w.Created], w.ID, words.When(!w.Sure, "?"))
 		})
-		documents.Fact.Of(pass).OnRead(func(r documents.Read) { note(map[bool]string{true: "no", false: "read"}[r.Absent()], r.ID, "") })
+		documents.Fact.Of(pass).OnRead(func(*history.Op) bool { return true }, func(r documents.Read) { note(map[bool]string{true: "no", false: "read"}[r.Absent()], r.ID, "") })
 		s := wiretest.New(t)
 		s.Connect(wiretest.Client{}).Send("%s", tc.request).Reply("%s", tc.reply)
 		history.New(run.Observe).Feed(s.Finish())

@@ -3,6 +3,7 @@ package transactions
 import (
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -29,7 +30,7 @@ func (c Clients) With(conns ...*history.Conn) Clients {
 func (c Clients) String() string {
 	names := make([]string, len(c))
 	for i, conn := range c {
-		names[i] = words.Client(conn.Owner().Address(), conn.Owner().Application())
+		names[i] = rule.ClientOf(conn)
 	}
 	if len(names) > maxNamed {
 		names[maxNamed] = "others"

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/documents"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -76,20 +77,18 @@ func (t *target) conditions() []equality {
 // named reports whether it picks out one document.
 func (t *target) named() bool { return t.id != 0 || !t.multi && len(t.conditions()) > 0 }
 
-func hash(v bsonx.Value) uint64 { return bsonx.Hasher{Number: bsonx.HashNumber}.Hash(v) }
-
 // appendTargets appends one target for a statement, or one for each _id that its filter lists.
 func appendTargets(targets []target, st *mongo.Statement) []target {
 	t := target{namespace: st.Namespace.Hash(), insert: st.Action == mongo.Insert, multi: st.Multi}
 	n := 0
 	equalities(st.Filter, func(field string, value bsonx.Value) {
 		if n < len(t.equal) && field != "_id" {
-			t.equal[n] = equality{uint32(bsonx.HashText(field)), uint32(hash(value))}
+			t.equal[n] = equality{uint32(bsonx.HashText(field)), uint32(documents.HashValue(value))}
 			n++
 		}
 	})
 	if st.ID.Type != bsonx.TypeMissing {
-		t.id = hash(st.ID)
+		t.id = documents.HashValue(st.ID)
 		return append(targets, t)
 	}
 	ids, listed := mongo.AppendIDs(nil, st.Filter)
@@ -97,7 +96,7 @@ func appendTargets(targets []target, st *mongo.Statement) []target {
 		return append(targets, t)
 	}
 	for _, id := range ids {
-		t.id = hash(id)
+		t.id = documents.HashValue(id)
 		targets = append(targets, t)
 	}
 	return targets
@@ -122,10 +121,12 @@ func equalities(filter bsonx.Doc, visit func(field string, value bsonx.Value)) {
 // Key is a hash that is equal for statements which name a document in the same way. It is 0 for one that names none.
 func Key(st *mongo.Statement) uint64 {
 	if st.ID.Type != bsonx.TypeMissing {
-		return bsonx.Mix(st.Namespace.Hash(), hash(st.ID))
+		return uint64(documents.KeyOf(st.Namespace, st.ID))
 	}
 	var sum uint64
-	equalities(st.Filter, func(field string, value bsonx.Value) { sum += bsonx.Mix(bsonx.HashText(field), hash(value)) })
+	equalities(st.Filter, func(field string, value bsonx.Value) {
+		sum += bsonx.Mix(bsonx.HashText(field), documents.HashValue(value))
+	})
 	if sum == 0 {
 		return 0
 	}
@@ -164,5 +165,5 @@ func foundID(op *history.Op) uint64 {
 	if id.Type == bsonx.TypeMissing {
 		return 0
 	}
-	return hash(id)
+	return documents.HashValue(id)
 }

@@ -2,6 +2,7 @@
 package blockingtransaction
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -38,8 +39,8 @@ type checker struct {
 	transactions *transactions.Transactions
 	groups       rule.Groups[figures]
 	open         *bounded.Table[*transactions.Transaction, *blockage]
-	// conns has the open connections by slot, whose requests may be waiting when a report is made.
-	conns []*history.Conn
+	// conns has the open connections, whose requests may be waiting when a report is made.
+	conns iter.Seq[*history.Conn]
 }
 
 // blockage is the operations that one transaction has held up.
@@ -73,15 +74,10 @@ type figures struct {
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, transactions: transactions.Fact.Of(p), groups: rule.NewGroups[figures](p),
-		open: bounded.New[*transactions.Transaction, *blockage](maxBlockers),
+		open: bounded.New[*transactions.Transaction, *blockage](maxBlockers), conns: rule.OpenConns(p),
 	}
 	p.RelyOn(c.transactions)
 	rule.Settle(p, c.open, c.over, func(b *blockage) { c.merge(c.groups, b) })
-	rule.On(p, rule.Opened, func(conn *history.Conn) {
-		c.conns = append(c.conns, make([]*history.Conn, max(0, conn.Slot()+1-len(c.conns)))...)
-		c.conns[conn.Slot()] = conn
-	})
-	rule.On(p, rule.Closed, func(conn *history.Conn) { c.conns[conn.Slot()] = nil })
 	rule.On(p, rule.Ended, c.ended)
 	return c
 }
@@ -165,8 +161,8 @@ func (c *checker) Report(s *rule.Sheet) {
 		copied.Evidence, copied.Times = slices.Clone(b.Evidence), b.Times.Clone()
 		open[txn] = &copied
 	}
-	for _, conn := range c.conns {
-		if conn == nil || conn.InFlight() == nil || !c.transactions.Any() {
+	for conn := range c.conns {
+		if conn.InFlight() == nil || !c.transactions.Any() {
 			continue
 		}
 		op := conn.InFlight().Unanswered()

@@ -109,7 +109,7 @@ func (a *account) suffering(t tense) string {
 	h := a.harm
 	var victims []string
 	for _, conn := range h.victims {
-		victims = append(victims, words.Client(conn.Owner().Address(), conn.Owner().Application()))
+		victims = append(victims, rule.ClientOf(conn))
 	}
 	pick := func(present, past string) string { return [...]string{present, past}[t] }
 	who := fmt.Sprintf("%s of %s", words.Counted(h.operations, "query"), words.Listed(victims))

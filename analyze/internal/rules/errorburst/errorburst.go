@@ -195,7 +195,7 @@ func nameOf(op *history.Op, kind mongo.Code) string {
 }
 
 func describe(op *history.Op, kind mongo.Code) rule.Note {
-	what := fmt.Sprintf("%s on %s from %s", op.Command().Name, op.Namespace(), burst.ClientOf(op.Conn()))
+	what := fmt.Sprintf("%s on %s from %s", op.Command().Name, op.Namespace(), rule.ClientOf(op.Conn()))
 	if kind == noReply {
 		return rule.Note{Text: what + " gets no reply before its connection ends"}
 	}

@@ -3,7 +3,6 @@ package latencyspike
 import (
 	"fmt"
 
-	"github.com/mongosleuth/mongosleuth/analyze/internal/burst"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/transport"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
@@ -27,7 +26,7 @@ func (c *checker) delayed(d transport.Delay) {
 	hit := c.hit(&s, d.Usual)
 	hit.Describe = func() rule.Note {
 		return rule.Note{Text: fmt.Sprintf("a reply to %s is acknowledged after %s, against the usual %s",
-			burst.ClientOf(d.Conn), words.Duration(d.Took), words.Duration(d.Usual))}
+			rule.ClientOf(d.Conn), words.Duration(d.Took), words.Duration(d.Usual))}
 	}
 	r := c.bursts.Hit(f, hit)
 	c.account(r, &f.State, &s, d.Usual)

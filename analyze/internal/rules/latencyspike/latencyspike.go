@@ -3,6 +3,7 @@ package latencyspike
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"time"
@@ -109,7 +110,7 @@ type checker struct {
 	factor       float64
 	// heavy holds the openings of flows, among which may be the work that slows the others.
 	heavy []*run
-	open  map[*history.Conn]struct{}
+	open  iter.Seq[*history.Conn]
 	// captured is the time of the latest traffic, which a log can outlast.
 	captured time.Time
 	// lastRead is the latest read that was fast.
@@ -121,10 +122,8 @@ func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, flows: flows.Fact.Of(p), changes: changes.Fact.Of(p), coverage: coverage.Fact.Of(p), transactions: transactions.Fact.Of(p),
 		bursts: burst.NewDetector[pace, figures](p), load: newLoad(p),
-		floor: p.Duration(spikeFloor), factor: p.Number(spikeFactor), open: map[*history.Conn]struct{}{},
+		floor: p.Duration(spikeFloor), factor: p.Number(spikeFactor), open: rule.OpenConns(p),
 	}
-	rule.On(p, rule.Identified, func(conn *history.Conn) { c.open[conn] = struct{}{} })
-	rule.On(p, rule.Closed, func(conn *history.Conn) { delete(c.open, conn) })
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Turned, c.turned)
 	transport.Fact.Of(p).OnDelay(c.delayed)
@@ -221,7 +220,7 @@ func (c *checker) describe(s *sample, usual time.Duration) rule.Note {
 	if s.unanswered {
 		verb = "had no reply after"
 	}
-	return rule.Note{Values: s.ids(), Text: fmt.Sprintf("%s from %s %s %s%s", what, burst.ClientOf(s.asked.Conn), verb,
+	return rule.Note{Values: s.ids(), Text: fmt.Sprintf("%s from %s %s %s%s", what, rule.ClientOf(s.asked.Conn), verb,
 		words.Duration(s.spent.Total()), words.When(usual > 0 && s.baseline, ", against the usual %s", words.Duration(usual)))}
 }
 

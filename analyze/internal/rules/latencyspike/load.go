@@ -3,7 +3,6 @@ package latencyspike
 import (
 	"fmt"
 
-	"github.com/mongosleuth/mongosleuth/analyze/internal/burst"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
@@ -127,7 +126,7 @@ func (s *serverLoad) learn(all, most int, busiest *history.Conn) {
 	weight := max(lightest, 1/float64(s.seconds))
 	if s.seconds > settled && most >= fewest && float64(most) >= factor*s.usual {
 		s.surge, weight = fmt.Sprintf("%s sent %s a second, where all clients together usually send %s",
-			burst.ClientOf(busiest), words.Counted(most, "operation"), words.Whole(s.usual)), surgeWeight
+			rule.ClientOf(busiest), words.Counted(most, "operation"), words.Whole(s.usual)), surgeWeight
 	}
 	s.usual += weight * (float64(all) - s.usual)
 }

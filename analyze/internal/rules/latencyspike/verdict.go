@@ -3,7 +3,6 @@ package latencyspike
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -53,7 +52,7 @@ func (c *checker) Report(s *rule.Sheet) {
 
 // waiting has a run for each operation that is still in flight after a long time, as in a live analysis of a stall.
 func (c *checker) waiting() (runs []*run) {
-	for _, conn := range slices.SortedFunc(maps.Keys(c.open), func(a, b *history.Conn) int { return cmp.Compare(a.ID(), b.ID()) }) {
+	for _, conn := range slices.SortedFunc(c.open, func(a, b *history.Conn) int { return cmp.Compare(a.ID(), b.ID()) }) {
 		call := conn.InFlight()
 		if call == nil || conn.Closing() || !isTimed(call) || c.hidden(conn) || c.captured.Sub(call.Asked().Time) < burst.Lasts {
 			continue
@@ -205,7 +204,7 @@ func (c *checker) suspect(e *episode, all *figures) (why, advice string) {
 	case 2*all.replication > all.spent.Server:
 		return "Its log says that they waited for the write concern, that is, for the secondaries.", replicationAdvice
 	case heavy != nil:
-		return fmt.Sprintf("At the same time %s began heavy work: %s, %s of up to %s.", burst.ClientOf(heavy.First.Conn),
+		return fmt.Sprintf("At the same time %s began heavy work: %s, %s of up to %s.", rule.ClientOf(heavy.First.Conn),
 				cmp.Or(heavy.Words(c.Pass), "encrypted"), words.Counted(heavy.Hits, "operation"), words.Duration(heavy.Figures.worst)),
 			"Give that work an index, run less of it at once, or move it to a secondary."
 	case all.surge != "":

@@ -3,6 +3,7 @@ package lostreply
 import (
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -30,8 +31,7 @@ func safeRetryKey(call *history.Call) uint64 {
 	case call.TxnNumber() != 0:
 		return bsonx.Mix(session, uint64(call.TxnNumber()))
 	case isPlainRead(call):
-		address := call.Conn().Client().Address().As16()
-		return bsonx.Mix(bsonx.HashText(string(address[:])), mongo.HashRequest(call.Request().Body))
+		return bsonx.Mix(rule.HashAddress(call.Conn()), mongo.HashRequest(call.Request().Body))
 	}
 	return 0
 }

@@ -83,7 +83,7 @@ func (o *outage) waiters() []*history.Conn {
 
 func (o *outage) waiting() (names []string) {
 	for _, conn := range o.waiters() {
-		names = append(names, words.Client(conn.Owner().Address(), conn.Owner().Application()))
+		names = append(names, rule.ClientOf(conn))
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -108,9 +108,7 @@ func topicOf(op *history.Op) topic {
 }
 
 func clientKey(op *history.Op) uint64 {
-	client := op.Conn().Owner()
-	address := client.Address().As16()
-	return bsonx.Mix(bsonx.HashText(string(address[:])), bsonx.HashText(client.Application()))
+	return bsonx.Mix(rule.HashAddress(op.Conn()), bsonx.HashText(op.Conn().Owner().Application()))
 }
 
 // keyOf is the same for the attempts of one client at one request.

@@ -72,7 +72,7 @@ func start(p *rule.Pass) rule.Checker {
 		members: bounded.New[*history.Server, *backlog](maxMembers), compared: bounded.NewRecent[mongo.Namespace, int64](rule.MaxFindings),
 	}
 	documents.Fact.Of(p).OnWrite(c.writes.add)
-	documents.Fact.Of(p).OnReadOf(c.begin, func(r documents.Read) {
+	documents.Fact.Of(p).OnRead(c.begin, func(r documents.Read) {
 		c.query.named = true
 		c.read(r)
 	})

@@ -1,7 +1,6 @@
 package staleread
 
 import (
-	"encoding/binary"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/documents"
@@ -68,8 +67,7 @@ func newWrites(p *rule.Pass) *writes {
 }
 
 func keyOf(doc documents.Key, conn *history.Conn) uint64 {
-	address := conn.Client().Address().As16()
-	return bsonx.Mix(uint64(doc), bsonx.Mix(binary.BigEndian.Uint64(address[:8]), binary.BigEndian.Uint64(address[8:])))
+	return bsonx.Mix(uint64(doc), rule.HashAddress(conn))
 }
 
 func transactionOf(op *history.Op) uint64 {

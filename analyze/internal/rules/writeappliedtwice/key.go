@@ -1,8 +1,7 @@
 package writeappliedtwice
 
 import (
-	"encoding/binary"
-
+	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -31,8 +30,7 @@ func hazard(st *mongo.Statement) string {
 
 // originOf is the same for the writes from one address to one namespace.
 func originOf(conn *history.Conn, ns mongo.Namespace) uint64 {
-	address := conn.Client().Address().As16()
-	return bsonx.Mix(ns.Hash(), bsonx.Mix(binary.BigEndian.Uint64(address[:8]), binary.BigEndian.Uint64(address[8:])))
+	return bsonx.Mix(ns.Hash(), rule.HashAddress(conn))
 }
 
 // keyOf is the same for a statement and the one that an application builds to send it again.

@@ -40,7 +40,7 @@ func newLedger(docs *documents.Documents) *ledger {
 		paths: bounded.NewRecent[mongo.Namespace, []string](maxCounted), counters: bounded.NewRecent[uint64, counter](maxCounters),
 		doubts: map[uint64]*suspect{},
 	}
-	docs.OnReadOf(l.wanted, l.read)
+	docs.OnRead(l.wanted, l.read)
 	return l
 }
 

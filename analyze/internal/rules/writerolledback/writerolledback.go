@@ -64,7 +64,7 @@ func start(p *rule.Pass) rule.Checker {
 		open: rule.NewTable[*history.Transaction, *page](p, maxTransactions),
 	}
 	documents.Fact.Of(p).OnWrite(c.wrote)
-	documents.Fact.Of(p).OnReadOf(func(*history.Op) bool { return len(c.watched) > 0 }, c.read)
+	documents.Fact.Of(p).OnRead(func(*history.Op) bool { return len(c.watched) > 0 }, c.read)
 	c.topology.OnRollback(func(r *topology.Reign) { c.ledgerOf(r) })
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.TransactionEnded, func(txn *history.Transaction) {
