@@ -43,7 +43,7 @@ func (c *Conn) do(db string, command *bsonx.Builder, deadline time.Time) (bsonx.
 }
 
 func (c *Conn) finish(db string, command *bsonx.Builder) bsonx.Doc {
-	if c.versioned {
+	if c.in.versioned {
 		command.Add("apiVersion", bsonx.String("1"))
 	}
 	return command.Add("$db", bsonx.String(db)).Doc()

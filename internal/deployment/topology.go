@@ -192,12 +192,20 @@ func (a atAddress) SelectServer(_ description.Topology, servers []description.Se
 	}), nil
 }
 
-// answers reports whether a server passed its latest check.
-func (t *Topology) answers(address string) bool {
-	whole := t.inner.Description()
-	found, _ := atAddress(address).SelectServer(whole, whole.Servers)
-	return len(found) > 0
+// kindOf is a server's role in the description that servers are selected by. The driver also keeps one with each
+// server, but that is updated later, and not at all when another member is found to be the new primary.
+func (t *Topology) kindOf(address string) description.ServerKind {
+	servers := t.inner.Description().Servers
+	for i := range servers {
+		if string(servers[i].Addr) == address {
+			return servers[i].Kind
+		}
+	}
+	return description.Unknown
 }
+
+// answers reports whether a server passed its latest check.
+func (t *Topology) answers(address string) bool { return t.kindOf(address) != description.Unknown }
 
 func takesWrites(kind description.ServerKind) bool {
 	return kind == description.ServerKindRSPrimary || kind == description.ServerKindStandalone ||
@@ -209,14 +217,14 @@ type Conn struct {
 	// ctx ends the connection, unless unwatch has been called.
 	ctx     context.Context
 	unwatch func() bool
-	from    *Deployment
+	in      *Topology
+	address string
 	server  *topology.SelectedServer
 	conn    *mnet.Connection
 	// socket is nil where only the driver can read and write: under TLS, or on a Unix socket.
-	socket    *socket
-	kind      description.ServerKind
-	parser    wire.Parser
-	versioned bool
+	socket *socket
+	kind   description.ServerKind
+	parser wire.Parser
 	// Observe, if set, is given each message, uncompressed and to keep.
 	Observe func(from wire.Side, message []byte)
 }
@@ -241,10 +249,10 @@ func (t *Topology) dial(ctx context.Context, pick description.ServerSelector, pa
 		}
 		conn, err := server.Connection(selecting)
 		if err == nil {
-			selected := server.(*topology.SelectedServer)
-			c := &Conn{ctx: ctx, from: t.from, server: selected, conn: conn, kind: selected.Server.Description().Kind, versioned: t.versioned}
-			t.dialed.Store(conn.Address().String(), true)
-			c.socket = t.sockets.take(ends{c.localAddress(), conn.Address().String()})
+			address := conn.Address().String()
+			c := &Conn{ctx: ctx, in: t, address: address, server: server.(*topology.SelectedServer), conn: conn, kind: t.kindOf(address)}
+			t.dialed.Store(address, true)
+			c.socket = t.sockets.take(ends{c.localAddress(), address})
 			c.unwatch = context.AfterFunc(ctx, func() {
 				if c.socket != nil {
 					_ = c.socket.Close()
@@ -287,7 +295,7 @@ func (c *Conn) Run(command bsonx.Doc, deadline time.Time) (*wire.Reply, error) {
 			c.server.ProcessError(driver.Error{Labels: []string{driver.NetworkError}, Wrapped: err}, c.conn)
 		}
 		c.kind = description.Unknown
-		return nil, c.from.Scrub(err)
+		return nil, c.in.from.Scrub(err)
 	}
 	if c.Observe != nil {
 		c.Observe(wire.Server, wire.AppendMsg(nil, reply.ID, reply.ResponseTo, 0, reply.Body))
@@ -325,7 +333,7 @@ func (c *Conn) localAddress() string {
 
 // Usable reports whether the connection works, and its server still has the role that it had.
 func (c *Conn) Usable() bool {
-	return c.kind != description.Unknown && !c.conn.Stale() && c.server.Server.Description().Kind == c.kind
+	return c.kind != description.Unknown && !c.conn.Stale() && c.in.kindOf(c.address) == c.kind
 }
 
 // TakesWrites is false on a direct connection to a secondary.
@@ -334,10 +342,9 @@ func (c *Conn) TakesWrites() bool { return takesWrites(c.kind) }
 // Addresses returns the two ends of the connection. A server known by name has only its port.
 func (c *Conn) Addresses() (client, server netip.AddrPort) {
 	client, _ = netip.ParseAddrPort(c.localAddress())
-	address := c.conn.Address().String()
-	server, err := netip.ParseAddrPort(address)
+	server, err := netip.ParseAddrPort(c.address)
 	if err != nil {
-		server, _ = netip.ParseAddrPort("0.0.0.0" + address[max(0, strings.LastIndexByte(address, ':')):])
+		server, _ = netip.ParseAddrPort("0.0.0.0" + c.address[max(0, strings.LastIndexByte(c.address, ':')):])
 	}
 	return client, server
 }
