@@ -83,5 +83,5 @@ func extend(sending, then wire.Split, total time.Duration) wire.Split {
 	}
 	client := min(total, then.Client)
 	network := min(total-client, then.Network)
-	return wire.Split{Server: sending.Server + total - client - network, Network: sending.Network + network, Client: sending.Client + client}
+	return sending.Plus(wire.Split{Server: total - client - network, Network: network, Client: client})
 }

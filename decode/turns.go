@@ -112,7 +112,7 @@ func (t *turns) request(r tlsread.Record, at wire.Position) {
 	t.largest, t.signalled = max(t.largest, r.Size), false
 	t.turn.Asked, t.turn.RequestSize = at, t.turn.RequestSize+r.Size
 	part := t.watch.request(client, at.Time)
-	t.sending = wire.Split{Server: t.sending.Server + part.Server, Network: t.sending.Network + part.Network, Client: t.sending.Client + part.Client}
+	t.sending = t.sending.Plus(part)
 	if r.Full() {
 		t.watch.move(client, at.Time)
 	}

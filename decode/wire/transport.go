@@ -18,6 +18,11 @@ type Split struct {
 // Total is the sum of the parts.
 func (s Split) Total() time.Duration { return s.Server + s.Network + s.Client }
 
+// Plus adds up two splits, part by part.
+func (s Split) Plus(t Split) Split {
+	return Split{Server: s.Server + t.Server, Network: s.Network + t.Network, Client: s.Client + t.Client}
+}
+
 // Turn is what stands for an exchange on an encrypted connection: application
 // data from the client, and then the application data with which the server answers.
 type Turn struct {

@@ -227,10 +227,8 @@ func (c *checker) describe(s *sample, usual time.Duration) rule.Note {
 // account adds a slow operation to the figures of its run.
 func (c *checker) account(r *run, p *pace, s *sample, usual time.Duration) {
 	f, took := &r.Figures, s.spent.Total()
-	f.spent.Server += s.spent.Server
-	f.spent.Network += s.spent.Network
+	f.spent = f.spent.Plus(s.spent)
 	f.path += min(s.spent.Network, words.Seconds(float64(p.network)))
-	f.spent.Client += s.spent.Client
 	if r.Hits == 1 || took < f.least {
 		f.least = took
 	}

@@ -103,7 +103,7 @@ func sum(e *episode) figures {
 	var most int64
 	for _, r := range e.Runs {
 		f := &r.Figures
-		all.spent.Server, all.spent.Network, all.spent.Client = all.spent.Server+f.spent.Server, all.spent.Network+f.spent.Network, all.spent.Client+f.spent.Client
+		all.spent = all.spent.Plus(f.spent)
 		all.blocked, all.replication, all.remote = all.blocked+f.blocked, all.replication+f.replication, all.remote+f.remote
 		all.blocker, all.surge = cmp.Or(all.blocker, f.blocker), cmp.Or(all.surge, f.surge)
 		all.writes, all.unanswered = all.writes && f.writes, all.unanswered+f.unanswered

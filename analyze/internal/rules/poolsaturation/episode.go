@@ -80,7 +80,7 @@ func (e *episode) hold(call *history.Call) {
 
 func (e *episode) answered(op *history.Op) {
 	split := op.Split()
-	e.split = wire.Split{Server: e.split.Server + split.Server, Network: e.split.Network + split.Network, Client: e.split.Client + split.Client}
+	e.split = e.split.Plus(split)
 	e.longest = max(e.longest, split.Total())
 }
 
