@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"slices"
 	"sync"
@@ -32,7 +33,7 @@ func spawn(t *testing.T, args ...string) (s served, stop func(os.Signal)) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	stop = func(signal os.Signal) { _, _ = process.Process.Signal(signal), process.Wait() }
+	stop = func(ending os.Signal) { _, _ = process.Process.Signal(ending), process.Wait() }
 	t.Cleanup(func() { stop(os.Kill) })
 	return attach(t, stdout, options.Client()), stop
 }
@@ -40,11 +41,15 @@ func spawn(t *testing.T, args ...string) (s served, stop func(os.Signal)) {
 var concerns = []*writeconcern.WriteConcern{writeconcern.W1(), {W: "majority", Journal: new(true)}}
 
 func TestServeKeepsAcknowledgedWrites(t *testing.T) {
+	// Under nohup a child would inherit an ignored SIGHUP. It does not while this process listens for it.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	signals := []os.Signal{os.Kill, syscall.SIGHUP}
 	if runtime.GOOS == "windows" {
 		signals = signals[:1]
 	}
-	for _, signal := range signals {
+	for _, ending := range signals {
 		for _, concern := range concerns {
 			dir := t.TempDir()
 			s, stop := spawn(t, "--data", dir)
@@ -52,10 +57,10 @@ func TestServeKeepsAcknowledgedWrites(t *testing.T) {
 				_, err := s.client.Database("d").Collection("c", options.Collection().SetWriteConcern(concern)).InsertMany(t.Context(), slices.Repeat([]bson.M{{}}, 10))
 				s.check(err)
 			}
-			stop(signal)
+			stop(ending)
 			s, _ = spawn(t, "--data", dir)
 			if n, err := s.client.Database("d").Collection("c").CountDocuments(t.Context(), bson.M{}); n != 500 {
-				t.Errorf("with w: %v, %d documents are left after %v: %v", concern.W, n, signal, err)
+				t.Errorf("with w: %v, %d documents are left after %v: %v", concern.W, n, ending, err)
 			}
 		}
 	}
