@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 // How far sightings are held back while other views may yet show them.
@@ -37,6 +38,8 @@ type joiner struct {
 	names    map[viewAddress]name
 	// parked are the groups whose views have ended while their connections were open.
 	parked []*group
+	// told has the latest replies that no other can be like. It is kept for followed inputs, of which one may lag.
+	told *bounded.Table[identity, bool]
 
 	// cutting has the views whose inputs have ended, and over those whose ends have had their turn.
 	over, cutting map[int32]bool
@@ -95,6 +98,7 @@ func newJoiner(d *decoder) *joiner {
 		d: d, index: map[messageKey][]*held{}, clients: map[uint16][]*account{},
 		left:  map[capture.Progress]leftOff{},
 		names: map[viewAddress]name{}, over: map[int32]bool{}, cutting: map[int32]bool{},
+		told: bounded.New[identity, bool](maxTold),
 	}
 }
 

@@ -7,8 +7,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
-// maxOwed bounds the messages that an account may be late with by more than joinTime.
-const maxOwed = 256
+const (
+	// maxOwed bounds the messages that an account may be late with by more than joinTime.
+	maxOwed = 256
+	// maxTold bounds the replies by which a copy is noticed that came too late to be merged.
+	maxTold = 1 << 16
+)
 
 // group is the accounts of one connection, the best first.
 type group struct {
@@ -178,6 +182,7 @@ func (j *joiner) message(h *held) {
 		return
 	}
 	j.tell(h)
+	j.noticeLateCopy(h)
 	for _, t := range lacking {
 		if t.abreast = t.abreast && h.side != wire.Client; t.intact[h.side] {
 			t.owed = append(t.owed[max(0, len(t.owed)+1-maxOwed):], h.identity)
@@ -194,6 +199,17 @@ func (j *joiner) message(h *held) {
 		t.abreast, t.replied = t.abreast || h.side == wire.Client, t.replied || h.side == wire.Server
 		t.owed = slices.DeleteFunc(t.owed, func(owed identity) bool { return owed.key.side == h.side })
 	}
+}
+
+// noticeLateCopy warns if a message that has just been told was told before.
+func (j *joiner) noticeLateCopy(h *held) {
+	if !j.d.options.Follow || !h.unique || h.side != wire.Server {
+		return
+	}
+	if j.told.Get(h.identity) {
+		j.d.tally.note(overflow, incident{at: h.at, detail: tooLateCopy})
+	}
+	j.told.Put(h.identity, true)
 }
 
 // supplyRequest tells the request of a reply whose account may have missed it, if another has it waiting.

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -229,14 +230,42 @@ func TestRequestHeldUpOnTheWayCountsOnce(t *testing.T) {
 	readParts(t, near, far).wantOnce(t, 21, 1)
 }
 
-func TestFollowedViewsCountOnce(t *testing.T) {
-	t.Parallel()
-	packets, _ := idling()
+// followBoth follows two views of the same traffic. Both show its start, and then the far one lags until the near one has ended.
+func followBoth(t *testing.T, start time.Duration) result {
+	t.Helper()
+	packets, half := idling()
+	packets = packets[:half]
+	translated := packettest.Translated(packets, 7)
+	both := slices.IndexFunc(packets, func(p packettest.Packet) bool { return p.Time.Sub(packettest.Epoch) >= start })
 	near, far := packettest.File(t, "near", nil), packettest.File(t, "far", nil)
 	w := watch(t, Options{}, near, far)
-	appendFile(t, near, packettest.Pcap(packets))
-	appendFile(t, far, packettest.Pcap(packettest.Translated(packets, 7)))
-	w.awaitAnswered(50)
+	appendFile(t, near, packettest.Pcap(nil))
+	appendFile(t, far, packettest.Pcap(nil))
+	var written int64
+	write := func(path string, more []packettest.Packet) {
+		appendFile(t, path, packettest.Pcap(more)[pcapHeaderSize:])
+		written += int64(len(more))
+	}
+	allRead := func() bool { return w.reader.Summary().Packets == written }
+	write(near, packets[:both])
+	write(far, translated[:both])
+	w.await(allRead)
+	write(near, packets[both:])
+	w.await(allRead)
+	write(far, translated[both:])
+	w.await(allRead)
 	w.stop()
-	readUntilEOF(w.ctx, t, w.reader, w.events).wantOnce(t, 71, 2)
+	return readUntilEOF(w.ctx, t, w.reader, w.events)
+}
+
+func TestFollowedViewsCountOnce(t *testing.T) {
+	t.Parallel()
+	followBoth(t, 7*time.Second).wantOnce(t, 37, 2)
+}
+
+func TestAFollowedViewThatBeginsTooLateIsReported(t *testing.T) {
+	t.Parallel()
+	if got := followBoth(t, 0); got.codes() != "limit-reached" || !strings.Contains(got.Warnings[0].Message, "counts twice") {
+		t.Errorf("%d answered, with %v", got.endings()[wire.Answered], got.Warnings)
+	}
 }

@@ -43,7 +43,9 @@ var (
 	tooManyConnections = fmt.Sprintf("over %d connections were open at once, and the idlest were forgotten", capture.MaxConnections)
 	tooManyPending     = fmt.Sprintf("over %d requests waited on one connection, and the oldest were left unpaired", maxPending)
 	tooMuchBuffered    = fmt.Sprintf("unfinished messages and unanswered requests took over %s, and some were given up", humanize.IBytes(maxBuffered))
-	tooManySecrets     = "the key log holds over a million sessions, and the oldest were dropped"
+	tooLateCopy        = fmt.Sprintf("one input lagged another by over %.0f s or %s, so some traffic counts twice; without --follow it counts once",
+		joinTime.Seconds(), humanize.IBytes(joinBytes))
+	tooManySecrets = "the key log holds over a million sessions, and the oldest were dropped"
 )
 
 // incident is one occurrence of damage.
