@@ -1,11 +1,18 @@
 package decode
 
-import "testing"
+import (
+	"strings"
+	"testing"
+
+	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
+)
 
 func TestAMemberHasItsNameBeforeItLogsIt(t *testing.T) {
-	member := func(self string) string {
-		return logStart(0) + logLine(5, 21392, 0, `"config":{"_id":"rs0"}`) + logLine(5, 21393, 0, `"hostAndPort":"`+self+`"`)
+	member := func(self, between string) string {
+		return logStart(0) + between + logLine(5, 21392, 0, `"config":{"_id":"rs0"}`) + logLine(5, 21393, 0, `"hostAndPort":"`+self+`"`)
 	}
-	readLogs(t, "a.log", member("a.example:27017"), "b.log", member("b.example:27017")).
-		wantStory(t, "started a.example:27017, started b.example:27017", "no-mongodb-traffic")
+	const story = "started a.example:27017, started b.example:27017"
+	first, tooLong := member("a.example:27017", ""), strings.Repeat("x", 2*serverlog.MaxLine)+"\n"
+	readLogs(t, "a.log", first, "b.log", member("b.example:27017", "")).wantStory(t, story, "no-mongodb-traffic")
+	readLogs(t, "a.log", first, "b.log", member("b.example:27017", tooLong)).wantStory(t, story, "damaged-log no-mongodb-traffic")
 }

@@ -1,7 +1,6 @@
 package serverlog
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -9,9 +8,6 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
-
-// MaxLine is the length past which a line is skipped. A server cuts its entries at about 10 KiB unless told otherwise.
-const MaxLine = 1 << 20
 
 // ErrOldFormat is returned at the end of a log that has no JSON entry.
 var ErrOldFormat = errors.New("a text log of MongoDB 4.2 or older, and only the JSON logs of 4.4 and later are read: " +
@@ -28,8 +24,7 @@ var (
 // File reads the entries of one log.
 type File struct {
 	logs      *Logs
-	in        *bufio.Reader
-	long      []byte
+	lines     lineReader
 	at        wire.Position
 	entry     entry
 	streams   map[string]*stream
@@ -44,7 +39,7 @@ type File struct {
 func (l *Logs) Open(in io.Reader, name string) *File {
 	l.files++
 	return &File{
-		logs: l, in: bufio.NewReaderSize(asUTF8(in), 64<<10), at: wire.Position{File: name},
+		logs: l, lines: newLineReader(asUTF8(in)), at: wire.Position{File: name},
 		streams: map[string]*stream{}, processes: map[*stream]*process{},
 	}
 }
@@ -80,17 +75,8 @@ func (f *File) Next() (wire.Position, error) {
 
 // readLine returns an empty line in place of one that is too long.
 func (f *File) readLine() (string, error) {
-	line, err := f.in.ReadSlice('\n')
-	if errors.Is(err, bufio.ErrBufferFull) {
-		f.long = append(f.long[:0], line...)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			if line, err = f.in.ReadSlice('\n'); len(f.long) <= MaxLine {
-				f.long = append(f.long, line...)
-			}
-		}
-		line = f.long
-	}
-	if err != nil && (len(line) == 0 || !errors.Is(err, io.EOF)) {
+	line, err := f.lines.next()
+	if err != nil {
 		return "", err
 	}
 	if f.at.Frame++; len(line) > MaxLine {

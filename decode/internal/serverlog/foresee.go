@@ -1,7 +1,6 @@
 package serverlog
 
 import (
-	"bufio"
 	"bytes"
 	"io"
 
@@ -26,11 +25,14 @@ type membership struct {
 // logs its name only at a start or an election, by when its earlier lines have needed one.
 func (l *Logs) Foresee(in io.Reader, name string) {
 	found := map[string]*membership{}
-	lines := bufio.NewScanner(io.LimitReader(asUTF8(in), maxForesight))
-	lines.Buffer(nil, MaxLine)
-	for lines.Scan() && len(l.foreseen) < maxMembers && len(found) < maxMembers {
+	lines := newLineReader(io.LimitReader(asUTF8(in), maxForesight))
+	for len(l.foreseen) < maxMembers && len(found) < maxMembers {
+		line, err := lines.next()
+		if err != nil {
+			return // Damage is reported when the log is read in its turn.
+		}
 		var e entry
-		if !bytes.Contains(lines.Bytes(), []byte("2139")) || !e.parse(lines.Text()) || e.id != 21392 && e.id != 21393 {
+		if len(line) > MaxLine || !bytes.Contains(line, []byte("2139")) || !e.parse(string(line)) || e.id != 21392 && e.id != 21393 {
 			continue
 		}
 		origin, attr := e.origin(), gjson.Parse(e.attr)
