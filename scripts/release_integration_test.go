@@ -29,7 +29,7 @@ func shell(t *testing.T, dir, script string) string {
 
 func TestReleaseArchiveRunsElsewhere(t *testing.T) {
 	out := shell(t, t.TempDir(), `
-		DIST=$PWD "$ROOT/scripts/release" 9.8.7 "$OS/$ARCH"
+		CGO_ENABLED=1 DIST=$PWD "$ROOT/scripts/release" 9.8.7 "$OS/$ARCH"
 		shasum -c mongosleuth_9.8.7_checksums.txt
 		tar xzf mongosleuth_9.8.7_*.tar.gz
 		cd "mongosleuth_9.8.7_${OS}_$ARCH"
