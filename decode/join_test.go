@@ -230,11 +230,11 @@ func TestRequestHeldUpOnTheWayCountsOnce(t *testing.T) {
 	readParts(t, near, far).wantOnce(t, 21, 1)
 }
 
-// followBoth follows two views of the same traffic. Both show its start, and then the far one lags until the near one has ended.
+// followBoth follows two views of the same traffic. Both show its start. Then the far one lags,
+// by half of the traffic at a time, since a lag of a minute would be taken for a jump of its clock.
 func followBoth(t *testing.T, start time.Duration) result {
 	t.Helper()
 	packets, half := idling()
-	packets = packets[:half]
 	translated := packettest.Translated(packets, 7)
 	both := slices.IndexFunc(packets, func(p packettest.Packet) bool { return p.Time.Sub(packettest.Epoch) >= start })
 	near, far := packettest.File(t, "near", nil), packettest.File(t, "far", nil)
@@ -250,17 +250,19 @@ func followBoth(t *testing.T, start time.Duration) result {
 	write(near, packets[:both])
 	write(far, translated[:both])
 	w.await(allRead)
-	write(near, packets[both:])
-	w.await(allRead)
-	write(far, translated[both:])
-	w.await(allRead)
+	for _, part := range [][2]int{{both, half}, {half, len(packets)}} {
+		write(near, packets[part[0]:part[1]])
+		w.await(allRead)
+		write(far, translated[part[0]:part[1]])
+		w.await(allRead)
+	}
 	w.stop()
 	return readUntilEOF(w.ctx, t, w.reader, w.events)
 }
 
 func TestFollowedViewsCountOnce(t *testing.T) {
 	t.Parallel()
-	followBoth(t, 7*time.Second).wantOnce(t, 37, 2)
+	followBoth(t, 7*time.Second).wantOnce(t, 71, 2)
 }
 
 func TestAFollowedViewThatBeginsTooLateIsReported(t *testing.T) {
