@@ -174,8 +174,8 @@ func (op *slowOp) request(relayed bool) (doc []byte, whole bool) {
 		whole = true
 	}
 	if relayed && op.application != "" {
-		application := bsoncore.NewDocumentBuilder().AppendString("name", op.application).Build()
-		doc = bsoncore.AppendDocumentElement(doc, "$client", bsoncore.NewDocumentBuilder().AppendDocument("application", application).Build())
+		client := bsonx.Object("application", bsonx.Object("name", bsonx.String(op.application)))
+		doc = bsoncore.AppendDocumentElement(doc, "$client", client.Data)
 	}
 	return bsonx.End(bsoncore.AppendStringElement(doc, "$db", op.db), 0), whole
 }

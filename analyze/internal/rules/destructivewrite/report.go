@@ -180,7 +180,7 @@ func (c *checker) verdict(f *figures, client string) rule.Verdict {
 func (c *checker) moment(d *deed, client string) rule.Moment {
 	for change := range c.changes.All() {
 		if change.At == d.at {
-			return rule.Moment{At: d.at, Text: change.String(), Namespace: change.Namespace.String(), Index: change.Index}
+			return change.Moment()
 		}
 	}
 	return rule.Moment{At: d.at, Text: fmt.Sprintf("%s from %s %s", d.command, client, c.words(d, presentTense))}

@@ -39,7 +39,7 @@ func (c *checker) verdict(g *rule.Group[figures], s *streak) rule.Verdict {
 		if s.change.Command != "updateUser" {
 			v.Advice = "Create the user again, or give the client another."
 		}
-		v.Story = []rule.Moment{{At: s.change.At, Text: s.change.String()}}
+		v.Story = []rule.Moment{s.change.Moment()}
 	case f.cause == unknownUser:
 		why = "The server does not know that user in that database, or not with that mechanism."
 		v.Advice = "Check the user's name and the client's authSource, or create the user."

@@ -88,7 +88,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		switch {
 		case f.lock != nil:
 			v.Summary += fmt.Sprintf(" %s was under an fsync lock from %s, which stops replication.", f.lock.At.Conn.Server().Name(), f.lock.Sender())
-			v.Story = append(v.Story, rule.Moment{At: f.lock.At, Text: f.lock.String()})
+			v.Story = append(v.Story, f.lock.Moment())
 			v.Advice = words.Sentences("Take backups from a hidden member, which gets no reads.", v.Advice)
 		case !f.proven:
 			v.Summary += " The replies have no operation times, so a write from outside the input could explain it too."

@@ -175,7 +175,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		if f.lock != nil {
 			v.Summary += fmt.Sprintf(" %s was under an fsync lock from %s.", f.lock.At.Conn.Server().Name(), f.lock.Sender())
 			v.Advice = "Do not treat these writes as failed, and do not blindly send them again. Lock only a member that the write concern can do without."
-			v.Story = append(v.Story, rule.Moment{At: f.lock.At, Text: f.lock.String()})
+			v.Story = append(v.Story, f.lock.Moment())
 		}
 		v.Story = append(v.Story, rule.Moment{At: f.first, Text: fmt.Sprintf("%s applies %ss of %s, but reports them as failed", g.Server, noun, client)})
 		s.Add(g.Where, &g.Tally, v)
