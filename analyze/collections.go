@@ -64,6 +64,7 @@ func describeCollection(known *catalog.Collection, now time.Time) Collection {
 		Namespace: known.Namespace().String(), Dropped: known.Dropped(),
 		Observed: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete() && known.Current(known.Listed())},
 		Expected: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete()},
+		Schema:   Schema{Indexes: []Index{}},
 	}
 	if size, countedAt, ok := known.Size(now); ok {
 		c.Observed.Documents = &Count{Value: size, Basis: Observed, At: countedAt.UTC()}

@@ -13,11 +13,17 @@ import (
 // ReportVersion is the version of the report format. Fields are added without changing it.
 const ReportVersion = 1
 
+// ReportRevision rises when fields that a comparison needs are added. Revision 1
+// brought the work of each shape, the schema of each collection and the answers of a replay.
+const ReportRevision = 1
+
 // Report is the result of an analysis. It round-trips through JSON, its lists
 // are never nil, and the same input gives the same report.
 type Report struct {
-	Version int     `json:"version"`
-	Capture Capture `json:"capture"`
+	Version int `json:"version"`
+	// Revision tells a field that is empty from one that the report is too old to have.
+	Revision int     `json:"revision"`
+	Capture  Capture `json:"capture"`
 	// Commands counts requests by command name.
 	Commands map[string]int64 `json:"commands"`
 	Warnings []wire.Warning   `json:"warnings"`
@@ -43,7 +49,7 @@ type Report struct {
 func newReport(capture Capture, warnings []wire.Warning) *Report {
 	capture.Files = append([]string{}, capture.Files...)
 	return &Report{
-		Version: ReportVersion, Capture: capture, Commands: map[string]int64{}, Warnings: append([]wire.Warning{}, warnings...),
+		Version: ReportVersion, Revision: ReportRevision, Capture: capture, Commands: map[string]int64{}, Warnings: append([]wire.Warning{}, warnings...),
 		Rules: []RuleStatus{}, Findings: []finding.Finding{}, Incidents: []Incident{}, Clients: []Client{},
 		Servers: []Server{}, Errors: []ErrorCount{}, ClientErrors: []ClientError{}, Collections: []Collection{}, Series: new(seriesTally).describe(),
 	}
@@ -172,6 +178,7 @@ type Collection struct {
 	// the state after replay, and the indexes declared and never dropped.
 	Observed CollectionState `json:"observed"`
 	Expected CollectionState `json:"expected"`
+	Schema   Schema          `json:"schema"`
 }
 
 // CollectionState is one view of a collection.

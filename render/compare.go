@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -76,37 +75,10 @@ func layoutFindingChanges(p *page, rows []compare.Finding) {
 	}
 }
 
-func layoutReplyChanges(p *page, rows []compare.Reply) {
-	columns := []column{changeColumn, {Title: "Shape", Code: true}, beforeColumn, afterColumn}
-	addTableSection(p, "Replies that differ from the recording", columns, rows, func(r compare.Reply) []cell {
-		return []cell{verdict(r.Verdict), text(briefShape(r.Namespace, r.Shape)), count(r.Before), count(r.After)}
-	})
-	var firsts []string
-	for _, r := range fitting(p, rows) {
-		if d := r.First; d != nil {
-			firsts = append(firsts, fmt.Sprintf("%s, frame %d, at %s: recorded %s, replayed %s", r.Namespace, d.Frame, d.Path, d.Recorded, d.Replayed))
-		}
-	}
-	p.list("First differences", firsts)
-}
-
 func layoutErrorChanges(p *page, rows []compare.Error) {
 	columns := []column{changeColumn, {Title: "Code"}, {Title: "Namespace"}, beforeColumn, afterColumn}
 	addTableSection(p, "Errors", columns, rows, func(e compare.Error) []cell {
 		return []cell{verdict(e.Verdict), text(fmt.Sprint(e.Code, " ", e.Name)), text(e.Namespace), count(e.Before), count(e.After)}
-	})
-}
-
-func layoutIndexChanges(p *page, rows []compare.Index) {
-	definition := func(index *analyze.Index) cell {
-		if index == nil {
-			return unknown
-		}
-		return text(index.Key + " " + indexOptions(*index))
-	}
-	columns := []column{changeColumn, {Title: "Index"}, {Title: "Before", Code: true}, {Title: "After", Code: true}}
-	addTableSection(p, "Indexes and TTLs", columns, rows, func(i compare.Index) []cell {
-		return []cell{verdict(i.Verdict), text(i.Namespace + " " + i.Name), definition(i.Before), definition(i.After)}
 	})
 }
 

@@ -58,6 +58,9 @@ type Verdict struct {
 	Change Change `json:"change"`
 	// Regression is set on the rows that fail the comparison.
 	Regression bool `json:"regression"`
+	// Accepted is set instead on those that the configuration lets pass.
+	Accepted        bool   `json:"accepted,omitempty"`
+	AcceptedBecause string `json:"accepted_because,omitempty"`
 }
 
 // Result is a comparison. Its lists are never nil.
@@ -68,14 +71,16 @@ type Result struct {
 	// Regressions has one sentence for each row that fails the comparison.
 	Regressions []string `json:"regressions"`
 	// Unjudged says why a comparison without regressions is still no pass.
-	Unjudged string         `json:"unjudged,omitempty"`
-	Warnings []wire.Warning `json:"warnings"`
-	Findings []Finding      `json:"findings"`
-	Errors   []Error        `json:"errors"`
-	Replies  []Reply        `json:"replies"`
-	Shapes   []Shape        `json:"shapes"`
-	Indexes  []Index        `json:"indexes"`
-	Clients  []Client       `json:"clients"`
+	Unjudged string `json:"unjudged,omitempty"`
+	// Unchecked has one sentence for each thing that the inputs are too old or too poor to show.
+	Unchecked []string       `json:"unchecked"`
+	Warnings  []wire.Warning `json:"warnings"`
+	Findings  []Finding      `json:"findings"`
+	Errors    []Error        `json:"errors"`
+	Replies   []Reply        `json:"replies"`
+	Shapes    []Shape        `json:"shapes"`
+	Indexes   []Index        `json:"indexes"`
+	Clients   []Client       `json:"clients"`
 	// Reports are those of both sides, and Maps is as in a report. Redaction needs both to know which field names are data.
 	Reports []*analyze.Report `json:"-"`
 	Maps    captured.Maps     `json:"-"`
@@ -103,23 +108,25 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	}
 	reports := slices.Concat(beforeSide.Reports, afterSide.Reports)
 	maps := mapsOf(reports)
-	before, errBefore := digestOf(beforeSide, maps)
-	after, errAfter := digestOf(afterSide, maps)
+	names := namespacesOf(beforeSide.Reports, afterSide.Reports)
+	before, errBefore := digestOf(beforeSide, maps, names)
+	after, errAfter := digestOf(afterSide, maps, names)
 	if err := errors.Join(errBefore, errAfter); err != nil {
 		return nil, err
 	}
 	r := &Result{
-		Version: analyze.ReportVersion, Before: before.Run, After: after.Run, Regressions: []string{},
+		Version: analyze.ReportVersion, Before: before.Run, After: after.Run, Regressions: []string{}, Unchecked: []string{},
 		Warnings: append(append([]wire.Warning{}, before.warnings...), after.warnings...),
 		Findings: compareFindings(before, after, options.FailOn),
 		Errors:   compareErrors(before, after),
-		Replies:  compareReplies(before, after),
 		Shapes:   compareShapes(before, after, options),
-		Indexes:  compareIndexes(before, after),
 		Clients:  compareClients(before, after),
 		Reports:  reports, Maps: captured.MapsOf(maps),
 	}
+	r.compareReplies(before, after)
+	r.compareSchemas(before, after)
 	noteRegressions(r, r.Findings)
+	noteRegressions(r, r.Indexes)
 	noteRegressions(r, r.Errors)
 	noteRegressions(r, r.Replies)
 	noteRegressions(r, r.Shapes)
@@ -129,7 +136,14 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	return r, nil
 }
 
+// topic is what the configuration accepts a row by. Its name is a shape, an index or an error code.
+type topic struct {
+	kind            analyze.ChangeKind
+	namespace, name string
+}
+
 type row interface {
+	// String is one plain sentence with before and after. It holds no captured value.
 	fmt.Stringer
 	regressed() bool
 }

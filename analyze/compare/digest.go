@@ -11,28 +11,30 @@ import (
 // digest is one run, summed over its shards and keyed by what two runs have in common.
 type digest struct {
 	Run
+	// revision is that of its oldest report.
+	revision int
 	maps     *fieldname.Maps
+	names    *namespaces
 	warnings []wire.Warning
 	rules    map[string]analyze.Status
 	findings map[subject]*findingGroup
 	errors   map[subject]*analyze.ErrorCount
 	shapes   map[subject]*shapeGroup
-	replies  map[subject]*replyGroup
 	clients  map[subject]*analyze.Activity
-	indexes  map[subject]*analyze.Index
-	// operations and allIndexesKnown are by namespace.
-	operations      map[string]int64
-	allIndexesKnown map[string]bool
+	replies  replies
+	schemas  schemas
+	// operations is by namespace.
+	operations map[string]int64
 	// replayed is set for a run of the replay command.
 	replayed bool
 }
 
-func digestOf(side Side, maps *fieldname.Maps) (*digest, error) {
+func digestOf(side Side, maps *fieldname.Maps, names *namespaces) (*digest, error) {
 	d := &digest{
-		Run: Run{Name: side.Name}, maps: maps,
+		Run: Run{Name: side.Name}, revision: analyze.ReportRevision, maps: maps, names: names,
 		rules: map[string]analyze.Status{}, findings: map[subject]*findingGroup{}, errors: map[subject]*analyze.ErrorCount{},
-		shapes: map[subject]*shapeGroup{}, replies: map[subject]*replyGroup{}, clients: map[subject]*analyze.Activity{},
-		indexes: map[subject]*analyze.Index{}, operations: map[string]int64{}, allIndexesKnown: map[string]bool{},
+		shapes: map[subject]*shapeGroup{}, clients: map[subject]*analyze.Activity{},
+		operations: map[string]int64{}, replies: newReplies(), schemas: newSchemas(),
 	}
 	if len(side.Reports) == 0 {
 		return nil, fmt.Errorf("%s: there is no report", side.Name)
@@ -59,6 +61,7 @@ func digestOf(side Side, maps *fieldname.Maps) (*digest, error) {
 
 func (d *digest) add(r *analyze.Report) {
 	d.Start, d.Seconds = r.Capture.Start, max(d.Seconds, reportedSeconds(r))
+	d.revision = min(d.revision, r.Revision)
 	for _, w := range r.Warnings {
 		d.warnings = append(d.warnings, wire.Warning{Code: w.Code, Message: d.Name + ": " + w.Message})
 	}
@@ -71,8 +74,8 @@ func (d *digest) add(r *analyze.Report) {
 	d.addFindings(r.Findings)
 	d.addErrors(r.Errors)
 	d.addClients(r.Clients)
-	d.addIndexes(r.Collections)
-	d.addReplies(&r.Replay)
+	d.addSchemas(r)
+	d.addReplies(r)
 	d.addShapes(r.Shapes, r.Replay.Run != nil)
 	for _, n := range r.Commands {
 		d.Operations += n

@@ -24,6 +24,12 @@ func (r Reply) String() string {
 	return fmt.Sprintf("differing replies to %s %s (%d, was %d)", r.Namespace, r.Shape, r.After, r.Before)
 }
 
+func (r Reply) topic() topic { return topic{analyze.OtherReply, r.Namespace, r.Shape} }
+
+type replies map[subject]*replyGroup
+
+func newReplies() replies { return replies{} }
+
 type replyGroup struct {
 	compared, differed int64
 	first              *analyze.Difference
@@ -31,7 +37,8 @@ type replyGroup struct {
 
 // addReplies takes only what the replay command found. In a report of analyze,
 // a difference from the bundled server is information about that server.
-func (d *digest) addReplies(replay *analyze.Replay) {
+func (d *digest) addReplies(r *analyze.Report) {
+	replay := &r.Replay
 	if replay.Run == nil {
 		return
 	}
@@ -46,7 +53,7 @@ func (d *digest) addReplies(replay *analyze.Replay) {
 	}
 }
 
-func compareReplies(before, after *digest) []Reply {
+func (r *Result) compareReplies(before, after *digest) {
 	rows := []Reply{}
 	for _, key := range subjects(before.replies, after.replies) {
 		was, is := entry(before.replies, key), entry(after.replies, key)
@@ -69,7 +76,7 @@ func compareReplies(before, after *digest) []Reply {
 		row.Regression = row.Change == New || row.Change == Worse
 		rows = append(rows, row)
 	}
-	return worstFirst(rows)
+	r.Replies = worstFirst(rows)
 }
 
 // checkShards refuses a set of reports that is not one whole run, or one shard of one.

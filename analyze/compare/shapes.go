@@ -59,7 +59,7 @@ func mapsOf(reports []*analyze.Report) *fieldname.Maps {
 }
 
 func (d *digest) shapeSubject(namespace, text string) subject {
-	return subject{namespace: namespace, name: shape.Generalize(text, namespace, d.maps)}
+	return subject{namespace: d.names.common(namespace), name: shape.Generalize(text, namespace, d.maps)}
 }
 
 // addShapes takes from a replay only the latencies that it measured itself.
