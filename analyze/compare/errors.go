@@ -24,17 +24,13 @@ func (e Error) String() string {
 
 func (d *digest) addErrors(counts []analyze.ErrorCount) {
 	for _, c := range counts {
-		e := entry(d.errors, subject{namespace: c.Namespace, name: strconv.Itoa(int(c.Code))})
+		e := entry(d.errors, subject{namespace: d.names.common(c.Namespace), name: strconv.Itoa(int(c.Code))})
 		*e = analyze.ErrorCount{Code: c.Code, Name: cmp.Or(e.Name, c.Name), Count: e.Count + c.Count}
 	}
 }
 
 // compareErrors compares errors per operation, so that more traffic is not more failure.
 func compareErrors(before, after *digest) []Error {
-	knownCodes := map[int32]bool{}
-	for _, e := range before.errors {
-		knownCodes[e.Code] = true
-	}
 	rows := []Error{}
 	for _, key := range subjects(before.errors, after.errors) {
 		was, is := entry(before.errors, key), entry(after.errors, key)
@@ -45,9 +41,6 @@ func compareErrors(before, after *digest) []Error {
 		switch {
 		case is.Count == 0:
 			row.Change = Vanished
-		case was.Count == 0 && knownCodes[row.Code] && before.operations[key.namespace] == 0:
-			// A familiar error under a name made for this run, as test suites do.
-			row.Change = Appeared
 		case was.Count == 0:
 			row.Change = New
 		default:

@@ -44,7 +44,7 @@ type findingGroup struct {
 
 func (d *digest) addFindings(findings []finding.Finding) {
 	for _, f := range findings {
-		g := entry(d.findings, subject{namespace: f.Namespace, application: f.Application, name: f.Rule})
+		g := entry(d.findings, subject{namespace: d.names.common(f.Namespace), application: f.Application, name: f.Rule})
 		if f.Severity.Rank() > g.worst.Severity.Rank() {
 			g.worst = f
 		}

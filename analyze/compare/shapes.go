@@ -59,7 +59,7 @@ func mapsOf(reports []*analyze.Report) *fieldname.Maps {
 }
 
 func (d *digest) shapeSubject(namespace, text string) subject {
-	return subject{namespace: d.names.common(namespace), name: shape.Generalize(text, namespace, d.maps)}
+	return subject{namespace: d.names.common(namespace), name: d.names.inShape(namespace, shape.Generalize(text, namespace, d.maps))}
 }
 
 // addShapes takes from a replay only the latencies that it measured itself.
@@ -67,7 +67,7 @@ func (d *digest) addShapes(shapes []analyze.Shape, replayed bool) {
 	for _, s := range shapes {
 		g := entry(d.shapes, d.shapeSubject(s.Namespace, s.Shape))
 		g.count += s.Count
-		d.operations[s.Namespace] += s.Count
+		d.operations[d.names.common(s.Namespace)] += s.Count
 		if !replayed {
 			g.latency.Merge(s.Latency)
 		} else if s.Replayed != nil {

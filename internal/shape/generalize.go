@@ -33,6 +33,8 @@ type generalizer struct {
 	maps   *fieldname.Maps
 	top    fieldname.Parent
 	learns bool
+	// rename, if set, gives the name to show for a collection.
+	rename func(string) string
 	// rest is the text that is still to be read, and broken is set once it makes no sense.
 	rest   string
 	broken bool
@@ -110,6 +112,9 @@ func (g *generalizer) value(in fieldname.Parent, outer, name string) string {
 		g.depth == 1 && slices.Contains([]string{"sort", "replace", "upsert", "multi", "remove"}, word):
 		return word
 	case mongo.IsJoin(name), mongo.IsJoin(outer) && mongo.JoinOption(name) == mongo.PartCollection:
+		if g.rename != nil {
+			word = g.rename(word)
+		}
 		return quoted(word)
 	case mongo.IsJoin(outer):
 		path, _ := g.path(g.top, word)
