@@ -146,7 +146,9 @@ func (a *Analyzer) subscribe() {
 	})
 	rule.On(p, rule.Replayed, func(o *outcome.Outcome) {
 		if p.Selected(o.Op) {
-			a.workload.outcome(a.workload.rowAgain(o.Op.Call), o)
+			row := a.workload.rowAgain(o.Op.Call)
+			a.workload.outcome(row, o)
+			a.workload.meter.replayed(row, o.Op, o.Search)
 		}
 	})
 }
@@ -185,7 +187,9 @@ func (a *Analyzer) Report(capture Capture, warnings []wire.Warning) *Report {
 func (a *Analyzer) findings(settled bool) []finding.Finding {
 	findings := a.run.Findings(settled)
 	for i := range findings {
-		a.options.Config.accept(&findings[i])
+		if accepted := a.options.Config.AcceptedFinding(&findings[i]); accepted != nil {
+			findings[i].Accepted, findings[i].AcceptedBecause = true, accepted.Reason
+		}
 	}
 	return findings
 }

@@ -42,10 +42,13 @@ type MessageBus struct {
 	ConsumedField string `toml:"consumed_field"`
 }
 
-// Acceptance picks findings that are known and are to trip no gate. They stay
-// in the report. A finding must match Rule and every other field that is set.
+// Acceptance picks findings, or changes between two runs, that are known and are to trip no gate.
+// They stay in the result. Each must match Rule or Change, and every other field that is set.
 type Acceptance struct {
-	Rule        string `toml:"rule"`
+	Rule   string     `toml:"rule"`
+	Change ChangeKind `toml:"change"`
+	// Name is the shape, the index or the error code of a change.
+	Name        string `toml:"name"`
 	Application string `toml:"application"`
 	// Client is an address or a CIDR range, and Server an address with its port.
 	Client string `toml:"client"`
@@ -113,7 +116,7 @@ func (c *Config) SetThreshold(assignment string) error {
 
 // resolve checks the configuration, and returns the rules to run and their settings.
 func (c *Config) resolve() ([]*rule.Rule, rule.Settings, error) {
-	if err := CheckRuleNames(slices.Concat(c.Rules, c.Disable, slices.Sorted(maps.Keys(c.Thresholds)))); err != nil {
+	if err := CheckRuleNames(slices.Concat(c.Rules, c.Disable)); err != nil {
 		return nil, rule.Settings{}, err
 	}
 	settings := rule.Settings{
@@ -122,6 +125,9 @@ func (c *Config) resolve() ([]*rule.Rule, rule.Settings, error) {
 		ConsumedField: cmp.Or(c.MessageBus.ConsumedField, "processed_by"),
 	}
 	for _, ruleName := range slices.Sorted(maps.Keys(c.Thresholds)) {
+		if _, err := findThresholds(ruleName); err != nil {
+			return nil, rule.Settings{}, err
+		}
 		for _, name := range slices.Sorted(maps.Keys(c.Thresholds[ruleName])) {
 			threshold, err := findThreshold(ruleName, name, c.Thresholds[ruleName][name])
 			if err != nil {
@@ -142,8 +148,16 @@ func (c *Config) enables(rule string) bool {
 	return (len(c.Rules) == 0 || slices.Contains(c.Rules, rule)) && !slices.Contains(c.Disable, rule)
 }
 
+// findThresholds returns what has the thresholds under a name.
+func findThresholds(name string) (*rule.Rule, error) {
+	if name == comparison.Name {
+		return comparison, nil
+	}
+	return findRule(name)
+}
+
 func findThreshold(ruleName, name string, value float64) (*rule.Threshold, error) {
-	r, err := findRule(ruleName)
+	r, err := findThresholds(ruleName)
 	if err != nil {
 		return nil, err
 	}
@@ -162,8 +176,13 @@ func findThreshold(ruleName, name string, value float64) (*rule.Threshold, error
 }
 
 func (a *Acceptance) check() error {
-	if a.Rule == "" {
-		return errors.New("rule is missing")
+	switch {
+	case a.Change != "":
+		return a.checkChange()
+	case a.Rule == "":
+		return errors.New("rule is missing, or for a comparison change")
+	case a.Name != "":
+		return errors.New("name picks a change, not a finding")
 	}
 	if _, err := findRule(a.Rule); err != nil {
 		return err
@@ -191,12 +210,10 @@ func (a *Acceptance) matches(f *finding.Finding) bool {
 			return false
 		}
 	}
-	ns := mongo.ParseNamespace(f.Namespace)
-	return a.Namespace == "" || f.Namespace != "" && (&selection.Selection{Namespaces: []string{a.Namespace}}).Namespace(ns.DB, ns.Collection)
+	return a.inNamespace(f.Namespace)
 }
 
-func (c *Config) accept(f *finding.Finding) {
-	if i := slices.IndexFunc(c.Accept, func(a Acceptance) bool { return a.matches(f) }); i >= 0 {
-		f.Accepted, f.AcceptedBecause = true, c.Accept[i].Reason
-	}
+func (a *Acceptance) inNamespace(namespace string) bool {
+	ns := mongo.ParseNamespace(namespace)
+	return a.Namespace == "" || namespace != "" && (&selection.Selection{Namespaces: []string{a.Namespace}}).Namespace(ns.DB, ns.Collection)
 }

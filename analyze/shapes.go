@@ -45,6 +45,8 @@ type Shape struct {
 	// Plan is the bundled server's latest plan, so it is simulated. It is empty
 	// where the collection's indexes are not known.
 	Plan string `json:"plan" captured:"index"`
+	// Work is zero for a command that neither reads nor writes documents.
+	Work Work `json:"work,omitzero"`
 }
 
 // workload groups operations, and the outcomes of replaying them, by shape.
@@ -58,6 +60,7 @@ type workload struct {
 	maps fieldname.Maps
 	// recent holds the rows of the latest requests, so that their outcomes need not compute the shape again.
 	recent *bounded.Recent[uint64, *shapeRow]
+	meter  workMeter
 	// verdicts and reasons count all outcomes, also those of requests that have no row.
 	verdicts Verdicts
 	reasons  map[outcome.Verdict]map[string]int64
@@ -90,6 +93,7 @@ type shapeRow struct {
 	recorded, replayed latency.Recorder
 	operations         int64
 	outcomes           ReplayShape
+	pace               pace
 }
 
 // row returns the row of a request, and nil for one that is no part of the workload.
@@ -167,10 +171,13 @@ func (w *workload) count(row *shapeRow, op *history.Op) {
 		row.RequestBytes += int64(op.Request().Size)
 	}
 	if op.Ending() != wire.Answered {
+		w.meter.measure(row, op, 0)
 		return
 	}
+	returned := documentsReturned(op)
+	w.meter.measure(row, op, returned)
 	row.ReplyBytes += int64(op.Reply().Size)
-	row.Documents += documentsReturned(op)
+	row.Documents += returned
 	if op.Reply().Failed() {
 		row.Errors++
 	}
@@ -217,6 +224,7 @@ func (row *shapeRow) add(other *shapeRow) {
 	row.RequestBytes += other.RequestBytes
 	row.ReplyBytes += other.ReplyBytes
 	row.Documents += other.Documents
+	row.Work.Add(&other.Work)
 	row.Plan = cmp.Or(row.Plan, other.Plan)
 	row.recorded.Merge(other.recorded.Summary())
 	row.replayed.Merge(other.replayed.Summary())

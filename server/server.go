@@ -7,6 +7,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/server/internal/command"
 	"github.com/mongosleuth/mongosleuth/server/internal/scram"
 )
@@ -56,6 +57,8 @@ type Result struct {
 	// Reply is the reply's body, which is the caller's to keep.
 	Reply bsoncore.Document
 	Plan  Plan
+	// Search counts what the command examined in all, with the joins of a pipeline.
+	Search wire.Search
 	// Unsupported names the feature for lack of which the command, or one of its writes, failed.
 	Unsupported string
 	// Blocked is set when the command did nothing, because MongoDB would have
@@ -87,7 +90,9 @@ type Plan struct {
 // members in its write concern are ignored.
 func (s *Server) Run(request Request) Result {
 	r := s.engine.Run(command.Request{Body: request.Body, IDs: request.IDs})
-	return Result{Reply: r.Reply, Plan: Plan(r.Plan), Unsupported: r.Unsupported, Blocked: r.Blocked, OutOfMemory: r.OutOfMemory, Arbitrary: r.Arbitrary}
+	return Result{
+		Reply: r.Reply, Plan: Plan(r.Plan), Search: r.Search, Unsupported: r.Unsupported, Blocked: r.Blocked, OutOfMemory: r.OutOfMemory, Arbitrary: r.Arbitrary,
+	}
 }
 
 // HasUsers reports whether any user exists, so that clients must log in.

@@ -25,6 +25,8 @@ type Options struct {
 	// by at least LatencyFloor, beyond the noise of its samples.
 	LatencyRatio float64
 	LatencyFloor time.Duration
+	// Config gives the thresholds for work, and the accepted changes and findings.
+	Config analyze.Config
 }
 
 // Defaults returns the options that the command line starts from.

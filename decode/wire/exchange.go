@@ -109,6 +109,8 @@ type Exchange struct {
 	Split Split
 	// Work is set where a server's log says what the operation cost.
 	Work *Work
+	// Search is known only in the bundled server's own traffic.
+	Search Search
 }
 
 // Took is the time from request to reply, or 0 if the exchange lacks either.

@@ -18,6 +18,20 @@ type Work struct {
 	LockWait, RemoteWait, ReplicationWait time.Duration
 }
 
+// Search is how a server found the documents of one operation.
+type Search struct {
+	// Known is set if it searched, and MongoDB would have done so in the same way.
+	Known bool
+	// Scan is set if it read the collection without an index.
+	Scan     bool
+	Examined int64
+}
+
+// Search counts index keys or documents as examined, whichever are more.
+func (w *Work) Search() Search {
+	return Search{Known: w.Plan != "", Scan: w.Plan == "COLLSCAN", Examined: max(w.KeysExamined, w.DocsExamined)}
+}
+
 // InLog reports whether a server's log shows the connection, alone or beside a capture, and so tells the [Work] of its slow operations.
 func (c *Conn) InLog() bool { return c.Logged() || c.Log.Number != 0 }
 

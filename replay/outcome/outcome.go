@@ -6,6 +6,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 )
 
@@ -52,6 +53,8 @@ type Outcome struct {
 	// Plan is how the bundled server found the documents: "COLLSCAN", or
 	// "IXSCAN" and an index's name. It is empty where there was nothing to find.
 	Plan string
+	// Search is what that cost the bundled server.
+	Search wire.Search
 	// Latency is how long a deployment took to reply. It is zero on the
 	// bundled server, where no time passes.
 	Latency time.Duration

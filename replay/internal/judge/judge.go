@@ -66,7 +66,7 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	p := &j.current
 	p.Step, p.result = step, *result
 	p.touched, p.written = j.collections(p.touched[:0], step, step.Touched), j.collections(p.written[:0], step, step.Written)
-	out := outcome.Outcome{Op: step.Op, Reply: result.Reply, Plan: result.Plan, Latency: result.Latency, Complete: p.complete()}
+	out := outcome.Outcome{Op: step.Op, Reply: result.Reply, Plan: result.Plan, Search: result.Search, Latency: result.Latency, Complete: p.complete()}
 	out.Verdict, out.Reason = j.verdict(p)
 	switch d := result.Difference; {
 	case out.Verdict == outcome.Unsupported:

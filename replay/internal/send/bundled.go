@@ -92,7 +92,7 @@ func (b *Bundled) Send(r Request) Answer {
 	if b.tap != nil && !done.Blocked && !r.Untaped && !r.Spare {
 		b.record(&r, done.Reply)
 	}
-	return Answer{Reply: done.Reply, Unsupported: done.Unsupported, Plan: describePlan(done.Plan), Blocked: done.Blocked, Arbitrary: done.Arbitrary}
+	return Answer{Reply: done.Reply, Unsupported: done.Unsupported, Plan: describePlan(done.Plan), Search: done.Search, Blocked: done.Blocked, Arbitrary: done.Arbitrary}
 }
 
 func (b *Bundled) record(r *Request, reply bsonx.Doc) {

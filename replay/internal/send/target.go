@@ -62,6 +62,7 @@ type Answer struct {
 	Arbitrary bool
 	// Unsupported and Plan are the Feature and the Plan of an [outcome.Outcome].
 	Unsupported, Plan string
+	Search            wire.Search
 
 	// A deployment sets these.
 

@@ -6,6 +6,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
@@ -43,6 +44,8 @@ type Result struct {
 	Arbitrary bool
 	// Disconnect is set when the connection is to be closed instead of answered.
 	Disconnect bool
+	// Search counts the joins of a pipeline too, and for a getMore what that examined.
+	Search wire.Search
 }
 
 // Plan says how a command found its documents. It is zero if it looked for none.
@@ -161,6 +164,7 @@ func (c *call) env(coll *store.Collection, f fields) (*expr.Env, error) {
 
 // startSearch starts the command's main search.
 func (c *call) startSearch(coll *store.Collection, q search.Query, env *expr.Env) (*search.Search, error) {
+	q.Meter = &c.engine.meter
 	found, err := search.Open(c.catalog(), coll, q, env)
 	if err == nil {
 		c.notePlan()

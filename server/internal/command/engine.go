@@ -16,6 +16,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/changes"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
+	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
@@ -70,6 +71,8 @@ type Engine struct {
 	baseEnv expr.Env
 	// compiled is the memory that the running command has compiled beside its own text.
 	compiled int
+	// meter counts what the running command examines.
+	meter search.Meter
 	// running is the call that holds mu. Compiled queries outlive the call that
 	// made them, so they ask it whether to stop.
 	running *call

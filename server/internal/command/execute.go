@@ -6,9 +6,11 @@ import (
 	"math"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
@@ -55,7 +57,7 @@ func (c *call) attempt() (err error) {
 			return err
 		}
 	}
-	c.txn, c.engine.compiled = c.engine.store.Direct(), 0
+	c.txn, c.engine.compiled, c.engine.meter = c.engine.store.Direct(), 0, search.Meter{}
 	if err := c.joinSession(); err != nil {
 		return err
 	}
@@ -76,6 +78,9 @@ func (c *call) attempt() (err error) {
 // command outside a transaction wrote before it failed stays written.
 func (c *call) settle(err error) {
 	c.notePlan()
+	meter := &c.engine.meter
+	searched := c.search != nil || meter.Examined > 0
+	c.result.Search = wire.Search{Known: searched && err == nil && !meter.Unsure, Scan: c.result.Plan.Scan, Examined: int64(meter.Examined)}
 	switch {
 	case c.inTransaction():
 		if err != nil && !errors.Is(err, errCrowded) || c.failed {

@@ -80,13 +80,16 @@ func (p *pipelineCatalog) Find(ns mongo.Namespace, q aggregate.Query) (aggregate
 	if c.inTransaction() {
 		c.txn.Use(ns)
 	}
-	wanted := search.Query{Filter: q.Filter, Sort: q.Sort, Limit: q.Limit}
+	wanted := search.Query{Filter: q.Filter, Sort: q.Sort, Limit: q.Limit, Meter: &p.engine.meter}
 	if q.Main {
 		wanted.Hint = p.hint
 	}
 	found, err := search.Open(p.catalog, p.catalog.Collection(ns), wanted, q.Env)
 	if err != nil {
 		return nil, err
+	}
+	if q.Narrowable && found.Method == search.CollectionScan {
+		wanted.Meter.Unsure = true
 	}
 	if q.Main {
 		c.search = found

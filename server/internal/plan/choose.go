@@ -3,6 +3,10 @@
 package plan
 
 import (
+	"bytes"
+	"slices"
+	"strings"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
@@ -64,6 +68,17 @@ func Choose(q Query, candidates []Candidate) (Plan, error) {
 		return Plan{Sorted: q.Sort == nil}, nil
 	}
 	return q.planOf(best, candidates), nil
+}
+
+// MayServe reports whether MongoDB may serve a filter from an index of a kind that is never chosen here.
+func MayServe(filter bsonx.Doc, candidates []Candidate) bool {
+	return slices.ContainsFunc(candidates, func(c Candidate) bool {
+		if c.Index.Kind == "" || c.Index.Kind == "text" || c.Index.Hidden {
+			return false
+		}
+		first, _ := bsonx.First(c.Index.Key)
+		return bytes.Contains(filter, []byte(strings.TrimSuffix(first, "$**")))
+	})
 }
 
 // access is one way to use one index.

@@ -19,6 +19,8 @@ type Query struct {
 	Min, Max     bsonx.Doc
 	// Limit is 0 where there is none.
 	Skip, Limit int64
+	// Meter may be nil.
+	Meter *Meter
 }
 
 // Hit is a document that was found. Its Doc is nil where there is none.
@@ -59,6 +61,7 @@ type Search struct {
 	Filter *query.Filter
 
 	env         *expr.Env
+	meter       *Meter
 	skip, limit int64
 	returned    int64
 	// hit is the answer of a Lookup.
@@ -80,11 +83,11 @@ type scanning struct {
 
 // Open checks a query and starts it on one of the catalogue's collections, which may be nil.
 func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env) (*Search, error) {
-	s := &Search{env: env, skip: q.Skip, limit: q.Limit}
+	s := &Search{env: env, meter: q.Meter, skip: q.Skip, limit: q.Limit}
 	if id, ok := query.IDEquality(q.Filter); ok && coll != nil && coll.HasIDIndex() && q.plain() && collation.Same(env.Collator, coll.Collator) {
 		s.Report = Report{Method: Lookup, Index: coll.Indexes()[0].Index, Held: coll.Len()}
 		if s.hit.Record, s.hit.Doc = coll.ByID(id); s.hit.Doc != nil {
-			s.Examined = 1
+			s.examine()
 		}
 		if !bsonx.Filled(q.Sort) {
 			return s, nil
@@ -110,6 +113,9 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 	p, err := plan.Choose(plan.Query{Filter: s.Filter, Sort: sort, Hint: q.Hint, Min: q.Min, Max: q.Max, Collator: env.Collator}, coll.Candidates())
 	if err != nil {
 		return nil, err
+	}
+	if q.Meter != nil && bsonx.Filled(q.Filter) && plan.MayServe(q.Filter, coll.Candidates()) {
+		q.Meter.Unsure = true
 	}
 	s.scanning = &scanning{scan: catalog.Scan(coll, p), sort: sort, contested: p.Contested}
 	s.Report = Report{Method: CollectionScan, Reverse: p.Reverse, Sorts: sort != nil && !p.Sorted, Held: coll.Len()}
@@ -222,7 +228,7 @@ func (s *Search) matching() (Hit, error) {
 		if doc == nil || err != nil {
 			return Hit{}, err
 		}
-		s.Examined++
+		s.examine()
 		if err := s.env.Tick(s.Examined); err != nil {
 			return Hit{}, err
 		}

@@ -36,7 +36,7 @@ func (c *connection) answer() error {
 		message := c.encode(responseTo, result.Reply, more)
 		c.replyRoom.trim(int64(len(message)))
 		// The observer must hear of a reply before anything that it causes.
-		feed.answered(exchange, message, c.closing.Load())
+		feed.answered(exchange, message, result.Search, c.closing.Load())
 		c.listener.Engine.Traffic().BytesOut.Add(int64(len(message)))
 		stop := c.hurry()
 		err := c.socket.send(message)

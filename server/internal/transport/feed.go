@@ -59,9 +59,9 @@ func continuation(x *wire.Exchange) *wire.Exchange {
 }
 
 // answered ends an exchange with its reply, which is parsed on delivery.
-func (f *feed) answered(x *wire.Exchange, message []byte, late bool) {
+func (f *feed) answered(x *wire.Exchange, message []byte, search wire.Search, late bool) {
 	if f != nil {
-		x.Ending, x.Reply.Raw, x.Late = wire.Answered, message, late
+		x.Ending, x.Reply.Raw, x.Search, x.Late = wire.Answered, message, search, late
 		f.add(wire.Event{Kind: wire.Ended, Conn: x.Conn, Exchange: x})
 	}
 }
