@@ -19,7 +19,7 @@ import (
 
 // CompareOptions adjust a comparison.
 type CompareOptions struct {
-	// AnalysisOptions apply to a side that is not a saved report.
+	// AnalysisOptions apply to a side that is not a saved report. Their Config replaces that of Criteria.
 	AnalysisOptions
 	// Criteria say what counts as a regression. Nil stands for [compare.Defaults], which is also where to start from.
 	Criteria *compare.Options
@@ -29,6 +29,7 @@ type CompareOptions struct {
 // a saved JSON report, or a directory of rotated files or of the reports of a replay's shards.
 func Compare(ctx context.Context, before, after string, options CompareOptions) (*compare.Result, error) {
 	criteria := *cmp.Or(options.Criteria, new(compare.Defaults()))
+	criteria.Config = options.Config
 	if _, err := finding.ParseSeverity(string(criteria.FailOn)); err != nil {
 		return nil, fmt.Errorf("--fail-on: %w", err)
 	}

@@ -26,7 +26,7 @@ type Work struct {
 	// Documents counts those returned or written, and Bytes the size of the results or of the writes.
 	Documents Tally `json:"documents"`
 	Bytes     Tally `json:"bytes"`
-	// Repeats counts the calls that came straight after another of the shape, and Paced those that kept a timer's pace.
+	// Repeats counts the calls that came within two of another of the shape, and Paced those that kept a timer's pace.
 	Repeats int64 `json:"repeats,omitempty"`
 	Paced   int64 `json:"paced,omitempty"`
 	// Logged is what a server's log says of how the documents were found, and Simulated what the bundled server did.
@@ -82,9 +82,9 @@ func (s *Searches) count(statements int64, search wire.Search) {
 type workMeter struct {
 	// openers holds the call that opened each cursor.
 	openers *bounded.Recent[*history.Cursor, account]
-	// latest is the row of the last call, and latestOn that of the last on each connection's slot.
+	// latest is the row of the last call, and latestOn has those of the last two on each connection's slot.
 	latest   *shapeRow
-	latestOn []*shapeRow
+	latestOn [][2]*shapeRow
 }
 
 // account is one call, with what it has moved so far.
@@ -162,16 +162,18 @@ func moved(op *history.Op, returned int64) (documents, bytes int64) {
 	return returned, int64(len(op.Batch().Documents))
 }
 
-// followOrder notes how a call stands to those before it. A loop may spread over a pool, or share the server with other clients.
+// followOrder notes how a call stands to those before it. A loop may
+// have two queries, spread over a pool, or share the server with other clients.
 func (m *workMeter) followOrder(row *shapeRow, op *history.Op) {
 	slot := max(0, op.Conn().Slot())
 	for slot >= len(m.latestOn) {
-		m.latestOn = append(m.latestOn, nil)
+		m.latestOn = append(m.latestOn, [2]*shapeRow{})
 	}
-	if m.latest == row || m.latestOn[slot] == row {
+	last := &m.latestOn[slot]
+	if m.latest == row || last[0] == row || last[1] == row {
 		row.Work.Repeats++
 	}
-	m.latest, m.latestOn[slot] = row, row
+	m.latest, *last = row, [2]*shapeRow{row, last[0]}
 
 	at := op.Request().At.Time
 	pause := at.Sub(cmp.Or(row.pace.at, at))

@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // Options say what counts as a regression.
@@ -72,11 +73,14 @@ type Result struct {
 	After   Run `json:"after"`
 	// Regressions has one sentence for each row that fails the comparison.
 	Regressions []string `json:"regressions"`
+	// Accepted has one for each that the configuration lets pass, with the reason given there.
+	Accepted []string `json:"accepted"`
 	// Unjudged says why a comparison without regressions is still no pass.
 	Unjudged string `json:"unjudged,omitempty"`
 	// Unchecked has one sentence for each thing that the inputs are too old or too poor to show.
 	Unchecked []string       `json:"unchecked"`
 	Warnings  []wire.Warning `json:"warnings"`
+	Work      []Work         `json:"work"`
 	Findings  []Finding      `json:"findings"`
 	Errors    []Error        `json:"errors"`
 	Replies   []Reply        `json:"replies"`
@@ -108,6 +112,10 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	if options.LatencyRatio <= 1 || options.LatencyFloor < 0 {
 		return nil, errors.New("the latency ratio must be more than 1, and the latency floor not negative")
 	}
+	limits, err := options.Config.WorkThresholds()
+	if err != nil {
+		return nil, err
+	}
 	reports := slices.Concat(beforeSide.Reports, afterSide.Reports)
 	maps := mapsOf(reports)
 	names := namespacesOf(beforeSide.Reports, afterSide.Reports)
@@ -117,23 +125,27 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 		return nil, err
 	}
 	r := &Result{
-		Version: analyze.ReportVersion, Before: before.Run, After: after.Run, Regressions: []string{}, Unchecked: []string{},
+		Version: analyze.ReportVersion, Before: before.Run, After: after.Run, Regressions: []string{}, Accepted: []string{}, Unchecked: []string{},
 		Warnings: append(append([]wire.Warning{}, before.warnings...), after.warnings...),
-		Findings: compareFindings(before, after, options.FailOn),
+		Findings: compareFindings(before, after, &options),
 		Errors:   compareErrors(before, after),
-		Shapes:   compareShapes(before, after, options),
 		Clients:  compareClients(before, after),
 		Reports:  reports, Maps: captured.MapsOf(maps),
 	}
 	r.compareReplies(before, after)
+	r.compareWork(before, after, limits)
 	r.compareSchemas(before, after)
-	noteRegressions(r, r.Findings)
-	noteRegressions(r, r.Indexes)
-	noteRegressions(r, r.Errors)
-	noteRegressions(r, r.Replies)
-	noteRegressions(r, r.Shapes)
-	if options.FailOnLatency && len(r.Regressions) == 0 && !slices.ContainsFunc(r.Shapes, Shape.judged) {
-		r.Unjudged = "no query shape has enough latency samples in both runs"
+	r.compareShapes(before, after, options)
+	r.noteNewRules(before, after)
+
+	noteRegressions(r, r.Replies, &options.Config)
+	noteRegressions(r, r.Work, &options.Config)
+	noteRegressions(r, r.Indexes, &options.Config)
+	noteRegressions(r, r.Findings, &options.Config)
+	noteRegressions(r, r.Errors, &options.Config)
+	noteRegressions(r, r.Shapes, &options.Config)
+	if len(r.Regressions) > 0 && r.Unjudged != "" {
+		r.Unchecked, r.Unjudged = append(r.Unchecked, "Beyond these regressions, "+r.Unjudged+"."), ""
 	}
 	return r, nil
 }
@@ -144,18 +156,36 @@ type topic struct {
 	namespace, name string
 }
 
-type row interface {
+// row is a pointer to a row of a [Result].
+type row[R any] interface {
+	*R
 	// String is one plain sentence with before and after. It holds no captured value.
 	fmt.Stringer
-	regressed() bool
+	topic() topic
+	verdict() *Verdict
 }
 
-func (v Verdict) regressed() bool { return v.Regression }
+func (v *Verdict) verdict() *Verdict { return v }
 
-func noteRegressions[R row](result *Result, rows []R) {
-	for _, r := range rows {
-		if r.regressed() {
+// accept lets a regression pass, if an entry of the configuration says so.
+func (v *Verdict) accept(entry *analyze.Acceptance) {
+	if v.Regression && entry != nil {
+		v.Regression, v.Accepted, v.AcceptedBecause = false, true, entry.Reason
+	}
+}
+
+func noteRegressions[R any, P row[R]](result *Result, rows []R, config *analyze.Config) {
+	for i := range rows {
+		r := P(&rows[i])
+		v, t := r.verdict(), r.topic()
+		if t.kind != "" {
+			v.accept(config.AcceptedChange(t.kind, t.namespace, t.name))
+		}
+		switch {
+		case v.Regression:
 			result.Regressions = append(result.Regressions, r.String())
+		case v.Accepted:
+			result.Accepted = append(result.Accepted, words.Sentences(r.String(), v.AcceptedBecause))
 		}
 	}
 }

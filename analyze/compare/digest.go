@@ -27,6 +27,8 @@ type digest struct {
 	operations map[string]int64
 	// replayed is set for a run of the replay command.
 	replayed bool
+	// logged is set for one that server logs alone show.
+	logged bool
 }
 
 func digestOf(side Side, maps *fieldname.Maps, names *namespaces) (*digest, error) {
@@ -61,7 +63,7 @@ func digestOf(side Side, maps *fieldname.Maps, names *namespaces) (*digest, erro
 
 func (d *digest) add(r *analyze.Report) {
 	d.Start, d.Seconds = r.Capture.Start, max(d.Seconds, reportedSeconds(r))
-	d.revision = min(d.revision, r.Revision)
+	d.revision, d.logged = min(d.revision, r.Revision), r.Capture.Messages == 0
 	for _, w := range r.Warnings {
 		d.warnings = append(d.warnings, wire.Warning{Code: w.Code, Message: d.Name + ": " + w.Message})
 	}

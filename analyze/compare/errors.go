@@ -3,9 +3,12 @@ package compare
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // Error is one error code on one namespace, in both runs.
@@ -19,7 +22,11 @@ type Error struct {
 }
 
 func (e Error) String() string {
-	return fmt.Sprintf("%s error %d on %s (%d times)", e.Change, e.Code, e.Namespace, e.After)
+	return fmt.Sprintf("%s: error %s comes %s, up from %d.", cmp.Or(e.Namespace, "All"), words.Join(" ", strconv.Itoa(int(e.Code)), e.Name), words.Counted(e.After, "time"), e.Before)
+}
+
+func (e Error) topic() topic {
+	return topic{analyze.MoreErrors, e.Namespace, strconv.Itoa(int(e.Code))}
 }
 
 func (d *digest) addErrors(counts []analyze.ErrorCount) {
@@ -28,6 +35,9 @@ func (d *digest) addErrors(counts []analyze.ErrorCount) {
 		*e = analyze.ErrorCount{Code: c.Code, Name: cmp.Or(e.Name, c.Name), Count: e.Count + c.Count}
 	}
 }
+
+// settingUp has the answers to a drop or a create that had nothing to do, which each new collection of a test suite brings.
+var settingUp = []mongo.Code{mongo.NamespaceNotFound, mongo.NamespaceExists}
 
 // compareErrors compares errors per operation, so that more traffic is not more failure.
 func compareErrors(before, after *digest) []Error {
@@ -41,6 +51,8 @@ func compareErrors(before, after *digest) []Error {
 		switch {
 		case is.Count == 0:
 			row.Change = Vanished
+		case slices.Contains(settingUp, mongo.Code(row.Code)):
+			row.Change = [...]Change{Changed, Same, Changed}[cmp.Compare(was.Count, is.Count)+1]
 		case was.Count == 0:
 			row.Change = New
 		default:

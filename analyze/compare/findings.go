@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // Finding is one rule's findings for one application and namespace, in both runs.
@@ -25,6 +26,8 @@ type Finding struct {
 	After    Amount           `json:"after"`
 	// Note says what limits the verdict.
 	Note string `json:"note,omitempty"`
+
+	unit string
 }
 
 // Amount is how often something happened in one run.
@@ -33,13 +36,25 @@ type Amount struct {
 	PerSecond float64 `json:"per_second"`
 }
 
-func (f Finding) String() string { return fmt.Sprintf("%s %s (%s)", f.Change, f.Rule, f.Subject) }
+func (f Finding) String() string {
+	if f.Change == New {
+		return fmt.Sprintf("%s (%s) is new, with %s.", f.Rule, f.Subject, f.After.in(f.unit))
+	}
+	return fmt.Sprintf("%s (%s) is worse: %s, where there were %s.", f.Rule, f.Subject, f.After.in(f.unit), f.Before.in(f.unit))
+}
+
+// topic is empty, since a finding is accepted by its rule.
+func (Finding) topic() topic { return topic{} }
+
+func (a Amount) in(unit string) string {
+	return words.Join(" ", words.Whole(float64(a.Count)), unit, words.When(a.PerSecond > 0, "(%s)", words.Rate(a.PerSecond)))
+}
 
 // findingGroup sums the findings that share a rule, an application and a namespace.
 type findingGroup struct {
-	worst    finding.Finding
-	amount   Amount
-	gateable bool
+	worst  finding.Finding
+	amount Amount
+	all    []finding.Finding
 }
 
 func (d *digest) addFindings(findings []finding.Finding) {
@@ -50,18 +65,30 @@ func (d *digest) addFindings(findings []finding.Finding) {
 		}
 		g.amount.Count += f.Count
 		g.amount.PerSecond += f.Metrics["per_second"]
-		g.gateable = g.gateable || !f.Accepted
+		g.all = append(g.all, f)
 	}
 }
 
-func compareFindings(before, after *digest, failOn finding.Severity) []Finding {
+// acceptance returns nil unless each finding of the group is accepted, by the configuration or in its saved report.
+func (g *findingGroup) acceptance(config *analyze.Config) (entry *analyze.Acceptance) {
+	for _, f := range g.all {
+		entry = config.AcceptedFinding(&f)
+		if entry == nil && !f.Accepted {
+			return nil
+		}
+		entry = cmp.Or(entry, &analyze.Acceptance{Reason: f.AcceptedBecause})
+	}
+	return entry
+}
+
+func compareFindings(before, after *digest, options *Options) []Finding {
 	rows := []Finding{}
 	for _, key := range subjects(before.findings, after.findings) {
 		was, is := before.findings[key], after.findings[key]
 		shown := cmp.Or(is, was).worst
 		row := Finding{
 			Rule: key.name, Application: key.application, Namespace: key.namespace,
-			Severity: shown.Severity, Subject: shown.Subject, Summary: shown.Summary, Advice: shown.Advice,
+			Severity: shown.Severity, Subject: shown.Subject, Summary: shown.Summary, Advice: shown.Advice, unit: shown.Unit,
 		}
 		switch {
 		case was == nil:
@@ -72,9 +99,12 @@ func compareFindings(before, after *digest, failOn finding.Severity) []Finding {
 			row.Change, row.Note = after.absence(key, Fixed)
 		default:
 			row.Before, row.After = was.amount, is.amount
-			row.Change = findingTrend(was, is, before.Seconds, after.Seconds)
+			row.Change = findingTrend(was, is, before, after)
 		}
-		row.Regression = (row.Change == New || row.Change == Worse) && is.gateable && shown.Severity.Rank() >= failOn.Rank()
+		row.Regression = (row.Change == New || row.Change == Worse) && shown.Severity.Rank() >= options.FailOn.Rank()
+		if row.Regression {
+			row.accept(is.acceptance(&options.Config))
+		}
 		rows = append(rows, row)
 	}
 	return worstFirst(rows)
@@ -96,10 +126,23 @@ func (d *digest) absence(key subject, change Change) (Change, string) {
 	}
 }
 
+// noteNewRules says how many rules the earlier run's release lacked.
+func (r *Result) noteNewRules(before, after *digest) {
+	var lacking int
+	for rule := range after.rules {
+		if before.rules[rule] == "" && len(before.rules) > 0 {
+			lacking++
+		}
+	}
+	if lacking > 0 {
+		r.Unchecked = append(r.Unchecked, fmt.Sprintf("%s is too old for %s, whose findings all count as new.", before.Name, words.Counted(lacking, "rule")))
+	}
+}
+
 // standingUnits count things that are there or not, however long one watches.
 var standingUnits = []string{"indexes", "members", "streams"}
 
-func findingTrend(was, is *findingGroup, before, after float64) Change {
+func findingTrend(was, is *findingGroup, before, after *digest) Change {
 	if order := cmp.Compare(is.worst.Severity.Rank(), was.worst.Severity.Rank()); order != 0 {
 		return byOrder(order)
 	}
@@ -107,7 +150,10 @@ func findingTrend(was, is *findingGroup, before, after float64) Change {
 	if slices.Contains(standingUnits, is.worst.Unit) {
 		return byCount
 	}
-	a, b := exposure{float64(was.amount.Count), before}, exposure{float64(is.amount.Count), after}
+	a, b := exposure{float64(was.amount.Count), before.Seconds}, exposure{float64(is.amount.Count), after.Seconds}
+	if min(a.in, b.in) == 0 { // A baseline has no times.
+		a.in, b.in = float64(before.Operations), float64(after.Operations)
+	}
 	if was.amount.PerSecond > 0 && is.amount.PerSecond > 0 {
 		// The rule's own rate leaves out the time before the fault could show.
 		a.in, b.in = a.events/was.amount.PerSecond, b.events/is.amount.PerSecond

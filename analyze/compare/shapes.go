@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/shape"
 )
 
@@ -33,16 +33,17 @@ type Timing struct {
 }
 
 func (s Shape) String() string {
-	return fmt.Sprintf("slower %s %s (p50 %.2f → %.2f ms, p95 %.2f → %.2f ms)",
-		s.Namespace, s.Shape, s.Before.P50, s.After.P50, s.Before.P95, s.After.P95)
+	return fmt.Sprintf("%s: %s is slower, with a median of %s, up from %s, and a 95th percentile of %s, up from %s.",
+		s.Namespace, quoted(s.Shape), millis(s.After.P50), millis(s.Before.P50), millis(s.After.P95), millis(s.Before.P95))
 }
 
-// judged reports whether the shape had the samples for a verdict on its latency.
-func (s Shape) judged() bool { return s.Change == Same || s.Change == Worse || s.Change == Better }
+func (s Shape) topic() topic { return topic{analyze.Slower, s.Namespace, s.Shape} }
 
 type shapeGroup struct {
-	count   int64
-	latency latency.Recorder
+	command                      mongo.Command
+	count, documents, replyBytes int64
+	work                         analyze.Work
+	latency                      latency.Recorder
 }
 
 // mapsOf pools what reports know of maps. One run may have seen too few keys to tell, and
@@ -66,7 +67,11 @@ func (d *digest) shapeSubject(namespace, text string) subject {
 func (d *digest) addShapes(shapes []analyze.Shape, replayed bool) {
 	for _, s := range shapes {
 		g := entry(d.shapes, d.shapeSubject(s.Namespace, s.Shape))
+		g.command = mongo.Lookup(s.Command)
 		g.count += s.Count
+		g.documents += s.Documents
+		g.replyBytes += s.ReplyBytes
+		g.work.Add(&s.Work)
 		d.operations[d.names.common(s.Namespace)] += s.Count
 		if !replayed {
 			g.latency.Merge(s.Latency)
@@ -76,8 +81,27 @@ func (d *digest) addShapes(shapes []analyze.Shape, replayed bool) {
 	}
 }
 
-func compareShapes(before, after *digest, options Options) []Shape {
-	rows := []Shape{}
+// slowMillis is well below the time from which a server logs an operation by default.
+const slowMillis = 10
+
+// sampled reports whether the run is a server log that holds only slow operations.
+func (d *digest) sampled() bool {
+	var fast, all int64
+	for _, g := range d.shapes {
+		if !d.logged || !g.command.Has(mongo.Queries|mongo.HasStatements) {
+			continue
+		}
+		s := g.latency.Summary()
+		all += s.Samples
+		if s.P50 < slowMillis {
+			fast += s.Samples
+		}
+	}
+	return d.logged && 2*fast <= all
+}
+
+func (r *Result) compareShapes(before, after *digest, options Options) {
+	r.Shapes = []Shape{}
 	for _, key := range subjects(before.shapes, after.shapes) {
 		was, is := entry(before.shapes, key), entry(after.shapes, key)
 		a, b := was.latency.Summary(), is.latency.Summary()
@@ -93,60 +117,10 @@ func compareShapes(before, after *digest, options Options) []Shape {
 			row.Change = Appeared
 		case is.count == 0:
 			row.Change = Vanished
-		default:
-			row.Change = latencyTrend(a, b, options)
 		}
-		row.Regression = row.Change == Worse && options.FailOnLatency
-		rows = append(rows, row)
+		r.Shapes = append(r.Shapes, row)
 	}
-	slices.SortStableFunc(rows, func(a, b Shape) int { return cmp.Compare(b.Before.Count+b.After.Count, a.Before.Count+a.After.Count) })
-	return worstFirst(rows)
-}
-
-// A pause of the machine delays many requests together, which no test of
-// independent samples can see through. So the tail must move much further than
-// the median to count.
-const (
-	tailRatio = 5
-	tailFloor = 100
-)
-
-func latencyTrend(before, after latency.Summary, options Options) Change {
-	ratio, floor := options.LatencyRatio, float64(options.LatencyFloor)/float64(time.Millisecond)
-	median := quantileTrend(before, after, 0.5, ratio, floor)
-	if median == Worse && !beyondLoad(before, after, ratio) || median == Better && !beyondLoad(after, before, ratio) {
-		median = Inconclusive
-	}
-	if median != Better && quantileTrend(before, after, 0.95, ratio*tailRatio, floor*tailFloor) == Worse {
-		return Worse
-	}
-	return median
-}
-
-// beyondLoad tells a slower shape from a busier machine. Load delays some
-// requests and lets others through, so it moves the median within the range that
-// the run had anyway. More work slows even the fastest, or leaves that range.
-func beyondLoad(fast, slow latency.Summary, ratio float64) bool {
-	median, _, _ := slow.Interval(0.5)
-	return slow.Quantile(0.1) >= ratio*fast.Quantile(0.1) || median >= ratio*fast.Quantile(0.95)
-}
-
-// quantileTrend needs a change to be large, and the two confidence intervals to be apart.
-func quantileTrend(before, after latency.Summary, q, ratio, floor float64) Change {
-	wasLow, wasHigh, enoughBefore := before.Interval(q)
-	isLow, isHigh, enoughAfter := after.Interval(q)
-	was, is := before.Quantile(q), after.Quantile(q)
-	large := max(was, is) >= ratio*min(was, is) && max(was, is)-min(was, is) >= floor
-	switch {
-	case !enoughBefore || !enoughAfter:
-		return Inconclusive
-	case !large:
-		return Same
-	case isLow > wasHigh:
-		return Worse
-	case isHigh < wasLow:
-		return Better
-	default:
-		return Inconclusive
-	}
+	r.judgeLatency(before, after, options)
+	slices.SortStableFunc(r.Shapes, func(a, b Shape) int { return cmp.Compare(b.Before.Count+b.After.Count, a.Before.Count+a.After.Count) })
+	worstFirst(r.Shapes)
 }

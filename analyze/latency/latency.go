@@ -100,6 +100,16 @@ func (s Summary) Interval(q float64) (low, high float64, ok bool) {
 	return s.Quantile(q - margin), s.Quantile(q + margin), q-margin > 0 && q+margin < 1
 }
 
+// Scaled returns the distribution with every sample so many times as long.
+func (s Summary) Scaled(factor float64) Summary {
+	s.P50, s.P95, s.P99, s.Max, s.Total = s.P50*factor, s.P95*factor, s.P99*factor, s.Max*factor, s.Total*factor
+	s.Histogram = slices.Clone(s.Histogram)
+	for i := range s.Histogram {
+		s.Histogram[i].Millis *= factor
+	}
+	return s
+}
+
 // round keeps a tenth of a microsecond.
 func round(ms float64) float64 { return math.Round(ms*1e4) / 1e4 }
 

@@ -1,0 +1,69 @@
+package work
+
+import "github.com/mongosleuth/mongosleuth/analyze"
+
+// leastLoops is how often calls must come in a row to show a loop in the application, and not a few tests of one query.
+const leastLoops = 5
+
+// calls finds a shape that is called far more often than the rest of its run explains.
+func (j *judge) calls(s *Shape) *Excess {
+	e := &Excess{Kind: analyze.MoreCalls, Shape: s, Before: float64(s.Before.Calls), After: float64(s.After.Calls), Explained: j.expected(s)}
+	added := e.After - e.Explained
+	if e.Replaced = j.batchBehind(s, added); e.Replaced != nil {
+		e.Loop = true
+		return e
+	}
+	if added < j.limits.Calls || !beyondChance(e.After, e.Explained) {
+		return nil
+	}
+	taken := j.taken(s, analyze.MoreCalls)
+	e.Loop = j.loops(s, added) && e.After >= j.limits.CallsRatio/2*(e.Explained+taken)
+	switch {
+	case e.Loop:
+	case s.isNew():
+		// One more query for each request stays below all others together, and a new collection may be seeded in any way.
+		if s.command == "insert" || e.After < j.limits.CallsRatio*max(j.growth.busiest, taken) || e.After <= j.growth.total-e.After {
+			return nil
+		}
+	default:
+		e.Explained = j.explained(s)
+		if e.After < j.limits.CallsRatio*(e.Explained+taken) {
+			return nil
+		}
+	}
+	return e
+}
+
+// batchBehind returns the shape whose few calls did what the added calls of s now do one by one, or nil.
+func (j *judge) batchBehind(s *Shape, added float64) *Shape {
+	if added < j.limits.Calls/4 {
+		return nil
+	}
+	calls := float64(s.After.Calls)
+	documents := added * s.After.total(analyze.MoreDocuments) / calls
+	return best(j.donors(s), func(batch *Shape) float64 {
+		// A join gave one document for each of the calls, and an $in the same documents as they do.
+		gave := j.lostWork(batch, analyze.MoreDocuments)
+		same := near(gave, added, 2) || near(gave, documents, 2)
+		clear := batch.After.Calls == 0 || beyondChance(calls, calls-added)
+		if !same || !clear || !sharesField(s, batch) || added < j.limits.CallsRatio/2*j.lost(batch) {
+			return 0
+		}
+		return 1 + likeness(s, batch)
+	})
+}
+
+// loops reports whether the calls now come many in a row, where they did not before.
+func (j *judge) loops(s *Shape, added float64) bool {
+	was, is := &s.Before, &s.After
+	if is.timed() || is.InARow() < max(j.limits.CallsRatio, 2*was.InARow()) {
+		return false
+	}
+	if s.Writes() && !s.isNew() && float64(is.Statements-was.Statements) < added/2 {
+		return true // A batch has come apart.
+	}
+	return is.Calls-is.Repeats >= leastLoops && s.command != "insert" && (!s.Writes() || !s.isNew())
+}
+
+// InARow is how many calls come one after another, on average.
+func (l *Load) InARow() float64 { return per(l.Calls, max(1, l.Calls-l.Repeats)) }
