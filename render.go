@@ -26,7 +26,7 @@ type RenderOptions struct {
 	Format render.Format
 	Color  bool
 	// Full gives a report as a table or Markdown with every finding and its evidence, the rules,
-	// clients, servers, replay and collections. HTML and JSON always have them.
+	// clients, servers, replay and collections, and a comparison with all its tables. HTML and JSON always have them.
 	Full bool
 	// Redact shows pseudonyms for captured values. HTML and Markdown do so too, unless ShowValues is set.
 	Redact, ShowValues bool

@@ -6,18 +6,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 func layoutComparison(p *page, r *compare.Result) {
-	p.title = "No regression"
-	if n := len(r.Regressions); n > 0 {
-		p.title = words.Counted(n, "regression")
-	} else if r.Unjudged != "" {
-		p.title = "No verdict: " + r.Unjudged
+	layoutRegressions(p, r)
+	if p.short {
+		return
 	}
-	p.subtitle = "Before: " + describeSide(r.Before) + ". After: " + describeSide(r.After) + "."
+	layoutWorkChanges(p, r.Work)
 	layoutFindingChanges(p, r.Findings)
 	layoutWarnings(p, r.Warnings)
 	layoutReplyChanges(p, r.Replies)
@@ -27,15 +26,13 @@ func layoutComparison(p *page, r *compare.Result) {
 	layoutClientRates(p, r.Clients)
 }
 
-func describeSide(run compare.Run) string {
-	return fmt.Sprintf("%s (%s, %s)", run.Name, words.Duration(words.Seconds(run.Seconds)), words.Counted(run.Operations, "operation"))
-}
-
 func verdict(v compare.Verdict) cell {
 	c := text(string(v.Change))
 	switch {
 	case v.Regression:
 		c.Tone = toneError
+	case v.Accepted:
+		c.Text = "accepted"
 	case v.Change == compare.New || v.Change == compare.Worse:
 		c.Tone = toneWarning
 	case v.Change == compare.Fixed || v.Change == compare.Better:
@@ -49,6 +46,19 @@ var (
 	beforeColumn = column{Title: "Before", Numeric: true}
 	afterColumn  = column{Title: "After", Numeric: true}
 )
+
+func layoutWorkChanges(p *page, rows []compare.Work) {
+	columns := []column{changeColumn, {Title: "Kind"}, {Title: "Namespace"}, {Title: "Shape", Code: true}, beforeColumn, afterColumn}
+	addTableSection(p, "Work", columns, rows, func(w compare.Work) []cell {
+		amount := func(n float64) cell {
+			if w.Kind == analyze.CostlyShape {
+				return cell{Text: words.Percent(n), Order: n}
+			}
+			return cell{Text: words.Whole(n), Order: n}
+		}
+		return []cell{verdict(w.Verdict), text(string(w.Kind)), text(w.Namespace), text(w.Shape), amount(w.Before), amount(w.After)}
+	})
+}
 
 func layoutFindingChanges(p *page, rows []compare.Finding) {
 	amount := func(a compare.Amount) cell {
@@ -101,7 +111,7 @@ func layoutShapeChanges(p *page, rows []compare.Shape) {
 		}
 	})
 	if slices.ContainsFunc(rows, func(s compare.Shape) bool { return s.Change == compare.Inconclusive }) {
-		p.say("", "Inconclusive: too few samples, or too much noise in them, to tell.")
+		p.say("", "Inconclusive: too few samples or too much noise, or no slower than the rest of the run explains.")
 	}
 }
 

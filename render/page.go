@@ -14,7 +14,7 @@ type page struct {
 	room int
 	// roomy is set where there is space for charts and optional columns.
 	roomy bool
-	// short is set on the short report of an analysis.
+	// short is set on the short form of an analysis or a comparison.
 	short bool
 }
 

@@ -48,7 +48,7 @@ type Style struct {
 	Color  bool
 	// Redacted says that the result's values are pseudonyms.
 	Redacted bool
-	// Full adds what the short report of an analysis leaves out. HTML and JSON always have it.
+	// Full adds what the short form of an analysis or a comparison leaves out. HTML and JSON always have it.
 	Full bool
 }
 
@@ -73,12 +73,15 @@ func Write(w io.Writer, result any, style Style) error {
 	}
 	build := func(room int) *page {
 		p := &page{room: room, roomy: style.Format == HTML}
-		if r, ok := result.(*analyze.Report); ok && r.Replay.Run == nil && !style.Full && !p.roomy {
+		_, compares := result.(*compare.Result)
+		short := !style.Full && !p.roomy
+		if r, ok := result.(*analyze.Report); ok && r.Replay.Run == nil && short {
 			p = shortReport(r)
 		} else {
+			p.short = short && compares
 			layout(p, result)
 		}
-		if style.Redacted {
+		if style.Redacted && (!short || !compares || p.showsPseudonym()) {
 			p.section("Redaction")
 			p.say("", "Document values, field names that are data and server error texts are shown as pseudonyms, such as ~3fa91c07d2e4. "+
 				"Equal values have equal pseudonyms within this report.")

@@ -41,7 +41,7 @@ func compareClients(before, after *digest) []Client {
 
 func (d *digest) rates(key subject) *Rates {
 	sum := d.clients[key]
-	if sum == nil {
+	if sum == nil || d.Start.IsZero() { // A baseline has no times.
 		return nil
 	}
 	// Within one second there is no rate to speak of, only a count.

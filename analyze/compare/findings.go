@@ -50,6 +50,9 @@ func (a Amount) in(unit string) string {
 	return words.Join(" ", words.Whole(float64(a.Count)), unit, words.When(a.PerSecond > 0, "(%s)", words.Rate(a.PerSecond)))
 }
 
+// ofLatency is the rule that a busy machine alone can fire.
+const ofLatency = "latency-spike"
+
 // findingGroup sums the findings that share a rule, an application and a namespace.
 type findingGroup struct {
 	worst  finding.Finding
@@ -101,7 +104,8 @@ func compareFindings(before, after *digest, options *Options) []Finding {
 			row.Before, row.After = was.amount, is.amount
 			row.Change = findingTrend(was, is, before, after)
 		}
-		row.Regression = (row.Change == New || row.Change == Worse) && shown.Severity.Rank() >= options.FailOn.Rank()
+		row.Regression = (row.Change == New || row.Change == Worse) && shown.Severity.Rank() >= options.FailOn.Rank() &&
+			(options.FailOnLatency || key.name != ofLatency)
 		if row.Regression {
 			row.accept(is.acceptance(&options.Config))
 		}

@@ -27,8 +27,10 @@ func newCompareCommand() *cobra.Command {
 analyze or replay, or a directory: of rotated captures, or of the reports of all
 shards of one replay.
 
-The exit status is 1 on findings or errors that are new or worse, and on replies
-that now differ. Latency counts only with --fail-on-latency.`,
+The exit status is 1 on a regression: far more calls, documents or bytes, a scan,
+a costly new query, a lost index, unique key, TTL or validator, another answer,
+or findings and errors that are new or worse. Latency counts only with
+--fail-on-latency. --config holds the thresholds and the accepted changes.`,
 		Example: `  mongosleuth compare last-week.pcap today.pcap
   mongosleuth compare baseline.json ci.pcap --format markdown
   mongosleuth compare on-7.0.json on-8.0.json --fail-on-latency`,
@@ -40,6 +42,7 @@ that now differ. Latency counts only with --fail-on-latency.`,
 	c.output.register(cmd, render.Table, render.JSON, render.Markdown, render.HTML)
 	flags, o := cmd.Flags(), &c.criteria
 	flags.StringVar((*string)(&o.FailOn), "fail-on", string(o.FailOn), "least `SEVERITY` at which a new or worse finding is a regression")
+	flags.BoolVar(&c.output.Full, "full", false, "also print the tables of all findings, errors, indexes, shapes and clients, changed or not")
 	flags.BoolVar(&o.FailOnLatency, "fail-on-latency", false, "count a query shape that became slower as a regression")
 	flags.Float64Var(&o.LatencyRatio, "latency-ratio", o.LatencyRatio, "a shape is slower when its median grew this many times")
 	flags.DurationVar(&o.LatencyFloor, "latency-floor", o.LatencyFloor, "and by at least this much")
