@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/extjson"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 )
@@ -37,7 +36,12 @@ type names struct {
 type quotedPath struct{ namespace, json string }
 
 // Name returns the pseudonym of a field name, which is that of the equal string.
-func (r *Redactor) Name(name string) string { return r.Pseudonym(bsonx.String(name)) }
+func (r *Redactor) Name(name string) string {
+	if r.stable && pseudonyms.MatchString(name) {
+		return name
+	}
+	return r.digest(Text(name))
+}
 
 // collect notes what one part of the result says of maps and paths.
 func (n *names) collect(v reflect.Value, namespace string) {

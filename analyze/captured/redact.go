@@ -14,7 +14,11 @@ import (
 
 // Redactor turns values into pseudonyms under a key of its own, which is never
 // shown. Equal values get equal pseudonyms. It is not safe for concurrent use.
-type Redactor struct{ mac hash.Hash }
+type Redactor struct {
+	mac hash.Hash
+	// stable is set for that of [NewStableRedactor].
+	stable bool
+}
 
 // NewRedactor returns a redactor with a fresh key.
 func NewRedactor() *Redactor {
@@ -25,6 +29,13 @@ func NewRedactor() *Redactor {
 func (r *Redactor) Pseudonym(v bsoncore.Value) string { return r.pseudonym(Of(v)) }
 
 func (r *Redactor) pseudonym(v Value) string {
+	if r.stable {
+		return blank
+	}
+	return r.digest(v)
+}
+
+func (r *Redactor) digest(v Value) string {
 	r.mac.Reset()
 	_, _ = io.WriteString(r.mac, v.json)
 	return "~" + hex.EncodeToString(r.mac.Sum(nil)[:6])

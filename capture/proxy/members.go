@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -132,17 +133,33 @@ func (p *Proxy) standIn(address string, local netip.Addr) string {
 	return net.JoinHostPort(host, strconv.Itoa(m.port()))
 }
 
-// URI is the connection string for clients. They add their own credentials and options.
-func (p *Proxy) URI() string {
+// seeds are the proxy's addresses for the hosts of the upstream URI.
+func (p *Proxy) seeds() string {
 	var hosts []string
 	for _, name := range p.upstream.hosts {
 		hosts = append(hosts, p.standIn(name, netip.AddrFrom4([4]byte{127, 0, 0, 1})))
 	}
-	uri := p.upstream.template
-	query := uri.Query()
+	return strings.Join(hosts, ",")
+}
+
+// clientOptions are those without which a client cannot work through the proxy.
+func (p *Proxy) clientOptions() url.Values {
+	query := p.upstream.template.Query()
 	if p.options.TLS != nil {
 		query.Set("tls", "true")
 	}
-	uri.Host, uri.RawQuery = strings.Join(hosts, ","), query.Encode()
+	return query
+}
+
+// URI is the connection string for clients. They add their own credentials and options.
+func (p *Proxy) URI() string {
+	uri := p.upstream.template
+	uri.Host, uri.RawQuery = p.seeds(), p.clientOptions().Encode()
 	return uri.String()
+}
+
+// SecretURI is [Proxy.URI] with the credentials and options of the upstream URI, so it
+// must not be shown. A database that is not empty takes the place of the upstream's.
+func (p *Proxy) SecretURI(database string) string {
+	return p.upstream.deployment.Through(p.seeds(), database, p.clientOptions())
 }

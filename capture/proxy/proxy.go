@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
@@ -56,7 +57,8 @@ type Proxy struct {
 	port int
 
 	// work counts the goroutines that accept and relay.
-	work sync.WaitGroup
+	work    sync.WaitGroup
+	clients atomic.Int64
 
 	mu sync.Mutex
 	// members are in the order in which they were first named.
@@ -133,6 +135,9 @@ func (p *Proxy) Stats() Stats {
 	}
 	return Stats{p.recorder.Stats(), p.failed}
 }
+
+// Clients counts the connections on which a client may still send.
+func (p *Proxy) Clients() int64 { return p.clients.Load() }
 
 func (p *Proxy) accept(m *member) {
 	for {

@@ -242,6 +242,9 @@ func TestSeedsFromDNS(t *testing.T) {
 	if p.URI() != want || p.upstream.tls == nil {
 		t.Errorf("URI %s, want %s; TLS %v", p.URI(), want, p.upstream.tls)
 	}
+	if p.SecretURI("") != want {
+		t.Errorf("the secret URI is %s, want %s", p.SecretURI(""), want)
+	}
 }
 
 type writerFunc func([]byte) (int, error)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,6 +22,9 @@ const lingerTimeout = time.Minute
 
 // relay connects a client to m and passes messages until both sides are done.
 func (p *Proxy) relay(accepted net.Conn, m *member) error {
+	p.clients.Add(1)
+	left := sync.OnceFunc(func() { p.clients.Add(-1) })
+	defer left()
 	defer accepted.Close()
 	defer context.AfterFunc(p.serving, func() { _ = accepted.Close() })()
 	client, err := p.secure(accepted)
@@ -39,6 +43,7 @@ func (p *Proxy) relay(accepted net.Conn, m *member) error {
 	go func() {
 		err := pass(client, server, wire.Client, recorded, func(request []byte) []byte { return request })
 		recorded.Closing(wire.Client, errors.Is(err, syscall.ECONNRESET))
+		left()
 		// Closing only this half lets a reply that is on its way be recorded.
 		_ = server.(interface{ CloseWrite() error }).CloseWrite()
 		_ = server.SetReadDeadline(time.Now().Add(lingerTimeout))

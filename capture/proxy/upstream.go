@@ -24,7 +24,8 @@ type upstream struct {
 	tls    *tls.Config
 	direct bool
 	// template is the URI for clients, less the proxy's hosts.
-	template url.URL
+	template   url.URL
+	deployment *deployment.Deployment
 }
 
 func parseUpstream(uri string) (upstream, error) {
@@ -32,7 +33,7 @@ func parseUpstream(uri string) (upstream, error) {
 	if err != nil {
 		return upstream{}, err
 	}
-	u := upstream{tls: d.Options().TLSConfig, direct: d.Direct()}
+	u := upstream{tls: d.Options().TLSConfig, direct: d.Direct(), deployment: d}
 	for _, host := range d.Hosts() {
 		if strings.HasSuffix(host, ".sock") {
 			return upstream{}, errors.New("a Unix socket cannot be recorded: use the server's TCP port")

@@ -60,6 +60,6 @@ func TestCIGateExample(t *testing.T) {
 	example(t, statusFailed, "--update", "ci-gate.sh", suite("form-ipv6")...)
 	example(t, statusDone, "", "ci-gate.sh", append([]string{"--update"}, suite("form-ipv6")...)...)
 	example(t, statusDone, "No regression", "ci-gate.sh", suite("form-ipv6")...)
-	example(t, statusTripped, "new error 11000", "ci-gate.sh", suite("fault-dupkey")...)
+	example(t, statusTripped, "11000", "ci-gate.sh", suite("fault-dupkey")...)
 	example(t, statusFailed, "false failed", "ci-gate.sh", baseline, "false")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -26,10 +27,11 @@ const (
 
 var outputKinds = map[fileRole]guard.Kind{writesReport: guard.Report, writesCapture: guard.Capture, keepsDirectory: guard.Directory}
 
-// These are keys of annotations: one of a flag, and one of a command whose arguments can be saved reports.
+// These are keys of annotations: one of a flag, and those of commands whose arguments can be saved reports, or are another program's.
 const (
 	roleKey      = "file role"
 	readsReports = "reads reports"
+	runsProgram  = "runs a program"
 )
 
 // declare gives flags their role. Every flag that names a file needs one, for guardFiles to see it.
@@ -53,6 +55,10 @@ func guardFiles(cmd *cobra.Command, args []string) error {
 	}
 	run := guard.Run{Stdin: statStream(cmd.InOrStdin()), Stdout: statStream(cmd.OutOrStdout())}
 	_, run.ReadsReports = cmd.Annotations[readsReports]
+	if _, foreign := cmd.Annotations[runsProgram]; foreign {
+		// A directory that tests are given, such as ".", is also where reports belong.
+		args = slices.DeleteFunc(slices.Clone(args), isDirectory)
+	}
 	// Arguments name inputs, unless they come from a fixed list.
 	if cmd.ValidArgs == nil {
 		for _, arg := range args {
@@ -67,6 +73,11 @@ func guardFiles(cmd *cobra.Command, args []string) error {
 		}
 	})
 	return run.Check()
+}
+
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func filesRead(argument string) []string {

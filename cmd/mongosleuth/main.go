@@ -28,8 +28,9 @@ func main() {
 	// The first signal asks for a clean end. A second one kills, but not within
 	// a second: timeout and a closing terminal each send theirs twice.
 	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
-	// A closed pipe is to be an error from Write. By default it kills the process.
-	signal.Ignore(syscall.SIGPIPE)
+	// A closed pipe is to be an error from Write. By default it kills the process,
+	// and a command that run starts would inherit an ignored signal.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
@@ -61,6 +62,7 @@ func newRootCommand() *cobra.Command {
 		newAnalyzeCommand(),
 		newReplayCommand(),
 		newCompareCommand(),
+		newRunCommand(),
 		newRestoreCheckCommand(),
 		newDecodeCommand(),
 		newCaptureCommand(),

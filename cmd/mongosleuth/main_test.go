@@ -12,7 +12,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"mongosleuth": main})
+	testscript.Main(m, map[string]func(){"mongosleuth": main, "suite": suite})
 }
 
 func TestScripts(t *testing.T) { runScripts(t, "testdata/script") }

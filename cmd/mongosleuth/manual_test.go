@@ -81,7 +81,7 @@ func TestManualLinksResolve(t *testing.T) {
 }
 
 func TestEveryCommandHasExamples(t *testing.T) {
-	for _, command := range []string{"analyze", "capture", "compare", "decode", "replay", "restore-check", "rules", "serve"} {
+	for _, command := range []string{"analyze", "capture", "compare", "decode", "replay", "restore-check", "rules", "run", "serve"} {
 		if _, examples, _ := strings.Cut(string(stdoutOf(t, statusDone, command, "--help")), "\nExamples:\n"); !strings.Contains(examples, "mongosleuth "+command) {
 			t.Errorf("%s --help has no example", command)
 		}

@@ -11,22 +11,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// onTerminal runs a line for sh with a terminal as its standard output and error, and returns what that shows.
-func onTerminal(t *testing.T, line string) string {
+// newTerminal returns the side of a terminal that a user has, and the side for a program.
+func newTerminal(t *testing.T) (screen, terminal *os.File) {
 	t.Helper()
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer screen.Close()
+	t.Cleanup(func() { screen.Close() })
 	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
 	if err != nil || unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0) != nil {
 		t.Fatal("cannot make a terminal: ", err)
 	}
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	terminal, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return screen, terminal
+}
+
+// onTerminal runs a line for sh with a terminal as its standard output and error, and returns what that shows.
+func onTerminal(t *testing.T, line string) string {
+	t.Helper()
+	screen, terminal := newTerminal(t)
 	cmd := shell(t, "unset NO_COLOR; "+line)
 	cmd.Stdout, cmd.Stderr = terminal, terminal
 	launch(t, cmd)

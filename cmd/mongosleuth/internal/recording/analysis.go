@@ -24,6 +24,9 @@ const (
 	defaultRingFiles    = 10
 )
 
+// liveTraffic is what a report calls an input that was not saved.
+const liveTraffic = "live traffic"
+
 // sizeRing completes the rotation that a flight recorder needs.
 func (j *Job) sizeRing() error {
 	keep, path, rotation := &j.Keep, j.Capture.Path, &j.Capture.Rotation
@@ -49,7 +52,7 @@ func (j *Job) sizeRing() error {
 // recordAndAnalyze records with a watch on the traffic, and writes the last report once the capture is closed.
 func (j *Job) recordAndAnalyze(ctx context.Context) (err error) {
 	options := *j.Watch
-	options.Names, options.Drops = []string{cmp.Or(j.Capture.Path, "live traffic")}, j.drops
+	options.Names, options.Drops = []string{cmp.Or(j.Capture.Path, liveTraffic)}, j.drops
 	// Only in a single file are frames and connections numbered as in the analysis.
 	if j.Capture.Path != "" && !j.Capture.Rotation.On() {
 		options.Files = options.Names
@@ -83,6 +86,7 @@ func (j *Job) recordAndAnalyze(ctx context.Context) (err error) {
 		return cmp.Or(err, drain())
 	}
 	w.Tee(tap)
+	j.Inform(j.source.greeting())
 	unrecorded := j.record(ctx, w)
 	if err := drain(); err != nil {
 		return cmp.Or(unrecorded, fmt.Errorf("the analysis stopped early: %w", err))

@@ -1,4 +1,4 @@
-// Package recording runs the capture command: it records an interface or a
+// Package recording serves the capture and run commands: it records an interface or a
 // proxy, tells the user what is lost, and can analyze the traffic as it comes.
 package recording
 
@@ -64,6 +64,7 @@ func (j *Job) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	j.Inform(j.source.greeting())
 	return j.record(ctx, w)
 }
 

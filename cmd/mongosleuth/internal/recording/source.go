@@ -10,14 +10,15 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/proxy"
-	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // source is an interface or a proxy, ready to record.
 type source interface {
-	// record announces itself and writes to w until ctx ends. Then it closes w,
+	// greeting tells the user that the recording begins.
+	greeting() string
+	// record writes to w until ctx ends. Then it closes w,
 	// whose stats have any error in writing.
 	record(ctx context.Context, w *capture.Writer) error
 	// drops counts what never reached the writer. It may be called at any time.
@@ -31,12 +32,16 @@ func (j *Job) open() (source, error) {
 	if j.Interface != "" {
 		return j.openInterface()
 	}
+	return j.openProxy()
+}
+
+func (j *Job) openProxy() (*proxySource, error) {
 	j.Proxy.Log = j.Inform
 	p, err := proxy.Listen(j.Proxy)
 	if err != nil {
 		return nil, err
 	}
-	return &proxySource{j.Console, p}, nil
+	return &proxySource{p}, nil
 }
 
 func (j *Job) openInterface() (source, error) {
@@ -58,18 +63,18 @@ func (j *Job) openInterface() (source, error) {
 		return nil, err
 	}
 	ports := strings.ReplaceAll(strings.Trim(fmt.Sprint(j.Ports), "[]"), " ", ",")
-	return &interfaceSource{j.Console, sniffer, fmt.Sprintf("%s, port %s", j.Interface, ports)}, nil
+	return &interfaceSource{sniffer, fmt.Sprintf("%s, port %s", j.Interface, ports)}, nil
 }
 
 type interfaceSource struct {
-	output.Console
 	sniffer *capture.Sniffer
 	name    string
 }
 
+func (s *interfaceSource) greeting() string { return "capturing on " + s.name + "; Ctrl-C stops" }
+
 func (s *interfaceSource) record(ctx context.Context, w *capture.Writer) error {
 	defer w.Close()
-	s.Inform("capturing on " + s.name + "; Ctrl-C stops")
 	return s.sniffer.Record(ctx, w)
 }
 
@@ -84,13 +89,13 @@ func (s *interfaceSource) remarks(written capture.WriterStats) []string {
 
 func (s *interfaceSource) close() { s.sniffer.Close() }
 
-type proxySource struct {
-	output.Console
-	proxy *proxy.Proxy
+type proxySource struct{ proxy *proxy.Proxy }
+
+func (s *proxySource) greeting() string {
+	return "connect clients to " + s.proxy.URI() + " with their usual credentials; Ctrl-C stops"
 }
 
 func (s *proxySource) record(ctx context.Context, w *capture.Writer) error {
-	s.Inform("connect clients to " + s.proxy.URI() + " with their usual credentials; Ctrl-C stops")
 	if err := s.proxy.Serve(ctx, w); err != nil && w.Stats().Err == nil {
 		return fmt.Errorf("the recording is incomplete: %w", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth"
@@ -24,6 +25,8 @@ type observer struct {
 	watcher *watch.Watcher
 	seen    decode.Summary
 	framer  framer
+	// clients counts the connections that neither side has begun to close.
+	clients atomic.Int64
 	// frames counts the packets of the recording, or without one the events.
 	frames int64
 	// writer and recording are nil if the traffic is not recorded.
@@ -36,6 +39,9 @@ func (j *Job) observe(srv *server.Server, dump string) (_ *observer, err error) 
 	changes := watch.ChangesBeside(j.Report, render.Table, j.Capture.Path == "-")
 	// An HTML report is redacted by default, but the terminal only on request.
 	changes.Redact = j.Report.Redact
+	if j.quiet {
+		changes.Stdout = nil
+	}
 	o := &observer{live: changes.Stdout, seen: decode.Summary{Start: time.Now()}, framer: framer{conns: map[*wire.Conn]*framedConn{}}}
 	o.watcher, err = watch.Start(watch.Options{Analysis: mongosleuth.AnalysisOptions{Config: j.Config, Dump: dump}, Served: srv, Changes: changes, Report: j.Report})
 	if err != nil || j.Capture.Path == "" {
@@ -53,6 +59,9 @@ func (o *observer) observe(events []wire.Event) {
 		switch {
 		case event.Kind == wire.Opened:
 			o.seen.Connections++
+			o.clients.Add(1)
+		case event.Kind == wire.Closing:
+			o.clients.Add(-1)
 		case event.Kind == wire.Requested, event.Kind == wire.Ended && event.Exchange.Ending == wire.Answered:
 			o.seen.Messages++
 		}
@@ -80,11 +89,16 @@ func (o *observer) closeCapture() error {
 	return nil
 }
 
-// finish ends the recording and writes the report.
-func (o *observer) finish() error {
-	unrecorded := o.closeCapture()
+// end ends the traffic and its recording.
+func (o *observer) end() error {
 	o.seen.End = time.Now()
 	o.watcher.Feed(nil, o.seen)
+	return o.closeCapture()
+}
+
+// finish ends the recording and writes the report.
+func (o *observer) finish() error {
+	unrecorded := o.end()
 	_, err := o.watcher.Finish()
 	return errors.Join(unrecorded, err)
 }

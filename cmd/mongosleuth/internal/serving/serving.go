@@ -1,4 +1,4 @@
-// Package serving runs the bundled server for the serve command, with its data
+// Package serving runs the bundled server for the serve and run commands, with its data
 // directory, the rules over its traffic and its recording.
 package serving
 
@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -33,6 +34,9 @@ type Job struct {
 	Report     *output.Result
 	// Capture has no path if the traffic is not recorded.
 	Capture output.Capture
+
+	// quiet keeps findings from being printed as they arise.
+	quiet bool
 }
 
 // Run serves until ctx ends, and then writes the report.
@@ -62,16 +66,11 @@ func (j *Job) Run(ctx context.Context) error {
 			return fmt.Errorf("--user: %w", err)
 		}
 	}
-	traffic, err := j.observe(srv, loaded)
+	listener, traffic, err := j.listen(srv, loaded)
 	if err != nil {
 		return err
 	}
-	listener, err := j.listen(srv, traffic)
-	if err != nil {
-		_ = traffic.closeCapture()
-		j.Capture.Discard()
-		return err
-	}
+	j.announce(srv, listener, traffic)
 	if data == nil {
 		<-ctx.Done()
 		return errors.Join(listener.Close(), traffic.finish())
@@ -82,6 +81,26 @@ func (j *Job) Run(ctx context.Context) error {
 		}
 	})
 	return errors.Join(listener.Close(), j.save(data), traffic.finish())
+}
+
+// Around serves while work runs, and returns the report without writing it. work is given the URI of
+// a database, which may be empty, and a count of the open connections. Data and User are not used.
+func (j *Job) Around(ctx context.Context, database string, work func(uri string, clients func() int64) error) (*analyze.Report, error) {
+	j.quiet = true
+	srv := server.New(j.Server)
+	loaded, err := j.load(ctx, srv, nil)
+	if err != nil {
+		return nil, err
+	}
+	listener, traffic, err := j.listen(srv, loaded)
+	if err != nil {
+		return nil, err
+	}
+	failure := work(strings.Replace(listener.URI(), "/?", "/"+url.PathEscape(database)+"?", 1), traffic.clients.Load)
+	if err := errors.Join(failure, listener.Close(), traffic.end()); err != nil {
+		return nil, err
+	}
+	return traffic.watcher.End(), nil
 }
 
 func (j *Job) warn(notes []string) {
@@ -126,22 +145,32 @@ func (j *Job) load(ctx context.Context, srv *server.Server, data *server.DataDir
 	return j.Dump, nil
 }
 
-func (j *Job) listen(srv *server.Server, traffic *observer) (*server.Listener, error) {
+// listen starts to serve and to observe. dump is the path that the data came from, if any.
+func (j *Job) listen(srv *server.Server, dump string) (*server.Listener, *observer, error) {
+	traffic, err := j.observe(srv, dump)
+	if err != nil {
+		return nil, nil, err
+	}
 	j.Listen.Observe = traffic.observe
 	j.Listen.Warn = func(err error) { fmt.Fprintln(j.Report.Stderr, "warning:", plain.Lines(err.Error())) }
 	listener, err := srv.Listen(j.Listen)
 	if errors.Is(err, server.ErrExposed) {
-		return nil, fmt.Errorf("%w: give --user, or --allow-anonymous to let anyone in", err)
-	} else if err != nil {
-		return nil, err
+		err = fmt.Errorf("%w: give --user, or --allow-anonymous to let anyone in", err)
 	}
+	if err != nil {
+		_ = traffic.closeCapture()
+		j.Capture.Discard()
+	}
+	return listener, traffic, err
+}
+
+func (j *Job) announce(srv *server.Server, listener *server.Listener, traffic *observer) {
 	fmt.Fprintln(traffic.live, listener.URI())
 	login := "No login is needed"
 	if srv.HasUsers() {
 		login = "Clients must log in"
 	}
 	j.Report.Inform(fmt.Sprintf("Listening on %s. %s. Ctrl-C stops and reports.", listener.Addr(), login))
-	return listener, nil
 }
 
 func (j *Job) save(data *server.DataDir) error {

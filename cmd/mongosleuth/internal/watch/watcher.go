@@ -27,7 +27,7 @@ type Options struct {
 	Served *server.Server
 	// Names are the inputs as the report lists them. Files, if set, hold the same traffic for the decode command.
 	Names, Files []string
-	// Changes is where findings are printed as they arise and end.
+	// Changes is where findings are printed as they arise and end, if it has a Stdout.
 	Changes output.Result
 	// Report is where the last report goes. With an Interval, its file is rewritten that often.
 	Report   *output.Result
@@ -61,7 +61,10 @@ type Watcher struct {
 // Start begins a watch. The OnChange of the options must not call the Watcher.
 func Start(options Options) (_ *Watcher, err error) {
 	w := &Watcher{options: options, advanced: make(chan struct{})}
-	options.Analysis.NoReplay, options.Analysis.OnChange = true, w.changed
+	options.Analysis.NoReplay = true
+	if options.Changes.Stdout != nil {
+		options.Analysis.OnChange = w.changed
+	}
 	w.analysis, err = feed.NewServedAnalysis(options.Served, options.Files, options.Analysis)
 	if err != nil {
 		return nil, err
@@ -119,10 +122,15 @@ func (w *Watcher) Close() {
 	w.work.Wait()
 }
 
+// End closes the watch, and returns the last report.
+func (w *Watcher) End() *analyze.Report {
+	w.Close()
+	return w.report()
+}
+
 // Finish closes the watch, and writes the last report unless it would land among lines of JSON.
 func (w *Watcher) Finish() (*analyze.Report, error) {
-	w.Close()
-	report, to := w.report(), w.options.Report
+	report, to := w.End(), w.options.Report
 	if w.options.Changes.Format == render.JSONLines && to.ToStdout() && to.Format == render.Table {
 		return report, nil
 	}

@@ -1,0 +1,124 @@
+// Package running runs the run command: it gives a test suite a database, and judges what the suite does there.
+package running
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth"
+	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/compare"
+	"github.com/mongosleuth/mongosleuth/capture/proxy"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/child"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/recording"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/serving"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/internal/words"
+	"github.com/mongosleuth/mongosleuth/render"
+	"github.com/mongosleuth/mongosleuth/server"
+)
+
+const (
+	// linger is how long the connections of a command that has ended get to close. Their last messages may be unread until then.
+	linger = 2 * time.Second
+	// lingerStep is longer than the bundled server takes to announce a connection.
+	lingerStep = 50 * time.Millisecond
+)
+
+// Job is one run of the run command.
+type Job struct {
+	Command *child.Command
+	// Variables are given the URI, which names Database if that is set.
+	Variables []string
+	Database  string
+	// Upstream is empty for the bundled server.
+	Upstream string
+	// Analysis has the starting data and the memory limit of the bundled server, whether that serves or replays.
+	Analysis mongosleuth.AnalysisOptions
+	Gate     gate.Analysis
+	// Baseline has no path if findings are judged by themselves.
+	Baseline Baseline
+	Result   *output.Result
+	// Capture has no path if the traffic is not kept.
+	Capture output.Capture
+}
+
+// Run runs the command and writes the result. Its error is a gate's.
+func (j *Job) Run(ctx context.Context) error {
+	criteria := compare.Defaults()
+	criteria.FailOn = j.Gate.FailOn
+	if err := j.Baseline.open(j.Result.Console, criteria); err != nil {
+		return err
+	}
+	report, err := j.observe(ctx)
+	if err == nil {
+		err = cmp.Or(gate.Exercised(report, j.Variables[0]), report.Require(j.Gate.Require))
+	}
+	if err == nil && ctx.Err() != nil {
+		err = mongosleuth.ErrInterrupted
+	}
+	if err != nil {
+		return fmt.Errorf("no verdict: %w", err)
+	}
+	switch {
+	case j.Baseline.Path == "":
+		return cmp.Or(show(j.Result, report), j.Gate.Judge(report, nil))
+	case j.Baseline.Update:
+		if err := show(j.Result, report); err != nil {
+			return err
+		}
+		return j.Baseline.save(report)
+	}
+	result, err := j.Baseline.compare(report, criteria)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(show(j.Result, result), gate.Shown(result))
+}
+
+// observe runs the command on its database, and reports on the traffic.
+func (j *Job) observe(ctx context.Context) (*analyze.Report, error) {
+	work := func(uri string, clients func() int64) error { return j.work(ctx, uri, clients) }
+	if j.Upstream != "" {
+		relay := recording.Job{Console: j.Result.Console, Proxy: proxy.Options{Listen: "0", Upstream: j.Upstream}, Capture: j.Capture}
+		return relay.Around(ctx, j.Analysis, j.Database, work)
+	}
+	bundled := serving.Job{
+		Server: server.Options{MaxMemory: j.Analysis.MaxMemory}, Dump: j.Analysis.Dump, Config: j.Analysis.Config, Report: j.Result, Capture: j.Capture,
+	}
+	return bundled.Around(ctx, j.Database, work)
+}
+
+func (j *Job) work(ctx context.Context, uri string, clients func() int64) error {
+	var variables []string
+	for _, name := range j.Variables {
+		variables = append(variables, name+"="+uri)
+	}
+	if err := j.Command.Run(ctx, variables); err != nil {
+		return err
+	}
+	lingering, stop := context.WithTimeout(ctx, linger)
+	defer stop()
+	watch.Every(lingering, lingerStep, func() {
+		if clients() == 0 {
+			stop()
+		}
+	})
+	if open := clients(); open > 0 {
+		j.Result.Warn(fmt.Sprintf("%s has ended and left %s open: later traffic is not judged", j.Command.Name(), words.Counted(open, "connection")))
+	}
+	return nil
+}
+
+// show writes a result. Unless that is a table on standard output, the log gets a short one too.
+func show[R mongosleuth.Result](to *output.Result, result R) error {
+	if err := output.Render(to, result); err != nil || to.ToStdout() && to.Format == render.Table {
+		return err
+	}
+	log := watch.ChangesBeside(to, render.Table, true)
+	return output.Render(&log, result)
+}
