@@ -50,7 +50,7 @@ type Job struct {
 // Run runs the command and writes the result. Its error is a gate's.
 func (j *Job) Run(ctx context.Context) error {
 	criteria := compare.Defaults()
-	criteria.FailOn = j.Gate.FailOn
+	criteria.FailOn, criteria.Config = j.Gate.FailOn, j.Analysis.Config
 	if err := j.Baseline.open(j.Result.Console, criteria); err != nil {
 		return err
 	}
