@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/schemas"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
@@ -35,7 +36,7 @@ func (a *Analyzer) collections(findings []finding.Finding) []Collection {
 		}
 	}
 	replayed := map[*history.Deployment]map[mongo.Namespace]server.Collection{}
-	collections := []Collection{}
+	collections, inUse := []Collection{}, schemas.Fact.Of(a.pass).All()
 	for ns := range catalog.Fact.Of(a.pass).Namespaces {
 		known := ns.Latest()
 		d := known.Deployment()
@@ -43,7 +44,7 @@ func (a *Analyzer) collections(findings []finding.Finding) []Collection {
 			continue
 		}
 		c := describeCollection(known, a.pass.Now())
-		c.Operations = ns.Operations()
+		c.Operations, c.Schema = ns.Operations(), schemaOf(inUse[ns.Name()])
 		if n, ok := overdue[c.Namespace]; ok {
 			c.Observed.Overdue = &Count{Value: n, Basis: Observed}
 		}
@@ -59,12 +60,24 @@ func (a *Analyzer) collections(findings []finding.Finding) []Collection {
 	return collections
 }
 
+// declaredCollections describes, for the report of a replay, the collections whose schema the replayed requests show.
+func declaredCollections(known *schemas.Schemas) []Collection {
+	collections := []Collection{}
+	for ns, s := range known.All() {
+		if s.AllIndexes || s.AllValidators || len(s.Indexes)+len(s.Validators)+len(s.Altered) > 0 {
+			unknown := CollectionState{Indexes: []Index{}}
+			collections = append(collections, Collection{Namespace: ns.String(), Observed: unknown, Expected: unknown, Schema: schemaOf(s)})
+		}
+	}
+	slices.SortFunc(collections, func(a, b Collection) int { return cmp.Compare(a.Namespace, b.Namespace) })
+	return collections
+}
+
 func describeCollection(known *catalog.Collection, now time.Time) Collection {
 	c := Collection{
 		Namespace: known.Namespace().String(), Dropped: known.Dropped(),
 		Observed: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete() && known.Current(known.Listed())},
 		Expected: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete()},
-		Schema:   Schema{Indexes: []Index{}},
 	}
 	if size, countedAt, ok := known.Size(now); ok {
 		c.Observed.Documents = &Count{Value: size, Basis: Observed, At: countedAt.UTC()}
