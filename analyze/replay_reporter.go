@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/schemas"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -24,6 +25,7 @@ type ReplayReporter struct {
 	commands map[string]int64
 	errors   map[ErrorCount]int64
 	planned  map[Planned]int64
+	schemas  *schemas.Schemas
 	lag      latency.Recorder
 }
 
@@ -31,6 +33,7 @@ type ReplayReporter struct {
 func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 	if r.commands == nil {
 		r.commands, r.errors, r.planned = map[string]int64{}, map[ErrorCount]int64{}, map[Planned]int64{}
+		r.schemas = schemas.New()
 		r.workload.spelling = new(flows.Flows)
 	}
 	for i := range outcomes {
@@ -43,6 +46,7 @@ func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 			r.addToPlan(o)
 			continue
 		}
+		r.schemas.Follow(o.Op)
 		row := r.workload.row(o.Op.Call)
 		r.workload.outcome(row, o)
 		if o.Verdict == outcome.Skipped {
@@ -102,6 +106,9 @@ func (r *ReplayReporter) Report(capture Capture, warnings []wire.Warning, run Re
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Name, b.Name),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Command, b.Command))
 	})
+	if r.schemas != nil && run.Shards <= 1 { // A shard may hold a drop without the build that follows it.
+		report.Collections = declaredCollections(r.schemas)
+	}
 	r.workload.fill(report)
 	report.Shapes = slices.DeleteFunc(report.Shapes, func(s Shape) bool { return s.Count == 0 })
 	if lag := r.lag.Summary(); run.Speed > 0 && lag.Samples > 0 {

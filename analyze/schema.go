@@ -125,7 +125,7 @@ func schemaOf(known schemas.Schema) Schema {
 			basis = FromDump
 		}
 		s.Indexes = append(s.Indexes, SchemaIndex{
-			Index: indexOf(ix.IndexSpec, basis), Hidden: ix.Hidden, Parts: partsOf(ix.IndexSpec), Conditions: ix.Conditions(), Traits: ix.Traits(),
+			Index: indexOf(ix.IndexSpec, basis), Hidden: ix.Hidden, Parts: ix.PartDigests(), Conditions: ix.Conditions(), Traits: ix.Traits(),
 			Routine: ix.Declared && (ix.Repeated || known.Empty),
 		})
 	}
@@ -135,7 +135,7 @@ func schemaOf(known schemas.Schema) Schema {
 	}
 	for _, a := range known.Altered {
 		if !known.AllIndexes {
-			s.Altered = append(s.Altered, Alteration{a.Name, partsOf(a.IndexSpec), a.Dropped, a.Hidden, indexOf(a.IndexSpec, "").ExpireAfterSeconds})
+			s.Altered = append(s.Altered, Alteration{a.Name, a.PartDigests(), a.Dropped, a.Hidden, indexOf(a.IndexSpec, "").ExpireAfterSeconds})
 		}
 	}
 	s.Indexes, s.Validators, s.Altered = inFixedOrder(s.Indexes), inFixedOrder(s.Validators), inFixedOrder(s.Altered)
@@ -159,14 +159,6 @@ func inFixedOrder[T any](list []T) []T {
 		list = append(list, e.value)
 	}
 	return list
-}
-
-func partsOf(spec mongo.IndexSpec) []string {
-	parts := []string{}
-	for _, part := range spec.Parts() {
-		parts = append(parts, mongo.Digest(part.Path)+":"+part.Order)
-	}
-	return parts
 }
 
 func constraintsOf(rules bsonx.Doc) []Constraint {

@@ -22,6 +22,7 @@ func layoutComparison(p *page, r *compare.Result) {
 	layoutReplyChanges(p, r.Replies)
 	layoutErrorChanges(p, r.Errors)
 	layoutIndexChanges(p, r.Indexes)
+	layoutValidatorChanges(p, r.Validators)
 	layoutShapeChanges(p, r.Shapes)
 	layoutClientRates(p, r.Clients)
 }

@@ -17,3 +17,9 @@ func layoutIndexChanges(p *page, rows []compare.Index) {
 		return []cell{verdict(i.Verdict), text(i.Namespace + " " + i.Name), definition(i.Before), definition(i.After)}
 	})
 }
+
+func layoutValidatorChanges(p *page, rows []compare.Validator) {
+	addTableSection(p, "Validators", []column{changeColumn, {Title: "What changed"}}, rows, func(v compare.Validator) []cell {
+		return []cell{verdict(v.Verdict), text(v.Note)}
+	})
+}

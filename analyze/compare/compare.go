@@ -78,15 +78,16 @@ type Result struct {
 	// Unjudged says why a comparison without regressions is still no pass.
 	Unjudged string `json:"unjudged,omitempty"`
 	// Unchecked has one sentence for each thing that the inputs are too old or too poor to show.
-	Unchecked []string       `json:"unchecked"`
-	Warnings  []wire.Warning `json:"warnings"`
-	Work      []Work         `json:"work"`
-	Findings  []Finding      `json:"findings"`
-	Errors    []Error        `json:"errors"`
-	Replies   []Reply        `json:"replies"`
-	Shapes    []Shape        `json:"shapes"`
-	Indexes   []Index        `json:"indexes"`
-	Clients   []Client       `json:"clients"`
+	Unchecked  []string       `json:"unchecked"`
+	Warnings   []wire.Warning `json:"warnings"`
+	Work       []Work         `json:"work"`
+	Findings   []Finding      `json:"findings"`
+	Errors     []Error        `json:"errors"`
+	Replies    []Reply        `json:"replies"`
+	Shapes     []Shape        `json:"shapes"`
+	Indexes    []Index        `json:"indexes"`
+	Validators []Validator    `json:"validators"`
+	Clients    []Client       `json:"clients"`
 	// Reports are those of both sides, and Maps is as in a report. Redaction needs both to know which field names are data.
 	Reports []*analyze.Report `json:"-"`
 	Maps    captured.Maps     `json:"-"`
@@ -141,6 +142,7 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	noteRegressions(r, r.Replies, &options.Config)
 	noteRegressions(r, r.Work, &options.Config)
 	noteRegressions(r, r.Indexes, &options.Config)
+	noteRegressions(r, r.Validators, &options.Config)
 	noteRegressions(r, r.Findings, &options.Config)
 	noteRegressions(r, r.Errors, &options.Config)
 	noteRegressions(r, r.Shapes, &options.Config)

@@ -86,7 +86,7 @@ func replayed(shard, shards int, matched, differed int64) edit {
 
 func indexed(complete bool, indexes ...analyze.Index) edit {
 	return func(r *analyze.Report) {
-		r.Collections = []analyze.Collection{{Namespace: "d.c", Observed: analyze.CollectionState{Indexes: indexes, IndexesComplete: complete}}}
+		r.Collections = []analyze.Collection{{Namespace: "d.c", Operations: 1, Observed: analyze.CollectionState{Indexes: indexes, IndexesComplete: complete}}}
 	}
 }
 
@@ -125,7 +125,9 @@ func TestVerdicts(t *testing.T) {
 		r.Rules = []analyze.RuleStatus{{Rule: "r", Status: analyze.Unchecked}, {Rule: "s", Status: analyze.Checked}}
 	}
 	indexes := func(f *finding.Finding) { f.Unit = "indexes" }
-	ttl := func(seconds int64) analyze.Index { return analyze.Index{Name: "t", ExpireAfterSeconds: &seconds} }
+	ttl := func(seconds int64) analyze.Index {
+		return analyze.Index{Name: "t", Key: `{"at": 1}`, ExpireAfterSeconds: &seconds}
+	}
 	for name, c := range map[string]struct {
 		before, after *analyze.Report
 		want          string
@@ -157,8 +159,8 @@ func TestVerdicts(t *testing.T) {
 		"reply differs":         {run(1, replayed(1, 1, 9, 0)), run(1, replayed(1, 1, 8, 1)), "reply new!"},
 		"one more differs":      {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 7, 2)), "reply worse!"},
 		"as many differ":        {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 8, 1)), "reply same"},
-		"TTL changed":           {run(1, indexed(true, ttl(60))), run(1, indexed(true, ttl(90))), "index changed"},
-		"index gone":            {run(1, indexed(true, ttl(60))), run(1, indexed(true)), "index vanished"},
+		"TTL changed":           {run(1, indexed(true, ttl(60))), run(1, indexed(true, ttl(90))), "index worse!"},
+		"index gone":            {run(1, indexed(true, ttl(60))), run(1, indexed(true)), "index vanished!"},
 		"index not seen":        {run(1, indexed(true, ttl(60))), run(1, indexed(false)), ""},
 		"other shape":           {run(1), run(1, func(r *analyze.Report) { r.Shapes[0].Shape = "count {}" }), "shape vanished, shape appeared"},
 	} {

@@ -43,6 +43,14 @@ func (s IndexSpec) Parts() (parts []IndexPart) {
 	return parts
 }
 
+// PartDigests returns for each of the [IndexSpec.Parts] a digest of its path, a colon and its order.
+func (s IndexSpec) PartDigests() (digests []string) {
+	for _, part := range s.Parts() {
+		digests = append(digests, Digest(part.Path)+":"+part.Order)
+	}
+	return digests
+}
+
 // Conditions returns a digest of each condition that a document must meet to be in the index, sorted.
 // A sparse index on one field has the condition of the partial index that it equals.
 func (s IndexSpec) Conditions() (digests []string) {
