@@ -66,8 +66,9 @@ func sameOrder(a, b []string) bool {
 
 func sameKey(a, b analyze.SchemaIndex) bool { return sameOrder(a.Parts, b.Parts) }
 
+// identical overlooks a name that redaction has changed along with the key.
 func identical(a, b analyze.SchemaIndex) bool {
-	return a.Name == b.Name && slices.Equal(a.Parts, b.Parts) && slices.Equal(a.Conditions, b.Conditions) && a.Traits == b.Traits &&
+	return (a.Name == b.Name || a.Key != b.Key) && slices.Equal(a.Parts, b.Parts) && slices.Equal(a.Conditions, b.Conditions) && a.Traits == b.Traits &&
 		a.Unique == b.Unique && a.Sparse == b.Sparse && a.Hidden == b.Hidden && reflect.DeepEqual(a.ExpireAfterSeconds, b.ExpireAfterSeconds)
 }
 
