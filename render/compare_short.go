@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/internal/words"
@@ -64,7 +65,10 @@ func otherChanges(r *compare.Result) string {
 		return words.FirstFew(slices.Compact(slices.Sorted(slices.Values(phrases))), shortAsides)
 	}
 	shapes := func(change compare.Change, says string) string {
-		return counting(r.Shapes, "shape", says, func(s compare.Shape) bool { return s.Change == change && !s.Regression && !s.Accepted })
+		return counting(r.Shapes, "shape", says, func(s compare.Shape) bool {
+			// A bare command, such as getMore, is no news.
+			return s.Change == change && !s.Regression && !s.Accepted && strings.Contains(s.Shape, " ")
+		})
 	}
 	text := words.Join("; ", few(lesser), few(fixed),
 		counting(r.Work, "shape", "with far less work", func(w compare.Work) bool { return w.Change == compare.Better }),

@@ -22,7 +22,8 @@ type Error struct {
 }
 
 func (e Error) String() string {
-	return fmt.Sprintf("%s: error %s comes %s, up from %d.", cmp.Or(e.Namespace, "All"), words.Join(" ", strconv.Itoa(int(e.Code)), e.Name), words.Counted(e.After, "time"), e.Before)
+	return fmt.Sprintf("%s%s failed with error %s, up from %d.", words.When(e.Namespace != "", "%s: ", e.Namespace),
+		words.Counted(e.After, "operation"), words.Error(mongo.Error{Code: mongo.Code(e.Code), Name: e.Name}), e.Before)
 }
 
 func (e Error) topic() topic {
@@ -36,8 +37,15 @@ func (d *digest) addErrors(counts []analyze.ErrorCount) {
 	}
 }
 
-// settingUp has the answers to a drop or a create that had nothing to do, which each new collection of a test suite brings.
-var settingUp = []mongo.Code{mongo.NamespaceNotFound, mongo.NamespaceExists}
+// settingUp reports whether the error answers a drop or a create that had nothing to do. Each new collection of a test suite brings some.
+func settingUp(code mongo.Code) bool {
+	return code == mongo.NamespaceNotFound || code == mongo.NamespaceExists
+}
+
+// racing reports whether a healthy run meets the error now and then, as when two transactions collide or a stream is closed while it waits.
+func racing(code mongo.Code) bool {
+	return code.Transient() || slices.Contains([]mongo.Code{mongo.NoSuchTransaction, mongo.CursorKilled, mongo.QueryPlanKilled}, code)
+}
 
 // compareErrors compares errors per operation, so that more traffic is not more failure.
 func compareErrors(before, after *digest) []Error {
@@ -48,15 +56,18 @@ func compareErrors(before, after *digest) []Error {
 			Code: cmp.Or(is.Code, was.Code), Name: cmp.Or(is.Name, was.Name), Namespace: key.namespace,
 			Before: was.Count, After: is.Count,
 		}
-		switch {
+		rate := trend(before.errorRate(key.namespace, was.Count), after.errorRate(key.namespace, is.Count))
+		switch code := mongo.Code(row.Code); {
 		case is.Count == 0:
 			row.Change = Vanished
-		case slices.Contains(settingUp, mongo.Code(row.Code)):
-			row.Change = [...]Change{Changed, Same, Changed}[cmp.Compare(was.Count, is.Count)+1]
+		case was.Count == 0 && (settingUp(code) || racing(code) && rate != Worse):
+			row.Change = Appeared
 		case was.Count == 0:
 			row.Change = New
+		case settingUp(code) && rate == Worse:
+			row.Change = Changed
 		default:
-			row.Change = trend(before.errorRate(key.namespace, was.Count), after.errorRate(key.namespace, is.Count))
+			row.Change = rate
 		}
 		row.Regression = row.Change == New || row.Change == Worse
 		rows = append(rows, row)

@@ -47,7 +47,7 @@ func (f Finding) String() string {
 func (Finding) topic() topic { return topic{} }
 
 func (a Amount) in(unit string) string {
-	return words.Join(" ", words.Whole(float64(a.Count)), unit, words.When(a.PerSecond > 0, "(%s)", words.Rate(a.PerSecond)))
+	return words.Join(" ", words.Whole(float64(a.Count)), unit, words.When(a.PerSecond > 0, "(%s a second)", words.Rate(a.PerSecond)))
 }
 
 // ofLatency is the rule that a busy machine alone can fire.

@@ -53,8 +53,8 @@ func (r *Result) judgeLatency(before, after *digest, options Options) {
 	for _, t := range judged {
 		others := medianWithout(slowdowns[t.writes], t.slowdown())
 		switch {
-		case t.row.Change != Worse:
-		case len(busier) > 0 && !busier[topic{namespace: t.row.Namespace, name: t.row.Shape}]:
+		case t.row.Change != Worse, busier[topic{namespace: t.row.Namespace, name: t.row.Shape}]:
+		case len(busier) > 0:
 			t.row.Change = Inconclusive // It may only have waited for those that do more work.
 		case others > 1 && latencyTrend(t.before.Scaled(others), t.after, options) != Worse:
 			t.row.Change = Inconclusive
@@ -68,14 +68,14 @@ func (r *Result) judgeLatency(before, after *digest, options Options) {
 }
 
 func (r *Result) noteLimitsOfLatency(judged int, general float64, replays bool, options Options) {
-	slower := fmt.Sprintf("the shapes are slower together, about %.1f times, which a busy machine would also cause", general)
+	slower := fmt.Sprintf("shapes are slower together, about %.1f times, which a busy machine would also cause", general)
 	switch {
 	case judged == 0:
 		r.Unjudged = cmp.Or(r.Unjudged, "no query shape has enough latency samples in both runs")
 	case general >= busyMachine, replays && general >= options.LatencyRatio:
-		r.Unjudged = cmp.Or(r.Unjudged, slower)
+		r.Unjudged = cmp.Or(r.Unjudged, "the "+slower)
 	case general >= options.LatencyRatio:
-		r.Unchecked = append(r.Unchecked, "No shape is blamed where "+slower+".")
+		r.Unchecked = append(r.Unchecked, "The "+slower+".")
 	}
 }
 

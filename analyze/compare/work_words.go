@@ -41,18 +41,19 @@ func sentenceOf(e *work.Excess) string {
 	case e.Replaced != nil:
 		return fmt.Sprintf("%s: %s %s a call, up from %s as %s.", s.Namespace, quoted(s.Text), does, was, quoted(e.Replaced.Text))
 	case s.Before.Calls == 0:
-		return fmt.Sprintf("%s: %s is new and %s a call.", s.Namespace, quoted(s.Text), does)
+		return fmt.Sprintf("%s: the new %s %s a call.", s.Namespace, quoted(s.Text), does)
 	}
 	return fmt.Sprintf("%s: %s %s a call, up from %s.", s.Namespace, quoted(s.Text), does, was)
 }
 
 func callsSentence(e *work.Excess) string {
 	s := e.Shape
-	text := fmt.Sprintf("%s: %s%s is called %s, up from %s", s.Namespace, words.When(e.Loop, "N+1: "), quoted(s.Text),
-		words.Counted(s.After.Calls, "time"), words.Whole(e.Before))
+	text := fmt.Sprintf("%s: %s%s%s is called %s%s", s.Namespace, words.When(e.Loop, "N+1: "), words.When(e.Before == 0, "the new "), quoted(s.Text),
+		words.Counted(s.After.Calls, "time"), words.When(e.Before > 0, ", up from %s", words.Whole(e.Before)))
 	switch batch := e.Replaced; {
 	case batch != nil:
-		return fmt.Sprintf("%s, in place of %s%s.", text, quoted(batch.Text), words.When(batch.Namespace != s.Namespace, " on %s", batch.Namespace))
+		return fmt.Sprintf("%s, in place of %s of %s%s.", text, words.Counted(batch.Before.Calls-batch.After.Calls, "call"),
+			quoted(batch.Text), words.When(batch.Namespace != s.Namespace, " on %s", batch.Namespace))
 	case e.Loop:
 		return fmt.Sprintf("%s, about %s in a row.", text, words.Whole(s.After.InARow()))
 	case s.Before.Calls == 0:

@@ -2,8 +2,12 @@ package work
 
 import "github.com/mongosleuth/mongosleuth/analyze"
 
-// leastLoops is how often calls must come in a row to show a loop in the application, and not a few tests of one query.
-const leastLoops = 5
+const (
+	// leastLoops is how often calls must come in a row to show a loop in the application, and not a few tests of one query.
+	leastLoops = 5
+	// minorShare of all calls may come from a few more tests of one query, so below it a shape must have grown twice as much.
+	minorShare = 0.1
+)
 
 // calls finds a shape that is called far more often than the rest of its run explains.
 func (j *judge) calls(s *Shape) *Excess {
@@ -27,7 +31,11 @@ func (j *judge) calls(s *Shape) *Excess {
 		}
 	default:
 		e.Explained = j.explained(s)
-		if e.After < j.limits.CallsRatio*(e.Explained+taken) {
+		ratio := j.limits.CallsRatio
+		if e.After-e.Explained < minorShare*j.growth.total {
+			ratio *= 2
+		}
+		if e.After < ratio*(e.Explained+taken) {
 			return nil
 		}
 	}

@@ -21,7 +21,9 @@ func (j *judge) volume(s, former *Shape, measure analyze.ChangeKind) *Excess {
 		// One large answer may be one large customer, or one new test.
 		usual = per(is.Total-is.Most, n-1)
 	}
-	if !j.costlier(s, measure, e.Before, usual, floor) {
+	// A few calls may all have been small by chance, so their largest stands for them.
+	varied := former.Before.Statements < manyCalls && former.Before.Statements == former.Before.Calls
+	if !j.costlier(s, measure, e.Before, usual, floor) || varied && usual < j.limits.CostRatio*float64(was.Most) {
 		return nil
 	}
 	return e

@@ -14,6 +14,10 @@ const (
 	shrunkTo = 0.7
 	// maxShrunk is how many such shapes of a collection are considered, from those that lost the most.
 	maxShrunk = 64
+	// A shape with fewer than manyCalls may be absent from a run by chance. It is
+	// taken to have been rewritten only if its collection has at most fewChanges such shapes.
+	manyCalls  = 10
+	fewChanges = 2
 )
 
 // collection is the shapes of one namespace, in sum.
@@ -23,7 +27,8 @@ type collection struct {
 	inserted calls
 	// shrunk has the shapes that use the collection, also by a join, and have lost calls.
 	shrunk []*Shape
-	// gained sums each measure over the new shapes.
+	// added counts the new shapes, and gained sums each measure over them.
+	added  int
 	gained map[analyze.ChangeKind]float64
 }
 
@@ -62,8 +67,9 @@ func (j *judge) byCollection() map[string]*collection {
 		if s.command == "insert" {
 			c.inserted = calls{c.inserted.before + s.Before.Statements, c.inserted.after + s.After.Statements}
 		}
-		for _, measure := range measures {
-			if s.isNew() {
+		if s.isNew() {
+			c.added++
+			for _, measure := range measures {
 				c.gained[measure] += s.After.total(measure)
 			}
 		}
@@ -113,8 +119,11 @@ func (j *judge) former(s *Shape) *Shape {
 	if !s.isNew() {
 		return s
 	}
-	calls := float64(s.After.Calls)
-	return best(j.donors(s), func(old *Shape) float64 {
+	calls, donors := float64(s.After.Calls), j.donors(s)
+	if calls < manyCalls && max(len(donors), j.collections[s.Namespace].added) > fewChanges {
+		return nil
+	}
+	return best(donors, func(old *Shape) float64 {
 		lost := j.lost(old)
 		rewritten := sharesField(s, old) && near(calls, lost, 3) || s.command == old.command && near(calls, lost, 1.25)
 		if old.Namespace != s.Namespace || !rewritten {
