@@ -1,6 +1,10 @@
 package work
 
-import "github.com/mongosleuth/mongosleuth/analyze"
+import (
+	"slices"
+
+	"github.com/mongosleuth/mongosleuth/analyze"
+)
 
 const (
 	// leastLoops is how often calls must come in a row to show a loop in the application, and not a few tests of one query.
@@ -54,11 +58,20 @@ func (j *judge) batchBehind(s *Shape, added float64) *Shape {
 		gave := j.lostWork(batch, analyze.MoreDocuments)
 		same := near(gave, added, 2) || near(gave, documents, 2)
 		clear := batch.After.Calls == 0 || beyondChance(calls, calls-added)
-		if !same || !clear || !sharesField(s, batch) || added < j.limits.CallsRatio/2*j.lost(batch) {
+		if !same || !clear || !batches(batch, s) || added < j.limits.CallsRatio/2*j.lost(batch) {
 			return 0
 		}
 		return 1 + likeness(s, batch)
 	})
+}
+
+// batches reports whether one shape can do for many documents what another does for one.
+func batches(batch, single *Shape) bool {
+	forMany := slices.ContainsFunc(batch.words, func(w string) bool {
+		return slices.Contains([]string{"$in", "$or", "$lookup", "$graphLookup", "multi"}, w)
+	})
+	shared := len(fields(commonWords(single, batch)))
+	return forMany && shared > 0 && 2*shared >= len(fields(single.words))
 }
 
 // loops reports whether the calls now come many in a row, where they did not before.

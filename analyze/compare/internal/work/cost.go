@@ -66,10 +66,13 @@ func (j *judge) scan(s, former *Shape) *Excess {
 	}
 	was := former.Before.Searches
 	e.Before, e.Unindexed = per(was.Examined, was.Statements), e.Unindexed && 10*was.Scans <= was.Statements
+	floor := j.limits.ScanDocuments / 10
+	// A call or two may come before an application has built its indexes.
+	lasting := former != s || is.Scans > 2 || e.After >= floor
 	switch {
 	case was.Statements == 0:
 		return nil
-	case e.Unindexed && e.After > e.Before, wasteful && j.costlier(s, analyze.NewScan, e.Before, e.After, j.limits.ScanDocuments/10):
+	case e.Unindexed && lasting && e.After > e.Before, wasteful && j.costlier(s, analyze.NewScan, e.Before, e.After, floor):
 		return e
 	}
 	return nil

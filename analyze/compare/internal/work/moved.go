@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 const (
@@ -157,8 +158,13 @@ func likeness(a, b *Shape) float64 {
 	return float64(common) / float64(len(a.words)+len(b.words)-common)
 }
 
-func sharesField(a, b *Shape) bool {
-	return slices.ContainsFunc(commonWords(a, b), func(w string) bool {
-		return w != a.command && w != "sort" && !strings.HasPrefix(w, "$")
+// fields leaves out the words that are commands, operators and options.
+func fields(words []string) []string {
+	return slices.DeleteFunc(slices.Clone(words), func(w string) bool {
+		return strings.HasPrefix(w, "$") || slices.Contains([]string{"sort", "multi", "upsert", "replace", "remove"}, w) || isCommand(w)
 	})
 }
+
+func isCommand(word string) bool { return mongo.Lookup(word).Has(mongo.Queries | mongo.HasStatements) }
+
+func sharesField(a, b *Shape) bool { return len(fields(commonWords(a, b))) > 0 }
