@@ -28,12 +28,24 @@ func layoutRegressions(p *page, r *compare.Result) {
 	p.subtitle = "Before: " + describeSide(r.Before) + ". After: " + describeSide(r.After) + "."
 	listSome(p, "", r.Regressions, shortRegressions)
 	if p.short {
+		layoutFixes(p, r.Findings)
 		p.say("Also", otherChanges(r))
 	}
 	listSome(p, "Accepted", r.Accepted, shortAsides)
 	listSome(p, "Not judged", r.Unchecked, shortLimits)
 	if p.short {
 		listSome(p, "Warnings", briefWarnings(r), shortAsides)
+	}
+}
+
+// layoutFixes gives the advice of the first rules whose findings regressed.
+func layoutFixes(p *page, rows []compare.Finding) {
+	var advised []string
+	for _, f := range rows {
+		if f.Regression && len(advised) < shortAsides && !slices.Contains(advised, f.Rule) {
+			advised = append(advised, f.Rule)
+			p.say("Fix for "+f.Rule, firstSentence(f.Advice)+".")
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -31,6 +32,25 @@ func ExampleServer_Run() {
 	// Output:
 	// {"_id": "b","state": "paid"}
 	// {Scan:true Index: Examined:2 Held:2}
+}
+
+func TestSearchCountsWhatMongoDBWouldExamineToo(t *testing.T) {
+	s := server.New(server.Options{})
+	s.Run(request(`{"insert": "c", "documents": [{"_id": 1, "a": 1}, {"_id": 2, "a": 2}, {"_id": 3, "a": 2}]}`))
+	s.Run(request(`{"createIndexes": "c", "indexes": [{"key": {"a": 1}, "name": "a"}, {"key": {"mail": "hashed"}, "name": "mail"}]}`))
+	const aggregate = `{"aggregate": "c", "cursor": {}, "pipeline": [%s]}`
+	for command, want := range map[string]wire.Search{
+		`{"find": "c", "filter": {"b": 2}}`:    {Known: true, Scan: true, Examined: 3},
+		`{"find": "c", "filter": {"mail": 2}}`: {Scan: true, Examined: 3},
+		`{"count": "c"}`:                       {},
+		fmt.Sprintf(aggregate, `{"$match": {"a": 2}}, {"$lookup": {"from": "c", "localField": "a", "foreignField": "a", "as": "b"}}`): {Known: true, Examined: 6},
+		fmt.Sprintf(aggregate, `{"$group": {"_id": "$a"}}, {"$match": {"n": 2}}`):                                                     {Known: true, Scan: true, Examined: 3},
+		fmt.Sprintf(aggregate, `{"$sample": {"size": 1}}`):                                                                            {Scan: true, Examined: 3},
+	} {
+		if got := s.Run(request(command)).Search; got != want {
+			t.Errorf("%s: %+v, want %+v", command, got, want)
+		}
+	}
 }
 
 func TestPlanNamesTheIndex(t *testing.T) {

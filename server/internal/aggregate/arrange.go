@@ -158,21 +158,6 @@ func pushDown(stages []stage) (q Query, rest []stage) {
 	if len(stages) > 0 && stages[0].name == "$sort" {
 		q.Sort, stages = stages[0].spec.Data, stages[1:]
 	}
-	q.Limit, q.Narrowable = limitOf(stages), narrows(stages, q.Filter == nil)
+	q.Limit, q.Sampled = limitOf(stages), q.Filter == nil && len(stages) > 0 && stages[0].name == "$sample"
 	return q, stages
-}
-
-// narrows reports whether MongoDB may read less for these stages than is read here. It moves a $match past
-// stages that keep each document's fields, and draws a sample of a whole collection without reading the rest.
-func narrows(stages []stage, whole bool) bool {
-	for i, s := range stages {
-		switch s.name {
-		case "$match":
-			return true
-		case "$sort", "$project", "$addFields", "$set", "$unset", "$lookup", "$graphLookup", "$unwind":
-		default:
-			return s.name == "$sample" && i == 0 && whole
-		}
-	}
-	return false
 }

@@ -23,8 +23,8 @@ type Query struct {
 	Env *expr.Env
 	// Main marks the command's own input, to which its hint and its plan belong.
 	Main bool
-	// Narrowable is set if MongoDB may narrow the search by a later stage.
-	Narrowable bool
+	// Sampled is set if a $sample of the whole collection follows, which MongoDB draws without reading the rest.
+	Sampled bool
 	// Reader is the pipeline whose input this is. It reads only its latest. A
 	// stream without one is read to its end, or dropped, within one call of Next.
 	Reader *Pipeline

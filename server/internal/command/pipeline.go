@@ -88,7 +88,7 @@ func (p *pipelineCatalog) Find(ns mongo.Namespace, q aggregate.Query) (aggregate
 	if err != nil {
 		return nil, err
 	}
-	if q.Narrowable && found.Method == search.CollectionScan {
+	if q.Sampled {
 		wanted.Meter.Unsure = true
 	}
 	if q.Main {

@@ -6,13 +6,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/restore"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // Tripped is the error of a job that was done and found what its gate forbids.
@@ -71,9 +71,8 @@ func Replay(result *analyze.Replay, err error, failOnDiff bool) error {
 
 // Comparison judges a comparison of two runs.
 func Comparison(result *compare.Result) error {
-	const named = 5
 	if n := len(result.Regressions); n > 0 {
-		return Tripped(fmt.Sprintf("regressions (%d):\n  %s", n, strings.Join(result.Regressions[:min(n, named)], "\n  ")))
+		return Tripped(words.Counted(n, "regression"))
 	}
 	if result.Unjudged != "" {
 		return errors.New("nothing to judge: " + result.Unjudged)
