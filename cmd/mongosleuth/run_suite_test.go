@@ -95,11 +95,11 @@ var suiteSteps = map[string]func(context.Context, *mongo.Collection) error{
 	"signals": func(context.Context, *mongo.Collection) error {
 		signals := make(chan os.Signal, 8)
 		signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-		fmt.Println("listening")
-		for s := os.Signal(nil); s != syscall.SIGTERM; {
+		_, err := fmt.Println("listening")
+		for s := os.Signal(nil); s != syscall.SIGTERM && err == nil; {
 			s = <-signals
-			fmt.Println("got", s)
+			_, err = fmt.Println("got", s)
 		}
-		return nil
+		return err
 	},
 }
