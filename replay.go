@@ -33,12 +33,15 @@ type ReplayOptions struct {
 }
 
 // Replay sends the requests of captures again, and compares each reply with the recorded one.
+// With Against, it sends them to two deployments, and compares their replies with each other.
 func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyze.Report, error) {
 	options.Input, options.Repeat = forJob(options.Input), max(1, options.Repeat)
 	options.Shard, options.Shards = cmp.Or(options.Shard, 1), cmp.Or(options.Shards, 1)
 	switch {
 	case slices.ContainsFunc(files, deployment.IsURI):
 		return nil, errors.New("a URI goes after --target; the arguments are captures")
+	case options.Against != "" && !options.Remote():
+		return nil, errors.New("--against names the second of two servers: give the first with --target")
 	case options.Repeat > 1 && !decode.Rereadable(files...):
 		return nil, errors.New("--repeat needs files: a pipe can be read only once")
 	case options.Speed < 0 || options.MaxMemory < 0 || options.Timeout < 0:
@@ -79,7 +82,7 @@ type replayJob struct {
 
 // recorded calls play with the options of the replay, and saves the traffic if asked to.
 func (j *replayJob) recorded(ctx context.Context, play func(context.Context, replay.Options) error) error {
-	options := replay.Options{Settings: j.Settings}
+	options := replay.Options{Settings: j.Settings, Answers: true}
 	if chosen := j.Selection; !chosen.All() {
 		options.Wants = func(conn *history.Conn, at time.Time, db, collection string) bool {
 			return chosen.Time(at) && chosen.Conn(conn.Wire().Client, conn.Wire().Server, conn.Client().Application()) && chosen.Namespace(db, collection)
@@ -118,7 +121,7 @@ func (j *replayJob) onBundled(ctx context.Context, options replay.Options) (err 
 		}
 		err = j.pass(ctx, bundled)
 		if j.run.Passes == 1 {
-			j.warnings = bundled.Warnings()
+			j.warnings, options.Answers = bundled.Warnings(), false
 		}
 	}
 	return err
@@ -143,6 +146,10 @@ func (j *replayJob) onDeployment(ctx context.Context, options replay.Options) er
 	}
 	run := &j.run
 	run.Target, run.Version, run.Topology = remote.Describe()
+	if j.Against != "" {
+		run.Against = new(analyze.ReplayPeer)
+		run.Against.Target, run.Against.Version, run.Against.Topology = remote.DescribeAgainst()
+	}
 	run.Speed, run.Order, run.MapDB = j.Speed, "recorded", j.MapDB
 	if j.ConnectionOrder {
 		run.Order = "connection"
@@ -160,7 +167,7 @@ const earlyEvents = 100_000
 // survey reads the files once before anything is sent, and on the way connects
 // to remote, if that is set. It returns nil for an input that cannot be read twice.
 func (j *replayJob) survey(ctx context.Context, remote *replay.Remote) (*replay.Survey, error) {
-	needed := j.Shards > 1 || !j.AllowRecordedTarget || j.Dump != "" || len(j.MapDB) > 0
+	needed := j.Shards > 1 || j.ConnectionOrder && j.AllowWrites || !j.AllowRecordedTarget || j.Dump != "" || len(j.MapDB) > 0
 	if !needed || !decode.Rereadable(j.files...) {
 		return nil, nil
 	}

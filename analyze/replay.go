@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
-	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -34,6 +31,8 @@ type Replay struct {
 	Verdicts
 	// Run is set in the report of the replay command.
 	Run *ReplayRun `json:"run,omitempty"`
+	// Lookups is set there too.
+	Lookups Lookups `json:"lookups,omitzero"`
 	// Shapes leaves out those that were only skipped. The most differences come first.
 	Shapes []ReplayShape `json:"shapes"`
 	// These lists have the most frequent first.
@@ -49,6 +48,8 @@ type ReplayRun struct {
 	// Version and Topology are the target's, where it is a deployment.
 	Version  string `json:"version,omitempty"`
 	Topology string `json:"topology,omitempty"`
+	// Against is the deployment whose replies were compared with the target's, and not with the recorded ones.
+	Against *ReplayPeer `json:"against,omitempty"`
 	// Speed is the multiple of the recorded pace, and 0 for as fast as possible.
 	Speed  float64 `json:"speed"`
 	Order  string  `json:"order,omitempty"`
@@ -69,6 +70,13 @@ type ReplayRun struct {
 	Lag *latency.Summary `json:"lag,omitempty"`
 }
 
+// ReplayPeer is the second of two deployments. Its fields are as in [ReplayRun].
+type ReplayPeer struct {
+	Target   string `json:"target"`
+	Version  string `json:"version,omitempty"`
+	Topology string `json:"topology,omitempty"`
+}
+
 // Planned counts the commands of one kind that a replay would send.
 type Planned struct {
 	Namespace string `json:"namespace"`
@@ -86,6 +94,10 @@ type ReplayShape struct {
 	Shape     string `json:"shape"`
 	Verdicts
 	Differences []Difference `json:"differences"`
+	// Answers is set by the replay command, unless it compared two deployments.
+	Answers *Answers `json:"answers,omitempty"`
+	// AgainstLatency is that of the second of two deployments.
+	AgainstLatency *latency.Summary `json:"against_latency,omitempty"`
 }
 
 // Difference is the first place where a replayed reply parts from the recorded one.
@@ -96,7 +108,12 @@ type Difference struct {
 	Replayed captured.Value `json:"replayed,omitzero"`
 	// Error is the target's error message, where it gave one.
 	Error captured.Value `json:"error,omitzero"`
-	Note  string         `json:"note,omitempty"`
+	// These take the place of the three above where two deployments were compared.
+	Target       captured.Value `json:"target,omitzero"`
+	Against      captured.Value `json:"against,omitzero"`
+	TargetError  captured.Value `json:"target_error,omitzero"`
+	AgainstError captured.Value `json:"against_error,omitzero"`
+	Note         string         `json:"note,omitempty"`
 	// These locate the request.
 	Time       time.Time `json:"time"`
 	File       string    `json:"file"`
@@ -121,93 +138,16 @@ func (r *Replay) Stopped() error {
 // Unfinished reports whether this is a run of the replay command that covers only a part of its input.
 func (r *Replay) Unfinished() bool { return r.Run != nil && (r.Run.Unfinished || r.Stopped() != nil) }
 
-// Judged returns an error if no reply was compared, or memory ran out, so that a gate must not pass.
+// Judged returns an error if memory ran out, or there is no reply to compare. [Replay.Conclusive] asks for more.
 func (r *Replay) Judged() error {
 	if err := r.Stopped(); err != nil {
 		return err
 	}
-	if r.Matched+r.Differed == 0 {
-		return errors.New("nothing to judge: no replayed reply could be compared with a recorded one")
+	answered := slices.ContainsFunc(r.Shapes, func(s ReplayShape) bool { return s.Answers != nil && s.Answers.Replies > s.Answers.Missing })
+	if r.Matched+r.Differed == 0 && !answered {
+		return r.Conclusive()
 	}
 	return nil
-}
-
-func (v *Verdicts) count(verdict outcome.Verdict) {
-	switch verdict {
-	case outcome.Matched:
-		v.Matched++
-	case outcome.Differed:
-		v.Differed++
-	case outcome.Unsupported:
-		v.Unsupported++
-	case outcome.Unverifiable:
-		v.Unverifiable++
-	case outcome.Skipped:
-		v.Skipped++
-	}
-}
-
-func (w *workload) outcome(row *shapeRow, o *outcome.Outcome) {
-	w.verdicts.count(o.Verdict)
-	if o.Verdict != outcome.Matched && o.Verdict != outcome.Differed {
-		if w.reasons == nil {
-			w.reasons = map[outcome.Verdict]map[string]int64{outcome.Unsupported: {}, outcome.Unverifiable: {}, outcome.Skipped: {}}
-		}
-		countBounded(w.reasons[o.Verdict], maxReplayKeys, cmp.Or(o.Feature, o.Reason.String()), otherReasons)
-	}
-	if row == nil {
-		return
-	}
-	if o.Plan != "" && o.Complete && row.Command != "" {
-		row.Plan = o.Plan
-	}
-	if o.Latency > 0 && !o.Op.Awaited() {
-		row.replayed.Add(o.Latency)
-	}
-	row.outcomes.count(o.Verdict)
-	if o.Verdict == outcome.Differed && row.outcomes.hasRoomFor(captured.Path(o.Difference.Path)) {
-		row.outcomes.Differences = append(row.outcomes.Differences, differenceOf(o))
-		// The path of a difference may lead through a map that no sample has shown.
-		message := fieldname.Message(o.Op.Namespace().String())
-		w.maps.Learn(message, o.Op.Reply().Body)
-		w.maps.Learn(message, o.Reply)
-	}
-}
-
-func (s *ReplayShape) hasRoomFor(path captured.Path) bool {
-	return len(s.Differences) < maxDifferences &&
-		!slices.ContainsFunc(s.Differences, func(d Difference) bool { return withoutPositions(d.Path) == withoutPositions(path) })
-}
-
-// add counts the outcomes of another shape too.
-func (s *ReplayShape) add(other *ReplayShape) {
-	s.Matched += other.Matched
-	s.Differed += other.Differed
-	s.Unsupported += other.Unsupported
-	s.Unverifiable += other.Unverifiable
-	s.Skipped += other.Skipped
-	for _, d := range other.Differences {
-		if s.hasRoomFor(d.Path) {
-			s.Differences = append(s.Differences, d)
-		}
-	}
-}
-
-func withoutPositions(path captured.Path) string {
-	return strings.Join(slices.DeleteFunc(strings.Split(string(path), "."), fieldname.IsNumber), ".")
-}
-
-func differenceOf(o *outcome.Outcome) Difference {
-	at := o.Op.Request().At
-	d := Difference{
-		Path: captured.Path(strings.Clone(o.Difference.Path)), Note: o.Reason.String(),
-		Recorded: captured.Of(o.Difference.Recorded), Replayed: captured.Of(o.Difference.Replayed),
-		Time: at.Time.UTC(), File: at.File, Frame: at.Frame, Connection: o.Op.Conn().ID(),
-	}
-	if failure := mongo.ErrorOf(o.Reply); failure.Message != "" {
-		d.Error = captured.Text(failure.Message)
-	}
-	return d
 }
 
 func (w *workload) describeReplay(shapes []ReplayShape) Replay {

@@ -10,6 +10,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/schemas"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
@@ -27,6 +29,9 @@ type ReplayReporter struct {
 	planned  map[Planned]int64
 	schemas  *schemas.Schemas
 	lag      latency.Recorder
+	lookups  Lookups
+	// openers holds the row of the request that opened each of the latest cursors.
+	openers *bounded.Recent[*history.Cursor, *shapeRow]
 }
 
 // Feed takes the next outcomes.
@@ -35,6 +40,7 @@ func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 		r.commands, r.errors, r.planned = map[string]int64{}, map[ErrorCount]int64{}, map[Planned]int64{}
 		r.schemas = schemas.New()
 		r.workload.spelling = new(flows.Flows)
+		r.openers = bounded.NewRecent[*history.Cursor, *shapeRow](history.MaxCursors)
 	}
 	for i := range outcomes {
 		o := &outcomes[i]
@@ -53,16 +59,35 @@ func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 			continue
 		}
 		r.workload.count(row, o.Op)
+		r.lookups.count(o)
+		if row != nil && o.Answer != nil {
+			r.addAnswer(row, o)
+		}
 		if o.Latency > 0 {
 			r.lag.Add(o.Lag)
 		}
-		if o.Verdict == outcome.Matched && !o.Op.Reply().Failed() {
+		if o.Verdict == outcome.Matched && o.Reference == nil && !o.Op.Reply().Failed() {
 			continue // The commonest case is spared a search for an error.
 		}
 		if failure := mongo.ErrorOf(o.Reply); failure.Code != 0 {
 			key := ErrorCount{Code: int32(failure.Code), Name: strings.Clone(failure.Name), Command: command, Namespace: o.Op.Namespace().String()}
 			countBounded(r.errors, maxReplayKeys, key, ErrorCount{Command: otherReasons})
 		}
+	}
+}
+
+// addAnswer counts a reply. The digest of a cursor comes with its last batch, and goes to the shape of its query.
+func (r *ReplayReporter) addAnswer(row *shapeRow, o *outcome.Outcome) {
+	row.outcomes.answers.count(o)
+	opener := row
+	if cursor := o.Op.Cursor(); o.Op.OpensCursor() && !o.Op.Continuation() {
+		r.openers.Put(cursor, row)
+	} else if known, ok := r.openers.Get(cursor); ok {
+		opener = known
+	}
+	opener.outcomes.answers.digest.Add(o.Answer.Digest)
+	if opener != row {
+		row.outcomes.answers.digest.All += o.Answer.Digest.All
 	}
 }
 
@@ -115,7 +140,7 @@ func (r *ReplayReporter) Report(capture Capture, warnings []wire.Warning, run Re
 		run.Lag = &lag
 	}
 	run.WouldSend = r.plan(run.MapDB)
-	report.Replay.Run = &run
+	report.Replay.Run, report.Replay.Lookups = &run, r.lookups
 	run.Unfinished = report.Replay.Unfinished()
 	return report
 }

@@ -92,7 +92,7 @@ type shapeRow struct {
 	Shape
 	recorded, replayed latency.Recorder
 	operations         int64
-	outcomes           ReplayShape
+	outcomes           replayTally
 	pace               pace
 }
 
@@ -215,7 +215,7 @@ func sum(key shapeKey, rows []*shapeRow) (Shape, ReplayShape) {
 	if replayed := total.replayed.Summary(); replayed.Samples > 0 {
 		s.Replayed = &replayed
 	}
-	return s, ReplayShape{s.Namespace, s.Command, s.Shape, total.outcomes.Verdicts, append([]Difference{}, total.outcomes.Differences...)}
+	return s, total.outcomes.describe(&s)
 }
 
 func (row *shapeRow) add(other *shapeRow) {

@@ -7,14 +7,18 @@ import (
 )
 
 func layoutReplyChanges(p *page, rows []compare.Reply) {
-	columns := []column{changeColumn, {Title: "Shape", Code: true}, beforeColumn, afterColumn}
+	columns := []column{changeColumn, {Title: "Shape", Code: true}, beforeColumn, afterColumn, {Title: "Unjudged", Numeric: true, Optional: true}}
 	addTableSection(p, "Replies that differ from the recording", columns, rows, func(r compare.Reply) []cell {
-		return []cell{verdict(r.Verdict), text(briefShape(r.Namespace, r.Shape)), count(r.Before), count(r.After)}
+		return []cell{verdict(r.Verdict), text(briefShape(r.Namespace, r.Shape)), count(r.Before), count(r.After), count(r.Unjudged)}
 	})
 	var firsts []string
 	for _, r := range fitting(p, rows) {
 		if d := r.First; d != nil {
-			firsts = append(firsts, fmt.Sprintf("%s, frame %d, at %s: recorded %s, replayed %s", r.Namespace, d.Frame, d.Path, d.Recorded, d.Replayed))
+			values := "replayed " + shownValue(d.Replayed)
+			if r.Earlier != nil {
+				values = fmt.Sprintf("before %s, after %s", shownValue(r.Earlier.Replayed), shownValue(d.Replayed))
+			}
+			firsts = append(firsts, fmt.Sprintf("%s, frame %d, at %s: recorded %s, %s", r.Namespace, d.Frame, d.Path, shownValue(d.Recorded), values))
 		}
 	}
 	p.list("First differences", firsts)

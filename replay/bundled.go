@@ -54,6 +54,13 @@ func NewBundled(options Options) (_ *Bundled, err error) {
 	}
 	matcher := match.New(options.Ignore, nil)
 	verdicts := judge.New(matcher, b.target.Holds)
+	player := send.NewPlayer(b.target, matcher, false)
+	var performer send.Performer = player
+	if options.Answers {
+		// The bundled server has no races, but the replay that it is compared with may have been on a deployment.
+		verdicts.KeepAnswers(judge.Disorder{Races: true})
+		performer = send.NewDigester(player)
+	}
 	if options.Dump != "" {
 		b.notes, err = b.target.Load(options.Dump)
 		if err != nil {
@@ -61,7 +68,7 @@ func NewBundled(options Options) (_ *Bundled, err error) {
 		}
 		b.preload(verdicts)
 	}
-	b.serial = schedule.NewSerial(b.target, send.NewPlayer(b.target, matcher, false), verdicts, options.Trace)
+	b.serial = schedule.NewSerial(b.target, performer, verdicts, options.Trace)
 	go func(batches <-chan batch) {
 		for each := range batches {
 			outcomes := b.serial.Run(each.steps)

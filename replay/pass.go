@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -25,7 +26,7 @@ type pass struct {
 	cancel    context.CancelCauseFunc
 	sequencer *order.Sequencer
 	paced     *schedule.Paced
-	target    *send.Remote
+	targets   []*send.Remote
 
 	// skipped counts the outcomes by reason.
 	skipped map[outcome.Reason]int
@@ -43,12 +44,14 @@ func (r *Remote) NewPass(ctx context.Context) Runner {
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 
 	ordering := options.ordering()
-	ordering.Standalone = r.topology != nil && r.topology.Kind == deployment.Standalone
+	ordering.Standalone = slices.ContainsFunc(r.topologies, func(t *deployment.Topology) bool { return t.Kind == deployment.Standalone })
 	ordering.Reused = r.passes > 0 && options.AllowWrites
 	p.sequencer = order.New(ordering)
 
-	matcher := match.New(options.Ignore, options.MapDB)
-	verdicts := judge.New(matcher, nil)
+	for _, topology := range r.topologies {
+		p.targets = append(p.targets, send.NewRemote(p.ctx, topology, options.Settings, options.Tap))
+	}
+	player, verdicts := r.stages(p.targets)
 	if r.dump != nil {
 		for _, c := range r.dump.Collections {
 			name := mongo.Namespace{DB: c.DB, Collection: c.Name}
@@ -57,12 +60,45 @@ func (r *Remote) NewPass(ctx context.Context) Runner {
 		}
 	}
 
-	p.target = send.NewRemote(p.ctx, r.topology, options.Settings, options.Tap)
-	p.paced = schedule.NewPaced(p.ctx, p.breakOff, options.Settings, p.target, send.NewPlayer(p.target, matcher, options.ConnectionOrder), verdicts)
+	p.paced = schedule.NewPaced(p.ctx, p.breakOff, options.Settings, p.failure, player, verdicts)
 	options.StartAt = time.Time{} // Later passes begin at once.
 	r.pass = p
 	r.passes++
 	return p
+}
+
+// stages returns the player and the judge of a pass. A dry run has no targets, and plays nothing.
+func (r *Remote) stages(targets []*send.Remote) (send.Performer, *judge.Judge) {
+	options := &r.options
+	matcher := match.New(options.Ignore, options.MapDB)
+	var first send.Target = send.Nowhere{}
+	if len(targets) > 0 {
+		first = targets[0]
+	}
+	player, verdicts := send.NewPlayer(first, matcher, options.ConnectionOrder), judge.New(matcher, nil)
+	switch {
+	case len(targets) == 2:
+		// Both deployments know the databases by their new names.
+		matcher = match.New(options.Ignore, nil)
+		r.pairJudge = cmp.Or(r.pairJudge, judge.NewForPair(matcher, options.MapDB))
+		second := send.NewPlayer(targets[1], matcher, options.ConnectionOrder)
+		return &send.Pair{First: player, Second: second, Patience: schedule.EventPatience}, r.pairJudge
+	case options.Answers && r.passes == 0 && !options.DryRun:
+		disorder := judge.Disorder{Races: options.AllowWrites}
+		if options.AllowWrites && (options.Shards > 1 || options.ConnectionOrder) {
+			disorder.Unordered = options.Survey.mayWrite
+		}
+		verdicts.KeepAnswers(disorder)
+		return send.NewDigester(player), verdicts
+	}
+	return player, verdicts
+}
+
+func (p *pass) failure() (err error) {
+	for _, target := range p.targets {
+		err = cmp.Or(err, target.Err())
+	}
+	return err
 }
 
 func (p *pass) breakOff(err error) { p.cancel(brokenOff{err}) }
@@ -98,13 +134,15 @@ func (p *pass) Flush() []outcome.Outcome {
 	last, aborts := p.paced.Finish()
 	outcomes = append(outcomes, p.count(last)...)
 	p.cancel(nil)
-	if err := p.target.Close(aborts); err != nil {
-		r.warn("replay-sessions-left", "the target keeps the replay's sessions and their cursors until they expire, since they could not be ended: %v", err)
+	for _, target := range p.targets {
+		if err := target.Close(aborts); err != nil {
+			r.warn("replay-sessions-left", "the target keeps the replay's sessions and their cursors until they expire, since they could not be ended: %v", err)
+		}
+		r.failovers += target.Failovers()
 	}
 	if r.passes == 1 {
 		p.warn()
 	}
-	r.failovers += p.target.Failovers()
 	r.pass = nil
 	return outcomes
 }

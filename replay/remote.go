@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,20 +13,24 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
+	"github.com/mongosleuth/mongosleuth/replay/internal/judge"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
-// Remote is a deployment to replay on, in one pass or several. Its methods are for one goroutine.
+// Remote is a deployment to replay on, or two to compare, in one pass or several. Its methods are for one goroutine.
 type Remote struct {
 	options Options
-	uri     *deployment.Deployment
-	// topology is nil in a dry run.
-	topology *deployment.Topology
-	members  []deployment.Member
+	// uris holds the target, and then any that it is compared with. topologies follows it, and is empty in a dry run.
+	uris       []*deployment.Deployment
+	topologies []*deployment.Topology
+	members    []deployment.Member
 	// survey is made on the way, for an input that could not be read twice.
 	survey *Survey
 	dump   *dump.Dump
+
+	// pairJudge lasts for all passes, since what chance has made different on two deployments stays so.
+	pairJudge *judge.Judge
 
 	pass     *pass
 	passes   int
@@ -41,6 +46,18 @@ func NewRemote(options Options) (*Remote, error) {
 	if err != nil {
 		return nil, err
 	}
+	uris := []*deployment.Deployment{parsed}
+	if options.Against != "" {
+		if options.AllowWrites && (options.ConnectionOrder || options.Shards > 1) {
+			return nil, errors.New("--against must send writes to both servers in one order, which --order connection and --shard do not keep: " +
+				"leave them out, or --allow-writes")
+		}
+		second, err := deployment.Parse(options.Against)
+		if err != nil {
+			return nil, fmt.Errorf("--against: %w", err)
+		}
+		uris = append(uris, second)
+	}
 	for from, to := range options.MapDB {
 		if from == "" || to == "" || strings.ContainsAny(from+to, "/\\. \"$\x00") {
 			return nil, fmt.Errorf("cannot map %q to %q: both must be names of databases", from, to)
@@ -50,32 +67,57 @@ func NewRemote(options Options) (*Remote, error) {
 		}
 	}
 	options.Timeout = cmp.Or(options.Timeout, settings.DefaultTimeout)
-	return &Remote{options: options, uri: parsed}, nil
+	return &Remote{options: options, uris: uris}, nil
 }
 
 // Describe names the deployment without credentials. Its version and topology are empty until it is connected.
 func (r *Remote) Describe() (uri, version, topology string) {
-	if r.topology == nil {
-		return r.uri.Name(), "", ""
+	return r.describe(0)
+}
+
+// DescribeAgainst is [Remote.Describe] for the deployment that the target is compared with, which there must be.
+func (r *Remote) DescribeAgainst() (uri, version, topology string) { return r.describe(1) }
+
+func (r *Remote) describe(i int) (uri, version, topology string) {
+	if i >= len(r.topologies) {
+		return r.uris[i].Name(), "", ""
 	}
-	return r.uri.Name(), r.topology.Version, string(r.topology.Kind)
+	return r.uris[i].Name(), r.topologies[i].Version, string(r.topologies[i].Kind)
 }
 
 // Connect refuses a target that the survey so far shows to be a recorded server,
 // and logs in. It lets a bad URI fail before a long survey has ended. Call [Remote.Close] afterwards.
-func (r *Remote) Connect(ctx context.Context, survey *Survey) (err error) {
-	if r.topology != nil {
+func (r *Remote) Connect(ctx context.Context, survey *Survey) error {
+	if len(r.topologies) == len(r.uris) {
 		return nil
 	}
-	var named []deployment.Member
-	for _, host := range r.uri.Hosts() {
-		named = append(named, deployment.Member{Address: strings.ToLower(host)})
+	var named [2][]deployment.Member
+	for i, uri := range r.uris {
+		for _, host := range uri.Hosts() {
+			named[i] = append(named[i], deployment.Member{Address: strings.ToLower(host)})
+		}
+		if err := r.guard(ctx, survey, named[i]); err != nil {
+			return err
+		}
 	}
-	if err := r.guard(ctx, survey, named); err != nil || r.options.DryRun {
-		return err
+	if slices.ContainsFunc(named[1], func(m deployment.Member) bool { return slices.Contains(named[0], m) }) {
+		return r.givenTwice()
 	}
-	r.topology, err = r.uri.Connect(ctx)
-	return err
+	if r.options.DryRun {
+		return nil
+	}
+	for _, uri := range r.uris[len(r.topologies):] {
+		topology, err := uri.Connect(ctx)
+		if err != nil {
+			return err
+		}
+		r.topologies = append(r.topologies, topology)
+	}
+	return nil
+}
+
+func (r *Remote) givenTwice() error {
+	return fmt.Errorf("--target %s and --against %s are the same deployment, which would be compared with itself", r.uris[0].Name(), r.uris[1].Name())
 }
 
 // Start connects if that is yet to do, refuses a target that the whole survey
@@ -102,11 +144,19 @@ func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
 	if err := r.Connect(ctx, survey); err != nil || r.options.DryRun {
 		return err
 	}
-	if err := r.guard(ctx, survey, r.topology.Members()); err != nil || r.dump == nil {
-		return err
+	for _, topology := range r.topologies {
+		if err := r.guard(ctx, survey, topology.Members()); err != nil {
+			return err
+		}
+	}
+	if len(r.topologies) == 2 && deployment.Same(ctx, r.topologies[0], r.topologies[1]) {
+		return r.givenTwice()
+	}
+	if r.dump == nil {
+		return nil
 	}
 	r.warnings = append(r.warnings, dumpWarnings(r.dump.Notes)...)
-	return send.Load(ctx, r.topology, r.dump, r.options.Mapped)
+	return send.Load(ctx, r.topologies, r.dump, r.options.Mapped)
 }
 
 func (r *Remote) guard(ctx context.Context, survey *Survey, members []deployment.Member) error {
@@ -133,8 +183,8 @@ func (r *Remote) Close() {
 		r.pass.cancel(nil)
 		r.pass.Flush()
 	}
-	if r.topology != nil {
-		r.topology.Close()
+	for _, topology := range r.topologies {
+		topology.Close()
 	}
 }
 

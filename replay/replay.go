@@ -44,6 +44,8 @@ type Options struct {
 	Wants func(conn *history.Conn, at time.Time, db, collection string) bool
 	// Trace lists values of _id. The bundled server sets [outcome.Outcome.Hit] for the documents that have them.
 	Trace []bsoncore.Value
+	// Answers gives the outcomes of the first pass an [outcome.Answer], unless two deployments are compared.
+	Answers bool
 	// Survey, if set, lets the applications behind one address go to different shards.
 	Survey *Survey
 	// Tap, if set, is called for each connection to the target, perhaps from several goroutines.

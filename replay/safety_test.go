@@ -163,7 +163,7 @@ func TestARecordedServerIsRefused(t *testing.T) {
 
 func processOf(t *testing.T, uri string) string {
 	t.Helper()
-	id := started(t, uri, Options{}, nil).topology.Members()[0].Process
+	id := started(t, uri, Options{}, nil).topologies[0].Members()[0].Process
 	return hex.EncodeToString(id[:])
 }
 

@@ -26,6 +26,8 @@ type Survey struct {
 	servers   map[string]bool
 	processes map[[12]byte]bool
 	databases map[string]bool
+	// written holds the collections that requests write or define. An entry with no collection is a database that is dropped.
+	written map[mongo.Namespace]bool
 	// anonymous holds the addresses with a connection whose application is not known.
 	anonymous map[netip.Addr]bool
 }
@@ -34,6 +36,7 @@ type Survey struct {
 func (s *Survey) Observe(event history.Event) {
 	if s.servers == nil {
 		s.servers, s.processes, s.databases, s.anonymous = map[string]bool{}, map[[12]byte]bool{}, map[string]bool{}, map[netip.Addr]bool{}
+		s.written = map[mongo.Namespace]bool{}
 	}
 	switch event.Kind {
 	case history.Opened:
@@ -58,11 +61,27 @@ func (s *Survey) noteCall(call *history.Call) {
 		note(s.anonymous, client.Address())
 	}
 	note(s.databases, call.Namespace().DB)
-	for name := range mongo.Uses(call.Command().Name, call.Namespace(), call.Request().Body) {
+	if call.Command().Name == "dropDatabase" {
+		note(s.written, mongo.Namespace{DB: call.Namespace().DB}.Clone())
+	}
+	for name, writes := range mongo.Uses(call.Command().Name, call.Namespace(), call.Request().Body) {
 		if !s.databases[name.DB] {
 			note(s.databases, strings.Clone(name.DB))
 		}
+		if writes && !s.written[name] && changesData(call) {
+			note(s.written, name.Clone())
+		}
 	}
+}
+
+func changesData(call *history.Call) bool {
+	class := call.Command().Class
+	return class == mongo.ClassDefine || class == mongo.ClassDrop || class == mongo.ClassWrite || mongo.Writes(call.Command(), call.Request().Body)
+}
+
+// mayWrite reports whether the capture may write a collection at any time. It says yes for a whole database, and without a survey.
+func (s *Survey) mayWrite(name mongo.Namespace) bool {
+	return s == nil || name.Collection == "" || s.written[name] || s.written[mongo.Namespace{DB: name.DB}] || len(s.written) == maxSurveyed
 }
 
 // refuseMisspelt returns an error if one database to be renamed is not in the

@@ -161,7 +161,7 @@ func TestVerdicts(t *testing.T) {
 		"few samples":           {run(1, took(5, ms)), run(1, took(5, 90*ms)), "shape inconclusive"},
 		"reply differs":         {run(1, replayed(1, 1, 9, 0)), run(1, replayed(1, 1, 8, 1)), "reply new!"},
 		"one more differs":      {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 7, 2)), "reply worse!"},
-		"as many differ":        {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 8, 1)), "reply same"},
+		"as many differ":        {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 8, 1)), "reply inconclusive"},
 		"TTL changed":           {run(1, indexed(true, ttl(60))), run(1, indexed(true, ttl(90))), "index worse!"},
 		"index gone":            {run(1, indexed(true, ttl(60))), run(1, indexed(true)), "index vanished!"},
 		"index not seen":        {run(1, indexed(true, ttl(60))), run(1, indexed(false)), ""},
@@ -182,7 +182,7 @@ func TestVerdicts(t *testing.T) {
 func TestShardsAddUp(t *testing.T) {
 	whole, first, second := run(1, replayed(1, 1, 8, 2)), run(1, replayed(1, 2, 4, 1)), run(1, replayed(2, 2, 4, 1))
 	result, err := Runs(side(whole), side(first, second), Defaults())
-	if err != nil || verdicts(result) != "reply same" {
+	if err != nil || verdicts(result) != "reply inconclusive" {
 		t.Errorf("%v, %v", result, err)
 	}
 	for want, broken := range map[string]Side{

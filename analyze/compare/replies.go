@@ -2,106 +2,109 @@ package compare
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
-// Reply counts the replayed replies of one shape that differ from the recording, in both runs.
+// Reply is the replayed replies of one shape in both runs. It is [Changed] if the two targets gave different answers, and
+// neither's differ from the recording more often. A shape whose replies all matched the recording in both runs has no row.
 type Reply struct {
 	Verdict
 	Namespace string `json:"namespace"`
 	Shape     string `json:"shape"`
-	Before    int64  `json:"before"`
-	After     int64  `json:"after"`
-	// First is the first difference in the later run.
-	First *analyze.Difference `json:"first,omitempty"`
+	// Before and After count the replies that differ from the recording.
+	Before int64 `json:"before"`
+	After  int64 `json:"after"`
+	// Unjudged counts those that are not known to be the same in both runs, or to differ.
+	Unjudged int64 `json:"unjudged,omitempty"`
+	// First is a difference in the later run, and Earlier the one at the same place in the earlier run, if that has another value.
+	First   *analyze.Difference `json:"first,omitempty"`
+	Earlier *analyze.Difference `json:"earlier,omitempty"`
 }
 
 func (r Reply) String() string {
-	return fmt.Sprintf("differing replies to %s %s (%d, was %d)", r.Namespace, r.Shape, r.After, r.Before)
+	if r.Change == Changed {
+		return fmt.Sprintf("%s %s gets different answers to the same requests%s", r.Namespace, r.Shape,
+			words.When(r.Before+r.After > 0, " (replies unlike the recording: %d, was %d)", r.After, r.Before))
+	}
+	return fmt.Sprintf("%s %s has more replies that differ from the recording (%d, was %d)", r.Namespace, r.Shape, r.After, r.Before)
 }
 
 func (r Reply) topic() topic { return topic{analyze.OtherReply, r.Namespace, r.Shape} }
 
-type replies map[subject]*replyGroup
-
-func newReplies() replies { return replies{} }
-
-type replyGroup struct {
-	compared, differed int64
-	first              *analyze.Difference
+// replies is what the replay command found in one run.
+type replies struct {
+	shapes  map[subject]*replyGroup
+	lookups analyze.Lookups
+	// sent and differed count the replies of all shapes.
+	sent, differed int64
+	// redacted is set if a report's digests were.
+	redacted bool
 }
+
+func newReplies() replies { return replies{shapes: map[subject]*replyGroup{}} }
 
 // addReplies takes only what the replay command found. In a report of analyze,
 // a difference from the bundled server is information about that server.
 func (d *digest) addReplies(r *analyze.Report) {
-	replay := &r.Replay
+	replay, all := &r.Replay, &d.replies
 	if replay.Run == nil {
 		return
 	}
 	d.replayed = true
-	for _, s := range replay.Shapes {
-		g := entry(d.replies, d.shapeSubject(s.Namespace, s.Shape))
-		g.compared += s.Matched + s.Differed
-		g.differed += s.Differed
-		if g.first == nil && len(s.Differences) > 0 {
-			g.first = &s.Differences[0]
-		}
+	all.lookups.Add(replay.Lookups)
+	all.sent, all.differed = all.sent+replay.Sent(), all.differed+replay.Differed
+	for i := range replay.Shapes {
+		s := &replay.Shapes[i]
+		readable := entry(all.shapes, d.shapeSubject(s.Namespace, s.Shape)).add(s)
+		all.redacted = all.redacted || !readable
 	}
 }
 
 func (r *Result) compareReplies(before, after *digest) {
 	rows := []Reply{}
-	for _, key := range subjects(before.replies, after.replies) {
-		was, is := entry(before.replies, key), entry(after.replies, key)
-		row := Reply{Namespace: key.namespace, Shape: key.name, Before: was.differed, After: is.differed, First: is.first}
-		switch {
-		case was.differed+is.differed == 0:
-			continue
-		case is.compared == 0:
-			row.Change = Inconclusive
-		case was.differed == 0:
-			row.Change = New
-		case is.differed == 0:
-			row.Change = Fixed
-		case was.compared == is.compared:
-			// The same requests were sent, so no difference is chance.
-			row.Change = byOrder(cmp.Compare(is.differed, was.differed))
-		default:
-			row.Change = trend(exposure{float64(was.differed), float64(was.compared)}, exposure{float64(is.differed), float64(is.compared)})
+	var unjudged, total int64
+	for _, key := range subjects(before.replies.shapes, after.replies.shapes) {
+		was, is := entry(before.replies.shapes, key), entry(after.replies.shapes, key)
+		if !before.replayed {
+			// The earlier run is a recording, which matches itself.
+			was = &replyGroup{sent: is.sent, matched: is.sent}
 		}
-		row.Regression = row.Change == New || row.Change == Worse
-		rows = append(rows, row)
+		row := Reply{Namespace: key.namespace, Shape: key.name, Before: was.differed, After: is.differed}
+		of := row.judge(was, is, before.replies.differed > 0)
+		unjudged, total = unjudged+row.Unjudged, total+of
+		if was.differed+is.differed > 0 || row.Regression || row.Unjudged > 0 && after.replayed {
+			rows = append(rows, row)
+		}
 	}
 	r.Replies = worstFirst(rows)
+	if after.replayed {
+		r.noteUnjudgedReplies(before, after, unjudged, total)
+	}
 }
 
-// checkShards refuses a set of reports that is not one whole run, or one shard of one.
-func checkShards(reports []*analyze.Report) error {
-	if slices.ContainsFunc(reports, func(r *analyze.Report) bool { return r.Replay.Unfinished() }) {
-		return errors.New("the replay did not finish, and part of a run cannot be compared with a whole one")
+func (r *Result) noteUnjudgedReplies(before, after *digest, unjudged, total int64) {
+	share := fmt.Sprintf("%s of %s", words.Whole(float64(unjudged)), words.Counted(total, "reply"))
+	var starved string
+	for _, side := range []*digest{before, after} {
+		switch {
+		case !side.replayed:
+		case side.revision == 0:
+			r.Unchecked = append(r.Unchecked, side.Name+" is too old to show its target's answers, beyond the differences that it lists, or whether that had any data.")
+		case side.replies.redacted && unjudged > 0:
+			r.Unchecked = append(r.Unchecked, side.Name+" was saved redacted, so only its replies that matched the recording can be compared.")
+		}
+		if err := side.replies.lookups.Starved(side.replies.sent); err != nil {
+			starved = fmt.Sprintf("in %s, %v", side.Name, err)
+		}
 	}
-	if len(reports) == 1 {
-		return nil
+	switch {
+	case 2*unjudged > total:
+		r.Unjudged = cmp.Or(r.Unjudged, starved, share+" could not be compared between the two replays")
+	case unjudged > 0:
+		r.Unchecked = append(r.Unchecked, share+" could not be compared between the two replays.")
 	}
-	var shards []int
-	for _, r := range reports {
-		if r.Replay.Run == nil {
-			return errors.New("several reports can be joined only if they are the shards of one replay")
-		}
-		if r.Replay.Run.Shards != len(reports) {
-			return fmt.Errorf("there are %d reports, but one is shard %d of %d", len(reports), r.Replay.Run.Shard, r.Replay.Run.Shards)
-		}
-		if slices.Contains(shards, r.Replay.Run.Shard) {
-			return fmt.Errorf("two reports are shard %d", r.Replay.Run.Shard)
-		}
-		if !r.Capture.Start.Equal(reports[0].Capture.Start) || r.Capture.Messages != reports[0].Capture.Messages {
-			return fmt.Errorf("shards %d and %d replayed different captures", reports[0].Replay.Run.Shard, r.Replay.Run.Shard)
-		}
-		shards = append(shards, r.Replay.Run.Shard)
-	}
-	return nil
+	r.Unjudged = cmp.Or(r.Unjudged, starved)
 }

@@ -10,10 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"go.mongodb.org/mongo-driver/v2/bson"
-
-	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 )
 
 // example runs a script of examples/, which finds mongosleuth on the PATH that TestMain has set.
@@ -29,23 +25,6 @@ func example(t *testing.T, status int, want, name string, args ...string) {
 	if got := cmd.ProcessState.ExitCode(); got != status || !strings.Contains(out.String(), want) {
 		t.Fatalf("%s %v: status %d, want %d and %q\n%s", name, args, got, status, want, &out)
 	}
-}
-
-func TestUpgradeCheckExample(t *testing.T) {
-	const capture = corpusDir + "/replay-midlife.pcap.zst"
-	old, upgraded := mongotest.Standalone(t).URI(), mongotest.Standalone(t).URI()
-	check := func(status int, want, db string) {
-		t.Helper()
-		example(t, status, want, "upgrade-check.sh", capture, old, upgraded, "--dump", corpusDir+"/replay-midlife.archive.gz", "--map-db", "store="+db)
-	}
-	// A busy machine must not decide this test.
-	t.Setenv("LATENCY_FLOOR", "100ms")
-	check(statusDone, "No regression", "first")
-	check(statusFailed, "already has first.", "first")
-
-	// This server now refuses the queries that have no index.
-	must(t, mongotest.Connect(t, upgraded).Database("admin").RunCommand(t.Context(), bson.D{{Key: "setParameter", Value: 1}, {Key: "notablescan", Value: true}}).Err())
-	check(statusTripped, "new error 291", "second")
 }
 
 func TestCIGateExample(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth"
+	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/guard"
@@ -30,15 +31,20 @@ type replayCommand struct {
 	options    mongosleuth.ReplayOptions
 	order      string
 	failOnDiff bool
+	// criteria say when a shape is slower on the second of two servers.
+	criteria compare.Options
 }
 
 func newReplayCommand() *cobra.Command {
-	var c replayCommand
+	c := replayCommand{criteria: compare.Defaults()}
 	cmd := &cobra.Command{
 		Use:   "replay FILE...",
 		Short: "Send a capture's requests again, and compare the replies",
 		Long: `Replay captures on the bundled server, or with --target on a standalone server, a
 replica set or mongos (4.4 or later), and compare each reply with the recorded one.
+
+With --against, each request goes to both servers and their replies are compared
+with each other. The exit status is then 1 on a difference, and 2 for no verdict.
 
 A target is sent only reads unless you allow more. Its credentials can come from
 $` + deployment.UserVariable + ` and $` + deployment.PasswordVariable + `. The bundled server runs on the
@@ -48,6 +54,8 @@ not apply to it.`,
   mongosleuth replay shop.pcap --target mongodb://staging --dry-run
   mongosleuth replay shop.pcap --target env:STAGING_URI --dump backup/ --map-db shop=trial \
       --allow-writes --speed max --ignore updatedAt --fail-on-diff -o after.json
+  mongosleuth replay shop.pcap --target env:OLD_URI --against env:NEW_URI --dump backup/ \
+      --allow-writes --speed max
   mongosleuth replay shop.pcap --target mongodb://staging --speed 10 --order connection \
       --shard 2/4 --start-at 2026-08-14T09:00:00Z`,
 		Args: needsFiles,
@@ -59,6 +67,7 @@ not apply to it.`,
 	o.Speed = 1
 
 	flags.StringVar(&o.Target, "target", "", "replay on the deployment at `URI`, or env:NAME for the URI in a variable")
+	flags.StringVar(&o.Against, "against", "", "send each request to the deployment at `URI` too, and compare its replies with the target's")
 	flags.StringVar(&o.Dump, "dump", "", "first load the mongodump directory or archive at `PATH`; the target must not have its collections")
 	c.memory.register(cmd, memory.ForServer, "stop when the bundled server holds this much")
 
@@ -78,8 +87,11 @@ not apply to it.`,
 
 	flags.StringSliceVar(&o.Ignore, "ignore", nil, "set aside the field at `PATH` in replies, such as items.price (repeatable)")
 	flags.BoolVar(&c.failOnDiff, "fail-on-diff", false, "exit with status 1 if a reply differed")
+	flags.BoolVar(&c.criteria.FailOnLatency, "fail-on-latency", false, "with --against, exit with status 1 if a query shape is slower there")
+	flags.Float64Var(&c.criteria.LatencyRatio, "latency-ratio", c.criteria.LatencyRatio, "a shape is slower when its median is this many times the target's")
+	flags.DurationVar(&c.criteria.LatencyFloor, "latency-floor", c.criteria.LatencyFloor, "and at least this much more")
 	registerCapture(cmd, &c.capture, "save the replayed traffic as a capture in `FILE`")
-	declare(cmd, reads, "target", "dump")
+	declare(cmd, reads, "target", "against", "dump")
 	return cmd
 }
 
@@ -121,6 +133,14 @@ func (c *replayCommand) check(cmd *cobra.Command, files []string) error {
 	case cmd.Flags().Changed("target") && o.Target == "":
 		// An unset shell variable must not pass a gate on the bundled server.
 		return errors.New("--target is empty: give a URI, or leave the flag out to use the bundled server")
+	case cmd.Flags().Changed("against") && o.Against == "":
+		return errors.New("--against is empty: give a URI, or leave the flag out to compare with the recording")
+	case c.criteria.FailOnLatency && o.Against == "":
+		return errors.New("--fail-on-latency compares two servers: add --against, or give two saved reports to compare")
+	case !c.criteria.FailOnLatency && slices.ContainsFunc([]string{"latency-ratio", "latency-floor"}, cmd.Flags().Changed):
+		return errors.New("--latency-ratio and --latency-floor need --fail-on-latency")
+	case !(c.criteria.LatencyRatio > 1) || c.criteria.LatencyFloor < 0:
+		return errors.New("--latency-ratio must be more than 1, and --latency-floor not negative")
 	case c.order != "recorded" && c.order != "connection":
 		return fmt.Errorf("unknown --order %q: use recorded or connection", c.order)
 	case o.Repeat < 1:
@@ -153,5 +173,5 @@ func (c *replayCommand) run(cmd *cobra.Command, files []string) error {
 		c.capture.DiscardIfEmpty()
 		return err
 	}
-	return cmp.Or(output.Render(&c.output.Result, report), gate.Replay(&report.Replay, err, c.failOnDiff))
+	return cmp.Or(output.Render(&c.output.Result, report), gate.Replay(report, err, c.failOnDiff, c.criteria))
 }

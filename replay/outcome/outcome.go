@@ -63,6 +63,17 @@ type Outcome struct {
 	// Outputs is set in a dry run, on a request that names the collections that it
 	// writes in its arguments: $out, $merge, mapReduce, renameCollection and bulkWrite.
 	Outputs []Output
+	// Reference is set where two deployments are compared. It is then the first one's part, and takes
+	// the place of the recorded reply in Verdict and Difference. Reply and Latency are the second one's.
+	Reference *Reference
+	// Answer sums up the reply, for a comparison with another replay. It is nil unless that was asked for.
+	Answer *Answer
+}
+
+// Reference is what the first of two deployments said. Its Reply is nil if it gave none.
+type Reference struct {
+	Reply   bsoncore.Document
+	Latency time.Duration
 }
 
 // Hit says whether a write by filter, a pipeline or a drop created, changed or removed a document.

@@ -27,11 +27,13 @@ const (
 	Race      Reason = "a write raced on another connection"
 	Overtaken Reason = "sent out of order to pass an open transaction"
 	Failover  Reason = "the target failed over"
+	Disturbed Reason = "interrupted on the first server"
 
 	OlderCursor      Reason = "cursor or transaction older than the capture"
 	CursorFailed     Reason = "its cursor failed on the target"
 	WrittenWhileOpen Reason = "written to while the cursor was open"
 
+	DifferingWrite     Reason = "an earlier write differed"
 	Gap                Reason = "requests are missing from the capture"
 	Restart            Reason = "the recorded server restarted"
 	EarlierPass        Reason = "data from an earlier pass"
@@ -71,6 +73,7 @@ const (
 	NeedsAllowDrop   Reason = "drop without --allow-drop"
 	RepeatedWrite    Reason = "a retry that a standalone target would apply again"
 	NeedsReplicaSet  Reason = "the target is a standalone server"
+	CursorEnded      Reason = "its cursor had ended on the target"
 )
 
 func (r Reason) String() string { return string(r) }
@@ -82,11 +85,11 @@ var ranked = []Reason{
 	// The request or its reply allows more than one result.
 	Interrupted, Random, GeneratedID, VendorEvent, UpdateLookup, OpenResult, Secondary,
 	// Something ran at the same time.
-	Race, Overtaken, Failover,
+	Race, Overtaken, Failover, Disturbed,
 	// Something befell its cursor or transaction.
 	OlderCursor, CursorFailed, WrittenWhileOpen,
 	// The target's data may differ because of what came earlier.
-	Gap, Restart, EarlierPass, Vanished, SkippedWrite, UnansweredWrite, UnidentifiedServer, Expiry, OlderData,
+	DifferingWrite, Gap, Restart, EarlierPass, Vanished, SkippedWrite, UnansweredWrite, UnidentifiedServer, Expiry, OlderData,
 }
 
 // First picks among several reasons for one difference. It returns [None] if all are None.

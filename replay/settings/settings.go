@@ -29,6 +29,9 @@ type Settings struct {
 
 	// The rest apply to a deployment only.
 
+	// Against is the URI of a second deployment, in the same forms as Target. It is sent all that
+	// Target is, in the same order, and its replies are compared with Target's and not with the recorded ones.
+	Against string
 	// Speed is the multiple of the recorded pace. 0 is as fast as possible.
 	Speed float64
 	// StartAt is when the first request is due. By default, and once it is past, that is at once.

@@ -61,6 +61,12 @@ func Newest(t testing.TB, args ...string) *Process {
 	return standalone(t, "mongod-8.3", args)
 }
 
+// Older is like [Standalone] with MongoDB 6.0, which is on PATH as mongod-6.0.
+func Older(t testing.TB, args ...string) *Process {
+	t.Helper()
+	return standalone(t, "mongod-6.0", args)
+}
+
 func standalone(t testing.TB, program string, args []string) *Process {
 	t.Helper()
 	return Start(t, program, append([]string{

@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -15,6 +16,7 @@ import (
 const maxChoiceFields = 64
 
 // choices is how far a collection may differ because writes had several of its documents to choose from.
+// Between peers, it also has the fields that were set to the time or at random.
 type choices struct {
 	// candidates are the documents that may have been chosen.
 	candidates doubts
@@ -39,7 +41,7 @@ func (j *Judge) learnChoices(p *played) {
 	}
 	for _, choice := range p.result.Choices {
 		for _, c := range p.written {
-			if c.name == choice.Statement.Namespace {
+			if c.name == choice.Statement.Namespace && (!choice.PeerOnly || j.peer != send.NoPeer) {
 				c.choices = cmp.Or(c.choices, &choices{fields: map[string]bool{}})
 				c.choices.candidates.add(&choice.Among, outcome.OpenResult, &j.doubtSize)
 				c.choices.open(&choice.Statement)
@@ -55,10 +57,15 @@ func (c *choices) within(f *order.Footprint) bool { return c.candidates.in(f) !=
 func (c *choices) open(statement *mongo.Statement) {
 	c.removed = c.removed || statement.Action == mongo.Delete
 	for field := range statement.Changes() {
-		c.anyField = c.anyField || field == "" || len(c.fields) == maxChoiceFields
-		if !c.anyField {
-			c.fields[strings.Clone(field)] = true
-		}
+		c.openField(field)
+	}
+}
+
+// openField takes the name of a top-level field, or an empty one for all.
+func (c *choices) openField(field string) {
+	c.anyField = c.anyField || field == "" || len(c.fields) == maxChoiceFields
+	if !c.anyField {
+		c.fields[strings.Clone(field)] = true
 	}
 }
 
@@ -75,6 +82,9 @@ func (c *choices) names(path string) bool {
 // mentions reports whether a name or a string in a document may stand for an open field.
 func (c *choices) mentions(doc bsonx.Doc) bool {
 	for name, value := range bsonx.Fields(doc) {
+		if name == "$currentDate" {
+			continue // It reads none of the fields that it names.
+		}
 		if name == "$where" || name == "$text" || c.names(name) || c.names(bsonx.Text(value)) || c.mentions(bsonx.Nested(value)) {
 			return true
 		}
@@ -94,7 +104,7 @@ func (c *choices) explain(p *played, e *evidence) bool {
 	case e.stored && d.Kind == match.Content:
 		return candidate(e.recorded) && (e.event != nil || c.names(d.Path) || c.mentions(bsonx.Nested(bsonx.Get(p.Body, "projection"))))
 	case e.stored && !d.Limited:
-		return affected && (candidate(e.recorded) || candidate(e.replayed))
+		return (affected || c.names(d.Path)) && (candidate(e.recorded) || candidate(e.replayed))
 	case p.Command == "count" && bsonx.Len(mongo.FilterOf(p.Command, p.Body)) == 0:
 		return false
 	}

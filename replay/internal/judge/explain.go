@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -27,6 +29,8 @@ func (j *Judge) explain(p *played) outcome.Reason {
 		return outcome.None
 	case p.Command != "update" && p.Command != "insert" && p.Random():
 		return outcome.Random
+	case j.peer != send.NoPeer && p.Command == "update" && p.Random() && (d.Path == "nModified" || p.SelectsAtRandom()):
+		return outcome.Random // An update changes nothing if it sets the same time again.
 	case strings.Contains(d.Path, "upserted") && d.Recorded.Type == bsonx.TypeObjectID && d.Replayed.Type == bsonx.TypeObjectID:
 		return outcome.GeneratedID
 	case p.Streams() && vendorEvent(d.RecordedDoc):
@@ -47,7 +51,8 @@ func (j *Judge) explain(p *played) outcome.Reason {
 	scope, e := p.touched, evidenceOf(p)
 	if e.event != nil {
 		ns := bsonx.Nested(bsonx.Get(e.event, "ns"))
-		scope = []*collection{j.peek(p.Deployment, mongo.Namespace{DB: bsonx.Text(bsonx.Get(ns, "db")), Collection: bsonx.Text(bsonx.Get(ns, "coll"))})}
+		db := bsonx.Text(bsonx.Get(ns, "db"))
+		scope = []*collection{j.peek(p.Deployment, mongo.Namespace{DB: cmp.Or(j.recordedNames[db], db), Collection: bsonx.Text(bsonx.Get(ns, "coll"))})}
 	}
 	for _, c := range scope {
 		if reason := j.explainIn(c, p, &e); reason != outcome.None {
@@ -153,7 +158,7 @@ func (j *Judge) explainDocuments(c *collection, p *played, e *evidence) (reason 
 	case c.computed && (bothGenerated || d.Kind != match.Content && p.Footprint().NamesObjectID()):
 		return outcome.First(reason, outcome.GeneratedID)
 	case c.choices != nil && c.choices.explain(p, e):
-		return outcome.First(reason, outcome.OpenResult)
+		return outcome.First(reason, c.choices.candidates.in(&order.Footprint{}))
 	case j.mayHaveExpired(c, p, e):
 		return outcome.First(reason, outcome.Expiry)
 	}

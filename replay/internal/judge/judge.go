@@ -39,6 +39,13 @@ type Judge struct {
 	doubtSize int
 	// current is reused for each step.
 	current played
+
+	// peer is what it compares replies with, if not with the recording.
+	peer send.Peer
+	// recordedNames gives the recorded name of each database that two deployments know by another.
+	recordedNames map[string]string
+	// rerun is set if outcomes are to have an [outcome.Answer].
+	rerun *rerun
 }
 
 // played is a step and its result, with the state of the collections that it names.
@@ -63,6 +70,10 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	if step.Kind != order.Request {
 		return outcome.Outcome{Op: step.Op, Reason: step.Skip}
 	}
+	if j.peer == send.LivePeer {
+		step = expectingReference(step, result)
+	}
+	j.noteIndexes(step, result)
 	p := &j.current
 	p.Step, p.result = step, *result
 	p.touched, p.written = j.collections(p.touched[:0], step, step.Touched), j.collections(p.written[:0], step, step.Written)
@@ -79,7 +90,11 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 		out.Difference = &outcome.Difference{Path: d.Path, Recorded: d.Recorded, Replayed: d.Replayed}
 	}
 	out.Hit = p.hit(&out)
+	out.Reference = result.Reference
 	j.learn(p, &out)
+	if j.rerun != nil {
+		out.Answer = j.rerun.answer(step, result)
+	}
 	return out
 }
 
@@ -87,7 +102,7 @@ func (j *Judge) verdict(p *played) (outcome.Verdict, outcome.Reason) {
 	switch r := &p.result; {
 	case p.Skip != outcome.None:
 		return outcome.Skipped, p.Skip
-	case r.Missing == outcome.OutOfMemory:
+	case r.Missing == outcome.OutOfMemory || r.Missing == outcome.CursorEnded:
 		return outcome.Skipped, r.Missing
 	case p.Unsendable != outcome.None:
 		return outcome.Unverifiable, p.Unsendable

@@ -10,7 +10,14 @@ import (
 
 // learn brings the state of the collections up to date with a step.
 func (j *Judge) learn(p *played, out *outcome.Outcome) {
+	if j.peer != send.NoPeer && !p.Sent() {
+		return // A peer was not sent it either.
+	}
 	compared := out.Verdict == outcome.Matched || out.Verdict == outcome.Differed
+	parted := j.peer == send.LivePeer && out.Verdict == outcome.Differed
+	if p.Transaction != nil && parted && (p.Writes() || p.RecordedOK != p.result.OK()) {
+		j.transactions.Put(p.Transaction, outcome.DifferingWrite)
+	}
 	if p.Transaction != nil && !compared && (p.Writes() || p.result.Difference != nil || p.result.Missing != outcome.None) {
 		j.transactions.Put(p.Transaction, p.aftermath(out))
 	}
@@ -21,6 +28,9 @@ func (j *Judge) learn(p *played, out *outcome.Outcome) {
 		return
 	}
 	reason := p.aftermath(out)
+	if parted {
+		reason = outcome.DifferingWrite
+	}
 	// The reply to a findAndModify shows which document it took.
 	if reason == outcome.None && p.result.Arbitrary && p.Command != "findAndModify" {
 		reason = outcome.OpenResult
@@ -31,6 +41,9 @@ func (j *Judge) learn(p *played, out *outcome.Outcome) {
 		}
 		j.apply(p)
 		j.learnChoices(p)
+	}
+	if reason == outcome.Random && j.peer != send.NoPeer && j.confineChance(p) {
+		return
 	}
 	if reason != outcome.None {
 		j.distrust(p, reason)
@@ -167,7 +180,7 @@ func ProvesAbsent(step *order.Step) bool {
 	case "createIndexes":
 		return bsonx.Truthy(bsonx.Get(step.Recorded, "createdCollectionAutomatically"))
 	case "listCollections":
-		batch := step.Op.Batch()
+		batch := step.Batch()
 		return batch.Cursor == 0 && batch.Documents != nil && bsonx.Len(batch.Documents) == 0 && bsonx.Len(mongo.FilterOf(step.Command, step.Body)) == 1
 	}
 	return false

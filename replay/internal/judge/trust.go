@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -108,6 +109,9 @@ func (j *Judge) collections(list []*collection, step *order.Step, recorded []*or
 
 // Preload declares a collection of the dump, which belongs to the first deployment. Call it before any step is settled.
 func (j *Judge) Preload(name mongo.Namespace, options bsonx.Doc, indexes []bsonx.Doc) {
+	if j.rerun != nil {
+		j.rerun.judge.Preload(name, options, indexes)
+	}
 	if j.holds != nil {
 		j.database(0, name.DB).origin = originKnown
 	}
@@ -115,6 +119,15 @@ func (j *Judge) Preload(name mongo.Namespace, options bsonx.Doc, indexes []bsonx
 	c.noteOptions(options)
 	for _, index := range indexes {
 		c.noteIndex(index)
+	}
+}
+
+// noteIndexes takes the indexes that the target has listed.
+func (j *Judge) noteIndexes(step *order.Step, result *send.Result) {
+	for name, indexes := range result.Indexes {
+		for _, index := range bsonx.Fields(indexes) {
+			j.collection(step.Deployment, name).noteIndex(bsonx.Nested(index))
+		}
 	}
 }
 

@@ -4,6 +4,7 @@
 package match
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -54,13 +55,16 @@ func (d *Difference) under(name string) *Difference {
 type Matcher struct {
 	ignored *pathSet
 	renamed map[string]string
+	// salt stands for the ignored paths in a digest.
+	salt uint64
 }
 
 // New returns a matcher that sets aside the ignored paths, and that expects
 // the target to call each database in renamed by its new name.
 func New(ignored []string, renamed map[string]string) *Matcher {
 	m := &Matcher{renamed: renamed}
-	for _, path := range ignored {
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(ignored))) {
+		m.salt += bsonx.HashText(path)
 		if m.ignored == nil {
 			m.ignored = &pathSet{}
 		}

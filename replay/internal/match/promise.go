@@ -3,6 +3,7 @@ package match
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -21,6 +22,9 @@ type promise struct {
 	keysHidden bool
 	// limited is set when the results are a part of all that matched.
 	limited bool
+	// cutAmongTies is set when a limit or a skip may fall between documents of no fixed
+	// order, and recounted when a later stage makes even the number of results depend on that.
+	cutAmongTies, recounted bool
 	// arbitrary is set when even the results' content depends on an order that is not fixed.
 	arbitrary bool
 	// identity names the fields by which a document is recognised when its content differs.
@@ -32,8 +36,21 @@ type promise struct {
 
 var byID = []string{"_id"}
 
-func promiseOf(command string, request bsonx.Doc) *promise {
+// oneForOne are the stages whose number of results follows from the number of documents that they get.
+var oneForOne = strings.Fields("$limit $skip $project $addFields $set $unset $lookup")
+
+func promiseOf(command string, request bsonx.Doc, views ...bsonx.Doc) *promise {
 	p := &promise{identity: byID, unique: true}
+	if command == "aggregate" || len(views) > 0 {
+		p.unique, p.rounding, p.sets, p.made = false, true, map[string]bool{}, map[string]bool{}
+	}
+	for _, stages := range views {
+		p.untold = true
+		p.pipeline(stages)
+		p.regroup()
+		p.recounted = p.cutAmongTies
+		p.sort(nil)
+	}
 	get := func(name string) bsonx.Value { return bsonx.Get(request, name) }
 	switch command {
 	case "find":
@@ -42,14 +59,17 @@ func promiseOf(command string, request bsonx.Doc) *promise {
 		p.keysHidden = bsonx.Len(bsonx.Nested(get("projection"))) > 0
 		p.limited = bsonx.Truthy(get("limit")) || bsonx.Truthy(get("skip")) || bsonx.Truthy(get("singleBatch"))
 		p.limited = p.limited && !findsOne(mongo.FilterOf(command, request))
+		p.cutAmongTies = p.limited && !p.total
+		p.computes(get("projection"))
 	case "findAndModify":
 		p.sort(bsonx.Nested(get("sort")))
 		p.keysHidden = bsonx.Len(bsonx.Nested(get("fields"))) > 0
 		p.limited = !findsOne(mongo.FilterOf(command, request))
+		p.cutAmongTies = p.limited && !p.total
+		p.computes(get("fields"))
 		// The update may have changed the very keys that tied.
 		p.ordered = p.ordered && (p.total || !bsonx.Truthy(get("new")))
 	case "aggregate":
-		p.unique, p.rounding, p.sets = false, true, map[string]bool{}
 		p.request = request
 		p.pipeline(bsonx.Nested(get("pipeline")))
 	case "listCollections", "listIndexes":
@@ -87,6 +107,8 @@ func (p *promise) pipeline(stages bsonx.Doc) {
 		name, argument := bsonx.First(bsonx.Nested(stage))
 		spec := bsonx.Nested(argument)
 		p.traceOrder(name, argument, single, repeats)
+		p.traceNumbers(name, argument)
+		p.recounted = p.recounted || p.cutAmongTies && !slices.Contains(oneForOne, name)
 		switch name {
 		case "$changeStream":
 			p.ordered, p.total, p.unique, p.identity = true, true, true, []string{"operationType", "documentKey"}
@@ -98,6 +120,7 @@ func (p *promise) pipeline(stages bsonx.Doc) {
 			p.total = p.total && !repeats
 		case "$limit", "$skip":
 			p.limited = p.limited || !single
+			p.cutAmongTies = p.cutAmongTies || !single && !p.total
 		case "$sortByCount":
 			p.regroup()
 			p.sortedBy("count")
@@ -162,6 +185,8 @@ func (p *promise) branch(field string, inner promise, stages bsonx.Doc) {
 		p.markOpen(field, untold)
 	}
 	p.arbitrary = p.arbitrary || inner.arbitrary || inner.limited && !inner.total
+	p.recounted = p.recounted || inner.cutAmongTies
+	p.anyNumberType = p.anyNumberType || inner.anyNumberType
 	if !inner.total {
 		p.markSet(field)
 	}

@@ -44,10 +44,10 @@ type replayedDoc struct {
 	taken           bool
 }
 
-// NewResults starts to compare the results of a request.
-func (m *Matcher) NewResults(command string, request bsonx.Doc) *Results {
+// NewResults starts to compare the results of a request. views are the pipelines of the view that it reads, if any.
+func (m *Matcher) NewResults(command string, request bsonx.Doc, views ...bsonx.Doc) *Results {
 	return &Results{
-		matcher: m, command: command, promise: promiseOf(command, bytes.Clone(request)),
+		matcher: m, command: command, promise: promiseOf(command, bytes.Clone(request), views...),
 		events:    mongo.ChangeStreamOptions(command, request) != nil,
 		namesOnly: command == "listCollections" && bsonx.Truthy(bsonx.Get(request, "nameOnly")),
 	}
@@ -241,7 +241,7 @@ func (r *Results) sameIdentity(doc bsonx.Doc) int {
 	candidates := r.untaken(r.byIdentity, h)
 	for _, i := range candidates[:min(len(candidates), maxCandidates)] {
 		differs := func(name string) bool {
-			return r.promise.diff(bsonx.Get(doc, name), bsonx.Get(r.waiting[i].compared, name), false) != nil
+			return r.promise.within(name).diff(bsonx.Get(doc, name), bsonx.Get(r.waiting[i].compared, name), false) != nil
 		}
 		if !r.waiting[i].taken && !slices.ContainsFunc(r.promise.identity, differs) {
 			return i

@@ -19,10 +19,22 @@ const roundingError = 1e-14
 type leniency struct {
 	// anyNumberType equates 1, 1.0 and a long 1, for numbers that are the server's own.
 	anyNumberType bool
+	// made names the fields that a pipeline computed. MongoDB's two engines give some of those different number types.
+	made map[string]bool
 	// rounding allows for roundingError.
 	rounding bool
 	// sets names the fields whose arrays have no fixed order.
 	sets map[string]bool
+}
+
+// within returns the leniency for the value of a field.
+func (l *leniency) within(name string) *leniency {
+	if l.anyNumberType || !l.made[name] {
+		return l
+	}
+	inner := *l
+	inner.anyNumberType = true
+	return &inner
 }
 
 // diff returns the first difference between two values, with a path relative to them.
@@ -78,7 +90,7 @@ func (l *leniency) diffDocuments(a, b bsonx.Doc) *Difference {
 		if len(left) == 0 || left[0].name != right[0].name {
 			return &Difference{Path: right[0].name, Replayed: right[0].value}
 		}
-		if d := l.diff(left[0].value, right[0].value, l.sets[left[0].name]); d != nil {
+		if d := l.within(left[0].name).diff(left[0].value, right[0].value, l.sets[left[0].name]); d != nil {
 			return d.under(left[0].name)
 		}
 	}

@@ -11,6 +11,9 @@ import (
 // MaxCollections bounds the collections that a replay tells apart.
 const MaxCollections = 200_000
 
+// maxViewDepth is MongoDB's limit on views that are defined on views.
+const maxViewDepth = 20
+
 // Untracked stands in steps for every collection and database past [MaxCollections]. No database can have its name.
 var Untracked = mongo.Namespace{DB: ".", Collection: "."}
 
@@ -19,9 +22,11 @@ type Collection struct {
 	Name mongo.Namespace
 	// sources are the collections that a view reads.
 	sources []*Collection
-	// running holds the requests in flight on it, and writes counts the writes begun.
-	running []*draft
-	writes  uint64
+	// views is as in a step.
+	views []bsonx.Doc
+	// running holds the requests in flight on it. writes counts the writes begun, and sent those that go to the target.
+	running      []*draft
+	writes, sent uint64
 	// lastWrite and lastDrop number its latest write and drop, among the writes that have ended in all deployments.
 	lastWrite, lastDrop uint64
 }
@@ -65,6 +70,12 @@ func (s *Sequencer) touch(d *draft) {
 	for name, writes := range mongo.Uses(d.Command, own, d.Body) {
 		c := s.collection(d.deployment, name)
 		touched = c.appendWithSources(touched)
+		if c.views != nil && name == own {
+			d.Views = c.views
+		}
+		if d.Command == "drop" && d.Sent() {
+			c.views = nil
+		}
 		if writes && d.Writes() {
 			written = append(written, c)
 			if name.ServerState() {
@@ -88,7 +99,9 @@ func (s *Sequencer) defineView(in *deployment, view *Collection, options bsonx.D
 		return
 	}
 	view.sources = []*Collection{s.collection(in, mongo.Namespace{DB: db, Collection: on})}
-	for name := range mongo.PipelineUses(db, bsonx.Nested(bsonx.Get(options, "pipeline"))) {
+	pipeline, below := bsonx.Nested(bsonx.Get(options, "pipeline")), view.sources[0].views
+	view.views = append(slices.Clone(below[:min(len(below), maxViewDepth)]), slices.Clone(pipeline))
+	for name := range mongo.PipelineUses(db, pipeline) {
 		view.sources = append(view.sources, s.collection(in, name))
 	}
 }

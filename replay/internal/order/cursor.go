@@ -18,15 +18,17 @@ type cursor struct {
 	skip outcome.Reason
 	// doubt is what would explain a difference in any of its batches.
 	doubt outcome.Reason
-	// writes and overlaps are the counts of its collections and its deployment when it was opened.
-	writes, overlaps uint64
+	// random and raced describe the command that opened it.
+	random, raced bool
+	// writes, sent and overlaps are the counts of its collections and its deployment when it was opened.
+	writes, sent, overlaps uint64
 }
 
-func (c *cursor) writesSoFar() (n uint64) {
+func (c *cursor) writesSoFar() (writes, sent uint64) {
 	for _, collection := range c.touched {
-		n += collection.writes
+		writes, sent = writes+collection.writes, sent+collection.sent
 	}
-	return n
+	return writes, sent
 }
 
 // joinCursors finds the cursors that a getMore or a killCursors names.
@@ -79,8 +81,9 @@ func (s *Sequencer) endCursors(d *draft) {
 
 func (d *draft) openCursor() *cursor {
 	c := &cursor{deployment: d.deployment, touched: slices.Clone(d.Touched), database: d.Database, doubt: d.Doubt, overlaps: d.deployment.overlaps}
-	c.writes = c.writesSoFar()
-	if d.Random() {
+	c.writes, c.sent = c.writesSoFar()
+	c.random, c.raced = d.Random(), d.Raced
+	if c.random {
 		c.doubt = outcome.Random
 	}
 	if !d.Sent() {
@@ -94,11 +97,18 @@ func (d *draft) readCursor() {
 	c, query := d.cursor, d.Cursor.Query()
 	d.Touched, d.Database = c.touched, c.database
 	d.suspect(c.doubt)
+	d.Raced = d.Raced || c.raced
+	writes, sent := c.writesSoFar()
+	if c.random {
+		d.Loose = outcome.Random
+	} else if !query.Tailable && sent != c.sent {
+		d.Loose = outcome.WrittenWhileOpen // Servers differ in how far they read ahead.
+	}
 	switch {
 	case query.Tailable && (c.deployment.overlaps != c.overlaps || query.UpdateLookup && c.deployment.writing > 0):
 		// Writes that overlapped may have been applied in either order, and their events follow that order.
 		d.suspect(outcome.Race)
-	case !query.Tailable && c.writesSoFar() != c.writes:
+	case !query.Tailable && writes != c.writes:
 		d.suspect(outcome.WrittenWhileOpen)
 	}
 	if d.Recorded == nil {

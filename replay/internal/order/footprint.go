@@ -139,8 +139,20 @@ var unrepeatable = [][]byte{
 }
 
 // Random reports whether the step uses chance or the server's clock.
-func (s *Step) Random() bool {
-	for rest := []byte(s.Body); ; rest = rest[1:] {
+func (s *Step) Random() bool { return random(s.Body) }
+
+// SelectsAtRandom reports whether the filter of one of its statements does so.
+func (s *Step) SelectsAtRandom() bool {
+	for _, statement := range s.Statements() {
+		if random(statement.Filter) {
+			return true
+		}
+	}
+	return false
+}
+
+func random(doc bsonx.Doc) bool {
+	for rest := []byte(doc); ; rest = rest[1:] {
 		i := bytes.IndexByte(rest, '$')
 		if i < 0 {
 			return false

@@ -33,6 +33,9 @@ func startRace(d *draft) {
 	d.writesBefore, d.dropsBefore = in.writes, in.drops
 	for _, c := range d.Written {
 		c.writes++
+		if d.Sent() {
+			c.sent++
+		}
 	}
 	for _, c := range d.Touched {
 		if len(c.running) == maxRunning {

@@ -73,7 +73,9 @@ type draft struct {
 	ended   bool
 }
 
-func (d *draft) suspect(reason outcome.Reason) { d.Doubt = outcome.First(d.Doubt, reason) }
+func (d *draft) suspect(reason outcome.Reason) {
+	d.Doubt, d.Raced = outcome.First(d.Doubt, reason), d.Raced || reason == outcome.Race
+}
 
 // New returns a sequencer that has seen nothing.
 func New(options Options) *Sequencer {

@@ -5,7 +5,9 @@ package order
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -60,6 +62,8 @@ type Step struct {
 	Touched, Written []*Collection
 	// Database is set if it lists or drops a whole database.
 	Database string
+	// Views holds the pipelines that its collection's documents pass through first, if that is a view.
+	Views []bsonx.Doc
 
 	// Skip says why it is left out by design, and Unsendable why it cannot be sent.
 	Skip, Unsendable outcome.Reason
@@ -86,6 +90,10 @@ type Step struct {
 	Divided bool
 	// Doubt is what in the recording would explain a difference in its reply.
 	Doubt outcome.Reason
+	// Loose is what would explain a difference even between two servers that were sent the same requests in the same order.
+	Loose outcome.Reason
+	// Raced is set if a write ran beside it, or beside the start of its cursor or transaction.
+	Raced bool
 	// Gap is the latest one before it ended.
 	Gap *Gap
 
@@ -99,6 +107,8 @@ type Step struct {
 	call *history.Call
 	// kept lists the positions of the statements that Body has. It is nil if Body has them all.
 	kept []int
+	// original is set on the result of [Step.Expecting].
+	original *Step
 }
 
 // Gap is a point at which the replayed data may have gone wrong in unknown ways.
@@ -144,17 +154,50 @@ func (s *Step) Statements() iter.Seq2[int, mongo.Statement] {
 
 // GeneratedIDs returns the ids that the recorded server generated for upserts, by their position in Body.
 func (s *Step) GeneratedIDs() map[int]bsonx.Value {
-	if s.Class != mongo.ClassWrite || !bytes.Contains(s.Recorded, []byte("upserted\x00")) {
+	ids := s.UpsertedIDs(s.Recorded)
+	if s.original == nil {
+		return ids
+	}
+	// The server whose reply is expected was given the recorded ids, whether or not it used them.
+	given := s.original.GeneratedIDs()
+	if given == nil {
+		return ids
+	}
+	maps.Copy(given, ids)
+	return given
+}
+
+// UpsertedIDs returns the ObjectIds that a reply to the step gives for its upserts, by their position in Body.
+func (s *Step) UpsertedIDs(reply bsonx.Doc) map[int]bsonx.Value {
+	if s.Class != mongo.ClassWrite || !bytes.Contains(reply, []byte("upserted\x00")) {
 		return nil
 	}
-	ids, position := map[int]bsonx.Value{}, 0
-	for i := range s.Statements() {
-		if id := s.Op.Result(i).Upserted; id.Type == bsonx.TypeObjectID {
-			ids[position] = id
+	ids := map[int]bsonx.Value{}
+	for position, result := range mongo.Results(s.Command, s.Body, reply, cmp.Or(len(s.kept), s.call.NumStatements())) {
+		if result.Upserted.Type == bsonx.TypeObjectID {
+			ids[position] = result.Upserted
 		}
-		position++
 	}
 	return ids
+}
+
+// Batch is the batch in the reply to expect. Only a bulkWrite's can have lost results with refused statements.
+func (s *Step) Batch() mongo.Batch {
+	if s.Command == "bulkWrite" || s.original != nil {
+		return mongo.BatchOf(s.Recorded)
+	}
+	return s.Op.Batch()
+}
+
+// Expecting returns the step with a target's reply, which may be nil, in place
+// of the recorded one. It has none of the doubts that concern only the recording.
+func (s *Step) Expecting(reply bsonx.Doc) *Step {
+	step := *s
+	step.original, step.Deployment = s, 0
+	step.Recorded, step.RecordedOK, step.Code = reply, mongo.OK(reply), mongo.CodeOf(reply)
+	step.Doubt, step.Gap, step.OrderMatters = s.Loose, noGap, s.Loose == outcome.Overtaken && s.Writes()
+	step.Interrupted, step.Contended, step.Divided = false, false, false
+	return &step
 }
 
 // Outputs lists the collections that the step writes, unless that is just the

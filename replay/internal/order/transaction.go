@@ -29,6 +29,8 @@ type transaction struct {
 	written []*Collection
 	// doubt is what would explain a difference in any of its statements.
 	doubt outcome.Reason
+	// raced is set if a write ran beside its first statement.
+	raced bool
 	// started is set once a statement is sent.
 	started bool
 	// abort is the step that would end it on the target. It is nil unless the transaction is open there.
@@ -75,9 +77,10 @@ func (s *Sequencer) beforeStatement(d *draft) (aborted bool) {
 		return false
 	}
 	if txn.first == d {
-		txn.first, txn.doubt = nil, cmp.Or(txn.doubt, d.Doubt)
+		txn.first, txn.doubt, txn.raced = nil, cmp.Or(txn.doubt, d.Doubt), d.Raced
 	}
 	d.suspect(txn.doubt)
+	d.Raced = d.Raced || txn.raced
 	d.StartsTransaction = d.StartsTransaction && !txn.started && !ends && d.Code != mongo.NoSuchTransaction
 	switch {
 	case !d.Sent():

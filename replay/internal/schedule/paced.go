@@ -28,10 +28,11 @@ const (
 type Paced struct {
 	pace settings.Settings
 	// Nothing more is sent once ctx is done. stop ends ctx with the error that broke the replay off.
-	ctx    context.Context
-	stop   func(error)
-	target send.Target
-	player *send.Player
+	ctx  context.Context
+	stop func(error)
+	// failure is why the target can take no more commands, or nil.
+	failure func() error
+	player  send.Performer
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -44,6 +45,8 @@ type Paced struct {
 	ready       []*task
 	outstanding int
 	running     map[*task]bool
+	// alone is the outstanding task, if any, beside which no other may run.
+	alone *task
 	// awaiting holds the outstanding getMores of tailable cursors.
 	awaiting map[*task]bool
 	// last holds the latest outstanding task of each connection, session and cursor.
@@ -101,11 +104,11 @@ func (t *task) chains(yield func(any) bool) {
 }
 
 // NewPaced returns a schedule that plays on a target until ctx is done. It calls stop, which must end ctx, when the target fails.
-func NewPaced(ctx context.Context, stop func(error), pace settings.Settings, target send.Target, player *send.Player, j *judge.Judge) *Paced {
+func NewPaced(ctx context.Context, stop func(error), pace settings.Settings, failure func() error, player send.Performer, j *judge.Judge) *Paced {
 	// In a dry run no request finishes, so none may wait for another.
 	pace.ConnectionOrder = pace.ConnectionOrder || pace.DryRun
 	s := &Paced{
-		pace: pace, ctx: ctx, stop: stop, target: target, player: player, judge: j,
+		pace: pace, ctx: ctx, stop: stop, failure: failure, player: player, judge: j,
 		running: map[*task]bool{}, awaiting: map[*task]bool{}, last: map[any]*task{}, early: map[uint64]bool{},
 		transactions: map[*history.Transaction]*transaction{},
 	}
@@ -214,11 +217,20 @@ func (s *Paced) dispatch(t *task) bool {
 		s.wakeAt(due)
 		return false
 	}
-	if early {
+	alone := s.runsAlone(step)
+	if early || s.alone != nil || alone && s.outstanding > 0 {
 		return false
+	}
+	if alone {
+		s.alone = t
 	}
 	s.enqueue(t)
 	return true
+}
+
+// runsAlone reports whether a step could take effect in a different order on two deployments, if any other ran beside it.
+func (s *Paced) runsAlone(step *order.Step) bool {
+	return s.pace.Against != "" && s.pace.AllowWrites && (step.Writes() || step.Transaction != nil)
 }
 
 // enqueue puts a task behind those of its connection, session and cursors.
@@ -299,6 +311,9 @@ func (s *Paced) settle(step *order.Step, result *send.Result, lag time.Duration)
 func (s *Paced) complete(t *task) {
 	s.outstanding--
 	delete(s.awaiting, t)
+	if s.alone == t {
+		s.alone = nil
+	}
 	if t.step.Place > 0 && !s.pace.ConnectionOrder {
 		s.early[t.step.Place] = true
 		for s.early[s.finished+1] {

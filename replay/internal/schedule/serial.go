@@ -17,7 +17,7 @@ const maxBlocked = 1024
 // Serial runs steps on the bundled server, on the capture's clock. It is not safe for concurrent use.
 type Serial struct {
 	target *send.Bundled
-	player *send.Player
+	player send.Performer
 	judge  *judge.Judge
 	// traced are the values of _id whose documents are followed.
 	traced []bsonx.Value
@@ -29,7 +29,7 @@ type Serial struct {
 }
 
 // NewSerial returns a schedule whose player plays on target.
-func NewSerial(target *send.Bundled, player *send.Player, j *judge.Judge, traced []bsonx.Value) *Serial {
+func NewSerial(target *send.Bundled, player send.Performer, j *judge.Judge, traced []bsonx.Value) *Serial {
 	return &Serial{target: target, player: player, judge: j, traced: traced}
 }
 

@@ -95,5 +95,6 @@ func (t *task) asPlayed() *order.Step {
 	}
 	step := *t.step
 	step.Doubt, step.OrderMatters = outcome.First(step.Doubt, outcome.Overtaken), step.OrderMatters || step.Writes()
+	step.Loose = outcome.First(step.Loose, outcome.Overtaken)
 	return &step
 }

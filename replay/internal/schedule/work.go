@@ -9,12 +9,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
-// eventPatience is how long a change event may take. An idle shard reports progress every ten seconds.
-const eventPatience = 12 * time.Second
+// EventPatience is how long a change event may take. An idle shard reports progress every ten seconds.
+const EventPatience = 12 * time.Second
 
 // launch hands a task to a worker that has nothing else to do.
 func (s *Paced) launch(t *task) {
-	t.launched, t.effort = time.Now(), send.Effort{Patience: eventPatience, FindChoices: true}
+	t.launched, t.effort = time.Now(), send.Effort{Patience: EventPatience, FindChoices: true, FindIndexes: s.pace.Dump == ""}
 	if s.incomplete {
 		t.effort.Patience = 0
 	}
@@ -58,7 +58,7 @@ func (s *Paced) finish(t *task, result *send.Result, worker chan *task) {
 		}
 		s.settle(t.asPlayed(), result, lag)
 	}
-	if err := cmp.Or(s.target.Err(), s.timeouts.note(result, t.launched)); err != nil && s.ctx.Err() == nil {
+	if err := cmp.Or(s.failure(), s.timeouts.note(result, t.launched)); err != nil && s.ctx.Err() == nil {
 		s.stop(err)
 	}
 	t.played = true

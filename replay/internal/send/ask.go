@@ -30,6 +30,27 @@ func (p *Player) oracle(step *order.Step) match.Oracle {
 	}
 }
 
+// indexes asks for the indexes of the collections that a step is the first to read or write. A TTL index may be older than the capture.
+func (p *Player) indexes(step *order.Step) (indexes map[mongo.Namespace]bsonx.Doc) {
+	if step.Class != mongo.ClassRead && step.Class != mongo.ClassWrite {
+		return nil
+	}
+	for _, c := range step.Touched {
+		p.mu.Lock()
+		listed := p.listed[c]
+		p.listed[c] = true
+		p.mu.Unlock()
+		if listed || c.Name == order.Untracked {
+			continue
+		}
+		if indexes == nil {
+			indexes = map[mongo.Namespace]bsonx.Doc{}
+		}
+		indexes[c.Name] = p.ask(step, c.Name.DB, bsonx.With(nil, "listIndexes", bsonx.String(c.Name.Collection)))
+	}
+	return indexes
+}
+
 const (
 	// MaxQuestions is how often the target is asked about the filters on one set
 	// of fields. The later ones are taken to be like those.
@@ -45,12 +66,15 @@ type Choice struct {
 	Statement mongo.Statement
 	// Among lists the documents, of which any may now be unlike the recorded one.
 	Among order.Footprint
+	// PeerOnly is set if the recorded reply shows what the recorded server did, so that only a peer may have done otherwise unseen.
+	PeerOnly bool
 }
 
 // filterKind is the filters on the same fields of one collection.
 type filterKind struct {
 	collection mongo.Namespace
 	fields     uint64
+	peerOnly   bool
 }
 
 // answers is what the target has said about a kind of filter.
@@ -60,10 +84,11 @@ type answers struct {
 }
 
 // choices asks the target, before a write is sent, which of its statements will have a choice.
-func (p *Player) choices(step *order.Step) (choices []Choice) {
+func (p *Player) choices(step *order.Step, peer Peer) (choices []Choice) {
 	// The reply to a findAndModify shows which document it took. A write that found none had no choice.
 	found := (step.Command == "update" || step.Command == "delete") && bsonx.Truthy(bsonx.Get(step.Recorded, "n"))
-	if !found && step.Command != "bulkWrite" {
+	peerOnly := !found && step.Command != "bulkWrite"
+	if peerOnly && (peer == NoPeer || step.Command == "insert" || peer == LivePeer && step.Command == "findAndModify") {
 		return nil
 	}
 	for _, statement := range step.Statements() {
@@ -71,16 +96,16 @@ func (p *Player) choices(step *order.Step) (choices []Choice) {
 			statement.Namespace.Collection == "" || bsonx.Path(statement.Source, "sort._id").Type != bsonx.TypeMissing {
 			continue
 		}
-		if among, several := p.candidates(step, &statement); several {
-			choices = append(choices, Choice{statement, among})
+		if among, several := p.candidates(step, &statement, peerOnly); several {
+			choices = append(choices, Choice{statement, among, peerOnly})
 		}
 	}
 	return choices
 }
 
 // candidates returns the documents that a statement may take, if there are several.
-func (p *Player) candidates(step *order.Step, statement *mongo.Statement) (among order.Footprint, several bool) {
-	kind := filterKind{collection: statement.Namespace.Clone()}
+func (p *Player) candidates(step *order.Step, statement *mongo.Statement, peerOnly bool) (among order.Footprint, several bool) {
+	kind := filterKind{collection: statement.Namespace.Clone(), peerOnly: peerOnly}
 	for name := range bsonx.Fields(statement.Filter) {
 		kind.fields |= order.FieldBit(name)
 	}

@@ -67,14 +67,14 @@ func (p *Player) setCursor(recorded *history.Cursor, c *cursor) {
 // firstBatch compares the documents in a successful reply, if it opens a cursor.
 func (p *Player) firstBatch(step *order.Step, r *Result, patience time.Duration) {
 	if step.Cursor == nil {
-		replayed, recorded := mongo.BatchOf(r.Reply), recordedBatch(step).Documents
+		replayed, recorded := mongo.BatchOf(r.Reply), step.Batch().Documents
 		if replayed.Documents == nil || replayed.Cursor == 0 && (recorded == nil || bytes.Equal(replayed.Documents, recorded)) {
 			return
 		}
 	}
 	c := &cursor{
 		collection: strings.Clone(mongo.ParseNamespace(bsonx.Text(bsonx.Path(r.Reply, "cursor.ns"))).Collection),
-		results:    p.matcher.NewResults(step.Command, step.Body),
+		results:    p.matcher.NewResults(step.Command, step.Body, step.Views...),
 	}
 	// A change stream that is invalidated in its first batch has no recorded cursor, but its tokens can be resumed from.
 	if mongo.ChangeStreamOptions(step.Command, step.Body) != nil {
@@ -95,17 +95,12 @@ func (p *Player) firstBatch(step *order.Step, r *Result, patience time.Duration)
 	p.compareBatch(step, c, r, patience)
 }
 
-// recordedBatch is the batch in the step's recorded reply. Only a bulkWrite's can have lost results with refused statements.
-func recordedBatch(step *order.Step) mongo.Batch {
-	if step.Command == "bulkWrite" {
-		return mongo.BatchOf(step.Recorded)
-	}
-	return step.Op.Batch()
-}
-
 var okReply = new(bsonx.Builder).Add("ok", bsonx.Double(1)).Doc()
 
-func (p *Player) getMore(step *order.Step, patience time.Duration) (r Result) {
+func (p *Player) getMore(step *order.Step, effort Effort) (r Result) {
+	if effort.Peer != NoPeer {
+		r.Fetched = &Fetched{body: step.Body}
+	}
 	c := p.cursor(step.Cursor)
 	switch {
 	case c == nil: // A killCursors came between this getMore and its reply.
@@ -126,13 +121,14 @@ func (p *Player) getMore(step *order.Step, patience time.Duration) (r Result) {
 			return r
 		}
 		c.add(r.Reply)
+		r.Fetched.add(r.Reply)
 	}
 	if step.Recorded != nil && !step.RecordedOK {
 		r.Difference = match.Failed("getMore", step.Recorded, okReply)
 		p.close(step, step.Cursor, c)
 		return r
 	}
-	p.compareBatch(step, c, &r, patience)
+	p.compareBatch(step, c, &r, effort.Patience)
 	return r
 }
 
@@ -159,7 +155,7 @@ func (c *cursor) add(reply bsonx.Doc) {
 // compareBatch takes the documents of the recorded reply from those that the
 // target has sent, and reads on where its batches were cut differently.
 func (p *Player) compareBatch(step *order.Step, c *cursor, r *Result, patience time.Duration) {
-	recorded := recordedBatch(step)
+	recorded := step.Batch()
 	if recorded.Documents != nil {
 		if c.missed {
 			patience = 0
@@ -173,6 +169,9 @@ func (p *Player) compareBatch(step *order.Step, c *cursor, r *Result, patience t
 			d.Path = "cursor." + recorded.Field + "." + d.Path
 			r.Difference = d
 		}
+		if last && r.Fetched != nil && !p.loadTest {
+			p.drain(step, c, r)
+		}
 		if c.opener != nil {
 			if c.results.Waiting() == 0 && c.latest != nil {
 				c.position = c.latest
@@ -181,7 +180,7 @@ func (p *Player) compareBatch(step *order.Step, c *cursor, r *Result, patience t
 		}
 	}
 	// A getMore that has no recorded reply may have been followed by another.
-	if recorded.Cursor == 0 && (recorded.Documents != nil || step.Command != "getMore") {
+	if step.Cursor == nil || recorded.Cursor == 0 && (recorded.Documents != nil || step.Command != "getMore") {
 		p.close(step, step.Cursor, c)
 	}
 }
@@ -204,9 +203,11 @@ func (p *Player) readOn(step *order.Step, c *cursor, r *Result, tries *int) bool
 	a := p.fetch(step, c, mongo.WithContext(body, step.Body), wait)
 	if !a.OK() {
 		c.id, r.Missing, r.Unsupported = 0, a.Missing, a.Unsupported
+		r.Fetched.breakOff()
 		return false
 	}
 	c.add(a.Reply)
+	r.Fetched.add(a.Reply)
 	if c.results.Waiting() == before {
 		*tries--
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
 // Bounds on one insert of a dump's documents.
@@ -21,27 +22,35 @@ const (
 type loader struct {
 	conn   *deployment.Conn
 	mapped func(db string) string
+	// name is the deployment in a message.
+	name string
 	// batch holds documents of into that are yet to be inserted.
 	batch bsonx.Builder
 	into  *dump.Collection
 }
 
-// Load restores a dump, unless the target has any of its collections. mapped gives the target's name for a database.
-func Load(ctx context.Context, topology *deployment.Topology, d *dump.Dump, mapped func(db string) string) error {
-	conn, err := topology.Dial(ctx, 0)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	l := &loader{conn: conn, mapped: mapped}
+// Load restores a dump on each target, unless one of them has any of its collections. mapped gives the targets' name for a database.
+func Load(ctx context.Context, targets []*deployment.Topology, d *dump.Dump, mapped func(db string) string) error {
 	collections := slices.DeleteFunc(slices.Clone(d.Collections), func(c *dump.Collection) bool { return !Loadable(c) })
-	for _, c := range collections {
-		if err := l.refuseExisting(c); err != nil {
+	var loaders []*loader
+	for _, target := range targets {
+		conn, err := target.Dial(ctx, 0)
+		if err != nil {
 			return err
 		}
+		defer conn.Close()
+		l := &loader{conn: conn, mapped: mapped, name: "the target" + words.When(len(targets) > 1, " %s", target.Name())}
+		for _, c := range collections {
+			if err := l.refuseExisting(c); err != nil {
+				return err
+			}
+		}
+		loaders = append(loaders, l)
 	}
-	if err := l.restore(ctx, d, collections); err != nil {
-		return fmt.Errorf("loading the dump failed, and the target holds a part of it: %w", err)
+	for _, l := range loaders {
+		if err := l.restore(ctx, d, collections); err != nil {
+			return fmt.Errorf("loading the dump failed, and %s holds a part of it: %w", l.name, err)
+		}
 	}
 	return nil
 }
@@ -64,8 +73,8 @@ func (l *loader) refuseExisting(c *dump.Collection) error {
 	list := new(bsonx.Builder).Add("listCollections", bsonx.Int32(1)).Add("nameOnly", bsonx.Bool(true))
 	reply, err := l.do(c, list.Add("filter", bsonx.Object("name", bsonx.String(c.Name))))
 	if bsonx.Len(mongo.BatchOf(reply).Documents) > 0 {
-		return fmt.Errorf("the target already has %s.%s, so the dump was not loaded: drop it, load elsewhere with --map-db, or leave out --dump",
-			l.mapped(c.DB), c.Name)
+		return fmt.Errorf("%s already has %s.%s, so the dump was not loaded: drop it, load elsewhere with --map-db, or leave out --dump",
+			l.name, l.mapped(c.DB), c.Name)
 	}
 	return err
 }

@@ -25,6 +25,32 @@ type Result struct {
 	Choices []Choice
 	// Hit is set if the step changed a document of [Effort.Trace].
 	Hit bool
+
+	// The rest is set only with an [Effort.Peer].
+
+	Fetched *Fetched
+	// Indexes holds the target's indexes on the collections that no earlier step has used.
+	Indexes map[mongo.Namespace]bsonx.Doc
+	// Reference is set by a [Pair], and Digested by a [Digester].
+	Reference *outcome.Reference
+	Digested  *Digested
+}
+
+// Peer is what a reply is compared with, other than the recording.
+type Peer uint8
+
+// The peers.
+const (
+	NoPeer Peer = iota
+	// LivePeer is a second deployment, which is sent each step next.
+	LivePeer
+	// SavedPeer is another replay, of which only digests are kept.
+	SavedPeer
+)
+
+// Performer is a [Player], or what is built on one.
+type Performer interface {
+	Play(*order.Step, Effort) Result
 }
 
 // Effort says how far a [Player] goes for one step.
@@ -35,6 +61,10 @@ type Effort struct {
 	FindChoices bool
 	// Trace lists the values of _id whose documents are compared before and after a write that does not name them.
 	Trace []bsonx.Value
+	// Peer has the player learn the target's whole answer, also where that goes beyond the recorded one.
+	Peer Peer
+	// FindIndexes asks the target, if there is a Peer, which indexes its collections had before the replay.
+	FindIndexes bool
 }
 
 // Player plays steps on a target. If the target allows it, steps that share no connection or cursor may be played at the same time.
@@ -47,6 +77,8 @@ type Player struct {
 	mu      sync.Mutex
 	cursors map[*history.Cursor]*cursor
 	filters *bounded.Table[filterKind, answers]
+	// listed holds the collections whose indexes were asked for.
+	listed map[*order.Collection]bool
 }
 
 // NewPlayer returns a player. In a load test it puts no questions of its own to the target, since they would distort what is measured.
@@ -55,6 +87,7 @@ func NewPlayer(target Target, matcher *match.Matcher, loadTest bool) *Player {
 		target: target, matcher: matcher, loadTest: loadTest,
 		positions: positions{tokens: bounded.New[uint64, bsonx.Value](2 * maxPositions)},
 		cursors:   map[*history.Cursor]*cursor{}, filters: bounded.New[filterKind, answers](maxFilterKinds),
+		listed: map[*order.Collection]bool{},
 	}
 }
 
@@ -68,7 +101,7 @@ func (p *Player) Play(step *order.Step, effort Effort) Result {
 	case len(step.Killed) > 0:
 		return p.kill(step)
 	case step.Command == "getMore" && step.Cursor != nil:
-		return p.getMore(step, effort.Patience)
+		return p.getMore(step, effort)
 	case len(effort.Trace) > 0 && writesUnnamed(step):
 		return p.traced(step, effort)
 	default:
@@ -93,7 +126,13 @@ func (p *Player) command(step *order.Step, effort Effort) (r Result) {
 		r.Doubt = outcome.OlderCursor
 	}
 	if effort.FindChoices && !p.loadTest {
-		r.Choices = p.choices(step)
+		r.Choices = p.choices(step, effort.Peer)
+	}
+	if effort.Peer != NoPeer {
+		r.Fetched = &Fetched{body: body}
+		if effort.FindIndexes && !p.loadTest {
+			r.Indexes = p.indexes(step)
+		}
 	}
 	request := requestOf(step, body)
 	request.IDs = step.GeneratedIDs()
@@ -101,6 +140,7 @@ func (p *Player) command(step *order.Step, effort Effort) (r Result) {
 	if r.Blocked {
 		return r
 	}
+	r.Fetched.add(r.Reply)
 	if step.WritesByPipeline() && r.Reply != nil {
 		r.Arbitrary = r.Arbitrary || match.StoresOpenValues(step.Body, p.oracle(step))
 	}

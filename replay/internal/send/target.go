@@ -82,3 +82,15 @@ type Tape interface {
 	Message(from wire.Side, message []byte)
 	Close(by wire.Side, reset bool)
 }
+
+// Nowhere is the [Target] of a dry run.
+type Nowhere struct{}
+
+// Send sends nothing.
+func (Nowhere) Send(Request) Answer { return Answer{Missing: outcome.DryRun} }
+
+// HangUp has no connection to close.
+func (Nowhere) HangUp(*history.Conn) {}
+
+// Err is always nil.
+func (Nowhere) Err() error { return nil }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
@@ -52,21 +51,6 @@ func (g Analysis) Judge(report *analyze.Report, interrupted error) error {
 		return fmt.Errorf("%w: part of the input cannot pass --fail-on or --require", interrupted)
 	}
 	return nil
-}
-
-// Replay judges a replay and the error that came with it.
-func Replay(result *analyze.Replay, err error, failOnDiff bool) error {
-	switch {
-	case err != nil && !errors.Is(err, mongosleuth.ErrInterrupted):
-		return err
-	case !failOnDiff:
-		return result.Stopped()
-	case result.Differed > 0:
-		return Tripped(fmt.Sprintf("--fail-on-diff: %d of %d replies differed", result.Differed, result.Differed+result.Matched))
-	case err != nil:
-		return fmt.Errorf("--fail-on-diff: the replay was %w", err)
-	}
-	return result.Judged()
 }
 
 // Comparison judges a comparison of two runs.
