@@ -2,7 +2,6 @@ package analyze
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,14 +25,13 @@ func (r *Report) Baseline() *Report {
 		}
 	}
 	for _, s := range r.Rules {
+		// Whether a rule was checked in full can depend on timing, and changes no verdict.
+		if s.Status == Partial {
+			s.Status = Checked
+		}
 		b.Rules = append(b.Rules, RuleStatus{Rule: s.Rule, Status: s.Status})
 	}
-	for _, f := range r.Findings {
-		where := finding.Where{Application: f.Application, Namespace: generated.Namespace(f.Namespace)}
-		b.Findings = append(b.Findings, finding.Finding{
-			Rule: f.Rule, Severity: f.Severity, Where: where, Subject: cmp.Or(where.Namespace, where.Application), Count: f.Count, Unit: f.Unit,
-		})
-	}
+	b.Findings = baselineFindings(r.Findings)
 	for _, c := range r.Clients {
 		b.Clients = append(b.Clients, Client{Application: c.Application, Driver: c.Driver})
 	}
@@ -48,8 +46,7 @@ func (r *Report) Baseline() *Report {
 		e.Count = n
 		b.Errors = append(b.Errors, e)
 	}
-	b.Findings, b.Errors = sortedAsSaved(b.Findings, false), sortedAsSaved(b.Errors, false)
-	b.Clients, b.Collections = sortedAsSaved(b.Clients, true), sortedAsSaved(b.Collections, true)
+	b.Errors, b.Clients, b.Collections = inFixedOrder(b.Errors), inFixedOrder(b.Clients), inFixedOrder(b.Collections)
 	return b
 }
 
@@ -57,6 +54,22 @@ func (r *Report) Baseline() *Report {
 func steady(command string) bool {
 	c := mongo.Lookup(command)
 	return !c.Has(mongo.Housekeeping) && c.Class != mongo.ClassCursor && c.Class != mongo.ClassLogin && c.Class != mongo.ClassHandshake
+}
+
+// baselineFindings sums the findings that a comparison takes for one.
+func baselineFindings(findings []finding.Finding) []finding.Finding {
+	merged := map[[3]string]finding.Finding{}
+	for _, f := range findings {
+		where := finding.Where{Application: f.Application, Namespace: generated.Namespace(f.Namespace)}
+		key := [3]string{f.Rule, where.Application, where.Namespace}
+		sum := merged[key]
+		merged[key] = finding.Finding{
+			// The most severe comes first.
+			Rule: f.Rule, Severity: cmp.Or(sum.Severity, f.Severity), Where: where, Subject: cmp.Or(where.Namespace, where.Application),
+			Count: sum.Count + f.Count, Unit: f.Unit,
+		}
+	}
+	return inFixedOrder(slices.AppendSeq([]finding.Finding{}, maps.Values(merged)))
 }
 
 func baselineShapes(shapes []Shape) []Shape {
@@ -86,27 +99,11 @@ func baselineShapes(shapes []Shape) []Shape {
 		w.Repeats = s.Count - s.Count/inARow
 		merged[key] = s
 	}
-	return sortedAsSaved(slices.AppendSeq([]Shape{}, maps.Values(merged)), false)
+	return inFixedOrder(slices.AppendSeq([]Shape{}, maps.Values(merged)))
 }
 
 // rounded keeps two figures.
 func rounded(n int64) int64 {
 	x, _ := strconv.ParseFloat(strconv.FormatFloat(float64(n), 'g', 2, 64), 64)
 	return int64(x)
-}
-
-// sortedAsSaved orders rows by their JSON, and may keep only one of those that are equal.
-func sortedAsSaved[T any](rows []T, distinct bool) []T {
-	byText := map[string][]T{}
-	for _, row := range rows {
-		text, _ := json.Marshal(row)
-		if len(byText[string(text)]) == 0 || !distinct {
-			byText[string(text)] = append(byText[string(text)], row)
-		}
-	}
-	rows = rows[:0]
-	for _, text := range slices.Sorted(maps.Keys(byText)) {
-		rows = append(rows, byText[text]...)
-	}
-	return rows
 }

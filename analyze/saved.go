@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -40,4 +42,18 @@ func ReadReport(r io.Reader) (*Report, error) {
 // asUTF8 follows a byte-order mark, which PowerShell and Windows editors add.
 func asUTF8(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// inFixedOrder sorts a list by its JSON and leaves out repeats, so that it does not depend on the order of tests.
+func inFixedOrder[T any](list []T) []T {
+	byText := make(map[string]T, len(list))
+	for _, value := range list {
+		text, _ := json.Marshal(value) // The types of a report always can be.
+		byText[string(text)] = value
+	}
+	list = list[:0]
+	for _, text := range slices.Sorted(maps.Keys(byText)) {
+		list = append(list, byText[text])
+	}
+	return list
 }

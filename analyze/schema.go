@@ -1,12 +1,9 @@
 package analyze
 
 import (
-	"cmp"
 	"encoding/json"
+	"math"
 	"slices"
-	"strings"
-
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/schemas"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
@@ -88,12 +85,12 @@ type Constraint struct {
 	ID string `json:"id"`
 	// Types are those that bsonType allows.
 	Types []string `json:"types,omitempty"`
-	// Size is the limit of a length or a count, or how many values an enum has.
-	Size *int64 `json:"size,omitempty"`
+	// Bound is the number of a minimum or a maximum, also of a length or a count.
+	Bound *float64 `json:"bound,omitempty"`
+	// Values has a digest of each value of an enum.
+	Values []string `json:"values,omitempty"`
 	// Digest stands for any other operand.
 	Digest string `json:"digest,omitempty"`
-	// Operand is not saved, since it holds values.
-	Operand bsoncore.Value `json:"-"`
 }
 
 // Split returns the field and the keyword of the rule.
@@ -142,25 +139,6 @@ func schemaOf(known schemas.Schema) Schema {
 	return s
 }
 
-// inFixedOrder sorts a list by its JSON and leaves out repeats, so that it does not depend on the order of tests.
-func inFixedOrder[T any](list []T) []T {
-	type entry struct {
-		json  string
-		value T
-	}
-	entries := make([]entry, len(list))
-	for i, value := range list {
-		text, _ := json.Marshal(value) // These types always can be.
-		entries[i] = entry{string(text), value}
-	}
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.json, b.json) })
-	list = list[:0]
-	for _, e := range slices.CompactFunc(entries, func(a, b entry) bool { return a.json == b.json }) {
-		list = append(list, e.value)
-	}
-	return list
-}
-
 func constraintsOf(rules bsonx.Doc) []Constraint {
 	constraints := []Constraint{}
 	for _, c := range mongo.Constraints(rules) {
@@ -176,15 +154,18 @@ func constraintsOf(rules bsonx.Doc) []Constraint {
 
 func constraintOf(c mongo.Constraint) Constraint {
 	rule := words.Key(bsonx.Object(bounded.Clip(c.Path), bsonx.String(bounded.Clip(c.Keyword))).Data)
-	described := Constraint{Rule: rule, ID: mongo.Digest(c.Path, c.Keyword), Operand: c.Value}
-	isSize := slices.ContainsFunc([]string{"Length", "Items", "Properties"}, func(unit string) bool { return strings.HasSuffix(c.Keyword, unit) })
-	switch size, isNumber := bsonx.Int(c.Value); {
+	described := Constraint{Rule: rule, ID: mongo.Digest(c.Path, c.Keyword)}
+	// JSON has no infinity, and a double cannot tell larger integers apart.
+	switch bound, isNumber := bsonx.Float(c.Value); {
 	case c.Keyword == mongo.OfType:
 		described.Types = c.Types()
-	case isSize && isNumber:
-		described.Size = &size
+	case mongo.BoundOf(c.Keyword) != 0 && isNumber && math.Abs(bound) < 1<<53:
+		described.Bound = &bound
 	case c.Keyword == mongo.OneOf:
-		described.Size, described.Digest = new(int64(bsonx.Len(bsonx.Nested(c.Value)))), c.Digest()
+		for _, value := range bsonx.OneOrMany(c.Value) {
+			described.Values = append(described.Values, mongo.Constraint{Keyword: "$eq", Value: value}.Digest())
+		}
+		described.Values = slices.Compact(slices.Sorted(slices.Values(described.Values)))
 	default:
 		described.Digest = c.Digest()
 	}

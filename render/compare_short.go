@@ -2,10 +2,10 @@ package render
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -100,11 +100,9 @@ func counting[R any](rows []R, noun, says string, counts func(R) bool) string {
 	return words.When(n > 0, "%s %s", words.Counted(n, noun), says)
 }
 
-var pseudonym = regexp.MustCompile(`~[0-9a-f]{12}`)
-
 // showsPseudonym looks in the lists, which is where a short comparison can have one.
 func (p *page) showsPseudonym() bool {
-	return slices.ContainsFunc(p.blocks, func(b block) bool { return b.List != nil && slices.ContainsFunc(b.List.Items, pseudonym.MatchString) })
+	return slices.ContainsFunc(p.blocks, func(b block) bool { return b.List != nil && slices.ContainsFunc(b.List.Items, captured.HasPseudonym) })
 }
 
 // briefWarnings has the first sentence of each, without those that only say that a capture began in mid-life.

@@ -8,6 +8,7 @@ import (
 	"hash"
 	"io"
 	"reflect"
+	"regexp"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 )
@@ -27,6 +28,11 @@ func NewRedactor() *Redactor {
 
 // Pseudonym returns the stand-in for a BSON value, such as "~3fa91c07d2e4".
 func (r *Redactor) Pseudonym(v bsoncore.Value) string { return r.pseudonym(Of(v)) }
+
+var pseudonymInText = regexp.MustCompile(`~[0-9a-f]{12}`)
+
+// HasPseudonym reports whether redaction has left a stand-in in a text.
+func HasPseudonym(text string) bool { return pseudonymInText.MatchString(text) }
 
 func (r *Redactor) pseudonym(v Value) string {
 	if r.stable {

@@ -140,9 +140,9 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	r.noteNewRules(before, after)
 
 	noteRegressions(r, r.Replies, &options.Config)
-	noteRegressions(r, r.Work, &options.Config)
 	noteRegressions(r, r.Indexes, &options.Config)
 	noteRegressions(r, r.Validators, &options.Config)
+	noteRegressions(r, r.Work, &options.Config)
 	noteRegressions(r, r.Findings, &options.Config)
 	noteRegressions(r, r.Errors, &options.Config)
 	noteRegressions(r, r.Shapes, &options.Config)

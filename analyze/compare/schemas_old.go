@@ -1,18 +1,15 @@
 package compare
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
-
-// pseudonym is what redaction leaves of a field name that is data.
-var pseudonym = regexp.MustCompile(`~[0-9a-f]{12}`)
 
 // schemaAtEnd is what a report of revision 0 shows of a schema. It prefers what was observed to what was expected.
 func schemaAtEnd(c analyze.Collection, declares bool) analyze.Schema {
@@ -23,7 +20,7 @@ func schemaAtEnd(c analyze.Collection, declares bool) analyze.Schema {
 	s := analyze.Schema{Used: c.Operations > 0, IndexesComplete: !c.Dropped && (c.Observed.IndexesComplete || c.Expected.IndexesComplete)}
 	for _, index := range indexes {
 		var key bson.Raw
-		if pseudonym.MatchString(index.Key) || bson.UnmarshalExtJSON([]byte(index.Key), false, &key) != nil {
+		if captured.HasPseudonym(index.Key) || bson.UnmarshalExtJSON([]byte(index.Key), false, &key) != nil {
 			s.IndexesComplete = false
 		} else if spec := (mongo.IndexSpec{Key: []byte(key)}); !spec.IsID() {
 			s.Indexes = append(s.Indexes, analyze.SchemaIndex{Index: index, Parts: spec.PartDigests(), Routine: declares && index.Basis != analyze.FromDump})

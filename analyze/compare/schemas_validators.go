@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -83,7 +82,7 @@ func sameValidator(a, b analyze.Validator) bool {
 }
 
 func sameConstraint(a, b analyze.Constraint) bool {
-	return a.ID == b.ID && a.Digest == b.Digest && slices.Equal(a.Types, b.Types) && reflect.DeepEqual(a.Size, b.Size)
+	return a.ID == b.ID && a.Digest == b.Digest && slices.Equal(a.Types, b.Types) && slices.Equal(a.Values, b.Values) && reflect.DeepEqual(a.Bound, b.Bound)
 }
 
 func levelOf(v analyze.Validator) string  { return cmp.Or(v.Level, "strict") }
@@ -145,27 +144,18 @@ func faultsOf(was, is analyze.Validator) (f validatorFaults) {
 }
 
 // constraintChange is Same if a constraint allows no more than it did, Worse if it does, and Changed if that cannot be told.
-// A saved report has only a digest of bounds and of the values of an enum.
 func constraintChange(was, is analyze.Constraint) Change {
-	_, keyword := was.Split()
-	lower, upper := strings.HasPrefix(keyword, "min") || keyword == "$gt", strings.HasPrefix(keyword, "max") || keyword == "$lt"
-	a, b := was.Operand, is.Operand
-	var order int
-	switch {
+	switch _, keyword := was.Split(); {
 	case sameConstraint(was, is):
 		return Same
 	case keyword == mongo.OfType:
 		return unless(within(is.Types, was.Types))
-	case keyword == mongo.OneOf && a.Type == bsonx.TypeArray && b.Type == bsonx.TypeArray:
-		return unless(within(keysOf(b), keysOf(a)))
-	case was.Size != nil && is.Size != nil && (lower || upper || *is.Size > *was.Size):
-		order = cmp.Compare(*is.Size, *was.Size)
-	case (lower || upper) && a.Type != bsonx.TypeMissing && bsonx.Rank(a.Type) == bsonx.Rank(b.Type):
-		order = bsonx.Compare(b, a, nil)
-	default:
-		return Changed
+	case keyword == mongo.OneOf:
+		return unless(within(is.Values, was.Values))
+	case was.Bound != nil && is.Bound != nil:
+		return unless(cmp.Compare(*is.Bound, *was.Bound) != mongo.BoundOf(keyword))
 	}
-	return unless(order == 0 || lower == (order > 0))
+	return Changed
 }
 
 func unless(noWeaker bool) Change {
@@ -173,12 +163,4 @@ func unless(noWeaker bool) Change {
 		return Same
 	}
 	return Worse
-}
-
-// keysOf returns a text for each value of an array, which is the same for equal values.
-func keysOf(array bsonx.Value) (keys []string) {
-	for _, v := range bsonx.Fields(array.Data) {
-		keys = append(keys, string(bsonx.AppendKey(nil, v, nil)))
-	}
-	return keys
 }

@@ -1,10 +1,6 @@
 package compare_test
 
-import (
-	"testing"
-
-	"github.com/mongosleuth/mongosleuth/analyze/compare"
-)
+import "testing"
 
 func validated(options string) []string {
 	return []string{`{create: "users", ` + options + `}`, read, dropAll}
@@ -17,40 +13,27 @@ func property(schema string) string {
 func TestValidators(t *testing.T) {
 	const the, both = "shop.users: the validator ", `validator: {$jsonSchema: {required: ["a", "b"]}}`
 	for name, c := range map[string]struct{ before, after, want string }{
-		"other words":    {property(`minimum: 1, description: "a"`), property(`description: "b", minimum: 1.0`), ""},
-		"other spelling": {both, `validator: {$and: [{b: {$exists: true}}, {a: {$exists: true}}]}`, ""},
-		"new":            {`capped: false`, both, "appeared"},
-		"more":           {property(`maxLength: 9, bsonType: "number"`), property(`maxLength: 8, bsonType: "int", minimum: 1`), "better"},
-		"gone":           {both, `capped: false`, "shop.users lost its validator, which had 2 constraints."},
-		"was off":        {both + `, validationLevel: "off"`, `capped: false`, "vanished"},
-		"level":          {both, both + `, validationLevel: "moderate"`, the + "had the level strict, and now has moderate."},
-		"action":         {both, both + `, validationAction: "warn"`, the + "had the action error, and now has warn."},
-		"optional":       {both, `validator: {$jsonSchema: {required: ["a"]}}`, the + "required b, and no longer does."},
-		"unchecked":      {property(`minimum: 1, maximum: 9`), property(`minimum: 1`), the + "checked maximum of age, and no longer does."},
-		"more types":     {property(`bsonType: "int"`), property(`bsonType: ["int", "null"]`), the + "allows more by bsonType of age than it did."},
-		"more values":    {property(`enum: [1]`), property(`enum: [1, 2]`), the + "allows more by enum of age than it did."},
-		"shorter":        {property(`items: {minLength: 3}`), property(`items: {minLength: 2}`), the + "allows more by minLength of age.$[] than it did."},
-		"opened":         {property(`additionalProperties: false`), property(`additionalProperties: true, minimum: 1`), the + "checked additionalProperties of age, and no longer does."},
-		"pattern":        {property(`pattern: "^a"`), property(`pattern: "^b"`), the + "changed pattern of age, which may now allow more."},
-		"expression":     {`validator: {$expr: {$lt: ["$a", "$b"]}}`, `validator: {$expr: {$lt: ["$b", "$a"]}}`, the + "changed $expr, which may now allow more."},
+		"other words":                {property(`minimum: 1, description: "a"`), property(`description: "b", minimum: 1.0`), ""},
+		"other spelling":             {both, `validator: {$and: [{b: {$exists: true}}, {a: {$exists: true}}]}`, ""},
+		"new":                        {`capped: false`, both, "appeared"},
+		"more":                       {property(`maxLength: 9, bsonType: "number"`), property(`maxLength: 8, bsonType: "int", minimum: 1`), "better"},
+		"gone":                       {both, `capped: false`, "shop.users lost its validator, which had 2 constraints."},
+		"was off":                    {both + `, validationLevel: "off"`, `capped: false`, "vanished"},
+		"level":                      {both, both + `, validationLevel: "moderate"`, the + "had the level strict, and now has moderate."},
+		"action":                     {both, both + `, validationAction: "warn"`, the + "had the action error, and now has warn."},
+		"optional":                   {both, `validator: {$jsonSchema: {required: ["a"]}}`, the + "required b, and no longer does."},
+		"unchecked":                  {property(`minimum: 1, maximum: 9`), property(`minimum: 1`), the + "checked maximum of age, and no longer does."},
+		"more types":                 {property(`bsonType: "int"`), property(`bsonType: ["int", "null"]`), the + "allows more by bsonType of age than it did."},
+		"more values":                {property(`enum: [1]`), property(`enum: [1, 2]`), the + "allows more by enum of age than it did."},
+		"higher bound, fewer values": {property(`minimum: 5, enum: [5, 6, 7]`), property(`minimum: 6, enum: [7, 6]`), "better"},
+		"lower bound":                {property(`minimum: 5`), property(`minimum: 4.5`), the + "allows more by minimum of age than it did."},
+		"other values":               {property(`enum: [1, 2]`), property(`enum: [3]`), the + "allows more by enum of age than it did."},
+		"shorter":                    {property(`items: {minLength: 3}`), property(`items: {minLength: 2}`), the + "allows more by minLength of age.$[] than it did."},
+		"opened":                     {property(`additionalProperties: false`), property(`additionalProperties: true, minimum: 1`), the + "checked additionalProperties of age, and no longer does."},
+		"pattern":                    {property(`pattern: "^a"`), property(`pattern: "^b"`), the + "changed pattern of age, which may now allow more."},
+		"expression":                 {`validator: {$expr: {$lt: ["$a", "$b"]}}`, `validator: {$expr: {$lt: ["$b", "$a"]}}`, the + "changed $expr, which may now allow more."},
 	} {
 		t.Run(name, func(t *testing.T) { expectChanges(t, validated(c.before), validated(c.after), c.want) })
-	}
-}
-
-func TestBoundsRankUnlessSaved(t *testing.T) {
-	before := suite(t, validated(property(`minimum: 5, enum: [5, 6, 7]`))...)
-	for after, want := range map[string]string{
-		`minimum: 6, enum: [6, 7]`:    "better",
-		`minimum: 4, enum: [5, 6, 7]`: "shop.users: the validator allows more by minimum of age than it did.",
-	} {
-		later := suite(t, validated(property(after))...)
-		if got := schemaChanges(compared(t, before, later)); got != want {
-			t.Errorf("%s: %q", after, got)
-		}
-		if rows := compared(t, committed(t, before), later).Validators; len(rows) != 1 || rows[0].Change != compare.Changed || !rows[0].Regression {
-			t.Errorf("%s: %+v", after, rows)
-		}
 	}
 }
 

@@ -99,7 +99,7 @@ func (r *Result) noteLimitsOfWork(before, after *digest, runs work.Runs) {
 		}
 		if s.After.Calls > 0 && s.Text != "insert" {
 			searching++
-			if s.After.Searches.Statements == 0 {
+			if s.After.Searches.Statements == 0 || s.Before.Calls > 0 && s.Before.Searches.Statements == 0 {
 				planless++
 			}
 		}
@@ -116,7 +116,7 @@ func (r *Result) noteLimitsOfWork(before, after *digest, runs work.Runs) {
 			r.Unchecked = append(r.Unchecked, d.Name+" is too old to judge plans, the size of writes, and what follows the first batch of a cursor.")
 		}
 	}
-	if 2*planless > searching && after.revision > 0 {
+	if 2*planless > searching && min(before.revision, after.revision) > 0 {
 		r.Unchecked = append(r.Unchecked, fmt.Sprintf("The plans of %d of %s are not known: they need a run that creates its indexes, --dump, or the server's log.",
 			planless, words.Counted(searching, "shape")))
 	}

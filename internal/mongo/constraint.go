@@ -88,6 +88,17 @@ func appendSchema(all []Constraint, path string, schema bsonx.Doc) []Constraint 
 	return all
 }
 
+// BoundOf is -1 for a keyword that sets a lower bound, 1 for one that sets an upper bound, and otherwise 0.
+func BoundOf(keyword string) int {
+	switch {
+	case strings.HasPrefix(keyword, "min") || keyword == "$gt":
+		return -1
+	case strings.HasPrefix(keyword, "max") || keyword == "$lt":
+		return 1
+	}
+	return 0
+}
+
 // Digest stands for the value, whatever the order of its fields and the width of its numbers. It is empty without a value.
 // The order of an array counts only in an expression and in a value to equal.
 func (c Constraint) Digest() string {

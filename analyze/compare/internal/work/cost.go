@@ -53,6 +53,12 @@ func (j *judge) scan(s, former *Shape) *Excess {
 	if is.Statements == 0 {
 		return nil
 	}
+	if former != nil && former.Before.Searches.Statements == 0 {
+		if !s.isNew() {
+			return nil
+		}
+		former = nil // Nothing shows that it was as costly before.
+	}
 	e := excess(analyze.NewScan, s, cmp.Or(former, s), 0, per(is.Examined, is.Statements))
 	e.Unindexed = 2*is.Scans > is.Statements
 	// To read what it returns or writes is no waste. The documents of a call are judged by themselves.
@@ -69,10 +75,7 @@ func (j *judge) scan(s, former *Shape) *Excess {
 	floor := j.limits.ScanDocuments / 10
 	// A call or two may come before an application has built its indexes.
 	lasting := former != s || is.Scans > 2 || e.After >= floor
-	switch {
-	case was.Statements == 0:
-		return nil
-	case e.Unindexed && lasting && e.After > e.Before, wasteful && j.costlier(s, analyze.NewScan, e.Before, e.After, floor):
+	if e.Unindexed && lasting && e.After > e.Before || wasteful && j.costlier(s, analyze.NewScan, e.Before, e.After, floor) {
 		return e
 	}
 	return nil
