@@ -28,6 +28,8 @@ type ReplayOptions struct {
 	settings.Settings
 	// Repeat is the number of passes over the input, if more than one.
 	Repeat int
+	// NoAnswers leaves out the digests by which saved reports are compared, and spares the time to make them.
+	NoAnswers bool
 	// Record, if set, creates the capture that the replayed traffic is saved in. Replay closes it.
 	Record func() (*capture.Writer, error)
 }
@@ -82,7 +84,7 @@ type replayJob struct {
 
 // recorded calls play with the options of the replay, and saves the traffic if asked to.
 func (j *replayJob) recorded(ctx context.Context, play func(context.Context, replay.Options) error) error {
-	options := replay.Options{Settings: j.Settings, Answers: true}
+	options := replay.Options{Settings: j.Settings, Answers: !j.NoAnswers}
 	if chosen := j.Selection; !chosen.All() {
 		options.Wants = func(conn *history.Conn, at time.Time, db, collection string) bool {
 			return chosen.Time(at) && chosen.Conn(conn.Wire().Client, conn.Wire().Server, conn.Client().Application()) && chosen.Namespace(db, collection)

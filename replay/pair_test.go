@@ -197,3 +197,16 @@ func TestATTLOlderThanTheCaptureIsNoDifference(t *testing.T) {
 	options.Against = seeded(t, `{"_id": 1, "at": {"$date": "2020-01-01T00:00:00Z"}}`)
 	expect(t, onRemote(t, first.URI, options, s.Finish()), unverifiable("find", outcome.Expiry))
 }
+
+func TestAWriteThatWaitedForATransactionExcusesNothing(t *testing.T) {
+	const set = `{"update": "c", "updates": [{"q": {"_id": 1}, "u": {"$set": {"w": %d}}}]%s}`
+	s := wiretest.New(t)
+	a, b := s.Connect(wiretest.Client{}), s.Connect(wiretest.Client{})
+	a.Send(set, 1, ", "+startsTxn).Reply(`{"n": 1}`)
+	b.Send(set, 2, "")
+	a.Send(`{"commitTransaction": 1, "$db": "admin", %s}`, inTxn).Reply(`{}`)
+	b.Reply(`{"n": 1}`).Send(findFirst).Batch(0, ``)
+	options := everything
+	options.Against = seeded(t, oneChanged)
+	expect(t, onRemote(t, seeded(t, one), options, s.Finish()), "find differed: cursor.firstBatch.0.v")
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/memory"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
+	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
@@ -164,6 +165,8 @@ func (c *replayCommand) run(cmd *cobra.Command, files []string) error {
 	c.options.Input, c.options.ConnectionOrder = c.input.options(cmd), c.order == "connection"
 	if !c.options.Remote() {
 		c.options.MaxMemory = c.memory.apply(cmd)
+		// A deployment is sent the same whatever the format, and takes far longer than its digests.
+		c.options.NoAnswers = c.output.Format != render.JSON
 	}
 	if c.capture.Path != "" {
 		c.options.Record = func() (*capture.Writer, error) { return c.capture.Create(console(cmd)) }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,8 +70,16 @@ func TestReplayTwiceOnMongod(t *testing.T) {
 }
 
 func TestReplayThroughMongos(t *testing.T) {
-	router, _ := mongotest.Mongos(t)
+	router, config := mongotest.Mongos(t)
 	replayExactly(t, "replay-shop", router.URI())
+
+	// A second router leads to the same data.
+	second := mongotest.Start(t, "mongos", "--configdb", mongotest.SetName+"/"+config.Addr)
+	var stderr bytes.Buffer
+	args := []string{"replay", corpusDir + "/replay-shop.pcap.zst", "--target", router.URI(), "--against", second.URI(), "--speed", "max"}
+	if status := run(t.Context(), args, nil, io.Discard, &stderr); status != statusFailed || !strings.Contains(stderr.String(), "the same deployment") {
+		t.Errorf("status %d: %s", status, &stderr)
+	}
 }
 
 // recordRequests runs commands on the database shop, and saves the traffic as a capture.

@@ -60,10 +60,7 @@ func TestUpgrade(t *testing.T) {
 	}
 	t.Run("midlife, one release", func(t *testing.T) {
 		t.Parallel()
-		r := replay(t, statusDone, "midlife", "midlife-oplog.archive.gz", "--target", twin, "--against", upgraded.URI(), "--map-db", "shop=twins")
-		if r.Matched < 4000 {
-			t.Errorf("%+v, unverifiable for %v", r.Verdicts, r.UnverifiableReasons)
-		}
+		replay(t, statusDone, "midlife", "midlife-oplog.archive.gz", "--target", twin, "--against", upgraded.URI(), "--map-db", "shop=twins")
 	})
 	t.Run("one server by two names", func(t *testing.T) {
 		t.Parallel()

@@ -49,6 +49,8 @@ type Sequencer struct {
 	gaps, collections int
 	// writes counts the writes that have ended, and finished the steps that later ones must wait for.
 	writes, finished uint64
+	// endings counts the commits and aborts that have begun.
+	endings uint64
 	// forced counts the requests that could not wait for their recorded reply.
 	forced           int
 	cursorsForgotten bool
@@ -66,6 +68,8 @@ type draft struct {
 	footprint *Footprint
 	// writesBefore and dropsBefore are the deployment's counts when it began.
 	writesBefore, dropsBefore uint64
+	// endingsBefore is the sequencer's count when it began.
+	endingsBefore uint64
 	// position numbers its place in the queue from 1, if it has one.
 	position int
 	// refused is set if the recorded server did none of it, for a reason that lies outside the request.
@@ -210,6 +214,10 @@ func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.
 		d.suspect(outcome.Secondary)
 	}
 	startRace(d)
+	if d.Class == mongo.ClassTransaction {
+		s.endings++
+	}
+	d.endingsBefore = s.endings
 	if d.Sent() && !s.playsAtReply(d) {
 		s.queue.push(d)
 	}
@@ -254,7 +262,9 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 	s.compareDeployments(d)
 	// A write that failed on a document saw the data as it was just before its reply, which a later request may have written.
 	failedOnData := !s.options.Remote() && d.RecordedOK && d.Code != 0
-	if d.position == 0 || afterAbort || failedOnData {
+	// Two deployments get one write at a time, so one that may have waited for a transaction must follow that transaction's end.
+	mayHaveWaited := s.options.Against != "" && d.txn == nil && d.Writes() && s.endings != d.endingsBefore
+	if d.position == 0 || afterAbort || failedOnData || mayHaveWaited {
 		s.queue.push(d)
 	}
 	s.queue.weigh(d)
