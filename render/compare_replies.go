@@ -11,8 +11,11 @@ func layoutReplyChanges(p *page, rows []compare.Reply) {
 	addTableSection(p, "Replies that differ from the recording", columns, rows, func(r compare.Reply) []cell {
 		return []cell{verdict(r.Verdict), text(briefShape(r.Namespace, r.Shape)), count(r.Before), count(r.After), count(r.Unjudged)}
 	})
-	var firsts []string
-	for _, r := range fitting(p, rows) {
+	p.list("First differences", firstDifferences(fitting(p, rows)))
+}
+
+func firstDifferences(rows []compare.Reply) (firsts []string) {
+	for _, r := range rows {
 		if d := r.First; d != nil {
 			values := "replayed " + shownValue(d.Replayed)
 			if r.Earlier != nil {
@@ -21,5 +24,5 @@ func layoutReplyChanges(p *page, rows []compare.Reply) {
 			firsts = append(firsts, fmt.Sprintf("%s, frame %d, at %s: recorded %s, %s", r.Namespace, d.Frame, d.Path, shownValue(d.Recorded), values))
 		}
 	}
-	p.list("First differences", firsts)
+	return firsts
 }

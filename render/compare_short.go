@@ -28,6 +28,8 @@ func layoutRegressions(p *page, r *compare.Result) {
 	p.subtitle = "Before: " + describeSide(r.Before) + ". After: " + describeSide(r.After) + "."
 	listSome(p, "", r.Regressions, shortRegressions)
 	if p.short {
+		regressed := slices.DeleteFunc(slices.Clone(r.Replies), func(reply compare.Reply) bool { return !reply.Regression })
+		listSome(p, "First differences", firstDifferences(regressed), shortAsides)
 		layoutFixes(p, r.Findings)
 		p.say("Also", otherChanges(r))
 	}

@@ -137,7 +137,12 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	r.compareWork(before, after, limits)
 	r.compareSchemas(before, after)
 	r.compareShapes(before, after, options)
-	r.noteNewRules(before, after)
+	noteNewRules(before, after)
+	for _, d := range []*digest{after, before} {
+		if d.tooOld != nil {
+			r.Unchecked = slices.Insert(r.Unchecked, 0, fmt.Sprintf("%s is too old to judge: %s. Make it again.", d.Name, words.Join(", ", d.tooOld...)))
+		}
+	}
 
 	noteRegressions(r, r.Replies, &options.Config)
 	noteRegressions(r, r.Indexes, &options.Config)

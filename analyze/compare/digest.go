@@ -27,6 +27,8 @@ type digest struct {
 	operations map[string]int64
 	// replayed is set for a run of the replay command.
 	replayed bool
+	// tooOld lists what its reports are too old to judge.
+	tooOld []string
 	// logged is set for one that server logs alone show.
 	logged bool
 }

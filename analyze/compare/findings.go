@@ -130,8 +130,8 @@ func (d *digest) absence(key subject, change Change) (Change, string) {
 	}
 }
 
-// noteNewRules says how many rules the earlier run's release lacked.
-func (r *Result) noteNewRules(before, after *digest) {
+// noteNewRules notes how many rules the earlier run's release lacked.
+func noteNewRules(before, after *digest) {
 	var lacking int
 	for rule := range after.rules {
 		if before.rules[rule] == "" && len(before.rules) > 0 {
@@ -139,7 +139,7 @@ func (r *Result) noteNewRules(before, after *digest) {
 		}
 	}
 	if lacking > 0 {
-		r.Unchecked = append(r.Unchecked, fmt.Sprintf("%s is too old for %s, whose findings all count as new.", before.Name, words.Counted(lacking, "rule")))
+		before.tooOld = append(before.tooOld, words.Counted(lacking, "newer rule")+" (whose findings all count as new)")
 	}
 }
 

@@ -92,7 +92,7 @@ func (r *Result) noteUnjudgedReplies(before, after *digest, unjudged, total int6
 		switch {
 		case !side.replayed:
 		case side.revision == 0:
-			r.Unchecked = append(r.Unchecked, side.Name+" is too old to show its target's answers, beyond the differences that it lists, or whether that had any data.")
+			side.tooOld = append(side.tooOld, "its target's answers beyond the differences that it lists", "whether that had any data")
 		case side.replies.redacted && unjudged > 0:
 			r.Unchecked = append(r.Unchecked, side.Name+" was saved redacted, so only its replies that matched the recording can be compared.")
 		}

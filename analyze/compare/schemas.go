@@ -128,8 +128,8 @@ func (r *Result) compareSchemas(before, after *digest) {
 	worstFirst(r.Indexes)
 	worstFirst(r.Validators)
 	if before.revision == 0 && len(before.schemas.of) > 0 {
-		r.Unchecked = append(r.Unchecked, fmt.Sprintf("%s is too old to show validators, hidden indexes or partial filters%s.",
-			before.Name, words.When(before.schemas.forgotten, ", or the indexes of the collections that it dropped")))
+		before.tooOld = append(before.tooOld, "validators", "hidden indexes", "partial filters",
+			words.When(before.schemas.forgotten, "the indexes of the collections that it dropped"))
 	}
 	if unseenIndexes != nil {
 		r.Unchecked = append(r.Unchecked, fmt.Sprintf("%s does not show whether the indexes of %s are all still there.", after.Name, words.Listed(unseenIndexes)))

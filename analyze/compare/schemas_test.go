@@ -208,8 +208,8 @@ func TestSchemaOfAnOldReport(t *testing.T) {
 			t.Errorf("%q, want %q", got, want)
 		}
 	}
-	const tooOld = "before is too old to show validators, hidden indexes or partial filters, or the indexes of the collections that it dropped."
-	if r := compared(t, old(email, work, dropAll), suite(t, work, dropAll)); schemaChanges(r) != "" || !slices.Contains(r.Unchecked, tooOld) {
+	const tooOld = "validators, hidden indexes, partial filters, the indexes of the collections that it dropped"
+	if r := compared(t, old(email, work, dropAll), suite(t, work, dropAll)); schemaChanges(r) != "" || !strings.Contains(r.Unchecked[0], tooOld) {
 		t.Errorf("%q, %q", schemaChanges(r), r.Unchecked)
 	}
 }

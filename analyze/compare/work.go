@@ -113,7 +113,7 @@ func (r *Result) noteLimitsOfWork(before, after *digest, runs work.Runs) {
 		case d.sampled():
 			r.Unchecked = append(r.Unchecked, d.Name+" shows only slow operations, so calls, documents and bytes are not compared.")
 		case d.revision == 0:
-			r.Unchecked = append(r.Unchecked, d.Name+" is too old to judge plans, the size of writes, and what follows the first batch of a cursor.")
+			d.tooOld = append(d.tooOld, "plans", "the size of writes", "the later batches of cursors")
 		}
 	}
 	if 2*planless > searching && min(before.revision, after.revision) > 0 {

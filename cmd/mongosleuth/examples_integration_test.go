@@ -12,18 +12,17 @@ import (
 	"testing"
 )
 
-// example runs a script of examples/, which finds mongosleuth on the PATH that TestMain has set.
-func example(t *testing.T, status int, want, name string, args ...string) {
+// ciGate runs examples/ci-gate.sh, which finds mongosleuth on the PATH that TestMain has set.
+func ciGate(t *testing.T, status int, want string, args ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), filepath.Join("../../examples", name), args...)
-	cmd.Env = append(os.Environ(), "REPORTS="+t.TempDir())
+	cmd := exec.CommandContext(t.Context(), "../../examples/ci-gate.sh", args...)
 	var out bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &out, &out
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		must(t, err)
 	}
 	if got := cmd.ProcessState.ExitCode(); got != status || !strings.Contains(out.String(), want) {
-		t.Fatalf("%s %v: status %d, want %d and %q\n%s", name, args, got, status, want, &out)
+		t.Fatalf("%v: status %d, want %d and %q\n%s", args, got, status, want, &out)
 	}
 }
 
@@ -36,9 +35,9 @@ func TestCIGateExample(t *testing.T) {
 			"--target", "env:MONGODB_URI", "--speed", "max", "--allow-writes", "--allow-drop",
 		}
 	}
-	example(t, statusFailed, "--update", "ci-gate.sh", suite("form-ipv6")...)
-	example(t, statusDone, "", "ci-gate.sh", append([]string{"--update"}, suite("form-ipv6")...)...)
-	example(t, statusDone, "No regression", "ci-gate.sh", suite("form-ipv6")...)
-	example(t, statusTripped, "11000", "ci-gate.sh", suite("fault-dupkey")...)
-	example(t, statusFailed, "false failed", "ci-gate.sh", baseline, "false")
+	ciGate(t, statusFailed, "--update", suite("form-ipv6")...)
+	ciGate(t, statusDone, "", append([]string{"--update"}, suite("form-ipv6")...)...)
+	ciGate(t, statusDone, "No regression", suite("form-ipv6")...)
+	ciGate(t, statusTripped, "11000", suite("fault-dupkey")...)
+	ciGate(t, statusFailed, "false failed", baseline, "false")
 }

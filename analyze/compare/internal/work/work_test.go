@@ -126,11 +126,11 @@ func TestRegressions(t *testing.T) {
 		"a regex reads the whole index": {
 			suite(1, on(byName, called(30, indexed(1)), absent), on(byRegex, absent, called(30, indexed(2500)))), "scan for " + byName,
 		},
-		"a field is renamed":    {suite(1, on(byName, called(30, indexed(1)), absent), on("find {nick: ?}", absent, called(30, scanning(50)))), "scan for " + byName},
+		"a field is renamed":                {suite(1, on(byName, called(30, indexed(1)), absent), on("find {nick: ?}", absent, called(30, scanning(50)))), "scan for " + byName},
 		"one that replaced an unknown plan": {suite(1, on(byName, called(30), absent), on(byRegex, absent, called(30, indexed(2500)))), "scan"},
-		"a new scan":            {suite(1, on(byName, absent, called(2, scanning(5000)))), "scan"},
-		"a costly new shape":    {suite(1, on(byRegex, absent, called(10, taking(40)))), "time"},
-		"a shape that replaced": {suite(1, on(byName, called(30), absent), on(byRegex, absent, called(30, taking(40)))), "time for " + byName},
+		"a new scan":                        {suite(1, on(byName, absent, called(2, scanning(5000)))), "scan"},
+		"a costly new shape":                {suite(1, on(byRegex, absent, called(10, taking(40)))), "time"},
+		"a shape that replaced":             {suite(1, on(byName, called(30), absent), on(byRegex, absent, called(30, taking(40)))), "time for " + byName},
 	} {
 		if got := describe(Excesses(c.runs, defaults(t))); got != c.want {
 			t.Errorf("%s: %q, want %q", name, got, c.want)
