@@ -133,11 +133,11 @@ func TestKeysOfAMapAreOneShape(t *testing.T) {
 		t.Errorf("the updates have the shapes %+v", updates)
 	}
 
-	// A run with too few keys to tell has the same shapes in a comparison.
+	// A run with too few keys to tell has the same shapes in a comparison, which finds the 47 more updates.
 	var comparison struct {
 		Shapes []struct{ Shape, Change string }
 	}
-	if err := json.Unmarshal(stdoutOf(t, statusDone, "compare", mapCapture(t, 3), many, "--format", "json"), &comparison); err != nil {
+	if err := json.Unmarshal(stdoutOf(t, statusTripped, "compare", mapCapture(t, 3), many, "--format", "json"), &comparison); err != nil {
 		t.Fatal(err)
 	}
 	for _, s := range comparison.Shapes {
