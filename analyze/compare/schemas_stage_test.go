@@ -30,6 +30,8 @@ const (
 	// gap loses a request, and unseen keeps the next command out of the input.
 	gap    = "gap"
 	unseen = "unseen"
+	// granted has the next command succeed, although the bundled server lacks it.
+	granted = "granted"
 )
 
 const (
@@ -69,7 +71,7 @@ func staged(t *testing.T, start func(served *server.Server), steps ...string) []
 			conn = script.Connect(wiretest.Client{Application: "shop", Source: wire.FromLog})
 		case gap:
 			conn.Gap(wire.Client)
-		case unseen:
+		case unseen, granted:
 		default:
 			command := bareName.ReplaceAllString(step, `$1"$2":`)
 			body := wiretest.Doc(t, "%s", command)
@@ -77,7 +79,9 @@ func staged(t *testing.T, start func(served *server.Server), steps ...string) []
 				body = bsonx.With(body, "$db", bsonx.String(wiretest.DefaultDB))
 			}
 			result := srv.Run(server.Request{Body: body})
-			if result.Unsupported != "" {
+			if i > 0 && all[i-1] == granted {
+				result.Reply = wiretest.Doc(t, `{"ok": 1}`)
+			} else if result.Unsupported != "" {
 				t.Fatalf("%s: the server lacks %s", step, result.Unsupported)
 			}
 			if conn != nil && all[i-1] != unseen {

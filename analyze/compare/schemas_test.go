@@ -38,6 +38,9 @@ func TestIndexesByWhatTheyDo(t *testing.T) {
 		"other filter": {`key: {a: 1}, partialFilterExpression: {b: 1}`, `key: {a: 1}, partialFilterExpression: {b: 2}`,
 			the + "{a: 1} has another filter, which may leave out documents that it held."},
 		"collation": {`key: {a: 1}, collation: {locale: "en", strength: 2}`, `key: {a: 1}`, the + "{a: 1} has another collation or wildcard projection."},
+		"projection": {`key: {"$**": 1}, wildcardProjection: {a: {b: 1}}`, `key: {"$**": 1}, wildcardProjection: {a: {c: 1}}`,
+			the + "{$**: 1} has another collation or wildcard projection."},
+		"respelled": {`key: {"$**": 1}, wildcardProjection: {a: {b: 1}}`, `key: {"$**": 1}, wildcardProjection: {"a.b": 1, _id: 0}`, ""},
 		"hidden":    {`key: {a: 1}`, `key: {a: 1}, hidden: true`, the + "{a: 1} was visible to queries, and is now hidden."},
 		"shortened": {`key: {a: 1, b: 1}`, `key: {a: 1}, name: "a"`, the + "{a: 1, b: 1} became {a: 1}."},
 		"reordered": {`key: {a: 1, b: 1}`, `key: {b: 1, a: 1}, name: "ba"`, the + "{a: 1, b: 1} became {b: 1, a: 1}."},
@@ -99,6 +102,9 @@ func TestWhatARunShowsOfItsIndexes(t *testing.T) {
 		"mid-life, listed":          {steps{old, midStream, list, read}, steps{work, midStream, list, read}, lost},
 		"mid-life, dropped":         {steps{email, work}, steps{old, midStream, dropEmail, read}, lost},
 		"mid-life, hidden":          {steps{email, work}, steps{old, midStream, hide, read}, hidden},
+		"mid-life, changed twice":   {steps{email, work}, steps{old, midStream, hide, `{collMod: "users", index: {keyPattern: {email: 1}, expireAfterSeconds: 60}}`, read}, hidden},
+		"made capped":               {steps{email, work}, steps{email, work, granted, `{convertToCapped: "users", size: 4096}`, read}, lost},
+		"an older spelling":         {steps{email, work}, steps{email, work, `{deleteIndexes: "users", index: "email_1"}`, read}, lost},
 		"a lost request":            {steps{email, work}, steps{dropAll, gap, unseen, email, work}, "?"},
 		"made by another":           {steps{email, age, work}, steps{dropAll, unseen, email, age, work}, "?"},
 		"a log":                     {steps{logged, email, work}, steps{logged, work}, "?"},
@@ -110,6 +116,13 @@ func TestWhatARunShowsOfItsIndexes(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) { expectChanges(t, c.before, c.after, c.want) })
+	}
+}
+
+func TestAnIndexThatIsNoLongerUnique(t *testing.T) {
+	users := suite(t, email, granted, `{collMod: "users", index: {name: "email_1", forceNonUnique: true}}`, work).Collections[0]
+	if users.Schema.Indexes[0].Unique || users.Expected.Indexes[0].Unique {
+		t.Errorf("%s", asJSON(t, users))
 	}
 }
 

@@ -138,8 +138,8 @@ func (ix index) normal() index {
 	if collation := n.collation(); collation != nil {
 		n = n.with("collation", bsonx.Document(collation))
 	}
-	if projection := bsonx.Nested(n.option("wildcardProjection")); projection != nil {
-		n = n.with("wildcardProjection", flatten(new(bsonx.Builder), "", projection).Document())
+	if projection := n.Projection(); projection != nil {
+		n = n.with("wildcardProjection", bsonx.Document(projection))
 	}
 	if bits, ok := bsonx.Int(n.option("bits")); ok {
 		n = n.with("bits", bsonx.Int64(bits))
@@ -150,18 +150,6 @@ func (ix index) normal() index {
 		}
 	}
 	return n.without("name", "v", "textIndexVersion", "2dsphereIndexVersion")
-}
-
-// flatten writes a projection as paths and booleans. _id is left out unless it is included, which is the default.
-func flatten(b *bsonx.Builder, prefix string, projection bsonx.Doc) *bsonx.Builder {
-	for name, v := range bsonx.Fields(projection) {
-		if v.Type == bsonx.TypeDocument {
-			flatten(b, prefix+name+".", v.Data)
-		} else if prefix+name != "_id" || bsonx.Truthy(v) {
-			b.Add(prefix+name, bsonx.Bool(bsonx.Truthy(v)))
-		}
-	}
-	return b
 }
 
 // incidentalOptions of a collection say how a server stores it, or are those of servers long gone.

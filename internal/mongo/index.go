@@ -2,8 +2,10 @@ package mongo
 
 import (
 	"math"
+	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
@@ -45,6 +47,29 @@ func ReadIndexSpec(doc bsonx.Doc) IndexSpec {
 		}
 	}
 	return spec
+}
+
+// CopyIndexSpec is [ReadIndexSpec] for an index that outlives its message. The name is cut to a length that a table can afford.
+func CopyIndexSpec(doc bsonx.Doc) IndexSpec {
+	spec := ReadIndexSpec(slices.Clone(doc))
+	spec.Name = bounded.Clip(spec.Name)
+	return spec
+}
+
+// Modify applies the change that a collMod asks for. Document stays as it was given.
+func (s *IndexSpec) Modify(change IndexSpec) {
+	for option, value := range bsonx.Fields(change.Document) {
+		switch option {
+		case "expireAfterSeconds":
+			s.TTL, s.Expires = change.TTL, change.Expires
+		case "hidden":
+			s.Hidden = change.Hidden
+		case "unique":
+			s.Unique = s.Unique || change.Unique
+		case "forceNonUnique":
+			s.Unique = s.Unique && !bsonx.Truthy(value)
+		}
+	}
 }
 
 // IndexKind is a special kind of index, named as in a key pattern. It is empty for an ordinary index.

@@ -77,7 +77,7 @@ func (s IndexSpec) Traits() string {
 		on := func(option string) bool { return bsonx.Truthy(bsonx.Get(s.Collation, option)) }
 		traits = append(traits, fmt.Sprint(locale, strength, on("caseLevel"), on("numericOrdering")))
 	}
-	for path, value := range bsonx.Fields(bsonx.Nested(bsonx.Get(s.Document, "wildcardProjection"))) {
+	for path, value := range bsonx.Fields(s.Projection()) {
 		traits = append(traits, fmt.Sprint(path, bsonx.Truthy(value)))
 	}
 	if traits == nil {
@@ -85,6 +85,26 @@ func (s IndexSpec) Traits() string {
 	}
 	slices.Sort(traits)
 	return Digest(traits...)
+}
+
+// Projection returns the wildcardProjection as paths and booleans, or nil. _id is left out unless it is included, since to exclude it is the default.
+func (s IndexSpec) Projection() bsonx.Doc {
+	projection := bsonx.Nested(bsonx.Get(s.Document, "wildcardProjection"))
+	if projection == nil {
+		return nil
+	}
+	return flatten(new(bsonx.Builder), "", projection).Doc()
+}
+
+func flatten(b *bsonx.Builder, prefix string, projection bsonx.Doc) *bsonx.Builder {
+	for name, v := range bsonx.Fields(projection) {
+		if v.Type == bsonx.TypeDocument {
+			flatten(b, prefix+name+".", v.Data)
+		} else if prefix+name != "_id" || bsonx.Truthy(v) {
+			b.Add(prefix+name, bsonx.Bool(bsonx.Truthy(v)))
+		}
+	}
+	return b
 }
 
 // IndexCounts reads the reply to a createIndexes: how many indexes there were before and after it, or 0,

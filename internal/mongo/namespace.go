@@ -71,6 +71,15 @@ func (ns Namespace) ServerState() bool {
 	return ServerDatabase(ns.DB) || ns.DB == "admin" && ns.System()
 }
 
+// ApplicationData reports whether the namespace is a collection that is not [Namespace.Reserved].
+func (ns Namespace) ApplicationData() bool { return ns.Collection != "" && !ns.Reserved() }
+
+// Renamed reads the two collections of a renameCollection. The names are copies.
+func Renamed(body bsonx.Doc) (from, to Namespace) {
+	named := func(field string) Namespace { return ParseNamespace(bounded.Clip(bsonx.Text(bsonx.Get(body, field)))) }
+	return named("renameCollection"), named("to")
+}
+
 // Uses iterates over the collections that a command names, beginning with own, which is
 // its database and its first field's collection. With each comes whether the command
 // writes there, provided that it writes at all.

@@ -177,8 +177,8 @@ func (c *Catalog) forget(ns *Namespace) {
 	}
 }
 
-// followed reports whether an operation can teach the catalog anything: it is an application's own request, and whole.
-func followed(op *history.Op) bool {
+// Followed reports whether an operation can show anything of a collection: it is an application's own request, and whole.
+func Followed(op *history.Op) bool {
 	return op.Requested() && !op.Command().Has(mongo.Housekeeping) && !op.Conn().Internal() && !op.Request().Partial
 }
 
@@ -191,11 +191,11 @@ func (c *Catalog) ended(op *history.Op) {
 	if !op.Continuation() && c.pass.Selected(op) {
 		ns.operations++
 	}
-	if !followed(op) {
+	if !Followed(op) {
 		return
 	}
 	var used *Collection
-	if ns.name.Collection != "" && !ns.name.Reserved() {
+	if ns.name.ApplicationData() {
 		used = c.collection(ns, op.Conn().Server())
 		used.follow(op)
 	}

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// maxIndexes is twice what MongoDB allows a collection, to leave room for lost ones.
-	maxIndexes = 128
+	// MaxIndexes is twice what MongoDB allows a collection, to leave room for lost ones.
+	MaxIndexes = 128
 	// replicationLag is how long a secondary may take to show a new index.
 	replicationLag = 2 * time.Minute
 	// IndexPatience is how long an application that starts up is given to create its indexes, one after another.
@@ -137,7 +137,7 @@ func (c *Collection) followListing(op *history.Op) {
 	knewBefore := c.complete || len(c.indexes) > 0
 	var listed []definition
 	for _, doc := range bsonx.Fields(batch) {
-		if len(listed) < maxIndexes {
+		if len(listed) < MaxIndexes {
 			listed = append(listed, define(bsonx.Nested(doc)))
 			c.confirm(listed[len(listed)-1], op.Replied())
 		}
@@ -187,7 +187,7 @@ func (c *Collection) confirm(d definition, at history.Sighting) {
 	}
 	if known != nil {
 		known.confirm(d, at)
-	} else if len(c.indexes) < maxIndexes {
+	} else if len(c.indexes) < MaxIndexes {
 		c.indexes = append(c.indexes, &Index{definition: d, seen: at, since: at.Time})
 	}
 }

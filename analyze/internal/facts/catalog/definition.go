@@ -7,7 +7,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
-	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
@@ -92,10 +91,8 @@ func (ns *Namespace) dropIndexes(which bsonx.Value) {
 }
 
 func (c *Catalog) rename(op *history.Op) {
-	named := func(field string) *Namespace {
-		return c.ensure(mongo.ParseNamespace(bounded.Clip(bsonx.Text(bsonx.Get(op.Request().Body, field)))))
-	}
-	from, to := named("renameCollection"), named("to")
+	source, target := mongo.Renamed(op.Request().Body)
+	from, to := c.ensure(source), c.ensure(target)
 	moved := c.collection(from, op.Conn().Server()).contents
 	from.reset(nil, false)
 	to.reset(nil, false)
@@ -108,7 +105,10 @@ func (ns *Namespace) modifyIndex(change mongo.IndexSpec, at time.Time) {
 	for _, c := range ns.collections {
 		for _, ix := range c.indexes {
 			if ix.spec.Name == change.Name || mongo.SameKey(ix.spec.Key, change.Key) {
-				ix.modify(&change, at)
+				ix.spec.Modify(change)
+				if bsonx.Has(change.Document, "expireAfterSeconds") {
+					ix.since = at
+				}
 			}
 		}
 	}

@@ -1,12 +1,10 @@
 package catalog
 
 import (
-	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/history"
-	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -51,8 +49,7 @@ const (
 )
 
 func define(doc bsonx.Doc) definition {
-	d := definition{spec: mongo.ReadIndexSpec(slices.Clone(doc))}
-	d.spec.Name = bounded.Clip(d.spec.Name)
+	d := definition{spec: mongo.CopyIndexSpec(doc)}
 	if d.spec.Partial != nil {
 		d.matches, _ = server.CompileFilter(d.spec.Partial, d.spec.Collation)
 	}
@@ -106,18 +103,4 @@ func (ix *Index) confirm(d definition, at history.Sighting) {
 		d.spec.Key = ix.spec.Key // Some servers list the fields in another order than they were given.
 	}
 	ix.definition, ix.seen = d, at
-}
-
-// modify applies the change that a collMod asks for.
-func (ix *Index) modify(change *mongo.IndexSpec, at time.Time) {
-	for option := range bsonx.Fields(change.Document) {
-		switch option {
-		case "expireAfterSeconds":
-			ix.spec.TTL, ix.spec.Expires, ix.since = change.TTL, change.Expires, at
-		case "hidden":
-			ix.spec.Hidden = change.Hidden
-		case "unique":
-			ix.spec.Unique = change.Unique
-		}
-	}
 }

@@ -50,7 +50,7 @@ func (c *collection) seed(options bsonx.Doc, specs []bsonx.Doc) {
 	c.made, c.listed, c.described, c.filled = true, true, true, true
 	c.setOptions(options, false)
 	for _, spec := range specs {
-		c.add(Index{IndexSpec: readSpec(spec), Seeded: true})
+		c.add(Index{IndexSpec: mongo.CopyIndexSpec(spec), Seeded: true})
 	}
 }
 
@@ -69,9 +69,14 @@ func (c *collection) follow(op *history.Op) {
 		c.createIndexes(op)
 	case "listIndexes":
 		c.listIndexes(op)
-	case "dropIndexes", "deleteIndexes":
+	case "dropIndexes":
 		if op.Outcome() != history.Failed || op.Code() == mongo.IndexNotFound {
 			c.dropIndexes(bsonx.Get(op.Request().Body, "index"))
+		}
+	case "convertToCapped":
+		// The capped copy has only the index on _id.
+		if op.Ran() {
+			c.dropIndexes(bsonx.String("*"))
 		}
 	case "insert":
 		c.filled = true

@@ -3,6 +3,7 @@ package schemas
 import (
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -27,10 +28,8 @@ type Alteration struct {
 	Dropped bool
 }
 
-func readSpec(doc bsonx.Doc) mongo.IndexSpec {
-	spec := mongo.ReadIndexSpec(slices.Clone(doc))
-	spec.Name = bounded.Clip(spec.Name)
-	return spec
+func (a Alteration) sameIndex(b Alteration) bool {
+	return a.Name == b.Name && slices.Equal(a.Key, b.Key)
 }
 
 // find returns the index that a name, or else a key, picks.
@@ -45,14 +44,14 @@ func (l *life) find(which mongo.IndexSpec) *Index {
 }
 
 func (l *life) add(ix Index) {
-	if !ix.IsID() && ix.Key != nil && len(l.indexes) < maxIndexes {
+	if !ix.IsID() && ix.Key != nil && len(l.indexes) < catalog.MaxIndexes {
 		l.indexes = append(l.indexes, ix)
 	}
 }
 
 func (l *life) alter(a Alteration) {
-	l.altered = slices.DeleteFunc(l.altered, func(b Alteration) bool { return a.Name == b.Name && slices.Equal(a.Key, b.Key) })
-	if len(l.altered) < maxIndexes {
+	l.altered = slices.DeleteFunc(l.altered, a.sameIndex)
+	if len(l.altered) < catalog.MaxIndexes {
 		l.altered = append(l.altered, a)
 	}
 }
@@ -70,7 +69,7 @@ func (c *collection) createIndexes(op *history.Op) {
 	}
 	c.most, c.changed = max(c.most, after), op.Reply().At.Time
 	for _, doc := range bsonx.Fields(bsonx.Nested(bsonx.Get(op.Request().Body, "indexes"))) {
-		declared := Index{IndexSpec: readSpec(bsonx.Nested(doc)), Declared: true, Repeated: after > 0 && before == after}
+		declared := Index{IndexSpec: mongo.CopyIndexSpec(bsonx.Nested(doc)), Declared: true, Repeated: after > 0 && before == after}
 		if known := c.find(declared.IndexSpec); known == nil {
 			c.add(declared)
 		} else {
@@ -92,7 +91,7 @@ func (c *collection) listIndexes(op *history.Op) {
 	}
 	var names []string
 	for _, doc := range bsonx.Fields(batch.Documents) {
-		spec := readSpec(bsonx.Nested(doc))
+		spec := mongo.CopyIndexSpec(bsonx.Nested(doc))
 		names = append(names, spec.Name)
 		if known := c.find(spec); known == nil {
 			c.add(Index{IndexSpec: spec})
@@ -133,21 +132,14 @@ func (c *collection) dropIndexes(which bsonx.Value) {
 }
 
 func (c *collection) modifyIndex(change mongo.IndexSpec) {
-	known := c.find(change)
-	if known == nil {
-		c.alter(Alteration{IndexSpec: change})
+	if known := c.find(change); known != nil {
+		known.Modify(change)
 		return
 	}
-	for option, value := range bsonx.Fields(change.Document) {
-		switch option {
-		case "expireAfterSeconds":
-			known.TTL, known.Expires = change.TTL, change.Expires
-		case "hidden":
-			known.Hidden = change.Hidden
-		case "unique":
-			known.Unique = known.Unique || change.Unique
-		case "forceNonUnique":
-			known.Unique = known.Unique && !bsonx.Truthy(value)
-		}
+	a := Alteration{IndexSpec: change}
+	if at := slices.IndexFunc(c.altered, a.sameIndex); at >= 0 && !c.altered[at].Dropped {
+		a = c.altered[at]
+		a.Modify(change)
 	}
+	c.alter(a)
 }

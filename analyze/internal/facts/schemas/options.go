@@ -103,7 +103,7 @@ func (c *collection) modify(op *history.Op) {
 	c.described = c.described || c.made || bsonx.Has(body, "validator")
 	c.validator.modify(body, true)
 	if change := bsonx.Nested(bsonx.Get(body, "index")); change != nil {
-		c.modifyIndex(readSpec(change))
+		c.modifyIndex(mongo.CopyIndexSpec(change))
 	}
 	if own := c.find(mongo.IndexSpec{Name: ownExpiry}); own != nil && bsonx.Has(body, "expireAfterSeconds") {
 		own.TTL, own.Expires = bsonx.Int(bsonx.Get(body, "expireAfterSeconds"))

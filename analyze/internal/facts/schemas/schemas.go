@@ -3,6 +3,7 @@
 package schemas
 
 import (
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/dumped"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
@@ -16,13 +17,7 @@ import (
 // Fact is the schemas so far.
 var Fact = &rule.Fact[*Schemas]{Name: "schemas", Requires: rule.Facts{coverage.Fact, dumped.Fact}, Start: start}
 
-const (
-	// maxNamespaces is as many as the catalog remembers.
-	maxNamespaces = 20_000
-	// maxIndexes is twice what MongoDB allows a collection at a time.
-	maxIndexes    = 128
-	maxValidators = 8
-)
+const maxValidators = 8
 
 // Schemas is the state of [Fact].
 type Schemas struct {
@@ -46,7 +41,7 @@ type database struct {
 // New returns the state for a part of some traffic, such as a shard of a replay.
 func New() *Schemas {
 	s := &Schemas{
-		collections: bounded.New[mongo.Namespace, *collection](maxNamespaces), databases: bounded.New[string, *database](maxNamespaces),
+		collections: bounded.New[mongo.Namespace, *collection](catalog.MaxNamespaces), databases: bounded.New[string, *database](catalog.MaxNamespaces),
 	}
 	s.collections.Evicted = func(c *collection) { delete(c.db.collections, c) }
 	return s
@@ -94,15 +89,12 @@ func (s *Schemas) collection(name mongo.Namespace) *collection {
 	return s.newest
 }
 
-func applicationData(ns mongo.Namespace) bool { return ns.Collection != "" && !ns.Reserved() }
-
 // Follow learns from an operation.
 func (s *Schemas) Follow(op *history.Op) {
-	command := op.Command()
-	if !op.Requested() || command.Has(mongo.Housekeeping) || op.Conn().Internal() || op.Request().Partial {
+	if !catalog.Followed(op) {
 		return
 	}
-	ns, body := op.Namespace(), op.Request().Body
+	command, ns, body := op.Command(), op.Namespace(), op.Request().Body
 	switch command.Name {
 	case "dropDatabase":
 		s.dropDatabase(op)
@@ -115,7 +107,7 @@ func (s *Schemas) Follow(op *history.Op) {
 			s.fill(op)
 		}
 	}
-	if applicationData(ns) && command.Has(mongo.OnCollection) {
+	if ns.ApplicationData() && command.Has(mongo.OnCollection) {
 		s.usedBy(op, ns).follow(op)
 	}
 }
@@ -123,7 +115,7 @@ func (s *Schemas) Follow(op *history.Op) {
 // fill takes a command that names the collections that it writes in its arguments.
 func (s *Schemas) fill(op *history.Op) {
 	for ns, written := range mongo.Uses(op.Command().Name, op.Namespace(), op.Request().Body) {
-		if written && applicationData(ns) {
+		if written && ns.ApplicationData() {
 			c := s.usedBy(op, ns.Clone())
 			c.filled = true
 			c.query()
@@ -157,7 +149,7 @@ func (s *Schemas) listCollections(op *history.Op) {
 		return mongo.Namespace{DB: op.Namespace().DB, Collection: bounded.Clip(bsonx.Text(collection))}
 	}
 	for _, entry := range bsonx.Fields(batch.Documents) {
-		if ns := name(bsonx.Get(bsonx.Nested(entry), "name")); applicationData(ns) {
+		if ns := name(bsonx.Get(bsonx.Nested(entry), "name")); ns.ApplicationData() {
 			s.collection(ns).listedAs(bsonx.Nested(bsonx.Get(bsonx.Nested(entry), "options")), op)
 		}
 	}
@@ -171,7 +163,7 @@ func (s *Schemas) listCollections(op *history.Op) {
 		for c := range db.collections {
 			c.absent()
 		}
-	case bsonx.Len(filter) == 1 && applicationData(name(bsonx.Get(filter, "name"))):
+	case bsonx.Len(filter) == 1 && name(bsonx.Get(filter, "name")).ApplicationData():
 		s.collection(name(bsonx.Get(filter, "name"))).absent()
 	}
 }
@@ -180,10 +172,8 @@ func (s *Schemas) rename(op *history.Op) {
 	if !op.Ran() {
 		return
 	}
-	named := func(field string) *collection {
-		return s.collection(mongo.ParseNamespace(bounded.Clip(bsonx.Text(bsonx.Get(op.Request().Body, field)))))
-	}
-	from, to := named("renameCollection"), named("to")
+	source, target := mongo.Renamed(op.Request().Body)
+	from, to := s.collection(source), s.collection(target)
 	moved := from.life
 	from.end()
 	to.end()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
@@ -39,7 +40,7 @@ func (s Schema) with(l *life) Schema {
 		case at >= 0:
 			s.Indexes[at].Declared = s.Indexes[at].Declared || ix.Declared
 			s.Indexes[at].Repeated = s.Indexes[at].Repeated || ix.Repeated
-		case len(s.Indexes) < maxIndexes:
+		case len(s.Indexes) < catalog.MaxIndexes:
 			s.Indexes = append(s.Indexes, ix)
 		}
 	}
