@@ -169,7 +169,7 @@ const earlyEvents = 100_000
 // survey reads the files once before anything is sent, and on the way connects
 // to remote, if that is set. It returns nil for an input that cannot be read twice.
 func (j *replayJob) survey(ctx context.Context, remote *replay.Remote) (*replay.Survey, error) {
-	needed := j.Shards > 1 || j.ConnectionOrder && j.AllowWrites || !j.AllowRecordedTarget || j.Dump != "" || len(j.MapDB) > 0
+	needed := j.Shards > 1 || remote != nil && !j.ConnectionOrder || j.ConnectionOrder && j.AllowWrites || !j.AllowRecordedTarget || j.Dump != "" || len(j.MapDB) > 0
 	if !needed || !decode.Rereadable(j.files...) {
 		return nil, nil
 	}

@@ -125,6 +125,14 @@ var peerCases = map[string]peerCase{
 			a.Send(`{"count": "c", "query": {"v": 1}}`).Reply(`{"n": 7}`)
 		},
 	},
+	"a transaction that replay aborts": {first: one, second: one, record: func(a, _ *wiretest.Conn) {
+		a.Send(`{"find": "c", %s}`, startsTxn).Batch(0, one)
+		a.Send(`{"find": "c", %s}`, inTxn).Reply(`{"ok": 0, "code": 251}`)
+	}},
+	"the type of an _id": {
+		first: two, second: `{"_id": 2, "v": 1}, {"_id": {"$numberLong": "1"}, "v": 1}`, contradict: true, want: []string{"find differed: cursor.firstBatch.0._id"},
+		record: func(a, _ *wiretest.Conn) { a.Send(findAll).Batch(0, ``) },
+	},
 	"a write that differed is the cause": {
 		first: one, second: oneChanged, contradict: true, want: []string{"delete differed: n", unverifiable("find", outcome.DifferingWrite)},
 		record: func(a, _ *wiretest.Conn) {

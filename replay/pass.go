@@ -59,6 +59,10 @@ func (r *Remote) NewPass(ctx context.Context) Runner {
 			verdicts.Preload(name, c.Options, c.Indexes)
 		}
 	}
+	for name, defined := range r.older {
+		p.sequencer.Preload(name, defined)
+		verdicts.Preload(name, defined, nil)
+	}
 
 	p.paced = schedule.NewPaced(p.ctx, p.breakOff, options.Settings, p.failure, player, verdicts)
 	options.StartAt = time.Time{} // Later passes begin at once.
@@ -81,7 +85,7 @@ func (r *Remote) stages(targets []*send.Remote) (send.Performer, *judge.Judge) {
 		// Both deployments know the databases by their new names.
 		matcher = match.New(options.Ignore, nil)
 		r.pairJudge = cmp.Or(r.pairJudge, judge.NewForPair(matcher, options.MapDB))
-		second := send.NewPlayer(targets[1], matcher, options.ConnectionOrder)
+		second := send.NewPlayer(targets[1], matcher.Thorough(), options.ConnectionOrder)
 		return &send.Pair{First: player, Second: second, Patience: schedule.EventPatience}, r.pairJudge
 	case options.Answers && r.passes == 0 && !options.DryRun:
 		disorder := judge.Disorder{Races: options.AllowWrites}

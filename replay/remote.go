@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -28,6 +30,8 @@ type Remote struct {
 	// survey is made on the way, for an input that could not be read twice.
 	survey *Survey
 	dump   *dump.Dump
+	// older holds the options of the target's views, and of its collections that expire documents without an index, if there is no dump to give them.
+	older map[mongo.Namespace]bsonx.Doc
 
 	// pairJudge lasts for all passes, since what chance has made different on two deployments stays so.
 	pairJudge *judge.Judge
@@ -153,7 +157,10 @@ func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
 		return r.givenTwice()
 	}
 	if r.dump == nil {
-		return nil
+		if !r.options.ConnectionOrder {
+			r.older, err = send.Definitions(ctx, r.topologies[0], maps.Keys(survey.databases), r.options.Mapped)
+		}
+		return err
 	}
 	r.warnings = append(r.warnings, dumpWarnings(r.dump.Notes)...)
 	return send.Load(ctx, r.topologies, r.dump, r.options.Mapped)

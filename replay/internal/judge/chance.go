@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -31,6 +32,19 @@ func (j *Judge) confineChance(p *played) bool {
 		}
 	}
 	return true
+}
+
+// besideChance reports whether a difference lies in a field of a findAndModify's document that its use of the time or of chance cannot reach.
+func (p *played) besideChance(d *match.Difference) bool {
+	computesFields := bytes.ContainsRune(bsonx.Get(p.Body, "fields").Data, '$')
+	if p.Command != "findAndModify" || d.Kind != match.Content || p.SelectsAtRandom() || computesFields {
+		return false
+	}
+	set := choices{fields: map[string]bool{}}
+	for _, statement := range p.Statements() {
+		set.openToChance(&statement)
+	}
+	return !set.names(strings.TrimPrefix(d.Path, "value."))
 }
 
 // openToChance opens the fields of a $currentDate, or all that a pipeline sets.

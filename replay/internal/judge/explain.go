@@ -17,6 +17,26 @@ import (
 // MongoDB's TTL monitor sleeps for a minute between passes.
 const expiryLag = 2 * time.Minute
 
+// explainAll returns the reason for a step's first difference, if each further one has a reason too. Otherwise the real one takes its place.
+func (j *Judge) explainAll(p *played) outcome.Reason {
+	first, reason := p.result.Difference, j.explain(p)
+	if reason == outcome.None {
+		return reason
+	}
+	for _, d := range first.Further {
+		// A document that an earlier batch lacked has shifted those of this one.
+		if d.Kind != match.Content && p.Command == "getMore" {
+			continue
+		}
+		p.result.Difference = d
+		if j.explain(p) == outcome.None {
+			return outcome.None
+		}
+	}
+	p.result.Difference = first
+	return reason
+}
+
 // explain returns the reason why a step's difference proves nothing. There is none if it is real.
 // It looks at the request, at what ran beside it and at its collections, in the order in which [outcome.First] ranks them.
 func (j *Judge) explain(p *played) outcome.Reason {
@@ -27,7 +47,7 @@ func (j *Judge) explain(p *played) outcome.Reason {
 		return outcome.Interrupted
 	case d.Kind == match.Failure && (p.Code.AboutRequest() || mongo.CodeOf(p.result.Reply).AboutRequest()):
 		return outcome.None
-	case p.Command != "update" && p.Command != "insert" && p.Random():
+	case p.Command != "update" && p.Command != "insert" && p.Random() && (j.peer != send.LivePeer || !p.besideChance(d)):
 		return outcome.Random
 	case j.peer != send.NoPeer && p.Command == "update" && p.Random() && (d.Path == "nModified" || p.SelectsAtRandom()):
 		return outcome.Random // An update changes nothing if it sets the same time again.

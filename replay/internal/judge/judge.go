@@ -79,7 +79,7 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	p.touched, p.written = j.collections(p.touched[:0], step, step.Touched), j.collections(p.written[:0], step, step.Written)
 	out := outcome.Outcome{Op: step.Op, Reply: result.Reply, Plan: result.Plan, Search: result.Search, Latency: result.Latency, Complete: p.complete()}
 	out.Verdict, out.Reason = j.verdict(p)
-	switch d := result.Difference; {
+	switch d := p.result.Difference; {
 	case out.Verdict == outcome.Unsupported:
 		out.Feature = result.Unsupported
 	case out.Verdict == outcome.Differed && out.Reason == outcome.Timeout:
@@ -119,7 +119,7 @@ func (j *Judge) verdict(p *played) (outcome.Verdict, outcome.Reason) {
 	case r.Difference == nil || j.storedByRetry(p):
 		return outcome.Matched, outcome.None
 	}
-	if reason := j.explain(p); reason != outcome.None {
+	if reason := j.explainAll(p); reason != outcome.None {
 		return outcome.Unverifiable, reason
 	}
 	return outcome.Differed, outcome.None

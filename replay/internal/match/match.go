@@ -40,10 +40,15 @@ type Difference struct {
 	Limited bool
 	// inOpenValue is set when it lies in a value that was computed from an order that is not fixed.
 	inOpenValue bool
+	// Further holds, from a [Matcher.Thorough], the differences in other fields and documents.
+	Further []*Difference
 }
 
-// under puts a name before the path.
-func (d *Difference) under(name string) *Difference {
+// Under puts a name before the path.
+func (d *Difference) Under(name string) *Difference {
+	for _, further := range d.Further {
+		further.Under(name)
+	}
 	if d.Path != "" {
 		name += "." + d.Path
 	}
@@ -56,7 +61,14 @@ type Matcher struct {
 	ignored *pathSet
 	renamed map[string]string
 	// salt stands for the ignored paths in a digest.
-	salt uint64
+	salt     uint64
+	thorough bool
+}
+
+// Thorough returns a matcher that goes on after the first difference, since one that proves nothing may precede one that does.
+func (m Matcher) Thorough() *Matcher {
+	m.thorough = true
+	return &m
 }
 
 // New returns a matcher that sets aside the ignored paths, and that expects

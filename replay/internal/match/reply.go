@@ -114,7 +114,9 @@ func (m *Matcher) modified(request bsonx.Doc, a, b bsonx.Value) *Difference {
 	results.Add(bsonx.Array(b).Data)
 	d := results.Take(bsonx.Array(a).Data, true, func() bool { return false })
 	if d != nil {
-		d.Path = "value" + strings.TrimPrefix(d.Path, "0")
+		for _, each := range append([]*Difference{d}, d.Further...) {
+			each.Path = "value" + strings.TrimPrefix(each.Path, "0")
+		}
 	}
 	return d
 }

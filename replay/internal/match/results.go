@@ -3,7 +3,6 @@ package match
 import (
 	"bytes"
 	"slices"
-	"strconv"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -79,42 +78,42 @@ func (r *Results) Take(batch bsonx.Doc, last bool, more func() bool) *Difference
 	defer r.tidy()
 	fetch := func() bool { return !r.overflowed && more() }
 	var (
-		first   *Difference
-		firstAt int
+		noted   = findings{thorough: r.matcher.thorough}
 		missing []int
 	)
-	note := func(d *Difference, position int) {
-		// An open value must not stand in the way of a difference in a fixed one.
-		if d != nil && (first == nil || first.inOpenValue && !d.inOpenValue || first.inOpenValue == d.inOpenValue && position < firstAt) {
-			first, firstAt = d, position
-		}
-	}
 	recorded := bsonx.Values(batch)
 	for position, value := range recorded {
 		d, found := r.takeEqual(bsonx.Nested(value), fetch)
-		note(d, position)
+		noted.add(d, position)
 		if !found {
 			missing = append(missing, position)
 		}
 	}
+	// A document that has no counterpart must not take that of a later one.
+	var unpaired []int
 	for _, position := range missing {
-		note(r.takeNearest(recorded[position].Data), position)
+		if whole := recorded[position].Data; r.sameIdentity(r.reduce(whole, true)) >= 0 {
+			noted.add(r.takeNearest(whole), position)
+		} else {
+			unpaired = append(unpaired, position)
+		}
 	}
-	if last && (first == nil || first.inOpenValue) {
+	for _, position := range unpaired {
+		noted.add(r.takeNearest(recorded[position].Data), position)
+	}
+	if last && (noted.first == nil || noted.first.inOpenValue || noted.thorough) {
 		for r.left == 0 && fetch() {
 			continue
 		}
 		if i := r.firstLeft(); i >= 0 {
 			extra := r.waiting[i].whole
-			note(&Difference{Kind: Membership, Replayed: bsonx.Document(extra), ReplayedDoc: extra}, len(recorded))
+			noted.add(&Difference{Kind: Membership, Replayed: bsonx.Document(extra), ReplayedDoc: extra}, len(recorded))
 		}
 	}
-	if first == nil {
+	if noted.first == nil {
 		return nil
 	}
-	first.Open = first.Open || r.overflowed || r.promise.arbitrary || r.promise.holds(r.promise.spread, r.Oracle)
-	first.Limited = r.promise.limited
-	return first.under(strconv.Itoa(firstAt))
+	return noted.result(r.overflowed || r.promise.arbitrary || r.promise.holds(r.promise.spread, r.Oracle), r.promise.limited)
 }
 
 // takeEqual claims an equal document. It returns a difference if that is out of its place.
@@ -202,6 +201,9 @@ func (r *Results) takeNearest(whole bsonx.Doc) *Difference {
 		d = &Difference{Recorded: bsonx.Document(whole), Replayed: bsonx.Document(other.whole)}
 	}
 	d.Kind, d.RecordedDoc, d.ReplayedDoc = kind, whole, other.whole
+	if kind == Content && r.matcher.thorough {
+		d.Further = r.otherFields(d, doc, other.compared)
+	}
 	d.Open = kind == Membership && r.promise.limited && r.promise.tie(doc, other.compared) != notTied
 	// A stream's other event may yet be claimed, but a cursor's other document has had its turn.
 	if kind == Content || !r.events {
@@ -238,10 +240,12 @@ func (r *Results) sameIdentity(doc bsonx.Doc) int {
 		return -1
 	}
 	r.index()
-	candidates := r.untaken(r.byIdentity, h)
+	candidates, anyType := r.untaken(r.byIdentity, h), r.promise.leniency
+	anyType.anyNumberType = true
 	for _, i := range candidates[:min(len(candidates), maxCandidates)] {
 		differs := func(name string) bool {
-			return r.promise.within(name).diff(bsonx.Get(doc, name), bsonx.Get(r.waiting[i].compared, name), false) != nil
+			// As for MongoDB, the type of a number does not make another _id.
+			return anyType.diff(bsonx.Get(doc, name), bsonx.Get(r.waiting[i].compared, name), false) != nil
 		}
 		if !r.waiting[i].taken && !slices.ContainsFunc(r.promise.identity, differs) {
 			return i

@@ -91,7 +91,7 @@ func (l *leniency) diffDocuments(a, b bsonx.Doc) *Difference {
 			return &Difference{Path: right[0].name, Replayed: right[0].value}
 		}
 		if d := l.within(left[0].name).diff(left[0].value, right[0].value, l.sets[left[0].name]); d != nil {
-			return d.under(left[0].name)
+			return d.Under(left[0].name)
 		}
 	}
 	return nil
@@ -103,7 +103,7 @@ func (l *leniency) diffArrays(a, b []bsonx.Value, isSet bool) *Difference {
 	}
 	for i := range max(len(a), len(b)) {
 		if d := l.diff(at(a, i), at(b, i), isSet); d != nil {
-			return d.under(strconv.Itoa(i))
+			return d.Under(strconv.Itoa(i))
 		}
 	}
 	return nil

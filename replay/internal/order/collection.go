@@ -22,8 +22,8 @@ type Collection struct {
 	Name mongo.Namespace
 	// sources are the collections that a view reads.
 	sources []*Collection
-	// views is as in a step.
-	views []bsonx.Doc
+	// pipeline is set while it is a view, which is defined on the first of its sources.
+	pipeline bsonx.Doc
 	// running holds the requests in flight on it. writes counts the writes begun, and sent those that go to the target.
 	running      []*draft
 	writes, sent uint64
@@ -70,11 +70,11 @@ func (s *Sequencer) touch(d *draft) {
 	for name, writes := range mongo.Uses(d.Command, own, d.Body) {
 		c := s.collection(d.deployment, name)
 		touched = c.appendWithSources(touched)
-		if c.views != nil && name == own {
-			d.Views = c.views
+		if c.pipeline != nil && name == own {
+			d.Views = c.views()
 		}
 		if d.Command == "drop" && d.Sent() {
-			c.views = nil
+			c.pipeline = nil
 		}
 		if writes && d.Writes() {
 			written = append(written, c)
@@ -99,11 +99,22 @@ func (s *Sequencer) defineView(in *deployment, view *Collection, options bsonx.D
 		return
 	}
 	view.sources = []*Collection{s.collection(in, mongo.Namespace{DB: db, Collection: on})}
-	pipeline, below := bsonx.Nested(bsonx.Get(options, "pipeline")), view.sources[0].views
-	view.views = append(slices.Clone(below[:min(len(below), maxViewDepth)]), slices.Clone(pipeline))
-	for name := range mongo.PipelineUses(db, pipeline) {
+	view.pipeline = bsonx.Empty
+	if pipeline := bsonx.Nested(bsonx.Get(options, "pipeline")); pipeline != nil {
+		view.pipeline = slices.Clone(pipeline)
+	}
+	for name := range mongo.PipelineUses(db, view.pipeline) {
 		view.sources = append(view.sources, s.collection(in, name))
 	}
+}
+
+// views is as in a step. A view may be defined before the one that it reads, and may outlast it.
+func (c *Collection) views() (pipelines []bsonx.Doc) {
+	for ; c.pipeline != nil && len(pipelines) < maxViewDepth; c = c.sources[0] {
+		pipelines = append(pipelines, c.pipeline)
+	}
+	slices.Reverse(pipelines)
+	return pipelines
 }
 
 func (c *Collection) appendWithSources(list []*Collection) []*Collection {

@@ -166,8 +166,7 @@ func (p *Player) compareBatch(step *order.Step, c *cursor, r *Result, patience t
 		d := c.results.Take(recorded.Documents, last, func() bool { return p.readOn(step, c, r, &tries) })
 		c.results.Oracle = nil // A cursor must not keep the step in memory.
 		if d != nil && r.Difference == nil {
-			d.Path = "cursor." + recorded.Field + "." + d.Path
-			r.Difference = d
+			r.Difference = d.Under("cursor." + recorded.Field)
 		}
 		if last && r.Fetched != nil && !p.loadTest {
 			p.drain(step, c, r)

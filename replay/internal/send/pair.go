@@ -25,6 +25,8 @@ func (p *Pair) Play(step *order.Step, effort Effort) Result {
 	first := p.First.Play(step, effort)
 	reference := &outcome.Reference{Latency: first.Latency}
 	switch {
+	case step.Op == nil: // Replay made it up, so neither reply is of interest.
+		return p.Second.Play(step, Effort{})
 	case first.Missing == outcome.Race: // A killCursors came first, on both.
 		return Result{Answer: Answer{Missing: outcome.CursorEnded}}
 	case first.Missing != outcome.None:
