@@ -41,6 +41,16 @@ func TestAnExcusedDifferenceHidesNoOther(t *testing.T) {
 	}
 }
 
+func TestAGeneratedIDExcusesOnlyItsDocument(t *testing.T) {
+	for second, want := range map[string]string{one: unverifiable("find", outcome.GeneratedID), oneChanged: "find differed: cursor.firstBatch.0.v"} {
+		s, options := wiretest.New(t), everything
+		c := s.Connect(wiretest.Client{})
+		c.Send(`{"update": "c", "updates": [{"q": {"k": 1}, "u": [{"$set": {"w": 1}}], "upsert": true}]}`).Reply(`{"n": 1}`).Send(findAll).Batch(0, ``)
+		options.Against = seeded(t, second)
+		expect(t, onRemote(t, seeded(t, one), options, s.Finish()), unverifiable("update", outcome.GeneratedID), want)
+	}
+}
+
 func TestAViewOlderThanTheCaptureIsNoDifference(t *testing.T) {
 	withViews := func(docs string) string {
 		s := newServer(t)

@@ -1,6 +1,8 @@
 package judge
 
 import (
+	"cmp"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
@@ -154,6 +156,9 @@ func (j *Judge) distrust(p *played, reason outcome.Reason) {
 		j.database(p.Deployment, p.Database).reset(trust{documents: doubts{all: reason}})
 	}
 	footprint := p.Footprint()
+	if reason == outcome.GeneratedID && j.peer == send.LivePeer {
+		footprint = cmp.Or(p.upserts(), footprint)
+	}
 	for _, c := range p.written {
 		if reason == outcome.SkippedWrite || p.Class != mongo.ClassWrite {
 			c.database.namesDoubt = reason

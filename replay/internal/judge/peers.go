@@ -30,6 +30,24 @@ func expectingReference(step *order.Step, result *send.Result) *order.Step {
 	return step.Expecting(result.Reference.Reply)
 }
 
+// upserts returns the documents that two deployments made, if each statement made one on both and so changed no other.
+func (p *played) upserts() *order.Footprint {
+	first, second := p.UpsertedIDs(p.Recorded), p.UpsertedIDs(p.result.Reply)
+	var ids []bsonx.Value
+	for range p.Statements() {
+		position := len(ids) / 2
+		if first[position].Type == bsonx.TypeMissing || second[position].Type == bsonx.TypeMissing {
+			return nil
+		}
+		ids = append(ids, first[position], second[position])
+	}
+	if ids == nil {
+		return nil
+	}
+	footprint := order.FootprintOfIDs(ids)
+	return &footprint
+}
+
 // Disorder says how the order of requests can vary from one replay to the next.
 type Disorder struct {
 	// Races is set if writes that overlapped other requests in the recording may do so on the target.
