@@ -20,11 +20,16 @@ func TestAnExcusedDifferenceHidesNoOther(t *testing.T) {
 	modify := func(c *wiretest.Conn) {
 		c.Send(`{"findAndModify": "c", "query": {"_id": 1}, "update": %s, "new": true}`, stamp).Reply(`{"value": null}`)
 	}
+	unnamed := func(c *wiretest.Conn) {
+		c.Send(`{"update": "c", "updates": [{"q": {"_id": 1}, "u": %s}]}`, stamp).Reply(`{"n": 1}`)
+		c.Send(`{"aggregate": "c", "pipeline": [{"$project": {"all": {"$objectToArray": "$$ROOT"}}}], "cursor": {}}`).Batch(0, ``)
+	}
 	for name, c := range map[string]struct {
 		record       func(*wiretest.Conn)
 		second, want string
 	}{
 		"no other":              {read, both, unverifiable("find", outcome.Random)},
+		"a field not named":     {unnamed, both, unverifiable("aggregate", outcome.Random)},
 		"a later field":         {read, changed + `, {"_id": 2, "r": 0, "v": 1}`, "find differed: cursor.firstBatch.0.v"},
 		"a later document":      {read, first + `, {"_id": 2, "r": 0, "v": 2}`, "find differed: cursor.firstBatch.1.v"},
 		"a missing document":    {read, first, "find differed: cursor.firstBatch.1"},
@@ -49,6 +54,16 @@ func TestAGeneratedIDExcusesOnlyItsDocument(t *testing.T) {
 		options.Against = seeded(t, second)
 		expect(t, onRemote(t, seeded(t, one), options, s.Finish()), unverifiable("update", outcome.GeneratedID), want)
 	}
+}
+
+func TestADocumentThatOneBatchLacksShiftsNoLaterOne(t *testing.T) {
+	s := wiretest.New(t)
+	c := s.Connect(wiretest.Client{})
+	const readOne = `{"getMore": {"$numberLong": "7"}, "collection": "c", "batchSize": 1}`
+	c.Send(`{"find": "c", "batchSize": 1}`).Batch(7, `{"_id": 1}`).Send(readOne).Batch(7, `{"_id": 2}`).Send(readOne).Batch(0, `{"_id": 3}`)
+	var options Options
+	options.Against = seeded(t, `{"_id": 2}, {"_id": 3}`)
+	expect(t, onRemote(t, seeded(t, `{"_id": 1}, {"_id": 2}, {"_id": 3}`), options, s.Finish()), "find differed: cursor.firstBatch.0")
 }
 
 func TestAViewOlderThanTheCaptureIsNoDifference(t *testing.T) {

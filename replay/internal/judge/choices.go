@@ -2,6 +2,7 @@ package judge
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -79,13 +80,16 @@ func (c *choices) names(path string) bool {
 	return c.anyField
 }
 
+// readAnyField are the operators that can read a field without its name.
+var readAnyField = strings.Fields("$where $text $objectToArray $function $accumulator")
+
 // mentions reports whether a name or a string in a document may stand for an open field.
 func (c *choices) mentions(doc bsonx.Doc) bool {
 	for name, value := range bsonx.Fields(doc) {
 		if name == "$currentDate" {
 			continue // It reads none of the fields that it names.
 		}
-		if name == "$where" || name == "$text" || c.names(name) || c.names(bsonx.Text(value)) || c.mentions(bsonx.Nested(value)) {
+		if slices.Contains(readAnyField, name) || c.names(name) || c.names(bsonx.Text(value)) || c.mentions(bsonx.Nested(value)) {
 			return true
 		}
 	}

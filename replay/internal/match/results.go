@@ -36,6 +36,9 @@ type Results struct {
 	indexed                            int
 	// overflowed is set once documents were forgotten, so that a difference proves nothing.
 	overflowed bool
+	// lacking counts the recorded documents of earlier batches that have no counterpart and took none. lacked is the latest.
+	lacking int
+	lacked  bsonx.Doc
 }
 
 type replayedDoc struct {
@@ -93,19 +96,21 @@ func (r *Results) Take(batch bsonx.Doc, last bool, more func() bool) *Difference
 	var unpaired []int
 	for _, position := range missing {
 		if whole := recorded[position].Data; r.sameIdentity(r.reduce(whole, true)) >= 0 {
-			noted.add(r.takeNearest(whole), position)
+			noted.add(r.takeNearest(whole, last), position)
 		} else {
 			unpaired = append(unpaired, position)
 		}
 	}
 	for _, position := range unpaired {
-		noted.add(r.takeNearest(recorded[position].Data), position)
+		noted.add(r.takeNearest(recorded[position].Data, last), position)
 	}
 	if last && (noted.first == nil || noted.first.inOpenValue || noted.thorough) {
 		for r.left == 0 && fetch() {
 			continue
 		}
-		if i := r.firstLeft(); i >= 0 {
+		if i := r.firstLeft(); i >= 0 && r.left <= r.lacking {
+			noted.add(r.takeNearest(r.lacked, last), len(recorded))
+		} else if i >= 0 {
 			extra := r.waiting[i].whole
 			noted.add(&Difference{Kind: Membership, Replayed: bsonx.Document(extra), ReplayedDoc: extra}, len(recorded))
 		}
@@ -184,7 +189,7 @@ func (r *Results) displaced(whole, doc bsonx.Doc, i int) *Difference {
 
 // takeNearest describes a recorded document that has no equal, by the
 // replayed one that stands in its place.
-func (r *Results) takeNearest(whole bsonx.Doc) *Difference {
+func (r *Results) takeNearest(whole bsonx.Doc, last bool) *Difference {
 	doc := r.reduce(whole, true)
 	_, identified := r.identity(doc)
 	i, kind := r.sameIdentity(doc), Content
@@ -205,8 +210,11 @@ func (r *Results) takeNearest(whole bsonx.Doc) *Difference {
 		d.Further = r.otherFields(d, doc, other.compared)
 	}
 	d.Open = kind == Membership && r.promise.limited && r.promise.tie(doc, other.compared) != notTied
-	// A stream's other event may yet be claimed, but a cursor's other document has had its turn.
-	if kind == Content || !r.events {
+	switch {
+	case kind == Membership && r.events: // A stream's other event may yet be claimed.
+	case kind == Membership && identified && r.promise.unique && !last: // So may the other document, by a later batch.
+		r.lacking, r.lacked = r.lacking+1, bytes.Clone(whole)
+	default:
 		r.take(i, whole)
 	}
 	return d
