@@ -57,8 +57,8 @@ func (j *judge) batchBehind(s *Shape, added float64) *Shape {
 		// A join gave one document for each of the calls, and an $in the same documents as they do.
 		gave := j.lostWork(batch, analyze.MoreDocuments)
 		same := near(gave, added, 2) || near(gave, documents, 2)
-		clear := batch.After.Calls == 0 || beyondChance(calls, calls-added)
-		if !same || !clear || !batches(batch, s) || added < j.limits.CallsRatio/2*j.lost(batch) {
+		certain := batch.After.Calls == 0 || beyondChance(calls, calls-added)
+		if !same || !certain || !batches(batch, s) || added < j.limits.CallsRatio/2*j.lost(batch) {
 			return 0
 		}
 		return 1 + likeness(s, batch)
