@@ -86,7 +86,7 @@ func baselineShapes(shapes []Shape) []Shape {
 	}
 	for key, s := range merged {
 		w := &s.Work
-		w.Documents, w.Bytes, w.Paced = Tally{Total: rounded(w.Documents.Total)}, Tally{Total: rounded(w.Bytes.Total)}, 0
+		w.Documents, w.Bytes, w.Paced = w.Documents.rounded(), w.Bytes.rounded(), 0
 		w.Logged.Examined, w.Simulated.Examined = rounded(w.Logged.Examined), rounded(w.Simulated.Examined)
 		// Which calls meet is partly chance. Only a loop matters, and only its rough length.
 		inARow := int64(1)
@@ -101,6 +101,8 @@ func baselineShapes(shapes []Shape) []Shape {
 	}
 	return inFixedOrder(slices.AppendSeq([]Shape{}, maps.Values(merged)))
 }
+
+func (t Tally) rounded() Tally { return Tally{rounded(t.Total), rounded(t.Most)} }
 
 // rounded keeps two figures.
 func rounded(n int64) int64 {

@@ -16,6 +16,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
+	"github.com/mongosleuth/mongosleuth/internal/generated"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
@@ -214,6 +215,11 @@ func (a *Acceptance) matches(f *finding.Finding) bool {
 }
 
 func (a *Acceptance) inNamespace(namespace string) bool {
-	ns := mongo.ParseNamespace(namespace)
-	return a.Namespace == "" || namespace != "" && (&selection.Selection{Namespaces: []string{a.Namespace}}).Namespace(ns.DB, ns.Collection)
+	within := func(pattern, namespace string) bool {
+		ns := mongo.ParseNamespace(namespace)
+		return (&selection.Selection{Namespaces: []string{pattern}}).Namespace(ns.DB, ns.Collection)
+	}
+	// A comparison shows a name such as test_4711ab as test_*, and either spelling picks it.
+	return a.Namespace == "" || namespace != "" &&
+		(within(a.Namespace, namespace) || within(a.Namespace, generated.Namespace(namespace)) || within(generated.Namespace(a.Namespace), namespace))
 }

@@ -46,7 +46,7 @@ var (
 	callsRatio    = rule.NewThreshold("calls_ratio", 4, "")
 	moreCalls     = rule.NewThreshold("calls", 20, "")
 	costRatio     = rule.NewThreshold("cost_ratio", 3, "")
-	moreDocuments = rule.NewThreshold("documents", 10, "")
+	moreDocuments = rule.NewThreshold("documents", 5, "")
 	moreBytes     = rule.NewThreshold("bytes", 1000, "")
 	scanDocuments = rule.NewThreshold("scan_documents", 1000, "")
 	timeShare     = rule.NewThreshold("time_share", 0.25, "")
@@ -81,10 +81,10 @@ func (a *Acceptance) checkChange() error {
 	return nil
 }
 
-// AcceptedChange returns the entry that accepts a change, or nil. The name is that of a shape, an index or an error code.
-func (c *Config) AcceptedChange(kind ChangeKind, namespace, name string) *Acceptance {
+// AcceptedChange returns the entry that accepts a change, or nil. The names are those of its shape, index or error code.
+func (c *Config) AcceptedChange(kind ChangeKind, namespace string, names ...string) *Acceptance {
 	return c.acceptance(func(a Acceptance) bool {
-		return a.Change == kind && a.inNamespace(namespace) && (a.Name == "" || a.Name == name)
+		return a.Change == kind && a.inNamespace(namespace) && (a.Name == "" || slices.Contains(names, a.Name))
 	})
 }
 

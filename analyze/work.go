@@ -14,8 +14,8 @@ import (
 const (
 	// maxFollowedCursors is how many of the latest cursors at least have their getMores counted for the query that opened them.
 	maxFollowedCursors = 4096
-	// A timer is told from a loop by a pause of at least leastPace that stays within a tenth of the one before.
-	leastPace     = 10 * time.Millisecond
+	// A timer is told from a loop by a pause of leastPause after each reply, and a period that stays within a tenth.
+	leastPause    = 10 * time.Millisecond
 	paceTolerance = 10
 )
 
@@ -43,7 +43,7 @@ type Tally struct {
 // Searches counts the statements whose plan is known.
 type Searches struct {
 	Statements int64 `json:"statements"`
-	// Scans counts those that read the collection without an index.
+	// Scans counts those that no index narrowed.
 	Scans    int64 `json:"scans"`
 	Examined int64 `json:"examined"`
 }
@@ -93,10 +93,10 @@ type account struct {
 	documents, bytes int64
 }
 
-// pace is when a shape was last called, and the pause before that.
+// pace is when a shape was last called, how long after the call before, and how long that took.
 type pace struct {
-	at    time.Time
-	pause time.Duration
+	at           time.Time
+	period, took time.Duration
 }
 
 // accountOf returns the call that an operation's work counts for, which may have no row, and the number of statements that it adds.
@@ -124,6 +124,9 @@ func (m *workMeter) measure(row *shapeRow, op *history.Op, returned int64) {
 		m.followOrder(row, op)
 	}
 	documents, bytes := moved(op, returned)
+	if op.Cursor() != nil && op.Cursor().Query().Tailable {
+		documents, bytes = 0, 0 // What a stream gives at once is a matter of timing.
+	}
 	call.documents, call.bytes = call.documents+documents, call.bytes+bytes
 	if op.Cursor() != nil {
 		if m.openers == nil {
@@ -175,12 +178,12 @@ func (m *workMeter) followOrder(row *shapeRow, op *history.Op) {
 	}
 	m.latest, *last = row, [2]*shapeRow{row, last[0]}
 
-	at := op.Request().At.Time
-	pause := at.Sub(cmp.Or(row.pace.at, at))
-	if pause >= leastPace && (pause-row.pace.pause).Abs() <= pause/paceTolerance {
+	at, was := op.Request().At.Time, row.pace
+	period := at.Sub(cmp.Or(was.at, at))
+	if period-was.took >= leastPause && (period-was.period).Abs() <= period/paceTolerance {
 		row.Work.Paced++
 	}
-	row.pace = pace{at, pause}
+	row.pace = pace{at, period, op.Exchange().Took()}
 }
 
 // replayed takes what the bundled server did for an operation.

@@ -88,6 +88,7 @@ func otherChanges(r *compare.Result) string {
 		counting(r.Work, "shape", "with far less work", func(w compare.Work) bool { return w.Change == compare.Better }),
 		shapes(compare.Worse, "slower"), shapes(compare.Appeared, "new"), shapes(compare.Vanished, "gone"),
 		counting(r.Validators, "validator", "otherwise changed", func(v compare.Validator) bool { return !v.Regression && !v.Accepted }),
+		counting(r.Errors, "error", "new, as tests or chance may cause", func(e compare.Error) bool { return e.Change == compare.Appeared }),
 		counting(r.Indexes, "index", "otherwise changed", func(i compare.Index) bool { return !i.Regression && !i.Accepted }))
 	return words.When(text != "", "%s. --full has the tables.", text)
 }

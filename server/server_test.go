@@ -40,9 +40,12 @@ func TestSearchCountsWhatMongoDBWouldExamineToo(t *testing.T) {
 	s.Run(request(`{"createIndexes": "c", "indexes": [{"key": {"a": 1}, "name": "a"}, {"key": {"mail": "hashed"}, "name": "mail"}]}`))
 	const aggregate = `{"aggregate": "c", "cursor": {}, "pipeline": [%s]}`
 	for command, want := range map[string]wire.Search{
-		`{"find": "c", "filter": {"b": 2}}`:    {Known: true, Scan: true, Examined: 3},
-		`{"find": "c", "filter": {"mail": 2}}`: {Scan: true, Examined: 3},
-		`{"count": "c"}`:                       {},
+		`{"find": "c", "filter": {"b": 2}}`:                 {Known: true, Scan: true, Examined: 3},
+		`{"find": "c", "filter": {"mail": 2}}`:              {Scan: true, Examined: 3},
+		`{"find": "c", "filter": {"email": 2}}`:             {Known: true, Scan: true, Examined: 3},
+		`{"find": "c", "filter": {"a": {"$regex": "x"}}}`:   {Known: true, Scan: true},
+		`{"find": "c", "filter": {"a": {"$regex": "^xy"}}}`: {Known: true},
+		`{"count": "c"}`: {},
 		fmt.Sprintf(aggregate, `{"$match": {"a": 2}}, {"$lookup": {"from": "c", "localField": "a", "foreignField": "a", "as": "b"}}`): {Known: true, Examined: 6},
 		fmt.Sprintf(aggregate, `{"$group": {"_id": "$a"}}, {"$match": {"n": 2}}`):                                                     {Known: true, Scan: true, Examined: 3},
 		fmt.Sprintf(aggregate, `{"$sample": {"size": 1}}`):                                                                            {Scan: true, Examined: 3},

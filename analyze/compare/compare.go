@@ -136,7 +136,6 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	r.compareReplies(before, after)
 	r.compareWork(before, after, limits)
 	r.compareSchemas(before, after)
-	r.compareShapes(before, after, options)
 	noteNewRules(before, after)
 	for _, d := range []*digest{after, before} {
 		if d.tooOld != nil {
@@ -148,6 +147,7 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	noteRegressions(r, r.Indexes, &options.Config)
 	noteRegressions(r, r.Validators, &options.Config)
 	noteRegressions(r, r.Work, &options.Config)
+	r.compareShapes(before, after, options) // It asks which work is still a regression.
 	noteRegressions(r, r.Findings, &options.Config)
 	noteRegressions(r, r.Errors, &options.Config)
 	noteRegressions(r, r.Shapes, &options.Config)
@@ -157,10 +157,12 @@ func Runs(beforeSide, afterSide Side, options Options) (*Result, error) {
 	return r, nil
 }
 
-// topic is what the configuration accepts a row by. Its name is a shape, an index or an error code.
+// topic is what the configuration accepts a row by. Its name is that of a shape, an index or an error code.
 type topic struct {
 	kind            analyze.ChangeKind
 	namespace, name string
+	// shown is what its sentence calls it, where that is not the name.
+	shown string
 }
 
 // row is a pointer to a row of a [Result].
@@ -186,7 +188,7 @@ func noteRegressions[R any, P row[R]](result *Result, rows []R, config *analyze.
 		r := P(&rows[i])
 		v, t := r.verdict(), r.topic()
 		if t.kind != "" {
-			v.accept(config.AcceptedChange(t.kind, t.namespace, t.name))
+			v.accept(config.AcceptedChange(t.kind, t.namespace, t.name, t.shown))
 		}
 		switch {
 		case v.Regression:

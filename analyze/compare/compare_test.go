@@ -48,6 +48,15 @@ func failed(count int64) edit {
 	}
 }
 
+// rejected adds duplicate-key errors and operations, on a collection that the run found as start says.
+func rejected(errors, operations int64, start analyze.Start) edit {
+	return func(r *analyze.Report) {
+		r.Revision, r.Errors = analyze.ReportRevision, []analyze.ErrorCount{{Code: 11000, Namespace: "d.c", Count: errors}}
+		r.Collections = []analyze.Collection{{Namespace: "d.c", Schema: analyze.Schema{Start: start, Built: start == analyze.Empty}}}
+		r.Shapes[0].Count += operations
+	}
+}
+
 // took gives the shape samples that spread from d to twice d.
 func took(samples int, d time.Duration) edit {
 	return func(r *analyze.Report) {
@@ -132,40 +141,44 @@ func TestVerdicts(t *testing.T) {
 		before, after *analyze.Report
 		want          string
 	}{
-		"new finding":           {run(1), run(1, found(60, 1)), "finding new!"},
-		"fixed":                 {run(1, found(60, 1)), run(1), "finding fixed"},
-		"longer, same rate":     {run(1, found(60, 1)), run(10, found(600, 1)), "finding same"},
-		"shorter, higher rate":  {run(10, found(600, 1)), run(1, found(180, 3)), "finding worse!"},
-		"more clients":          {run(1, found(60, 1)), run(1, found(61, 1), found(62, 1), found(63, 1)), "finding worse!"},
-		"lower rate":            {run(1, found(180, 3)), run(1, found(60, 1)), "finding better"},
-		"chance":                {run(1, found(2, 0)), run(1, found(4, 0)), "finding same"},
-		"same cases, less time": {run(60, found(30, 0)), run(1, found(30, 0)), "finding same"},
-		"one more index":        {run(1, found(1, 0, indexes)), run(9, found(2, 0, indexes)), "finding worse!"},
-		"not checked after":     {run(1, found(60, 1)), run(1, unchecked), "finding inconclusive"},
-		"a rule that is new":    {run(1, func(r *analyze.Report) { r.Rules = []analyze.RuleStatus{{Rule: "s", Status: analyze.Checked}} }), run(1, found(60, 1)), "finding new!"},
-		"info":                  {run(1), run(1, found(1, 0, func(f *finding.Finding) { f.Severity = finding.Info })), "finding new"},
-		"accepted":              {run(1), run(1, found(1, 0, func(f *finding.Finding) { f.Accepted = true })), "finding new"},
-		"new error":             {run(1), run(1, failed(1)), "error new!"},
-		"a conflict by chance":  {run(1), run(1, failed(2), func(r *analyze.Report) { r.Errors[0].Code = 112 }), "error appeared"},
-		"many conflicts":        {run(1), run(1, failed(30), func(r *analyze.Report) { r.Errors[0].Code = 112 }), "error new!"},
-		"nothing to drop":       {run(1), run(1, failed(30), func(r *analyze.Report) { r.Errors[0].Code = 26 }), "error appeared"},
-		"errors in proportion":  {run(1, failed(10)), run(10, failed(100)), "error same"},
-		"more errors":           {run(1, failed(5)), run(1, failed(60)), "error worse!"},
-		"slower":                {run(1, took(100, ms)), run(1, took(100, 5*ms)), "shape worse!"},
-		"faster":                {run(1, took(100, 5*ms)), run(1, took(100, ms)), "shape better"},
-		"slightly slower":       {run(1, took(9000, 10*ms)), run(1, took(9000, 13*ms)), "shape same"},
-		"slower by nothing":     {run(1, took(100, ms/50)), run(1, took(100, ms/10)), "shape same"},
-		"a busier machine":      {run(1, delayed(300, 4*ms)), run(1, delayed(700, 4*ms)), "shape inconclusive"},
-		"most are slower":       {run(1, delayed(10, 4*ms)), run(1, delayed(700, 4*ms)), "shape worse!"},
-		"a far slower tail":     {run(1, delayed(10, 4*ms)), run(1, delayed(200, 900*ms)), "shape worse!"},
-		"few samples":           {run(1, took(5, ms)), run(1, took(5, 90*ms)), "shape inconclusive"},
-		"reply differs":         {run(1, replayed(1, 1, 9, 0)), run(1, replayed(1, 1, 8, 1)), "reply new!"},
-		"one more differs":      {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 7, 2)), "reply worse!"},
-		"as many differ":        {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 8, 1)), "reply inconclusive"},
-		"TTL changed":           {run(1, indexed(true, ttl(60))), run(1, indexed(true, ttl(90))), "index worse!"},
-		"index gone":            {run(1, indexed(true, ttl(60))), run(1, indexed(true)), "index vanished!"},
-		"index not seen":        {run(1, indexed(true, ttl(60))), run(1, indexed(false)), ""},
-		"other shape":           {run(1), run(1, func(r *analyze.Report) { r.Shapes[0].Shape = "count {}" }), "shape vanished, shape appeared"},
+		"new finding":                {run(1), run(1, found(60, 1)), "finding new!"},
+		"fixed":                      {run(1, found(60, 1)), run(1), "finding fixed"},
+		"longer, same rate":          {run(1, found(60, 1)), run(10, found(600, 1)), "finding same"},
+		"shorter, higher rate":       {run(10, found(600, 1)), run(1, found(180, 3)), "finding worse!"},
+		"more clients":               {run(1, found(60, 1)), run(1, found(61, 1), found(62, 1), found(63, 1)), "finding worse!"},
+		"lower rate":                 {run(1, found(180, 3)), run(1, found(60, 1)), "finding better"},
+		"chance":                     {run(1, found(2, 0)), run(1, found(4, 0)), "finding same"},
+		"same cases, less time":      {run(60, found(30, 0)), run(1, found(30, 0)), "finding same"},
+		"one more index":             {run(1, found(1, 0, indexes)), run(9, found(2, 0, indexes)), "finding worse!"},
+		"not checked after":          {run(1, found(60, 1)), run(1, unchecked), "finding inconclusive"},
+		"a rule that is new":         {run(1, func(r *analyze.Report) { r.Rules = []analyze.RuleStatus{{Rule: "s", Status: analyze.Checked}} }), run(1, found(60, 1)), "finding new!"},
+		"info":                       {run(1), run(1, found(1, 0, func(f *finding.Finding) { f.Severity = finding.Info })), "finding new"},
+		"accepted":                   {run(1), run(1, found(1, 0, func(f *finding.Finding) { f.Accepted = true })), "finding new"},
+		"new error":                  {run(1), run(1, failed(1)), "error new!"},
+		"a conflict by chance":       {run(1), run(1, failed(2), func(r *analyze.Report) { r.Errors[0].Code = 112 }), "error appeared"},
+		"many conflicts":             {run(1), run(1, failed(30), func(r *analyze.Report) { r.Errors[0].Code = 112 }), "error new!"},
+		"a new test of a unique key": {run(1), run(1, rejected(2, 2, analyze.Empty)), "error appeared"},
+		"old tests that now collide": {run(1), run(1, rejected(2, 0, analyze.Empty)), "error new!"},
+		"many collisions":            {run(1), run(1, rejected(30, 30, analyze.Empty)), "error new!"},
+		"a collision in production":  {run(1), run(1, rejected(2, 2, analyze.MidLife)), "error new!"},
+		"nothing to drop":            {run(1), run(1, failed(30), func(r *analyze.Report) { r.Errors[0].Code = 26 }), "error appeared"},
+		"errors in proportion":       {run(1, failed(10)), run(10, failed(100)), "error same"},
+		"more errors":                {run(1, failed(5)), run(1, failed(60)), "error worse!"},
+		"slower":                     {run(1, took(100, ms)), run(1, took(100, 5*ms)), "shape worse!"},
+		"faster":                     {run(1, took(100, 5*ms)), run(1, took(100, ms)), "shape better"},
+		"slightly slower":            {run(1, took(9000, 10*ms)), run(1, took(9000, 13*ms)), "shape same"},
+		"slower by nothing":          {run(1, took(100, ms/50)), run(1, took(100, ms/10)), "shape same"},
+		"a busier machine":           {run(1, delayed(300, 4*ms)), run(1, delayed(700, 4*ms)), "shape inconclusive"},
+		"most are slower":            {run(1, delayed(10, 4*ms)), run(1, delayed(700, 4*ms)), "shape worse!"},
+		"a far slower tail":          {run(1, delayed(10, 4*ms)), run(1, delayed(200, 900*ms)), "shape worse!"},
+		"few samples":                {run(1, took(5, ms)), run(1, took(5, 90*ms)), "shape inconclusive"},
+		"reply differs":              {run(1, replayed(1, 1, 9, 0)), run(1, replayed(1, 1, 8, 1)), "reply new!"},
+		"one more differs":           {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 7, 2)), "reply worse!"},
+		"as many differ":             {run(1, replayed(1, 1, 8, 1)), run(1, replayed(1, 1, 8, 1)), "reply inconclusive"},
+		"TTL changed":                {run(1, indexed(true, ttl(60))), run(1, indexed(true, ttl(90))), "index worse!"},
+		"index gone":                 {run(1, indexed(true, ttl(60))), run(1, indexed(true)), "index vanished!"},
+		"index not seen":             {run(1, indexed(true, ttl(60))), run(1, indexed(false)), ""},
+		"other shape":                {run(1), run(1, func(r *analyze.Report) { r.Shapes[0].Shape = "count {}" }), "shape vanished, shape appeared"},
 	} {
 		options := Defaults()
 		options.FailOnLatency = true

@@ -27,7 +27,7 @@ func (e Error) String() string {
 }
 
 func (e Error) topic() topic {
-	return topic{analyze.MoreErrors, e.Namespace, strconv.Itoa(int(e.Code))}
+	return topic{analyze.MoreErrors, e.Namespace, strconv.Itoa(int(e.Code)), e.Name}
 }
 
 func (d *digest) addErrors(counts []analyze.ErrorCount) {
@@ -57,10 +57,14 @@ func compareErrors(before, after *digest) []Error {
 			Before: was.Count, After: is.Count,
 		}
 		rate := trend(before.errorRate(key.namespace, was.Count), after.errorRate(key.namespace, is.Count))
-		switch code := mongo.Code(row.Code); {
+		code := mongo.Code(row.Code)
+		// A new test of a unique key or a validator adds a few operations that fail, on a collection that the suite makes.
+		tested := (code == mongo.DuplicateKey || code == mongo.DocumentValidationFailure) && after.makes(key.namespace) &&
+			after.operations[key.namespace]-before.operations[key.namespace] >= is.Count
+		switch {
 		case is.Count == 0:
 			row.Change = Vanished
-		case was.Count == 0 && (settingUp(code) || racing(code) && rate != Worse):
+		case was.Count == 0 && (settingUp(code) || (racing(code) || tested) && rate != Worse):
 			row.Change = Appeared
 		case was.Count == 0:
 			row.Change = New

@@ -45,7 +45,7 @@ func (r *Result) judgeLatency(before, after *digest, options Options) {
 	}
 	busier := map[topic]bool{}
 	for _, w := range r.Work {
-		if w.Change == Worse {
+		if w.Regression {
 			busier[topic{namespace: w.Namespace, name: w.Shape}] = true
 		}
 	}

@@ -32,7 +32,9 @@ func (r Reply) String() string {
 	return fmt.Sprintf("%s %s has more replies that differ from the recording (%d, was %d)", r.Namespace, r.Shape, r.After, r.Before)
 }
 
-func (r Reply) topic() topic { return topic{analyze.OtherReply, r.Namespace, r.Shape} }
+func (r Reply) topic() topic {
+	return topic{kind: analyze.OtherReply, namespace: r.Namespace, name: r.Shape}
+}
 
 // replies is what the replay command found in one run.
 type replies struct {

@@ -27,6 +27,12 @@ func (d *digest) simulates(namespace string) bool {
 	return s != nil && s.Built
 }
 
+// makes reports whether the run began without the collection, as a test suite does.
+func (d *digest) makes(namespace string) bool {
+	s := d.schemas.of[namespace]
+	return s != nil && s.Start == analyze.Empty && s.Built
+}
+
 func (d *digest) addSchemas(r *analyze.Report) {
 	for _, c := range r.Clients {
 		d.schemas.midStream = d.schemas.midStream || c.NewConnections < c.Connections

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -25,7 +26,9 @@ type Index struct {
 
 func (i Index) String() string { return i.Note }
 
-func (i Index) topic() topic { return topic{analyze.WeakerIndex, i.Namespace, i.Name} }
+func (i Index) topic() topic {
+	return topic{analyze.WeakerIndex, i.Namespace, i.Name, plainKey(cmp.Or(i.Before, i.After).Key)}
+}
 
 // compareIndexes also reports whether the later run leaves the fate of any index open.
 func (p *schemaPair) compareIndexes() (rows []Index, unseen bool) {

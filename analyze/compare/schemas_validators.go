@@ -25,7 +25,7 @@ type Validator struct {
 
 func (v Validator) String() string { return v.Note }
 
-func (v Validator) topic() topic { return topic{analyze.WeakerValidator, v.Namespace, ""} }
+func (v Validator) topic() topic { return topic{kind: analyze.WeakerValidator, namespace: v.Namespace} }
 
 // compareValidators also reports whether the later run leaves the fate of a validator open.
 func (p *schemaPair) compareValidators() (rows []Validator, unseen bool) {

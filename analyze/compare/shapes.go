@@ -37,7 +37,7 @@ func (s Shape) String() string {
 		s.Namespace, quoted(s.Shape), millis(s.After.P50), millis(s.Before.P50), millis(s.After.P95), millis(s.Before.P95))
 }
 
-func (s Shape) topic() topic { return topic{analyze.Slower, s.Namespace, s.Shape} }
+func (s Shape) topic() topic { return topic{analyze.Slower, s.Namespace, s.Shape, quoted(s.Shape)} }
 
 type shapeGroup struct {
 	command                      mongo.Command

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare/internal/work"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/shape"
 	"github.com/mongosleuth/mongosleuth/internal/words"
@@ -32,7 +33,7 @@ type Work struct {
 
 func (w Work) String() string { return w.sentence }
 
-func (w Work) topic() topic { return topic{w.Kind, w.Namespace, w.Shape} }
+func (w Work) topic() topic { return topic{w.Kind, w.Namespace, w.Shape, quoted(w.Shape)} }
 
 func (r *Result) compareWork(before, after *digest, limits analyze.WorkThresholds) {
 	r.Work = []Work{}
@@ -46,7 +47,7 @@ func (r *Result) compareWork(before, after *digest, limits analyze.WorkThreshold
 	old := min(before.revision, after.revision) == 0
 	for _, key := range subjects(before.shapes, after.shapes) {
 		was, is := entry(before.shapes, key), entry(after.shapes, key)
-		if ns := mongo.ParseNamespace(key.namespace); ns.Reserved() || !cmp.Or(is.command, was.command).Has(mongo.Queries|mongo.HasStatements) {
+		if ns := mongo.ParseNamespace(key.namespace); max(was.count, is.count) <= 0 || ns.Reserved() || !cmp.Or(is.command, was.command).Has(mongo.Queries|mongo.HasStatements) {
 			continue
 		}
 		s := &work.Shape{Namespace: key.namespace, Text: key.name, Joins: joinsOf(key), SeededHere: after.simulates(key.namespace)}
@@ -77,7 +78,7 @@ func joinsOf(key subject) (joins []string) {
 
 // load is a shape's work in this run. If a report is old, both sides are measured as it was: by the replies to the calls themselves.
 func (d *digest) load(s *work.Shape, g *shapeGroup, old bool) work.Load {
-	l := work.Load{Calls: g.count, Work: g.work, Searches: g.work.Logged, Millis: g.latency.Summary().P50}
+	l := work.Load{Calls: max(0, g.count), Work: g.work, Searches: g.work.Logged, Millis: g.latency.Summary().P50}
 	if old {
 		l.Statements, l.Documents, l.Bytes = g.count, analyze.Tally{Total: g.documents}, analyze.Tally{Total: g.replyBytes}
 	}
@@ -92,9 +93,14 @@ func (d *digest) load(s *work.Shape, g *shapeGroup, old bool) work.Load {
 
 // noteLimitsOfWork says what the two runs do not show.
 func (r *Result) noteLimitsOfWork(before, after *digest, runs work.Runs) {
-	var common, searching, planless int
+	var common, missing, searching, planless int
 	for _, s := range runs.Shapes {
-		if s.Before.Calls > 0 && s.After.Calls > 0 {
+		switch {
+		case s.After.Calls == 0:
+			missing++
+		case s.Before.Calls == 0:
+			missing-- // It may stand for one that is gone.
+		default:
 			common++
 		}
 		if s.After.Calls > 0 && s.Text != "insert" {
@@ -104,9 +110,15 @@ func (r *Result) noteLimitsOfWork(before, after *digest, runs work.Runs) {
 			}
 		}
 	}
-	asked := func(s *work.Shape) bool { return s.Before.Calls > 0 }
-	if common == 0 && !runs.Sampled && slices.ContainsFunc(runs.Shapes, asked) {
+	cutShort := func(w wire.Warning) bool { return w.Code == "truncated-file" || w.Code == "corrupt-file" }
+	switch asked := func(s *work.Shape) bool { return s.Before.Calls > 0 }; {
+	case runs.Sampled:
+	case common == 0 && slices.ContainsFunc(runs.Shapes, asked):
 		r.Unjudged = cmp.Or(r.Unjudged, fmt.Sprintf("%s has none of the queries and writes of %s", after.Name, before.Name))
+	case missing > 0 && slices.ContainsFunc(after.warnings, cutShort):
+		r.Unjudged = cmp.Or(r.Unjudged, fmt.Sprintf("%s is cut short, and lacks %s of %s", after.Name, words.Counted(missing, "shape"), before.Name))
+	case 2*missing > common:
+		r.Unchecked = append(r.Unchecked, fmt.Sprintf("%s lacks %d of the %d shapes of %s.", after.Name, missing, missing+common, before.Name))
 	}
 	for _, d := range []*digest{before, after} {
 		switch {

@@ -30,15 +30,15 @@ func sentenceOf(e *work.Excess) string {
 	case analyze.MoreBytes:
 		does, was = verb+" "+humanize.Bytes(uint64(e.After)), humanize.Bytes(uint64(e.Before))
 	case analyze.NewScan:
-		does, was = words.When(e.Unindexed, "uses no index and ")+"examines "+documents(e.After), amount(e.Before)
+		does, was = words.When(e.Unindexed, "scans the collection and ")+"examines "+documents(e.After), amount(e.Before)
 	default:
 		does = fmt.Sprintf("takes %s of all database time, at %s", words.Percent(e.After), millis(s.After.Millis))
-		if e.Replaced != nil {
+		if e.Replaced != nil && e.Replaced.Before.Millis > 0 {
 			was = millis(e.Replaced.Before.Millis)
 		}
 	}
 	switch {
-	case e.Replaced != nil:
+	case e.Replaced != nil && was != "":
 		return fmt.Sprintf("%s: %s %s a call, up from %s as %s.", s.Namespace, quoted(s.Text), does, was, quoted(e.Replaced.Text))
 	case s.Before.Calls == 0:
 		return fmt.Sprintf("%s: the new %s %s a call.", s.Namespace, quoted(s.Text), does)

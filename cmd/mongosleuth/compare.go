@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/render"
 )
 
@@ -57,6 +58,9 @@ func (c *compareCommand) run(cmd *cobra.Command, paths []string) error {
 	result, err := mongosleuth.Compare(cmd.Context(), paths[0], paths[1], mongosleuth.CompareOptions{AnalysisOptions: analysis, Criteria: &c.criteria})
 	if err != nil {
 		return err
+	}
+	if len(result.Regressions) > 0 {
+		return cmp.Or(watch.Show(&c.output.Result, result), gate.Comparison(result))
 	}
 	return cmp.Or(output.Render(&c.output.Result, result), gate.Comparison(result))
 }

@@ -22,7 +22,7 @@ type Work struct {
 type Search struct {
 	// Known is set if it searched, and MongoDB would have done so in the same way.
 	Known bool
-	// Scan is set if it read the collection without an index.
+	// Scan is set if no index narrowed the search.
 	Scan     bool
 	Examined int64
 }

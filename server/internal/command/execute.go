@@ -80,7 +80,7 @@ func (c *call) settle(err error) {
 	c.notePlan()
 	meter := &c.engine.meter
 	searched := c.search != nil || meter.Examined > 0
-	c.result.Search = wire.Search{Known: searched && err == nil && !meter.Unsure, Scan: c.result.Plan.Scan, Examined: int64(meter.Examined)}
+	c.result.Search = wire.Search{Known: searched && err == nil && !meter.Unsure, Scan: c.result.Plan.Scan || meter.Unbounded, Examined: int64(meter.Examined)}
 	switch {
 	case c.inTransaction():
 		if err != nil && !errors.Is(err, errCrowded) || c.failed {

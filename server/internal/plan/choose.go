@@ -51,6 +51,8 @@ type Plan struct {
 	Dedupe bool
 	// Contested says that MongoDB may pick another plan, and so find the documents in another order.
 	Contested bool
+	// Unbounded says that all the strings of an index are read, as for a regular expression without a prefix.
+	Unbounded bool
 }
 
 // Choose picks a plan. Only a hint, Min or Max can make it fail.
@@ -70,14 +72,17 @@ func Choose(q Query, candidates []Candidate) (Plan, error) {
 	return q.planOf(best, candidates), nil
 }
 
-// MayServe reports whether MongoDB may serve a filter from an index of a kind that is never chosen here.
-func MayServe(filter bsonx.Doc, candidates []Candidate) bool {
-	return slices.ContainsFunc(candidates, func(c Candidate) bool {
-		if c.Index.Kind == "" || c.Index.Kind == "text" || c.Index.Hidden {
-			return false
-		}
-		first, _ := bsonx.First(c.Index.Key)
-		return bytes.Contains(filter, []byte(strings.TrimSuffix(first, "$**")))
+// MayServe reports whether MongoDB may serve some clauses from a hashed or a wildcard index, which is never chosen here.
+func MayServe(clauses []query.Node, candidates []Candidate) bool {
+	return slices.ContainsFunc(clauses, func(n query.Node) bool {
+		return MayServe(n.Children, candidates) || n.Path != "" && slices.ContainsFunc(candidates, func(c Candidate) bool {
+			if c.Index.Hidden || c.Index.Kind != "hashed" && c.Index.Kind != "wildcard" {
+				return false
+			}
+			first, _ := bsonx.First(c.Index.Key)
+			below, wild := strings.CutSuffix(first, "$**")
+			return n.Path == first || wild && strings.HasPrefix(n.Path+".", below)
+		})
 	})
 }
 
@@ -88,6 +93,7 @@ type access struct {
 	// complete says that the index has every document that may match.
 	complete        bool
 	sorted, reverse bool
+	unbounded       bool
 	// rivalled says that another index could serve too.
 	rivalled bool
 }
@@ -104,7 +110,7 @@ const (
 func (q *Query) planOf(a access, candidates []Candidate) Plan {
 	return Plan{
 		Scans: []Scan{a.Scan}, Reverse: a.reverse, Sorted: a.sorted || q.Sort == nil,
-		Dedupe: candidates[a.Candidate].Multikey != 0, Contested: a.rivalled && a.score < scoreUnique,
+		Dedupe: candidates[a.Candidate].Multikey != 0, Contested: a.rivalled && a.score < scoreUnique, Unbounded: a.unbounded && !a.sorted,
 	}
 }
 
@@ -158,6 +164,9 @@ func (q *Query) access(clauses []query.Node, c Candidate) access {
 	}
 	a := access{complete: covered && (present || !ix.Sparse)}
 	a.Ranges, a.score = ix.ranges(fields)
+	a.unbounded = slices.ContainsFunc(fields[0].intervals, func(i interval) bool {
+		return bytes.Equal(i.Low, allTexts.Low) && bytes.Equal(i.High, allTexts.High)
+	})
 	if q.Sort != nil && !f.foreign {
 		if a.sorted, a.reverse = c.sorts(q.Sort.Parts, fields); a.sorted {
 			a.score += scoreSorted
@@ -165,6 +174,8 @@ func (q *Query) access(clauses []query.Node, c Candidate) access {
 	}
 	return a
 }
+
+var allTexts = ofRanks(bsonx.TypeString, bsonx.TypeString)
 
 var wholeIndex = []Range{{High: []byte{0xff}}}
 

@@ -5,6 +5,8 @@ type Meter struct {
 	Examined int
 	// Unsure is set if MongoDB may have a cheaper way to one of the searches.
 	Unsure bool
+	// Unbounded is set if one goes through a whole index.
+	Unbounded bool
 }
 
 // examine counts one more document.

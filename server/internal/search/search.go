@@ -114,8 +114,9 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 	if err != nil {
 		return nil, err
 	}
-	if q.Meter != nil && bsonx.Filled(q.Filter) && plan.MayServe(q.Filter, coll.Candidates()) {
-		q.Meter.Unsure = true
+	if m := q.Meter; m != nil {
+		m.Unsure = m.Unsure || plan.MayServe(s.Filter.Clauses(), coll.Candidates())
+		m.Unbounded = m.Unbounded || p.Unbounded
 	}
 	s.scanning = &scanning{scan: catalog.Scan(coll, p), sort: sort, contested: p.Contested}
 	s.Report = Report{Method: CollectionScan, Reverse: p.Reverse, Sorts: sort != nil && !p.Sorted, Held: coll.Len()}

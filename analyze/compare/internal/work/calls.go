@@ -8,7 +8,7 @@ import (
 
 const (
 	// leastLoops is how often calls must come in a row to show a loop in the application, and not a few tests of one query.
-	leastLoops = 5
+	leastLoops = 3
 	// minorShare of all calls may come from a few more tests of one query, so below it a shape must have grown twice as much.
 	minorShare = 0.1
 )
@@ -17,17 +17,23 @@ const (
 func (j *judge) calls(s *Shape) *Excess {
 	e := &Excess{Kind: analyze.MoreCalls, Shape: s, Before: float64(s.Before.Calls), After: float64(s.After.Calls), Explained: j.expected(s)}
 	added := e.After - e.Explained
-	if e.Replaced = j.batchBehind(s, added); e.Replaced != nil {
+	if added < j.limits.Calls/4 {
+		return nil
+	}
+	e.Replaced = j.batchBehind(s, added)
+	if e.Replaced != nil || j.unbatched(s, added) {
 		e.Loop = true
 		return e
 	}
-	if added < j.limits.Calls || !beyondChance(e.After, e.Explained) {
+	if added < j.limits.Calls/2 || !beyondChance(e.After, e.Explained) {
 		return nil
 	}
 	taken := j.taken(s, analyze.MoreCalls)
 	e.Loop = j.loops(s, added) && e.After >= j.limits.CallsRatio/2*(e.Explained+taken)
 	switch {
 	case e.Loop:
+	case added < j.limits.Calls:
+		return nil
 	case s.isNew():
 		// One more query for each request stays below all others together, and a new collection may be seeded in any way.
 		if s.command == "insert" || e.After < j.limits.CallsRatio*max(j.growth.busiest, taken) || e.After <= j.growth.total-e.After {
@@ -48,9 +54,6 @@ func (j *judge) calls(s *Shape) *Excess {
 
 // batchBehind returns the shape whose few calls did what the added calls of s now do one by one, or nil.
 func (j *judge) batchBehind(s *Shape, added float64) *Shape {
-	if added < j.limits.Calls/4 {
-		return nil
-	}
 	calls := float64(s.After.Calls)
 	documents := added * s.After.total(analyze.MoreDocuments) / calls
 	return best(j.donors(s), func(batch *Shape) float64 {
@@ -74,17 +77,29 @@ func batches(batch, single *Shape) bool {
 	return forMany && shared > 0 && 2*shared >= len(fields(single.words))
 }
 
-// loops reports whether the calls now come many in a row, where they did not before.
-func (j *judge) loops(s *Shape, added float64) bool {
+// unbatched reports whether the statements that one call wrote now take a call each.
+func (j *judge) unbatched(s *Shape, added float64) bool {
 	was, is := &s.Before, &s.After
-	if is.timed() || is.InARow() < max(j.limits.CallsRatio, 2*was.InARow()) {
-		return false
-	}
-	if s.Writes() && !s.isNew() && float64(is.Statements-was.Statements) < added/2 {
-		return true // A batch has come apart.
-	}
-	return is.Calls-is.Repeats >= leastLoops && s.command != "insert" && (!s.Writes() || !s.isNew())
+	return s.Writes() && !s.isNew() && float64(is.Statements-was.Statements) < added/2 && j.longerRows(s, is.InARow())
 }
 
+// loops reports whether the added calls come many in a row, again and again. Inserts and new writes do so to set up a test's data.
+func (j *judge) loops(s *Shape, added float64) bool {
+	was, is := &s.Before, &s.After
+	if is.timed() || s.command == "insert" || s.Writes() && s.isNew() {
+		return false
+	}
+	// The loops may hold the earlier calls, or stand beside them.
+	rows := float64(is.rows())
+	more := rows - float64(was.rows())*j.growth.usual
+	return rows >= leastLoops && j.longerRows(s, is.InARow()) || more >= leastLoops && j.longerRows(s, added/more)
+}
+
+func (j *judge) longerRows(s *Shape, inARow float64) bool {
+	return inARow >= max(j.limits.CallsRatio, 2*s.Before.InARow())
+}
+
+func (l *Load) rows() int64 { return l.Calls - l.Repeats }
+
 // InARow is how many calls come one after another, on average.
-func (l *Load) InARow() float64 { return per(l.Calls, max(1, l.Calls-l.Repeats)) }
+func (l *Load) InARow() float64 { return per(l.Calls, max(1, l.rows())) }

@@ -8,7 +8,7 @@ import (
 
 // volume finds a shape that returns or writes far more documents, or bytes, with each call.
 func (j *judge) volume(s, former *Shape, measure analyze.ChangeKind) *Excess {
-	if former == nil || former.Before.Statements == 0 || former != s && !sharesField(s, former) {
+	if former == nil || former.Before.Statements == 0 || former != s && !sharesField(s, former) && !s.asksForAll() {
 		return nil
 	}
 	was, is, floor := former.Before.Documents, s.After.Documents, j.limits.Documents
@@ -39,7 +39,7 @@ func excess(kind analyze.ChangeKind, s, former *Shape, before, after float64) *E
 
 // costlier reports whether a call does far more than before, and not because there is more data or there are fewer calls.
 func (j *judge) costlier(s *Shape, measure analyze.ChangeKind, before, after, floor float64) bool {
-	data := j.moreData(s)
+	data := j.moreData(s, measure)
 	usual := j.taken(s, measure)
 	if !s.isNew() {
 		usual += j.expected(s) * s.Before.total(measure) / float64(s.Before.Calls)

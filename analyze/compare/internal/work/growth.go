@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/mongosleuth/mongosleuth/analyze"
 )
 
 const (
@@ -11,6 +13,8 @@ const (
 	fullVote = 20
 	// mostByCompany bounds the growth that other shapes can excuse, since two shapes may regress together.
 	mostByCompany = 5
+	// mostByTime bounds the growth that a longer run can excuse, since a regression makes a run longer too. It is taken where a length is unknown.
+	mostByTime = 3
 )
 
 // growth says how much larger the later run is, by the shapes that both runs have.
@@ -94,8 +98,7 @@ func (j *judge) explained(s *Shape) float64 {
 	company := max(j.growth.all.without(s), j.collections[s.Namespace].common.without(s))
 	grown := min(company, mostByCompany*j.growth.usual)
 	if s.After.timed() {
-		// Where the lengths are not known, a timer's calls say nothing.
-		grown = max(grown, cmp.Or(j.Longer, per(s.After.Calls, s.Before.Calls)))
+		grown = max(grown, min(cmp.Or(j.Longer, mostByTime), mostByTime*max(1, j.growth.usual)))
 	}
 	return max(j.expected(s), grown*float64(s.Before.Calls))
 }
@@ -106,15 +109,23 @@ func (l *Load) timed() bool { return 2*l.Paced >= l.Calls }
 // beyondChance reports whether a count is three standard deviations above the one expected, which is a count as well.
 func beyondChance(count, expected float64) bool { return count-expected >= 3*math.Sqrt(count+expected) }
 
-// moreData is how many times as many documents the later run gives a shape to read.
-func (j *judge) moreData(s *Shape) float64 {
+// moreData is how many times as much the later run gives a shape to read.
+func (j *judge) moreData(s *Shape, measure analyze.ChangeKind) float64 {
 	most := 1.0
+	if s.command == "insert" {
+		return most
+	}
 	for _, namespace := range s.namespaces() {
-		inserted := j.collections[namespace].inserted
-		grown := per(inserted.after, inserted.before)
+		insert := j.collections[namespace].insert
+		if insert == nil {
+			continue
+		}
+		grown := per(insert.After.Statements, insert.Before.Statements)
 		if !s.SeededHere {
 			// A longer capture has more inserts, and hardly more data.
 			grown /= max(1, j.growth.usual)
+		} else if measure == analyze.MoreBytes {
+			grown = max(grown, per(insert.After.Bytes.Total, insert.Before.Bytes.Total))
 		}
 		most = max(most, grown)
 	}

@@ -24,8 +24,8 @@ const (
 // collection is the shapes of one namespace, in sum.
 type collection struct {
 	common calls
-	// inserted counts documents.
-	inserted calls
+	// insert is nil if neither run has one.
+	insert *Shape
 	// shrunk has the shapes that use the collection, also by a join, and have lost calls.
 	shrunk []*Shape
 	// added counts the new shapes, and gained sums each measure over them.
@@ -66,7 +66,7 @@ func (j *judge) byCollection() map[string]*collection {
 		c := all[s.Namespace]
 		c.common.add(s)
 		if s.command == "insert" {
-			c.inserted = calls{c.inserted.before + s.Before.Statements, c.inserted.after + s.After.Statements}
+			c.insert = s
 		}
 		if s.isNew() {
 			c.added++
@@ -126,7 +126,7 @@ func (j *judge) former(s *Shape) *Shape {
 	}
 	return best(donors, func(old *Shape) float64 {
 		lost := j.lost(old)
-		rewritten := sharesField(s, old) && near(calls, lost, 3) || s.command == old.command && near(calls, lost, 1.25)
+		rewritten := sharesField(s, old) && near(calls, lost, 3) || (s.command == old.command || s.asksForAll()) && near(calls, lost, 1.25)
 		if old.Namespace != s.Namespace || !rewritten {
 			return 0
 		}
@@ -168,3 +168,5 @@ func fields(words []string) []string {
 func isCommand(word string) bool { return mongo.Lookup(word).Has(mongo.Queries | mongo.HasStatements) }
 
 func sharesField(a, b *Shape) bool { return len(fields(commonWords(a, b))) > 0 }
+
+func (s *Shape) asksForAll() bool { return len(fields(s.words)) == 0 && s.command != "insert" }

@@ -49,10 +49,10 @@ func (j *judge) time(s *Shape) *Excess {
 	if !s.isNew() || s.command == "insert" || is.Calls < leastTimed || share < j.limits.TimeShare || is.Millis < max(leastMillis, dearerThanUsual*usual) {
 		return nil
 	}
-	// What it took over is counted in usual calls of the earlier run. A baseline has no times, so there it may have been as dear.
+	// What it took over is counted in usual calls of the earlier run. A baseline has no times, so there the plans must do, which have passed.
 	var taken float64
 	for _, donor := range j.donors(s) {
-		if donor.Before.Millis == 0 && j.lost(donor) >= float64(is.Calls)/3 {
+		if donor.Before.Millis == 0 && min(donor.Before.Searches.Statements, is.Searches.Statements) > 0 && j.lost(donor) >= float64(is.Calls)/3 {
 			return nil
 		}
 		taken += j.lost(donor) * per(donor.Before.Millis, j.pace.before[like])

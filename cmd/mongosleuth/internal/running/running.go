@@ -18,7 +18,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/serving"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/internal/words"
-	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -66,9 +65,9 @@ func (j *Job) Run(ctx context.Context) error {
 	}
 	switch {
 	case j.Baseline.Path == "":
-		return cmp.Or(show(j.Result, report), j.Gate.Judge(report, nil))
+		return cmp.Or(watch.Show(j.Result, report), j.Gate.Judge(report, nil))
 	case j.Baseline.Update:
-		if err := show(j.Result, report); err != nil {
+		if err := watch.Show(j.Result, report); err != nil {
 			return err
 		}
 		return j.Baseline.save(report)
@@ -77,7 +76,7 @@ func (j *Job) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(show(j.Result, result), gate.Shown(result))
+	return cmp.Or(watch.Show(j.Result, result), gate.Shown(result))
 }
 
 // observe runs the command on its database, and reports on the traffic.
@@ -112,13 +111,4 @@ func (j *Job) work(ctx context.Context, uri string, clients func() int64) error 
 		j.Result.Warn(fmt.Sprintf("%s has ended and left %s open: later traffic is not judged", j.Command.Name(), words.Counted(open, "connection")))
 	}
 	return nil
-}
-
-// show writes a result. Unless that is a table on standard output, the log gets a short one too.
-func show[R mongosleuth.Result](to *output.Result, result R) error {
-	if err := output.Render(to, result); err != nil || to.ToStdout() && to.Format == render.Table {
-		return err
-	}
-	log := watch.ChangesBeside(to, render.Table, true)
-	return output.Render(&log, result)
 }

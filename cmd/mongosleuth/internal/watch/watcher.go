@@ -150,6 +150,15 @@ func ChangesBeside(report *output.Result, format render.Format, stdoutTaken bool
 	return changes
 }
 
+// Show writes a result. Unless that is a table on standard output, the log gets a short one too.
+func Show[R mongosleuth.Result](to *output.Result, result R) error {
+	if err := output.Render(to, result); err != nil || to.ToStdout() && to.Format == render.Table {
+		return err
+	}
+	log := ChangesBeside(to, render.Table, true)
+	return output.Render(&log, result)
+}
+
 func (w *Watcher) changed(change analyze.Change) {
 	w.rendering.Lock()
 	err := mongosleuth.Render(w.options.Changes.Stdout, change, w.options.Changes.RenderOptions)
