@@ -1,10 +1,6 @@
 package work
 
-import (
-	"slices"
-
-	"github.com/mongosleuth/mongosleuth/analyze"
-)
+import "github.com/mongosleuth/mongosleuth/analyze"
 
 const (
 	// leastLoops is how often calls must come in a row to show a loop in the application, and not a few tests of one query.
@@ -70,11 +66,8 @@ func (j *judge) batchBehind(s *Shape, added float64) *Shape {
 
 // batches reports whether one shape can do for many documents what another does for one.
 func batches(batch, single *Shape) bool {
-	forMany := slices.ContainsFunc(batch.words, func(w string) bool {
-		return slices.Contains([]string{"$in", "$or", "$lookup", "$graphLookup", "multi"}, w)
-	})
 	shared := len(fields(commonWords(single, batch)))
-	return forMany && shared > 0 && 2*shared >= len(fields(single.words))
+	return batch.has("$in", "$or", "$lookup", "$graphLookup", "multi") && shared > 0 && 2*shared >= len(fields(single.words))
 }
 
 // unbatched reports whether the statements that one call wrote now take a call each.
@@ -86,7 +79,7 @@ func (j *judge) unbatched(s *Shape, added float64) bool {
 // loops reports whether the added calls come many in a row, again and again. Inserts and new writes do so to set up a test's data.
 func (j *judge) loops(s *Shape, added float64) bool {
 	was, is := &s.Before, &s.After
-	if is.timed() || s.command == "insert" || s.Writes() && s.isNew() {
+	if is.timed() || s.pages() || s.command == "insert" || s.Writes() && s.isNew() {
 		return false
 	}
 	// The loops may hold the earlier calls, or stand beside them.
@@ -94,6 +87,9 @@ func (j *judge) loops(s *Shape, added float64) bool {
 	more := rows - float64(was.rows())*j.growth.usual
 	return rows >= leastLoops && j.longerRows(s, is.InARow()) || more >= leastLoops && j.longerRows(s, added/more)
 }
+
+// pages reports whether a loop of the shape goes through a list, page by page.
+func (s *Shape) pages() bool { return s.has("sort", "$sort") && s.has("$gt", "$gte", "$lt", "$lte") }
 
 func (j *judge) longerRows(s *Shape, inARow float64) bool {
 	return inARow >= max(j.limits.CallsRatio, 2*s.Before.InARow())

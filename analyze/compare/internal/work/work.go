@@ -124,6 +124,10 @@ func newJudge(runs Runs, limits analyze.WorkThresholds) *judge {
 // word finds the commands, operators, fields and collections in a shape.
 var word = regexp.MustCompile(`[\pL$_][^ ,:{}\[\]]*`)
 
+func (s *Shape) has(words ...string) bool {
+	return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(s.words, w) })
+}
+
 func (s *Shape) isNew() bool { return s.Before.Calls == 0 }
 
 func (s *Shape) inBoth() bool { return s.Before.Calls > 0 && s.After.Calls > 0 }

@@ -160,6 +160,7 @@ func TestWhatIsNoRegression(t *testing.T) {
 		"a few more tests of one query":  suite(1, on(byID, called(4), called(26))),
 		"chance":                         suite(1, on(byID, called(1), called(8))),
 		"a cheap new query":              suite(1, on(byName, absent, called(60, indexed(1)))),
+		"a new list is paged":            suite(1, on("find {_id: {$gt: ?}} sort {_id: 1}", absent, called(60, inRows(20)))),
 		"its tests stand together":       suite(1, on(byName, absent, called(60, inRows(60)))),
 		"a new collection is seeded":     suite(1, on("insert", absent, called(2000, inRows(100), taking(5)))),
 		"a poller on a slow machine":     slowly(suite(1, on(byID, called(20, polling), called(200, polling))), 10),
