@@ -149,7 +149,7 @@ func (a *Analyzer) subscribe() {
 		if p.Selected(o.Op) {
 			row := a.workload.rowAgain(o.Op.Call)
 			a.workload.outcome(row, o)
-			a.workload.meter.replayed(row, o.Op, o.Search)
+			a.workload.meter.replayed(row, o)
 		}
 	})
 }

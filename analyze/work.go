@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 
 // Work is what the calls of a shape asked of the database, the getMores of their cursors included. The speed of a machine does not change it.
 type Work struct {
-	// Statements counts each statement of a batch, and each read as one.
+	// Statements counts each statement of a batch, and each read as one. Like the sizes, it leaves out calls whose reply the input lacks.
 	Statements int64 `json:"statements"`
 	// Documents counts those returned or written, and Bytes the size of the results or of the writes.
 	Documents Tally `json:"documents"`
@@ -123,6 +124,9 @@ func (m *workMeter) measure(row *shapeRow, op *history.Op, returned int64) {
 	if statements > 0 {
 		m.followOrder(row, op)
 	}
+	if op.Ending() != wire.NotAsked && !op.Conn().Logged() && op.Answer() == nil {
+		return // Without its whole reply, it would pass for a call that did nothing.
+	}
 	documents, bytes := moved(op, returned)
 	if op.Cursor() != nil && op.Cursor().Query().Tailable {
 		documents, bytes = 0, 0 // What a stream gives at once is a matter of timing.
@@ -159,8 +163,6 @@ func moved(op *history.Op, returned int64) (documents, bytes int64) {
 	case name == "distinct":
 		values := bsonx.Nested(bsonx.Get(answer, "values"))
 		return int64(bsonx.Len(values)), int64(len(values))
-	case op.Reply().Partial:
-		return returned, int64(op.Reply().Size)
 	}
 	return returned, int64(len(op.Batch().Documents))
 }
@@ -186,12 +188,12 @@ func (m *workMeter) followOrder(row *shapeRow, op *history.Op) {
 	row.pace = pace{at, period, op.Exchange().Took()}
 }
 
-// replayed takes what the bundled server did for an operation.
-func (m *workMeter) replayed(row *shapeRow, op *history.Op, search wire.Search) {
-	if !search.Known {
+// replayed takes what the bundled server did for an operation, unless its answer shows that it lacked the data.
+func (m *workMeter) replayed(row *shapeRow, o *outcome.Outcome) {
+	if !o.Search.Known || o.Reason == outcome.Gap || o.Reason == outcome.OlderData {
 		return
 	}
-	if call, statements := m.accountOf(row, op); call.row != nil {
-		call.row.Work.Simulated.count(statements, search)
+	if call, statements := m.accountOf(row, o.Op); call.row != nil {
+		call.row.Work.Simulated.count(statements, o.Search)
 	}
 }

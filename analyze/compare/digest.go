@@ -27,6 +27,8 @@ type digest struct {
 	operations map[string]int64
 	// replayed is set for a run of the replay command.
 	replayed bool
+	// cutShort has the commands of which some requests were not captured whole.
+	cutShort map[string]bool
 	// tooOld lists what its reports are too old to judge.
 	tooOld []string
 	// logged is set for one that server logs alone show.
@@ -38,7 +40,7 @@ func digestOf(side Side, maps *fieldname.Maps, names *namespaces) (*digest, erro
 		Run: Run{Name: side.Name}, revision: analyze.ReportRevision, maps: maps, names: names,
 		rules: map[string]analyze.Status{}, findings: map[subject]*findingGroup{}, errors: map[subject]*analyze.ErrorCount{},
 		shapes: map[subject]*shapeGroup{}, clients: map[subject]*analyze.Activity{},
-		operations: map[string]int64{}, replies: newReplies(), schemas: newSchemas(),
+		operations: map[string]int64{}, cutShort: map[string]bool{}, replies: newReplies(), schemas: newSchemas(),
 	}
 	if len(side.Reports) == 0 {
 		return nil, fmt.Errorf("%s: there is no report", side.Name)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
@@ -68,6 +69,9 @@ func (d *digest) addShapes(shapes []analyze.Shape, replayed bool) {
 	for _, s := range shapes {
 		g := entry(d.shapes, d.shapeSubject(s.Namespace, s.Shape))
 		g.command = mongo.Lookup(s.Command)
+		if strings.HasSuffix(s.Shape, shape.CutShort) && g.command.Has(mongo.Queries|mongo.HasStatements) {
+			d.cutShort[s.Command] = true
+		}
 		g.count += s.Count
 		g.documents += s.Documents
 		g.replyBytes += s.ReplyBytes

@@ -2,12 +2,11 @@ package compare
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare/internal/work"
-	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/shape"
 	"github.com/mongosleuth/mongosleuth/internal/words"
@@ -47,7 +46,10 @@ func (r *Result) compareWork(before, after *digest, limits analyze.WorkThreshold
 	old := min(before.revision, after.revision) == 0
 	for _, key := range subjects(before.shapes, after.shapes) {
 		was, is := entry(before.shapes, key), entry(after.shapes, key)
-		if ns := mongo.ParseNamespace(key.namespace); max(was.count, is.count) <= 0 || ns.Reserved() || !cmp.Or(is.command, was.command).Has(mongo.Queries|mongo.HasStatements) {
+		command := cmp.Or(is.command, was.command)
+		// A shape may be among those that a capture cut short, and so be neither new nor gone.
+		hidden := was.count <= 0 && before.cutShort[command.Name] || is.count <= 0 && after.cutShort[command.Name] || strings.HasSuffix(key.name, shape.CutShort)
+		if hidden || max(was.count, is.count) <= 0 || mongo.ParseNamespace(key.namespace).Reserved() || !command.Has(mongo.Queries|mongo.HasStatements) {
 			continue
 		}
 		s := &work.Shape{Namespace: key.namespace, Text: key.name, Joins: joinsOf(key), SeededHere: after.simulates(key.namespace)}
@@ -89,49 +91,6 @@ func (d *digest) load(s *work.Shape, g *shapeGroup, old bool) work.Load {
 		l.Searches = l.Simulated
 	}
 	return l
-}
-
-// noteLimitsOfWork says what the two runs do not show.
-func (r *Result) noteLimitsOfWork(before, after *digest, runs work.Runs) {
-	var common, missing, searching, planless int
-	for _, s := range runs.Shapes {
-		switch {
-		case s.After.Calls == 0:
-			missing++
-		case s.Before.Calls == 0:
-			missing-- // It may stand for one that is gone.
-		default:
-			common++
-		}
-		if s.After.Calls > 0 && s.Text != "insert" {
-			searching++
-			if s.After.Searches.Statements == 0 || s.Before.Calls > 0 && s.Before.Searches.Statements == 0 {
-				planless++
-			}
-		}
-	}
-	cutShort := func(w wire.Warning) bool { return w.Code == "truncated-file" || w.Code == "corrupt-file" }
-	switch asked := func(s *work.Shape) bool { return s.Before.Calls > 0 }; {
-	case runs.Sampled:
-	case common == 0 && slices.ContainsFunc(runs.Shapes, asked):
-		r.Unjudged = cmp.Or(r.Unjudged, fmt.Sprintf("%s has none of the queries and writes of %s", after.Name, before.Name))
-	case missing > 0 && slices.ContainsFunc(after.warnings, cutShort):
-		r.Unjudged = cmp.Or(r.Unjudged, fmt.Sprintf("%s is cut short, and lacks %s of %s", after.Name, words.Counted(missing, "shape"), before.Name))
-	case 2*missing > common:
-		r.Unchecked = append(r.Unchecked, fmt.Sprintf("%s lacks %d of the %d shapes of %s.", after.Name, missing, missing+common, before.Name))
-	}
-	for _, d := range []*digest{before, after} {
-		switch {
-		case d.sampled():
-			r.Unchecked = append(r.Unchecked, d.Name+" shows only slow operations, so calls, documents and bytes are not compared.")
-		case d.revision == 0:
-			d.tooOld = append(d.tooOld, "plans", "the size of writes", "the later batches of cursors")
-		}
-	}
-	if 2*planless > searching && min(before.revision, after.revision) > 0 {
-		r.Unchecked = append(r.Unchecked, fmt.Sprintf("The plans of %d of %s are not known: they need a run that creates its indexes, --dump, or the server's log.",
-			planless, words.Counted(searching, "shape")))
-	}
 }
 
 func workOf(e *work.Excess, verdict Verdict) Work {

@@ -42,6 +42,8 @@ func sentenceOf(e *work.Excess) string {
 		return fmt.Sprintf("%s: %s %s a call, up from %s as %s.", s.Namespace, quoted(s.Text), does, was, quoted(e.Replaced.Text))
 	case s.Before.Calls == 0:
 		return fmt.Sprintf("%s: the new %s %s a call.", s.Namespace, quoted(s.Text), does)
+	case e.Kind == analyze.NewScan && s.Before.Searches.Statements == 0:
+		return fmt.Sprintf("%s: %s %s a call, which takes %s, up from %s.", s.Namespace, quoted(s.Text), does, millis(s.After.Millis), millis(s.Before.Millis))
 	}
 	return fmt.Sprintf("%s: %s %s a call, up from %s.", s.Namespace, quoted(s.Text), does, was)
 }

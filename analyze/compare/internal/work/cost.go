@@ -54,7 +54,8 @@ func (j *judge) scan(s, former *Shape) *Excess {
 		return nil
 	}
 	if former != nil && former.Before.Searches.Statements == 0 {
-		if !s.isNew() {
+		// A log has no plan of a shape while that is fast.
+		if !s.isNew() && !j.fellBehind(s) {
 			return nil
 		}
 		former = nil // Nothing shows that it was as costly before.

@@ -3,11 +3,12 @@ package work
 import "github.com/mongosleuth/mongosleuth/analyze"
 
 // A new shape is costly only if leastTimed calls show it, and each takes dearerThanUsual
-// times as long as a usual one of the same run, and at least leastMillis.
+// times as long as a usual one of the same run, and at least leastMillis. Together they take leastTotal.
 const (
 	leastTimed      = 3
 	dearerThanUsual = 5
 	leastMillis     = 2
+	leastTotal      = 100
 )
 
 // timing holds the times that a shape is held against. They come from its own run, and so from the same machine.
@@ -46,7 +47,8 @@ func (j *judge) time(s *Shape) *Excess {
 		like = !like
 	}
 	usual, share := j.pace.after[like], per(is.millis(), j.pace.total)
-	if !s.isNew() || s.command == "insert" || is.Calls < leastTimed || share < j.limits.TimeShare || is.Millis < max(leastMillis, dearerThanUsual*usual) {
+	dear := is.Calls >= leastTimed && is.Millis >= max(leastMillis, dearerThanUsual*usual) && is.millis() >= leastTotal
+	if !s.isNew() || s.command == "insert" || !dear || share < j.limits.TimeShare {
 		return nil
 	}
 	// What it took over is counted in usual calls of the earlier run. A baseline has no times, so there the plans must do, which have passed.
@@ -61,4 +63,10 @@ func (j *judge) time(s *Shape) *Excess {
 		return nil
 	}
 	return &Excess{Kind: analyze.CostlyShape, Shape: s, Replaced: j.former(s), After: share}
+}
+
+// fellBehind reports whether a shape has become far slower, beyond what the usual call of its run has.
+func (j *judge) fellBehind(s *Shape) bool {
+	machine := max(1, per(j.pace.after[s.Writes()], j.pace.before[s.Writes()]))
+	return s.Before.Millis > 0 && s.After.Millis >= max(leastMillis, dearerThanUsual*machine*s.Before.Millis)
 }
