@@ -26,14 +26,13 @@ type Reply struct {
 
 func (r Reply) String() string {
 	if r.Change == Changed {
-		return fmt.Sprintf("%s %s gets different answers to the same requests%s", r.Namespace, r.Shape,
-			words.When(r.Before+r.After > 0, " (replies unlike the recording: %d, was %d)", r.After, r.Before))
+		return fmt.Sprintf("%s: %s gets different answers to the same requests.", r.Namespace, quoted(r.Shape))
 	}
-	return fmt.Sprintf("%s %s has more replies that differ from the recording (%d, was %d)", r.Namespace, r.Shape, r.After, r.Before)
+	return fmt.Sprintf("%s: %s has %s unlike the recording, up from %d.", r.Namespace, quoted(r.Shape), words.Counted(r.After, "reply"), r.Before)
 }
 
 func (r Reply) topic() topic {
-	return topic{kind: analyze.OtherReply, namespace: r.Namespace, name: r.Shape}
+	return topic{analyze.OtherReply, r.Namespace, r.Shape, quoted(r.Shape)}
 }
 
 // replies is what the replay command found in one run.
