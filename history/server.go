@@ -83,6 +83,8 @@ type Greeting struct {
 	OtherProcess bool
 	// Restarted is set if this process also began after that one was last seen. Otherwise two servers may share the address.
 	Restarted bool
+	// RunningSince is a time of the input by which the process had begun, if Restarted is set.
+	RunningSince time.Time
 }
 
 // Greeting reports false unless the operation is a hello that [Op.Ran], or the reply to one that
@@ -167,6 +169,10 @@ func (h *History) showProcess(server *Server, g *Greeting, at time.Time) {
 		const slack = 2 * time.Second
 		g.OtherProcess = server.ShowsRestarts()
 		g.Restarted = g.OtherProcess && g.Process.Timestamp().Add(slack).After(server.processSeen)
+		g.RunningSince = at
+		if begun := g.Process.Timestamp().Add(slack - server.skew); server.clockShown && begun.Before(at) {
+			g.RunningSince = begun
+		}
 		h.joinByName(server, "process "+g.Process.Hex()) // One process can have several addresses, as on both sides of a proxy.
 	}
 	server.process, server.processSeen = g.Process, at.Add(server.skew)

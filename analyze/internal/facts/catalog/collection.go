@@ -81,7 +81,7 @@ func (c *Collection) Current(t time.Time) bool {
 		return true
 	}
 	u := c.catalog.topology.Upheavals(c.deployment)
-	return !t.IsZero() && !t.Before(u.Restart.Time) && !t.Before(u.Restore.Time) && !t.Before(u.Unwatched)
+	return !t.IsZero() && !t.Before(u.Running) && !t.Before(u.Restore.Time) && !t.Before(u.Unwatched)
 }
 
 // Lost reports whether an index is missing for no good reason, and is not about to come back.

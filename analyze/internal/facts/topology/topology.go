@@ -68,6 +68,8 @@ type Upheavals struct {
 	// Restore is the first write of the latest restore, and Restoring the time of its latest write.
 	Restart, Restore history.Sighting
 	Restoring        time.Time
+	// Running is when all that restarted were running again, which can be well before a reply shows the latest Restart.
+	Running time.Time
 	// Unwatched is the end of the latest time in which a restart could have passed unnoticed.
 	Unwatched time.Time
 }
@@ -156,8 +158,16 @@ func (t *Topology) joined(d *history.Deployment) {
 		whole.Restore, whole.Restoring = part.Restore, part.Restoring
 	}
 	whole.Unwatched, whole.building = rule.Later(whole.Unwatched, part.Unwatched), cmp.Or(whole.building, part.building)
+	whole.Running = rule.Later(whole.Running, part.Running)
 	whole.restorers += part.restorers
 	t.absorb(&whole.set, &part.set)
+}
+
+// restarted takes what shows that a connection's server has been running again since some time.
+func (t *Topology) restarted(conn *history.Conn, shown history.Sighting, since time.Time) {
+	d := t.deploymentOf(conn)
+	d.Restart, d.Running = shown, rule.Later(d.Running, since)
+	t.record(Incident{Kind: Restarted, At: shown})
 }
 
 func (t *Topology) opened(conn *history.Conn) {

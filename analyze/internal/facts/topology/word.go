@@ -60,8 +60,7 @@ func (t *Topology) replied(op *history.Op) {
 func (t *Topology) greeted(op *history.Op, g history.Greeting) {
 	server, at := op.Conn().Server(), op.Replied()
 	if g.Restarted {
-		t.deploymentOf(op.Conn()).Restart = at
-		t.record(Incident{Kind: Restarted, At: at})
+		t.restarted(op.Conn(), at, g.RunningSince)
 	}
 	m, s := t.member(server), t.setOf(server)
 	// Without a hello from before, a restart shows as a process that is younger than the member's last write.
@@ -163,8 +162,7 @@ func (t *Topology) noticed(e history.Event) {
 		t.heard(s, e)
 	case n.Kind == wire.Started:
 		if n.Again {
-			t.deploymentOf(e.Conn).Restart = at
-			t.record(Incident{Kind: Restarted, At: at})
+			t.restarted(e.Conn, at, at.Time)
 		}
 		t.restart(server, at)
 	case n.Kind == wire.Stopped:

@@ -1,6 +1,7 @@
 package indexlost_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,6 +12,25 @@ import (
 )
 
 const both = ruletest.RefIndex + "," + ruletest.TTLIndex
+
+// listedBeforeAHello lists the indexes on a primary. A minute later, a secondary shows that it restarted so long after that listing.
+func listedBeforeAHello(restart time.Duration) func(*wiretest.Script) {
+	return func(s *wiretest.Script) {
+		secondary := func(began time.Time) {
+			member := ruletest.Member("10.0.0.2:1", "secondary")
+			member.Hello = fmt.Sprintf(`{"topologyVersion": {"processId": {"$oid": "%08x0000000000000000"}}, "localTime": {"$date": %q}, `,
+				began.Unix(), s.Now().Format(time.RFC3339)) + member.Hello[1:]
+			s.Connect(member).Close(wire.Server)
+		}
+		secondary(s.Now().Add(-time.Hour))
+		primary := ruletest.Create(s.Connect(ruletest.Member("10.0.0.1:1", "primary")), both)
+		s.Wait(time.Minute)
+		began := s.Now().Add(restart)
+		ruletest.List(primary, ruletest.IDIndex+","+both)
+		s.Wait(time.Minute)
+		secondary(began)
+	}
+}
 
 func TestIndexLost(t *testing.T) {
 	after := func(command, remaining string) func(*wiretest.Script) {
@@ -80,6 +100,8 @@ func TestIndexLost(t *testing.T) {
 			ruletest.List(ruletest.Create(s.Connect(ruletest.App), both), both).Close(wire.Server)
 			ruletest.Work(s.Connect(ruletest.App))
 		}},
+		{Name: "listed after a restart that shows later", Status: analyze.Checked, Play: listedBeforeAHello(-10 * time.Second)},
+		{Name: "listed before a restart", Status: analyze.Partial, Play: listedBeforeAHello(10 * time.Second)},
 		{Name: "lagging secondary", Play: func(s *wiretest.Script) {
 			ruletest.Create(s.Connect(ruletest.Member("10.0.0.1:1", "primary")), both)
 			ruletest.List(s.Connect(ruletest.Member("10.0.0.2:1", "secondary")), ruletest.IDIndex)
