@@ -6,9 +6,37 @@ import (
 	"fmt"
 	"strings"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
+
+// OplogEnd returns the timestamp of the last entry in the oplog of the dump at
+// path, and false if it has none. An archive with an oplog is read to its end.
+func OplogEnd(path string) (end bson.Timestamp, found bool, err error) {
+	d, err := Open(path)
+	if err != nil {
+		return end, false, err
+	}
+	err = d.entries(context.Background(), func(_ *Collection, entry bsonx.Doc) error {
+		if end.T, end.I, found = bsonx.Get(entry, "ts").TimestampOK(); !found {
+			return errors.New("an entry of the oplog has no timestamp")
+		}
+		return nil
+	})
+	return end, found && err == nil, err
+}
+
+// entries streams the oplog.
+func (d *Dump) entries(ctx context.Context, visit Visitor) error {
+	return readAll(ctx, d.oplog, func(c *Collection, entry bsonx.Doc) error {
+		if !isOplog(c.DB, c.Name) {
+			return nil
+		}
+		return visit(c, entry)
+	})
+}
 
 // replay reads an oplog as mongorestore does: commands change the catalogue at
 // once, and writes are set aside until their documents are read.
@@ -26,10 +54,7 @@ func (r *Restored) readOplog(ctx context.Context) error {
 	for _, c := range r.dump.Collections {
 		p.hasViews[c.DB] = p.hasViews[c.DB] || c.Type != Ordinary
 	}
-	err := readAll(ctx, r.dump.oplog, func(c *Collection, entry bsonx.Doc) error {
-		if !isOplog(c.DB, c.Name) {
-			return nil
-		}
+	err := r.dump.entries(ctx, func(c *Collection, entry bsonx.Doc) error {
 		p.file = c.File
 		return p.entry(entry)
 	})

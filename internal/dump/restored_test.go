@@ -151,6 +151,21 @@ func TestDamagedOplog(t *testing.T) {
 	}
 }
 
+func TestOplogEnd(t *testing.T) {
+	at := func(i string) string { return `{'op': 'n', 'ts': {'$timestamp': {'t': 7, 'i': ` + i + `}}}` }
+	for path, want := range map[string]bson.Timestamp{
+		withOplog(t, encoded(t, at("1"), at("2"))): {T: 7, I: 2},
+		withOplog(t, nil):                          {},
+		filepath.Join(withOplog(t, nil), "d"):      {},
+	} {
+		if got, found, err := OplogEnd(path); got != want || found == want.IsZero() || err != nil {
+			t.Errorf("got %v, %v, %v; want %v", got, found, err, want)
+		}
+	}
+	_, _, err := OplogEnd(withOplog(t, encoded(t, insert("3"))))
+	wantError(t, err, "oplog.bson", "no timestamp")
+}
+
 func TestLongOplogWaitsOnDisk(t *testing.T) {
 	var entries, want []string
 	for id := range 3000 {
