@@ -39,6 +39,8 @@ type Reader struct {
 	OnKeyLog func(text []byte)
 	// OnDrops, if set, is told of packets that the capturing program says it lost.
 	OnDrops func(count int64)
+	// OnWindow, if set, is told of the window that a cut declares, before its first packet. A file that is appended to it lifts the window.
+	OnWindow func(Window)
 
 	in     *bufio.Reader
 	pcap   *pcapgo.Reader

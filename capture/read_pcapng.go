@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"time"
 
 	"github.com/gopacket/gopacket/pcapgo"
 )
@@ -45,18 +46,36 @@ func (r *Reader) openPcapng() (err error) {
 	r.ng, err = pcapgo.NewNgReader(&r.blocks, pcapgo.NgReaderOptions{
 		WantMixedLinkType:  true,
 		StatisticsCallback: r.noteStatistics,
-		SectionEndCallback: func([]pcapgo.NgInterface, pcapgo.NgSectionInfo) { clear(r.drops) },
+		SectionEndCallback: r.endSection,
 	})
 	return cmp.Or(r.blocks.err, err)
 }
 
-// noteStatistics reports the growth of an interface's running total of drops.
+// noteStatistics reports the growth of an interface's running total of drops, or a [Window].
 func (r *Reader) noteStatistics(id int, stats pcapgo.NgInterfaceStatistics) {
+	if r.packet.At.Frame == 0 && stats.PacketsReceived == pcapgo.NgNoValue64 && r.OnWindow != nil {
+		r.OnWindow(Window{plausible(stats.StartTime), plausible(stats.EndTime)})
+	}
 	total := stats.PacketsDropped
 	if total > r.drops[id] && total <= math.MaxUint32 && r.OnDrops != nil { // "no value" is all ones
 		r.OnDrops(int64(total - r.drops[id]))
 		r.drops[id] = total
 	}
+}
+
+// endSection is called where another file has been appended.
+func (r *Reader) endSection([]pcapgo.NgInterface, pcapgo.NgSectionInfo) {
+	if clear(r.drops); r.OnWindow != nil {
+		r.OnWindow(Window{})
+	}
+}
+
+// plausible is zero for a time that no packet can have.
+func plausible(t time.Time) time.Time {
+	if seconds := t.Unix(); seconds <= 0 || seconds > math.MaxUint32 {
+		return time.Time{}
+	}
+	return t
 }
 
 // blockFilter passes pcapgo the blocks it needs, one at a time and only once

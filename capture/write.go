@@ -112,6 +112,20 @@ func (w *Writer) WriteDrops(at time.Time, dropped int64) {
 	}
 }
 
+// Window is the span of time that a cut is about. Its packets outside of that only explain those inside. Either end may be zero.
+type Window struct{ Since, Until time.Time }
+
+// Declare records a window as the start and end of the capture. It must precede the first packet.
+func (w *Writer) Declare(window Window) {
+	// Two cuts of one connection must not seem to repeat each other's bytes.
+	w.sequence += uint32(window.Since.UnixMicro()) * 0x9e3779b1
+	_ = w.encoder.WriteInterfaceStats(0, pcapgo.NgInterfaceStatistics{
+		LastUpdate: cmp.Or(window.Since, window.Until), StartTime: window.Since, EndTime: window.Until,
+		PacketsReceived: pcapgo.NgNoValue64, PacketsDropped: pcapgo.NgNoValue64,
+	})
+	_ = w.encoder.Flush()
+}
+
 // Flush writes out the packets gathered so far.
 func (w *Writer) Flush() {
 	if err := w.writePending(); err != nil {

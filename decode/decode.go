@@ -16,6 +16,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
@@ -32,6 +33,8 @@ type Options struct {
 	KeepRaw bool
 	// Logs accepts server logs. Without it they are refused, or skipped if there are other inputs.
 	Logs bool
+	// NoWindow reads a cut like any other capture, without the window that it declares.
+	NoWindow bool
 	// Follow waits for more at the end of a file or directory, and sends
 	// [wire.Tick] events while nothing happens.
 	Follow bool
@@ -43,7 +46,9 @@ type Options struct {
 // Summary describes what has been read.
 type Summary struct {
 	// Start and End are the times of the first and the last packet, record or log entry.
-	Start, End        time.Time
+	Start, End time.Time
+	// Window is the one that the input declares, if that is a single cut. Start and End lie within it.
+	Window            capture.Window
 	Packets, Messages int64
 	LogEntries        int64
 	// Connections counts those that carried MongoDB messages, and Encrypted
@@ -93,6 +98,7 @@ func start(options Options, paths []string, enlist func(*merger) error) (*Reader
 	if err := enlist(r.merger); err != nil {
 		return nil, err
 	}
+	d.options.NoWindow = options.NoWindow || len(r.merger.queued) != 1
 	go func() {
 		defer close(r.batches)
 		r.err = r.merger.run()
@@ -146,8 +152,17 @@ func (r *Reader) Each(ctx context.Context, consume func([]wire.Event) error) err
 func (r *Reader) Summary() Summary {
 	summary := r.tally.Summary
 	summary.Warnings = r.tally.warnings()
+	if w := summary.Window; !w.Until.IsZero() && summary.End.After(w.Until) {
+		summary.End = w.Until
+	}
+	if summary.Start = cmp.Or(summary.Window.Since, summary.Start); summary.End.Before(summary.Start) {
+		summary.End = summary.Start
+	}
 	return summary
 }
+
+// Window is that of [Reader.Summary].
+func (r *Reader) Window() capture.Window { return r.tally.Window }
 
 // Close stops reading and releases the inputs. A read from a pipe that is
 // under way cannot be interrupted, and is left to return in its own time.

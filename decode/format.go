@@ -114,6 +114,9 @@ func openPackets(d *decoder, in *bufio.Reader, name string) records {
 	reader := capture.NewReader(in, name)
 	reader.OnKeyLog = func(text []byte) { d.keys.Add(text) }
 	reader.OnDrops = func(count int64) { d.tally.dropped += count }
+	if !d.options.NoWindow {
+		reader.OnWindow = func(w capture.Window) { d.tally.Window = w }
+	}
 	return &packets{read: reader.Next}
 }
 

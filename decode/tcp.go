@@ -295,7 +295,8 @@ func (s *tcpStream) start(sealed bool) {
 	}
 	if !sealed {
 		s.commitEarly()
-		if s.info.MidStream {
+		// The lead-in of a cut has what the warning would call unknown.
+		if s.info.MidStream && !s.info.Start.Time.Before(s.d.tally.Window.Since) {
 			s.note(earlyIncident{kind: midStream})
 		}
 		for dir := range s.lanes {

@@ -38,8 +38,8 @@ func Warn(in Input, warnings []wire.Warning) {
 }
 
 // Read lends each batch of events to consume, until the files or ctx end, and
-// anchors the selection at the first record. mode sets the options of decoding
-// that Input lacks. consume can call read for the figures so far.
+// anchors the selection at the first record. The window of a cut is its default.
+// mode sets the options of decoding that Input lacks. consume can call read for the figures so far.
 func Read(
 	ctx context.Context, in Input, files []string, mode decode.Options, consume func(events []wire.Event, read func() decode.Summary) error,
 ) (decode.Summary, error) {
@@ -59,6 +59,7 @@ func Read(
 			start = reader.Summary().Start
 			chosen.Anchor(start)
 		}
+		chosen.Default(reader.Window().Since, reader.Window().Until)
 		return consume(events, reader.Summary)
 	})
 	return reader.Summary(), err

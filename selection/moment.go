@@ -58,6 +58,16 @@ func (m *Moment) Type() string { return "TIME" }
 // Time returns the moment, or false while it is unset or not yet anchored.
 func (m *Moment) Time() (time.Time, bool) { return m.at, m.kind == absolute }
 
+func (m *Moment) fallBackTo(t time.Time) {
+	switch {
+	case m.text != "" || m.at.Equal(t):
+	case t.IsZero():
+		*m = Moment{}
+	default:
+		m.kind, m.at = absolute, t
+	}
+}
+
 func (m *Moment) anchor(start time.Time) {
 	switch m.kind {
 	case afterStart:

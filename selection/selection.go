@@ -33,9 +33,18 @@ func (s *Selection) Anchor(start time.Time) {
 	s.Until.anchor(start)
 }
 
+// Default gives each end of the window that the user has not set a time, or none if that is zero.
+func (s *Selection) Default(since, until time.Time) {
+	s.Since.fallBackTo(since)
+	s.Until.fallBackTo(until)
+}
+
+// Early reports whether t comes before the window.
+func (s *Selection) Early(t time.Time) bool { return s.Since.kind == absolute && t.Before(s.Since.at) }
+
 // Time reports whether t lies in the window.
 func (s *Selection) Time(t time.Time) bool {
-	return (s.Since.kind != absolute || !t.Before(s.Since.at)) && (s.Until.kind != absolute || t.Before(s.Until.at))
+	return !s.Early(t) && (s.Until.kind != absolute || t.Before(s.Until.at))
 }
 
 // Conn reports whether a connection is selected. application may be empty.

@@ -17,6 +17,8 @@ type eventConn struct {
 	closing bool
 	// replyUnseen is set when the input could not tell whether a request was answered.
 	replyUnseen bool
+	// lastReply is the id of the latest reply that was written.
+	lastReply int32
 }
 
 // NewEvents returns an Events that writes to w, which the caller closes.
@@ -47,7 +49,7 @@ func (e *Events) Write(event wire.Event) {
 		e.send(conn, wire.Client, &event.Exchange.Request.Message)
 	case wire.Ended:
 		if x := event.Exchange; x.Reply.Size > 0 {
-			e.send(conn, wire.Server, &x.Reply.Message)
+			e.reply(conn, x)
 		} else if x.Ending == wire.Unknown {
 			conn.replyUnseen = true
 		}
@@ -62,6 +64,16 @@ func (e *Events) Write(event wire.Event) {
 		}
 		delete(e.conns, event.Conn)
 	}
+}
+
+// reply links a stream's reply to the one before it in the output, since those between may have been left out.
+func (e *Events) reply(conn *eventConn, x *wire.Exchange) {
+	m := x.Reply.Message
+	if x.Continuation && !m.Partial && m.ResponseTo != x.Request.ID && m.ResponseTo != conn.lastReply {
+		m.Raw = wire.Relink(m.Raw, conn.lastReply)
+	}
+	conn.lastReply = m.ID
+	e.send(conn, wire.Server, &m)
 }
 
 func (e *Events) send(conn *eventConn, from wire.Side, m *wire.Message) {

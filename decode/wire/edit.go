@@ -41,6 +41,21 @@ func Edit(message []byte, change func(bsoncore.Document) bsoncore.Document) ([]b
 	return AppendCompressed(nil, e.finish(checksum), m.Compressor), nil
 }
 
+// Relink returns a copy of a whole message that answers another id, or nil if it cannot be read.
+func Relink(message []byte, responseTo int32) []byte {
+	var m Message
+	plain, f, err := m.open(message)
+	if err != nil || m.Partial {
+		return nil
+	}
+	plain = bytes.Clone(plain)
+	binary.LittleEndian.PutUint32(plain[8:], uint32(responseTo))
+	if end := len(plain) - crc32.Size; m.Op == OpMsg && Flags(f.int32())&ChecksumPresent != 0 {
+		binary.LittleEndian.PutUint32(plain[end:], crc32.Checksum(plain[:end], castagnoli))
+	}
+	return AppendCompressed(nil, plain, m.Compressor)
+}
+
 // skipLegacyPrefix reads the fields that come before a legacy message's documents.
 func skipLegacyPrefix(op OpCode, f *fields) {
 	switch op {

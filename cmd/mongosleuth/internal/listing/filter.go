@@ -51,8 +51,16 @@ func (f *Filter) conn(c *history.Conn) bool {
 }
 
 func (f *Filter) operation(op *history.Op) bool {
+	return f.Selection.Time(start(op.Exchange()).Time) && f.timeless(op)
+}
+
+// late reports whether a time comes after the window.
+func (f *Filter) late(t time.Time) bool { return !f.Selection.Early(t) && !f.Selection.Time(t) }
+
+// timeless reports whether an operation meets every filter but the window.
+func (f *Filter) timeless(op *history.Op) bool {
 	x, request := op.Exchange(), op.Request()
-	if !f.conn(op.Conn()) || !f.Selection.Time(start(x).Time) || !f.Selection.Namespace(request.DB, request.Collection) {
+	if !f.conn(op.Conn()) || !f.Selection.Namespace(request.DB, request.Collection) {
 		return false
 	}
 	if len(f.Commands) > 0 && !slices.ContainsFunc(f.Commands, func(name string) bool { return strings.EqualFold(name, request.Command) }) {

@@ -5,19 +5,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
 
-	"github.com/mongosleuth/mongosleuth/capture"
-	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
-	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/internal/spill"
 	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
@@ -100,7 +96,7 @@ func (j Job) listPipe(ctx context.Context, to *output.Result, options Options) e
 func (j Job) list(ctx context.Context, to *output.Result, options Options) error {
 	return to.Write(func(out *bufio.Writer) error {
 		rows := NewWriter(out, &j.Filter, options)
-		read, err := j.pick(ctx, decode.Options{}, func(batch []Picked) error {
+		read, err := j.pick(ctx, nil, func(batch []Picked) error {
 			for _, picked := range batch {
 				rows.Write(picked)
 			}
@@ -114,50 +110,15 @@ func (j Job) list(ctx context.Context, to *output.Result, options Options) error
 	})
 }
 
-// Extract writes the traffic that the filter picks as a capture.
-func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Console) error {
-	if err := j.trace(ctx); err != nil {
-		return err
-	}
-	var w *capture.Writer
-	var events *record.Events
-	// No file is created, or replaced, until the input has proved readable.
-	write := func(batch []Picked) (err error) {
-		if w == nil {
-			w, err = to.Create(console)
-			if err != nil {
-				return err
-			}
-			events = record.NewEvents(w)
-		}
-		for _, picked := range batch {
-			events.Write(picked.Event)
-		}
-		w.Flush()
-		return w.Stats().Err
-	}
-	read, err := j.pick(ctx, decode.Options{KeepRaw: true}, write)
-	if err == nil {
-		err = write(nil)
-	}
-	if w == nil {
-		return err
-	}
-	if err := cmp.Or(err, w.Close()); err != nil {
-		to.Discard()
-		return pipe.UnlessClosed(err)
-	}
-	j.noteIfEmpty(w.Stats().Packets, read)
-	if n := events.Omitted(); n > 0 {
-		j.Warn(fmt.Sprintf("%d messages were not captured whole, and are gaps in %s", n, to.Path))
-	}
-	return nil
-}
-
-// pick gives write the events that the filter picks, in batches. Writing is the slowest
-// part of a listing, so write runs on a goroutine of its own. Its first error ends the job.
-func (j Job) pick(ctx context.Context, mode decode.Options, write func([]Picked) error) (decode.Summary, error) {
+// pick gives write the events that the filter picks, in batches. For a cut it first fills in carried, and gives those too.
+// Writing is the slowest part of a listing, so write runs on a goroutine of its own. Its first error ends the job.
+func (j Job) pick(ctx context.Context, carried *carry, write func([]Picked) error) (decode.Summary, error) {
+	// A frame's number names it wherever it lies.
+	mode := decode.Options{KeepRaw: carried != nil, NoWindow: len(j.Filter.Frames) > 0}
 	owners, err := feed.Owners(ctx, j.Input, j.Files, mode)
+	if carried != nil && err == nil {
+		err = j.plan(ctx, mode, owners, carried)
+	}
 	if err != nil {
 		return decode.Summary{}, err
 	}
@@ -180,8 +141,12 @@ func (j Job) pick(ctx context.Context, mode decode.Options, write func([]Picked)
 	// The channel has no buffer, so the batch before the one just sent has been written, and its room is free.
 	var batch, sent []Picked
 	picker := NewPicker(&j.Filter, func(p Picked) { batch = append(batch, p) })
+	picker.carry = carried
 	picker.history.Know(owners)
-	read, err := feed.Read(ctx, j.Input, j.Files, mode, func(events []wire.Event, _ func() decode.Summary) error {
+	read, err := feed.Read(ctx, j.Input, j.Files, mode, func(events []wire.Event, read func() decode.Summary) error {
+		if carried != nil && !carried.begun {
+			picker.beginCut(read().Start)
+		}
 		picker.Feed(events)
 		batches <- batch
 		batch, sent = sent[:0], batch

@@ -17,6 +17,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/selection"
@@ -317,5 +318,35 @@ func BenchmarkJSONLines(b *testing.B) {
 		if w.rows == 0 || reader.Close() != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func TestCutNamesAConnectionOlderThanItsInput(t *testing.T) {
+	tr := &traffic{t: t}
+	older := tr.open()
+	older.MidStream = true
+	tr.reply(tr.request(older, `{"find":"orders","$db":"shop"}`), `{"ok":1}`)
+	tr.reply(tr.request(tr.open(), `{"hello":1,"client":{"application":{"name":"billing"},"driver":{"name":"go"}},"$db":"admin"}`), `{"ok":1}`)
+	filter := &Filter{Selection: &selection.Selection{}, Commands: []string{"find"}}
+	plan := newPlanner(&carry{filter: filter})
+	history.New(plan.observe).Feed(tr.events)
+	plan.finish()
+
+	var got []string
+	picker := NewPicker(filter, func(p Picked) {
+		if p.Kind != wire.Requested {
+			return
+		}
+		request := p.Exchange.Request
+		if p.Op == nil && new(wire.Parser).Request(request.Raw, &request) != nil {
+			t.Error("the hello cannot be read")
+		}
+		got = append(got, fmt.Sprint(p.Conn.ID, request.Command, bsonx.Text(bsonx.Path(request.Body, "client.application.name")), p.At.Time.Before(plan.window.Since)))
+	})
+	picker.carry = plan.carry
+	picker.beginCut(tr.events[0].At.Time)
+	picker.Feed(tr.events)
+	if want := "1hellobillingtrue 1findfalse"; strings.Join(got, " ") != want {
+		t.Errorf("got %v, want %s", got, want)
 	}
 }

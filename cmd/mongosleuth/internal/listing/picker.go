@@ -20,6 +20,8 @@ type Picked struct {
 	wire.Event
 	// Op is nil for an event that concerns the connection alone.
 	Op *history.Op
+	// Carried is set, in a cut, on an operation that the filter did not pick.
+	Carried bool
 }
 
 // Picker filters events and keeps their order. Since the verdict on a request
@@ -32,6 +34,10 @@ type Picker struct {
 	emit    func(Picked)
 	history *history.History
 	conns   map[*history.Conn]*pickedConn
+
+	// carry is set for a cut, and introduced has the connections that it opened at its start, to name them.
+	carry      *carry
+	introduced map[uint64]*wire.Conn
 
 	// held slides along room, and moves back to its start rather than grow.
 	held, room []heldEvent
@@ -46,6 +52,8 @@ type pickedConn struct {
 	*history.Conn
 	// streaming is set while the replies of a picked request may go on.
 	streaming bool
+	// awaited counts the requests that have been passed on, and their ends not yet.
+	awaited int
 
 	// shown is the connection as it was passed on, if it has been.
 	shown *wire.Conn
@@ -57,6 +65,8 @@ type verdict uint8
 
 const (
 	picked verdict = iota
+	// carried is passed on for the sake of what is picked.
+	carried
 	undecided
 	rejected
 )
@@ -85,7 +95,7 @@ func (p *Picker) Feed(events []wire.Event) { p.history.Feed(events) }
 func (p *Picker) observe(event history.Event) {
 	switch event.Kind {
 	case history.Opened:
-		p.conns[event.Conn] = &pickedConn{Conn: event.Conn}
+		p.conns[event.Conn] = &pickedConn{Conn: event.Conn, shown: p.introduced[event.Conn.ID()]}
 	case history.Began:
 		p.waiting[event.Call] = p.released + len(p.held)
 		p.hold(heldEvent{kind: wire.Requested, at: event.At, size: weight(&event.Call.Request().Message), verdict: undecided}, event.Conn)
@@ -108,12 +118,14 @@ func (p *Picker) ended(op *history.Op, at wire.Position) {
 	verdict := rejected
 	if (!op.Continuation() || conn.streaming || p.filter.pinpoints()) && p.filter.operation(op) {
 		verdict = picked
+	} else if p.carry != nil && (!op.Continuation() || conn.streaming) && p.carry.takes(op, at.Time) {
+		verdict = carried
 	}
 	if op.Continuation() && verdict == picked && !conn.streaming {
 		// A gap takes the place of the request that was left out, so that this reply does not seem unasked for.
 		p.hold(heldEvent{kind: wire.Damaged, at: at, side: wire.Client}, op.Conn())
 	}
-	conn.streaming = verdict == picked
+	conn.streaming = verdict != rejected || conn.streaming && op.Continuation()
 
 	if place, ok := p.waiting[op.Call]; ok {
 		delete(p.waiting, op.Call)
@@ -149,7 +161,7 @@ func (p *Picker) release(now time.Time) {
 	for len(p.held) > 0 {
 		first := &p.held[0]
 		switch first.verdict {
-		case picked:
+		case picked, carried:
 			p.pass(first)
 		case rejected:
 			first.conn.skipped = true
@@ -172,7 +184,7 @@ func (p *Picker) pass(held *heldEvent) {
 	}
 	if conn.shown == nil {
 		conn.shown = conn.Wire()
-		if conn.skipped {
+		if conn.skipped || p.filter.Selection.Early(held.at.Time) {
 			joined := *conn.Wire()
 			joined.MidStream, joined.Start = true, held.at
 			conn.shown = &joined
@@ -183,7 +195,12 @@ func (p *Picker) pass(held *heldEvent) {
 	if held.op != nil {
 		event.Exchange = held.op.Exchange()
 	}
-	p.emit(Picked{event, held.op})
+	if held.kind == wire.Requested {
+		conn.awaited++
+	} else if held.kind == wire.Ended && hasRequest(event.Exchange) {
+		conn.awaited--
+	}
+	p.emit(Picked{event, held.op, held.verdict == carried})
 }
 
 // wantsLifecycle decides on a gap or a close. A connection that carried no
@@ -191,7 +208,8 @@ func (p *Picker) pass(held *heldEvent) {
 func (p *Picker) wantsLifecycle(held *heldEvent) bool {
 	conn, inTime := held.conn, p.filter.Selection.Time(held.at.Time)
 	if conn.shown != nil {
-		return held.kind == wire.Closed || inTime
+		// After the window, only the fate of a request from inside it is of interest.
+		return held.kind == wire.Closed || inTime || conn.awaited > 0 || held.kind == wire.Closing && p.filter.Selection.Early(held.at.Time)
 	}
 	return !conn.skipped && !p.filter.looksInside() && p.filter.conn(conn.Conn) && inTime
 }
