@@ -35,7 +35,7 @@ func (c *connection) fail(kind wire.TroubleKind, reason string, at wire.Position
 	c.failed = true
 	t := wire.Trouble{
 		Kind: kind, Side: wire.Server, Client: c.ends[0].addrPort(), Server: c.ends[1].addrPort(),
-		Began: c.start, Lasted: max(0, at.Time.Sub(c.start.Time)), Reason: reason,
+		Began: c.start, Lasted: max(0, at.Time.Sub(c.start.Time)), Reason: reason, Synthetic: c.meter.redaction != wire.NotRedacted,
 	}
 	if kind == wire.Unanswered && c.last.Sub(c.start.Time) >= minResendGap {
 		t.Count = 1

@@ -26,6 +26,9 @@ type Meter struct {
 	last time.Duration
 	// genuine is set by the first header that a [Flow] would not have written.
 	genuine bool
+	// redaction and noted are from the marks of a redacted capture.
+	redaction wire.Redaction
+	noted     wire.Split
 }
 
 // sender is one direction of a connection.
@@ -55,6 +58,12 @@ func clockOf(t time.Time) time.Duration { return time.Duration(t.UnixNano()) }
 // Synthetic reports whether the packets so far look made up from messages, as a proxy records them. They show no delays.
 func (m *Meter) Synthetic() bool { return !m.genuine }
 
+// Redaction is the level with which the packets so far are marked.
+func (m *Meter) Redaction() wire.Redaction { return m.redaction }
+
+// Noted is what the latest packet of a redacted capture says of where its exchange's time went. It is zero if that says nothing.
+func (m *Meter) Noted() wire.Split { return m.noted }
+
 // Delays returns the totals up to the latest packet. They change with the next.
 func (m *Meter) Delays() *Delays { return &m.delays }
 
@@ -80,6 +89,9 @@ func (c *connection) measure(dir Direction, s *segment) {
 	m, now := &c.meter, clockOf(s.at.Time)
 	own, peer := &m.senders[dir], &m.senders[dir.Reverse()]
 	m.genuine = m.genuine || s.timestamp != 0 || s.window != syntheticWindow
+	if s.mark != nil {
+		c.readMark(dir, s)
+	}
 	if !m.genuine || s.has(flagRST) {
 		return
 	}

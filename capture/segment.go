@@ -58,6 +58,8 @@ type segment struct {
 	payload         span
 	// unreachable is the ICMP error that quotes the segment. Only its ends and seq are known then.
 	unreachable string
+	// mark is nil outside a redacted capture.
+	mark *mark
 }
 
 // read fills in the segment from a TCP header of which 14 bytes or more were captured.
@@ -69,7 +71,9 @@ func (s *segment) read(tcp span) bool {
 	if len(tcp.data) >= 16 {
 		s.window = tcp.uint16(14)
 	}
-	s.timestamp, s.echo = timestampOption(tcp.upTo(header).from(20).data)
+	options := tcp.upTo(header).from(20).data
+	s.timestamp, s.echo = timestampOption(options)
+	s.mark = markIn(options)
 	if s.has(flagSYN) {
 		s.seq++ // from here on, seq is always that of the first byte of data
 	}

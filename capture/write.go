@@ -11,6 +11,9 @@ import (
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/redact"
 )
 
 // flushSize is how much a [Writer] gathers before it writes.
@@ -41,6 +44,9 @@ type Writer struct {
 	// ring is set when files rotate.
 	ring *ring
 	tee  Tap
+	// redactor is set if only redacted traffic may be written, and inherited by [Writer.Inherit].
+	redactor  *redact.Redactor
+	inherited wire.Redaction
 
 	encoder *pcapgo.NgWriter
 	header  []byte
@@ -57,12 +63,18 @@ type Writer struct {
 }
 
 // NewWriter returns a Writer to a stream, which it does not close.
-func NewWriter(out io.Writer) *Writer {
+func NewWriter(out io.Writer) *Writer { return NewRedactingWriter(out, wire.NotRedacted) }
+
+// NewRedactingWriter is [NewWriter] with the Redact of [WriterOptions].
+func NewRedactingWriter(out io.Writer, level wire.Redaction) *Writer {
 	w := &Writer{out: out, scratch: gopacket.NewSerializeBuffer()}
+	if level != wire.NotRedacted {
+		w.redactor = redact.New(level)
+	}
 	// The encoder writes to memory, which cannot fail.
 	w.encoder, _ = pcapgo.NewNgWriterInterface(&w.pending,
 		pcapgo.NgInterface{LinkType: layers.LinkTypeRaw},
-		pcapgo.NgWriterOptions{SectionInfo: pcapgo.NgSectionInfo{Application: "mongosleuth"}})
+		pcapgo.NgWriterOptions{SectionInfo: pcapgo.NgSectionInfo{Application: "mongosleuth", Comment: redactionComments[level]}})
 	_ = w.encoder.Flush()
 	w.header = bytes.Clone(w.pending.Bytes())
 	w.pending.Reset()
@@ -80,8 +92,16 @@ type Tap interface {
 // Tee makes w give every packet to tap too, and flush it whenever w flushes.
 func (w *Writer) Tee(tap Tap) { w.tee = tap }
 
-// WritePacket adds an IPv4 or IPv6 packet that had length bytes on the wire.
+// WritePacket adds an IPv4 or IPv6 packet that had length bytes on the wire. A redacting Writer refuses it.
 func (w *Writer) WritePacket(at time.Time, packet []byte, length int) {
+	if w.redactor != nil {
+		w.count(WriterStats{Lost: 1, Err: errNotRedacted})
+		return
+	}
+	w.writePacket(at, packet, length)
+}
+
+func (w *Writer) writePacket(at time.Time, packet []byte, length int) {
 	if r := w.ring; r != nil {
 		if r.due(at, max(w.size, int64(len(w.header)))+int64(w.pending.Len()+len(packet)+packetOverhead)) {
 			w.rotate()

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // packetOverhead is the most that pcapng adds to a packet.
@@ -24,6 +26,9 @@ type WriterOptions struct {
 	// numbered files: mongo.pcapng becomes mongo-000001.pcapng and so on.
 	// Their directory is created if need be.
 	Rotation Rotation
+	// Redact makes a capture that can be shared, under a key of its own. Package record then
+	// writes redacted messages to it, and it takes no packets as they are.
+	Redact wire.Redaction
 }
 
 // Rotation says when a new file is begun and how many are kept.
@@ -53,7 +58,7 @@ type WrittenFile struct {
 // file exists, the error wraps [fs.ErrExist]. A pipe or a character device is
 // opened as it is, since nothing in it can be overwritten.
 func Create(path string, options WriterOptions) (*Writer, error) {
-	w := NewWriter(nil)
+	w := NewRedactingWriter(nil, options.Redact)
 	if !options.Rotation.On() {
 		file, err := createPrivate(path, options.Force)
 		if err != nil {

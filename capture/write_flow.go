@@ -7,6 +7,8 @@ import (
 
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // maxSyntheticPayload leaves room for the headers in an IP packet's 16-bit length.
@@ -25,23 +27,34 @@ type Flow struct {
 	next uint32
 	// closed is set after this side's FIN, or a reset by either.
 	closed bool
+	mark   mark
 }
 
 // Connect writes the handshake of a new connection and returns its two directions.
 func (w *Writer) Connect(at time.Time, client, server netip.AddrPort) (fromClient, fromServer *Flow) {
-	fromClient, fromServer = w.Join(client, server)
-	// With the largest window, Wireshark does not take a long message for a stall.
-	scale := []layers.TCPOption{{OptionType: layers.TCPOptionKindWindowScale, OptionData: []byte{14}}}
-	fromClient.emit(at, layers.TCP{SYN: true, Options: scale}, nil)
-	fromServer.emit(at, layers.TCP{SYN: true, ACK: true, Options: scale}, nil)
+	fromClient, fromServer = w.Attempt(at, client, server)
+	fromServer.emit(at, layers.TCP{SYN: true, ACK: true, Options: windowScale}, nil)
 	fromClient.emit(at, layers.TCP{ACK: true}, nil)
+	return fromClient, fromServer
+}
+
+// windowScale is the largest, with which Wireshark does not take a long message for a stall.
+var windowScale = []layers.TCPOption{{OptionType: layers.TCPOptionKindWindowScale, OptionData: []byte{14}}}
+
+// Attempt is [Writer.Connect] for a connection that is not accepted. It writes the client's SYN.
+func (w *Writer) Attempt(at time.Time, client, server netip.AddrPort) (fromClient, fromServer *Flow) {
+	fromClient, fromServer = w.Join(client, server)
+	fromClient.emit(at, layers.TCP{SYN: true, Options: windowScale}, nil)
 	return fromClient, fromServer
 }
 
 // Join is [Writer.Connect] for a connection whose start was not seen. It writes nothing.
 func (w *Writer) Join(client, server netip.AddrPort) (fromClient, fromServer *Flow) {
-	fromClient = &Flow{w: w, from: client, next: w.initialSequence()}
-	fromServer = &Flow{w: w, from: server, next: w.initialSequence(), peer: fromClient}
+	if w.redactor != nil {
+		client, server = w.redactor.Address(client), w.redactor.Address(server)
+	}
+	fromClient = &Flow{w: w, from: client, next: w.initialSequence(), mark: mark{level: w.redaction()}}
+	fromServer = &Flow{w: w, from: server, next: w.initialSequence(), mark: mark{level: w.redaction()}, peer: fromClient}
 	fromClient.peer = fromServer
 	return fromClient, fromServer
 }
@@ -51,6 +64,7 @@ func (f *Flow) Send(at time.Time, data []byte) {
 	for payload := range slices.Chunk(data, maxSyntheticPayload) {
 		f.emit(at, layers.TCP{ACK: true, PSH: true}, payload)
 	}
+	f.mark.split = wire.Split{}
 }
 
 // Skip records that n bytes were sent but not captured. Readers see a gap,
@@ -85,12 +99,15 @@ func (f *Flow) emit(at time.Time, header layers.TCP, payload []byte) {
 	if header.ACK {
 		header.Ack = f.peer.next
 	}
+	if f.mark.level != wire.NotRedacted {
+		header.Options = append([]layers.TCPOption{f.mark.option()}, header.Options...)
+	}
 	f.next += uint32(len(payload))
 	if header.SYN || header.FIN {
 		f.next++
 	}
 	packet := buildPacket(f.w.scratch, f.from.Addr(), f.peer.from.Addr(), &header, payload)
-	f.w.WritePacket(at, packet, len(packet))
+	f.w.writePacket(at, packet, len(packet))
 }
 
 // initialSequence differs for every flow, which is how readers tell apart

@@ -75,6 +75,8 @@ func (c *conversation) emit(kind wire.Kind, x *wire.Exchange, at wire.Position) 
 func (c *conversation) end(x *wire.Exchange, ending wire.Ending, at wire.Position) {
 	x.Ending = ending
 	switch {
+	case ending == wire.Answered && !x.Continuation && c.conn.Redacted != wire.NotRedacted:
+		x.Split = c.split
 	case ending == wire.Answered && !x.Continuation:
 		x.Split = extend(x.Split, c.split, x.Took())
 	case ending == wire.Lost || ending == wire.Unknown:

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
@@ -52,7 +53,7 @@ func (w *stopwatch) reply(client capture.Direction, at time.Time) wire.Split {
 	w.move(client.Reverse(), at)
 	split := w.since(client, w.read(at))
 	w.moving[client.Reverse()] = false
-	return split
+	return cmp.Or(split, w.meter.Noted())
 }
 
 // unanswered returns the time for which the latest request has waited so far.

@@ -285,7 +285,7 @@ func (s *tcpStream) start(sealed bool) {
 	s.talk = s.d.newTrack(&wire.Conn{
 		Client: s.info.Ends[s.client], Server: s.info.Ends[s.client.Reverse()], Start: s.info.Start,
 		Source: wire.FromPackets, MidStream: s.info.MidStream,
-		Encrypted: sealed, Decrypted: s.tls != nil, Synthetic: s.info.Meter.Synthetic(),
+		Encrypted: sealed, Decrypted: s.tls != nil, Synthetic: s.info.Meter.Synthetic(), Redacted: s.info.Meter.Redaction(),
 	}, s.info.View, s.at)
 	if joined, ok := s.talk.(*account); ok {
 		joined.resume(s.info)

@@ -99,6 +99,7 @@ func (s *tcpStream) judgeStart(seen [2]bool) {
 	foreign := s.talk == nil && s.turns == nil && s.spoke[0]
 	switch {
 	case foreign || s.opaque && s.talk == nil:
+	case s.turns != nil && s.info.Meter.Redaction() != wire.NotRedacted: // Its handshake is left out, and its marks tell how that went.
 	case s.spoke[1] && s.turns != nil:
 		s.turns.judge(&t)
 	case s.spoke[1]:
@@ -107,7 +108,7 @@ func (s *tcpStream) judgeStart(seen [2]bool) {
 	case t.Side == wire.Client && s.spoke[0] && t.Lasted >= atOnce && s.waited.Server >= s.waited.Network:
 		t.Kind = wire.Unanswered
 	}
-	t.TLS = s.turns != nil
+	t.TLS, t.Synthetic = s.turns != nil, s.info.Meter.Redaction() != wire.NotRedacted
 	switch {
 	case t.Kind == 0:
 	case s.talk != nil:

@@ -1,6 +1,8 @@
 package record
 
 import (
+	"time"
+
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
@@ -15,6 +17,10 @@ type Events struct {
 type eventConn struct {
 	flows
 	closing bool
+	// unproven is set on an encrypted connection before its first turn. Its close is held back, since
+	// that may turn out to be a failure, which must be noted while the connection lasts.
+	unproven bool
+	held     *wire.Event
 	// replyUnseen is set when the input could not tell whether a request was answered.
 	replyUnseen bool
 	// lastReply is the id of the latest reply that was written.
@@ -31,9 +37,11 @@ func (e *Events) Omitted() int64 { return e.omitted }
 
 // Write adds one event.
 func (e *Events) Write(event wire.Event) {
-	if event.Kind == wire.Opened && !event.Conn.Encrypted {
-		c := event.Conn
-		e.conns[c] = &eventConn{flows: openFlows(e.w, c.Start.Time, c.Client, c.Server, c.MidStream)}
+	switch outlines := e.w.Redacts(); {
+	case event.Kind == wire.Opened && (!event.Conn.Encrypted || outlines):
+		e.open(event.Conn, event.At.Time)
+	case event.Kind == wire.Troubled && event.Conn == nil && outlines:
+		e.writeAttempt(event.Trouble)
 	}
 	conn := e.conns[event.Conn]
 	if conn == nil {
@@ -42,7 +50,7 @@ func (e *Events) Write(event wire.Event) {
 	// Without a gap, a connection that goes on or closes would show the reply as lost.
 	if conn.replyUnseen && (event.Kind == wire.Requested || event.Kind == wire.Closing || conn.closing) {
 		conn.replyUnseen = false
-		conn.flows[wire.Server].Skip(event.At.Time, wire.HeaderSize)
+		conn.sides[wire.Server].Skip(event.At.Time, wire.HeaderSize)
 	}
 	switch event.Kind {
 	case wire.Requested:
@@ -53,12 +61,24 @@ func (e *Events) Write(event wire.Event) {
 		} else if x.Ending == wire.Unknown {
 			conn.replyUnseen = true
 		}
+	case wire.Turned:
+		conn.unproven = conn.unproven && event.Turn.Ending != wire.Answered
+		conn.sendTurn(event.Turn)
+	case wire.Troubled:
+		conn.noteTrouble(event)
 	case wire.Damaged:
-		conn.flows[event.Side].Skip(event.At.Time, wire.HeaderSize)
+		conn.sides[event.Side].Skip(event.At.Time, wire.HeaderSize)
 	case wire.Closing:
 		conn.closing = true
-		conn.close(event.At.Time, event.Side, event.Reset)
+		if conn.unproven {
+			conn.held = new(event)
+		} else {
+			conn.close(event.At.Time, event.Side, event.Reset)
+		}
 	case wire.Closed:
+		if held := conn.held; held != nil {
+			conn.close(held.At.Time, held.Side, held.Reset)
+		}
 		if conn.closing {
 			conn.finish(event.At.Time)
 		}
@@ -73,7 +93,18 @@ func (e *Events) reply(conn *eventConn, x *wire.Exchange) {
 		m.Raw = wire.Relink(m.Raw, conn.lastReply)
 	}
 	conn.lastReply = m.ID
+	conn.sides[wire.Server].NoteSplit(x.Split)
 	e.send(conn, wire.Server, &m)
+}
+
+func (e *Events) open(c *wire.Conn, at time.Time) {
+	e.w.Inherit(c.Redacted)
+	conn := &eventConn{flows: openFlows(e.w, c.Start.Time, c.Client, c.Server, c.MidStream)}
+	if c.Encrypted {
+		conn.unproven = true
+		conn.sendRecord(at, wire.Client, 0)
+	}
+	e.conns[c] = conn
 }
 
 func (e *Events) send(conn *eventConn, from wire.Side, m *wire.Message) {

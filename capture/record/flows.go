@@ -1,4 +1,5 @@
-// Package record writes wire messages as a capture, with their secrets blanked.
+// Package record writes wire messages as a capture, with their secrets blanked,
+// and redacted if the capture is to be.
 //
 // [Recorder] serves live connections, which must never wait for a disk.
 // [Events] serves what has been decoded.
@@ -13,39 +14,49 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/secrets"
 )
 
-// flows are the two directions of a connection in the capture, by the side that sends.
-type flows [wire.Server + 1]*capture.Flow
+// flows are the two directions of a connection in the capture.
+type flows struct {
+	// sides is by the side that sends.
+	sides [wire.Server + 1]*capture.Flow
+	// clean makes a message fit to be written.
+	clean func(at time.Time, from wire.Side, message []byte) ([]byte, error)
+}
 
 func openFlows(w *capture.Writer, at time.Time, client, server netip.AddrPort, midStream bool) (f flows) {
 	if midStream {
-		f[wire.Client], f[wire.Server] = w.Join(client, server)
+		f.sides[wire.Client], f.sides[wire.Server] = w.Join(client, server)
 	} else {
-		f[wire.Client], f[wire.Server] = w.Connect(at, client, server)
+		f.sides[wire.Client], f.sides[wire.Server] = w.Connect(at, client, server)
+	}
+	if f.clean = blank; w.Redacts() {
+		f.clean = w.RedactConn()
 	}
 	return f
 }
 
-// send writes a message. It leaves a gap and reports false for one that cannot be blanked.
+func blank(_ time.Time, _ wire.Side, message []byte) ([]byte, error) { return secrets.Blank(message) }
+
+// send writes a message. It leaves a gap and reports false for one that cannot be cleaned.
 func (f flows) send(at time.Time, from wire.Side, message []byte) bool {
-	blanked, err := secrets.Blank(message)
+	cleaned, err := f.clean(at, from, message)
 	if err != nil {
-		f[from].Skip(at, int64(max(len(message), wire.HeaderSize)))
+		f.sides[from].Skip(at, int64(max(len(message), wire.HeaderSize)))
 		return false
 	}
-	f[from].Send(at, blanked)
+	f.sides[from].Send(at, cleaned)
 	return true
 }
 
 func (f flows) close(at time.Time, by wire.Side, reset bool) {
 	if reset {
-		f[by].Reset(at)
+		f.sides[by].Reset(at)
 	} else {
-		f[by].Close(at)
+		f.sides[by].Close(at)
 	}
 }
 
 // finish closes whichever side has not.
 func (f flows) finish(at time.Time) {
-	f[wire.Client].Close(at)
-	f[wire.Server].Close(at)
+	f.sides[wire.Client].Close(at)
+	f.sides[wire.Server].Close(at)
 }

@@ -163,12 +163,12 @@ func (r *Recorder) run() {
 
 func (r *Recorder) write(e *entry) {
 	c := e.conn
-	if c.flows[wire.Client] == nil {
+	if c.flows.sides[wire.Client] == nil {
 		c.flows = openFlows(r.w, e.at, c.client, c.server, e.kind != wire.Opened)
 	}
 	for side, n := range e.missed {
 		if n > 0 {
-			c.flows[side].Skip(e.at, n)
+			c.flows.sides[side].Skip(e.at, n)
 		}
 	}
 	malformed := false

@@ -48,6 +48,8 @@ type Conn struct {
 	Decrypted bool
 	// Synthetic is set if its packets were made up from its messages, as in a recording by the proxy. They show nothing of the network.
 	Synthetic bool
+	// Redacted says what is pseudonyms in its messages. Those are equal where the originals were, and have no order or sum.
+	Redacted Redaction
 	// Continued is set where a capture takes a connection over from a log, or hands it back.
 	Continued bool
 	// Log is set for a connection from a log.

@@ -61,16 +61,22 @@ const (
 	ZeroWindow
 	// Delayed is a reply whose acknowledgement took far longer than is usual on its connection.
 	Delayed
+	// LeftOut is one of the last four that the original of a redacted capture showed. Only Of, Side and Lasted are known.
+	LeftOut
 )
 
 // Trouble is something that went wrong below MongoDB's messages. It needs no TLS keys to be seen.
 type Trouble struct {
 	Kind TroubleKind
+	// Of is the kind of a trouble that was LeftOut.
+	Of   TroubleKind
 	Side Side
 	// Client and Server are set where the event has no Conn.
 	Client, Server netip.AddrPort
 	// Logged is set if a server's log shows it.
 	Logged bool
+	// Synthetic is set in a redacted capture, which does not show why an attempt to connect failed.
+	Synthetic bool
 	// Began is the first SYN, the first transmission or the first zero window. The event may come well after the trouble is over.
 	Began  Position
 	Lasted time.Duration
@@ -87,3 +93,6 @@ type Trouble struct {
 	// Reason says more in a few words, such as the name of a TLS alert. It holds no captured value.
 	Reason string
 }
+
+// Is reports whether the trouble is of a kind, or stands for one of that kind which was [LeftOut].
+func (t *Trouble) Is(kind TroubleKind) bool { return t.Kind == kind || t.Of == kind }

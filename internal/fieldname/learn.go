@@ -61,6 +61,20 @@ func (t *tally) add(g group, key string) int {
 // Learn counts the keys in a document, which is a request or a reply if p is a [Message].
 func (m *Maps) Learn(p Parent, doc bsonx.Doc) { m.learn(p, "", doc, math.MaxInt) }
 
+// Key is one sighting of a field name.
+type Key struct {
+	Name string
+	// Under is the field that holds it, and empty at the top of a document.
+	Under string
+	Data  bool
+}
+
+// Keys visits the field names that [Maps.Learn] would count, with what is known of them by now.
+func (m *Maps) Keys(p Parent, doc bsonx.Doc, visit func(Key)) {
+	lister := Maps{known: m.known, visit: visit}
+	lister.Learn(p, doc)
+}
+
 // Sample is [Maps.Learn] for the start of each array only.
 func (m *Maps) Sample(p Parent, doc bsonx.Doc) { m.learn(p, "", doc, sampleElements) }
 
@@ -119,6 +133,9 @@ func (m *Maps) learnField(p Parent, at place, path string, kind bsonx.Type) Pare
 		isTop, limit := in.field == "", manyKeys
 		switch {
 		case in.envelope != nil, !in.literal && IsNumber(key):
+			return
+		case m.visit != nil:
+			m.visit(Key{key, in.field, data})
 			return
 		case isTop:
 			g.place, limit = at, manyTopKeys

@@ -42,6 +42,8 @@ type Map struct {
 type Maps struct {
 	known map[Map]bool
 	tally tally
+	// visit, if set, is given the keys in place of the tally.
+	visit func(Key)
 }
 
 // Add takes over maps that are already known.

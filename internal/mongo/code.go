@@ -1,6 +1,9 @@
 package mongo
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
 //go:generate go test -run TestCodeNamesAreCurrent -update
 
@@ -161,4 +164,18 @@ func (c Code) Name() string {
 		return name
 	}
 	return "Location" + strconv.Itoa(int(c))
+}
+
+// IsCodeName reports whether a text is the [Code.Name] of a code.
+func IsCodeName(text string) bool {
+	if digits, numbered := strings.CutPrefix(text, "Location"); numbered {
+		_, err := strconv.ParseUint(digits, 10, 31)
+		return err == nil
+	}
+	for _, name := range codeNames {
+		if name == text {
+			return true
+		}
+	}
+	return false
 }

@@ -99,7 +99,7 @@ func Uses(command string, own Namespace, body bsonx.Doc) iter.Seq2[Namespace, bo
 		case "renameCollection":
 			_ = yield(ParseNamespace(text("renameCollection")), true) && yield(ParseNamespace(text("to")), true)
 		case "bulkWrite":
-			for _, ns := range bulkNamespaces(body) {
+			for _, ns := range BulkNamespaces(body) {
 				if !yield(ns, true) {
 					return
 				}
@@ -151,8 +151,8 @@ func namedIn(db string, v bsonx.Value) Namespace {
 	return ns
 }
 
-// bulkNamespaces reads the list in which the statements of a bulkWrite look their namespace up. The names are copies.
-func bulkNamespaces(body bsonx.Doc) (list []Namespace) {
+// BulkNamespaces reads the list in which the statements of a bulkWrite look their namespace up. The names are copies.
+func BulkNamespaces(body bsonx.Doc) (list []Namespace) {
 	for _, info := range bsonx.Fields(bsonx.Nested(bsonx.Get(body, "nsInfo"))) {
 		list = append(list, ParseNamespace(bounded.Clip(bsonx.Text(bsonx.Get(bsonx.Nested(info), "ns")))))
 	}

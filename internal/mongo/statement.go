@@ -99,7 +99,7 @@ func Statements(command string, own Namespace, body bsonx.Doc) []Statement {
 	statements := make([]Statement, 0, bsonx.Len(list))
 	var namespaces []Namespace
 	if command == "bulkWrite" {
-		namespaces = bulkNamespaces(body)
+		namespaces = BulkNamespaces(body)
 	}
 	for _, item := range bsonx.Fields(list) {
 		doc := bsonx.Nested(item)
