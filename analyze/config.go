@@ -16,6 +16,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/generated"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/selection"
@@ -122,8 +123,8 @@ func (c *Config) resolve() ([]*rule.Rule, rule.Settings, error) {
 	}
 	settings := rule.Settings{
 		Thresholds:    map[*rule.Threshold]float64{},
-		AnswerField:   cmp.Or(c.MessageBus.AnswerField, "in_answer_to"),
-		ConsumedField: cmp.Or(c.MessageBus.ConsumedField, "processed_by"),
+		AnswerField:   cmp.Or(c.MessageBus.AnswerField, fieldname.Answer),
+		ConsumedField: cmp.Or(c.MessageBus.ConsumedField, fieldname.Consumed),
 	}
 	for _, ruleName := range slices.Sorted(maps.Keys(c.Thresholds)) {
 		if _, err := findThresholds(ruleName); err != nil {

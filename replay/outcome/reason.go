@@ -18,6 +18,7 @@ const (
 
 	Interrupted  Reason = "interrupted on the recorded server"
 	Random       Reason = "random or time-dependent operator"
+	Pseudonyms   Reason = "needs more of redacted values than their equality"
 	GeneratedID  Reason = "ids that the server generated"
 	VendorEvent  Reason = "a change event that MongoDB does not have"
 	UpdateLookup Reason = "the moment of an updateLookup"
@@ -83,7 +84,7 @@ var ranked = []Reason{
 	// There is no pair of replies to compare.
 	DryRun, NoReply, CutShort, Timeout, TooLarge,
 	// The request or its reply allows more than one result.
-	Interrupted, Random, GeneratedID, VendorEvent, UpdateLookup, OpenResult, Secondary,
+	Interrupted, Pseudonyms, Random, GeneratedID, VendorEvent, UpdateLookup, OpenResult, Secondary,
 	// Something ran at the same time.
 	Race, Overtaken, Failover, Disturbed,
 	// Something befell its cursor or transaction.

@@ -73,7 +73,7 @@ func (r *Run) Observe(e history.Event) {
 	switch e.Kind {
 	case history.Tick:
 		r.selectsAll = r.settings.Selection.All() // Reading a cut narrows the selection.
-		Tick.publish(r, false, e) // A busy log must not take the ticks from the rules that read only traffic.
+		Tick.publish(r, false, e)                 // A busy log must not take the ticks from the rules that read only traffic.
 	case history.Opened, history.Identified, history.Closing, history.Closed:
 		Topic[*history.Conn]{e.Kind}.publish(r, e.Logged, e.Conn)
 	case history.Began:

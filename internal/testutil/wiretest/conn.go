@@ -41,6 +41,7 @@ func (s *Script) Dial(client Client) *Conn {
 		Client: netip.AddrPortFrom(netip.MustParseAddr(cmp.Or(client.Address, DefaultAddress)), uint16(30000+s.conns%30000)),
 		Server: netip.MustParseAddrPort(cmp.Or(client.Server, DefaultServer)),
 		Start:  s.next(), Source: client.Source, MidStream: client.MidStream, Encrypted: client.Encrypted, Synthetic: client.Synthetic,
+		Redacted: client.Redacted,
 	}}
 	s.open[c.ID] = c
 	c.emit(wire.Event{Kind: wire.Opened, At: c.Start})

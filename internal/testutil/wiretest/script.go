@@ -103,6 +103,7 @@ type Client struct {
 	// Internal makes it a member of the deployment.
 	Internal bool
 	Source   wire.Source
+	Redacted wire.Redaction
 	// A connection that is MidStream or Encrypted shows no handshake. A Synthetic one is from a recording by the proxy.
 	MidStream, Encrypted, Synthetic bool
 }

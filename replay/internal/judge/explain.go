@@ -45,6 +45,8 @@ func (j *Judge) explain(p *played) outcome.Reason {
 	switch doubt := outcome.First(p.Doubt, p.result.Doubt, inTransaction); {
 	case p.Interrupted:
 		return outcome.Interrupted
+	case p.NeedsRealValues():
+		return outcome.Pseudonyms
 	case d.Kind == match.Failure && (p.Code.AboutRequest() || mongo.CodeOf(p.result.Reply).AboutRequest()):
 		return outcome.None
 	case p.Command != "update" && p.Command != "insert" && p.Random() && (j.peer != send.LivePeer || !p.besideChance(d)):

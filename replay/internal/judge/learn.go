@@ -65,6 +65,8 @@ func (p *played) aftermath(out *outcome.Outcome) outcome.Reason {
 		return outcome.UnansweredWrite
 	case out.Verdict == outcome.Unverifiable:
 		return out.Reason
+	case p.NeedsRealValues():
+		return outcome.Pseudonyms
 	case p.OrderMatters:
 		return outcome.Race
 	case p.hidesGeneratedIDs():

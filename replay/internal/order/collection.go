@@ -24,6 +24,8 @@ type Collection struct {
 	sources []*Collection
 	// pipeline is set while it is a view, which is defined on the first of its sources.
 	pipeline bsonx.Doc
+	// compares is set in a redacted capture once an option or an index of it needs more of values than their equality.
+	compares bool
 	// running holds the requests in flight on it. writes counts the writes begun, and sent those that go to the target.
 	running      []*draft
 	writes, sent uint64

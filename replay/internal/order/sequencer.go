@@ -244,6 +244,7 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 	if reply := op.Reply(); op.Ending() == wire.Answered && (!reply.OK || reply.WriteErrors) {
 		d.Code = reply.Code
 	}
+	s.weighPseudonyms(d)
 	endRace(d)
 	switch {
 	case op.Request().Partial && (d.Command == wire.UnknownCommand || d.Writes() && len(d.Written) == 0):

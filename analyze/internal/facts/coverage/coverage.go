@@ -49,6 +49,10 @@ type Coverage struct {
 	loggedPorts []uint16
 	loggedTLS   bool
 
+	// redacted is the highest level of any connection, and leftOut the longest trouble that redaction left out.
+	redacted wire.Redaction
+	leftOut  time.Duration
+
 	hiddenAt, requestHiddenAt time.Time
 	conns                     *rule.PerConn[connection]
 	encryption                *bounded.Table[*history.Server, *encryption]
@@ -78,6 +82,8 @@ func start(p *rule.Pass) *Coverage {
 			c.countLogged(e.Conn)
 		case e.Trouble.Kind <= wire.ClosedEarly:
 			c.counts.Failed++
+		case e.Trouble.Kind == wire.LeftOut:
+			c.leftOut = max(c.leftOut, e.Trouble.Lasted)
 		}
 	})
 	rule.On(p, rule.Noticed, func(e history.Event) {
@@ -110,6 +116,7 @@ func (c *Coverage) EncryptedSince(server *history.Server, t time.Time) bool {
 }
 
 func (c *Coverage) opened(conn *history.Conn) {
+	c.redacted = max(c.redacted, conn.Wire().Redacted)
 	if conn.Logged() {
 		c.countLogged(conn)
 		if !conn.Wire().MidStream {

@@ -7,8 +7,10 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/equality"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -22,6 +24,8 @@ type eventFilter struct {
 	matches []func(bsonx.Doc) (bool, error)
 	// needsDocument is set if the filter reads parts of an event that only an insert shows.
 	needsDocument bool
+	// loose is set if a stage is taken to pass every event, since pseudonyms do not show which it passes.
+	loose bool
 }
 
 // compileEventFilter reports false for a pipeline whose effect cannot be told from the writes.
@@ -41,6 +45,9 @@ func compileEventFilter(op *history.Op, pipeline, options bsonx.Doc) (eventFilte
 		case "$match":
 			filter := bsonx.Nested(argument)
 			matches, err := server.CompileFilter(slices.Clone(filter), nil)
+			if op.Conn().Wire().Redacted != wire.NotRedacted && !equality.DecidesFilter(filter) {
+				f.loose, matches, err = true, func(bsonx.Doc) (bool, error) { return true, nil }, nil
+			}
 			if err != nil || reshaped || mentions(filter, "clusterTime", "wallTime", "lsid", "txnNumber", "_data", "collectionUUID", "$rand", "$sampleRate") {
 				return f, false
 			}

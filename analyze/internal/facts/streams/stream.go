@@ -77,8 +77,11 @@ func (s *Stream) Resumed() bool { return s.resumed }
 // Reshaped reports whether its pipeline does more than filter.
 func (s *Stream) Reshaped() bool { return s.reshaped }
 
-// Judged reports whether the writes show which events it must deliver. If not, its backlog stays empty.
-func (s *Stream) Judged() bool { return s.judged }
+// Judged reports whether the writes show which events it must deliver. If not, its backlog stays empty unless it is [Stream.Loose].
+func (s *Stream) Judged() bool { return s.judged && !s.filter.loose }
+
+// Loose reports whether redaction hides which writes its filter passes. Its backlog is then the most that it can owe.
+func (s *Stream) Loose() bool { return s.judged && s.filter.loose }
 
 // Backlog is what the stream has yet to deliver.
 func (s *Stream) Backlog() Backlog { return s.backlog }

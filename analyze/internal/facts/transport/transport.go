@@ -52,7 +52,7 @@ func start(p *rule.Pass) *Transport {
 // measured reports whether the input has a connection's own packets.
 func measured(conn *history.Conn) bool {
 	raw := conn.Wire()
-	return raw.Source == wire.FromPackets && !raw.Synthetic || raw.Encrypted
+	return (raw.Source == wire.FromPackets || raw.Encrypted) && !raw.Synthetic
 }
 
 func (t *Transport) opened(conn *history.Conn) {
@@ -64,7 +64,7 @@ func (t *Transport) opened(conn *history.Conn) {
 }
 
 func (t *Transport) troubled(e history.Event) {
-	t.attempts = t.attempts || !e.Logged
+	t.attempts = t.attempts || !e.Logged && !e.Trouble.Synthetic
 	if e.Trouble.Kind != wire.Delayed {
 		return
 	}

@@ -101,7 +101,7 @@ func (c *checker) ended(op *history.Op) {
 func (c *checker) debtsBeside(stream *streams.Stream) debts {
 	owed := debts{}
 	for old := range c.streams.Siblings(stream) {
-		if _, taken := c.succeeded.Get(old); !taken && old.Backlog().Writes > 0 && old.Pipeline() == stream.Pipeline() && !old.Cursor().Reading() {
+		if _, taken := c.succeeded.Get(old); !taken && old.Judged() && old.Backlog().Writes > 0 && old.Pipeline() == stream.Pipeline() && !old.Cursor().Reading() {
 			owed[old] = old.Backlog().Writes
 		}
 	}

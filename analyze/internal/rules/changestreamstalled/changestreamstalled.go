@@ -52,6 +52,8 @@ type checker struct {
 	groups   rule.Groups[figures]
 	reported *bounded.Recent[*streams.Stream, struct{}]
 	unjudged bool
+	// suspected is set once a loose stream would have stalled, had its filter passed every write.
+	suspected bool
 }
 
 type figures struct {
@@ -65,9 +67,13 @@ func (c *checker) ended(op *history.Op) {
 	if stream == nil || !c.Selected(op) {
 		return
 	}
-	c.unjudged = c.unjudged || !stream.Judged()
+	c.unjudged = c.unjudged || !stream.Judged() && !stream.Loose()
 	backlog, opened := stream.Backlog(), op.Cursor().Opened()
 	if !stream.Stalled(int64(c.Number(stalledWrites)), c.Duration(stalledFor)) || c.coverage.HiddenSince(backlog.First.Time.Add(-time.Second)) {
+		return
+	}
+	if stream.Loose() {
+		c.suspected = true
 		return
 	}
 	w, stall := rule.From(opened.Conn).In(op.Cursor().Namespace()), backlog.Stall()
@@ -101,7 +107,10 @@ func (c *checker) Report(s *rule.Sheet) {
 }
 
 func (c *checker) Gap() rule.Gap {
-	if gap := c.streams.Gap(); gap != (rule.Gap{}) || !c.unjudged {
+	switch gap := c.streams.Gap(); {
+	case gap == rule.Gap{} && c.suspected:
+		return rule.Partial("A change stream stays empty, and pseudonyms do not show whether its filter passes the writes.", coverage.RemedyOriginal)
+	case gap != rule.Gap{} || !c.unjudged:
 		return gap
 	}
 	return rule.Partial("A change stream's pipeline depends on more than the writes show.",

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/ruletest"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
@@ -35,6 +36,10 @@ func TestChangeStreamStalled(t *testing.T) {
 		{Name: "filtered by operation", Play: stream(`, {"$match": {"operationType": "delete"}}`, ruletest.Order, ruletest.Stored, "")},
 		{Name: "filtered by what an update does not show", Play: stream(`, {"$match": {"fullDocument.hidden": {"$ne": true}}}`, update, `{"n": 1, "nModified": 1}`, "")},
 		{Name: "pipeline that cannot be judged", Play: stream(`, {"$redact": "$$PRUNE"}`, ruletest.Order, ruletest.Stored, ""), Status: analyze.Partial},
+		{Name: "filtered by the order of pseudonyms", Status: analyze.Partial, Play: func(s *wiretest.Script) {
+			c := s.Connect(wiretest.Client{Redacted: wire.ValuesRedacted})
+			ruletest.Starve(s, ruletest.Watch(c, 1, ruletest.PlainStream+`, {"$match": {"fullDocument.total": {"$gt": 5}}}`), ruletest.Order, ruletest.Stored, "")
+		}},
 		{Name: "writes elsewhere", Play: stream("", `{"insert": "other", "documents": [{"_id": 1}]}`, ruletest.Stored, "")},
 		{Name: "writes that fail", Play: stream("", ruletest.Order, ruletest.Collided, "")},
 		{Name: "writes that change nothing", Play: stream("", update, `{"n": 1, "nModified": 0}`, "")},

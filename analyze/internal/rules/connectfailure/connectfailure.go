@@ -154,7 +154,7 @@ func (c *checker) troubled(e history.Event) {
 	t := e.Trouble
 	why, fails := causeOf[t.Kind]
 	c.logged = c.logged || t.Logged
-	if !fails || c.transport.Internal(e.Conn) {
+	if !fails || t.Synthetic || c.transport.Internal(e.Conn) {
 		return
 	}
 	s, at := c.server(e.Conn), e.Conn.Seen(t.Began)

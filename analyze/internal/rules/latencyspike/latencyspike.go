@@ -255,5 +255,5 @@ func (c *checker) Gap() rule.Gap {
 	if !c.judged {
 		return rule.Unchecked("There is too little traffic to show what is usual.", "Record for longer.")
 	}
-	return rule.Gap{}
+	return c.coverage.LeftOutGap(c.floor)
 }

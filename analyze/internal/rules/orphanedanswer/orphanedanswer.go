@@ -9,11 +9,13 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -31,13 +33,14 @@ var Rule = &rule.Rule{
 	Fix: "Make the receiver mark or delete answers that nothing awaits, or stop answering requests that want no answer. " +
 		"Until then, a shorter message lifetime limits the cost.",
 	Thresholds: []*rule.Threshold{answerReads},
+	Requires:   rule.Facts{coverage.Fact},
 	Start:      start,
 }
 
 func start(p *rule.Pass) rule.Checker {
 	settings := p.Settings()
 	c := &checker{
-		Pass: p, groups: rule.NewGroups[figures](p), answerField: settings.AnswerField, consumedField: settings.ConsumedField,
+		Pass: p, coverage: coverage.Fact.Of(p), groups: rule.NewGroups[figures](p), answerField: settings.AnswerField, consumedField: settings.ConsumedField,
 		answers:  rule.NewTable[uint64, *answer](p, maxAnswers),
 		requests: bounded.NewRecent[uint64, wire.Position](maxAnswers / 4),
 		buses:    bounded.NewRecent[mongo.Namespace, *bus](rule.MaxFindings),
@@ -60,6 +63,7 @@ const (
 
 type checker struct {
 	*rule.Pass
+	coverage                   *coverage.Coverage
 	answerField, consumedField string
 
 	groups   rule.Groups[figures]
@@ -72,6 +76,8 @@ type checker struct {
 	marker, consumed []byte
 	// unsure is set once an answer has been forgotten that a write may have marked without naming it.
 	unsure bool
+	// numbered is set once a message has been marked by a number, of which a pseudonym does not show whether it is 0.
+	numbered bool
 }
 
 // bus is what is known of a collection's consumers.
@@ -146,7 +152,7 @@ func (c *checker) learn(ns mongo.Namespace, doc bsonx.Doc, at wire.Position, ins
 	}
 	mark := bsonx.Path(doc, c.consumedField)
 	a.lastSeen, a.markable = c.Now(), a.markable || mark.Type != bsonx.TypeMissing
-	a.consumed = a.consumed || isMark(mark)
+	a.consumed, c.numbered = a.consumed || isMark(mark), c.numbered || bsonx.IsNumber(mark)
 }
 
 // isMark reports whether the consumed field names a consumer, or is otherwise set.
@@ -267,6 +273,12 @@ func (c *checker) Report(s *rule.Sheet) {
 }
 
 func (c *checker) Gap() rule.Gap {
+	switch redacted, configured := c.coverage.Redacted(), c.answerField != fieldname.Answer || c.consumedField != fieldname.Consumed; {
+	case redacted == wire.NamesRedacted && configured:
+		return rule.Unchecked("The configured fields of the message bus have pseudonyms for names.", coverage.RemedyOriginal)
+	case redacted != wire.NotRedacted && c.numbered:
+		return rule.Partial("Messages are marked by numbers, which are pseudonyms.", coverage.RemedyOriginal)
+	}
 	unsure := c.unsure
 	for _, a := range c.answers.All() {
 		unsure = unsure || c.orphaned(a) && a.sweptUp() && c.SelectedNamespace(a.ns)

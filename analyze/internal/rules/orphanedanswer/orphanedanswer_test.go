@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/ruletest"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
@@ -71,6 +72,9 @@ func TestOrphanedAnswer(t *testing.T) {
 		{Name: "a mark that matches nothing", Play: then(markAll(`{"to": "me"}`), `{"nModified": 0}`), Want: "warning 1"},
 
 		{Name: "marked by its request", Play: then(markAll(`{"in_answer_to": 1}`), `{"nModified": 1}`), Status: analyze.Checked},
+		{Name: "marked by the pseudonym of a number", Status: analyze.Partial, Play: func(s *wiretest.Script) {
+			s.Connect(wiretest.Client{Redacted: wire.ValuesRedacted}).Send(`{"find": "msg"}`).Batch(0, `{"_id": 2, "in_answer_to": 1, "processed_by": 7}`)
+		}},
 		{Name: "marked unnamed", Play: then(markAll(`{"to": "me"}`), `{"nModified": 1}`), Status: analyze.Partial},
 		{Name: "taken off the bus", Play: then(`{"findAndModify": "msg", "query": {"to": "me"}, "remove": true}`, `{"value": {"_id": 2}}`), Status: analyze.Checked},
 		{Name: "a slow consumer's last answer", Play: func(s *wiretest.Script) {

@@ -144,7 +144,7 @@ func (c *checker) ended(op *history.Op) {
 }
 
 func (c *checker) troubled(e history.Event) {
-	if e.Conn.Slot() < 0 || e.Trouble.Kind != wire.Unacknowledged {
+	if e.Conn.Slot() < 0 || !e.Trouble.Is(wire.Unacknowledged) {
 		return
 	}
 	if m := *c.members.Of(e.Conn); m != nil && m.pool.episode != nil {

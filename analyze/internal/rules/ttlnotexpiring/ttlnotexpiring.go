@@ -21,6 +21,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/equality"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
@@ -78,6 +79,8 @@ type checker struct {
 	backdated *bounded.Recent[*catalog.Index, time.Time]
 	dates     *dates
 	unknown   map[*catalog.Collection]bool
+	// pseudonymous is set once redaction has hidden whether a partial index covers an expired document.
+	pseudonymous bool
 }
 
 // overdue is a document that was served after its expiry.
@@ -181,6 +184,7 @@ func (c *checker) served(op *history.Op, ix *catalog.Index, field string) {
 	if !query.Stored || ix.Missing() && ix.Absence().Unsure || !ix.Missing() && server.Role() == mongo.Secondary {
 		return
 	}
+	pseudonymous := op.Conn().Wire().Redacted != wire.NotRedacted && !equality.DecidesFilter(ix.Spec().Partial)
 	read := op.Reply().At
 	read.Time = readAt(op)
 	for _, item := range bsonx.Fields(op.Batch().Documents) {
@@ -202,7 +206,11 @@ func (c *checker) served(op *history.Op, ix *catalog.Index, field string) {
 			c.withdraw(op.Namespace(), field, id, millis)
 		}
 		c.dates.show(op.Namespace(), field, id, date, read)
-		if late := lateness(millis, ix, read.Time.Add(server.Skew())); isDate && late > 0 && ix.Covers(doc) {
+		switch late := lateness(millis, ix, read.Time.Add(server.Skew())); {
+		case !isDate || late <= 0:
+		case pseudonymous:
+			c.pseudonymous = true
+		case ix.Covers(doc):
 			c.follow(op, ix, id, late, nil)
 		}
 	}
@@ -354,6 +362,9 @@ func (c *checker) Report(s *rule.Sheet) {
 }
 
 func (c *checker) Gap() rule.Gap {
+	if c.pseudonymous {
+		return rule.Partial("Pseudonyms do not show which documents a partial TTL index covers.", coverage.RemedyOriginal)
+	}
 	var unknown []string
 	for collection := range c.unknown {
 		if !collection.Complete() {

@@ -77,6 +77,10 @@ func TestTTLNotExpiring(t *testing.T) {
 		}},
 		{Name: "not dates", Play: indexed(ruletest.TTLIndex, 5*time.Minute, `{"_id": 1, "at": "2001-01-01"}, {"_id": 2, "at": 5}, {"_id": 3, "at": [1]}, {"_id": 4}`)},
 		{Name: "outside a partial index", Play: indexed(partial, 5*time.Minute, `{"_id": 1, "at": %s, "done": false}`, longAgo)},
+		{Name: "a partial index that orders pseudonyms", Status: analyze.Partial, Play: func(s *wiretest.Script) {
+			c := ruletest.Create(s.Connect(wiretest.Client{Redacted: wire.ValuesRedacted}), strings.Replace(partial, "true", `{"$gt": 1}`, 1))
+			serve(s, c, 5*time.Minute, `{"_id": 1, "at": %s, "done": 2}`, longAgo)
+		}},
 		{Name: "outside a partial index by its collation", Play: indexed(collated, 5*time.Minute, `{"_id": 1, "at": %s, "state": "B"}`, longAgo)},
 		{Name: "lifetime raised", Play: func(s *wiretest.Script) {
 			c := ruletest.Create(s.Connect(ruletest.App), ruletest.TTLIndex).Send(`{"collMod": "orders", "index": {"name": "at_1", "expireAfterSeconds": 999999}}`).Reply(`{}`)

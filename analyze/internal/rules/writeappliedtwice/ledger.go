@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/documents"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -26,6 +27,8 @@ type ledger struct {
 	counters *bounded.Recent[uint64, counter]
 	// doubts holds the open suspects, by counter or by inserted document.
 	doubts map[uint64]*suspect
+	// unsettled is set once a read could have settled a doubt, had its number been no pseudonym.
+	unsettled bool
 }
 
 // counter is a field's last value that was read, plus the writes that are known to have been applied since.
@@ -77,7 +80,7 @@ func (l *ledger) wrote(op *history.Op, st *mongo.Statement, a *attempt) {
 	if op.Command().Name == "findAndModify" {
 		returned = bsonx.Path(bsonx.Nested(bsonx.Get(op.Answer(), "value")), path)
 	}
-	if value, ok := measure(returned); ok {
+	if value, ok := l.measure(op, key, returned); ok {
 		if bsonx.Truthy(bsonx.Get(op.Request().Body, "new")) {
 			value -= step
 		}
@@ -89,9 +92,15 @@ func (l *ledger) wrote(op *history.Op, st *mongo.Statement, a *attempt) {
 	}
 }
 
-func measure(v bsonx.Value) (float64, bool) {
+// measure reads a counter's value in the reply to an operation.
+func (l *ledger) measure(op *history.Op, key uint64, v bsonx.Value) (float64, bool) {
 	if v.Type == bsonx.TypeArray {
 		return float64(bsonx.Len(v.Data)), true
+	}
+	if bsonx.IsNumber(v) && op.Conn().Wire().Redacted != wire.NotRedacted {
+		s := l.doubts[key]
+		l.unsettled = l.unsettled || s != nil && s.outcome().unknown > 0
+		return 0, false
 	}
 	return bsonx.Float(v)
 }
@@ -136,8 +145,9 @@ func (l *ledger) read(r documents.Read) {
 	}
 	paths, _ := l.paths.Get(r.Op.Namespace())
 	for _, path := range paths {
-		if value, ok := measure(bsonx.Path(r.Document, path)); ok {
-			l.observe(counterOf(doc, path), value)
+		key := counterOf(doc, path)
+		if value, ok := l.measure(r.Op, key, bsonx.Path(r.Document, path)); ok {
+			l.observe(key, value)
 		}
 	}
 }

@@ -4,6 +4,7 @@ package writeappliedtwice
 import (
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/documents"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -66,6 +67,13 @@ func start(p *rule.Pass) rule.Checker {
 	return c
 }
 
+func (c *checker) Gap() rule.Gap {
+	if c.ledger.unsettled {
+		return rule.Partial("A later read would show whether a write without a reply was applied, but its numbers are pseudonyms.", coverage.RemedyOriginal)
+	}
+	return rule.Gap{}
+}
+
 // followed leaves out transactions, which a server undoes when their client gives up.
 func followed(call *history.Call) bool {
 	return call.Command().Has(mongo.HasStatements) && !call.InTransaction() && !call.Request().NoReply && !call.Conn().Internal()
@@ -115,7 +123,7 @@ func (c *checker) ended(op *history.Op) {
 
 // troubled takes a write as given up whose reply passed the capture, but never reached the client.
 func (c *checker) troubled(e history.Event) {
-	if e.Trouble.Kind != wire.Unacknowledged || e.Trouble.Side != wire.Server || e.Conn.Slot() < 0 {
+	if !e.Trouble.Is(wire.Unacknowledged) || e.Trouble.Side != wire.Server || e.Conn.Slot() < 0 {
 		return
 	}
 	w := c.latest.Of(e.Conn)

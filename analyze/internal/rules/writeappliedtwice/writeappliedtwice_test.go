@@ -55,10 +55,12 @@ func (r retry) among(pause time.Duration) func(*wiretest.Script) {
 }
 
 // counted loses the first reply, and reads the counter before and after.
-func counted(after int) func(*wiretest.Script) {
+func counted(after int, level wire.Redaction) func(*wiretest.Script) {
 	return func(s *wiretest.Script) {
 		const find = `{"find": "stock", "filter": {"_id": 7}}`
-		c := s.Connect(app).Send(`{"update": "stock", "updates": [{"q": {"_id": 7}, "u": {"$inc": {"n": 1}}}]}`).Reply(modified)
+		reader := app
+		reader.Redacted = level
+		c := s.Connect(reader).Send(`{"update": "stock", "updates": [{"q": {"_id": 7}, "u": {"$inc": {"n": 1}}}]}`).Reply(modified)
 		c.Send(find).Batch(0, `{"_id": 7, "n": 100}`)
 		retry{late: "none"}.play(s)
 		c.Send(find).Batch(0, `{"_id": 7, "n": %d}`, after)
@@ -108,7 +110,7 @@ func TestWriteAppliedTwice(t *testing.T) {
 		{Name: "after a write concern error", Want: "error 1", Play: func(s *wiretest.Script) {
 			s.Connect(app).Send(inc).Reply(`{"n": 1, "nModified": 1, "writeConcernError": {"code": 64}}`).Send(inc).Reply(modified)
 		}},
-		{Name: "a counter shows it", Play: counted(110), Want: "error 1", Says: "Later reads show"},
+		{Name: "a counter shows it", Play: counted(110, wire.NotRedacted), Want: "error 1", Says: "Later reads show"},
 		{Name: "the first _id is found", Want: "error 1", Play: func(s *wiretest.Script) {
 			retry{first: insert(1, 9), again: insert(2, 9), late: "none", reply: stored}.play(s)
 			s.Connect(app).Send(`{"find": "stock", "filter": {"_id": 1}}`).Batch(0, `{"_id": 1}`)
@@ -117,7 +119,8 @@ func TestWriteAppliedTwice(t *testing.T) {
 		{Name: "at its usual pace", Play: retry{delay: time.Second}.among(time.Second), Want: "info 1", Says: "may have meant both"},
 
 		{Name: "no reply, at its usual pace", Play: retry{delay: time.Second, late: "none"}.among(time.Second)},
-		{Name: "a counter shows one", Play: counted(105)},
+		{Name: "a counter shows one", Play: counted(105, wire.NotRedacted)},
+		{Name: "a counter's pseudonym shows nothing", Play: counted(110, wire.ValuesRedacted), Want: "info 1", Status: analyze.Partial},
 		{Name: "retryable", Play: retry{first: numbered(1, "")}.play, Status: analyze.Checked},
 		{Name: "retryable, among equal writes", Play: func(s *wiretest.Script) {
 			first := s.Connect(app).Send("%s", numbered(1, "")).HalfClose(wire.Client)
