@@ -17,7 +17,6 @@ type captureCommand struct {
 	analyze     bool
 	watch       watchFlags
 	rules       ruleFlags
-	keyLog      string
 	report      outputFlags
 }
 
@@ -34,7 +33,8 @@ func newCaptureCommand() *cobra.Command {
 either side, keeps drivers on it across a replica set, and writes plain text
 with login payloads and passwords blanked.
 
-A capture holds your data. Files are readable by their owner only.`,
+A capture holds your data, unless --redact replaces it with pseudonyms before
+anything is written. Files are readable by their owner only.`,
 		Example: `  sudo mongosleuth capture -i any -w incident.pcapng --duration 10m
   sudo mongosleuth capture -i eth0 --port 27017 -w - | mongosleuth analyze -
   mongosleuth capture --listen 27100 --upstream mongodb+srv://cluster0.example.net -w app.pcapng
@@ -52,7 +52,7 @@ A capture holds your data. Files are readable by their owner only.`,
 	c.certificate.register(cmd, "speak TLS to the proxy's clients, with the certificate in this PEM `FILE`")
 	flags.StringVar(&job.Proxy.Advertise, "advertise", "", "`HOST` by which clients reach the proxy, if not that of --listen")
 
-	registerCapture(cmd, &job.Capture, "write the capture to `FILE`, or to standard output for -")
+	c.report.registerCapture(cmd, &job.Capture, "write the capture to `FILE`, or to standard output for -")
 	flags.Lookup("force").Usage = "overwrite the file, or take over an earlier run's rotated files"
 	flags.DurationVar(&job.Duration, "duration", 0, "stop after this `DURATION`, such as 10m")
 	flags.Var((*byteSize)(&job.Capture.Rotation.Size), "rotate-size", "begin a new numbered file at this size, such as 100MB")
@@ -66,7 +66,7 @@ A capture holds your data. Files are readable by their owner only.`,
 	flags.Var((*byteSize)(&job.Keep.MaxBytes), "keep-size", "delete the oldest kept files past this total")
 	c.watch.register(cmd)
 	c.rules.register(cmd)
-	flags.StringVar(&c.keyLog, "keylog", "", "let the analysis decrypt TLS with the secrets in `FILE`")
+	flags.StringVar(&job.KeyLog, "keylog", "", "let the analysis, and --redact, decrypt TLS with the secrets in `FILE`")
 	c.report.registerAnalysis(cmd)
 	declare(cmd, reads, "upstream", "keylog")
 	declare(cmd, keepsDirectory, "keep-dir")
@@ -89,8 +89,9 @@ func (c *captureCommand) check(cmd *cobra.Command) error {
 		needs(cmd, sniffs, "-i", "port"),
 		needs(cmd, proxies, "--listen", "upstream", "tls-cert", "advertise"),
 		needs(cmd, job.Proxy.Upstream != "", "--upstream", "listen"),
-		needs(cmd, c.analyze, "--analyze", "interval", "changes", "keylog", "format", "full", "output", "redact", "show-values"),
+		needs(cmd, c.analyze, "--analyze", "interval", "changes", "format", "full", "output", "show-values"),
 		needs(cmd, c.analyze, "--analyze", "config", "rules", "disable", "threshold"),
+		needs(cmd, c.analyze || sniffs && (c.report.Redact || c.report.redactNames), "--analyze", "keylog"),
 		needs(cmd, keeps, "--keep-on", "keep-dir", "keep-size"),
 		needs(cmd, path != "" && path != "-", "-w FILE", "keep-on"),
 		needs(cmd, keeps || job.Capture.Rotation.On(), "--rotate-size or --rotate-every", "max-files"),
@@ -106,7 +107,7 @@ func (c *captureCommand) run(cmd *cobra.Command, _ []string) error {
 	}
 	secure, secureErr := c.certificate.config(cmd)
 	config, configErr := c.rules.config()
-	watching, watchErr := c.watch.options(mongosleuth.AnalysisOptions{Input: mongosleuth.Input{KeyLog: c.keyLog}, Config: config}, &c.report.Result)
+	watching, watchErr := c.watch.options(mongosleuth.AnalysisOptions{Input: mongosleuth.Input{KeyLog: job.KeyLog}, Config: config}, &c.report.Result)
 	if err := cmp.Or(secureErr, configErr, watchErr); err != nil {
 		return err
 	}

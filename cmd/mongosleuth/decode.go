@@ -41,7 +41,8 @@ deleted the document with that _id.`,
   mongosleuth decode incident.pcap --command find,aggregate --slow 100ms
   mongosleuth decode incident.pcap --id 66bc7a1e9d3f4b0012ab34cd --bodies
   mongosleuth decode incident.pcap --ns shop.orders --format jsonl | jq .request.filter
-  mongosleuth decode incident.pcap --client billing --since 30s -w billing.pcapng`,
+  mongosleuth decode incident.pcap --client billing --since 30s -w billing.pcapng
+  mongosleuth decode incident.pcap --redact -w shared.pcapng`,
 		Args: needsFiles,
 		RunE: c.run,
 	}
@@ -62,7 +63,7 @@ deleted the document with that _id.`,
 	flags.BoolVar(&c.options.Messages, "messages", false, "list wire messages instead of operations")
 	flags.BoolVar(&c.options.Bodies, "bodies", false, "show requests and replies in a table or CSV too")
 	flags.BoolVar(&c.options.Canonical, "canonical", false, "write canonical Extended JSON, which keeps the type of every number")
-	registerCapture(cmd, &c.capture, "write the selected traffic to `FILE` as pcapng, instead of listing it")
+	c.output.registerCapture(cmd, &c.capture, "write the selected traffic to `FILE` as pcapng, instead of listing it")
 	_ = flags.MarkHidden("show-values") // no format here is redacted by default
 	return cmd
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"slices"
@@ -50,9 +49,6 @@ func roleOf(flag *pflag.Flag) fileRole {
 
 // guardFiles runs before every command, and refuses outputs that would destroy or leak something.
 func guardFiles(cmd *cobra.Command, args []string) error {
-	if redact, _ := cmd.Flags().GetBool("redact"); redact && cmd.Flags().Changed("write") {
-		return errors.New("-w writes real messages, which cannot be redacted: leave out -w or --redact")
-	}
 	run := guard.Run{Stdin: statStream(cmd.InOrStdin()), Stdout: statStream(cmd.OutOrStdout())}
 	_, run.ReadsReports = cmd.Annotations[readsReports]
 	if _, foreign := cmd.Annotations[runsProgram]; foreign {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/render"
 )
 
@@ -19,6 +21,9 @@ var reportFormats = []render.Format{render.Table, render.JSON, render.HTML, rend
 type outputFlags struct {
 	output.Result
 	formats []string
+	// capture is nil for a command without -w.
+	capture     *output.Capture
+	redactNames bool
 }
 
 // register adds the flags. The first format is the default.
@@ -53,16 +58,37 @@ func (o *outputFlags) prepare(cmd *cobra.Command) error {
 	if !slices.Contains(o.formats, string(o.Format)) {
 		return fmt.Errorf("unknown --format %q: use %s", o.Format, strings.Join(o.formats, ", "))
 	}
+	if err := o.settleRedaction(); err != nil {
+		return err
+	}
 	return o.Prepare()
+}
+
+// settleRedaction makes the capture as redacted as the flags ask.
+func (o *outputFlags) settleRedaction() error {
+	switch {
+	case o.redactNames && o.capture.Path == "":
+		return errors.New("--redact-names needs -w: it replaces names in a capture, and a report of that capture has none")
+	case o.redactNames && o.ShowValues:
+		return errors.New("--redact-names does not go with --show-values")
+	case o.redactNames:
+		o.Redact, o.capture.Redact = true, wire.NamesRedacted
+	case o.Redact && o.capture != nil && o.capture.Path != "":
+		o.capture.Redact = wire.ValuesRedacted
+	}
+	return nil
 }
 
 func console(cmd *cobra.Command) output.Console {
 	return output.Console{Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()}
 }
 
-// registerCapture adds -w and --force.
-func registerCapture(cmd *cobra.Command, to *output.Capture, usage string) {
-	cmd.Flags().StringVarP(&to.Path, "write", "w", "", usage)
+// registerCapture adds -w and the flags that go with it.
+func (o *outputFlags) registerCapture(cmd *cobra.Command, to *output.Capture, usage string) {
+	o.capture = to
+	cmd.Flags().BoolVar(&o.redactNames, "redact-names", false,
+		"--redact, and in the capture of -w replace names too: databases, collections, fields, users, applications, hosts and addresses")
+	cmd.Flags().StringVarP(&to.Path, "write", "w", "", usage+"; --redact makes it safe to share")
 	cmd.Flags().BoolVar(&to.Force, "force", false, "let -w overwrite a file")
 	declare(cmd, writesCapture, "write")
 }

@@ -91,7 +91,7 @@ not apply to it.`,
 	flags.BoolVar(&c.criteria.FailOnLatency, "fail-on-latency", false, "with --against, exit with status 1 if a query shape is slower there")
 	flags.Float64Var(&c.criteria.LatencyRatio, "latency-ratio", c.criteria.LatencyRatio, "a shape is slower when its median is this many times the target's")
 	flags.DurationVar(&c.criteria.LatencyFloor, "latency-floor", c.criteria.LatencyFloor, "and at least this much more")
-	registerCapture(cmd, &c.capture, "save the replayed traffic as a capture in `FILE`")
+	c.output.registerCapture(cmd, &c.capture, "save the replayed traffic as a capture in `FILE`")
 	declare(cmd, reads, "target", "against", "dump")
 	return cmd
 }

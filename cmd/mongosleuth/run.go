@@ -62,7 +62,7 @@ verdict, as when COMMAND fails or sends no queries.`,
 	c.rules.register(cmd)
 	c.output.register(cmd, reportFormats...)
 	flags.BoolVar(&c.output.Full, "full", false, "print the whole report, or every row of the comparison")
-	registerCapture(cmd, &job.Capture, "record the traffic as pcapng in `FILE`, without TLS and with logins blanked")
+	c.output.registerCapture(cmd, &job.Capture, "record the traffic as pcapng in `FILE`, without TLS and with logins blanked")
 	return cmd
 }
 
@@ -91,6 +91,8 @@ func (c *runCommand) check(cmd *cobra.Command) error {
 		return errors.New("--env takes the name of a variable, such as DATABASE_URL")
 	case strings.ContainsAny(job.Database, `/\. "$`):
 		return errors.New(`--database takes a name without spaces or any of /\."$`)
+	case job.Upstream != "" && job.Capture.Path != "" && (c.output.Redact || c.output.redactNames):
+		return errors.New("with --upstream the verdict is read from the capture, which so cannot be redacted: leave out --redact, and share a copy made with decode --redact -w")
 	case job.Baseline.Path == "-" || job.Capture.Path == "-":
 		return errors.New("standard input and output are the command's: name a file for --baseline and -w")
 	}

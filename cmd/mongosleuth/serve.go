@@ -65,7 +65,7 @@ The password of --user is read from $` + serving.PasswordVariable + ` or --passw
 	declare(cmd, writesReport, "report")
 	_ = flags.MarkHidden("output")
 	flags.Lookup("format").Usage = "`FORMAT` of the report: table, json, html, markdown (default: by the extension of --report, or table)"
-	registerCapture(cmd, &job.Capture, "record the traffic as pcapng in `FILE`, without TLS and with logins blanked")
+	c.report.registerCapture(cmd, &job.Capture, "record the traffic as pcapng in `FILE`, without TLS and with logins blanked")
 	return cmd
 }
 

@@ -14,6 +14,8 @@ import (
 // the handshake of each connection, the request of each stream, and what was under way when the window began.
 type carry struct {
 	filter *Filter
+	// outlines is set for a redacted cut, which also takes turns of TLS and troubles.
+	outlines bool
 	// conns need their handshakes, and ops are needed themselves. Both are nil if the input could not be read ahead.
 	conns map[uint64]bool
 	ops   map[requestKey]bool

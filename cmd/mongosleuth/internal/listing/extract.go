@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 )
 
@@ -16,10 +17,17 @@ func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Con
 	if err := j.trace(ctx); err != nil {
 		return err
 	}
+	var known *capture.Survey
+	if to.Redact != wire.NotRedacted {
+		var err error
+		if known, err = j.surveyToRedact(ctx); err != nil {
+			return err
+		}
+	}
 	var w *capture.Writer
 	var events *record.Events
 	var picks int64
-	carried := &carry{filter: &j.Filter}
+	carried := &carry{filter: &j.Filter, outlines: to.Redact != wire.NotRedacted}
 	// No file is created, or replaced, until the input has proved readable.
 	write := func(batch []Picked) (err error) {
 		if w == nil {
@@ -31,6 +39,9 @@ func (j Job) Extract(ctx context.Context, to *output.Capture, console output.Con
 				w.Declare(carried.window)
 			}
 			events = record.NewEvents(w)
+			if known != nil {
+				w.Know(known)
+			}
 		}
 		for _, picked := range batch {
 			if picked.Op != nil && !picked.Carried {

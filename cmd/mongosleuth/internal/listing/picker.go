@@ -34,6 +34,8 @@ type Picker struct {
 	emit    func(Picked)
 	history *history.History
 	conns   map[*history.Conn]*pickedConn
+	// open finds a connection for the stand-in that a trouble may come with.
+	open map[*wire.Conn]*history.Conn
 
 	// carry is set for a cut, and introduced has the connections that it opened at its start, to name them.
 	carry      *carry
@@ -75,6 +77,8 @@ type heldEvent struct {
 	at      wire.Position
 	conn    *pickedConn
 	op      *history.Op
+	turn    *wire.Turn
+	trouble *wire.Trouble
 	size    int32
 	kind    wire.Kind
 	side    wire.Side
@@ -84,7 +88,7 @@ type heldEvent struct {
 
 // NewPicker returns a Picker that calls emit with each event that filter passes.
 func NewPicker(filter *Filter, emit func(Picked)) *Picker {
-	p := &Picker{filter: filter, emit: emit, conns: map[*history.Conn]*pickedConn{}, waiting: map[*history.Call]int{}}
+	p := &Picker{filter: filter, emit: emit, conns: map[*history.Conn]*pickedConn{}, waiting: map[*history.Call]int{}, open: map[*wire.Conn]*history.Conn{}}
 	p.history = history.New(p.observe)
 	return p
 }
@@ -96,11 +100,14 @@ func (p *Picker) observe(event history.Event) {
 	switch event.Kind {
 	case history.Opened:
 		p.conns[event.Conn] = &pickedConn{Conn: event.Conn, shown: p.introduced[event.Conn.ID()]}
+		p.open[event.Conn.Wire()] = event.Conn
 	case history.Began:
 		p.waiting[event.Call] = p.released + len(p.held)
 		p.hold(heldEvent{kind: wire.Requested, at: event.At, size: weight(&event.Call.Request().Message), verdict: undecided}, event.Conn)
 	case history.Ended:
 		p.ended(event.Op, event.At)
+	case history.Turned, history.Troubled:
+		p.outline(event)
 	case history.Damaged:
 		p.hold(heldEvent{kind: wire.Damaged, at: event.At, side: event.Side}, event.Conn)
 	case history.Closing:
@@ -109,6 +116,7 @@ func (p *Picker) observe(event history.Event) {
 	case history.Closed:
 		p.hold(heldEvent{kind: wire.Closed, at: event.At}, event.Conn)
 		delete(p.conns, event.Conn)
+		delete(p.open, event.Conn.Wire())
 	}
 	p.release(event.At.Time)
 }
@@ -191,7 +199,7 @@ func (p *Picker) pass(held *heldEvent) {
 		}
 		p.emit(Picked{Event: wire.Event{Kind: wire.Opened, At: held.at, Conn: conn.shown}})
 	}
-	event := wire.Event{Kind: held.kind, Side: held.side, Reset: held.reset, At: held.at, Conn: conn.shown}
+	event := wire.Event{Kind: held.kind, Side: held.side, Reset: held.reset, At: held.at, Conn: conn.shown, Turn: held.turn, Trouble: held.trouble}
 	if held.op != nil {
 		event.Exchange = held.op.Exchange()
 	}

@@ -24,7 +24,7 @@ func (c *Capture) Create(console Console) (*capture.Writer, error) {
 		if IsTerminal(console.Stdout) {
 			return nil, errors.New("-w - writes binary data: pipe it into a program, or name a file")
 		}
-		return capture.NewWriter(console.Stdout), nil
+		return capture.NewRedactingWriter(console.Stdout, c.Redact), nil
 	}
 	w, err := capture.Create(c.Path, c.WriterOptions)
 	if existing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrExist) {

@@ -32,6 +32,8 @@ type Job struct {
 	Proxy     proxy.Options
 	// Capture has no path if the traffic is only analyzed.
 	Capture output.Capture
+	// KeyLog opens the TLS of an interface whose capture is redacted.
+	KeyLog string
 	// Duration, if set, ends the recording.
 	Duration time.Duration
 	// Watch is nil unless the traffic is analyzed.
@@ -95,8 +97,7 @@ func (j *Job) drops() watch.Drops {
 
 // abandoned reports whether nobody reads the output any more. A proxy goes on even so, since traffic depends on it.
 func (j *Job) abandoned() bool {
-	_, passive := j.source.(*interfaceSource)
-	return passive && pipe.IsClosed(j.outputError())
+	return j.Interface != "" && pipe.IsClosed(j.outputError())
 }
 
 // record writes the source to w, and tells the user what was lost.

@@ -11,6 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/proxy"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
@@ -63,7 +64,11 @@ func (j *Job) openInterface() (source, error) {
 		return nil, err
 	}
 	ports := strings.ReplaceAll(strings.Trim(fmt.Sprint(j.Ports), "[]"), " ", ",")
-	return &interfaceSource{sniffer, fmt.Sprintf("%s, port %s", j.Interface, ports)}, nil
+	packets := &interfaceSource{sniffer, fmt.Sprintf("%s, port %s", j.Interface, ports)}
+	if j.Capture.Redact != wire.NotRedacted {
+		return j.redacting(packets)
+	}
+	return packets, nil
 }
 
 type interfaceSource struct {
