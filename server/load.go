@@ -34,6 +34,11 @@ func (s *Server) Load(ctx context.Context, path string) (notes []string, err err
 	if err != nil {
 		return nil, err
 	}
+	d, release, err := d.Applied(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	if notes, err = s.load(ctx, d, internal); err != nil {
 		return nil, err
 	}

@@ -54,6 +54,8 @@ type Collection struct {
 	Described bool
 	// Relaxed is set where the description is in a form of Extended JSON that mongorestore refuses.
 	Relaxed bool
+	// Partial is set where replay has put it together from a capture, so that it lacks whatever the capture did not show.
+	Partial bool
 	// UUID is 16 bytes long, or nil.
 	UUID []byte
 	// File is where the description came from, or else the documents.
@@ -113,6 +115,11 @@ func Open(path string) (*Dump, error) {
 	return d, d.sort()
 }
 
+// Learned reports whether replay has put the dump together from a capture.
+func (d *Dump) Learned() bool {
+	return slices.ContainsFunc(d.Collections, func(c *Collection) bool { return c.Partial })
+}
+
 // Documents streams every document to visit. Those of one collection come in
 // their order, but an archive interleaves collections. Damage may show only at
 // the end of a file, so what was visited is sound only if the result is nil.
@@ -168,19 +175,14 @@ func isAside(db, name string) bool {
 	return isOplog(db, name) || strings.HasPrefix(name, accountsPrefix)
 }
 
-// setAside keeps an entry for [Dump.Restore], and notes that it is not among the collections.
+// setAside keeps an entry for [Dump.Restore].
 func (d *Dump) setAside(c *Collection) {
-	if d.aside = append(d.aside, c); isOplog(c.DB, c.Name) {
-		d.note(oplogNote)
-	} else {
+	if d.aside = append(d.aside, c); !isOplog(c.DB, c.Name) {
 		d.note(accountsNote)
 	}
 }
 
-const (
-	oplogNote    = "The dump has an oplog, which is not applied: writes made while it was taken may be missing."
-	accountsNote = "The users and roles that --dumpDbUsersAndRoles saved are not read."
-)
+const accountsNote = "The users and roles that --dumpDbUsersAndRoles saved are not read."
 
 // inFile names the file that err is about.
 func inFile(path string, err error) error {

@@ -25,6 +25,7 @@ type metadata struct {
 	UUID           string     `bson:"uuid,omitempty"`
 	CollectionName string     `bson:"collectionName"`
 	Type           Type       `bson:"type"`
+	Partial        bool       `bson:"mongosleuthPartial,omitempty"`
 }
 
 // exactForm is a field that the metadata has if Extended JSON cannot express it,
@@ -56,7 +57,7 @@ func (c *Collection) describe(text []byte) (name string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("the metadata is not mongodump's: %w", err)
 	}
-	c.Described = true
+	c.Described, c.Partial = true, m.Partial
 	if len(m.Options) > 0 {
 		if err := bsonx.Validate(m.Options); err != nil {
 			return "", fmt.Errorf("the options: %w", err)
@@ -93,6 +94,7 @@ func (c *Collection) metadataText() ([]byte, error) {
 		UUID:           hex.EncodeToString(c.UUID),
 		CollectionName: c.Name,
 		Type:           c.Type,
+		Partial:        c.Partial,
 	}
 	for _, index := range c.Indexes {
 		m.Indexes = append(m.Indexes, bson.Raw(index))

@@ -34,7 +34,7 @@ type Restored struct {
 // file, and take 16 bytes of memory each, until the result is closed.
 func (d *Dump) Restore(ctx context.Context) (*Restored, error) {
 	r := &Restored{Refusals: map[Refusal]bool{}, dump: d, byEntry: map[*Collection]*table{}, catalog: catalog{}}
-	r.Notes = slices.DeleteFunc(slices.Clone(d.Notes), func(note string) bool { return note == oplogNote || note == accountsNote })
+	r.Notes = slices.DeleteFunc(slices.Clone(d.Notes), func(note string) bool { return note == accountsNote })
 	for _, c := range d.Collections {
 		r.byEntry[c] = r.add(*c)
 	}
@@ -55,6 +55,20 @@ func (d *Dump) Restore(ctx context.Context) (*Restored, error) {
 		}
 	}
 	return r, nil
+}
+
+// Applied returns the dump as it stands at the end of its oplog, which is the one moment that all its
+// collections show. Call release once its documents have been read.
+func (d *Dump) Applied(ctx context.Context) (applied *Dump, release func(), err error) {
+	if len(d.oplog) == 0 {
+		return d, func() {}, nil
+	}
+	r, err := (&Dump{Collections: d.Collections, streams: d.streams, oplog: d.oplog}).Restore(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	documents := func(visit Visitor) error { return r.Documents(ctx, visit) }
+	return &Dump{Format: d.Format, Collections: r.Collections, Notes: d.Notes, streams: []stream{documents}}, r.Close, nil
 }
 
 // Close removes the temporary file.
