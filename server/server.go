@@ -31,16 +31,20 @@ type Options struct {
 // Server is one server with all its databases. It is safe for concurrent use.
 type Server struct {
 	engine *command.Engine
+	// disowned holds the collections that have lost a document to [Server.Disown]. The engine's lock guards it.
+	disowned map[[16]byte]bool
 }
+
+func serverOf(engine *command.Engine) *Server { return &Server{engine, map[[16]byte]bool{}} }
 
 // New returns an empty server. It starts no goroutine, and needs no closing.
 func New(options Options) *Server {
-	return &Server{engine: command.New(command.Config{Clock: options.Clock, MaxMemory: options.MaxMemory})}
+	return serverOf(command.New(command.Config{Clock: options.Clock, MaxMemory: options.MaxMemory}))
 }
 
 // Sibling returns an empty server with the same options. The two share one
 // memory limit, and only one of them runs a command at a time.
-func (s *Server) Sibling() *Server { return &Server{engine: s.engine.Sibling()} }
+func (s *Server) Sibling() *Server { return serverOf(s.engine.Sibling()) }
 
 // Request is a command for [Server.Run].
 type Request struct {
@@ -50,6 +54,8 @@ type Request struct {
 	// IDs are used, by statement index, where the server would generate an _id.
 	// That of a findAndModify has index 0.
 	IDs map[int]bsoncore.Value
+	// Unseen makes a change to one collection's definition as if it had always been so, as [Server.Adopt] does for a document.
+	Unseen bool
 }
 
 // Result is the answer to a [Request].
@@ -89,7 +95,7 @@ type Plan struct {
 // passed as it is, because the cluster times, maxTimeMS and the number of
 // members in its write concern are ignored.
 func (s *Server) Run(request Request) Result {
-	r := s.engine.Run(command.Request{Body: request.Body, IDs: request.IDs})
+	r := s.engine.Run(command.Request{Body: request.Body, IDs: request.IDs, Unseen: request.Unseen})
 	return Result{
 		Reply: r.Reply, Plan: Plan(r.Plan), Search: r.Search, Unsupported: r.Unsupported, Blocked: r.Blocked, OutOfMemory: r.OutOfMemory, Arbitrary: r.Arbitrary,
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"strings"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
@@ -18,6 +19,8 @@ type Collection struct {
 	Documents int
 	// Overdue counts the documents that have expired but that the TTL monitor has yet to remove.
 	Overdue int
+	// Partial is set if [Server.Disown] has removed documents.
+	Partial bool
 	Indexes []Index
 }
 
@@ -34,7 +37,7 @@ func (s *Server) Collections() []Collection {
 	var all []Collection
 	s.engine.Inspect(func(catalog *store.Catalog, now time.Time) {
 		for coll := range catalog.All() {
-			all = append(all, describe(coll, now))
+			all = append(all, s.describe(coll, now))
 		}
 	})
 	return all
@@ -44,17 +47,19 @@ func (s *Server) Collections() []Collection {
 func (s *Server) Collection(db, name string) (found Collection, ok bool) {
 	s.engine.Inspect(func(catalog *store.Catalog, now time.Time) {
 		if coll := catalog.Collection(mongo.Namespace{DB: db, Collection: name}); coll != nil {
-			found, ok = describe(coll, now), true
+			found, ok = s.describe(coll, now), true
 		}
 	})
 	return found, ok
 }
 
-func describe(coll *store.Collection, now time.Time) Collection {
+func (s *Server) describe(coll *store.Collection, now time.Time) Collection {
 	c := Collection{DB: coll.NS.DB, Name: coll.NS.Collection, View: coll.IsView(), Options: coll.Options, Documents: coll.Len()}
-	c.Overdue = len(coll.Expired(now))
+	c.Overdue, c.Partial = len(coll.Expired(now)), s.disowned[coll.UUID]
 	for _, index := range coll.Indexes() {
-		c.Indexes = append(c.Indexes, Index{Name: index.Name, Spec: index.Spec})
+		if !strings.HasPrefix(index.Name, HelperIndex) {
+			c.Indexes = append(c.Indexes, Index{Name: index.Name, Spec: index.Spec})
+		}
 	}
 	return c
 }

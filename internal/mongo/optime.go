@@ -21,6 +21,9 @@ func StampOf(v bsonx.Value) Stamp {
 	return NewStamp(seconds, increment)
 }
 
+// Increment tells the stamps of one second apart. It counts from 1.
+func (s Stamp) Increment() uint32 { return uint32(s) }
+
 // Sub is the time from an earlier stamp to this one, in whole seconds.
 func (s Stamp) Sub(earlier Stamp) time.Duration {
 	return time.Duration(int64(s>>32)-int64(earlier>>32)) * time.Second

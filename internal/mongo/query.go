@@ -1,7 +1,9 @@
 package mongo
 
 import (
+	"iter"
 	"slices"
+	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
@@ -12,6 +14,8 @@ type Query struct {
 	Stored bool
 	// Projected is set if the results may lack fields of the stored documents.
 	Projected bool
+	// Skips is set if the first results are left out.
+	Skips bool
 	// Tailable is set if the cursor stays open at the end of the data.
 	Tailable bool
 	// AwaitData is set if the server holds each getMore until there is something to return.
@@ -22,6 +26,8 @@ type Query struct {
 	ChangeStream bool
 	// UpdateLookup is set if a change stream's events show each document as it is when they are read.
 	UpdateLookup bool
+	// WholeEvents is set if a change stream only selects among its events, and alters none.
+	WholeEvents bool
 }
 
 // ReadQuery reads a command that can open a cursor.
@@ -36,7 +42,11 @@ func ReadQuery(command string, body bsonx.Doc) Query {
 		case "noCursorTimeout":
 			q.NoTimeout = bsonx.Truthy(value)
 		case "projection":
-			q.Projected = bsonx.Len(bsonx.Nested(value)) > 0
+			q.Projected = q.Projected || bsonx.Filled(bsonx.Nested(value))
+		case "returnKey", "showRecordId":
+			q.Stored = q.Stored && !bsonx.Truthy(value)
+		case "skip":
+			q.Skips = bsonx.Truthy(value)
 		case "pipeline":
 			q.readPipeline(bsonx.Nested(value))
 		}
@@ -50,8 +60,12 @@ func ReadQuery(command string, body bsonx.Doc) Query {
 
 func (q *Query) readPipeline(pipeline bsonx.Doc) {
 	for _, stage := range bsonx.Fields(pipeline) {
-		switch name, argument := bsonx.First(bsonx.Nested(stage)); name {
-		case "$match", "$sort", "$skip", "$limit", "$sample":
+		name, argument := bsonx.First(bsonx.Nested(stage))
+		q.WholeEvents = name == "$changeStream" || q.WholeEvents && name == "$match"
+		switch name {
+		case "$match", "$sort", "$limit", "$sample":
+		case "$skip":
+			q.Skips = q.Skips || bsonx.Truthy(argument)
 		case "$unset":
 			q.Projected = true
 		case "$project":
@@ -77,6 +91,36 @@ func FilterOf(command string, body bsonx.Doc) bsonx.Doc {
 		return bsonx.Nested(bsonx.Path(body, "pipeline.0.$match"))
 	}
 	return nil
+}
+
+// Conditions iterates over the paths that a filter tests and what it asks of each, also within $and and $or.
+func Conditions(filter bsonx.Doc) iter.Seq2[string, bsonx.Value] {
+	return func(yield func(string, bsonx.Value) bool) { conditions(filter, yield) }
+}
+
+func conditions(filter bsonx.Doc, yield func(string, bsonx.Value) bool) bool {
+	for name, value := range bsonx.Fields(filter) {
+		if name == "$and" || name == "$or" {
+			for _, clause := range bsonx.Fields(bsonx.Nested(value)) {
+				if !conditions(bsonx.Nested(clause), yield) {
+					return false
+				}
+			}
+		} else if !strings.HasPrefix(name, "$") && !yield(name, value) {
+			return false
+		}
+	}
+	return true
+}
+
+// SortOf returns the order that a command asks for. For a pipeline that is its first $sort. It is nil if there is none.
+func SortOf(body bsonx.Doc) bsonx.Doc {
+	for _, stage := range bsonx.Fields(bsonx.Nested(bsonx.Get(body, "pipeline"))) {
+		if sort := bsonx.Get(bsonx.Nested(stage), "$sort"); sort.Type == bsonx.TypeDocument {
+			return sort.Data
+		}
+	}
+	return bsonx.Nested(bsonx.Get(body, "sort"))
 }
 
 // ChangeStreamOptions returns the argument of a command's $changeStream stage, or nil if it opens no change stream.

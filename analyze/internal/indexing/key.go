@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
@@ -85,22 +86,7 @@ func (k Key) SortedByID() Key {
 }
 
 // Conditions iterates over the fields that the filter tests, also within $and and $or.
-func (q *Query) Conditions(yield func(string, bsonx.Value) bool) { conditions(q.Filter, yield) }
-
-func conditions(filter bsonx.Doc, yield func(string, bsonx.Value) bool) bool {
-	for name, value := range bsonx.Fields(filter) {
-		if name == "$and" || name == "$or" {
-			for _, clause := range bsonx.Fields(bsonx.Nested(value)) {
-				if !conditions(bsonx.Nested(clause), yield) {
-					return false
-				}
-			}
-		} else if !strings.HasPrefix(name, "$") && !yield(name, value) {
-			return false
-		}
-	}
-	return true
-}
+func (q *Query) Conditions(yield func(string, bsonx.Value) bool) { mongo.Conditions(q.Filter)(yield) }
 
 // UseOf classifies the condition on a field.
 func UseOf(condition bsonx.Value) Use {

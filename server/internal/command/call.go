@@ -27,6 +27,8 @@ type Request struct {
 	Conn *Conn
 	// IDs are used, by statement index, where an _id would be generated.
 	IDs map[int]bsonx.Value
+	// Unseen makes a change to one collection as if it had always been so: for change streams, and for open transactions.
+	Unseen bool
 }
 
 // Result is the answer to a [Request].

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/changes"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
@@ -154,6 +155,13 @@ func (e *Engine) Empty(ns mongo.Namespace) {
 	}
 }
 
+// Adopt is [store.Store.Adopt].
+func (e *Engine) Adopt(ns mongo.Namespace, id bsonx.Value, doc bsonx.Doc) (inTheWay bsonx.Doc, err error) {
+	e.lock()
+	defer e.mu.Unlock()
+	return e.store.Adopt(ns, id, doc)
+}
+
 // lock takes the engine's lock and brings it up to the clock.
 func (e *Engine) lock() {
 	e.mu.Lock()
@@ -189,7 +197,11 @@ func (e *Engine) committed(set store.ChangeSet) {
 	e.commits.Add(1)
 	e.record(set)
 	e.users.follow(e.store.Live(), set)
-	e.history.Record(set, e.now)
+	if e.running != nil && e.running.Unseen {
+		e.store.Share(set.Changes[0].Meta.NS)
+	} else {
+		e.history.Record(set, e.now)
+	}
 	e.wake()
 }
 

@@ -70,12 +70,20 @@ func (e *edit) diff(index int, stale, fresh [][]byte) {
 	}
 }
 
+// collision returns an added key that another document has in a unique index, or nil.
+func (e *edit) collision(coll *Collection) *keyEdit {
+	for i, k := range e.keys {
+		if index := coll.indexes[k.index]; k.added && index.refusesDuplicates && index.holder(k.key) != 0 {
+			return &e.keys[i]
+		}
+	}
+	return nil
+}
+
 // checkUnique returns a duplicate key error if the edit would cause one.
 func (e *edit) checkUnique(coll *Collection) error {
-	for _, k := range e.keys {
-		if index := coll.indexes[k.index]; k.added && index.refusesDuplicates && index.holder(k.key) != 0 {
-			return index.duplicate(coll.NS, e.after, k.key)
-		}
+	if k := e.collision(coll); k != nil {
+		return coll.indexes[k.index].duplicate(coll.NS, e.after, k.key)
 	}
 	return nil
 }
