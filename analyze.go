@@ -33,7 +33,7 @@ func analyzeFiles(ctx context.Context, files []string, options AnalysisOptions) 
 		return nil, err
 	}
 	analysis.Know(owners)
-	read, err := feed.Read(ctx, options.Input, files, mode, func(events []wire.Event, _ func() decode.Summary) error {
+	read, err := feed.ReadBeside(ctx, options.Dump, options.Input, files, mode, func(events []wire.Event, _ func() decode.Summary) error {
 		analysis.Feed(events)
 		return nil
 	})

@@ -44,6 +44,8 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 		return nil, errors.New("a URI goes after --target; the arguments are captures")
 	case options.Against != "" && !options.Remote():
 		return nil, errors.New("--against names the second of two servers: give the first with --target")
+	case options.SaveStart != "" && (options.Remote() || options.Dump != "" || options.DryRun):
+		return nil, errors.New("--save-start saves what the bundled server learns from a capture without a dump: leave out --target, --dump and --dry-run")
 	case options.Repeat > 1 && !decode.Rereadable(files...):
 		return nil, errors.New("--repeat needs files: a pipe can be read only once")
 	case options.Speed < 0 || options.MaxMemory < 0 || options.Timeout < 0:
@@ -123,7 +125,7 @@ func (j *replayJob) onBundled(ctx context.Context, options replay.Options) (err 
 		}
 		err = j.pass(ctx, bundled)
 		if j.run.Passes == 1 {
-			j.warnings, options.Answers = bundled.Warnings(), false
+			j.warnings, options.Answers, options.SaveStart = bundled.Warnings(), false, ""
 		}
 	}
 	return err
@@ -175,7 +177,7 @@ func (j *replayJob) survey(ctx context.Context, remote *replay.Remote) (*replay.
 	}
 	var survey replay.Survey
 	h, seen := history.New(survey.Observe), 0
-	_, err := feed.Read(ctx, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	_, err := feed.ReadBeside(ctx, j.Dump, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		h.Feed(events)
 		seen += len(events)
 		if remote != nil && seen >= earlyEvents && !j.DryRun {
@@ -194,7 +196,7 @@ func (j *replayJob) morePasses(ctx context.Context) bool {
 func (j *replayJob) pass(ctx context.Context, runner replay.Runner) error {
 	h := history.New(runner.Observe)
 	j.run.Passes++
-	read, err := feed.Read(ctx, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	read, err := feed.ReadBeside(ctx, j.Dump, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		h.Feed(events)
 		j.reporter.Feed(runner.Outcomes())
 		return runner.Err()

@@ -52,7 +52,7 @@ func (a *Analyzer) collections(findings []finding.Finding) []Collection {
 			replayed[d] = a.replayedCollections(d)
 		}
 		if simulated, ok := replayed[d][ns.Name()]; ok {
-			c.Expected.add(simulated, known.Unaccounted())
+			c.Expected.add(simulated, known.Unaccounted() || simulated.Partial)
 		}
 		collections = append(collections, c)
 	}

@@ -39,13 +39,13 @@ func TestALongStreamOfInsertsIsReportedInBoundedMemory(t *testing.T) {
 	if peak > 2*limit {
 		t.Errorf("the heap grew by %d bytes under a limit of %d", peak, limit)
 	}
-	if r := report.Replay; report.Commands["insert"] != inserts || r.Matched < limit/size/2 || r.Differed > 0 || r.Stopped() == nil {
+	if r := report.Replay; report.Commands["insert"] != inserts || r.Matched < inserts || r.Stopped() != nil {
 		t.Errorf("commands %v, replay %+v", report.Commands, r.Verdicts)
 	}
-	if w := report.Warnings; len(w) != 1 || w[0].Code != "replay-out-of-memory" || !strings.Contains(w[0].Message, "raise --max-memory") {
+	if w := report.Warnings; len(w) != 1 || w[0].Code != "replay-documents-forgotten" || !strings.Contains(w[0].Message, "raise --max-memory") {
 		t.Errorf("warnings: %v", w)
 	}
-	if expected := report.Collections[0].Expected.Documents; expected != nil {
-		t.Errorf("a replay that stopped expects %+v documents", *expected)
+	if expected := report.Collections[0].Expected.Documents; expected == nil || !expected.Partial {
+		t.Errorf("a replay that forgot documents expects %+v", expected)
 	}
 }

@@ -20,6 +20,7 @@ const (
 // Verdicts counts requests by how their replayed reply compared with the recorded one.
 type Verdicts struct {
 	Matched      int64 `json:"matched"`
+	Seeded       int64 `json:"seeded"`
 	Differed     int64 `json:"differed"`
 	Unsupported  int64 `json:"unsupported"`
 	Unverifiable int64 `json:"unverifiable"`
@@ -153,7 +154,7 @@ func (r *Replay) Judged() error {
 func (w *workload) describeReplay(shapes []ReplayShape) Replay {
 	slices.SortFunc(shapes, func(a, b ReplayShape) int {
 		return cmp.Or(cmp.Compare(b.Differed, a.Differed), cmp.Compare(b.Unsupported, a.Unsupported),
-			cmp.Compare(b.Matched+b.Unverifiable, a.Matched+a.Unverifiable),
+			cmp.Compare(b.Sent(), a.Sent()),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Shape, b.Shape))
 	})
 	return Replay{

@@ -142,7 +142,9 @@ func (l *Lookups) Starved(replies int64) error {
 }
 
 // Sent counts the requests that were not skipped.
-func (v Verdicts) Sent() int64 { return v.Matched + v.Differed + v.Unsupported + v.Unverifiable }
+func (v Verdicts) Sent() int64 {
+	return v.Matched + v.Seeded + v.Differed + v.Unsupported + v.Unverifiable
+}
 
 // Conclusive returns an error if a replay without differences still proves too little to pass a gate.
 func (r *Replay) Conclusive() error {
@@ -152,6 +154,9 @@ func (r *Replay) Conclusive() error {
 		return r.Stopped()
 	case judged == 0:
 		return errors.New("nothing to judge: no replayed reply could be compared with " + r.counterpart())
+	case 2*judged < r.Sent() && r.Seeded >= max(r.Unverifiable, r.Unsupported):
+		return fmt.Errorf("no verdict: %s of %s could not be judged, most of them because they supplied the data: give --dump, or a longer capture",
+			words.Whole(float64(r.Sent()-judged)), words.Counted(r.Sent(), "reply"))
 	case 2*judged < r.Sent():
 		reasons := r.UnverifiableReasons
 		if r.Unsupported > r.Unverifiable {

@@ -37,6 +37,8 @@ func (v *Verdicts) count(verdict outcome.Verdict) {
 	switch verdict {
 	case outcome.Matched:
 		v.Matched++
+	case outcome.Seeded:
+		v.Seeded++
 	case outcome.Differed:
 		v.Differed++
 	case outcome.Unsupported:
@@ -50,7 +52,7 @@ func (v *Verdicts) count(verdict outcome.Verdict) {
 
 func (w *workload) outcome(row *shapeRow, o *outcome.Outcome) {
 	w.verdicts.count(o.Verdict)
-	if o.Verdict != outcome.Matched && o.Verdict != outcome.Differed {
+	if o.Verdict != outcome.Matched && o.Verdict != outcome.Differed && o.Verdict != outcome.Seeded {
 		if w.reasons == nil {
 			w.reasons = map[outcome.Verdict]map[string]int64{outcome.Unsupported: {}, outcome.Unverifiable: {}, outcome.Skipped: {}}
 		}
@@ -95,6 +97,7 @@ func (s *replayTally) add(other *replayTally) {
 	s.answers.add(&other.answers)
 	s.against.Merge(other.against.Summary())
 	s.Matched += other.Matched
+	s.Seeded += other.Seeded
 	s.Differed += other.Differed
 	s.Unsupported += other.Unsupported
 	s.Unverifiable += other.Unverifiable

@@ -190,7 +190,7 @@ func (m *workMeter) followOrder(row *shapeRow, op *history.Op) {
 
 // replayed takes what the bundled server did for an operation, unless its answer shows that it lacked the data.
 func (m *workMeter) replayed(row *shapeRow, o *outcome.Outcome) {
-	if !o.Search.Known || o.Reason == outcome.Gap || o.Reason == outcome.OlderData {
+	if !o.Search.Known || o.Verdict == outcome.Seeded || o.Reason == outcome.Gap || o.Reason.LacksData() {
 		return
 	}
 	if call, statements := m.accountOf(row, o.Op); call.row != nil {

@@ -103,8 +103,8 @@ func layoutReplay(p *page, r *analyze.Replay) {
 }
 
 func layoutVerdicts(p *page, r *analyze.Replay) {
-	p.sayf("%s matched, %s differed, %s unsupported, %s unverifiable, %s skipped.",
-		number(r.Matched), number(r.Differed), number(r.Unsupported), number(r.Unverifiable), number(r.Skipped))
+	p.sayf("%s matched, %s%s differed, %s unsupported, %s unverifiable, %s skipped.",
+		number(r.Matched), words.When(r.Seeded > 0, "%s seeded, ", number(r.Seeded)), number(r.Differed), number(r.Unsupported), number(r.Unverifiable), number(r.Skipped))
 	sayReasons(p, "Unsupported", r.UnsupportedFeatures)
 	sayReasons(p, "Unverifiable", r.UnverifiableReasons)
 	sayReasons(p, "Skipped", r.SkippedReasons)
@@ -171,7 +171,8 @@ func layoutReplayShapes(p *page, r *analyze.Report) {
 		first, second = "target", "against"
 	}
 	columns := []column{
-		{Title: "Shape", Code: true}, {Title: "Matched", Numeric: true}, {Title: "Differed", Numeric: true},
+		{Title: "Shape", Code: true}, {Title: "Matched", Numeric: true}, {Title: "Seeded", Numeric: true, Optional: true},
+		{Title: "Differed", Numeric: true},
 		{Title: "Unsupported", Numeric: true, Optional: true}, {Title: "Unverifiable", Numeric: true, Optional: true},
 		{Title: "p50 " + first, Numeric: true}, {Title: "p50 " + second, Numeric: true},
 		{Title: "p99 " + first, Numeric: true, Optional: true}, {Title: "p99 " + second, Numeric: true, Optional: true},
@@ -182,7 +183,7 @@ func layoutReplayShapes(p *page, r *analyze.Report) {
 			was, now = *now, cmp.Or(s.AgainstLatency, &latency.Summary{})
 		}
 		return []cell{
-			text(briefShape(s.Namespace, s.Shape)), count(s.Matched), count(s.Differed), count(s.Unsupported), count(s.Unverifiable),
+			text(briefShape(s.Namespace, s.Shape)), count(s.Matched), count(s.Seeded), count(s.Differed), count(s.Unsupported), count(s.Unverifiable),
 			sampled(was.P50, was.Samples), sampled(now.P50, now.Samples), sampled(was.P99, was.Samples), sampled(now.P99, now.Samples),
 		}
 	})

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -10,10 +11,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 	"github.com/mongosleuth/mongosleuth/replay/internal/judge"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 	"github.com/mongosleuth/mongosleuth/replay/internal/schedule"
+	"github.com/mongosleuth/mongosleuth/replay/internal/seed"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -30,10 +33,15 @@ const bundledLag = 3
 type Bundled struct {
 	options   Options
 	sequencer *order.Sequencer
-	// serial belongs to its goroutine while any batch is pending.
+	// These belong to the server's goroutine while any batch is pending. start is nil unless it is to be saved.
 	serial *schedule.Serial
+	judge  *judge.Judge
+	seeder *seed.Seeder
+	start  *seed.Start
 	target *send.Bundled
-	notes  []string
+
+	warnings []wire.Warning
+	err      error
 
 	batches  chan batch
 	outcomes chan []outcome.Outcome
@@ -48,8 +56,14 @@ type batch struct {
 
 // NewBundled returns a runner with a server of its own, which holds the dump or nothing. End it with [Bundled.Flush].
 func NewBundled(options Options) (_ *Bundled, err error) {
+	var dump dumpMoment
+	if options.Dump != "" {
+		if dump, err = momentOf(options.Dump); err != nil {
+			return nil, err
+		}
+	}
 	b := &Bundled{
-		options: options, sequencer: order.New(options.ordering()), target: send.NewBundled(options.MaxMemory, options.Tap),
+		options: options, sequencer: order.New(options.ordering(dump)), target: send.NewBundled(options.MaxMemory, options.Tap),
 		batches: make(chan batch, bundledLag+1), outcomes: make(chan []outcome.Outcome, bundledLag+2),
 	}
 	matcher := match.New(options.Ignore, nil)
@@ -62,13 +76,21 @@ func NewBundled(options Options) (_ *Bundled, err error) {
 		performer = send.NewDigester(player)
 	}
 	if options.Dump != "" {
-		b.notes, err = b.target.Load(options.Dump)
+		notes, err := b.target.Load(options.Dump)
 		if err != nil {
 			return nil, err
 		}
+		b.warnings = dumpWarnings(notes)
+		verdicts.UseDump(dump.Dump)
 		b.preload(verdicts)
 	}
-	b.serial = schedule.NewSerial(b.target, performer, verdicts, options.Trace)
+	if options.SaveStart != "" {
+		if b.start, err = seed.NewStart(options.SaveStart); err != nil {
+			return nil, err
+		}
+	}
+	b.judge, b.seeder = verdicts, seed.New(b.target, verdicts, options.MaxMemory, b.start)
+	b.serial = schedule.NewSerial(b.target, performer, verdicts, b.seeder, options.Trace)
 	go func(batches <-chan batch) {
 		for each := range batches {
 			outcomes := b.serial.Run(each.steps)
@@ -134,7 +156,7 @@ func (b *Bundled) Wait() (outcomes []outcome.Outcome) {
 	return outcomes
 }
 
-// Flush returns the last outcomes, once the input has ended.
+// Flush returns the last outcomes, once the input has ended. It saves the starting state, if that was asked for.
 func (b *Bundled) Flush() []outcome.Outcome {
 	if b.batches == nil {
 		return nil
@@ -144,15 +166,28 @@ func (b *Bundled) Flush() []outcome.Outcome {
 	close(b.batches)
 	b.batches = nil
 	b.pending++
-	return b.Wait()
+	outcomes := b.Wait()
+	if b.start != nil {
+		defer b.start.Close()
+		var note string
+		if note, b.err = b.start.Save(); note != "" {
+			b.warnings = append(b.warnings, wire.Warning{Code: "replay-start-incomplete", Message: note})
+		}
+	}
+	return outcomes
 }
 
-// Err is always nil. A lack of memory shows in the outcomes and the warnings.
-func (b *Bundled) Err() error { return nil }
+// Err is the failure to save the starting state. A lack of memory shows in the outcomes and the warnings.
+func (b *Bundled) Err() error { return b.err }
 
 // Warnings lists what has limited the replay so far. Call it straight after Wait or Flush.
 func (b *Bundled) Warnings() []wire.Warning {
-	warnings := append(b.sequencer.Warnings(), dumpWarnings(b.notes)...)
+	warnings := slices.Concat(b.sequencer.Warnings(), b.warnings, b.judge.Warnings())
+	if n := b.seeder.Forgotten(); n > 0 {
+		warnings = append(warnings, wire.Warning{Code: "replay-documents-forgotten", Message: fmt.Sprintf(
+			"replay forgot the %s that had gone unused longest, to stay within the bundled server's %s; raise --max-memory to verify what depends on them",
+			words.Counted(n, "document"), humanize.Bytes(uint64(b.options.MaxMemory)))})
+	}
 	if err := b.target.Err(); err != nil {
 		warnings = append(warnings, wire.Warning{Code: "replay-out-of-memory", Message: fmt.Sprintf(
 			"%v into the bundled server's %s; raise --max-memory to cover the %d requests that were skipped",

@@ -22,7 +22,7 @@ func bundledOutcomes(t *testing.T, s story) []outcome.Outcome {
 }
 
 func TestBatchesDoNotChangeOutcomes(t *testing.T) {
-	events := read(t, "morphium-messaging-control.pcap.zst")
+	events := read(t, corpus+"morphium-messaging-control.pcap.zst")
 	whole, _ := onBundled(t, Options{}, events, len(events))
 	if count(whole, outcome.Matched) < 1000 || count(whole, outcome.Differed) > 0 {
 		t.Fatalf("%d matched, %d differed", count(whole, outcome.Matched), count(whole, outcome.Differed))
@@ -51,7 +51,7 @@ func TestWaitCatchesUp(t *testing.T) {
 }
 
 func TestOlderDataProvesNothingUnlessItIsDumped(t *testing.T) {
-	events := read(t, "replay-midlife.pcap.zst")
+	events := read(t, corpus+"replay-midlife.pcap.zst")
 	without, _ := onBundled(t, Options{}, events, 500)
 	if count(without, outcome.Differed) > 0 || count(without, outcome.Unverifiable) == 0 {
 		t.Errorf("without the dump: %d differed, %d unverifiable", count(without, outcome.Differed), count(without, outcome.Unverifiable))
@@ -131,26 +131,43 @@ func TestAnUnansweredRequestHoldsTheQueueOnlySoLong(t *testing.T) {
 	}
 }
 
-func TestMemoryLimitStopsTheReplay(t *testing.T) {
-	s := newStory(t)
-	for i := range 20 {
-		s.insert(1, fmt.Sprintf(`{"_id": %d, "text": %q}`, i, strings.Repeat("x", 10_000)))
+func TestTheColdestDocumentsAreForgottenAtTheMemoryLimit(t *testing.T) {
+	const doc, byID = `{"_id": %d, "text": %q}`, `{"find": "c", "filter": {"_id": %d}}`
+	s, text := newStory(t), strings.Repeat("x", 2000)
+	for i := range 200 {
+		s.insert(1, fmt.Sprintf(doc, i, text))
+		s.a.Send(byID, 0).Batch(0, doc, 0, text)
 	}
+	s.a.Send(byID, 1).Batch(0, doc, 1, text)
+	s.a.Send(`{"count": "c"}`).Reply(`{"n": 200}`)
+	s.a.Send(byID, 199).Batch(0, doc, 199, "other")
+	outcomes, warnings := onBundled(t, Options{Settings: settings.Settings{MaxMemory: 200_000}}, s.Finish(), 5)
+	expect(t, outcomes, "find seeded: ", "count unverifiable: "+outcome.Forgotten.String(), "find differed: cursor.firstBatch.0.text")
+	if len(warnings) != 1 || !warned(warnings, "replay-documents-forgotten", "--max-memory") {
+		t.Errorf("warnings: %v", warnings)
+	}
+}
+
+func TestAWriteLargerThanTheMemoryLimitStopsTheReplay(t *testing.T) {
+	s := newStory(t)
+	s.insert(1, fmt.Sprintf(`{"_id": 1, "text": %q}`, strings.Repeat("x", 200_000)))
+	s.insert(1, `{"_id": 2}`)
 	outcomes, warnings := onBundled(t, Options{Settings: settings.Settings{MaxMemory: 100_000}}, s.Finish(), 5)
-	if last := outcomes[len(outcomes)-1]; last.Reason != outcome.OutOfMemory || count(outcomes, outcome.Differed) > 0 || !warned(warnings, "replay-out-of-memory", "--max-memory") {
-		t.Errorf("%q, with warnings %v", surprises(outcomes), warnings)
+	expect(t, outcomes, slices.Repeat([]string{"insert skipped: " + outcome.OutOfMemory.String()}, 2)...)
+	if !warned(warnings, "replay-out-of-memory", "--max-memory") {
+		t.Errorf("warnings: %v", warnings)
 	}
 }
 
 func TestDeploymentsShareTheMemoryLimit(t *testing.T) {
-	for deployments, wantStopped := range map[int]bool{1: false, 3: true} {
+	for deployments, wantFull := range map[int]bool{1: false, 8: true} {
 		s := wiretest.New(t)
 		for i := range deployments {
 			s.Connect(wiretest.Client{Server: fmt.Sprintf("192.0.2.%d:27017", 10+i)}).
-				Send(`{"insert": "c", "documents": [{"_id": %d, "text": %q}]}`, i, strings.Repeat("x", 40_000)).Reply(`{"n": 1}`)
+				Send(`{"insert": "c", "documents": [{"_id": %d, "text": %q}]}`, i, strings.Repeat("x", 12_000)).Reply(`{"n": 1}`)
 		}
 		_, warnings := onBundled(t, Options{Settings: settings.Settings{MaxMemory: 100_000}}, s.Finish(), 5)
-		if warned(warnings, "replay-out-of-memory", "the 1 requests") != wantStopped {
+		if warned(warnings, "replay-documents-forgotten", "") != wantFull {
 			t.Errorf("%d deployments gave the warnings %v", deployments, warnings)
 		}
 	}

@@ -24,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const corpus = "../testdata/corpus/"
+const corpus, regressions = "../testdata/corpus/", "../testdata/regressions/"
 
 // Fields that put a request in one of two sessions.
 const (
@@ -199,9 +199,9 @@ func stored(t testing.TB, s *server.Server) int64 {
 	return n
 }
 
-func read(t testing.TB, name string) (events []wire.Event) {
+func read(t testing.TB, path string) (events []wire.Event) {
 	t.Helper()
-	reader, err := decode.Open([]string{corpus + name}, decode.Options{})
+	reader, err := decode.Open([]string{path}, decode.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

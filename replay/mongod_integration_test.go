@@ -4,16 +4,19 @@ package replay
 
 import (
 	"fmt"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/mongotest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/poll"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 func TestStoriesOnMongod(t *testing.T) {
@@ -134,5 +137,22 @@ func BenchmarkManyConnections(b *testing.B) {
 		}
 		b.ReportMetric(float64(count(outcomes, outcome.Matched)), "matched")
 		b.ReportMetric(lag.Summary().P99, "p99-lag-ms")
+	}
+}
+
+func TestMidlifeOnMongod(t *testing.T) {
+	uri := mongotest.ReplicaSet(t).URI()
+	client := mongotest.Connect(t, uri)
+	fresh := func(options Options, events []wire.Event) []outcome.Outcome {
+		if err := client.Database("shop").Drop(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		return onRemote(t, uri, options, events)
+	}
+	events, saved := read(t, regressions+"midlife.pcap.zst"), filepath.Join(t.TempDir(), "start")
+	learned, _ := onBundled(t, Options{Settings: settings.Settings{SaveStart: saved}}, events, 500)
+	checkSavedStart(t, learned, fresh(withDump(saved), events))
+	if checkMidlife(t, fresh(withDump(regressions+"midlife-oplog.archive.gz"), events), 10) == 0 {
+		t.Error("the planted count was missed")
 	}
 }

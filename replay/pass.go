@@ -26,6 +26,7 @@ type pass struct {
 	cancel    context.CancelCauseFunc
 	sequencer *order.Sequencer
 	paced     *schedule.Paced
+	judge     *judge.Judge
 	targets   []*send.Remote
 
 	// skipped counts the outcomes by reason.
@@ -43,7 +44,7 @@ func (r *Remote) NewPass(ctx context.Context) Runner {
 	p := &pass{remote: r, skipped: map[outcome.Reason]int{}, spared: map[string]bool{}}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 
-	ordering := options.ordering()
+	ordering := options.ordering(r.moment)
 	ordering.Standalone = slices.ContainsFunc(r.topologies, func(t *deployment.Topology) bool { return t.Kind == deployment.Standalone })
 	ordering.Reused = r.passes > 0 && options.AllowWrites
 	p.sequencer = order.New(ordering)
@@ -52,7 +53,9 @@ func (r *Remote) NewPass(ctx context.Context) Runner {
 		p.targets = append(p.targets, send.NewRemote(p.ctx, topology, options.Settings, options.Tap))
 	}
 	player, verdicts := r.stages(p.targets)
+	p.judge = verdicts
 	if r.dump != nil {
+		verdicts.UseDump(r.moment.Dump)
 		for _, c := range r.dump.Collections {
 			name := mongo.Namespace{DB: c.DB, Collection: c.Name}
 			p.sequencer.Preload(name, c.Options)
@@ -170,7 +173,7 @@ func (p *pass) count(outcomes []outcome.Outcome) []outcome.Outcome {
 
 func (p *pass) warn() {
 	r := p.remote
-	r.warnings = append(r.warnings, p.sequencer.Warnings()...)
+	r.warnings = slices.Concat(r.warnings, p.sequencer.Warnings(), p.judge.Warnings())
 	if n := p.skipped[outcome.NeedsAllowWrites]; n > 0 {
 		r.warn("replay-writes-skipped", "writes not sent: %d; --allow-writes sends them", n)
 	}

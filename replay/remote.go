@@ -30,6 +30,8 @@ type Remote struct {
 	// survey is made on the way, for an input that could not be read twice.
 	survey *Survey
 	dump   *dump.Dump
+	// moment stays zero where two deployments are compared, since the recorded replies then do not count.
+	moment dumpMoment
 	// older holds the options of the target's views, and of its collections that expire documents without an index, if there is no dump to give them.
 	older map[mongo.Namespace]bsonx.Doc
 
@@ -137,9 +139,19 @@ func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
 		return err
 	}
 	if r.options.Dump != "" {
-		r.dump, err = dump.Open(r.options.Dump)
+		opened, err := dump.Open(r.options.Dump)
 		if err != nil {
 			return err
+		}
+		var release func()
+		if r.dump, release, err = opened.Applied(ctx); err != nil {
+			return err
+		}
+		defer release()
+		if r.options.Against == "" {
+			if r.moment, err = momentOf(r.options.Dump); err != nil {
+				return err
+			}
 		}
 		if r.options.DryRun {
 			r.planLoad()

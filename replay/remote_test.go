@@ -231,7 +231,7 @@ func TestAStandaloneIsSparedWhatItLacks(t *testing.T) {
 }
 
 func TestLegacyOpcodesGoAsCommands(t *testing.T) {
-	outcomes := onRemote(t, newServer(t).URI, everything, read(t, "form-legacy-opcodes.pcap.zst"))
+	outcomes := onRemote(t, newServer(t).URI, everything, read(t, corpus+"form-legacy-opcodes.pcap.zst"))
 	legacy := slices.DeleteFunc(outcomes, func(o outcome.Outcome) bool { return !o.Op.Request().LegacyQuery })
 	expect(t, legacy)
 }

@@ -8,6 +8,7 @@
 //   - internal/judge gives the verdict.
 //
 // internal/schedule takes the steps through the last two: one after another on the bundled server, and many at a time on a deployment.
+// On the bundled server, internal/seed first supplies the data that a step's recorded reply reveals.
 package replay
 
 import (
@@ -16,7 +17,6 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
-	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
@@ -55,13 +55,6 @@ type Options struct {
 // Tape receives the traffic of one connection.
 type Tape = send.Tape
 
-func (o *Options) ordering() order.Options {
-	return order.Options{Settings: o.Settings, Wants: o.Wants, Named: o.Survey.named}
-}
-
-func dumpWarnings(notes []string) (warnings []wire.Warning) {
-	for _, note := range notes {
-		warnings = append(warnings, wire.Warning{Code: "dump", Message: note})
-	}
-	return warnings
+func (o *Options) ordering(dump dumpMoment) order.Options {
+	return order.Options{Settings: o.Settings, Wants: o.Wants, Named: o.Survey.named, DumpEnd: dump.end}
 }

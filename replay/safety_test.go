@@ -210,7 +210,7 @@ func TestLogin(t *testing.T) {
 }
 
 func TestDumpIsLoadedOnceAndRenamed(t *testing.T) {
-	events, target := read(t, "replay-midlife.pcap.zst"), newServer(t)
+	events, target := read(t, corpus+"replay-midlife.pcap.zst"), newServer(t)
 	options := everything
 	options.Dump = corpus + "replay-midlife.archive.gz"
 	options.MapDB = map[string]string{"store": "trial"}

@@ -142,8 +142,8 @@ var stories = map[string]tale{
 	"a set that $out stored": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 1}`)
 		s.a.Send(`{"aggregate": "c", "pipeline": [{"$group": {"_id": 0, "all": {"$addToSet": "$n"}}}, {"$out": "sets"}], "cursor": {}}`).Batch(0, ``)
-		s.a.Send(`{"find": "sets"}`).Batch(0, `{"_id": 0, "all": [2, 1]}`)
-	}, []string{"find unverifiable: " + outcome.OpenResult.String()}},
+		s.a.Send(`{"count": "sets", "query": {"all": [2, 1]}}`).Reply(`{"n": 1}`)
+	}, []string{"count unverifiable: " + outcome.OpenResult.String()}},
 
 	"unwound documents tie on their id": {func(s story) {
 		const unwound = `{"aggregate": "c", "pipeline": [{"$unwind": "$n"}, {"$sort": {"_id": 1}}], "cursor": {}}`

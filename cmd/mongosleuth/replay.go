@@ -44,6 +44,8 @@ func newReplayCommand() *cobra.Command {
 		Long: `Replay captures on the bundled server, or with --target on a standalone server, a
 replica set or mongos (4.4 or later), and compare each reply with the recorded one.
 
+Without --dump, the bundled server learns its data from the recorded replies.
+
 With --against, each request goes to both servers and their replies are compared
 with each other. The exit status is then 1 on a difference, and 2 for no verdict.
 
@@ -52,6 +54,7 @@ $` + deployment.UserVariable + ` and $` + deployment.PasswordVariable + `. The b
 capture's clock and holds nothing of value, so the flags for pace and safety do
 not apply to it.`,
 		Example: `  mongosleuth replay shop.pcap --dump backup/
+  mongosleuth replay shop.pcap --save-start start/
   mongosleuth replay shop.pcap --target mongodb://staging --dry-run
   mongosleuth replay shop.pcap --target env:STAGING_URI --dump backup/ --map-db shop=trial \
       --allow-writes --speed max --ignore updatedAt --fail-on-diff -o after.json
@@ -70,7 +73,8 @@ not apply to it.`,
 	flags.StringVar(&o.Target, "target", "", "replay on the deployment at `URI`, or env:NAME for the URI in a variable")
 	flags.StringVar(&o.Against, "against", "", "send each request to the deployment at `URI` too, and compare its replies with the target's")
 	flags.StringVar(&o.Dump, "dump", "", "first load the mongodump directory or archive at `PATH`; the target must not have its collections")
-	c.memory.register(cmd, memory.ForServer, "stop when the bundled server holds this much")
+	flags.StringVar(&o.SaveStart, "save-start", "", "write the starting data that the replies reveal to `DIR`, as a mongodump for --dump")
+	c.memory.register(cmd, memory.ForServer, "forget the coldest documents when the bundled server holds this much")
 
 	flags.Func("speed", "`N` times the recorded pace, or max (default 1)", c.setSpeed)
 	flags.IntVar(&o.Repeat, "repeat", 1, "replay the capture `N` times")
@@ -93,6 +97,7 @@ not apply to it.`,
 	flags.DurationVar(&c.criteria.LatencyFloor, "latency-floor", c.criteria.LatencyFloor, "and at least this much more")
 	c.output.registerCapture(cmd, &c.capture, "save the replayed traffic as a capture in `FILE`")
 	declare(cmd, reads, "target", "against", "dump")
+	declare(cmd, keepsDirectory, "save-start")
 	return cmd
 }
 

@@ -25,10 +25,12 @@ const (
 	Unsupported
 	// Unverifiable is a request with no recorded reply, or a difference that proves nothing.
 	Unverifiable
+	// Seeded is a request whose recorded reply supplied the bundled server with data, and so could not test it.
+	Seeded
 )
 
 func (v Verdict) String() string {
-	return [...]string{"skipped", "matched", "differed", "unsupported", "unverifiable"}[v]
+	return [...]string{"skipped", "matched", "differed", "unsupported", "unverifiable", "seeded"}[v]
 }
 
 // Outcome is what became of one recorded request.

@@ -43,6 +43,9 @@ const (
 	UnansweredWrite    Reason = "an earlier write has no recorded reply"
 	UnidentifiedServer Reason = "written through a server whose deployment was not known"
 	Expiry             Reason = "the TTL monitor's timing"
+	OtherWriters       Reason = "clients that the capture does not show write too"
+	DumpOff            Reason = "the dump does not line up with the capture"
+	Forgotten          Reason = "documents forgotten at the memory limit"
 	OlderData          Reason = "data older than the capture"
 )
 
@@ -62,6 +65,7 @@ const (
 	SeenTwice          Reason = "seen on both sides of a proxy"
 	TooManyDeployments Reason = "too many deployments"
 	CursorNotOpened    Reason = "its cursor was not opened"
+	BeforeDump         Reason = "before the end of the dump's oplog"
 	OutOfMemory        Reason = "replay stopped at its memory limit"
 )
 
@@ -79,6 +83,9 @@ const (
 
 func (r Reason) String() string { return string(r) }
 
+// LacksData reports whether the reason is that the target never had some of the documents, or no longer has.
+func (r Reason) LacksData() bool { return r == OlderData || r == Forgotten || r == DumpOff }
+
 // ranked puts the nearest cause first, since it is the easiest to check in the capture and would remain if the others were removed.
 var ranked = []Reason{
 	// There is no pair of replies to compare.
@@ -90,7 +97,7 @@ var ranked = []Reason{
 	// Something befell its cursor or transaction.
 	OlderCursor, CursorFailed, WrittenWhileOpen,
 	// The target's data may differ because of what came earlier.
-	DifferingWrite, Gap, Restart, EarlierPass, Vanished, SkippedWrite, UnansweredWrite, UnidentifiedServer, Expiry, OlderData,
+	DifferingWrite, Gap, Restart, EarlierPass, Vanished, SkippedWrite, UnansweredWrite, UnidentifiedServer, Expiry, OtherWriters, DumpOff, Forgotten, OlderData,
 }
 
 // First picks among several reasons for one difference. It returns [None] if all are None.

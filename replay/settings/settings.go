@@ -14,7 +14,7 @@ const DefaultTimeout = time.Minute
 type Settings struct {
 	// Target is the URI of a deployment, or env:NAME for the URI in a variable. Empty means the bundled server.
 	Target string
-	// Dump is the path of a dump with the state before the capture. It belongs
+	// Dump is the path of a dump with the state before the capture, or with an oplog that ends during it. It belongs
 	// to the first recorded deployment that is used. The target must not have its collections.
 	Dump string
 	// Ignore lists paths of reply fields that do not count.
@@ -23,9 +23,11 @@ type Settings struct {
 	Shard, Shards int
 	// DryRun sends nothing, and reports what would be sent.
 	DryRun bool
-	// MaxMemory bounds, in bytes, what the bundled servers of all deployments hold together. Replay stops
-	// with a warning once that could change a reply, or at the start if the dump does not fit. 0 is no limit.
+	// MaxMemory bounds, in bytes, what the bundled servers of all deployments hold together. Replay forgets the coldest documents to stay
+	// within it. It stops with a warning where that is not enough, or at the start if the dump does not fit. 0 is no limit.
 	MaxMemory int64
+	// SaveStart is a directory, new or empty, for a dump of the starting data that the bundled server learns from the capture.
+	SaveStart string
 
 	// The rest apply to a deployment only.
 

@@ -2,7 +2,6 @@ package judge
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 	"strings"
 
@@ -25,8 +24,7 @@ func (j *Judge) confineChance(p *played) bool {
 		return false
 	}
 	for _, c := range p.written {
-		c.choices = cmp.Or(c.choices, &choices{fields: map[string]bool{}})
-		c.choices.candidates.add(footprint, outcome.Random, &j.doubtSize)
+		c.choose().candidates.add(footprint, j.now(outcome.Random), &j.doubtSize)
 		for _, statement := range p.Statements() {
 			c.choices.openToChance(&statement)
 		}
@@ -40,7 +38,7 @@ func (p *played) besideChance(d *match.Difference) bool {
 	if p.Command != "findAndModify" || d.Kind != match.Content || p.SelectsAtRandom() || computesFields {
 		return false
 	}
-	set := choices{fields: map[string]bool{}}
+	var set choices
 	for _, statement := range p.Statements() {
 		set.openToChance(&statement)
 	}

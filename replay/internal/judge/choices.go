@@ -17,6 +17,7 @@ import (
 const maxChoiceFields = 64
 
 // choices is how far a collection may differ because writes had several of its documents to choose from.
+// It also has the fields of updates that were not sent.
 // Between peers, it also has the fields that were set to the time or at random.
 type choices struct {
 	// candidates are the documents that may have been chosen.
@@ -43,12 +44,16 @@ func (j *Judge) learnChoices(p *played) {
 	for _, choice := range p.result.Choices {
 		for _, c := range p.written {
 			if c.name == choice.Statement.Namespace && (!choice.PeerOnly || j.peer != send.NoPeer) {
-				c.choices = cmp.Or(c.choices, &choices{fields: map[string]bool{}})
-				c.choices.candidates.add(&choice.Among, outcome.OpenResult, &j.doubtSize)
+				c.choose().candidates.add(&choice.Among, j.now(outcome.OpenResult), &j.doubtSize)
 				c.choices.open(&choice.Statement)
 			}
 		}
 	}
+}
+
+func (c *collection) choose() *choices {
+	c.choices = cmp.Or(c.choices, new(choices))
+	return c.choices
 }
 
 // within reports whether a footprint may hold a candidate.
@@ -65,7 +70,10 @@ func (c *choices) open(statement *mongo.Statement) {
 // openField takes the name of a top-level field, or an empty one for all.
 func (c *choices) openField(field string) {
 	c.anyField = c.anyField || field == "" || len(c.fields) == maxChoiceFields
-	if !c.anyField {
+	if c.fields == nil {
+		c.fields = map[string]bool{}
+	}
+	if !c.anyField && !c.fields[field] {
 		c.fields[strings.Clone(field)] = true
 	}
 }
@@ -99,7 +107,7 @@ func (c *choices) mentions(doc bsonx.Doc) bool {
 // explain reports whether the choices could cause a step's difference.
 func (c *choices) explain(p *played, e *evidence) bool {
 	d := p.result.Difference
-	candidate := func(doc bsonx.Doc) bool { return doc != nil && c.candidates.of(doc) != outcome.None }
+	candidate := func(doc bsonx.Doc) bool { return doc != nil && c.candidates.of(doc, 0) != outcome.None }
 	// A getMore does not show its query, and a request on a view shows only a part.
 	affected := c.removed || p.Command == "getMore" || len(p.touched) > 1 || c.mentions(p.Body)
 	switch {

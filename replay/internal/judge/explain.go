@@ -2,6 +2,7 @@ package judge
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,14 @@ const expiryLag = 2 * time.Minute
 
 // explainAll returns the reason for a step's first difference, if each further one has a reason too. Otherwise the real one takes its place.
 func (j *Judge) explainAll(p *played) outcome.Reason {
-	first, reason := p.result.Difference, j.explain(p)
+	first := p.result.Difference
+	if len(p.touched) == 1 && j.start.unsure() && j.inherited(p.touched[0]) {
+		for p.result.Difference = range first.All {
+			j.examine(p.touched[0], p)
+		}
+		p.result.Difference = first
+	}
+	reason := j.explain(p)
 	if reason == outcome.None {
 		return reason
 	}
@@ -81,7 +89,13 @@ func (j *Judge) explain(p *played) outcome.Reason {
 			return reason
 		}
 	}
-	return outcome.None
+	if j.holds != nil && slices.ContainsFunc(scope, func(c *collection) bool { return c.origin != originKnown }) && !p.listsCatalog() {
+		if reason := j.othersWrite(p.Deployment); reason != outcome.None {
+			return reason
+		}
+		p.alone = j.oplog(p.Deployment).undecided()
+	}
+	return j.explainStart(p)
 }
 
 // query is the command that gave rise to the step's results: for a getMore, the one that opened its cursor.
@@ -90,6 +104,10 @@ func (p *played) query() string {
 		return p.Cursor.Command().Name
 	}
 	return p.Command
+}
+
+func (p *played) listsCatalog() bool {
+	return p.query() == "listIndexes" || p.query() == "listCollections"
 }
 
 // vendorEvent reports whether a change event is of a kind that another vendor has added.
@@ -145,6 +163,13 @@ func (j *Judge) explainNames(p *played) outcome.Reason {
 func (j *Judge) explainIn(c *collection, p *played, e *evidence) outcome.Reason {
 	failure := p.result.Difference.Kind == match.Failure
 	aboutIndexes := p.query() == "listIndexes" || p.Class == mongo.ClassDefine || p.Class == mongo.ClassDrop
+	if named := p.named(); named != nil && j.partial(c) && c.indexDoubt != outcome.Vanished {
+		reason := j.explainNamed(c, p, named)
+		if reason == outcome.OlderData {
+			c.origin = cmp.Or(c.origin, originOlder)
+		}
+		return reason
+	}
 	switch {
 	case p.Gap.Number > c.since:
 		return p.Gap.Reason
@@ -152,16 +177,24 @@ func (j *Judge) explainIn(c *collection, p *played, e *evidence) outcome.Reason 
 		return outcome.None // The indexes that went with the collection are a real difference.
 	case c.indexDoubt != outcome.None && (aboutIndexes || failure):
 		return c.indexDoubt
+	case c.indexesKnown && p.query() == "listIndexes" && !failure:
+		return outcome.None
 	case failure || !aboutIndexes:
 		if reason := j.explainDocuments(c, p, e); reason != outcome.None {
 			return reason
 		}
 	}
-	if j.olderData(c, p, e) {
-		c.origin = originOlder
-		return outcome.OlderData
+	if !j.olderData(c, p, e) {
+		return outcome.None
 	}
-	return outcome.None
+	if reason, excess := j.explainCount(c, p); excess && c.indexDoubt != outcome.Vanished {
+		return reason
+	}
+	c.origin = originOlder
+	if c.forgotten {
+		return outcome.Forgotten
+	}
+	return outcome.OlderData
 }
 
 // explainDocuments returns the reason to doubt the documents that a difference is about, if there is one.
@@ -169,22 +202,28 @@ func (j *Judge) explainDocuments(c *collection, p *played, e *evidence) (reason 
 	d := p.result.Difference
 	switch {
 	case e.stored && d.Kind == match.Content:
-		reason = outcome.First(c.documents.of(e.recorded), c.documents.of(e.replayed))
+		reason = outcome.First(c.documents.of(e.recorded, 0), c.documents.of(e.replayed, 0))
 	case d.Kind == match.Failure && p.Writes():
 		reason = c.documents.in(&order.Footprint{}) // Any document can hold a unique key.
 	default:
 		reason = c.documents.in(p.Footprint())
 	}
+	return outcome.First(reason, j.explainChance(c, p, e))
+}
+
+// explainChance returns the reason why generated ids, the choices of writes or a TTL could cause a difference, if there is one.
+func (j *Judge) explainChance(c *collection, p *played, e *evidence) outcome.Reason {
+	d := p.result.Difference
 	bothGenerated := d.Kind == match.Membership && hasObjectID(d.RecordedDoc) && hasObjectID(d.ReplayedDoc)
 	switch {
 	case c.computed && (bothGenerated || d.Kind != match.Content && p.Footprint().NamesObjectID()):
-		return outcome.First(reason, outcome.GeneratedID)
+		return outcome.GeneratedID
 	case c.choices != nil && c.choices.explain(p, e):
-		return outcome.First(reason, c.choices.candidates.in(&order.Footprint{}))
+		return c.choices.candidates.in(&order.Footprint{})
 	case j.mayHaveExpired(c, p, e):
-		return outcome.First(reason, outcome.Expiry)
+		return outcome.Expiry
 	}
-	return reason
+	return outcome.None
 }
 
 func hasObjectID(doc bsonx.Doc) bool { return bsonx.Get(doc, "_id").Type == bsonx.TypeObjectID }
@@ -194,12 +233,19 @@ func (j *Judge) mayHaveExpired(c *collection, p *played, e *evidence) bool {
 	if len(c.expiries) == 0 {
 		return false
 	}
-	from, to := p.Asked.Add(-expiryLag), p.Op.Reply().At.Time
+	from, to := p.Asked.Add(-expiryLag), j.expiryTime(p.Step)
 	if j.holds == nil {
-		// A deployment expires documents by today's date.
-		from, to = time.Time{}, time.Now()
+		from = time.Time{}
 	}
 	return !e.stored || e.recorded != nil && c.mayExpire(e.recorded, from, to) || e.replayed != nil && c.mayExpire(e.replayed, time.Time{}, to)
+}
+
+// expiryTime is the time by which the target expires documents at a step. A deployment goes by today's date.
+func (j *Judge) expiryTime(step *order.Step) time.Time {
+	if j.holds == nil {
+		return time.Now()
+	}
+	return step.Op.Reply().At.Time
 }
 
 // olderData reports whether what a collection held before the capture could cause a difference.
@@ -218,5 +264,5 @@ func (j *Judge) olderData(c *collection, p *played, e *evidence) bool {
 		return false
 	}
 	// A document that only the replay returns may have been removed by an older TTL index.
-	return e.recorded == nil || !j.holds(p.Deployment, c.name, bsonx.Get(e.recorded, "_id"))
+	return e.recorded == nil || j.holds(p.Deployment, c.name, bsonx.Get(e.recorded, "_id")) == nil
 }

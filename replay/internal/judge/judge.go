@@ -4,7 +4,9 @@ package judge
 
 import (
 	"bytes"
+	"slices"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -22,8 +24,8 @@ const (
 	maxAttemptSize = 1 << 10
 )
 
-// Holds reports whether the target has a document.
-type Holds func(deployment int, ns mongo.Namespace, id bsonx.Value) bool
+// Holds returns the target's document with an _id, or nil.
+type Holds func(deployment int, ns mongo.Namespace, id bsonx.Value) bsonx.Doc
 
 // Judge must be given the steps in the order in which they took effect. It is not safe for concurrent use.
 type Judge struct {
@@ -35,8 +37,22 @@ type Judge struct {
 	transactions *bounded.Recent[*history.Transaction, outcome.Reason]
 	// attempts holds the target's replies to the writes whose recorded reply was lost.
 	attempts *bounded.Recent[uint64, bsonx.Doc]
-	// doubtSize counts the bytes that all lists of doubted documents hold.
-	doubtSize int
+	// doubtSize counts the bytes that all lists of doubted documents hold, and noteSize those of the lists that matter only if data is lacking.
+	doubtSize, noteSize int
+	clock               moment
+
+	start start
+	// oplogs has one for each deployment.
+	oplogs []oplog
+	// confirmed holds single documents by [Documents.key], and writtenIDs the latest writes by [viewKey].
+	confirmed  *bounded.Recent[uint64, confirmation]
+	writtenIDs *bounded.Recent[uint64, write]
+	// cursors and snapshots say when the target's cursors and transactions began.
+	cursors     *bounded.Recent[*history.Cursor, moment]
+	snapshots   *bounded.Recent[*history.Transaction, snapshot]
+	pending     []*pending
+	pendingSize int
+
 	// current is reused for each step.
 	current played
 
@@ -53,6 +69,10 @@ type played struct {
 	*order.Step
 	result           send.Result
 	touched, written []*collection
+	// provisional is set if its difference counts only as long as the dump is not seen to be off.
+	provisional bool
+	// alone is set if it counts only as long as no other writers are seen.
+	alone bool
 }
 
 // New returns a judge that knows no collection. holds is set for the bundled server, where data
@@ -62,11 +82,16 @@ func New(matcher *match.Matcher, holds Holds) *Judge {
 		matcher: matcher, holds: holds, databases: map[databaseKey]*database{},
 		transactions: bounded.NewRecent[*history.Transaction, outcome.Reason](maxRecent),
 		attempts:     bounded.NewRecent[uint64, bsonx.Doc](maxRecent),
+		confirmed:    bounded.NewRecent[uint64, confirmation](maxConfirmed),
+		writtenIDs:   bounded.NewRecent[uint64, write](maxRecent),
+		cursors:      bounded.NewRecent[*history.Cursor, moment](history.MaxCursors),
+		snapshots:    bounded.NewRecent[*history.Transaction, snapshot](maxRecent),
 	}
 }
 
 // Settle gives the verdict on a step, and notes what it did to the target. A step that was not sent has the zero Result.
 func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
+	j.noteStart(step)
 	if step.Kind != order.Request {
 		return outcome.Outcome{Op: step.Op, Reason: step.Skip}
 	}
@@ -75,10 +100,13 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	}
 	j.noteIndexes(step, result)
 	p := &j.current
-	p.Step, p.result = step, *result
+	p.Step, p.result, p.provisional, p.alone = step, *result, false, false
 	p.touched, p.written = j.collections(p.touched[:0], step, step.Touched), j.collections(p.written[:0], step, step.Written)
-	out := outcome.Outcome{Op: step.Op, Reply: result.Reply, Plan: result.Plan, Search: result.Search, Latency: result.Latency, Complete: p.complete()}
+	out := outcome.Outcome{Op: step.Op, Reply: result.Reply, Plan: result.Plan, Search: result.Search, Latency: result.Latency, Complete: j.complete(p)}
+	j.noteDrift(p)
 	out.Verdict, out.Reason = j.verdict(p)
+	// What a search costs in a part of the data, with indexes of replay's own, says nothing of the recorded server.
+	out.Search.Known = out.Search.Known && !slices.ContainsFunc(p.touched, func(c *collection) bool { return c.origin == originOlder })
 	switch d := p.result.Difference; {
 	case out.Verdict == outcome.Unsupported:
 		out.Feature = result.Unsupported
@@ -92,11 +120,15 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	out.Hit = p.hit(&out)
 	out.Reference = result.Reference
 	j.learn(p, &out)
+	j.noteTicks(step)
 	if j.rerun != nil {
 		out.Answer = j.rerun.answer(step, result)
 	}
 	return out
 }
+
+// Warnings says what the replies have shown to be wrong with the starting data, or missing from the capture.
+func (j *Judge) Warnings() []wire.Warning { return append(j.start.warnings(), j.othersWarnings()...) }
 
 func (j *Judge) verdict(p *played) (outcome.Verdict, outcome.Reason) {
 	switch r := &p.result; {
@@ -126,9 +158,9 @@ func (j *Judge) verdict(p *played) (outcome.Verdict, outcome.Reason) {
 }
 
 // complete reports whether the capture or the dump accounts for all that the step's collections hold.
-func (p *played) complete() bool {
+func (j *Judge) complete(p *played) bool {
 	for _, c := range p.touched {
-		if c.origin != originKnown || c.documents.all != outcome.None || p.Gap.Number > c.since {
+		if c.origin != originKnown || c.documents.all.reason != outcome.None || p.Gap.Number > c.since || j.start.Learned && !c.fresh {
 			return false
 		}
 	}

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -15,6 +16,10 @@ func (j *Judge) learn(p *played, out *outcome.Outcome) {
 	if j.peer != send.NoPeer && !p.Sent() {
 		return // A peer was not sent it either.
 	}
+	if out.Reason == outcome.BeforeDump && p.Recorded != nil {
+		return
+	}
+	j.learnDocuments(p, out)
 	compared := out.Verdict == outcome.Matched || out.Verdict == outcome.Differed
 	parted := j.peer == send.LivePeer && out.Verdict == outcome.Differed
 	if p.Transaction != nil && parted && (p.Writes() || p.RecordedOK != p.result.OK()) {
@@ -24,7 +29,7 @@ func (j *Judge) learn(p *played, out *outcome.Outcome) {
 		j.transactions.Put(p.Transaction, p.aftermath(out))
 	}
 	if out.Verdict == outcome.Matched && ProvesAbsent(p.Step) {
-		p.touched[0].trust = trust{origin: originKnown, since: p.Gap.Number}
+		p.touched[0].trust = j.fresh(p.Step)
 	}
 	if !p.Writes() {
 		return
@@ -47,7 +52,7 @@ func (j *Judge) learn(p *played, out *outcome.Outcome) {
 	if reason == outcome.Random && j.peer != send.NoPeer && j.confineChance(p) {
 		return
 	}
-	if reason != outcome.None {
+	if reason != outcome.None && (reason != outcome.SkippedWrite || !j.confineSkipped(p)) {
 		j.distrust(p, reason)
 	}
 }
@@ -105,11 +110,16 @@ func (p *played) hidesGeneratedIDs() bool {
 	return false
 }
 
+// fresh is the trust in a collection that begins with a step.
+func (j *Judge) fresh(step *order.Step) trust {
+	return trust{origin: originKnown, fresh: true, born: j.clock, since: step.Gap.Number}
+}
+
 // apply notes a write that the target carried out.
 func (j *Judge) apply(p *played) {
-	fresh := trust{origin: originKnown, since: p.Gap.Number}
+	fresh := j.fresh(p.Step)
 	if p.Doubt == outcome.Race {
-		fresh.documents.all = outcome.Race
+		fresh.documents.all = j.now(outcome.Race)
 	}
 	if p.Command == "dropDatabase" {
 		j.database(p.Deployment, p.Database).reset(fresh)
@@ -122,6 +132,7 @@ func (j *Judge) apply(p *played) {
 		c.trust = fresh
 	case "renameCollection":
 		p.written[1].trust, c.trust = c.trust, fresh
+		p.written[1].born = j.clock
 	case "createIndexes":
 		for _, spec := range bsonx.Fields(bsonx.Nested(bsonx.Get(p.Body, "indexes"))) {
 			c.noteIndex(bsonx.Nested(spec))
@@ -141,25 +152,33 @@ func (j *Judge) applyPipeline(p *played, output *collection) {
 		var reason outcome.Reason
 		if source != output {
 			reason = outcome.First(p.Doubt, source.documents.in(&order.Footprint{}))
-			if source.origin != originKnown && j.holds != nil {
-				output.origin = originOlder
+			if j.partial(source) {
+				reason = outcome.First(reason, j.lack(source))
+				if j.holds != nil {
+					output.origin = originOlder
+				}
 			}
 		}
 		if source.choices != nil {
 			reason = outcome.First(reason, outcome.OpenResult)
 		}
-		output.documents.all = outcome.First(output.documents.all, reason)
+		if reason != outcome.None {
+			output.documents.all = j.now(outcome.First(output.documents.all.reason, reason))
+		}
 	}
 }
 
 // distrust puts what a write touched in doubt.
 func (j *Judge) distrust(p *played, reason outcome.Reason) {
 	if p.Command == "dropDatabase" {
-		j.database(p.Deployment, p.Database).reset(trust{documents: doubts{all: reason}})
+		j.database(p.Deployment, p.Database).reset(trust{documents: doubts{all: j.now(reason)}, born: j.clock})
 	}
 	footprint := p.Footprint()
 	if reason == outcome.GeneratedID && j.peer == send.LivePeer {
 		footprint = cmp.Or(p.upserts(), footprint)
+	}
+	if len(p.written) > 0 && p.Class == mongo.ClassWrite && !slices.ContainsFunc(p.written, func(c *collection) bool { return !j.partial(c) }) {
+		footprint = j.reachInPart(p, reason)
 	}
 	for _, c := range p.written {
 		if reason == outcome.SkippedWrite || p.Class != mongo.ClassWrite {
@@ -169,9 +188,9 @@ func (j *Judge) distrust(p *played, reason outcome.Reason) {
 		case p.Class == mongo.ClassDefine || p.Command == "dropIndexes":
 			c.indexDoubt = reason
 		case p.Class == mongo.ClassDrop:
-			c.documents.all, c.indexDoubt = reason, reason
+			c.documents.all, c.indexDoubt = j.now(reason), reason
 		default:
-			c.documents.add(footprint, reason, &j.doubtSize)
+			c.documents.add(footprint, j.now(reason), &j.doubtSize)
 		}
 	}
 }
@@ -217,6 +236,8 @@ func Unlisted(step *order.Step, result *send.Result) (unlisted []mongo.Namespace
 // Vanished notes that a collection was emptied on the target, because a step showed it gone from the recording with no drop.
 func (j *Judge) Vanished(step *order.Step, ns mongo.Namespace) {
 	c := j.collection(step.Deployment, ns)
-	c.trust = trust{origin: originKnown, since: step.Gap.Number, indexDoubt: outcome.Vanished, expiries: c.expiries}
+	expiries := c.expiries
+	c.trust = j.fresh(step)
+	c.indexDoubt, c.expiries = outcome.Vanished, expiries
 	c.database.namesDoubt = outcome.Vanished
 }

@@ -26,6 +26,10 @@ const (
 // trust is how far the target's copy of a collection can be trusted to be as the recorded one.
 type trust struct {
 	origin origin
+	// fresh is set if it began in the capture, and forgotten once documents were taken from it for lack of memory.
+	fresh, forgotten bool
+	// born is when it began on the target, and altered when that was last given or lost a document that no request wrote.
+	born, altered moment
 	// since is the number of the last gap before the collection began.
 	since     int
 	documents doubts
@@ -40,6 +44,30 @@ type trust struct {
 	choices *choices
 	// specialIndex is set if it has a hashed, text, geospatial or wildcard index.
 	specialIndex bool
+	// uniqueFields are those with a unique index of their own.
+	uniqueFields []string
+	// indexesKnown and optionsKnown are set if the target has those of a collection that is partial.
+	indexesKnown, optionsKnown bool
+	// hasDates is set if a document is seen to have one, by which a TTL index could remove it.
+	hasDates bool
+	// ifPartial holds the doubts that apply once it proves to be partial.
+	ifPartial doubts
+	// lastWrite is the latest, and missedWrite the latest that found fewer documents on the target.
+	lastWrite, missedWrite moment
+	// view and collated are set once replies have behaved as if it were a view, or had a collation that the target lacks.
+	view, collated bool
+	// unkeyed is set for a time series, which may hold a document twice, and for a capped collection, whose documents push each other out.
+	unkeyed bool
+	// unsettled is the time until which the recorded server may have applied a write that it did not answer.
+	unsettled time.Time
+
+	// The rest is kept while the dump may be off.
+
+	// written holds the documents that the capture may have changed by more than a [played.plain] update, and deletes is set if it may have removed some.
+	written doubts
+	deletes bool
+	// drift has the fields that the capture's writes change, and whether they add or remove documents.
+	drift choices
 }
 
 type databaseKey struct {
@@ -49,6 +77,7 @@ type databaseKey struct {
 
 // database is a recorded database.
 type database struct {
+	serial      uint64
 	collections map[string]*collection
 	// trust is what a collection has when it is first named.
 	trust
@@ -57,7 +86,7 @@ type database struct {
 }
 
 func (db *database) reset(t trust) {
-	db.trust, db.namesDoubt = t, t.documents.all
+	db.trust, db.namesDoubt = t, t.documents.all.reason
 	for _, c := range db.collections {
 		c.trust = t
 	}
@@ -65,7 +94,9 @@ func (db *database) reset(t trust) {
 
 // collection is a recorded collection or view.
 type collection struct {
-	name     mongo.Namespace
+	name mongo.Namespace
+	// serial tells it from all other collections and databases.
+	serial   uint64
 	database *database
 	trust
 }
@@ -75,9 +106,10 @@ func (j *Judge) database(deployment int, name string) *database {
 	if db := j.databases[databaseKey{deployment, name}]; db != nil {
 		return db
 	}
-	db := &database{collections: map[string]*collection{}}
+	j.clock++
+	db := &database{serial: uint64(j.clock), collections: map[string]*collection{}}
 	if name == order.Untracked.DB {
-		db.reset(trust{documents: doubts{all: outcome.OlderData}})
+		db.reset(trust{documents: doubts{all: doubt{outcome.OlderData, ^moment(0)}}})
 	} else {
 		j.databases[databaseKey{deployment, strings.Clone(name)}] = db
 	}
@@ -88,7 +120,8 @@ func (j *Judge) collection(deployment int, name mongo.Namespace) *collection {
 	db := j.database(deployment, name.DB)
 	c := db.collections[name.Collection]
 	if c == nil {
-		c = &collection{name: name.Clone(), database: db, trust: db.trust}
+		j.clock++
+		c = &collection{name: name.Clone(), serial: uint64(j.clock), database: db, trust: db.trust}
 		db.collections[c.name.Collection] = c
 	}
 	return c
@@ -144,20 +177,25 @@ type expiry struct {
 	bucketed bool
 }
 
-// maxExpiries is MongoDB's limit on the indexes of one collection.
-const maxExpiries = 64
+// maxIndexes is MongoDB's limit on the indexes of one collection.
+const maxIndexes = 64
 
-// noteIndex remembers an index if it is of a special kind, or expires documents.
+// noteIndex remembers an index if it is unique, is of a special kind, or expires documents.
 func (t *trust) noteIndex(index bsonx.Doc) {
 	spec := mongo.ReadIndexSpec(index)
 	t.specialIndex = t.specialIndex || spec.Kind() != ""
-	if field, _ := bsonx.First(spec.Key); spec.Expires {
+	field, _ := bsonx.First(spec.Key)
+	if spec.Unique && spec.Partial == nil && bsonx.Len(spec.Key) == 1 && len(t.uniqueFields) < maxIndexes && !slices.Contains(t.uniqueFields, field) {
+		t.uniqueFields = append(t.uniqueFields, strings.Clone(field))
+	}
+	if spec.Expires {
 		t.noteExpiry(expiry{field: strings.Clone(field)}, spec.TTL)
 	}
 }
 
-// noteOptions remembers the collection's own TTL, from its options or a collMod.
+// noteOptions remembers the collection's kind and its own TTL, from its options or a collMod.
 func (t *trust) noteOptions(options bsonx.Doc) {
+	t.unkeyed = t.unkeyed || bsonx.Has(options, "timeseries") || bsonx.Truthy(bsonx.Get(options, "capped"))
 	field, seconds, expires := mongo.OwnTTL(options)
 	if field != "" {
 		t.dated = expiry{field: strings.Clone(field), bucketed: bsonx.Has(options, "timeseries")}
@@ -169,7 +207,7 @@ func (t *trust) noteOptions(options bsonx.Doc) {
 
 func (t *trust) noteExpiry(e expiry, seconds int64) {
 	e.after = time.Duration(min(seconds, 1<<31)) * time.Second
-	if len(t.expiries) < maxExpiries && !slices.Contains(t.expiries, e) {
+	if len(t.expiries) < maxIndexes && !slices.Contains(t.expiries, e) {
 		t.expiries = append(t.expiries, e)
 	}
 }

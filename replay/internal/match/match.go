@@ -4,6 +4,7 @@
 package match
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -44,6 +45,16 @@ type Difference struct {
 	Further []*Difference
 }
 
+// All iterates over the difference and the further ones.
+func (d *Difference) All(yield func(*Difference) bool) {
+	if yield(d) {
+		slices.Values(d.Further)(yield)
+	}
+}
+
+// Extra reports whether the replay returned a document that the request and the recorded reply rule out.
+func (d *Difference) Extra() bool { return d.Kind == Membership && d.ReplayedDoc != nil && !d.Open }
+
 // Under puts a name before the path.
 func (d *Difference) Under(name string) *Difference {
 	for _, further := range d.Further {
@@ -69,6 +80,11 @@ type Matcher struct {
 func (m Matcher) Thorough() *Matcher {
 	m.thorough = true
 	return &m
+}
+
+// SameDocument reports whether two stored documents are alike in all that counts.
+func (m *Matcher) SameDocument(a, b bsonx.Doc) bool {
+	return bytes.Equal(a, b) || new(leniency).diffDocuments(m.ignored.strip(a), m.ignored.strip(b)) == nil
 }
 
 // New returns a matcher that sets aside the ignored paths, and that expects

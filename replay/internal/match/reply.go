@@ -114,7 +114,7 @@ func (m *Matcher) modified(request bsonx.Doc, a, b bsonx.Value) *Difference {
 	results.Add(bsonx.Array(b).Data)
 	d := results.Take(bsonx.Array(a).Data, true, func() bool { return false })
 	if d != nil {
-		for _, each := range append([]*Difference{d}, d.Further...) {
+		for each := range d.All {
 			each.Path = "value" + strings.TrimPrefix(each.Path, "0")
 		}
 	}

@@ -26,6 +26,8 @@ type Options struct {
 	Standalone bool
 	// Reused is set if the target has the writes of an earlier pass.
 	Reused bool
+	// DumpEnd is the time of the last entry in the dump's oplog, or 0. Replay starts there.
+	DumpEnd mongo.Stamp
 }
 
 // Sequencer turns the events of a history into steps. Its methods are for the goroutine that feeds the history.
@@ -45,6 +47,7 @@ type Sequencer struct {
 	// untracked stands for all collections past [MaxCollections].
 	untracked *Collection
 	gap       *Gap
+	alignment alignment
 
 	gaps, collections int
 	// writes counts the writes that have ended, and finished the steps that later ones must wait for.
@@ -74,7 +77,9 @@ type draft struct {
 	position int
 	// refused is set if the recorded server did none of it, for a reason that lies outside the request.
 	refused bool
-	ended   bool
+	// afterDump is set if it began when the dump was known to have ended.
+	afterDump bool
+	ended     bool
 }
 
 func (d *draft) suspect(reason outcome.Reason) {
@@ -86,7 +91,8 @@ func New(options Options) *Sequencer {
 	s := &Sequencer{
 		options: options, pending: map[*history.Call]*draft{}, cursors: map[*history.Cursor]*cursor{}, shards: map[clientKey]int{},
 		deployments: []*deployment{newDeployment(0)}, untracked: &Collection{Name: Untracked}, gap: noGap,
-		sessions: bounded.New[*history.Session, *session](history.MaxSessions),
+		alignment: alignment{end: options.DumpEnd},
+		sessions:  bounded.New[*history.Session, *session](history.MaxSessions),
 	}
 	s.sessions.Evicted = func(evicted *session) { s.abort(evicted.txn) }
 	if options.Reused {
@@ -175,20 +181,20 @@ func (s *Sequencer) ended(op *history.Op) {
 	if greeting, ok := op.Greeting(); ok && greeting.OtherProcess {
 		s.restarted(op.Deployment(), greeting)
 	}
-	switch d, reply := s.pending[op.Call], op.Reply().Body; {
+	switch d := s.pending[op.Call]; {
 	case d != nil:
 		delete(s.pending, op.Call)
 		s.end(d, op)
 	case op.Continuation() && s.cursors[op.Cursor()] != nil:
 		s.end(s.beginImplied(op), op)
-	case op.Ending() == wire.RequestUnseen && !bsonx.Has(reply, "cursor") && (bsonx.Has(reply, "n") || bsonx.Has(reply, "lastErrorObject")):
-		s.gap = s.newGap(outcome.Gap) // The capture has missed what looks like a write.
+	case op.Ending() == wire.RequestUnseen:
+		s.unrequested(op)
 	}
 }
 
 // start drafts the step that sends a command on behalf of a call.
 func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.Doc, asked time.Time) *draft {
-	d := &draft{Step: Step{call: call, Command: command.Name, Body: body, Asked: asked, Conn: call.Conn(), After: s.finished}}
+	d := &draft{Step: Step{call: call, Command: command.Name, Body: body, Asked: asked, Conn: call.Conn(), After: s.finished}, afterDump: s.alignment.after}
 	d.Class, d.Skip = classify(call, command, body)
 	if d.Skip == outcome.None {
 		s.place(d)
@@ -258,14 +264,16 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 	if d.deployment.restart.Number > s.gap.Number {
 		d.Gap = d.deployment.restart
 	}
+	caughtUp := s.align(d)
 	afterAbort := s.beforeStatement(d)
+	s.learnViews(d)
 	s.endCursors(d)
 	s.compareDeployments(d)
 	// A write that failed on a document saw the data as it was just before its reply, which a later request may have written.
 	failedOnData := !s.options.Remote() && d.RecordedOK && d.Code != 0
 	// Two deployments get one write at a time, so one that may have waited for a transaction must follow that transaction's end.
 	mayHaveWaited := s.options.Against != "" && d.txn == nil && d.Writes() && s.endings != d.endingsBefore
-	if d.position == 0 || afterAbort || failedOnData || mayHaveWaited {
+	if d.position == 0 || caughtUp || afterAbort || failedOnData || mayHaveWaited {
 		s.queue.push(d)
 	}
 	s.queue.weigh(d)
@@ -314,6 +322,9 @@ func (s *Sequencer) Warnings() (warnings []wire.Warning) {
 	if s.forced > 0 {
 		add("replay-queue-full", "%d requests were replayed without their recorded reply, which had not come after %s or %d later requests",
 			s.forced, MaxQueuedTime, maxQueued)
+	}
+	if a := s.alignment; a.before && !a.after {
+		add("dump-after-capture", "the dump's oplog ends after the capture does, so nothing was left to replay; take the dump while the capture runs, or just before")
 	}
 	if s.cursorsForgotten {
 		add("replay-cursors-forgotten", "more than %d cursors were open, so replay forgot the idlest and could not check their later batches", history.MaxCursors)

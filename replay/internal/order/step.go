@@ -5,7 +5,6 @@ package order
 
 import (
 	"bytes"
-	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -30,6 +29,8 @@ const (
 	HangUp
 	// ForgetCursor means that the recording is done with the step's Cursor.
 	ForgetCursor
+	// EarlierWrite is the end of a write that was sent before the capture began. Nothing says which documents it reached.
+	EarlierWrite
 )
 
 // Step is one thing for a replay to do. It does not change once the [Sequencer] has released it.
@@ -96,6 +97,10 @@ type Step struct {
 	Raced bool
 	// Gap is the latest one before it ended.
 	Gap *Gap
+	// Aligned is set once operation times have shown that the dump ends within the capture.
+	Aligned bool
+	// Reached is how many documents an [EarlierWrite] came upon.
+	Reached int64
 
 	// Place counts the steps that had finished in the recording once this one had, itself included.
 	// It is 0 if no step waits for this one. After is the same count at the time when it began.
@@ -173,7 +178,7 @@ func (s *Step) UpsertedIDs(reply bsonx.Doc) map[int]bsonx.Value {
 		return nil
 	}
 	ids := map[int]bsonx.Value{}
-	for position, result := range mongo.Results(s.Command, s.Body, reply, cmp.Or(len(s.kept), s.call.NumStatements())) {
+	for position, result := range s.Results(reply) {
 		if result.Upserted.Type == bsonx.TypeObjectID {
 			ids[position] = result.Upserted
 		}

@@ -31,6 +31,9 @@ type transaction struct {
 	doubt outcome.Reason
 	// raced is set if a write ran beside its first statement.
 	raced bool
+	// withheld holds its writes from before the end of the dump, which has them only if it has the commit.
+	withheld     []Step
+	predatesDump bool
 	// started is set once a statement is sent.
 	started bool
 	// abort is the step that would end it on the target. It is nil unless the transaction is open there.

@@ -159,7 +159,7 @@ func (s *Paced) Finish() (outcomes []outcome.Outcome, aborts []order.Step) {
 		}
 	}
 	s.idle, s.transactions = nil, nil
-	return s.outcomes, aborts
+	return s.judge.Flush(s.outcomes), aborts
 }
 
 // Late is how long after StartAt the first request was ready. Call it after Finish.
@@ -209,7 +209,7 @@ func (s *Paced) dispatch(t *task) bool {
 		if early && writes {
 			return false
 		}
-		s.incomplete = s.incomplete || writes && step.Skip != outcome.Refused
+		s.incomplete = s.incomplete || writes && step.Skip != outcome.Refused && step.Skip != outcome.BeforeDump
 		s.settle(step, &send.Result{}, 0)
 		return true
 	}
@@ -303,7 +303,7 @@ func (s *Paced) settle(step *order.Step, result *send.Result, lag time.Duration)
 	out := s.judge.Settle(step, result)
 	out.Lag = lag
 	if !step.Hidden {
-		s.outcomes = append(s.outcomes, out)
+		s.outcomes = s.judge.Emit(s.outcomes, out)
 	}
 }
 

@@ -15,6 +15,7 @@ const EventPatience = 12 * time.Second
 // launch hands a task to a worker that has nothing else to do.
 func (s *Paced) launch(t *task) {
 	t.launched, t.effort = time.Now(), send.Effort{Patience: EventPatience, FindChoices: true, FindIndexes: s.pace.Dump == ""}
+	t.effort.Thorough, t.effort.FindHeld = s.judge.Unsure(), s.judge.Unsure()
 	if s.incomplete {
 		t.effort.Patience = 0
 	}

@@ -30,6 +30,22 @@ func (p *Player) oracle(step *order.Step) match.Oracle {
 	}
 }
 
+// held asks for the recorded documents of a difference that the target did not return. It returns nil if there are none, or no answer.
+func (p *Player) held(step *order.Step, first *match.Difference) bsonx.Doc {
+	var ids bsonx.Builder
+	for d := range first.All {
+		if d.Kind == match.Membership && bsonx.Has(d.RecordedDoc, "_id") {
+			ids.Push(bsonx.Get(d.RecordedDoc, "_id"))
+		}
+	}
+	if ids.Len() == 0 || !step.Query().Stored {
+		return nil
+	}
+	name, size := step.Touched[0].Name, bsonx.Integer(int64(ids.Len()))
+	find := new(bsonx.Builder).Add("find", bsonx.String(name.Collection)).Add("filter", bsonx.Object("_id", bsonx.Object("$in", ids.Array())))
+	return p.ask(step, name.DB, find.Add("batchSize", size).Add("singleBatch", bsonx.Bool(true)).Doc())
+}
+
 // indexes asks for the indexes of the collections that a step is the first to read or write. A TTL index may be older than the capture.
 func (p *Player) indexes(step *order.Step) (indexes map[mongo.Namespace]bsonx.Doc) {
 	if step.Class != mongo.ClassRead && step.Class != mongo.ClassWrite {

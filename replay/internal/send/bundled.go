@@ -56,10 +56,16 @@ func (b *Bundled) Server(deployment int) *server.Server {
 	return b.servers[deployment]
 }
 
-// Holds reports whether the server of a deployment has a document.
-func (b *Bundled) Holds(deployment int, ns mongo.Namespace, id bsonx.Value) bool {
-	return b.err == nil && id.Type != bsonx.TypeMissing && b.Server(deployment).Document(ns.DB, ns.Collection, id) != nil
+// Holds returns the document with an _id on the server of a deployment, or nil.
+func (b *Bundled) Holds(deployment int, ns mongo.Namespace, id bsonx.Value) bsonx.Doc {
+	if b.err != nil || id.Type == bsonx.TypeMissing {
+		return nil
+	}
+	return b.Server(deployment).Document(ns.DB, ns.Collection, id)
 }
+
+// Servers lists those of the deployments so far.
+func (b *Bundled) Servers() []*server.Server { return b.servers }
 
 // Empty removes a collection's documents and keeps its indexes. It reports false if there is no such collection.
 func (b *Bundled) Empty(deployment int, ns mongo.Namespace) bool {

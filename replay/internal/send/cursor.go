@@ -65,7 +65,7 @@ func (p *Player) setCursor(recorded *history.Cursor, c *cursor) {
 }
 
 // firstBatch compares the documents in a successful reply, if it opens a cursor.
-func (p *Player) firstBatch(step *order.Step, r *Result, patience time.Duration) {
+func (p *Player) firstBatch(step *order.Step, r *Result, effort Effort) {
 	if step.Cursor == nil {
 		replayed, recorded := mongo.BatchOf(r.Reply), step.Batch().Documents
 		if replayed.Documents == nil || replayed.Cursor == 0 && (recorded == nil || bytes.Equal(replayed.Documents, recorded)) {
@@ -74,7 +74,7 @@ func (p *Player) firstBatch(step *order.Step, r *Result, patience time.Duration)
 	}
 	c := &cursor{
 		collection: strings.Clone(mongo.ParseNamespace(bsonx.Text(bsonx.Path(r.Reply, "cursor.ns"))).Collection),
-		results:    p.matcher.NewResults(step.Command, step.Body, step.Views...),
+		results:    p.matcherFor(effort).NewResults(step.Command, step.Body, step.Views...),
 	}
 	// A change stream that is invalidated in its first batch has no recorded cursor, but its tokens can be resumed from.
 	if mongo.ChangeStreamOptions(step.Command, step.Body) != nil {
@@ -92,7 +92,7 @@ func (p *Player) firstBatch(step *order.Step, r *Result, patience time.Duration)
 		p.setCursor(step.Cursor, c)
 	}
 	c.add(r.Reply)
-	p.compareBatch(step, c, r, patience)
+	p.compareBatch(step, c, r, effort.Patience)
 }
 
 var okReply = new(bsonx.Builder).Add("ok", bsonx.Double(1)).Doc()

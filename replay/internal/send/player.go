@@ -23,8 +23,10 @@ type Result struct {
 	Doubt outcome.Reason
 	// Choices are those that a write had.
 	Choices []Choice
-	// Hit is set if the step changed a document of [Effort.Trace].
-	Hit bool
+	// Hit is [Effort.Trace] if the step changed one of those documents.
+	Hit []bsonx.Value
+	// Held is an array of the target's copies of the recorded documents that its reply lacks. It is nil unless [Effort.FindHeld] got an answer.
+	Held bsonx.Doc
 
 	// The rest is set only with an [Effort.Peer].
 
@@ -59,6 +61,8 @@ type Effort struct {
 	Patience time.Duration
 	// FindChoices asks the target which documents each statement of a write could take.
 	FindChoices bool
+	// Thorough goes on after a reply's first difference, and FindHeld asks the target for the recorded documents that the reply lacks.
+	Thorough, FindHeld bool
 	// Trace lists the values of _id whose documents are compared before and after a write that does not name them.
 	Trace []bsonx.Value
 	// Peer has the player learn the target's whole answer, also where that goes beyond the recorded one.
@@ -69,10 +73,10 @@ type Effort struct {
 
 // Player plays steps on a target. If the target allows it, steps that share no connection or cursor may be played at the same time.
 type Player struct {
-	target    Target
-	matcher   *match.Matcher
-	loadTest  bool
-	positions positions
+	target            Target
+	matcher, thorough *match.Matcher
+	loadTest          bool
+	positions         positions
 
 	mu      sync.Mutex
 	cursors map[*history.Cursor]*cursor
@@ -84,7 +88,7 @@ type Player struct {
 // NewPlayer returns a player. In a load test it puts no questions of its own to the target, since they would distort what is measured.
 func NewPlayer(target Target, matcher *match.Matcher, loadTest bool) *Player {
 	return &Player{
-		target: target, matcher: matcher, loadTest: loadTest,
+		target: target, matcher: matcher, thorough: matcher.Thorough(), loadTest: loadTest,
 		positions: positions{tokens: bounded.New[uint64, bsonx.Value](2 * maxPositions)},
 		cursors:   map[*history.Cursor]*cursor{}, filters: bounded.New[filterKind, answers](maxFilterKinds),
 		listed: map[*order.Collection]bool{},
@@ -93,6 +97,21 @@ func NewPlayer(target Target, matcher *match.Matcher, loadTest bool) *Player {
 
 // Play carries out a step that is [order.Step.Sent].
 func (p *Player) Play(step *order.Step, effort Effort) Result {
+	r := p.play(step, effort)
+	if effort.FindHeld && r.Difference != nil && !p.loadTest {
+		r.Held = p.held(step, r.Difference)
+	}
+	return r
+}
+
+func (p *Player) matcherFor(effort Effort) *match.Matcher {
+	if effort.Thorough {
+		return p.thorough
+	}
+	return p.matcher
+}
+
+func (p *Player) play(step *order.Step, effort Effort) Result {
 	switch {
 	case step.Kind == order.HangUp:
 		p.target.HangUp(step.Conn)
@@ -150,12 +169,12 @@ func (p *Player) command(step *order.Step, effort Effort) (r Result) {
 	case !succeeded || !step.RecordedOK:
 		r.Difference = match.Failed(step.Command, step.Recorded, r.Reply)
 	default:
-		r.Difference = p.matcher.Reply(step.Command, step.Body, step.Recorded, r.Reply)
+		r.Difference = p.matcherFor(effort).Reply(step.Command, step.Body, step.Recorded, r.Reply)
 		p.pairTimes(step, r.Reply)
 	}
 	switch {
 	case succeeded && (step.Class == mongo.ClassRead || step.Command == "getMore" || step.Command == "bulkWrite" || step.Command == "aggregate"):
-		p.firstBatch(step, &r, effort.Patience)
+		p.firstBatch(step, &r, effort)
 	case step.Cursor != nil:
 		p.setCursor(step.Cursor, &cursor{failure: failureOf(r.Answer)})
 	}

@@ -30,7 +30,9 @@ func (p *Player) traced(step *order.Step, effort Effort) Result {
 	before, knownBefore := p.look(step, effort.Trace, inTransaction && !starts)
 	r := p.command(step, effort)
 	after, knownAfter := p.look(step, effort.Trace, inTransaction)
-	r.Hit = knownBefore && knownAfter && !bytes.Equal(before, after)
+	if knownBefore && knownAfter && !bytes.Equal(before, after) {
+		r.Hit = effort.Trace
+	}
 	return r
 }
 

@@ -53,7 +53,7 @@ func (j *Job) trace(ctx context.Context) error {
 		}
 	}
 	past := history.New(runner.Observe)
-	_, err = feed.Read(ctx, j.Input, j.Files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	_, err = feed.ReadBeside(ctx, j.Replay.Dump, j.Input, j.Files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		past.Feed(events)
 		note(runner.Outcomes())
 		return nil

@@ -22,7 +22,7 @@ func Follow(ctx context.Context, files []string, options Options) (*analyze.Repo
 	}
 	defer w.Close()
 	mode := decode.Options{Follow: true, Logs: true}
-	read, err := feed.Read(ctx, options.Analysis.Input, files, mode, func(events []wire.Event, read func() decode.Summary) error {
+	read, err := feed.ReadBeside(ctx, options.Analysis.Dump, options.Analysis.Input, files, mode, func(events []wire.Event, read func() decode.Summary) error {
 		w.Feed(events, read())
 		return w.PrintError()
 	})

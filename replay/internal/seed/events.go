@@ -1,0 +1,35 @@
+package seed
+
+import (
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+)
+
+// events takes the documents that a batch of change events shows. The stream may be older than the capture.
+func (s *Seeder) events(step *order.Step) {
+	unaltered := step.Streams() && step.Cursor.Query().WholeEvents
+	for _, value := range bsonx.Fields(step.Batch().Documents) {
+		event := bsonx.Nested(value)
+		id, at := bsonx.Path(event, "documentKey._id"), mongo.StampOf(bsonx.Get(event, "clusterTime"))
+		if id.Type == bsonx.TypeMissing || at == 0 {
+			continue
+		}
+		name := mongo.Namespace{DB: bsonx.Text(bsonx.Path(event, "ns.db")), Collection: bsonx.Text(bsonx.Path(event, "ns.coll"))}
+		c, ok := s.collection(step, name)
+		if !ok || !c.Partial() {
+			continue
+		}
+		// An event that is later than every captured write comes from a client that the capture does not show.
+		unseen := at > c.lastWrite && (c.lastWrite != 0 || !c.written)
+		switch doc, held := bsonx.Nested(bsonx.Get(event, "fullDocument")), c.held(id); {
+		case bsonx.Has(doc, "_id") && (unseen || held == nil && !c.Known(id)):
+			if c.put(doc, unaltered && at >= c.lastWrite) {
+				c.supply(nil)
+				c.saved.add(doc, raced)
+			}
+		case unseen && held != nil && c.lose(id):
+			c.supply(nil)
+		}
+	}
+}
