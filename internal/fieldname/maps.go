@@ -21,6 +21,8 @@ const (
 	fewDataKeys = 3
 	// maxPosition is the length of the longest number that is taken for a position in an array.
 	maxPosition = 3
+	// maxDimensions is how many positions may follow each other. More numbers in a row are such as an address or a date.
+	maxDimensions = 2
 	// maxMaps bounds the known maps. Past it, every nested document counts as one.
 	maxMaps = 10_000
 	// maxEntry bounds the name of a map within maps.
@@ -167,7 +169,7 @@ func (m *Maps) walk(p Parent, path string, visit func(in Parent, start, end int,
 			p.literal = false
 			continue
 		}
-		isPosition := !p.literal && IsNumber(name) && len(name) <= maxPosition
+		isPosition := !p.literal && IsNumber(name) && IsPosition(path, start)
 		data := name != "_id" && m.isMap(p, false) || !isPosition && !IsIdentifier(name)
 		visit(p, start, end, data)
 		if isPosition && !data {
@@ -197,6 +199,35 @@ func isOperator(name string) bool {
 
 // IsNumber reports whether a part of a path is a position in an array, or a number used as a key.
 func IsNumber(part string) bool { return part != "" && runEnd(part, 0, isDigit) == len(part) }
+
+// IsPosition reports whether the part of a dotted path that begins at start is taken for a position in an array.
+// That depends on all the numbers in a row with it.
+func IsPosition(path string, start int) bool {
+	numbers := 0
+	inRow := func(part string) bool {
+		if !IsNumber(part) {
+			return false
+		}
+		if numbers++; len(part) > maxPosition {
+			numbers += maxDimensions
+		}
+		return numbers <= maxDimensions
+	}
+	for part := range strings.SplitSeq(path[start:], ".") {
+		if !inRow(part) {
+			break
+		}
+	}
+	for before := path[:start]; numbers > 0 && before != ""; {
+		before = before[:len(before)-1]
+		dot := strings.LastIndexByte(before, '.')
+		if !inRow(before[dot+1:]) {
+			break
+		}
+		before = before[:dot+1]
+	}
+	return 0 < numbers && numbers <= maxDimensions
+}
 
 // IsReference reports whether a string is plausibly a field path or a variable
 // of an expression, such as "$items.0.price" or "$$ROOT", and not a value such as a hash.

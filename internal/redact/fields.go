@@ -32,21 +32,20 @@ func (r *Redactor) fieldName(name string) string {
 	return r.hide(name)
 }
 
-// maxPosition is the length of the longest number that is taken for a position in an array.
-const maxPosition = 3
-
 // path is fieldName for each part of a dotted path.
 func (r *Redactor) path(path string) string {
 	if !strings.Contains(path, ".") {
 		return r.fieldName(path)
 	}
-	parts, before := strings.Split(path, "."), ""
+	parts, before, next := strings.Split(path, "."), "", 0
 	for i, part := range parts {
+		start := next
+		next += len(part) + 1
 		switch {
 		case part == "$", part == "$[]":
 		case strings.HasPrefix(part, "$[") && strings.HasSuffix(part, "]"):
 			parts[i] = "$[" + r.fieldName(part[2:len(part)-1]) + "]"
-		case i > 0 && fieldname.IsNumber(part) && len(part) <= maxPosition && !r.known.keyed[before]:
+		case i > 0 && fieldname.IsPosition(path, start) && !r.known.keyed[before]:
 		default:
 			parts[i], before = r.fieldName(part), part
 		}

@@ -70,9 +70,9 @@ func rootOf(command string, body bsonx.Doc) *place {
 	case command == "bulkWrite":
 		return statementResult
 	case bsonx.Text(subject) == "oplog.rs" && bsonx.Text(bsonx.Get(body, "$db")) == "local":
-		return oplogEntry
+		return asReturned(body, oplogEntry, remadeEntry)
 	case mongo.ChangeStreamOptions(command, body) != nil:
-		return changeEvent
+		return asReturned(body, changeEvent, remadeEvent)
 	}
 	return nil
 }
@@ -81,7 +81,9 @@ func rootOf(command string, body bsonx.Doc) *place {
 func resultsOf(request *wire.Request) *place {
 	switch root := rootOf(request.Command, request.Body); {
 	case root == changeEvent:
-		return reshapedEvent
+		return events
+	case root == remadeEvent:
+		return remadeEvents
 	case root != nil, request.Command == "getMore":
 		return root
 	case request.Command == "aggregate" && onlyCounts(bsonx.Nested(bsonx.Get(request.Body, "pipeline"))):

@@ -145,6 +145,28 @@ func TestKeysOfAMapAreHiddenFromTheFirst(t *testing.T) {
 	}
 }
 
+func TestEventsStayReadableBehindAPipelineThatLeavesTheirFields(t *testing.T) {
+	lines := played(t, wire.ValuesRedacted, true, func(c *wiretest.Conn) {
+		c.Send(`{"aggregate": "orders", "pipeline": [{"$changeStream": {}}, {"$match": {"operationType": "insert"}},
+			{"$project": {"ns": 1, "txnNumber": true}}, {"$set": {"fullDocument.seen": 1, "source": "$ns.coll"}}]}`).
+			Batch(0, `{"ns": {"db": "shop", "coll": "carts"}, "txnNumber": 4711}`)
+	})
+	if !strings.Contains(lines[1], `"carts"`) || !strings.Contains(lines[1], `"4711"`) {
+		t.Error(lines[1])
+	}
+}
+
+func TestOnlyPositionsRemainOfTheNumbersInAPath(t *testing.T) {
+	for path, remains := range map[string]bool{"items.12": true, "grid.12.25": true, "hits.203.0.113.25": false, "days.2026.12.25": false} {
+		request := played(t, wire.ValuesRedacted, true, func(c *wiretest.Conn) {
+			c.Send(`{"update": "stats", "updates": [{"q": {}, "u": {"$inc": {%q: 1}}}]}`, path).Reply(`{}`)
+		})[0]
+		if end := path[strings.LastIndexByte(path, '.'):] + `"`; strings.Contains(request, end) != remains {
+			t.Errorf("%s became %s", path, request)
+		}
+	}
+}
+
 func TestLegacyReplyWithoutItsRequestMayBeADocument(t *testing.T) {
 	stored := wiretest.Doc(t, `{"ok": true, "primary": %q, "code": 1511506921}`, planted)
 	body := redacted(t, redact.New(wire.ValuesRedacted).Conn(), wire.Server, wire.AppendReply(nil, 2, 1, stored))

@@ -44,20 +44,24 @@ var (
 			with(count, `txnNumber`).with(session, `lsid`).with(secret, `collectionUUID operationDescription stateBeforeChange splitEvent`).
 			with(object().with(assignments, `updatedFields`).with(fieldPath, `removedFields`).with(secret, `disambiguatedPaths`).
 				with(object().with(fieldPath, `field`).with(count, `newSize`), `truncatedArrays`), `updateDescription`)
-	// reshapedEvent is a change event to which a pipeline may have added fields.
-	reshapedEvent = leaf((*walk).event)
+	events, remadeEvents = eventsAt(changeEvent), eventsAt(remadeEvent)
 )
 
-func (w *walk) event(v bsonx.Value) bsonx.Value {
+// eventsAt is the place of change events that have the fields of known, and any that a pipeline has added.
+func eventsAt(known *place) *place {
+	return leaf(func(w *walk, v bsonx.Value) bsonx.Value { return w.event(known, v) })
+}
+
+func (w *walk) event(known *place, v bsonx.Value) bsonx.Value {
 	if v.Type == bsonx.TypeArray {
-		return elements(v, w.event)
+		return elements(v, func(v bsonx.Value) bsonx.Value { return w.event(known, v) })
 	}
 	if ns := bsonx.Nested(bsonx.Get(bsonx.Nested(v), "ns")); ns != nil {
 		w.collection = mongo.Namespace{DB: bsonx.Text(bsonx.Get(ns, "db")), Collection: bsonx.Text(bsonx.Get(ns, "coll"))}
 	}
 	return w.documents(v, func(name string, v bsonx.Value) (string, bsonx.Value) {
-		if changeEvent.fields[name] != nil {
-			return w.applyField(changeEvent, name, v)
+		if known.fields[name] != nil {
+			return w.applyField(known, name, v)
 		}
 		return w.fieldName(name), w.stored(v)
 	})
@@ -72,7 +76,7 @@ func (w *walk) batch(v bsonx.Value) bsonx.Value {
 	has := func(path string, t bsonx.Type) bool { return bsonx.Path(bsonx.Nested(first), path).Type == t }
 	switch {
 	case has("operationType", bsonx.TypeString) && (has("ns.db", bsonx.TypeString) || has("_id._data", bsonx.TypeString)):
-		return w.apply(reshapedEvent, v)
+		return w.apply(events, v)
 	case has("ts", bsonx.TypeTimestamp) && has("op", bsonx.TypeString) && has("_id", bsonx.TypeMissing):
 		return w.apply(oplogEntry, v)
 	}
