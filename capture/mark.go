@@ -13,22 +13,22 @@ import (
 
 // Every packet of a redacted capture begins its options with an experimental one (RFC 6994). Unlike the
 // file's comment, that outlasts the programs that cut, merge and convert captures. It holds markName and the
-// level, and may go on with what the original packets showed: a kind of trouble and how long it lasted, or
-// the three parts of a [wire.Split]. Times are nanoseconds in 8 bytes.
+// level, and may go on with what the original packets showed: a kind of trouble, how long it lasted and
+// how long ago it began, or the three parts of a [wire.Split]. Times are nanoseconds in 8 bytes.
 const (
 	markKind = 253
 	markName = "RED"
 
-	troubleSize = 1 + 8
+	troubleSize = 1 + 2*8
 	splitSize   = 3 * 8
 )
 
 // mark is that option.
 type mark struct {
-	level   wire.Redaction
-	trouble wire.TroubleKind
-	lasted  time.Duration
-	split   wire.Split
+	level       wire.Redaction
+	trouble     wire.TroubleKind
+	lasted, ago time.Duration
+	split       wire.Split
 }
 
 func (m *mark) option() layers.TCPOption {
@@ -36,7 +36,7 @@ func (m *mark) option() layers.TCPOption {
 	var times []time.Duration
 	switch {
 	case m.trouble != 0:
-		data, times = append(data, byte(m.trouble)), []time.Duration{m.lasted}
+		data, times = append(data, byte(m.trouble)), []time.Duration{m.lasted, m.ago}
 	case m.split != wire.Split{}:
 		times = []time.Duration{m.split.Server, m.split.Network, m.split.Client}
 	}
@@ -62,7 +62,7 @@ func markIn(options []byte) *mark {
 	}
 	switch len(data) {
 	case troubleSize:
-		m.trouble, m.lasted = wire.TroubleKind(data[0]), timeAt(1)
+		m.trouble, m.lasted, m.ago = wire.TroubleKind(data[0]), timeAt(1), timeAt(9)
 	case splitSize:
 		m.split = wire.Split{Server: timeAt(0), Network: timeAt(8), Client: timeAt(16)}
 	}
@@ -78,7 +78,7 @@ func (c *connection) readMark(dir Direction, s *segment) {
 	}
 	t := wire.Trouble{Kind: m.trouble, Synthetic: true, Began: s.at, Lasted: m.lasted}
 	if t.Kind > wire.ClosedEarly {
-		t.Kind, t.Of = wire.LeftOut, m.trouble
+		t.Kind, t.Of, t.Began.Time = wire.LeftOut, m.trouble, s.at.Time.Add(-m.ago)
 	}
 	c.trouble(dir, t, s.at)
 }
@@ -91,7 +91,7 @@ func (f *Flow) NoteTrouble(at time.Time, t *wire.Trouble) {
 	if f.mark.level == wire.NotRedacted {
 		return
 	}
-	f.mark.trouble, f.mark.lasted = cmp.Or(t.Of, t.Kind), t.Lasted
+	f.mark.trouble, f.mark.lasted, f.mark.ago = cmp.Or(t.Of, t.Kind), t.Lasted, max(0, at.Sub(t.Began.Time))
 	f.emit(at, layers.TCP{ACK: true}, nil)
 	f.mark.trouble = 0
 }

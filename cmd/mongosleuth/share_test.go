@@ -41,7 +41,7 @@ func expectSameFindings(t *testing.T, original, redacted *analyze.Report) {
 			if r.Status != analyze.Unchecked {
 				t.Errorf("%s is %s on synthetic TCP", r.Rule, r.Status)
 			}
-		case r.Status == analyze.Checked && got[r.Rule] != want[r.Rule]:
+		case r.Status == analyze.Checked && got[r.Rule] != want[r.Rule], got[r.Rule] > want[r.Rule]:
 			t.Errorf("%s counts %d, and %d in the original", r.Rule, got[r.Rule], want[r.Rule])
 		// latency-spike leaves to the rules on packets what those explain.
 		case r.Status != original.Rules[i].Status && r.Rule != "latency-spike":

@@ -61,7 +61,7 @@ const (
 	ZeroWindow
 	// Delayed is a reply whose acknowledgement took far longer than is usual on its connection.
 	Delayed
-	// LeftOut is one of the last four that the original of a redacted capture showed. Only Of, Side and Lasted are known.
+	// LeftOut is one of the last four that the original of a redacted capture showed. Only Of, Side, Lasted and the time of Began are known.
 	LeftOut
 )
 

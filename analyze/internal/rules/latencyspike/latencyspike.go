@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/burst"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
@@ -17,6 +18,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
@@ -116,6 +118,8 @@ type checker struct {
 	// lastRead is the latest read that was fast.
 	lastRead history.Sighting
 	judged   bool
+	// leftOut stands in for the findings of the rules on packets, in a redacted capture.
+	leftOut *bounded.Table[clientTrouble, *finding.Finding]
 }
 
 func start(p *rule.Pass) rule.Checker {
@@ -123,9 +127,11 @@ func start(p *rule.Pass) rule.Checker {
 		Pass: p, flows: flows.Fact.Of(p), changes: changes.Fact.Of(p), coverage: coverage.Fact.Of(p), transactions: transactions.Fact.Of(p),
 		bursts: burst.NewDetector[pace, figures](p), load: newLoad(p),
 		floor: p.Duration(spikeFloor), factor: p.Number(spikeFactor), open: rule.OpenConns(p),
+		leftOut: bounded.New[clientTrouble, *finding.Finding](transport.MaxHosts),
 	}
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Turned, c.turned)
+	rule.On(p, rule.Troubled, c.troubled)
 	transport.Fact.Of(p).OnDelay(c.delayed)
 	rule.On(p, rule.Tick, func(e history.Event) {
 		if !e.Logged {

@@ -58,6 +58,19 @@ func turns(pause time.Duration) func(*wiretest.Script) {
 	}
 }
 
+// leftOut is a spike in a redacted capture, whose original showed a trouble with each slow operation.
+func leftOut(kind wire.TroubleKind, spent wire.Split) func(*wiretest.Script) {
+	return func(s *wiretest.Script) {
+		c := s.Connect(wiretest.Client{Redacted: wire.ValuesRedacted})
+		ask(s, c, byRef, 20, server(fast))
+		for range 15 {
+			c.Send(byRef)
+			c.Trouble(wire.Trouble{Kind: wire.LeftOut, Of: kind, Side: wire.Client, Synthetic: true}, spent.Total())
+			c.Reply(`{"n": 1}`).Last.Split = spent
+		}
+	}
+}
+
 func TestLatencySpike(t *testing.T) {
 	ruletest.Check(t, "latency-spike", []ruletest.Scenario{
 		{Name: "server", Play: spike(3, 15, 20, server(slow)), Want: "warning 15 server",
@@ -144,7 +157,10 @@ func TestLatencySpike(t *testing.T) {
 			}
 		}},
 		{Name: "TLS without keys", Play: turns(100 * time.Millisecond), Want: "warning 20 server", Status: analyze.Checked},
+		{Name: "redacted: a slow server beside loss", Play: leftOut(wire.Retransmitted, server(slow)), Want: "warning 15 server", Status: analyze.Partial},
 
+		{Name: "redacted: loss", Play: leftOut(wire.Retransmitted, wire.Split{Network: slow}), Status: analyze.Partial},
+		{Name: "redacted: a slow reader", Play: leftOut(wire.ZeroWindow, wire.Split{Client: slow}), Status: analyze.Partial},
 		{Name: "a stream that falls idle under TLS", Play: turns(time.Millisecond)},
 		{Name: "one slow operation", Play: spike(20, 1, 20, server(2*time.Second)), Status: analyze.Checked},
 		{Name: "always slow", Play: spike(0, 30, 0, server(slow))},

@@ -41,9 +41,13 @@ func (f *figures) cause() string {
 }
 
 func (c *checker) Report(s *rule.Sheet) {
+	named := slices.Clone(s.Named)
+	for _, f := range c.leftOut.All() {
+		named = append(named, f)
+	}
 	explained := func(r *run) bool {
 		// A request without a reply seems to wait until its connection ends, which can be long after its fault.
-		return slices.ContainsFunc(s.Named, func(f *finding.Finding) bool {
+		return slices.ContainsFunc(named, func(f *finding.Finding) bool {
 			return (r.During(f) || r.Figures.unanswered == r.Hits && r.BeganDuring(f)) && accountsFor(f, r)
 		})
 	}
