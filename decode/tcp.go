@@ -284,7 +284,7 @@ func (s *tcpStream) recognize(l *lane, raw []byte) {
 func (s *tcpStream) start(sealed bool) {
 	s.talk = s.d.newTrack(&wire.Conn{
 		Client: s.info.Ends[s.client], Server: s.info.Ends[s.client.Reverse()], Start: s.info.Start,
-		Source: wire.FromPackets, MidStream: s.info.MidStream,
+		Source: wire.FromPackets, MidStream: s.info.MidStream, LeadIn: s.d.tally.Window.Since,
 		Encrypted: sealed, Decrypted: s.tls != nil, Synthetic: s.info.Meter.Synthetic(), Redacted: s.info.Meter.Redaction(),
 	}, s.info.View, s.at)
 	if joined, ok := s.talk.(*account); ok {

@@ -63,6 +63,32 @@ func TestCutGivesTheFindingsOfItsWindow(t *testing.T) {
 	}
 }
 
+func TestReplayOfACutAllowsForWhatItsLeadInLacks(t *testing.T) {
+	const batch = `{"cursor": {"id": {"$numberLong": "%d"}, "ns": "shop.c", %q: [%s]}, "ok": 1}`
+	c := newConversation(t)
+	find := func(value int) {
+		c.exchange(`"find": "c", "filter": {"_id": 1}`, fmt.Sprintf(batch, 0, "firstBatch", fmt.Sprintf(`{"_id": 1, "a": %d}`, value)))
+	}
+	next := func(id int) {
+		c.exchange(`"getMore": {"$numberLong": "7"}, "collection": "c", "batchSize": 1`, fmt.Sprintf(batch, 7, "nextBatch", fmt.Sprintf(`{"_id": %d}`, id)))
+	}
+	c.connect(50000)
+	c.exchange(`"find": "c", "sort": {"_id": 1}, "batchSize": 1`, fmt.Sprintf(batch, 7, "firstBatch", `{"_id": 1, "a": 1}`))
+	next(2)
+	c.exchange(`"update": "c", "updates": [{"q": {"_id": 1}, "u": {"$set": {"a": 2}}}]`, `{"n": 1, "nModified": 1, "ok": 1}`)
+	c.now = c.now.Add(2 * time.Second)
+	next(3)
+	find(2)
+	find(2)
+	find(3) // No write explains this one.
+	whole := c.end()
+	for _, flags := range [][]string{nil, {"--redact"}} {
+		if got := analyzed(t, cutOf(t, append(flags, whole, "--since", "1s")...)).Replay; got.Differed != 1 || got.Matched != 1 {
+			t.Errorf("%v: %+v", flags, got.Verdicts)
+		}
+	}
+}
+
 func TestCutKeepsNames(t *testing.T) {
 	file := corpusDir + "/morphium-scram.pcap.zst"
 	whole := analyzed(t, file, "--no-replay")

@@ -50,6 +50,8 @@ type Conn struct {
 	Synthetic bool
 	// Redacted says what is pseudonyms in its messages. Those are equal where the originals were, and have no order or sum.
 	Redacted Redaction
+	// LeadIn is the start of the window that a cut declares. Before it the input has only what the cut carried over.
+	LeadIn time.Time
 	// Continued is set where a capture takes a connection over from a log, or hands it back.
 	Continued bool
 	// Log is set for a connection from a log.

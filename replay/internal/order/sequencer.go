@@ -251,6 +251,10 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 		d.Code = reply.Code
 	}
 	s.weighPseudonyms(d)
+	// A cut lacks the writes that followed what it carried over, and the earlier batches of a cursor.
+	if d.Class == mongo.ClassRead && s.now.Before(d.Conn.Wire().LeadIn) {
+		d.suspect(outcome.Gap)
+	}
 	endRace(d)
 	switch {
 	case op.Request().Partial && (d.Command == wire.UnknownCommand || d.Writes() && len(d.Written) == 0):
