@@ -6,14 +6,17 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/testutil/growthtest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
+	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 // grow replays what step writes, size times, on the bundled server. Its time includes the writing.
-func grow(b *testing.B, full int, step func(s story, i int)) {
+func grow(b *testing.B, full int, step func(s story, i int)) { growWith(b, Options{}, full, step) }
+
+func growWith(b *testing.B, options Options, full int, step func(s story, i int)) {
 	growthtest.Run(b, full, func(b *testing.B, size int) {
 		for b.Loop() {
 			s := newStory(b)
-			bundled, err := NewBundled(Options{})
+			bundled, err := NewBundled(options)
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -58,5 +61,25 @@ func BenchmarkGrowthReplayedRaces(b *testing.B) {
 			(*slot).Reply(`{"n": 1}`)
 		}
 		(*slot).Send(`{"insert": "c", "documents": [{"_id": %d}]}`, i)
+	})
+}
+
+// seedByMail shows a new document and reads it again, by a field whose index no reply lists.
+func seedByMail(s story, i int) {
+	for range 2 {
+		s.a.Send(`{"find": "old", "filter": {"mail": "m%d"}}`, i).Batch(0, `{"_id": %d, "mail": "m%d"}`, i, i)
+	}
+}
+
+func BenchmarkGrowthSeededDocuments(b *testing.B) { grow(b, 200_000, seedByMail) }
+
+func BenchmarkGrowthForgottenDocuments(b *testing.B) {
+	growWith(b, Options{Settings: settings.Settings{MaxMemory: 1_000_000}}, 200_000, seedByMail)
+}
+
+func BenchmarkGrowthStandIns(b *testing.B) {
+	grow(b, 200_000, func(s story, i int) {
+		s.a.Send(increment, i).Reply(updated)
+		s.a.Send(increment, i).Reply(updated)
 	})
 }
