@@ -2,6 +2,7 @@ package seed
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -20,6 +21,8 @@ const (
 	maxUsed = 1 << 17
 	// ages is how many classes of age there are. The last is for documents whose use is not remembered.
 	ages = 66
+	// maxSamples is by how many documents the ages in a collection are estimated.
+	maxSamples = 1 << 14
 )
 
 // memory keeps the server's documents within its limit by forgetting the coldest.
@@ -113,8 +116,12 @@ func (s *Seeder) forget(step *order.Step, share float64) {
 				continue
 			}
 			sources = append(sources, from)
+			age, seen := 0, 0
 			for doc := range each.Documents(c.DB, c.Name) {
-				age, size := s.memory.age(from.name, doc), int64(len(doc))
+				if seen++; (seen-1)%(1+c.Documents/maxSamples) == 0 {
+					age = s.memory.age(from.name, doc)
+				}
+				size := int64(len(doc))
 				from.sizes[age], sizes[age], total = from.sizes[age]+size, sizes[age]+size, total+size
 			}
 		}
@@ -127,7 +134,11 @@ func (s *Seeder) forget(step *order.Step, share float64) {
 	for _, from := range sources {
 		var ids []bsonx.Value
 		quota := int64(float64(from.sizes[cut]) * float64(left) / float64(max(sizes[cut], 1)))
+		older := slices.ContainsFunc(from.sizes[cut+1:], func(size int64) bool { return size > 0 })
 		for doc := range from.server.Documents(from.name.DB, from.name.Collection) {
+			if quota <= 0 && !older {
+				break
+			}
 			if age := s.memory.age(from.name, doc); age > cut {
 				ids = append(ids, idOf(doc))
 			} else if age == cut && quota > 0 {
