@@ -179,7 +179,7 @@ func (a *Analyzer) Report(capture Capture, warnings []wire.Warning) *Report {
 	report.Incidents = a.incidents(report.Findings)
 	a.activity.fill(report)
 	a.errors.fill(report)
-	report.Collections = a.collections(report.Findings)
+	report.Collections = a.collections(report.Findings, slices.ContainsFunc(warnings, func(w wire.Warning) bool { return w.Code == outcome.DumpOffWarning }))
 	a.workload.fill(report)
 	report.Series = a.series.describe()
 	return report

@@ -28,7 +28,7 @@ func (a *Analyzer) replayedCollections(d *history.Deployment) map[mongo.Namespac
 	return byName
 }
 
-func (a *Analyzer) collections(findings []finding.Finding) []Collection {
+func (a *Analyzer) collections(findings []finding.Finding, dumpOff bool) []Collection {
 	overdue := map[string]int64{}
 	for _, f := range findings {
 		if f.Rule == "ttl-not-expiring" {
@@ -52,7 +52,7 @@ func (a *Analyzer) collections(findings []finding.Finding) []Collection {
 			replayed[d] = a.replayedCollections(d)
 		}
 		if simulated, ok := replayed[d][ns.Name()]; ok {
-			c.Expected.add(simulated, known.Unaccounted() || simulated.Partial)
+			c.Expected.add(simulated, known.Unaccounted() || simulated.Partial || dumpOff)
 		}
 		collections = append(collections, c)
 	}

@@ -154,6 +154,8 @@ func (r *Replay) Conclusive() error {
 		return r.Stopped()
 	case judged == 0:
 		return errors.New("nothing to judge: no replayed reply could be compared with " + r.counterpart())
+	case judged < fewJudged && r.beforeDump() > r.Sent():
+		return fmt.Errorf("no verdict: the dump ends so late that only %s could be judged: let the capture go on for longer after the dump", words.Counted(judged, "reply"))
 	case 2*judged < r.Sent() && r.Seeded >= max(r.Unverifiable, r.Unsupported):
 		return fmt.Errorf("no verdict: %s of %s could not be judged, most of them because they supplied the data: give --dump, or a longer capture",
 			words.Whole(float64(r.Sent()-judged)), words.Counted(r.Sent(), "reply"))
@@ -169,6 +171,18 @@ func (r *Replay) Conclusive() error {
 		return fmt.Errorf("no verdict: %w", err)
 	}
 	return nil
+}
+
+// fewJudged is how many replies must follow a dump that holds most of its capture.
+const fewJudged = 100
+
+func (r *Replay) beforeDump() int64 {
+	for _, skipped := range r.SkippedReasons {
+		if skipped.Reason == outcome.BeforeDump.String() {
+			return skipped.Count
+		}
+	}
+	return 0
 }
 
 func (r *Replay) counterpart() string {

@@ -131,29 +131,36 @@ func (l *life) live(turns int) {
 
 // dump writes the data as it is now. With an oplog, the dump says what moment that is.
 func (l *life) dump(oplog bool) string {
-	dir := l.t.TempDir()
+	if oplog {
+		return dumpOf(l.t, l.server, bsonx.With(wiretest.Doc(l.t, `{"op": "n", "ns": "", "o": {}}`), "ts", l.stamp))
+	}
+	return dumpOf(l.t, l.server, nil)
+}
+
+func dumpOf(t testing.TB, s *server.Server, oplog []byte) string {
+	dir := t.TempDir()
 	files := map[string][]byte{}
-	for _, c := range l.server.Collections() {
+	for _, c := range s.Collections() {
 		var specs []string
 		for _, index := range c.Indexes {
 			specs = append(specs, bson.Raw(index.Spec).String())
 		}
 		name := filepath.Join(c.DB, c.Name)
-		files[name+".metadata.json"], files[name+".bson"] = []byte(`{"indexes": [`+strings.Join(specs, ",")+`]}`), nil
-		for doc := range l.server.Documents(c.DB, c.Name) {
+		files[name+".metadata.json"], files[name+".bson"] = fmt.Appendf(nil, `{"options": %s, "indexes": [%s]}`, bson.Raw(bsonx.Without(c.Options)), strings.Join(specs, ",")), nil
+		for doc := range s.Documents(c.DB, c.Name) {
 			files[name+".bson"] = append(files[name+".bson"], doc...)
 		}
 	}
-	if oplog {
-		files["oplog.bson"] = bsonx.With(wiretest.Doc(l.t, `{"op": "n", "ns": "", "o": {}}`), "ts", l.stamp)
+	if oplog != nil {
+		files["oplog.bson"] = oplog
 	}
 	for name, data := range files {
 		path := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-			l.t.Fatal(err)
+			t.Fatal(err)
 		}
 		if err := os.WriteFile(path, data, 0o600); err != nil {
-			l.t.Fatal(err)
+			t.Fatal(err)
 		}
 	}
 	return dir

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/replay/settings"
@@ -23,6 +24,18 @@ const (
 )
 
 var older = outcome.OlderData.String()
+
+// earlierWrite is the reply to an update of one document, whose request came before the capture.
+func (s story) earlierWrite() {
+	s.Connect(wiretest.Client{MidStream: true}).Reply(updated).Last.Ending = wire.RequestUnseen
+}
+
+// insertEvent opens a stream, which shows an insert that the capture lacks.
+func (s story) insertEvent(at time.Time) {
+	s.b.Send(`{"aggregate": "old", "pipeline": [{"$changeStream": {}}], "cursor": {}}`).Batch(77, ``)
+	s.b.Send(`{"getMore": {"$numberLong": "77"}, "collection": "old"}`).Batch(77, `{"_id": {"_data": "AA"}, "operationType": "insert", "documentKey": {"_id": 1},
+		"clusterTime": {"$timestamp": {"t": %d, "i": 1}}, "fullDocument": {"_id": 1, "n": 5}, "ns": {"db": "shop", "coll": "old"}}`, at.Unix())
+}
 
 // seedStories use shop.old, whose documents are older than the capture.
 var seedStories = map[string]struct {
@@ -98,11 +111,35 @@ var seedStories = map[string]struct {
 	}, []string{"listCollections seeded: "}},
 
 	"an event of a client that the capture does not show": {func(s story) {
-		s.b.Send(`{"aggregate": "old", "pipeline": [{"$changeStream": {}}], "cursor": {}}`).Batch(77, ``)
-		s.b.Send(`{"getMore": {"$numberLong": "77"}, "collection": "old"}`).Batch(77, `{"_id": {"_data": "AA"}, "operationType": "insert",
-			"clusterTime": {"$timestamp": {"t": 9, "i": 1}}, "fullDocument": {"_id": 1, "n": 5}, "ns": {"db": "shop", "coll": "old"}, "documentKey": {"_id": 1}}`)
+		s.insertEvent(s.Now())
 		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "n": 5}`)
-	}, []string{"getMore seeded: "}},
+		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "n": 6}`)
+	}, []string{"getMore seeded: ", "find differed: cursor.firstBatch.0.n"}},
+
+	"an event of a stream that catches up": {func(s story) {
+		s.insertEvent(s.Now().Add(-time.Hour))
+		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "n": 6}`)
+	}, []string{"getMore seeded: ", "find seeded: "}},
+
+	"writes to a known document are verified": {func(s story) {
+		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "n": 5}`)
+		s.a.Send(increment, 1).Reply(`{"n": 1, "nModified": 0}`)
+		s.a.Send(`{"update": "old", "updates": [{"q": {"_id": 1, "n": {"$gte": 9}}, "u": {"$inc": {"n": -9}}}]}`).Reply(updated)
+		s.a.Send(insertOld, `{"_id": 1}`).Reply(`{"n": 1}`)
+	}, []string{"find seeded: ", "update differed: nModified", "update differed: n", "insert differed: n"}},
+
+	"a transaction from before the capture commits": {func(s story) {
+		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "n": 5}`)
+		s.b.Send(`{"commitTransaction": 1, "$db": "admin", %s}`, inTxn).Reply(`{}`)
+		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "n": 6}`)
+	}, []string{"find seeded: ", "commitTransaction unverifiable: " + outcome.OlderCursor.String(), "find seeded: "}},
+
+	"a count that a collation or a view could lower": {func(s story) {
+		s.a.Send(`{"find": "view"}`).Batch(0, `{"_id": 1, "state": "Done"}`)
+		s.a.Send(`{"count": "view", "query": {"state": {"$ne": "done"}}}`).Reply(`{"n": 0}`)
+		s.a.Send(increment, 1).Reply(updated)
+		s.a.Send(`{"count": "view"}`).Reply(`{"n": 0}`)
+	}, []string{"find seeded: ", "count unverifiable: " + older, "update seeded: ", "count unverifiable: " + older}},
 
 	"a view that was never listed": {func(s story) {
 		const onView = `{"find": "view", "filter": {"_id": 1}}`
@@ -140,7 +177,7 @@ var seedStories = map[string]struct {
 	}, []string{"find seeded: ", "find seeded: "}},
 
 	"a write from before the capture leaves later documents to be verified": {func(s story) {
-		s.Connect(wiretest.Client{MidStream: true}).Reply(updated)
+		s.earlierWrite()
 		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "n": 5}`)
 		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "n": 6}`)
 	}, []string{"find seeded: ", "find differed: cursor.firstBatch.0.n"}},
@@ -157,9 +194,12 @@ func TestSeedStories(t *testing.T) {
 }
 
 func TestOperationTimesShowOtherWriters(t *testing.T) {
-	for others, want := range map[int]outcome.Verdict{0: outcome.Differed, 2: outcome.Unverifiable} {
-		s := newStory(t)
-		for second := range 12 {
+	for _, c := range []struct {
+		others, seconds int
+		want            outcome.Verdict
+	}{{0, 12, outcome.Differed}, {2, 12, outcome.Unverifiable}, {2, 2, outcome.Unverifiable}} {
+		s, others, want := newStory(t), c.others, c.want
+		for second := range c.seconds {
 			s.Wait(time.Second)
 			at := fmt.Sprintf(`"operationTime": {"$timestamp": {"t": %d, "i": %d}}`, s.Now().Unix(), 1+others)
 			s.a.Send(insertOld, fmt.Sprintf(`{"_id": %d}`, second)).Reply(`{"n": 1, %s}`, at)
@@ -171,19 +211,6 @@ func TestOperationTimesShowOtherWriters(t *testing.T) {
 		if len(surprises(outcomes)) != 1 || count(outcomes, want) != 1 || warned(warnings, "replay-other-writers", "") != (others > 0) {
 			t.Errorf("with %d other writes a second: %q, %v", others, surprises(outcomes), warnings)
 		}
-	}
-}
-
-func TestALateDumpIsNamed(t *testing.T) {
-	l := newLife(t, 1)
-	l.capture()
-	l.live(50)
-	l.signUp()
-	late := l.dump(false)
-	l.live(300)
-	outcomes, warnings := onBundled(t, withDump(late), l.Finish(), 100)
-	if noDifference(t, outcomes); !warned(warnings, "dump-off", "is late: it was taken after the capture began, by at least 1") {
-		t.Errorf("warnings: %v", warnings)
 	}
 }
 

@@ -104,3 +104,6 @@ type Difference struct {
 	// A value that one reply lacks is the zero Value.
 	Recorded, Replayed bsoncore.Value
 }
+
+// DumpOffWarning is the code of the warning that the dump is from another moment than the start of the capture.
+const DumpOffWarning = "dump-off"

@@ -17,8 +17,8 @@ const (
 	TooLarge Reason = "too large for a message once adapted to the target"
 
 	Interrupted  Reason = "interrupted on the recorded server"
-	Random       Reason = "random or time-dependent operator"
 	Pseudonyms   Reason = "needs more of redacted values than their equality"
+	Random       Reason = "random or time-dependent operator"
 	GeneratedID  Reason = "ids that the server generated"
 	VendorEvent  Reason = "a change event that MongoDB does not have"
 	UpdateLookup Reason = "the moment of an updateLookup"

@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -141,9 +142,10 @@ func (d Documents) Confirm(doc bsonx.Doc) {
 func (d Documents) confirm(id bsonx.Value) {
 	d.j.clock++
 	d.j.confirmed.Put(d.key(id), confirmation{d.j.clock, d.step.Gap.Number})
+	d.c.shown = cmp.Or(d.c.shown, d.j.clock)
 	d.c.documents.clear(id, &d.j.doubtSize)
 	d.c.ifPartial.clear(id, &d.j.noteSize)
-	d.noteOverlap(id)
+	d.noteShown(id)
 }
 
 // Takes compares a whole recorded document with the target's copy, which may be nil.

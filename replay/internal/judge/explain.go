@@ -184,7 +184,7 @@ func (j *Judge) explainIn(c *collection, p *played, e *evidence) outcome.Reason 
 			return reason
 		}
 	}
-	if !j.olderData(c, p, e) {
+	if !j.olderData(c, p, e) || j.onKnownDocuments(c, p) {
 		return outcome.None
 	}
 	if reason, excess := j.explainCount(c, p); excess && c.indexDoubt != outcome.Vanished {

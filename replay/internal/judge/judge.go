@@ -73,6 +73,8 @@ type played struct {
 	provisional bool
 	// alone is set if it counts only as long as no other writers are seen.
 	alone bool
+	// These index the target's copies and the recorded results.
+	heldByID, recordedByID byID
 }
 
 // New returns a judge that knows no collection. holds is set for the bundled server, where data
@@ -100,7 +102,7 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	}
 	j.noteIndexes(step, result)
 	p := &j.current
-	p.Step, p.result, p.provisional, p.alone = step, *result, false, false
+	*p = played{Step: step, result: *result, touched: p.touched, written: p.written}
 	p.touched, p.written = j.collections(p.touched[:0], step, step.Touched), j.collections(p.written[:0], step, step.Written)
 	out := outcome.Outcome{Op: step.Op, Reply: result.Reply, Plan: result.Plan, Search: result.Search, Latency: result.Latency, Complete: j.complete(p)}
 	j.noteDrift(p)
@@ -122,7 +124,9 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	j.learn(p, &out)
 	j.noteTicks(step)
 	if j.rerun != nil {
-		out.Answer = j.rerun.answer(step, result)
+		// Another replay has other data where this one has learned some.
+		learned := j.holds != nil && slices.ContainsFunc(p.touched, func(c *collection) bool { return c.altered != 0 || c.origin == originOlder })
+		out.Answer = j.rerun.answer(step, result, learned)
 	}
 	return out
 }
@@ -160,7 +164,7 @@ func (j *Judge) verdict(p *played) (outcome.Verdict, outcome.Reason) {
 // complete reports whether the capture or the dump accounts for all that the step's collections hold.
 func (j *Judge) complete(p *played) bool {
 	for _, c := range p.touched {
-		if c.origin != originKnown || c.documents.all.reason != outcome.None || p.Gap.Number > c.since || j.start.Learned && !c.fresh {
+		if c.origin != originKnown || c.documents.all.reason != outcome.None || p.Gap.Number > c.since || j.proven(c) {
 			return false
 		}
 	}

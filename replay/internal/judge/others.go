@@ -106,7 +106,17 @@ func (o *oplog) close(second tally) {
 	if second.ticks > second.captured+ownTicks {
 		o.foreign++
 	}
-	o.shared = o.shared || o.foreign >= leastForeign && o.foreign*foreignShare >= o.busy && o.total.ticks > o.total.captured+o.total.captured/4
+	o.shared = o.shared || o.foreign >= leastForeign && o.oftenForeign()
+}
+
+func (o *oplog) oftenForeign() bool {
+	return o.foreign*foreignShare >= o.busy && o.total.ticks > o.total.captured+o.total.captured/4
+}
+
+// end closes the last seconds. A capture that is too short for [leastForeign] goes by those that it has.
+func (o *oplog) end() {
+	o.advance(o.newest + mongo.NewStamp(openSeconds, 0))
+	o.shared = o.shared || o.foreign > 0 && o.oftenForeign()
 }
 
 // othersWrite returns the reason to doubt a difference in a partial collection, if the deployment has other writers.

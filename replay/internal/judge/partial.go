@@ -33,16 +33,43 @@ func (j *Judge) held(c *collection, p *played, doc bsonx.Doc) bsonx.Doc {
 	if j.holds != nil {
 		return j.holds(p.Deployment, c.name, id)
 	}
-	return withID(p.result.Held, id)
+	return p.heldByID.find(p.result.Held, id)
 }
 
-func withID(documents bsonx.Doc, id bsonx.Value) bsonx.Doc {
-	for _, doc := range bsonx.Fields(documents) {
-		if bsonx.Equal(bsonx.Get(bsonx.Nested(doc), "_id"), id, nil) {
-			return doc.Data
+// byID finds the documents of one array, which it reads at its first use.
+type byID map[uint64]bsonx.Doc
+
+func (m *byID) find(documents bsonx.Doc, id bsonx.Value) bsonx.Doc {
+	if *m == nil {
+		*m = byID{}
+		for _, doc := range bsonx.Fields(documents) {
+			(*m)[bsonx.Hash(bsonx.Get(bsonx.Nested(doc), "_id"))] = bsonx.Nested(doc)
 		}
 	}
-	return nil
+	return (*m)[bsonx.Hash(id)]
+}
+
+// onKnownDocuments reports whether a step names its documents by _id, and nothing that the target may lack bears on its result.
+func (j *Judge) onKnownDocuments(c *collection, p *played) bool {
+	known, footprint := j.documents(p.Step, c), p.Footprint()
+	if footprint.Field != "_id" || len(p.touched) != 1 || p.Views != nil || !known.current || p.Code != 0 || !p.result.OK() ||
+		j.mayExpireUnseen(c) || bsonx.HasAnywhere(p.Body, "hint") {
+		return false
+	}
+	// A unique key may be that of a document that the recorded server no longer had.
+	if key := bsonx.Nested(bsonx.Path(p.result.Reply, "writeErrors.0.keyValue")); key != nil && !bsonx.Has(key, "_id") {
+		return false
+	}
+	if !known.OptionsKnown() && (c.collated || p.Op.NumStatements() > 1 || has(bsonx.Without(p.filter(), "_id"), bsonx.TypeString) || !p.Writes() && p.Command != "count") {
+		return false // A default collation may bear on it.
+	}
+	return !slices.ContainsFunc(footprint.Values, func(id bsonx.Value) bool {
+		doc := j.holds(p.Deployment, c.name, id)
+		if doc == nil {
+			doc = bsonx.With(nil, "_id", id)
+		}
+		return known.unsure(doc) || known.Doubt(doc) != outcome.None
+	})
 }
 
 // explainNamed is for a difference in stored documents of a partial collection. It goes by those documents alone.
@@ -62,7 +89,7 @@ func (j *Judge) explainNamed(c *collection, p *played, named []bsonx.Doc) (reaso
 	case d.Kind == match.Content:
 		return outcome.None
 	case d.RecordedDoc != nil && !known.Known(bsonx.Get(d.RecordedDoc, "_id")) && j.held(c, p, d.RecordedDoc) == nil:
-	case !known.OptionsKnown() && p.filterNeedsCollation():
+	case !known.OptionsKnown() && (c.collated && has(p.filter(), bsonx.TypeString) || p.filterNeedsCollation()):
 		c.collated = true
 	case p.Query().Skips || !known.OptionsKnown() && p.sortsStrings():
 	case p.replayedOnly() && (j.mayExpireUnseen(c) || !known.IndexesKnown() && has(d.ReplayedDoc, bsonx.TypeDate)):
@@ -77,7 +104,7 @@ func (j *Judge) explainNamed(c *collection, p *played, named []bsonx.Doc) (reaso
 func (p *played) replayedOnly() bool {
 	d := p.result.Difference
 	if d.Kind == match.Order {
-		return withID(p.Batch().Documents, bsonx.Get(d.ReplayedDoc, "_id")) == nil
+		return p.recordedByID.find(p.Batch().Documents, bsonx.Get(d.ReplayedDoc, "_id")) == nil
 	}
 	return d.ReplayedDoc != nil && (d.RecordedDoc == nil || d.Limited)
 }
@@ -89,6 +116,14 @@ func (j *Judge) mayExpireUnseen(c *collection) bool {
 
 // looseCollation takes strings that differ in case, accents or punctuation for equal.
 var looseCollation = new(bsonx.Builder).Add("locale", bsonx.String("en")).Add("strength", bsonx.Int32(1)).Doc()
+
+// filter is that of a query, or of a write's first statement.
+func (p *played) filter() bsonx.Doc {
+	for _, statement := range p.Statements() {
+		return statement.Filter
+	}
+	return mongo.FilterOf(p.Command, p.Body)
+}
 
 // sortsStrings reports whether a default collation of the collection could cause a difference in the order of documents.
 func (p *played) sortsStrings() bool {
@@ -109,7 +144,7 @@ func (p *played) filterNeedsCollation() bool {
 	if bsonx.Has(p.Body, "collation") {
 		return false
 	}
-	filter := mongo.FilterOf(p.Command, p.Body)
+	filter := p.filter()
 	if p.Conn.Wire().Redacted != wire.NotRedacted {
 		return has(filter, bsonx.TypeString) // Strings that a collation takes for equal have unlike pseudonyms.
 	}
@@ -179,9 +214,14 @@ func (j *Judge) explainCount(c *collection, p *played) (_ outcome.Reason, excess
 	if recorded, replayed, ok := p.counts(); !ok || replayed <= recorded {
 		return outcome.None, false
 	}
-	switch reason := outcome.First(c.ifPartial.in(p.Footprint()), j.start.earlier.reason); {
+	known, filter := j.documents(p.Step, c), p.filter()
+	switch reason := outcome.First(c.ifPartial.in(p.Footprint()), j.start.earlier.after(c.shown)); {
 	case reason != outcome.None:
 		return reason, true
+	case c.unkeyed || known.unlisted() && (c.view || c.twinned) || c.collated:
+		return j.lack(c), true
+	case !known.OptionsKnown() && has(filter, bsonx.TypeString) && bsonx.HasAnywhere(filter, "$ne", "$nin", "$not", "$nor", "$lt", "$lte", "$gt", "$gte"):
+		return j.lack(c), true // Under a default collation, these select fewer documents.
 	case j.mayExpireUnseen(c):
 		return outcome.Expiry, true
 	}

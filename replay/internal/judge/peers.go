@@ -68,12 +68,12 @@ func (j *Judge) KeepAnswers(disorder Disorder) {
 	j.rerun.judge.peer = send.SavedPeer
 }
 
-func (r *rerun) answer(step *order.Step, result *send.Result) *outcome.Answer {
+func (r *rerun) answer(step *order.Step, result *send.Result, learned bool) *outcome.Answer {
 	repeats := r.repeats(step, *result)
 	switch {
 	case result.Digested == nil:
 		return &outcome.Answer{Missing: true}
-	case !repeats:
+	case !repeats || learned:
 		return &outcome.Answer{Digest: outcome.Digest{All: result.Digested.Digest.All}}
 	}
 	return &result.Digested.Answer

@@ -38,10 +38,12 @@ func (j *Judge) explainStart(p *played) outcome.Reason {
 	switch {
 	case s.Learned || s.off && j.drifts(p):
 		return j.lack(p.touched[first])
-	case !s.off && s.reached > 0 && named == nil && p.query() != "listIndexes" && (!counted || max(recorded-replayed, replayed-recorded) <= s.reached):
+	case s.off || named != nil || p.listsCatalog() || counted && max(recorded-replayed, replayed-recorded) > s.reached:
+	case d.Kind == match.Failure && p.Code != mongo.DuplicateKey && mongo.CodeOf(p.result.Reply) != mongo.DuplicateKey:
+	case slices.ContainsFunc(p.touched, func(c *collection) bool { return j.inherited(c) && s.blame(c) }):
 		return s.earlier.reason
 	}
-	p.provisional = s.mayBeOff()
+	p.provisional = s.mayBeOff() && !p.listsCatalog()
 	return outcome.None
 }
 
@@ -72,6 +74,9 @@ func (j *Judge) Emit(outcomes []outcome.Outcome, out outcome.Outcome) []outcome.
 
 // Flush appends the outcomes that were provisional, once all steps are settled.
 func (j *Judge) Flush(outcomes []outcome.Outcome) []outcome.Outcome {
+	for i := range j.oplogs {
+		j.oplogs[i].end()
+	}
 	for len(j.pending) > 0 {
 		outcomes = append(outcomes, j.decide())
 	}

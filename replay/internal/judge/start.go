@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -79,17 +80,25 @@ func (j *Judge) noteStart(step *order.Step) {
 func (d Documents) untouched(doc bsonx.Doc) bool {
 	c := d.c
 	return d.current && d.j.inherited(c) && !d.Known(bsonx.Get(doc, "_id")) && d.step.Gap.Number <= c.since &&
-		c.documents.of(doc, 0) == outcome.None && (c.choices == nil || c.choices.candidates.of(doc, 0) == outcome.None) &&
+		!c.computed && c.parted.of(doc, 0) == outcome.None && c.documents.of(doc, 0) == outcome.None && (c.choices == nil || c.choices.candidates.of(doc, 0) == outcome.None) &&
 		(len(c.expiries) == 0 || !c.mayExpire(doc, time.Time{}, d.j.expiryTime(d.step)))
+}
+
+// blame reports whether a document that a write from before the capture reached can be one of a collection's.
+func (s *start) blame(c *collection) bool {
+	if !c.earlier && s.blamed < s.reached {
+		c.earlier, s.blamed = true, s.blamed+1
+	}
+	return c.earlier
 }
 
 // blameEarlier puts a document's difference down to a write from before the capture, unless those have all been used up.
 func (d Documents) blameEarlier(doc bsonx.Doc) bool {
 	s := &d.j.start
-	if s.blamed >= s.reached || s.off {
+	if s.off || !s.blame(d.c) {
 		return false
 	}
-	s.blamed++
+	d.c.earlier = false
 	d.c.documents.add(footprintOf(bsonx.Get(doc, "_id")), d.j.now(s.earlier.reason), &d.j.doubtSize)
 	return true
 }
@@ -99,7 +108,13 @@ func (d Documents) blameEarlier(doc bsonx.Doc) bool {
 func (d Documents) witness(recorded, held bsonx.Doc) {
 	s := &d.j.start
 	neverDeleted := held == nil && !d.c.deletes
-	if !d.untouched(recorded) || !neverDeleted && d.c.written.of(recorded, 0) != outcome.None || d.blameEarlier(recorded) || !s.mayBeOff() {
+	if !d.untouched(recorded) || !neverDeleted && d.c.written.of(recorded, 0) != outcome.None {
+		return
+	}
+	unlike := unlikeFields(recorded, held)
+	// What the capture has set in a document is the same whatever the dump had.
+	wasSet := held != nil && d.c.set.of(recorded, 0) != outcome.None && !slices.ContainsFunc(unlike, func(f field) bool { return !d.c.setFields.names(f.name) })
+	if wasSet || d.blameEarlier(recorded) || !s.mayBeOff() {
 		return
 	}
 	s.off, s.unlike = true, s.unlike+1
@@ -109,22 +124,34 @@ func (d Documents) witness(recorded, held bsonx.Doc) {
 		s.lacks(bson.ObjectID(made).Timestamp().Add(time.Second))
 		return
 	}
-	left := maps.Collect(bsonx.Fields(held))
-	for name, a := range bsonx.Fields(recorded) {
-		b := left[name]
-		if delete(left, name); bsonx.Identical(a, b) {
-			continue
-		}
-		d.c.drift.openField(name)
-		if at, dated := a.TimeOK(); dated && bsonx.Compare(a, b, nil) > 0 {
+	for _, f := range unlike {
+		d.c.drift.openField(f.name)
+		if at, dated := f.recorded.TimeOK(); dated && bsonx.Compare(f.recorded, f.held, nil) > 0 {
 			s.lacks(at)
-		} else if b.Type == bsonx.TypeDate {
+		} else if f.held.Type == bsonx.TypeDate {
 			s.late++
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(left)) {
-		d.c.drift.openField(name)
+}
+
+// field is a top-level one with its two values, of which one may be missing.
+type field struct {
+	name           string
+	recorded, held bsonx.Value
+}
+
+func unlikeFields(recorded, held bsonx.Doc) (unlike []field) {
+	left := maps.Collect(bsonx.Fields(held))
+	for name, value := range bsonx.Fields(recorded) {
+		if !bsonx.Identical(value, left[name]) {
+			unlike = append(unlike, field{name, value, left[name]})
+		}
+		delete(left, name)
 	}
+	for _, name := range slices.Sorted(maps.Keys(left)) {
+		unlike = append(unlike, field{name: name, held: left[name]})
+	}
+	return unlike
 }
 
 // lacks notes a change that the dump does not have, with what may be its time.
@@ -138,6 +165,10 @@ func (s *start) lacks(at time.Time) {
 // Premature takes a document that the target holds although the step is about to make it. It reports whether that is to be removed first.
 func (d Documents) Premature(held bsonx.Doc) bool {
 	s := &d.j.start
+	if c := d.c; c.undeleted > 0 && !s.off && d.untouched(held) {
+		c.undeleted--
+		c.parted.add(footprintOf(bsonx.Get(held, "_id")), d.j.now(outcome.DumpOff), &d.j.noteSize)
+	}
 	// An early dump may have a document that was deleted since, and a late one lack it. So the inserts vote.
 	if d.step.Command == "insert" && d.j.inherited(d.c) && !d.Known(bsonx.Get(held, "_id")) {
 		if s.oldInserts++; s.oldInserts > s.newInserts {
@@ -182,6 +213,13 @@ func (p *played) plain() bool {
 	for _, statement := range p.Statements() {
 		if statement.Action != mongo.Update || !bsonx.Filled(statement.Document) || bsonx.Filled(bsonx.Without(statement.Document, "$set", "$inc", "$setOnInsert")) {
 			return false
+		}
+		for _, paths := range bsonx.Fields(statement.Document) {
+			for path := range bsonx.Fields(bsonx.Nested(paths)) {
+				if strings.Contains(path, "$") { // A filter decides which elements it means.
+					return false
+				}
+			}
 		}
 	}
 	return p.Op.NumStatements() > 0
@@ -231,7 +269,7 @@ func (s *start) warnings() []wire.Warning {
 	case lacksStart || s.early > s.late:
 		offset = "is early: it was taken before the capture began" + earliness(s.first, s.lacksSince, taken)
 	}
-	return []wire.Warning{{Code: "dump-off", Message: "the dump " + offset + ". " + words.Counted(s.unlike, "document") +
+	return []wire.Warning{{Code: outcome.DumpOffWarning, Message: "the dump " + offset + ". " + words.Counted(s.unlike, "document") +
 		" in the replies showed it, so what depends on the writes in between is unverifiable. " +
 		"For a dump that lines up, start the capture first, and run mongodump --oplog while it goes on"}}
 }

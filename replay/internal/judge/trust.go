@@ -30,6 +30,8 @@ type trust struct {
 	fresh, forgotten bool
 	// born is when it began on the target, and altered when that was last given or lost a document that no request wrote.
 	born, altered moment
+	// shown is when a document of it was first confirmed.
+	shown moment
 	// since is the number of the last gap before the collection began.
 	since     int
 	documents doubts
@@ -56,6 +58,8 @@ type trust struct {
 	lastWrite, missedWrite moment
 	// view and collated are set once replies have behaved as if it were a view, or had a collation that the target lacks.
 	view, collated bool
+	// twinned is set once another collection was written at an _id that this one has shown, as the source of a view would be.
+	twinned bool
 	// unkeyed is set for a time series, which may hold a document twice, and for a capped collection, whose documents push each other out.
 	unkeyed bool
 	// unsettled is the time until which the recorded server may have applied a write that it did not answer.
@@ -66,6 +70,14 @@ type trust struct {
 	// written holds the documents that the capture may have changed by more than a [played.plain] update, and deletes is set if it may have removed some.
 	written doubts
 	deletes bool
+	// parted holds those of writes that failed on one side only, and undeleted counts those that only the recorded server deleted.
+	parted    doubts
+	undeleted int64
+	// set holds those in which a plain update has set some of setFields.
+	set       doubts
+	setFields choices
+	// earlier is set while a write from before the capture is blamed for a difference in it, and no document has shown that write yet.
+	earlier bool
 	// drift has the fields that the capture's writes change, and whether they add or remove documents.
 	drift choices
 }

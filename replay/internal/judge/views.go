@@ -12,6 +12,8 @@ import (
 type write struct {
 	at    moment
 	ended time.Time
+	// viewer is the latest collection to show that _id and perhaps be a view, or nil.
+	viewer *collection
 }
 
 // viewKey is the same for a document and for what a view in its database shows of it.
@@ -20,7 +22,10 @@ func viewKey(c *collection, id bsonx.Value) uint64 {
 }
 
 func (j *Judge) noteWritten(c *collection, p *played, id bsonx.Value) {
-	j.writtenIDs.Put(viewKey(c, id), write{j.clock, p.Asked.Add(p.RecordedLatency)})
+	if earlier, _ := j.writtenIDs.Get(viewKey(c, id)); earlier.viewer != nil {
+		earlier.viewer.twinned = true
+	}
+	j.writtenIDs.Put(viewKey(c, id), write{at: j.clock, ended: p.Asked.Add(p.RecordedLatency)})
 }
 
 // unlisted reports whether nothing shows the collection not to be a view.
@@ -37,13 +42,15 @@ func (d Documents) mayBeView(doc bsonx.Doc, confirmed moment) bool {
 	return d.c.view || confirmed != 0 && written.at > confirmed
 }
 
-// noteOverlap keeps a write later than the confirmation by a read that ran beside it.
-func (d Documents) noteOverlap(id bsonx.Value) {
-	if !d.unlisted() {
+// noteShown takes the confirmation of a document. A write that ran beside the read stays later than that.
+func (d Documents) noteShown(id bsonx.Value) {
+	if !d.unlisted() || d.step.Writes() {
 		return
 	}
-	if written, ok := d.j.writtenIDs.Get(viewKey(d.c, id)); ok && !d.step.Asked.After(written.ended) {
+	written, _ := d.j.writtenIDs.Get(viewKey(d.c, id))
+	if written.viewer = d.c; !d.step.Asked.After(written.ended) {
 		d.j.clock++
-		d.j.writtenIDs.Put(viewKey(d.c, id), write{d.j.clock, written.ended})
+		written.at, d.c.twinned = d.j.clock, true
 	}
+	d.j.writtenIDs.Put(viewKey(d.c, id), written)
 }

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -93,8 +94,35 @@ func (j *Judge) learnWrite(c *collection, p *played, out *outcome.Outcome) {
 	if chooses && counts.Matched+counts.Deleted > 0 || p.provisional {
 		c.ifPartial.add(p.Footprint(), j.now(outcome.OpenResult), &j.noteSize)
 	}
-	if j.inherited(c) && p.Class == mongo.ClassWrite && p.Command != "insert" && (!each || !p.plain()) {
-		c.written.add(p.reach(), j.now(outcome.DumpOff), &j.noteSize)
+	if j.inherited(c) && p.Class == mongo.ClassWrite {
+		j.noteTouched(c, p, out)
+	}
+}
+
+// noteTouched keeps what a write has done from being taken for a sign that the dump is off.
+func (j *Judge) noteTouched(c *collection, p *played, out *outcome.Outcome) {
+	why := j.now(outcome.DumpOff)
+	if out.Verdict == outcome.Differed && (p.result.Difference == nil || p.Code != mongo.CodeOf(p.result.Reply)) {
+		c.parted.add(p.reach(), why, &j.noteSize)
+	}
+	if out.Verdict == outcome.Differed {
+		c.undeleted += max(0, mongo.CountsOf(p.Command, p.Body, p.Recorded).Deleted-mongo.CountsOf(p.Command, p.Body, p.result.Reply).Deleted)
+	}
+	switch {
+	case p.Command == "insert":
+	case out.Verdict != outcome.Matched || p.Code != 0 || !p.plain():
+		c.written.add(p.reach(), why, &j.noteSize)
+	default:
+		for _, statement := range p.Statements() {
+			for path := range bsonx.Fields(bsonx.Nested(bsonx.Get(statement.Document, "$set"))) {
+				if !strings.Contains(path, ".") {
+					c.setFields.openField(path)
+				}
+			}
+		}
+		if bsonx.HasAnywhere(p.Body, "$set") {
+			c.set.add(p.reach(), why, &j.noteSize)
+		}
 	}
 }
 

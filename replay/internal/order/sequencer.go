@@ -283,6 +283,7 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 	s.queue.weigh(d)
 	s.number(d)
 	s.afterStatement(d)
+	s.noteEarlierCommit(d)
 }
 
 // number gives a step that has ended its place among those that later steps wait for.

@@ -111,3 +111,13 @@ func (s *Sequencer) unrequested(op *history.Op) {
 		s.add(Step{Kind: EarlierWrite, Skip: outcome.NoReply, Hidden: true, Reached: bsonx.Clamp(result)})
 	}
 }
+
+// earlierTransaction is how many documents a transaction is taken to have written before the capture began.
+const earlierTransaction = 8
+
+// noteEarlierCommit takes a step that may commit writes which the capture lacks.
+func (s *Sequencer) noteEarlierCommit(d *draft) {
+	if d.Command == "commitTransaction" && d.RecordedOK && d.txn != nil && !d.txn.recorded.FromStart() && d.Skip != outcome.BeforeDump {
+		s.add(Step{Kind: EarlierWrite, Skip: outcome.NoReply, Hidden: true, Reached: earlierTransaction})
+	}
+}

@@ -1,10 +1,14 @@
 package seed
 
 import (
+	"time"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 )
+
+const maxEventAge = time.Second
 
 // events takes the documents that a batch of change events shows. The stream may be older than the capture.
 func (s *Seeder) events(step *order.Step) {
@@ -24,7 +28,9 @@ func (s *Seeder) events(step *order.Step) {
 		unseen := at > c.lastWrite && (c.lastWrite != 0 || !c.written)
 		switch doc, held := bsonx.Nested(bsonx.Get(event, "fullDocument")), c.held(id); {
 		case bsonx.Has(doc, "_id") && (unseen || held == nil && !c.Known(id)):
-			if c.put(doc, unaltered && at >= c.lastWrite) {
+			// A stream that lags or catches up shows what may have changed again since.
+			live := at >= max(c.lastWrite, c.lastRead) && mongo.NewStamp(uint32(step.Asked.Add(step.RecordedLatency).Unix()), 0).Sub(at) <= maxEventAge
+			if c.put(doc, unaltered && live) {
 				c.supply(nil)
 				c.saved.add(doc, raced)
 			}

@@ -40,9 +40,9 @@ type state struct {
 	// guessed names the unique indexes that are known only from an error. One that has proved wrong is false.
 	guessed map[string]bool
 	helpers helpers
-	// written is set after a write, and lastWrite is the latest operation time of one.
-	written   bool
-	lastWrite mongo.Stamp
+	// written is set after a write. lastWrite and lastRead are the latest operation times of those.
+	written             bool
+	lastWrite, lastRead mongo.Stamp
 }
 
 // collection is a collection at one step.
@@ -152,6 +152,9 @@ func (s *Seeder) After(step *order.Step, result *send.Result, out *outcome.Outco
 			c.TookIndexes(step.Batch().Documents, result.Difference == nil)
 		case out.Verdict == outcome.Unverifiable && !step.Writes():
 			c.loseExtras(step, result)
+		}
+		if step.Command != "getMore" && !step.Streams() {
+			c.lastRead = max(c.lastRead, mongo.StampOf(bsonx.Get(step.Recorded, "operationTime")))
 		}
 		c.speedUp(step, result)
 	}
