@@ -24,7 +24,7 @@ type AnalysisOptions struct {
 	AllEvidence bool
 	// NoReplay judges from the wire alone, without the bundled server.
 	NoReplay bool
-	// MaxMemory is the number of bytes that the bundled server may hold before replay stops. 0 is no limit.
+	// MaxMemory is the number of bytes that the bundled server may hold before replay forgets documents. 0 is no limit.
 	MaxMemory int64
 	// OnChange, if set, is called as findings arise and end.
 	OnChange func(analyze.Change)

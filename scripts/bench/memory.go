@@ -54,7 +54,7 @@ func (b *bench) memory() (rows []string) {
 	return rows
 }
 
-// analyzeStream pipes inserts into analyze, which has to report them all and say that replay stopped.
+// analyzeStream pipes inserts into analyze, which has to report them all and say that replay met its limit.
 func (b *bench) analyzeStream(s stream, args ...string) (c cost, outcome string) {
 	if b.shrink > 1 {
 		args = append(args, "--max-memory", fmt.Sprint(500/b.shrink, "MB"))
@@ -68,7 +68,8 @@ func (b *bench) analyzeStream(s stream, args ...string) (c cost, outcome string)
 	c = b.run(cmd)
 	report := must(analyze.ReadReport(&printed))
 	outcome = fmt.Sprintf("%d inserts reported, %d requests replayed", report.Commands["insert"], report.Replay.Matched)
-	if report.Commands["insert"] != int64(s.batches()) || report.Replay.Stopped() == nil {
+	forgot := slices.ContainsFunc(report.Warnings, func(w wire.Warning) bool { return w.Code == "replay-documents-forgotten" })
+	if report.Commands["insert"] != int64(s.batches()) || report.Replay.Stopped() == nil && !forgot {
 		check(fmt.Errorf("%s: %s of %d inserts, with warnings %v", cmd, outcome, s.batches(), report.Warnings))
 	}
 	return c, outcome
