@@ -183,8 +183,9 @@ func TestReadQuery(t *testing.T) {
 		`{"aggregate": "c", "pipeline": [{"$project": {"a": "$b"}}]}`:              {Projected: true},
 		`{"listIndexes": "c"}`: {},
 		`{"aggregate": "c", "pipeline": [{"$changeStream": {"fullDocument": "updateLookup"}}]}`: {
-			Tailable: true, AwaitData: true, ChangeStream: true, UpdateLookup: true,
+			Tailable: true, AwaitData: true, ChangeStream: true, UpdateLookup: true, WholeEvents: true,
 		},
+		`{"aggregate": "c", "pipeline": [{"$skip": 1}]}`: {Stored: true, Skips: true},
 	} {
 		command, _, body := request(t, text)
 		if got := mongo.ReadQuery(command.Name, body); got != want {
