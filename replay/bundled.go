@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 	"github.com/mongosleuth/mongosleuth/replay/internal/judge"
@@ -56,14 +57,18 @@ type batch struct {
 
 // NewBundled returns a runner with a server of its own, which holds the dump or nothing. End it with [Bundled.Flush].
 func NewBundled(options Options) (_ *Bundled, err error) {
-	var dump dumpMoment
+	var moment dumpMoment
 	if options.Dump != "" {
-		if dump, err = momentOf(options.Dump); err != nil {
+		opened, err := dump.Open(options.Dump)
+		if err != nil {
+			return nil, err
+		}
+		if moment, err = momentOf(opened); err != nil {
 			return nil, err
 		}
 	}
 	b := &Bundled{
-		options: options, sequencer: order.New(options.ordering(dump)), target: send.NewBundled(options.MaxMemory, options.Tap),
+		options: options, sequencer: order.New(options.ordering(moment)), target: send.NewBundled(options.MaxMemory, options.Tap),
 		batches: make(chan batch, bundledLag+1), outcomes: make(chan []outcome.Outcome, bundledLag+2),
 	}
 	matcher := match.New(options.Ignore, nil)
@@ -81,7 +86,7 @@ func NewBundled(options Options) (_ *Bundled, err error) {
 			return nil, err
 		}
 		b.warnings = dumpWarnings(notes)
-		verdicts.UseDump(dump.Dump)
+		verdicts.UseDump(moment.Dump)
 		b.preload(verdicts)
 	}
 	if options.SaveStart != "" {

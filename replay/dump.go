@@ -21,14 +21,10 @@ type dumpMoment struct {
 	end mongo.Stamp
 }
 
-func momentOf(path string) (moment dumpMoment, err error) {
-	d, err := dump.Open(path)
-	if err != nil {
-		return moment, err
-	}
+func momentOf(d *dump.Dump) (moment dumpMoment, err error) {
 	moment.Learned = d.Learned()
 	moment.Taken = sync.OnceValue(func() time.Time { return newestID(d) })
-	end, found, err := dump.OplogEnd(path)
+	end, found, err := d.OplogEnd()
 	if found {
 		moment.end, moment.Taken = mongo.NewStamp(end.T, end.I), func() time.Time { return time.Unix(int64(end.T), 0) }
 	}

@@ -149,7 +149,7 @@ func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
 		}
 		defer release()
 		if r.options.Against == "" {
-			if r.moment, err = momentOf(r.options.Dump); err != nil {
+			if r.moment, err = momentOf(opened); err != nil {
 				return err
 			}
 		}

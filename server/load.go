@@ -113,7 +113,7 @@ func (l *loader) create(c *dump.Collection) error {
 	}
 	create := new(bsonx.Builder).Add("create", bsonx.String(c.Name))
 	// Only older servers had these options.
-	err := l.do(c.DB, create.AddAll(bsonx.Without(c.Options, "autoIndexId", "flags", "uuid")))
+	err := l.do(c.DB, create.AddAll(mongo.CreateOptions(c.Options)))
 	if c.Type == dump.View && l.lacking(err, "The view "+c.Namespace()) {
 		return nil
 	}

@@ -12,13 +12,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
-// OplogEnd returns the timestamp of the last entry in the oplog of the dump at
-// path, and false if it has none. An archive with an oplog is read to its end.
-func OplogEnd(path string) (end bson.Timestamp, found bool, err error) {
-	d, err := Open(path)
-	if err != nil {
-		return end, false, err
-	}
+// OplogEnd returns the timestamp of the last entry in the dump's oplog, and false
+// if it has none. An archive with an oplog is read to its end.
+func (d *Dump) OplogEnd() (end bson.Timestamp, found bool, err error) {
 	err = d.entries(context.Background(), func(_ *Collection, entry bsonx.Doc) error {
 		if end.T, end.I, found = bsonx.Get(entry, "ts").TimestampOK(); !found {
 			return errors.New("an entry of the oplog has no timestamp")

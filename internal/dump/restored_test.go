@@ -152,17 +152,22 @@ func TestDamagedOplog(t *testing.T) {
 }
 
 func TestOplogEnd(t *testing.T) {
+	endOf := func(path string) (bson.Timestamp, bool, error) {
+		d, err := Open(path)
+		must(t, err)
+		return d.OplogEnd()
+	}
 	at := func(i string) string { return `{'op': 'n', 'ts': {'$timestamp': {'t': 7, 'i': ` + i + `}}}` }
 	for path, want := range map[string]bson.Timestamp{
 		withOplog(t, encoded(t, at("1"), at("2"))): {T: 7, I: 2},
 		withOplog(t, nil):                          {},
 		filepath.Join(withOplog(t, nil), "d"):      {},
 	} {
-		if got, found, err := OplogEnd(path); got != want || found == want.IsZero() || err != nil {
+		if got, found, err := endOf(path); got != want || found == want.IsZero() || err != nil {
 			t.Errorf("got %v, %v, %v; want %v", got, found, err, want)
 		}
 	}
-	_, _, err := OplogEnd(withOplog(t, encoded(t, insert("3"))))
+	_, _, err := endOf(withOplog(t, encoded(t, insert("3"))))
 	wantError(t, err, "oplog.bson", "no timestamp")
 }
 

@@ -8,6 +8,9 @@ type Counts struct{ Inserted, Matched, Modified, Upserted, Deleted int64 }
 // Changed counts the documents that were written.
 func (c Counts) Changed() int64 { return c.Inserted + c.Modified + c.Upserted + c.Deleted }
 
+// Found counts the stored documents that the statements came upon, changed or not.
+func (c Counts) Found() int64 { return c.Matched + c.Deleted }
+
 // CountsOf reads the reply to a command that has statements. A findAndModify does
 // not say whether it changed the document that it found, which counts as modified.
 func CountsOf(command string, request, reply bsonx.Doc) (c Counts) {

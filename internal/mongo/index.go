@@ -142,6 +142,14 @@ func SameKey(a, b bsonx.Doc) bool {
 // IDIndex is the name of the index on _id.
 const IDIndex = "_id_"
 
+// MaxIndexes is MongoDB's limit on the indexes of one collection.
+const MaxIndexes = 64
+
+// CreateOptions returns a collection's listed or dumped options without those that are not to be given to a create.
+func CreateOptions(options bsonx.Doc) bsonx.Doc {
+	return bsonx.Without(options, "autoIndexId", "flags", "uuid")
+}
+
 // OwnTTL reads the options of a time series or a clustered collection, whose documents expire
 // without an index. They do so by the date in field, once seconds have passed. The field is
 // empty for any other collection, and expires is false if the options have no expireAfterSeconds.

@@ -21,6 +21,9 @@ func StampOf(v bsonx.Value) Stamp {
 	return NewStamp(seconds, increment)
 }
 
+// OperationTime is that of a reply, and 0 from a server that has no oplog.
+func OperationTime(reply bsonx.Doc) Stamp { return StampOf(bsonx.Get(reply, "operationTime")) }
+
 // Increment tells the stamps of one second apart. It counts from 1.
 func (s Stamp) Increment() uint32 { return uint32(s) }
 

@@ -123,6 +123,12 @@ func SortOf(body bsonx.Doc) bsonx.Doc {
 	return bsonx.Nested(bsonx.Get(body, "sort"))
 }
 
+// EventNamespace is the collection that a change event is about.
+func EventNamespace(event bsonx.Doc) Namespace {
+	ns := bsonx.Nested(bsonx.Get(event, "ns"))
+	return Namespace{DB: bsonx.Text(bsonx.Get(ns, "db")), Collection: bsonx.Text(bsonx.Get(ns, "coll"))}
+}
+
 // ChangeStreamOptions returns the argument of a command's $changeStream stage, or nil if it opens no change stream.
 func ChangeStreamOptions(command string, body bsonx.Doc) bsonx.Doc {
 	if command != "aggregate" {

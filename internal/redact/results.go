@@ -56,8 +56,8 @@ func (w *walk) event(known *place, v bsonx.Value) bsonx.Value {
 	if v.Type == bsonx.TypeArray {
 		return elements(v, func(v bsonx.Value) bsonx.Value { return w.event(known, v) })
 	}
-	if ns := bsonx.Nested(bsonx.Get(bsonx.Nested(v), "ns")); ns != nil {
-		w.collection = mongo.Namespace{DB: bsonx.Text(bsonx.Get(ns, "db")), Collection: bsonx.Text(bsonx.Get(ns, "coll"))}
+	if event := bsonx.Nested(v); bsonx.Nested(bsonx.Get(event, "ns")) != nil {
+		w.collection = mongo.EventNamespace(event)
 	}
 	return w.documents(v, func(name string, v bsonx.Value) (string, bsonx.Value) {
 		if known.fields[name] != nil {

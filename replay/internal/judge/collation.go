@@ -32,7 +32,7 @@ func (p *played) filterNeedsCollation() bool {
 	if bsonx.Has(p.Body, "collation") {
 		return false
 	}
-	filter := p.filter()
+	filter := p.Filter()
 	if p.Conn.Wire().Redacted != wire.NotRedacted {
 		return has(filter, bsonx.TypeString) // Strings that a collation takes for equal have unlike pseudonyms.
 	}

@@ -30,10 +30,7 @@ func (p *played) counts() (recorded, replayed int64, ok bool) {
 }
 
 // found counts the stored documents that a write came upon.
-func found(p *played, reply bsonx.Doc) int64 {
-	counts := mongo.CountsOf(p.Command, p.Body, reply)
-	return counts.Matched + counts.Deleted
-}
+func found(p *played, reply bsonx.Doc) int64 { return mongo.CountsOf(p.Command, p.Body, reply).Found() }
 
 // countField returns the field in which a pipeline gives the number of documents that it selects, or "" if it does more than count.
 func countField(body bsonx.Doc) (field string) {
@@ -64,7 +61,7 @@ func (j *Judge) explainCount(c *collection, p *played) (_ outcome.Reason, excess
 	if recorded, replayed, ok := p.counts(); !ok || replayed <= recorded {
 		return outcome.None, false
 	}
-	known, filter := j.documents(p.Step, c), p.filter()
+	known, filter := j.documents(p.Step, c), p.Filter()
 	switch reason := outcome.First(c.ifPartial.in(p.Footprint()), j.start.earlier.after(c.shown)); {
 	case reason != outcome.None:
 		return reason, true

@@ -80,9 +80,9 @@ func (j *Judge) explain(p *played) outcome.Reason {
 	}
 	scope, e := p.touched, evidenceOf(p)
 	if e.event != nil {
-		ns := bsonx.Nested(bsonx.Get(e.event, "ns"))
-		db := bsonx.Text(bsonx.Get(ns, "db"))
-		scope = []*collection{j.peek(p.Deployment, mongo.Namespace{DB: cmp.Or(j.recordedNames[db], db), Collection: bsonx.Text(bsonx.Get(ns, "coll"))})}
+		ns := mongo.EventNamespace(e.event)
+		ns.DB = cmp.Or(j.recordedNames[ns.DB], ns.DB)
+		scope = []*collection{j.peek(p.Deployment, ns)}
 	}
 	for _, c := range scope {
 		if reason := j.explainIn(c, p, &e); reason != outcome.None {
@@ -191,10 +191,7 @@ func (j *Judge) explainIn(c *collection, p *played, e *evidence) outcome.Reason 
 		return reason
 	}
 	c.origin = originOlder
-	if c.forgotten {
-		return outcome.Forgotten
-	}
-	return outcome.OlderData
+	return j.lack(c)
 }
 
 // explainDocuments returns the reason to doubt the documents that a difference is about, if there is one.

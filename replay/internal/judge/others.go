@@ -6,10 +6,8 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
-	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
 
@@ -47,10 +45,10 @@ func (j *Judge) oplog(deployment int) *oplog {
 }
 
 func (j *Judge) noteTicks(step *order.Step) {
-	if j.holds == nil || j.peer != send.NoPeer || step.Op == nil {
+	if j.holds == nil || step.Op == nil {
 		return
 	}
-	o, stamp := j.oplog(step.Deployment), mongo.StampOf(bsonx.Get(step.Recorded, "operationTime"))
+	o, stamp := j.oplog(step.Deployment), mongo.OperationTime(step.Recorded)
 	o.advance(stamp)
 	ago := min(int(o.newest.Sub(cmp.Or(stamp, o.newest))/time.Second), openSeconds-1)
 	if o.newest.Sub(stamp) < openSeconds*time.Second {
@@ -133,13 +131,13 @@ func (o *oplog) undecided() bool {
 	return o.first != 0 && !o.shared && o.busy < leastForeign*foreignShare
 }
 
-func (j *Judge) othersWarnings() (warnings []wire.Warning) {
+func (j *Judge) othersWarnings() []wire.Warning {
 	for _, o := range j.oplogs {
-		if o.shared && o.consulted && warnings == nil {
-			warnings = append(warnings, wire.Warning{Code: "replay-other-writers", Message: fmt.Sprintf(
+		if o.consulted {
+			return []wire.Warning{{Code: "replay-other-writers", Message: fmt.Sprintf(
 				"operation times show that the capture lacks at least %d of the deployment's writes, so a document that changed between two replies is taken anew. "+
-					"To verify those too, capture all clients, on the primary", max(o.total.ticks-o.total.captured, int64(o.foreign)))})
+					"To verify those too, capture all clients, on the primary", max(o.total.ticks-o.total.captured, int64(o.foreign)))}}
 		}
 	}
-	return warnings
+	return nil
 }

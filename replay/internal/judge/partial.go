@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
@@ -58,7 +57,7 @@ func (j *Judge) onKnownDocuments(c *collection, p *played) bool {
 	if key := bsonx.Nested(bsonx.Path(p.result.Reply, "writeErrors.0.keyValue")); key != nil && !bsonx.Has(key, "_id") {
 		return false
 	}
-	if !known.OptionsKnown() && (c.collated || p.Op.NumStatements() > 1 || has(bsonx.Without(p.filter(), "_id"), bsonx.TypeString) || !p.Writes() && p.Command != "count") {
+	if !known.OptionsKnown() && (c.collated || p.Op.NumStatements() > 1 || has(bsonx.Without(p.Filter(), "_id"), bsonx.TypeString) || !p.Writes() && p.Command != "count") {
 		return false // A default collation may bear on it.
 	}
 	return !slices.ContainsFunc(footprint.Values, func(id bsonx.Value) bool {
@@ -87,7 +86,7 @@ func (j *Judge) explainNamed(c *collection, p *played, named []bsonx.Doc) (reaso
 	case d.Kind == match.Content:
 		return outcome.None
 	case d.RecordedDoc != nil && !known.Known(bsonx.Get(d.RecordedDoc, "_id")) && j.held(c, p, d.RecordedDoc) == nil:
-	case !known.OptionsKnown() && (c.collated && has(p.filter(), bsonx.TypeString) || p.filterNeedsCollation()):
+	case !known.OptionsKnown() && (c.collated && has(p.Filter(), bsonx.TypeString) || p.filterNeedsCollation()):
 		c.collated = true
 	case p.Query().Skips || !known.OptionsKnown() && p.sortsStrings():
 	case p.replayedOnly() && (j.mayExpireUnseen(c) || !known.IndexesKnown() && has(d.ReplayedDoc, bsonx.TypeDate)):
@@ -110,12 +109,4 @@ func (p *played) replayedOnly() bool {
 // mayExpireUnseen reports whether a TTL index that no reply has shown could have removed a document.
 func (j *Judge) mayExpireUnseen(c *collection) bool {
 	return c.hasDates && !j.described(c) && !c.indexesKnown
-}
-
-// filter is that of a query, or of a write's first statement.
-func (p *played) filter() bsonx.Doc {
-	for _, statement := range p.Statements() {
-		return statement.Filter
-	}
-	return mongo.FilterOf(p.Command, p.Body)
 }

@@ -189,15 +189,12 @@ type expiry struct {
 	bucketed bool
 }
 
-// maxIndexes is MongoDB's limit on the indexes of one collection.
-const maxIndexes = 64
-
 // noteIndex remembers an index if it is unique, is of a special kind, or expires documents.
 func (t *trust) noteIndex(index bsonx.Doc) {
 	spec := mongo.ReadIndexSpec(index)
 	t.specialIndex = t.specialIndex || spec.Kind() != ""
 	field, _ := bsonx.First(spec.Key)
-	if spec.Unique && spec.Partial == nil && bsonx.Len(spec.Key) == 1 && len(t.uniqueFields) < maxIndexes && !slices.Contains(t.uniqueFields, field) {
+	if spec.Unique && spec.Partial == nil && bsonx.Len(spec.Key) == 1 && len(t.uniqueFields) < mongo.MaxIndexes && !slices.Contains(t.uniqueFields, field) {
 		t.uniqueFields = append(t.uniqueFields, strings.Clone(field))
 	}
 	if spec.Expires {
@@ -219,7 +216,7 @@ func (t *trust) noteOptions(options bsonx.Doc) {
 
 func (t *trust) noteExpiry(e expiry, seconds int64) {
 	e.after = time.Duration(min(seconds, 1<<31)) * time.Second
-	if len(t.expiries) < maxIndexes && !slices.Contains(t.expiries, e) {
+	if len(t.expiries) < mongo.MaxIndexes && !slices.Contains(t.expiries, e) {
 		t.expiries = append(t.expiries, e)
 	}
 }

@@ -87,11 +87,11 @@ func (j *Judge) learnWrite(c *collection, p *played, out *outcome.Outcome) {
 			}
 		}
 	}
-	if found(p, p.Recorded) > counts.Matched+counts.Deleted {
+	if found(p, p.Recorded) > counts.Found() {
 		c.missedWrite = j.clock
 	}
 	// The recorded server may have taken a document that the target lacks, or has in another place.
-	if chooses && counts.Matched+counts.Deleted > 0 || p.provisional {
+	if chooses && counts.Found() > 0 || p.provisional {
 		c.ifPartial.add(p.Footprint(), j.now(outcome.OpenResult), &j.noteSize)
 	}
 	if j.inherited(c) && p.Class == mongo.ClassWrite {
@@ -102,10 +102,10 @@ func (j *Judge) learnWrite(c *collection, p *played, out *outcome.Outcome) {
 // noteTouched keeps what a write has done from being taken for a sign that the dump is off.
 func (j *Judge) noteTouched(c *collection, p *played, out *outcome.Outcome) {
 	why := j.now(outcome.DumpOff)
-	if out.Verdict == outcome.Differed && (p.result.Difference == nil || p.Code != mongo.CodeOf(p.result.Reply)) {
-		c.parted.add(p.reach(), why, &j.noteSize)
-	}
 	if out.Verdict == outcome.Differed {
+		if p.result.Difference == nil || p.Code != mongo.CodeOf(p.result.Reply) {
+			c.parted.add(p.reach(), why, &j.noteSize)
+		}
 		c.undeleted += max(0, mongo.CountsOf(p.Command, p.Body, p.Recorded).Deleted-mongo.CountsOf(p.Command, p.Body, p.result.Reply).Deleted)
 	}
 	switch {
@@ -162,7 +162,7 @@ func (j *Judge) reachInPart(p *played, reason outcome.Reason) *order.Footprint {
 		return p.reach()
 	}
 	if !reason.LacksData() || d == nil || d.Kind == match.Failure || p.Op.NumStatements() == 0 ||
-		p.Command == "findAndModify" || found(p, p.result.Reply) > found(p, p.Recorded) || p.Footprint().Field == "_id" {
+		found(p, p.result.Reply) > found(p, p.Recorded) || p.Footprint().Field == "_id" {
 		return p.Footprint()
 	}
 	// Left are the documents that the target upserted for want of those that the recorded server found.

@@ -21,6 +21,14 @@ func (s *Step) Query() (q mongo.Query) {
 	return q
 }
 
+// Filter is that of a query, or of a write's first statement.
+func (s *Step) Filter() bsonx.Doc {
+	for _, statement := range s.Statements() {
+		return statement.Filter
+	}
+	return mongo.FilterOf(s.Command, s.Body)
+}
+
 // Shown iterates over the stored documents that the recorded reply gives whole.
 // That of a findAndModify is from before or from after its change: see [Step.ShowsResult].
 func (s *Step) Shown() iter.Seq[bsonx.Doc] {

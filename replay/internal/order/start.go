@@ -17,11 +17,9 @@ type alignment struct {
 	before, after bool
 }
 
-func stampOf(reply bsonx.Doc) mongo.Stamp { return mongo.StampOf(bsonx.Get(reply, "operationTime")) }
-
 // holds reports whether the dump is later than a reply. One without a time goes with those around it.
 func (a *alignment) holds(reply bsonx.Doc, writes bool) bool {
-	stamp := stampOf(reply)
+	stamp := mongo.OperationTime(reply)
 	if stamp == 0 {
 		return a.before && !a.after
 	}
@@ -64,7 +62,7 @@ func (s *Sequencer) align(d *draft) (queued bool) {
 
 // straddles reports whether a write to several documents, which ended after a moment, may have begun before it.
 func (d *draft) straddles(moment mongo.Stamp) bool {
-	return mongo.CountsOf(d.Command, d.Body, d.Recorded).Changed() > 1 && stampOf(d.Recorded).Sub(moment) <= d.RecordedLatency+time.Second
+	return mongo.CountsOf(d.Command, d.Body, d.Recorded).Changed() > 1 && mongo.OperationTime(d.Recorded).Sub(moment) <= d.RecordedLatency+time.Second
 }
 
 // withhold takes a request of the transaction from before the end of the dump.
@@ -104,7 +102,7 @@ func (s *Sequencer) unrequested(op *history.Op) {
 	}
 	switch conn := op.Conn(); {
 	case result.Type == bsonx.TypeMissing || bsonx.Has(reply, "cursor"): // It does not look like a write.
-	case s.alignment.end != 0 && stampOf(reply) != 0 && s.alignment.holds(reply, true):
+	case s.alignment.end != 0 && mongo.OperationTime(reply) != 0 && s.alignment.holds(reply, true):
 	case !conn.Wire().MidStream || conn.Requests() > 0:
 		s.gap = s.newGap(outcome.Gap)
 	case bsonx.Truthy(result):

@@ -19,6 +19,10 @@ func (c *collection) dropIndex(name string) bool {
 	return c.run("dropIndexes", bsonx.With(nil, "index", bsonx.String(name)))
 }
 
+func hasIndex(held server.Collection, name string) bool {
+	return slices.ContainsFunc(held.Indexes, func(index server.Index) bool { return index.Name == name })
+}
+
 func (c *collection) learnsIndexes(step *order.Step) bool {
 	return c.Partial() && !c.IndexesKnown() && c.Current() && step.RecordedOK && step.Batch().Cursor == 0
 }
@@ -33,8 +37,7 @@ func (c *collection) listedIndexes(step *order.Step) {
 	held, _ := c.server.Collection(c.name.DB, c.name.Collection)
 	for _, value := range bsonx.Fields(step.Batch().Documents) {
 		spec := mongo.ReadIndexSpec(bsonx.Without(bsonx.Nested(value), "ns"))
-		has := slices.ContainsFunc(held.Indexes, func(index server.Index) bool { return index.Name == spec.Name })
-		if !has && !spec.IsID() && c.createIndex(spec.Document) {
+		if !hasIndex(held, spec.Name) && !spec.IsID() && c.createIndex(spec.Document) {
 			supplied = true
 			c.saved.index(spec.Name, spec.Document)
 		}
@@ -51,7 +54,7 @@ func (c *collection) guessIndex(name string, key bsonx.Doc) bool {
 	}
 	c.create(nil)
 	held, _ := c.server.Collection(c.name.DB, c.name.Collection)
-	if slices.ContainsFunc(held.Indexes, func(index server.Index) bool { return index.Name == name }) {
+	if hasIndex(held, name) {
 		return true
 	}
 	if c.guessed == nil {
@@ -59,19 +62,17 @@ func (c *collection) guessIndex(name string, key bsonx.Doc) bool {
 	}
 	c.dropHelpers()
 	spec := new(bsonx.Builder).Add("key", bsonx.Document(key)).Add("name", bsonx.String(name)).Add("unique", bsonx.Bool(true)).Doc()
-	built := len(c.guessed) < maxGuessed && c.createIndex(spec)
-	if len(c.guessed) < maxGuessed {
-		c.guessed[strings.Clone(name)] = built
+	if len(c.guessed) >= mongo.MaxIndexes {
+		return false
 	}
+	built := c.createIndex(spec)
+	c.guessed[strings.Clone(name)] = built
 	if built {
 		c.supply(nil)
 		c.saved.index(name, spec)
 	}
 	return built
 }
-
-// maxGuessed is MongoDB's limit on the indexes of one collection.
-const maxGuessed = 64
 
 // dropGuessed reports whether there was a guessed index to drop.
 func (c *collection) dropGuessed() (dropped bool) {
@@ -95,7 +96,7 @@ func (s *Seeder) listedCollections(step *order.Step) {
 		switch options := bsonx.Nested(bsonx.Get(entry, "options")); {
 		case !ok || !c.Partial() || !c.Current() || c.OptionsKnown():
 		case options != nil:
-			c.listed(bsonx.Without(options, "autoIndexId", "flags", "uuid"))
+			c.listed(mongo.CreateOptions(options))
 		case bsonx.Text(bsonx.Get(entry, "type")) == "collection" && c.create(nil):
 			c.supply(nil)
 		}

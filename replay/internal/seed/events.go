@@ -19,8 +19,7 @@ func (s *Seeder) events(step *order.Step) {
 		if id.Type == bsonx.TypeMissing || at == 0 {
 			continue
 		}
-		name := mongo.Namespace{DB: bsonx.Text(bsonx.Path(event, "ns.db")), Collection: bsonx.Text(bsonx.Path(event, "ns.coll"))}
-		c, ok := s.collection(step, name)
+		c, ok := s.collection(step, mongo.EventNamespace(event))
 		if !ok || !c.Partial() {
 			continue
 		}

@@ -57,13 +57,8 @@ func (c *collection) speedUp(step *order.Step, result *send.Result) {
 
 // keyFor puts the fields of equalities first, then those of the sort, then those of other conditions.
 func (h *helpers) keyFor(step *order.Step) bsonx.Doc {
-	filter := mongo.FilterOf(step.Command, step.Body)
-	for _, statement := range step.Statements() {
-		filter = statement.Filter
-		break
-	}
 	var key, ranges bsonx.Doc
-	for path, condition := range mongo.Conditions(filter) {
+	for path, condition := range mongo.Conditions(step.Filter()) {
 		if operator, _ := bsonx.First(bsonx.Nested(condition)); operator == "$eq" || operator == "$in" || !isOperator(operator) {
 			key = bsonx.With(key, path, bsonx.Int32(1))
 		} else {

@@ -154,7 +154,7 @@ func (s *Seeder) After(step *order.Step, result *send.Result, out *outcome.Outco
 			c.loseExtras(step, result)
 		}
 		if step.Command != "getMore" && !step.Streams() {
-			c.lastRead = max(c.lastRead, mongo.StampOf(bsonx.Get(step.Recorded, "operationTime")))
+			c.lastRead = max(c.lastRead, mongo.OperationTime(step.Recorded))
 		}
 		c.speedUp(step, result)
 	}

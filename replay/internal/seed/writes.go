@@ -98,14 +98,22 @@ func (c *collection) sketchFound(step *order.Step, results []mongo.Result) {
 			}
 		}
 	}
-	if counts := mongo.CountsOf(step.Command, step.Body, step.Recorded); counts.Matched+counts.Deleted != named {
+	if mongo.CountsOf(step.Command, step.Body, step.Recorded).Found() != named {
 		return
 	}
 	for _, each := range own {
-		if doc := sketchOf(each.id, each.filter); c.held(each.id) == nil && c.Takes(doc, nil) && c.put(doc, false) {
-			c.supply(nil)
-			c.saved.add(doc, sketch)
-		}
+		c.sketch(each.id, each.filter)
+	}
+}
+
+// sketch gives the server the least document with an _id that a filter selects, unless it has one.
+func (c *collection) sketch(id bsonx.Value, filter bsonx.Doc) {
+	if c.held(id) != nil {
+		return
+	}
+	if doc := sketchOf(id, filter); c.Takes(doc, nil) && c.put(doc, false) {
+		c.supply(nil)
+		c.saved.add(doc, sketch)
 	}
 }
 
@@ -131,10 +139,7 @@ func (c *collection) collided(step *order.Step, statement *mongo.Statement, fail
 		binary.BigEndian.PutUint64(madeUp[4:], c.seeder.madeUp)
 		id = bsonx.ObjectID(madeUp)
 	}
-	if doc := sketchOf(id, key); c.held(id) == nil && c.Takes(doc, nil) && c.put(doc, false) {
-		c.supply(nil)
-		c.saved.add(doc, sketch)
-	}
+	c.sketch(id, key)
 }
 
 // maxBatchSearch is the most statements among which the source of a duplicate key is looked for.
@@ -159,7 +164,7 @@ func storedByBatch(step *order.Step, key bsonx.Doc) bool {
 }
 
 func (c *collection) afterWrite(step *order.Step, result *send.Result, out *outcome.Outcome) {
-	c.written, c.lastWrite = true, max(c.lastWrite, mongo.WrittenAt(step.Recorded).Stamp)
+	c.written, c.lastWrite = true, max(c.lastWrite, mongo.OperationTime(step.Recorded))
 	if step.Class != mongo.ClassWrite || !step.RecordedOK || result.Reply == nil {
 		return
 	}

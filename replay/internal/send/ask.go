@@ -32,18 +32,24 @@ func (p *Player) oracle(step *order.Step) match.Oracle {
 
 // held asks for the recorded documents of a difference that the target did not return. It returns nil if there are none, or no answer.
 func (p *Player) held(step *order.Step, first *match.Difference) bsonx.Doc {
-	var ids bsonx.Builder
+	var ids []bsonx.Value
 	for d := range first.All {
 		if d.Kind == match.Membership && bsonx.Has(d.RecordedDoc, "_id") {
-			ids.Push(bsonx.Get(d.RecordedDoc, "_id"))
+			ids = append(ids, bsonx.Get(d.RecordedDoc, "_id"))
 		}
 	}
-	if ids.Len() == 0 || !step.Query().Stored {
+	if len(ids) == 0 || !step.Query().Stored {
 		return nil
 	}
-	name, size := step.Touched[0].Name, bsonx.Integer(int64(ids.Len()))
-	find := new(bsonx.Builder).Add("find", bsonx.String(name.Collection)).Add("filter", bsonx.Object("_id", bsonx.Object("$in", ids.Array())))
-	return p.ask(step, name.DB, find.Add("batchSize", size).Add("singleBatch", bsonx.Bool(true)).Doc())
+	name := step.Touched[0].Name
+	return p.ask(step, name.DB, findByIDs(name.Collection, ids).Doc())
+}
+
+// findByIDs begins a find for documents in one batch.
+func findByIDs(collection string, ids []bsonx.Value) *bsonx.Builder {
+	return new(bsonx.Builder).Add("find", bsonx.String(collection)).
+		Add("filter", bsonx.Object("_id", bsonx.Object("$in", bsonx.Array(ids...)))).
+		Add("batchSize", bsonx.Integer(int64(len(ids)))).Add("singleBatch", bsonx.Bool(true))
 }
 
 // indexes asks for the indexes of the collections that a step is the first to read or write. A TTL index may be older than the capture.

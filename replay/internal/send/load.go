@@ -82,7 +82,7 @@ func (l *loader) refuseExisting(c *dump.Collection) error {
 func (l *loader) restore(ctx context.Context, d *dump.Dump, collections []*dump.Collection) error {
 	for _, c := range collections {
 		create := new(bsonx.Builder).Add("create", bsonx.String(c.Name))
-		if _, err := l.do(c, create.AddAll(bsonx.Without(c.Options, "autoIndexId", "flags", "uuid"))); err != nil {
+		if _, err := l.do(c, create.AddAll(mongo.CreateOptions(c.Options))); err != nil {
 			return err
 		}
 	}

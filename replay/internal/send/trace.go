@@ -40,9 +40,7 @@ func (p *Player) traced(step *order.Step, effort Effort) Result {
 // It reports false if the target would not say, as in a transaction that has failed.
 func (p *Player) look(step *order.Step, ids []bsonx.Value, inTransaction bool) (documents []byte, ok bool) {
 	for _, c := range step.Written {
-		find := new(bsonx.Builder).Add("find", bsonx.String(c.Name.Collection)).
-			Add("filter", bsonx.Object("_id", bsonx.Object("$in", bsonx.Array(ids...)))).
-			Add("batchSize", bsonx.Integer(int64(len(ids)))).Add("singleBatch", bsonx.Bool(true))
+		find := findByIDs(c.Name.Collection, ids)
 		if inTransaction {
 			find.AddAll(bsonx.Without(mongo.WithContext(new(bsonx.Builder), step.Body), "$db"))
 		}

@@ -7,9 +7,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
-// maxIndexes is the most indexes on one collection.
-const maxIndexes = 64
-
 var createIndexesFields = schema{
 	{"indexes", objects | required}, {"commitQuorum", anything}, {"ignoreUnknownIndexOptions", flag}, {"v", numeric},
 }
@@ -73,7 +70,7 @@ func (c *call) addIndex(coll *store.Collection, index *store.Index) error {
 		return err
 	}
 	switch {
-	case len(coll.Indexes()) >= maxIndexes:
+	case len(coll.Indexes()) >= mongo.MaxIndexes:
 		return errs.New(mongo.CannotCreateIndex, "add index fails, too many indexes for %s", coll.NS)
 	case c.inTransaction() && (!c.txn.Created(coll.NS) || coll.Len() > 0):
 		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot create new indexes on existing or non-empty collection %s in a multi-document transaction.", coll.NS)

@@ -130,7 +130,7 @@ func (c *collection) noteDocuments(op *history.Op) {
 		c.older = !op.Batch().Empty() && !mongo.HasStage(body, "$facet", "$unionWith", "$collStats", "$indexStats", "$changeStream")
 	default:
 		counts := mongo.CountsOf(name, body, op.Answer())
-		c.older, c.filled = counts.Matched+counts.Deleted > 0, counts.Upserted > 0
+		c.older, c.filled = counts.Found() > 0, counts.Upserted > 0
 	}
 }
 

@@ -83,7 +83,7 @@ func queryOf(op *history.Op) (q query, ok bool) {
 		}
 	case (name == "update" || name == "findAndModify") && op.NumStatements() == 1:
 		counts := mongo.CountsOf(name, body, op.Answer())
-		q.filter, q.empty = op.Statement(0).Filter, counts.Matched+counts.Deleted == 0
+		q.filter, q.empty = op.Statement(0).Filter, counts.Found() == 0
 	default:
 		return q, false
 	}

@@ -89,7 +89,7 @@ func (c *checker) begin(op *history.Op) bool {
 	if bsonx.Has(concern, "afterClusterTime") || !fromSecondary(op) && bsonx.Text(bsonx.Get(concern, "level")) != "majority" {
 		return false
 	}
-	c.query = query{eligible: true, stamp: mongo.StampOf(bsonx.Get(op.Answer(), "operationTime"))}
+	c.query = query{eligible: true, stamp: mongo.OperationTime(op.Answer())}
 	return true
 }
 

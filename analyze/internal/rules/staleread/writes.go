@@ -129,7 +129,7 @@ func (ws *writes) readTimes(op *history.Op) times {
 
 func (ws *writes) ended(op *history.Op) {
 	if op.Command().Name == "commitTransaction" && op.Outcome() == history.OK {
-		ws.commits.Put(transactionOf(op), commit{mongo.StampOf(bsonx.Get(op.Answer(), "operationTime")), op.Reply().At.Time.UnixNano()})
+		ws.commits.Put(transactionOf(op), commit{mongo.OperationTime(op.Answer()), op.Reply().At.Time.UnixNano()})
 	}
 	ws.touch(op.Call, op.Reply().At.Time)
 }
