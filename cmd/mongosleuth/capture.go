@@ -91,7 +91,7 @@ func (c *captureCommand) check(cmd *cobra.Command) error {
 		needs(cmd, job.Proxy.Upstream != "", "--upstream", "listen"),
 		needs(cmd, c.analyze, "--analyze", "interval", "changes", "format", "full", "output", "show-values"),
 		needs(cmd, c.analyze, "--analyze", "config", "rules", "disable", "threshold"),
-		needs(cmd, c.analyze || sniffs && (c.report.Redact || c.report.redactNames), "--analyze", "keylog"),
+		needs(cmd, c.analyze || sniffs && c.report.redacts(), "--analyze", "keylog"),
 		needs(cmd, keeps, "--keep-on", "keep-dir", "keep-size"),
 		needs(cmd, path != "" && path != "-", "-w FILE", "keep-on"),
 		needs(cmd, keeps || job.Capture.Rotation.On(), "--rotate-size or --rotate-every", "max-files"),

@@ -64,6 +64,9 @@ func (o *outputFlags) prepare(cmd *cobra.Command) error {
 	return o.Prepare()
 }
 
+// redacts reports whether either flag asks for pseudonyms.
+func (o *outputFlags) redacts() bool { return o.Redact || o.redactNames }
+
 // settleRedaction makes the capture as redacted as the flags ask.
 func (o *outputFlags) settleRedaction() error {
 	switch {

@@ -34,7 +34,7 @@ func TestManualShowsRealOutput(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, page := range []string{"README.md", "docs/walkthrough.md"} {
-		blocks := consoleBlock.FindAllStringSubmatch(readPage(t, filepath.Join("../..", page)), -1)
+		blocks := consoleBlock.FindAllStringSubmatch(string(contentOf(t, filepath.Join("../..", page))), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s shows no command", page)
 		}
@@ -65,14 +65,14 @@ var codeBlock = regexp.MustCompile("(?ms)^```.*?^```")
 
 func TestManualLinksResolve(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
-	index := readPage(t, "../../README.md")
+	index := string(contentOf(t, "../../README.md"))
 	for _, page := range pages {
 		if !strings.Contains(index, "(docs/"+filepath.Base(page)+")") {
 			t.Errorf("the README does not list %s", page)
 		}
 	}
 	for _, page := range append(pages, "../../README.md", "../../examples/README.md") {
-		for _, link := range localLink.FindAllStringSubmatch(codeBlock.ReplaceAllString(readPage(t, page), ""), -1) {
+		for _, link := range localLink.FindAllStringSubmatch(codeBlock.ReplaceAllString(string(contentOf(t, page)), ""), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
@@ -86,13 +86,4 @@ func TestEveryCommandHasExamples(t *testing.T) {
 			t.Errorf("%s --help has no example", command)
 		}
 	}
-}
-
-func readPage(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
 }

@@ -77,7 +77,7 @@ func TestKeysOfAMapAreRedacted(t *testing.T) {
 	stdoutOf(t, statusDone, slices.Concat([]string{"analyze", path, "-o", analysis}, scans)...)
 	stdoutOf(t, statusDone, "replay", path, "-o", replay)
 	hidden := []string{"alice", "hooli", "globex", "initech", "umbrella", "Doe"}
-	checkShown(t, "the plain report", []byte(readPage(t, analysis)), []string{"initech"}, []string{"alice", "hooli", "globex", "umbrella", "Doe"})
+	checkShown(t, "the plain report", contentOf(t, analysis), []string{"initech"}, []string{"alice", "hooli", "globex", "umbrella", "Doe"})
 
 	for _, c := range []struct {
 		args   []string

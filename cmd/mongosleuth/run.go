@@ -91,7 +91,7 @@ func (c *runCommand) check(cmd *cobra.Command) error {
 		return errors.New("--env takes the name of a variable, such as DATABASE_URL")
 	case strings.ContainsAny(job.Database, `/\. "$`):
 		return errors.New(`--database takes a name without spaces or any of /\."$`)
-	case job.Upstream != "" && job.Capture.Path != "" && (c.output.Redact || c.output.redactNames):
+	case job.Upstream != "" && job.Capture.Path != "" && c.output.redacts():
 		return errors.New("with --upstream the verdict is read from the capture, which so cannot be redacted: leave out --redact, and share a copy made with decode --redact -w")
 	case job.Baseline.Path == "-" || job.Capture.Path == "-":
 		return errors.New("standard input and output are the command's: name a file for --baseline and -w")

@@ -136,7 +136,8 @@ func updateByEquality(v bsonx.Value) bool {
 // DecidesCommand reports whether equality decides what a command returns and leaves behind.
 func DecidesCommand(body bsonx.Doc) bool {
 	command, _ := bsonx.First(body)
-	if command == "explain" || mongo.Lookup(command).Class == mongo.ClassUnknown {
+	known := mongo.Lookup(command)
+	if command == "explain" || known.Class == mongo.ClassUnknown {
 		return false
 	}
 	for name, value := range bsonx.Fields(body) {
@@ -151,7 +152,7 @@ func DecidesCommand(body bsonx.Doc) bool {
 			return false
 		}
 	}
-	return command == "insert" || !slices.ContainsFunc(mongo.Statements(mongo.Lookup(command).Name, mongo.Namespace{}, body), chooses)
+	return command == "insert" || !slices.ContainsFunc(mongo.Statements(known.Name, mongo.Namespace{}, body), chooses)
 }
 
 // chooses reports whether a statement takes the first of what may be several documents. An index on their values decides which that is.

@@ -11,6 +11,9 @@ func (c Counts) Changed() int64 { return c.Inserted + c.Modified + c.Upserted + 
 // Found counts the stored documents that the statements came upon, changed or not.
 func (c Counts) Found() int64 { return c.Matched + c.Deleted }
 
+// TakenID is the _id of the document in the reply to a findAndModify. It is missing if the reply shows none.
+func TakenID(reply bsonx.Doc) bsonx.Value { return bsonx.Path(reply, "value._id") }
+
 // CountsOf reads the reply to a command that has statements. A findAndModify does
 // not say whether it changed the document that it found, which counts as modified.
 func CountsOf(command string, request, reply bsonx.Doc) (c Counts) {

@@ -11,7 +11,7 @@ import (
 var (
 	filter, update, projection, expression, pipeline = new(place), new(place), new(place), new(place), object()
 	// keyPattern is a sort order or the key of an index.
-	keyPattern = pathsTo(func(w *walk, v bsonx.Value) bsonx.Value { return w.apply(direction, v) })
+	keyPattern = pathsAt(direction)
 	direction  = object().with(metadata, `$meta`).or(oneOf(`text hashed 2d 2dsphere 2dsphere_bucket geoHaystack`))
 	metadata   = oneOf(`textScore indexKey recordId sortKey randVal geoNearDistance geoNearPoint searchScore vectorSearchScore`)
 	// index names an index, or gives its key.

@@ -39,11 +39,10 @@ var (
 
 	operationType = oneOf(`insert update replace delete drop dropDatabase rename invalidate create createIndexes dropIndexes modify
 		shardCollection reshardCollection refineCollectionShardKey`)
-	changeEvent = object().with(operationType, `operationType`).with(stored, `_id fullDocument fullDocumentBeforeChange documentKey`).
-			with(object().with(database, `db`).with(collection, `coll`), `ns to`).with(clock, `clusterTime wallTime`).
+	changeEvent = remadeEvent.and(object().with(object().with(database, `db`).with(collection, `coll`), `ns to`).with(clock, `clusterTime wallTime`).
 			with(count, `txnNumber`).with(session, `lsid`).with(secret, `collectionUUID operationDescription stateBeforeChange splitEvent`).
 			with(object().with(assignments, `updatedFields`).with(fieldPath, `removedFields`).with(secret, `disambiguatedPaths`).
-				with(object().with(fieldPath, `field`).with(count, `newSize`), `truncatedArrays`), `updateDescription`)
+				with(object().with(fieldPath, `field`).with(count, `newSize`), `truncatedArrays`), `updateDescription`))
 	events, remadeEvents = eventsAt(changeEvent), eventsAt(remadeEvent)
 )
 

@@ -27,7 +27,7 @@ func (p *pending) size() int { return len(p.Body) + len(p.Recorded) + len(p.resu
 func (j *Judge) explainStart(p *played) outcome.Reason {
 	s, d := &j.start, p.result.Difference
 	first := slices.IndexFunc(p.touched, j.inherited)
-	if !s.unsure() || first < 0 || d.Kind == match.Failure && (p.Code.AboutRequest() || mongo.CodeOf(p.result.Reply).AboutRequest()) {
+	if !s.unsure() || first < 0 {
 		return outcome.None
 	}
 	known, named := j.documents(p.Step, p.touched[first]), p.named()

@@ -75,7 +75,7 @@ func (j *Judge) learnWrite(c *collection, p *played, out *outcome.Outcome) {
 	}
 	if p.Command == "findAndModify" {
 		// Its reply shows which document it took.
-		if id := bsonx.Path(p.Recorded, "value._id"); id.Type != bsonx.TypeMissing {
+		if id := mongo.TakenID(p.Recorded); id.Type != bsonx.TypeMissing {
 			chooses = false
 			j.noteWritten(c, p, id)
 		}
@@ -144,7 +144,7 @@ func (p *played) reach() *order.Footprint {
 		if upserted := bsonx.Path(reply, "lastErrorObject.upserted"); upserted.Type != bsonx.TypeMissing {
 			ids = append(ids, upserted)
 		} else if found(p, reply) > 0 {
-			ids = append(ids, bsonx.Path(reply, "value._id"))
+			ids = append(ids, mongo.TakenID(reply))
 		}
 	}
 	return footprintOf(ids...)

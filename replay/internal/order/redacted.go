@@ -19,8 +19,10 @@ func (s *Sequencer) weighPseudonyms(d *draft) {
 	if d.Conn.Wire().Redacted == wire.NotRedacted {
 		return
 	}
-	s.learnComparing(d)
 	listing := d.Command == "listIndexes" || d.Command == "listCollections"
+	if listing {
+		s.learnComparing(d)
+	}
 	compares := !listing && slices.ContainsFunc(d.Touched, func(c *Collection) bool { return c.compares })
 	decided := equality.DecidesCommand(d.Body)
 	if compares || !decided || len(d.Views) > 0 {
@@ -38,9 +40,6 @@ func (s *Sequencer) weighPseudonyms(d *draft) {
 
 // learnComparing reads the definitions that a recorded reply lists.
 func (s *Sequencer) learnComparing(d *draft) {
-	if d.Command != "listIndexes" && d.Command != "listCollections" {
-		return
-	}
 	for _, listed := range bsonx.Fields(mongo.BatchOf(d.Recorded).Documents) {
 		name, definition, decides := d.call.Namespace(), bsonx.Nested(listed), equality.DecidesIndex
 		if d.Command == "listCollections" {

@@ -80,7 +80,7 @@ func (m *memory) noteUse(step *order.Step) {
 	for _, statement := range step.Statements() {
 		m.used.Put(statement.Namespace.HashID(statement.ID), m.steps)
 	}
-	m.used.Put(name.HashID(bsonx.Path(step.Recorded, "value._id")), m.steps)
+	m.used.Put(name.HashID(mongo.TakenID(step.Recorded)), m.steps)
 	for _, doc := range bsonx.Fields(mongo.BatchOf(step.Recorded).Documents) {
 		m.used.Put(name.HashID(idOf(bsonx.Nested(doc))), m.steps)
 	}

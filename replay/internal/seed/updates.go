@@ -43,10 +43,7 @@ func (c *saved) noteUpdates(step *order.Step, replayed bsonx.Doc, name mongo.Nam
 		if statement.Action != mongo.Update || statement.Namespace != name || recorded.Modified == 0 {
 			continue
 		}
-		ids, named := mongo.AppendIDs(nil, statement.Filter)
-		if id := bsonx.Path(step.Recorded, "value._id"); id.Type != bsonx.TypeMissing {
-			ids, named = []bsonx.Value{id}, true
-		}
+		ids, named := appendReached(nil, step, statement.Filter)
 		ids = slices.DeleteFunc(ids, func(id bsonx.Value) bool { return c.version(id) != nil && c.version(id).certainty != sketch })
 		if named && len(ids) > 0 || !named && lacked {
 			c.start.hold(step.Transaction, c.noteUpdate(&statement, ids))

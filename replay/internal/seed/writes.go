@@ -68,6 +68,14 @@ func (c *collection) modified(step *order.Step, statement *mongo.Statement, doc 
 	}
 }
 
+// appendReached appends the _id that a step's recorded reply shows, or else those that one of its filters names. It reports false if neither tells.
+func appendReached(ids []bsonx.Value, step *order.Step, filter bsonx.Doc) ([]bsonx.Value, bool) {
+	if id := mongo.TakenID(step.Recorded); id.Type != bsonx.TypeMissing {
+		return append(ids, id), true
+	}
+	return mongo.AppendIDs(ids, filter)
+}
+
 // sketchFound takes a write whose count shows that every document that it names by _id was there. Of those that the server
 // lacks it makes sketches, which have what the filter asks for. A sketch is in doubt until a reply shows the whole document.
 func (c *collection) sketchFound(step *order.Step, results []mongo.Result) {
@@ -84,10 +92,7 @@ func (c *collection) sketchFound(step *order.Step, results []mongo.Result) {
 		if position++; statement.Action == mongo.Insert || results[position-1].Inserted() {
 			continue
 		}
-		ids, ok := mongo.AppendIDs(room[:0], statement.Filter)
-		if id := bsonx.Path(step.Recorded, "value._id"); id.Type != bsonx.TypeMissing {
-			ids, ok = append(room[:0], id), true
-		}
+		ids, ok := appendReached(room[:0], step, statement.Filter)
 		if !ok || statement.Collated || len(ids) > 1 && !statement.Multi {
 			return
 		}
@@ -196,7 +201,7 @@ func (c *collection) afterWrite(step *order.Step, result *send.Result, out *outc
 
 // afterModify leaves the server with the document that the recorded findAndModify left, whichever it took itself.
 func (c *collection) afterModify(step *order.Step, result *send.Result) {
-	recorded, replayed := bsonx.Path(step.Recorded, "value._id"), bsonx.Path(result.Reply, "value._id")
+	recorded, replayed := mongo.TakenID(step.Recorded), mongo.TakenID(result.Reply)
 	if result.Difference != nil && c.Proven() && !bsonx.Equal(recorded, replayed, nil) {
 		if replayed.Type != bsonx.TypeMissing {
 			c.lose(replayed)

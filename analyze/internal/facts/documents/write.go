@@ -39,7 +39,7 @@ func (d *Documents) wrote(op *history.Op) {
 		case result.Inserted():
 			w.ID = result.Upserted
 		case w.ID.Type == bsonx.TypeMissing && op.Command().Name == "findAndModify":
-			w.ID = bsonx.Path(op.Answer(), "value._id")
+			w.ID = mongo.TakenID(op.Answer())
 		}
 		changed := w.Created || st.Action == mongo.Update && counts.Modified > 0 || st.Action == mongo.Delete && counts.Deleted > 0
 		if !result.Done || !changed || w.ID.Type == bsonx.TypeMissing || st.Collated {

@@ -161,7 +161,7 @@ func wrote(op *history.Op) bool {
 
 // foundID is the hash of the _id that a findAndModify returned, or 0.
 func foundID(op *history.Op) uint64 {
-	id := bsonx.Path(op.Answer(), "value._id")
+	id := mongo.TakenID(op.Answer())
 	if id.Type == bsonx.TypeMissing {
 		return 0
 	}

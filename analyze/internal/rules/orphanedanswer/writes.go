@@ -34,7 +34,7 @@ func (c *checker) consume(op *history.Op, st *mongo.Statement) {
 		return
 	}
 	id, request := st.ID, bsonx.Get(st.Filter, c.answerField)
-	if taken := bsonx.Path(op.Reply().Body, "value._id"); taken.Type != bsonx.TypeMissing {
+	if taken := mongo.TakenID(op.Reply().Body); taken.Type != bsonx.TypeMissing {
 		id = taken
 	}
 	_, listed := mongo.AppendIDs(nil, st.Filter)

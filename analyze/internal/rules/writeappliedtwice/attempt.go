@@ -85,7 +85,7 @@ func endedAttempt(op *history.Op, i int, st *mongo.Statement, counts mongo.Count
 		a.turnedAway = a.fate == notApplied && op.Code().Circumstantial()
 	}
 	if a.document == 0 && op.Command().Name == "findAndModify" {
-		if id := bsonx.Path(op.Answer(), "value._id"); id.Type != bsonx.TypeMissing {
+		if id := mongo.TakenID(op.Answer()); id.Type != bsonx.TypeMissing {
 			a.document = documents.KeyOf(st.Namespace, id)
 		}
 	}

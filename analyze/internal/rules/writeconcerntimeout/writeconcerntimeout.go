@@ -105,7 +105,7 @@ func writtenID(op *history.Op, st mongo.Statement, result mongo.Result) bsonx.Va
 	case result.Inserted():
 		return result.Upserted
 	case st.ID.Type == bsonx.TypeMissing:
-		return bsonx.Path(op.Answer(), "value._id")
+		return mongo.TakenID(op.Answer())
 	}
 	return st.ID
 }
