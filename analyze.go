@@ -14,7 +14,7 @@ import (
 type AnalysisOptions = feed.AnalysisOptions
 
 // Analyze finds the faults in captures and server logs. A file may be a
-// directory of rotated files, or "-". Several are merged by time.
+// directory, an archive, or "-". Several are merged by time.
 func Analyze(ctx context.Context, files []string, options AnalysisOptions) (*analyze.Report, error) {
 	report, err := analyzeFiles(ctx, files, options)
 	return report, cmp.Or(err, interruption(ctx))
@@ -22,7 +22,12 @@ func Analyze(ctx context.Context, files []string, options AnalysisOptions) (*ana
 
 // analyzeFiles takes the end of ctx for the end of the input.
 func analyzeFiles(ctx context.Context, files []string, options AnalysisOptions) (*analyze.Report, error) {
-	options.Input = forJob(options.Input)
+	in, release, err := feed.WithDump(ctx, forJob(options.Input), options.Dump, files...)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	options.Input = in
 	mode := decode.Options{Logs: true}
 	owners, err := feed.Owners(ctx, options.Input, files, mode)
 	if err != nil {
@@ -33,7 +38,7 @@ func analyzeFiles(ctx context.Context, files []string, options AnalysisOptions) 
 		return nil, err
 	}
 	analysis.Know(owners)
-	read, err := feed.ReadBeside(ctx, options.Dump, options.Input, files, mode, func(events []wire.Event, _ func() decode.Summary) error {
+	read, err := feed.Read(ctx, options.Input, files, mode, func(events []wire.Event, _ func() decode.Summary) error {
 		analysis.Feed(events)
 		return nil
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 )
 
@@ -36,6 +37,12 @@ func Compare(ctx context.Context, before, after string, options CompareOptions) 
 	if deployment.IsURI(before) || deployment.IsURI(after) {
 		return nil, errors.New("a URI cannot be compared: save a report with replay --target, and give that")
 	}
+	in, release, err := feed.WithDump(ctx, options.Input, options.Dump, before, after)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	options.Input = in
 	var sides []compare.Side
 	for _, path := range []string{before, after} {
 		reports, err := loadRun(ctx, path, options.AnalysisOptions)

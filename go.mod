@@ -34,6 +34,7 @@ require (
 )
 
 require (
+	github.com/mikelolasagasti/xz v1.0.1 // indirect
 	github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58 // indirect
 	github.com/tidwall/match v1.2.0 // indirect
 	github.com/tidwall/pretty v1.3.1 // indirect

@@ -53,6 +53,12 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 	case options.Shard < 1 || options.Shard > options.Shards:
 		return nil, fmt.Errorf("there is no shard %d of %d", options.Shard, options.Shards)
 	}
+	in, release, err := feed.WithDump(ctx, options.Input, options.Dump, files...)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	options.Input = in
 	j := &replayJob{ReplayOptions: options, files: files, run: analyze.ReplayRun{
 		Target: "bundled server", DryRun: options.DryRun, Shard: options.Shard, Shards: options.Shards,
 	}}
@@ -60,7 +66,7 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 	if options.Remote() {
 		play = j.onDeployment
 	}
-	err := j.recorded(ctx, play)
+	err = j.recorded(ctx, play)
 	if err != nil && j.reporter.Empty() {
 		return nil, err
 	}
@@ -86,7 +92,7 @@ type replayJob struct {
 
 // recorded calls play with the options of the replay, and saves the traffic if asked to.
 func (j *replayJob) recorded(ctx context.Context, play func(context.Context, replay.Options) error) error {
-	options := replay.Options{Settings: j.Settings, Answers: !j.NoAnswers}
+	options := replay.Options{Settings: j.Settings, Start: feed.DumpOf(j.Input), Answers: !j.NoAnswers}
 	if chosen := j.Selection; !chosen.All() {
 		options.Wants = func(conn *history.Conn, at time.Time, db, collection string) bool {
 			return chosen.Time(at) && chosen.Conn(conn.Wire().Client, conn.Wire().Server, conn.Client().Application()) && chosen.Namespace(db, collection)
@@ -177,7 +183,7 @@ func (j *replayJob) survey(ctx context.Context, remote *replay.Remote) (*replay.
 	}
 	var survey replay.Survey
 	h, seen := history.New(survey.Observe), 0
-	_, err := feed.ReadBeside(ctx, j.Dump, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	_, err := feed.Read(ctx, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		h.Feed(events)
 		seen += len(events)
 		if remote != nil && seen >= earlyEvents && !j.DryRun {
@@ -196,7 +202,7 @@ func (j *replayJob) morePasses(ctx context.Context) bool {
 func (j *replayJob) pass(ctx context.Context, runner replay.Runner) error {
 	h := history.New(runner.Observe)
 	j.run.Passes++
-	read, err := feed.ReadBeside(ctx, j.Dump, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	read, err := feed.Read(ctx, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		h.Feed(events)
 		j.reporter.Feed(runner.Outcomes())
 		return runner.Err()

@@ -3,6 +3,7 @@ package mongosleuth
 import (
 	"cmp"
 	"context"
+	"io"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
@@ -29,7 +30,9 @@ func CheckRestore(ctx context.Context, expected, actual string, options RestoreO
 	in := forJob(options.Input)
 	result, err := restore.Check(ctx, expected, actual, restore.Options{
 		Scan: options.Scan, Hash: options.Hash, Timeout: options.Timeout, Namespaces: in.Selection.Namespaces, Redacted: options.Redactable,
-		Analyze: func(path string) (*analyze.Report, error) {
+		Stdin: in.Stdin,
+		Analyze: func(path string, stdin io.Reader) (*analyze.Report, error) {
+			in.Stdin = stdin
 			return analyzeFiles(ctx, []string{path}, AnalysisOptions{Input: in, NoReplay: true})
 		},
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/selection"
@@ -36,8 +37,8 @@ type Options struct {
 	// Selection limits what is reported; the rules still see everything. It
 	// must be anchored before the first event. Nil selects everything.
 	Selection *selection.Selection
-	// Dump is the path of a dump that holds the state before the input.
-	Dump string
+	// Dump holds the state before the input, or is nil.
+	Dump *dump.Dump
 	// AllEvidence lists every case of a finding, not just the first few.
 	AllEvidence bool
 	// DecodeArgs are the files and flags that the decode command needs to read

@@ -1,11 +1,13 @@
 package analyze
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
 // AtLeast returns the findings of a severity or worse that are not accepted.
@@ -15,8 +17,18 @@ func (r *Report) AtLeast(severity finding.Severity) []finding.Finding {
 	})
 }
 
-// Judged returns an error if there was nothing to judge, so that a gate must not pass.
-func (r *Report) Judged() error {
+// Whole returns an error if a file that seems to be evidence was skipped.
+func (r *Report) Whole() error {
+	if slices.ContainsFunc(r.Warnings, func(w wire.Warning) bool { return w.Code == wire.SkippedEvidence }) {
+		return errors.New("no verdict: a file that may hold evidence could not be read")
+	}
+	return nil
+}
+
+// Judged returns an error if there was nothing to judge, or evidence was skipped, so that a gate must not pass.
+func (r *Report) Judged() error { return cmp.Or(r.Whole(), r.anything()) }
+
+func (r *Report) anything() error {
 	someRule := slices.ContainsFunc(r.Rules, func(s RuleStatus) bool { return s.Status != Unchecked })
 	switch {
 	case r.Replay.Run != nil:

@@ -29,7 +29,7 @@ func recording(name string) string {
 func readEvents(t *testing.T, paths ...string) ([]wire.Event, decode.Summary) {
 	t.Helper()
 	var all []wire.Event
-	r, err := decode.Open(paths, decode.Options{Logs: true, KeepRaw: true})
+	r, err := decode.Open(t.Context(), paths, decode.Options{Logs: true, KeepRaw: true})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,7 +21,9 @@ func IsReport(head []byte) bool {
 	}
 	// A tool such as jq may have sorted the fields.
 	first, _ := decoder.Token()
-	return first == "version" || first == "capture"
+	value, _ := decoder.Token()
+	_, number := value.(float64)
+	return first == "version" && number || first == "capture" && value == json.Delim('{')
 }
 
 // ReadReport reads a report that was saved as JSON by this or an earlier release.

@@ -101,7 +101,7 @@ func TestSameBytesOnAnyNumberOfCores(t *testing.T) {
 
 func replayedFile(t *testing.T, path string) *analyze.Report {
 	t.Helper()
-	reader, err := decode.Open([]string{path}, decode.Options{})
+	reader, err := decode.Open(t.Context(), []string{path}, decode.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

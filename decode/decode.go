@@ -1,6 +1,6 @@
 // Package decode turns captures, server recordings and server logs into [wire.Event]s.
 //
-// Inputs are recognised by content (format.go) and merged by time (merge.go).
+// Inputs are recognised by content (recognize.go), archives are unpacked (list.go), and all are merged by time (merge.go).
 // Steps of their clocks are taken out (steady.go), and several are first compared (survey.go).
 // Packets become TCP streams (tcp.go), which are decrypted if need be (tls.go)
 // and cut into messages (framer.go). A conversation pairs those into exchanges.
@@ -79,11 +79,11 @@ type Reader struct {
 	err error
 }
 
-// Open prepares to read files, directories of rotated files, or "-". It fails,
-// naming the file, if one is missing or of no known kind. For a pipe that can
-// only be learnt later, from [Reader.Next].
-func Open(paths []string, options Options) (*Reader, error) {
-	return start(options, paths, func(m *merger) error { return m.enlist(paths) })
+// Open prepares to read files, directories, archives or "-". It fails, naming the
+// file, if one is missing or of no known kind. For a pipe that can only be learnt
+// later, from [Reader.Next]. ctx ends the unpacking and the first look at each file.
+func Open(ctx context.Context, paths []string, options Options) (*Reader, error) {
+	return start(options, paths, func(m *merger) error { return m.enlist(ctx, paths) })
 }
 
 // start lets enlist queue the sources, and begins to decode them.
@@ -96,9 +96,9 @@ func start(options Options, paths []string, enlist func(*merger) error) (*Reader
 	}
 	r.merger = newMerger(d, paths)
 	if err := enlist(r.merger); err != nil {
+		r.merger.close()
 		return nil, err
 	}
-	d.options.NoWindow = options.NoWindow || len(r.merger.queued) != 1
 	go func() {
 		defer close(r.batches)
 		r.err = r.merger.run()

@@ -81,7 +81,7 @@ func (d *decoder) step(r records, view int32, at wire.Position) {
 	if at.Time.After(d.tally.End) {
 		d.tally.End = at.Time
 	}
-	// A log that is sorted newest first goes back by small steps, which add up.
+	// A followed log that comes newest first goes back by small steps, which add up.
 	if at.Time.Before(d.latest) && (d.latest.Sub(at.Time) > maxStepBack || isLog(r) && d.clock.Sub(at.Time) > maxStepBack) {
 		kind := clockJump
 		if isLog(r) {

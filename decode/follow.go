@@ -2,6 +2,7 @@ package decode
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"maps"
 	"os"
@@ -28,6 +29,8 @@ const (
 	maxIdleFiles = 32
 	// maxPastFiles is how many closed files are remembered, to know them under a new name.
 	maxPastFiles = 256
+	// minLongText is the size from which a file is not looked at again for each line that it gains.
+	minLongText = 1 << 20
 )
 
 // follower is what a merger needs to go on as its inputs grow and rotate. A nil
@@ -152,7 +155,7 @@ func (m *merger) relist() []*source {
 		files, _ := list([]string{path}, m.d.options.KeyLog) // a path is absent for a moment during rotation
 		found = append(found, files...)
 	}
-	return slices.DeleteFunc(found, func(s *source) bool { return s.pipe })
+	return slices.DeleteFunc(found, func(s *source) bool { return s.pipe || s.failure != nil })
 }
 
 // adopt queues the files that are new or were started afresh, once they hold a record.
@@ -165,7 +168,12 @@ func (m *merger) adopt(found []*source) {
 		if f.open[s.path] != nil || old != nil && old.Size() == s.info.Size() && old.ModTime().Equal(s.info.ModTime()) {
 			continue
 		}
-		if s.probe(m.d.options) == nil && !s.first.IsZero() && !f.knows(s) {
+		// A long text without entries is read through each time, so it must have grown by an eighth.
+		if old != nil && old.Size() > minLongText && s.info.Size() > old.Size() && s.info.Size()-old.Size() < old.Size()/8 && os.SameFile(old, s.info) {
+			seen[s.path] = old
+			continue
+		}
+		if _, err := s.probe(context.Background(), m.d.options); err == nil && !s.first.IsZero() && !f.knows(s) {
 			if before := f.predecessor(s); before != nil {
 				s.follows, s.view, s.clock.Shift = before, before.view, before.clock.Shift
 			}

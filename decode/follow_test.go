@@ -27,7 +27,7 @@ type watcher struct {
 
 func watch(t *testing.T, options Options, paths ...string) *watcher {
 	options.Follow = true
-	r, err := Open(paths, options)
+	r, err := Open(t.Context(), paths, options)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,13 +3,9 @@ package decode
 import (
 	"bufio"
 	"bytes"
-	"errors"
-	"io"
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
-	"github.com/mongosleuth/mongosleuth/decode/internal/input"
-	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
@@ -34,74 +30,13 @@ type traffic interface {
 	size() int
 }
 
-// formatOf returns what opens an input of which head is the unpacked start, or nil if that shows no known kind.
-// State that spans files, such as open connections, belongs in the decoder, and is ended by its finish method.
-func formatOf(head []byte) func(d *decoder, in *bufio.Reader, name string) records {
-	switch {
-	case capture.Recognize(head):
-		return openPackets
-	case isRecording(head):
-		return openRecording
-	case serverlog.Recognize(head):
-		return openLog
+// open starts to read a capture or a recording. State that spans files, such as
+// open connections, belongs in the decoder, and is ended by its finish method.
+func (f form) open(d *decoder, in *bufio.Reader, name string) records {
+	if f == recordedForm {
+		return openRecording(d, in, name)
 	}
-	return nil
-}
-
-// Recognize reports whether head, the unpacked start of a file, begins a capture, a server's recording or its log.
-func Recognize(head []byte) bool { return formatOf(head) != nil }
-
-var (
-	errEmpty   = errors.New("the file is empty")
-	errUnknown = errors.New("not a pcap, a pcapng, a server's traffic recording or its log")
-)
-
-// mistakes names what people bring by mistake, by how it starts.
-var mistakes = []struct{ magic, message string }{
-	{"\xfd7zXZ", "compressed with xz, and only gzip and zstd are read: pipe it in with xz -dc"},
-	{"BZh", "compressed with bzip2, and only gzip and zstd are read: pipe it in with bzip2 -dc"},
-	{"\x04\x22\x4d\x18", "compressed with lz4, and only gzip and zstd are read: pipe it in with lz4 -dc"},
-	{"PK\x03\x04", "a zip archive: unpack it first"},
-	{"\x6d\xe2\x99\x81", "a mongodump archive, not a capture: pass it with --dump"},
-	{"tcpdump: ", "a capture mixed with tcpdump's messages: record it without a terminal (no -t for ssh, docker or kubectl) and without 2>&1"},
-	{"{\n  \"t\": {", "a server log that was reformatted, and only one entry to a line is read: pipe it in with jq -c ."},
-	{"\xff\xfe", "UTF-16 text, not a capture: PowerShell's > rewrites binary output, so let the capturing program write the file (-w)"},
-}
-
-// openRecords recognises an input by its content, of which it looks at more each time up to input.BufferSize.
-func openRecords(d *decoder, in *input.Input, name string) (records, error) {
-	content, err := in.Unpack()
-	if err != nil {
-		return nil, err
-	}
-	var head []byte
-	for err == nil && len(head) < input.BufferSize {
-		_, err = content.Peek(len(head) + 1)
-		head, _ = content.Peek(content.Buffered())
-		if open := formatOf(head); open != nil {
-			opened := open(d, content, name)
-			if isLog(opened) && !d.options.Logs {
-				return nil, errLogUnwanted
-			}
-			return opened, nil
-		}
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	return nil, unrecognized(head)
-}
-
-func unrecognized(head []byte) error {
-	if len(head) == 0 {
-		return errEmpty
-	}
-	for _, m := range mistakes {
-		if bytes.HasPrefix(head, []byte(m.magic)) {
-			return errors.New(m.message)
-		}
-	}
-	return errUnknown
+	return openPackets(d, in, name)
 }
 
 // packets is a pcap or pcapng file, or a [Live] input.

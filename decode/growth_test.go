@@ -63,7 +63,7 @@ func growth(b *testing.B, full int, write func(k *bulk, size int) int) {
 }
 
 func countAnswered(b *testing.B, path string) (answered int) {
-	r, err := Open([]string{path}, Options{Logs: true})
+	r, err := Open(b.Context(), []string{path}, Options{Logs: true})
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -71,18 +71,23 @@ func TestCompressedFilesAndPipes(t *testing.T) {
 
 func TestRefusedInputs(t *testing.T) {
 	for want, path := range map[string]string{
-		"absent.pcap: ":                  filepath.Join(t.TempDir(), "absent.pcap"),
-		"notes.txt: not a pcap":          packettest.File(t, "notes.txt", gzipped([]byte("hello"))),
-		"empty: the file is empty":       packettest.File(t, "empty", nil),
-		"a.xz: compressed with xz":       packettest.File(t, "a.xz", []byte("\xfd7zXZ\x00\x00")),
-		"a.gz: the file is cut off":      packettest.File(t, "a.gz", []byte("\x1f\x8b\x08")),
-		": the directory holds no files": t.TempDir(),
+		"absent.pcap: ":                filepath.Join(t.TempDir(), "absent.pcap"),
+		"notes.txt: not a pcap":        packettest.File(t, "notes.txt", gzipped([]byte("hello"))),
+		"empty: the file is empty":     packettest.File(t, "empty", nil),
+		"a.lz4: compressed with lz4":   packettest.File(t, "a.lz4", []byte("\x04\x22\x4d\x18\x00")),
+		"a.7z: a 7z or RAR":            packettest.File(t, "a.7z", []byte("7z\xbc\xaf\x27\x1c\x00")),
+		"a.pcap: a web page":           packettest.File(t, "a.pcap", []byte("<html>403</html>")),
+		"b.pcap: a capture mixed with": packettest.File(t, "b.pcap", append([]byte("Welcome to db1\n"), packettest.Pcap(busyScene(1).Packets)...)),
+		"c.pcap: a listing of packets": packettest.File(t, "c.pcap", []byte("12:00:00.000001 IP 10.0.0.1.5 > 10.0.0.2.27017: Flags [S]\n")),
+		"keys: a TLS key log":          packettest.File(t, "keys", []byte("CLIENT_RANDOM "+strings.Repeat("0", 64)+" "+strings.Repeat("0", 96))),
+		"a.gz: the file is cut off":    packettest.File(t, "a.gz", []byte("\x1f\x8b\x08")),
+		": it holds no files":          t.TempDir(),
 	} {
-		if _, err := Open([]string{path}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(t.Context(), []string{path}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	r, err := Open([]string{"-"}, Options{Stdin: strings.NewReader("hello")})
+	r, err := Open(t.Context(), []string{"-"}, Options{Stdin: strings.NewReader("hello")})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -137,7 +142,7 @@ func TestSeveralHosts(t *testing.T) {
 }
 
 func TestInterruptEndsEverything(t *testing.T) {
-	r, err := Open([]string{packettest.File(t, "long", packettest.Pcap(busyScene(10_000).Packets))}, Options{})
+	r, err := Open(t.Context(), []string{packettest.File(t, "long", packettest.Pcap(busyScene(10_000).Packets))}, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

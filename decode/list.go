@@ -3,22 +3,21 @@ package decode
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
 
 // minHeader is the size below which a growing file may not show yet what it is.
 const minHeader = 128
 
 // Rereadable reports whether the paths can be read twice: none is a pipe or a device.
-func Rereadable(paths ...string) bool {
-	return !slices.ContainsFunc(paths, func(path string) bool {
-		info, err := os.Stat(path)
-		return path == "-" || err == nil && !info.IsDir() && !info.Mode().IsRegular()
-	})
-}
+func Rereadable(paths ...string) bool { return !slices.ContainsFunc(paths, packed.IsPipe) }
 
 // list expands directories, and lists each path once.
 func list(paths []string, keyLog string) ([]*source, error) {
@@ -34,7 +33,7 @@ func list(paths []string, keyLog string) ([]*source, error) {
 	return slices.CompactFunc(found, func(a, b *source) bool { return a.path == b.path }), nil
 }
 
-// expand returns the inputs at a path. Of a directory it leaves out hidden files, subdirectories and the key log.
+// expand returns the inputs at a path. Of a directory it leaves out the key log. What cannot be read has its failure.
 func expand(path, keyLog string) ([]*source, error) {
 	if path == "-" {
 		return []*source{{path: path, pipe: true}}, nil
@@ -44,90 +43,57 @@ func expand(path, keyLog string) ([]*source, error) {
 		return nil, err
 	}
 	if !info.IsDir() {
-		return []*source{{path: path, info: info, pipe: !info.Mode().IsRegular()}}, nil
+		return []*source{{path: path, from: packed.Disk{}, info: info, pipe: !info.Mode().IsRegular()}}, nil
 	}
-	entries, err := os.ReadDir(path)
 	keys, _ := os.Stat(keyLog)
 	var found []*source
-	for _, entry := range entries {
-		file := filepath.Join(path, entry.Name())
-		info, err := os.Stat(file)
-		if err == nil && info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") && !os.SameFile(info, keys) {
-			found = append(found, &source{path: file, info: info, listed: true})
+	root := path + string(filepath.Separator) // which follows a link
+	err = filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
+		switch {
+		case file == root:
+			return err
+		case len(found) == packed.MaxFiles:
+			return fmt.Errorf("the directory holds over %s: name the folders or files to read", count(packed.MaxFiles, "file"))
+		case leftOut(entry.Name(), entry.IsDir()) && entry.IsDir():
+			return fs.SkipDir
+		case leftOut(entry.Name(), false):
+			return nil
 		}
-	}
+		info, statErr := os.Stat(file)
+		if errors.Is(statErr, fs.ErrNotExist) {
+			statErr = errGone
+		}
+		if err = cmp.Or(err, statErr); err != nil || info.Mode().IsRegular() && !os.SameFile(info, keys) {
+			found = append(found, &source{path: file, from: packed.Disk{}, info: info, listed: true, failure: err})
+		}
+		return nil
+	})
 	return found, err
+}
+
+const errGone unrelated = "the file is gone, or is a link to none"
+
+// leftOut reports whether a name in a directory or an archive is passed over without a word. Beside the hidden ones,
+// those are the folder in which capture --keep-on puts earlier files of a ring, and what a server adds to its recording.
+func leftOut(name string, folder bool) bool {
+	return packed.Hidden(name) || folder && strings.HasSuffix(name, "-kept") || name == "checksum.txt"
+}
+
+// listArchive returns the inputs in the archive at a path.
+func listArchive(archive *packed.Archive, path string) (found []*source) {
+	for _, f := range archive.Files {
+		inside, _ := filepath.Rel(path, f.Path)
+		names := strings.Split(inside, string(filepath.Separator))
+		if !f.Damage && (f.Link && f.Err == nil || slices.ContainsFunc(names, func(name string) bool { return leftOut(name, false) })) {
+			continue
+		}
+		s := &source{path: f.Path, from: archive, listed: true, failure: f.Err}
+		s.info, _ = archive.Stat(f.Path)
+		found = append(found, s)
+	}
+	slices.SortStableFunc(found, func(a, b *source) int { return compareNames(a.path, b.path) })
+	return found
 }
 
 // compareNames puts mongo.pcap9 before mongo.pcap10.
 func compareNames(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
-
-// enlist queues the inputs in the order of their first records, and opens none.
-func (m *merger) enlist(paths []string) error {
-	if len(paths) == 0 {
-		return errors.New("no input was given")
-	}
-	found, err := list(paths, m.d.options.KeyLog)
-	if err != nil {
-		return err
-	}
-	var refusal error
-	for _, s := range found {
-		if !s.pipe {
-			err = s.probe(m.d.options)
-		}
-		switch {
-		case !s.pipe && m.follower != nil && s.first.IsZero() && (err == nil || s.info.Size() < minHeader):
-			// It is taken up once it holds a record.
-		case s.pipe || err == nil:
-			m.add(s)
-		case errors.Is(err, errEmpty): // rotation leaves such files
-			refusal = cmp.Or(refusal, s.describe(err))
-		case s.listed, errors.Is(err, errLogUnwanted):
-			refusal = cmp.Or(refusal, s.describe(err))
-			m.d.tally.note(skippedFile, incident{detail: s.describe(err).Error()})
-		default:
-			return s.describe(err)
-		}
-	}
-	if len(m.queued) == 0 && m.follower == nil {
-		return cmp.Or(refusal, errors.New(paths[0]+": the directory holds no files"))
-	}
-	if traffic := m.queuedTraffic(); len(traffic) > 1 {
-		for _, s := range traffic {
-			m.size += s.size // the survey reads it too
-		}
-	}
-	if m.follower != nil || slices.ContainsFunc(m.queued, func(s *source) bool { return s.pipe }) {
-		m.size = 0
-	}
-	m.sortQueue()
-	m.expectOverlap(len(m.queued) > 1)
-	return nil
-}
-
-func (m *merger) add(s *source) {
-	m.queued = append(m.queued, s)
-	if s.pipe {
-		return
-	}
-	s.size = s.info.Size()
-	m.size += s.size
-	if m.follower != nil {
-		m.follower.open[s.path] = s
-	}
-}
-
-// expectOverlap prepares for logs and traffic of the same connections, if the queue may have brought both.
-func (m *merger) expectOverlap(several bool) {
-	for _, s := range m.queued {
-		m.logs, m.traffic = m.logs || s.log || s.pipe, m.traffic || !s.log
-	}
-	if several && m.logs && m.traffic && m.d.options.Logs && m.d.overlap == nil {
-		m.d.overlap = newOverlap(&m.d.tally, m.d.add)
-	}
-}
-
-func (m *merger) sortQueue() {
-	slices.SortStableFunc(m.queued, func(a, b *source) int { return a.start().Compare(b.start()) })
-}

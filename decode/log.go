@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"bufio"
 	"errors"
 
 	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
@@ -17,10 +16,6 @@ var errLogUnwanted = errors.New("a server log, which holds no messages to list o
 
 // logFile is a server log.
 type logFile struct{ *serverlog.File }
-
-func openLog(d *decoder, in *bufio.Reader, name string) records {
-	return logFile{d.logs.Open(in, name)}
-}
 
 func isLog(r records) bool {
 	_, ok := r.(logFile)

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
+	"github.com/mongosleuth/mongosleuth/decode/internal/logtext"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
@@ -122,19 +123,24 @@ func TestLogAsSaved(t *testing.T) {
 	crlf := strings.ReplaceAll(sampleLog, "\n", "\r\n")
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
 	for name, log := range map[string]string{
-		"plain":           sampleLog,
-		"gzip":            gzipText(sampleLog),
-		"crlf":            crlf,
-		"bom":             "\ufeff" + sampleLog,
-		"utf-16":          utf16,
-		"no last newline": strings.TrimSpace(sampleLog),
-		"foreign lines":   "-- Boot 1f --\n" + eachLine(sampleLog, func(line string) string { return line + "\n\n{\"level\":\"info\",\"id\":22944}\nforked {" }),
-		"journald":        prefixed("Mar 01 12:00:00 db1 mongod[812]: ", sampleLog),
-		"kubectl":         prefixed("[pod/db-0/mongod] 2026-03-01T12:00:00.123456789Z ", sampleLog),
-		"compose":         prefixed("db-1  | ", sampleLog),
-		"docker's file":   eachLine(sampleLog, func(line string) string { return fmt.Sprintf(`{"log":%q,"stream":"stdout"}`, line+"\n") }),
-		"respaced":        strings.ReplaceAll(sampleLog, `":`, `": `),
-		"another zone":    strings.NewReplacer("T12:", "T14:", "+00:00", "+02:00").Replace(sampleLog),
+		"plain":                 sampleLog,
+		"gzip":                  gzipText(sampleLog),
+		"crlf":                  crlf,
+		"bom":                   "\ufeff" + sampleLog,
+		"utf-16":                utf16,
+		"no last newline":       strings.TrimSpace(sampleLog),
+		"foreign lines":         "-- Boot 1f --\n" + eachLine(sampleLog, func(line string) string { return line + "\n\n{\"level\":\"info\",\"id\":22944}\nforked {" }),
+		"journald":              prefixed("Mar 01 12:00:00 db1 mongod[812]: ", sampleLog),
+		"kubectl":               prefixed("[pod/db-0/mongod] 2026-03-01T12:00:00.123456789Z ", sampleLog),
+		"compose":               prefixed("db-1  | ", sampleLog),
+		"docker's file":         eachLine(sampleLog, func(line string) string { return fmt.Sprintf(`{"log":%q,"stream":"stdout"}`, line+"\n") }),
+		"respaced":              strings.ReplaceAll(sampleLog, `":`, `": `),
+		"sorted keys":           sortedKeys(sampleLog),
+		"newest first":          reversed(sampleLog),
+		"an array on one line":  "[" + strings.ReplaceAll(strings.TrimSpace(sampleLog), "\n", ",") + "]",
+		"late":                  strings.Repeat("GET /health 200\n", 100_000) + sampleLog,
+		"truncated by rotation": strings.Repeat("\x00", 300_000) + sampleLog,
+		"another zone":          strings.NewReplacer("T12:", "T14:", "+00:00", "+02:00").Replace(sampleLog),
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := readLogs(t, "mongod.log", log)
@@ -153,7 +159,7 @@ func TestDamagedLog(t *testing.T) {
 	for name, c := range map[string]struct{ log, says string }{
 		"cut last line": {sampleLog + last[:120], "1 log line, first at line 8 of mongod.log (an entry is cut"},
 		"cut at a }":    {sampleLog + strings.TrimSuffix(logEnd(4, 9), "}\n"), "line 8"},
-		"long line":     {sampleLog + strings.Repeat("x", 3*serverlog.MaxLine) + "\n" + logEnd(4, 9), "line 8 of mongod.log (a line is longer than 1048576"},
+		"long line":     {sampleLog + logSlow(4, 9, `"x":"`+strings.Repeat("x", logtext.MaxEntry)+`"`) + logEnd(4, 9), "line 8 of mongod.log (an entry is cut short, garbled or over 1.0 MiB"},
 		"upgraded":      {oldLog + oldLog + sampleLog, "2 log lines, first at line 1 of mongod.log (text entries of MongoDB 4.2"},
 		"cut gzip":      {packed[:len(packed)-4], "cannot be read past this"},
 	} {
@@ -166,20 +172,56 @@ func TestDamagedLog(t *testing.T) {
 	}
 }
 
-func TestLogSortedNewestFirst(t *testing.T) {
-	var log string
-	for conn := 5; conn > 0; conn-- {
-		log += logOpen(float64(20*conn), conn)
+func TestLogsThatGoBackInTime(t *testing.T) {
+	got := readLogs(t, "mongod.log", logOpen(100, 1)+logOpen(101, 2)+logOpen(2, 3))
+	got.wantStory(t, "open 1 shop mongod, open 2 shop mongod, open 3 shop mongod, closed 1, closed 2, closed 3", "clock-jump")
+	// As from kubectl logs with a selector: all of one server, then all of the next.
+	blocks := prefixed("[pod/a/db] ", logOpen(1, 1)+logEnd(200, 1)) + prefixed("[pod/b/db] ", logOpen(2, 1)+logEnd(3, 1))
+	const merged = "open 1 shop a/db, open 1 shop b/db, closing 1, closed 1, closing 1, closed 1"
+	readLogs(t, "all.log", blocks).wantStory(t, merged, "")
+	read(t, Options{Logs: true, Stdin: strings.NewReader(blocks)}, "-").wantStory(t, merged, "")
+}
+
+func reversed(log string) string {
+	lines := slices.Collect(strings.Lines(log))
+	slices.Reverse(lines)
+	return strings.Join(lines, "")
+}
+
+// sortedKeys is a log as jq -cS gives it.
+func sortedKeys(log string) string {
+	return eachLine(log, func(line string) string {
+		var entry any
+		_ = json.Unmarshal([]byte(line), &entry)
+		text, _ := json.Marshal(entry)
+		return string(text)
+	})
+}
+
+func TestSortedKeysChangeNothing(t *testing.T) {
+	log := logOpen(1, 1) + logLine(1, 5286306, 1, `"user":"app","db":"admin","mechanism":"SCRAM-SHA-256","metrics":{},"doc":{}`)
+	for _, command := range []string{
+		`"findAndModify":"orders","query":{},"update":{}`, `"update":"orders","ordered":true,"bypassDocumentValidation":true`,
+		`"getMore":7,"collection":"orders","batchSize":2`, `"explain":{"find":"orders"},"comment":"orders"`, `"count":"orders","collation":{}`,
+		`"aggregate":"###","explain":"###","allowDiskUse":"###"`, `"vendorCommand":"orders","apiVersion":"1","level":1`,
+		`"$truncated":"{ find: 1","$db":"shop"`, `"replSetHeartbeat":"rs0","configTerm":1`,
+	} {
+		log += logSlow(2, 1, `"type":"command","ns":"shop.orders","command":{`+command+`,"lsid":{},"$db":"shop"}`)
 	}
-	if got := readLogs(t, "mongod.log", log); got.codes() != "clock-jump" {
-		t.Errorf("warnings %v", got.Warnings)
+	want, got := readLogs(t, "mongod.log", log), readLogs(t, "mongod.log", sortedKeys(log))
+	got.wantStory(t, want.story(), "")
+	if login := got.events[1].Exchange.Request.Body.String(); !strings.Contains(login, `"user": "app"`) {
+		t.Error(login)
 	}
 }
 
-func TestLogWithoutAWholeEntry(t *testing.T) {
-	array := "[" + strings.ReplaceAll(strings.TrimSpace(sampleLog), "\n", ",") + "]"
-	if got := readLogs(t, "mongod.log", array); !strings.Contains(fmt.Sprint(got.Warnings), "No whole log entry") {
-		t.Errorf("warnings %v", got.Warnings)
+func TestTheClientBehindALoadBalancer(t *testing.T) {
+	const balanced = `"remote":"10.0.0.5:5001","isLoadBalanced":true,"sourceClient":"10.1.2.3:4444","connectionId":1`
+	accepted := logLine(1, 22943, 0, balanced) + logLine(1, 51800, 1, logRemote(1))
+	got := readLogs(t, "monday", accepted, "tuesday", logSlow(2, 1, slowFind)+logLine(3, 22944, 1, balanced))
+	got.wantStory(t, "open 1 monday, find shop.orders, closing 1, closed 1", "")
+	if client := got.events[0].Conn.Client.String(); client != "10.1.2.3:4444" {
+		t.Error(client)
 	}
 }
 
@@ -191,13 +233,14 @@ func TestRefusedLogs(t *testing.T) {
 	}{
 		{oldLog, true, "MongoDB 4.2 or older"},
 		{prefixed("Mar 01 12:00:00 db1 mongod[812]: ", oldLog), true, "MongoDB 4.2 or older"},
-		{"{\n  \"t\": {\n", true, "jq -c"},
+		{"t.$date,s,id,ctx\n2026-03-01T12:00:00.000Z,I,22943,conn1\n", true, "export the raw messages"},
+		{sampleLog[:100], true, "no entry is whole"},
 		{sampleLog, false, "give it to analyze"},
 	} {
-		if _, err := Open([]string{packettest.File(t, "mongod.log", []byte(c.log))}, Options{Logs: c.wanted}); !strings.Contains(fmt.Sprint(err), c.says) {
+		if _, err := Open(t.Context(), []string{packettest.File(t, "mongod.log", []byte(c.log))}, Options{Logs: c.wanted}); !strings.Contains(fmt.Sprint(err), c.says) {
 			t.Errorf("file: %v lacks %q", err, c.says)
 		}
-		r, _ := Open([]string{"-"}, Options{Logs: c.wanted, Stdin: strings.NewReader(c.log)})
+		r, _ := Open(t.Context(), []string{"-"}, Options{Logs: c.wanted, Stdin: strings.NewReader(c.log)})
 		if _, err := r.Next(t.Context()); !strings.Contains(fmt.Sprint(err), c.says) {
 			t.Errorf("pipe: %v lacks %q", err, c.says)
 		}
@@ -217,12 +260,13 @@ func TestLogsOfOneServerAndOfSeveral(t *testing.T) {
 		"rotated by copying":    {[]string{"mongod.log.1.gz", gzipText(before), "mongod.log", after}, rotated},
 		"renamed":               {[]string{"monday", before, "tuesday", after}, rotated},
 		"a copy":                {[]string{"mongod.log", sampleLog, "copy.gz", gzipText(sampleLog)}, sampleStory},
+		"an export":             {[]string{"mongod.log", sampleLog, "export.json", sortedKeys(reversed(sampleLog))}, sampleStory},
 		"overlapping downloads": {[]string{"x", before + logSlow(5, 1, slowFind), "y", logOpen(1, 1) + after}, rotated},
 		"overlapping downloads, joined": {
 			[]string{"x", before + logSlow(5, 1, slowFind) + logOpen(1, 1) + after}, rotated,
 		},
 		"a clock that is set back": {
-			[]string{"a.log", logOpen(9, 1) + logOpen(2, 2)}, "open 1 shop a, open 2 shop a, closed 1, closed 2",
+			[]string{"a.log", logOpen(8, 1) + logEnd(9, 1) + logOpen(2, 2)}, "open 1 shop a, closing 1, closed 1, open 2 shop a, closed 2",
 		},
 		"another server later": {
 			[]string{"mongod.log.1", before, "mongod.log", banner("db2") + after},

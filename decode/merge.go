@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/internal/input"
-	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/packed"
+	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
 
 // maxOpenInputs bounds the inputs that overlap in time. Any number may follow one another.
@@ -34,6 +35,10 @@ type merger struct {
 	follower               *follower // nil unless following
 	// logs and traffic are set once an input may be of that kind.
 	logs, traffic bool
+	// running is set once the caller may be reading size.
+	running  bool
+	archives []*packed.Archive
+	refusals refusals
 }
 
 func newMerger(d *decoder, paths []string) *merger {
@@ -46,11 +51,11 @@ func newMerger(d *decoder, paths []string) *merger {
 
 // run reads to the end, or until the inputs are stopped. Damage is no error.
 func (m *merger) run() (err error) {
-	defer func() {
-		for _, s := range slices.Concat(m.ready, m.waiting, m.queued) {
-			s.close()
-		}
-	}()
+	defer m.close()
+	m.running = true
+	if err := m.unpackPipes(); err != nil {
+		return err
+	}
 	m.survey()
 	m.expectLive()
 	for err == nil {
@@ -73,6 +78,15 @@ func (m *merger) run() (err error) {
 	return err
 }
 
+func (m *merger) close() {
+	for _, s := range slices.Concat(m.ready, m.waiting, m.queued) {
+		s.close()
+	}
+	for _, archive := range m.archives {
+		archive.Close()
+	}
+}
+
 func (m *merger) openNext() error {
 	s := m.queued[0]
 	m.queued = m.queued[1:]
@@ -88,7 +102,7 @@ func (m *merger) openNext() error {
 	s.takeOver(m.waiting)
 	if err := s.open(m.d, m.inputs); err != nil {
 		// Rotation can delete a file between the listing and its turn.
-		m.d.tally.note(skippedFile, incident{detail: s.describe(err).Error()})
+		m.skip(s, err)
 		m.follower.retire(s)
 		return nil
 	}
@@ -110,7 +124,9 @@ func (m *merger) advance(s *source) error {
 		if m.follower != nil {
 			m.closeIdle()
 		}
-	case s.pipe && (s.records == nil && !errors.Is(err, input.ErrStopped) || errors.Is(err, serverlog.ErrOldFormat)):
+	case s.pipe && archiveIn(err) != nil:
+		return m.admitPiped(s, archiveIn(err))
+	case s.pipe && s.records == nil && !errors.Is(err, input.ErrStopped), errors.Is(err, spill.ErrSpace):
 		s.close()
 		return s.describe(err)
 	default:
@@ -129,7 +145,7 @@ func (m *merger) retire(s *source, err error) {
 			m.d.tally.note(interrupted, last)
 		}
 	case s.records == nil:
-		m.d.tally.note(skippedFile, incident{detail: s.describe(err).Error()})
+		m.skip(s, err)
 	case s.log:
 		last.bytes, last.detail = 1, "the file cannot be read past this: "+err.Error()
 		last.at.Frame++

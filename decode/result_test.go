@@ -25,7 +25,7 @@ type result struct {
 // read decodes inputs to their end, and checks the promises that hold for any input.
 func read(t testing.TB, options Options, paths ...string) result {
 	t.Helper()
-	r, err := Open(paths, options)
+	r, err := Open(t.Context(), paths, options)
 	if err != nil {
 		t.Fatal(err)
 	}

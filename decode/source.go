@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +13,10 @@ import (
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
 	"github.com/mongosleuth/mongosleuth/decode/internal/input"
+	"github.com/mongosleuth/mongosleuth/decode/internal/logtext"
 	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
 
 // errNotYet says that a pipe or a followed file has no whole record for now.
@@ -22,12 +26,16 @@ var errNotYet = errors.New("no record yet")
 type source struct {
 	path string
 	pipe bool
+	// from has the file: the disk, or an archive.
+	from fs.FS
 	// info is the state in which it was listed. It is nil for standard input.
 	info fs.FileInfo
-	// listed is set on a file that was found in a directory, rather than named.
+	// listed is set on a file that was found in a directory or an archive, rather than named.
 	listed bool
 	// log is set once it is known to be a server log.
 	log bool
+	// outline is that of a log that is a file.
+	outline *serverlog.Outline
 	// rank breaks ties in time, so that the order of arguments does not matter.
 	rank int
 	// size is that of a file, or of what has been read ahead in a pipe.
@@ -78,12 +86,12 @@ func (s *source) open(d *decoder, inputs *input.Group) (err error) {
 	if s.pipe {
 		s.in = inputs.OpenPipe(s.path)
 	} else {
-		s.in, err = inputs.Open(s.path)
+		s.in, err = inputs.Open(s.from, s.path)
 	}
 	if err != nil {
 		return err
 	}
-	if s.pipe || d.options.Follow {
+	if s.pipe || s.grows(d) {
 		s.resume, s.cancel = iter.Pull(func(yield func(error) bool) {
 			s.in.Wait = func() bool { return yield(errNotYet) }
 			for more := true; more; {
@@ -94,6 +102,12 @@ func (s *source) open(d *decoder, inputs *input.Group) (err error) {
 	return nil
 }
 
+// grows reports whether more may come after the end. No server appends to an archive or to a log that is newest first.
+func (s *source) grows(d *decoder) bool {
+	_, archived := s.from.(*packed.Archive)
+	return d.options.Follow && !archived && (s.outline == nil || !s.outline.Rearranged())
+}
+
 func (s *source) readOrWait(d *decoder) error {
 	if s.resume == nil {
 		return s.read(d)
@@ -102,13 +116,9 @@ func (s *source) readOrWait(d *decoder) error {
 	return err
 }
 
-func (s *source) read(d *decoder) (err error) {
+func (s *source) read(d *decoder) error {
 	if s.records == nil {
-		s.records, err = openRecords(d, s.in, s.path)
-		if err != nil {
-			return err
-		}
-		s.log = isLog(s.records)
+		return s.begin(d)
 	}
 	at, err := s.records.next()
 	if err == nil {
@@ -117,9 +127,64 @@ func (s *source) read(d *decoder) (err error) {
 	return err
 }
 
+// unpacked is the error of a pipe that has turned out to hold an archive.
+type unpacked struct{ *packed.Archive }
+
+func (unpacked) Error() string { return "an archive has taken the place of this file" }
+
+func archiveIn(err error) *packed.Archive {
+	found, _ := errors.AsType[unpacked](err)
+	return found.Archive
+}
+
+// begin learns what the input is, and reads its first record. It leaves records nil if the input is refused.
+func (s *source) begin(d *decoder) error {
+	content, found, head, err := s.recognize()
+	switch {
+	case err != nil:
+		return err
+	case found == archiveForm && !s.pipe:
+		return unpacked{}
+	case found == archiveForm:
+		archive, err := content.Unpack(context.Background(), s.path)
+		if err != nil {
+			return err
+		}
+		return unpacked{archive}
+	case found == textForm:
+		return describeText(head, s.beginLog(d, content))
+	}
+	s.records = found.open(d, content.Reader, s.path)
+	return s.read(d)
+}
+
+func (s *source) recognize() (content *packed.Reader, found form, head []byte, err error) {
+	if content, err = s.in.Unpack(); err == nil {
+		found, head, err = recognize(content.Reader)
+	}
+	return content, found, head, err
+}
+
+func (s *source) beginLog(d *decoder, text io.Reader) error {
+	if !d.options.Logs {
+		return cmp.Or(logtext.NewScanner(text).Next(new(logtext.Entry)), errLogUnwanted)
+	}
+	file := d.logs.Open(text, s.path, s.outline, s.grows(d))
+	at, err := file.Next()
+	if err != nil {
+		file.Close()
+		return err
+	}
+	s.records, s.log, s.fetched.at = logFile{file}, true, at
+	return nil
+}
+
 func (s *source) close() {
 	if s.cancel != nil {
 		s.cancel()
+	}
+	if log, ok := s.records.(logFile); ok {
+		log.Close()
 	}
 	if s.in != nil {
 		s.in.Close()
@@ -128,19 +193,32 @@ func (s *source) close() {
 	s.current, s.fetched, s.peeker, s.clock = nil, readRecord{}, capture.Peeker{}, clock.Tracker{Shift: s.clock.Shift}
 }
 
-// probe learns what a file is and when it begins, and leaves it closed.
-func (s *source) probe(options Options) error {
-	scratch, trial := newDecoder(Options{Logs: options.Logs}, nil), source{path: s.path}
+// probe learns what a file is and when it begins, and leaves it closed. It returns archiveForm for one to unpack.
+func (s *source) probe(ctx context.Context, options Options) (form, error) {
+	inputs, trial := new(input.Group), source{path: s.path, from: s.from}
+	defer context.AfterFunc(ctx, inputs.Stop)()
+	scratch := newDecoder(Options{}, nil)
 	defer trial.close()
-	err := trial.open(scratch, &input.Group{})
-	if err == nil {
-		err = trial.read(scratch)
+	if err := trial.open(scratch, inputs); err != nil {
+		return 0, err
 	}
-	s.first, s.log = trial.fetched.at.Time, trial.log
-	if trial.records == nil || errors.Is(err, serverlog.ErrOldFormat) {
-		return err
+	content, found, head, err := trial.recognize()
+	switch {
+	case err != nil || found == archiveForm:
+	case found != textForm:
+		// Damage is reported when the file's turn comes.
+		if at, err := found.open(scratch, content.Reader, s.path).next(); err == nil {
+			s.first = at.Time
+		}
+	case !options.Logs:
+		err = describeText(head, trial.beginLog(scratch, content))
+	default:
+		if s.outline, err = serverlog.Survey(content); err == nil {
+			s.first, s.log = s.outline.Earliest, true
+		}
+		err = describeText(head, err)
 	}
-	return nil // damage is reported when the file's turn comes
+	return found, err
 }
 
 // describe puts the name of the input before an error, once.

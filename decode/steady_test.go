@@ -151,7 +151,7 @@ func FuzzSeveralInputs(f *testing.F) {
 		f.Add(packettest.Pcap(packets[:request]), recordingOf(packets))
 	}
 	f.Fuzz(func(t *testing.T, a, b []byte) {
-		if r, err := Open([]string{packettest.File(t, "a", a), packettest.File(t, "b", b)}, Options{}); err == nil {
+		if r, err := Open(t.Context(), []string{packettest.File(t, "a", a), packettest.File(t, "b", b)}, Options{}); err == nil {
 			readRest(t, r)
 		}
 	})

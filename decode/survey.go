@@ -29,9 +29,40 @@ func (m *merger) queuedTraffic() []*source {
 	return slices.DeleteFunc(slices.Clone(m.queued), func(s *source) bool { return s.log })
 }
 
+// unpackPipes waits for the first record of each pipe that is not followed, since an archive may come instead.
+func (m *merger) unpackPipes() error {
+	for _, s := range slices.Clone(m.queued) {
+		if !s.pipe || m.follower != nil {
+			continue
+		}
+		_ = s.open(m.d, m.inputs) // a pipe fails only when it is read
+		for errors.Is(s.fetchAhead(m.d), errNotYet) {
+			m.awaitHead(s)
+		}
+		if archive := archiveIn(s.failure); archive != nil {
+			m.queued = slices.DeleteFunc(m.queued, func(other *source) bool { return other == s })
+			if err := m.admitPiped(s, archive); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// fetchAhead keeps a pipe's next record for the survey, which has a budget of its own.
+func (s *source) fetchAhead(d *decoder) error {
+	err := s.fetch(d)
+	if err == nil {
+		s.keepFetched(d)
+		last := &s.ahead[len(s.ahead)-1]
+		d.readAhead -= last.cost
+		s.size, last.cost = s.size+int64(last.cost), 0
+	}
+	return err
+}
+
 // survey gives each queued source of traffic its view and its offset in time.
 func (m *merger) survey() {
-	m.foreseeMembers()
 	sources := m.queuedTraffic()
 	alone := len(sources) == 1
 	if len(sources) == 0 || alone && sources[0].pipe && m.follower != nil {
@@ -75,12 +106,7 @@ func (m *merger) readHeads(sources []*source) (partly bool) {
 	for _, s := range pipes {
 		_ = s.open(m.d, m.inputs) // a pipe fails only when it is read
 		for s.size < room && !s.log {
-			if err := s.fetch(m.d); err == nil {
-				s.keepFetched(m.d)
-				last := &s.ahead[len(s.ahead)-1]
-				m.d.readAhead -= last.cost
-				s.size, last.cost = s.size+int64(last.cost), 0
-			} else if !errors.Is(err, errNotYet) || !m.awaitHead(s) {
+			if err := s.fetchAhead(m.d); err != nil && (!errors.Is(err, errNotYet) || !m.awaitHead(s)) {
 				break
 			}
 		}
@@ -113,7 +139,7 @@ func (m *merger) surveySource(survey *align.Survey, s *source, only, alone bool)
 	}
 	d := newDecoder(Options{Ports: m.d.options.Ports}, progress)
 	d.keys = m.d.keys
-	trial := &source{path: s.path}
+	trial := &source{path: s.path, from: s.from}
 	defer trial.close()
 	if s.pipe {
 		trial.ahead, trial.failure = slices.Clone(s.ahead), io.EOF

@@ -174,7 +174,7 @@ func TestKeyLogAsSaved(t *testing.T) {
 		}
 	}
 	pem := packettest.File(t, "server.pem", []byte("-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n"))
-	if _, err := Open([]string{"-"}, Options{KeyLog: pem}); err == nil || !strings.Contains(err.Error(), "not a TLS key log") {
+	if _, err := Open(t.Context(), []string{"-"}, Options{KeyLog: pem}); err == nil || !strings.Contains(err.Error(), "not a TLS key log") {
 		t.Errorf("a private key as the key log: %v", err)
 	}
 }
@@ -185,7 +185,7 @@ func TestKeyLogThatGrows(t *testing.T) {
 	keys := lab.keyLog.Bytes()
 	path := packettest.File(t, "keys", slices.Concat([]byte("RSA\n#"), padding, padding, []byte("\n"), keys[:len(keys)-30]))
 	stdin, feed := io.Pipe()
-	r, err := Open([]string{"-"}, Options{Stdin: stdin, KeyLog: path})
+	r, err := Open(t.Context(), []string{"-"}, Options{Stdin: stdin, KeyLog: path})
 	if err != nil {
 		t.Fatal(err)
 	}

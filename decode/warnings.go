@@ -18,6 +18,7 @@ type warningKind uint8
 
 const (
 	noWarning warningKind = iota
+	skippedEvidence
 	skippedFile
 	truncatedFile
 	corruptFile
@@ -131,8 +132,12 @@ var wordings = [warningKinds]struct {
 	code string
 	word func(*tally, extent) string
 }{
+	skippedEvidence: {wire.SkippedEvidence, func(_ *tally, e extent) string {
+		return fmt.Sprintf("Could not read %s that may hold evidence%s. No gate passes without it: mend it, or name the other inputs one by one.",
+			count(e.times, "file"), e.why())
+	}},
 	skippedFile: {"skipped-file", func(_ *tally, e extent) string {
-		return fmt.Sprintf("Skipped %s%s. Name the inputs one by one if that is not what you meant.", count(e.times, "file"), e.why())
+		return fmt.Sprintf("Passed over %s that this command has no use for%s.", count(e.times, "file"), e.why())
 	}},
 	truncatedFile: {"truncated-file", func(_ *tally, e extent) string {
 		return fmt.Sprintf("%s is cut off after frame %d%s; all before the cut was read. Stop a capture with Ctrl-C "+
@@ -148,7 +153,7 @@ var wordings = [warningKinds]struct {
 	}},
 	logOrder: {"clock-jump", func(_ *tally, e extent) string {
 		return fmt.Sprintf("Time runs backwards by over a minute in %s, first at line %d of %s, so rates and durations may be wrong. "+
-			"Pass each server's logs oldest line first, and as files of their own rather than joined.", count(e.times, "place"), e.first.Frame, e.file())
+			"Pass each server's logs, and each download, as a file of its own rather than joined.", count(e.times, "place"), e.first.Frame, e.file())
 	}},
 	interrupted: {"interrupted", func(*tally, extent) string {
 		return "Reading was interrupted, so this covers only the start of the input. Run it to the end for the whole picture."
@@ -217,9 +222,6 @@ var wordings = [warningKinds]struct {
 		if t.LogEntries > 0 && t.Packets == 0 {
 			return fmt.Sprintf("No connections were found in %s. Check that this is the log of mongod or mongos, "+
 				"and that the server does not run with --quiet.", count(t.LogEntries, "log line"))
-		}
-		if t.Packets == 0 && t.extents[damagedLog].times > 0 {
-			return "No whole log entry was found. Give the log as the server wrote it, one entry to a line; from a JSON array, pipe it in with jq -c '.[]'."
 		}
 		hint := ""
 		if t.foreignTLSPort != 0 {

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"context"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
@@ -47,9 +48,14 @@ func NewAnalysis(files []string, o AnalysisOptions) (*Analysis, error) {
 
 // NewServedAnalysis is [NewAnalysis] for all the traffic of a bundled server from now on, if served is not nil.
 func NewServedAnalysis(served *server.Server, files []string, o AnalysisOptions) (_ *Analysis, err error) {
+	var release func()
+	if o.Input, release, err = WithDump(context.Background(), o.Input, o.Dump, files...); err != nil {
+		return nil, err
+	}
+	defer release() // The rules and replay read it as they start.
 	a := new(Analysis)
 	options := analyze.Options{
-		Config: o.Config, Selection: o.Selection, Dump: o.Dump, AllEvidence: o.AllEvidence, OnChange: o.OnChange, Served: served,
+		Config: o.Config, Selection: o.Selection, Dump: DumpOf(o.Input), AllEvidence: o.AllEvidence, OnChange: o.OnChange, Served: served,
 	}
 	if len(files) > 0 && !slices.Contains(files, "-") {
 		options.DecodeArgs = files
@@ -58,7 +64,7 @@ func NewServedAnalysis(served *server.Server, files []string, o AnalysisOptions)
 		}
 	}
 	if !o.NoReplay {
-		a.replayer, err = replay.NewBundled(replay.Options{Settings: settings.Settings{Dump: o.Dump, MaxMemory: o.MaxMemory}})
+		a.replayer, err = replay.NewBundled(replay.Options{Settings: settings.Settings{Dump: o.Dump, MaxMemory: o.MaxMemory}, Start: options.Dump})
 		if err != nil {
 			return nil, err
 		}

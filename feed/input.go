@@ -26,6 +26,8 @@ type Input struct {
 	Progress func(done, total int64)
 	// Warn, if set, is given the message of each warning.
 	Warn func(message string)
+
+	start start
 }
 
 // Warn hands warnings to the Warn of an input, if it has one.
@@ -45,7 +47,7 @@ func Read(
 ) (decode.Summary, error) {
 	chosen := cmp.Or(in.Selection, new(selection.Selection))
 	mode.Stdin, mode.KeyLog, mode.Ports, mode.Progress = in.Stdin, in.KeyLog, chosen.Ports, in.Progress
-	reader, err := decode.Open(files, mode)
+	reader, err := decode.Open(ctx, files, mode)
 	if err != nil {
 		return decode.Summary{}, err
 	}
@@ -55,6 +57,9 @@ func Read(
 	}
 	var start time.Time
 	err = reader.Each(ctx, func(events []wire.Event) error {
+		if err := in.start.check(events); err != nil {
+			return err
+		}
 		if start.IsZero() {
 			start = reader.Summary().Start
 			chosen.Anchor(start)

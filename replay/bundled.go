@@ -10,7 +10,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
-	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 	"github.com/mongosleuth/mongosleuth/replay/internal/judge"
@@ -58,12 +57,8 @@ type batch struct {
 // NewBundled returns a runner with a server of its own, which holds the dump or nothing. End it with [Bundled.Flush].
 func NewBundled(options Options) (_ *Bundled, err error) {
 	var moment dumpMoment
-	if options.Dump != "" {
-		opened, err := dump.Open(options.Dump)
-		if err != nil {
-			return nil, err
-		}
-		if moment, err = momentOf(opened); err != nil {
+	if options.Start != nil {
+		if moment, err = momentOf(options.Start); err != nil {
 			return nil, err
 		}
 	}
@@ -80,8 +75,8 @@ func NewBundled(options Options) (_ *Bundled, err error) {
 		verdicts.KeepAnswers(judge.Disorder{Races: true})
 		performer = send.NewDigester(player)
 	}
-	if options.Dump != "" {
-		notes, err := b.target.Load(options.Dump)
+	if options.Start != nil {
+		notes, err := b.target.Load(options.Start)
 		if err != nil {
 			return nil, err
 		}

@@ -56,7 +56,7 @@ func TestOlderDataProvesNothingUnlessItIsDumped(t *testing.T) {
 	if count(without, outcome.Differed) > 0 || count(without, outcome.Unverifiable) == 0 {
 		t.Errorf("without the dump: %d differed, %d unverifiable", count(without, outcome.Differed), count(without, outcome.Unverifiable))
 	}
-	with, _ := onBundled(t, Options{Settings: settings.Settings{Dump: corpus + "replay-midlife.archive.gz"}}, events, 500)
+	with, _ := onBundled(t, startingFrom(t, Options{}, corpus+"replay-midlife.archive.gz"), events, 500)
 	if count(with, outcome.Matched)+count(with, outcome.Skipped) != len(with) {
 		t.Errorf("with the dump: %q", surprises(with))
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
-	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 const (
@@ -169,7 +168,7 @@ func TestEachDeploymentHasItsServerAndTheFirstHasTheDump(t *testing.T) {
 	y.insert("c", 1)
 	x.insert("c", 1)
 	x.insert("c", 2)
-	b, err := NewBundled(Options{Settings: settings.Settings{Dump: corpus + "replay-midlife.archive.gz"}})
+	b, err := NewBundled(startingFrom(t, Options{}, corpus+"replay-midlife.archive.gz"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -56,8 +56,7 @@ func TestAnExactDumpExcusesNothing(t *testing.T) {
 		execute(t, dumped, `{"create": %q, "validator": {"n": {"$gt": 0}}, "$db": "shop"}`, name)
 		execute(t, dumped, `{"insert": %q, "documents": [{"_id": 1, "n": 5, "a": [1, 2]}], "$db": "shop"}`, name)
 	}
-	options := everything
-	options.Dump = dumpOf(t, dumped, nil)
+	options := startingFrom(t, everything, dumpOf(t, dumped, nil))
 	for name, c := range exactStories {
 		t.Run(name, func(t *testing.T) {
 			s := newStory(t)
@@ -79,7 +78,7 @@ func TestALateDumpIsNamed(t *testing.T) {
 	l.signUp()
 	late := l.dump(false)
 	l.live(300)
-	outcomes, warnings := onBundled(t, withDump(late), l.Finish(), 100)
+	outcomes, warnings := onBundled(t, withDump(t, late), l.Finish(), 100)
 	if noDifference(t, outcomes); !warned(warnings, outcome.DumpOffWarning, "is late: it was taken after the capture began, by at least 1") {
 		t.Errorf("warnings: %v", warnings)
 	}

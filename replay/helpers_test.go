@@ -201,7 +201,7 @@ func stored(t testing.TB, s *server.Server) int64 {
 
 func read(t testing.TB, path string) (events []wire.Event) {
 	t.Helper()
-	reader, err := decode.Open([]string{path}, decode.Options{})
+	reader, err := decode.Open(t.Context(), []string{path}, decode.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

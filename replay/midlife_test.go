@@ -10,14 +10,20 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/dumptest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
 
 var lives = flag.Int("lives", 4, "how many random applications to replay")
 
-func withDump(path string) Options {
-	return Options{Settings: settings.Settings{Dump: path, AllowWrites: true}}
+func withDump(t testing.TB, path string) Options {
+	return startingFrom(t, Options{Settings: settings.Settings{AllowWrites: true}}, path)
+}
+
+func startingFrom(t testing.TB, options Options, path string) Options {
+	options.Dump, options.Start = path, dumptest.Open(t, path)
+	return options
 }
 
 // noDifference fails with the first difference.
@@ -49,10 +55,10 @@ func TestRandomLivesNeverDiffer(t *testing.T) {
 		}{
 			{"no dump", Options{Settings: settings.Settings{SaveStart: saved}}, false},
 			{"little memory", Options{Settings: settings.Settings{MaxMemory: 40_000}}, false},
-			{"saved start", withDump(saved), false}, {"saved start", withDump(saved), true},
-			{"early", withDump(early), false}, {"early", withDump(early), true},
-			{"late", withDump(late), false}, {"late", withDump(late), true},
-			{"oplog", withDump(aligned), false}, {"oplog", withDump(aligned), true},
+			{"saved start", withDump(t, saved), false}, {"saved start", withDump(t, saved), true},
+			{"early", withDump(t, early), false}, {"early", withDump(t, early), true},
+			{"late", withDump(t, late), false}, {"late", withDump(t, late), true},
+			{"oplog", withDump(t, aligned), false}, {"oplog", withDump(t, aligned), true},
 		} {
 			t.Run(fmt.Sprintf("%s/remote=%t/%d", c.name, c.remote, seed), func(t *testing.T) {
 				if c.remote {
@@ -87,17 +93,17 @@ func TestMidlife(t *testing.T) {
 		saved := filepath.Join(t.TempDir(), "start")
 		learned, _ := onBundled(t, Options{Settings: settings.Settings{SaveStart: saved}}, events, 500)
 		checkMidlife(t, learned, 25)
-		again, _ := onBundled(t, withDump(saved), events, 500)
+		again, _ := onBundled(t, withDump(t, saved), events, 500)
 		checkSavedStart(t, learned, again)
 	})
 	t.Run("oplog", func(t *testing.T) {
-		outcomes, warnings := onBundled(t, withDump(regressions+"midlife-oplog.archive.gz"), events, 500)
+		outcomes, warnings := onBundled(t, withDump(t, regressions+"midlife-oplog.archive.gz"), events, 500)
 		if checkMidlife(t, outcomes, 10) == 0 || len(warnings) > 0 {
 			t.Errorf("the planted count was missed, or there are warnings: %v", warnings)
 		}
 	})
 	t.Run("early", func(t *testing.T) {
-		outcomes, warnings := onBundled(t, withDump(regressions+"midlife-early.archive.gz"), events, 500)
+		outcomes, warnings := onBundled(t, withDump(t, regressions+"midlife-early.archive.gz"), events, 500)
 		if checkMidlife(t, outcomes, 10) == 0 || !warned(warnings, "dump-off", "is early: it was taken before the capture began, by 2.7 s to 3.7 s") {
 			t.Errorf("the planted count was missed, or the warnings are %v", warnings)
 		}

@@ -151,8 +151,8 @@ func TestMidlifeOnMongod(t *testing.T) {
 	}
 	events, saved := read(t, regressions+"midlife.pcap.zst"), filepath.Join(t.TempDir(), "start")
 	learned, _ := onBundled(t, Options{Settings: settings.Settings{SaveStart: saved}}, events, 500)
-	checkSavedStart(t, learned, fresh(withDump(saved), events))
-	if checkMidlife(t, fresh(withDump(regressions+"midlife-oplog.archive.gz"), events), 10) == 0 {
+	checkSavedStart(t, learned, fresh(withDump(t, saved), events))
+	if checkMidlife(t, fresh(withDump(t, regressions+"midlife-oplog.archive.gz"), events), 10) == 0 {
 		t.Error("the planted count was missed")
 	}
 }

@@ -138,11 +138,7 @@ func (r *Remote) Start(ctx context.Context, survey *Survey) (err error) {
 	if err := survey.refuseMisspelt(r.options.MapDB); err != nil {
 		return err
 	}
-	if r.options.Dump != "" {
-		opened, err := dump.Open(r.options.Dump)
-		if err != nil {
-			return err
-		}
+	if opened := r.options.Start; opened != nil {
 		var release func()
 		if r.dump, release, err = opened.Applied(ctx); err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
@@ -39,6 +40,8 @@ type Runner interface {
 // Options configure a replay.
 type Options struct {
 	settings.Settings
+	// Start is the dump that the settings name, or nil.
+	Start *dump.Dump
 	// Wants, if set, says which requests get an outcome. A deployment is sent only those. The bundled server runs the
 	// others too, to keep its data right. A commit or a cursor's command has the namespace of its transaction or cursor.
 	Wants func(conn *history.Conn, at time.Time, db, collection string) bool

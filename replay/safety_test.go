@@ -178,7 +178,7 @@ func TestDryRunConnectsToNothing(t *testing.T) {
 	}})
 	s := newStory(t)
 	s.insert(1, `{"_id": 1}`)
-	options := Options{Settings: settings.Settings{AllowWrites: true, Speed: 1e-9, DryRun: true, Dump: corpus + "restore-dump"}}
+	options := startingFrom(t, Options{Settings: settings.Settings{AllowWrites: true, Speed: 1e-9, DryRun: true}}, corpus+"restore-dump")
 	expect(t, onRemote(t, listener.URI(), options, s.Finish()), "drop skipped: "+outcome.NeedsAllowDrop.String(), "insert unverifiable: "+outcome.DryRun.String())
 	if _ = listener.Close(); seen.Load() > 0 {
 		t.Errorf("the server saw %d events", seen.Load())
@@ -212,7 +212,7 @@ func TestLogin(t *testing.T) {
 func TestDumpIsLoadedOnceAndRenamed(t *testing.T) {
 	events, target := read(t, corpus+"replay-midlife.pcap.zst"), newServer(t)
 	options := everything
-	options.Dump = corpus + "replay-midlife.archive.gz"
+	options = startingFrom(t, options, corpus+"replay-midlife.archive.gz")
 	options.MapDB = map[string]string{"store": "trial"}
 	outcomes := onRemote(t, target.URI, options, events)
 	if count(outcomes, outcome.Matched)+count(outcomes, outcome.Skipped) != len(outcomes) || count(outcomes, outcome.Matched) < 800 {

@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
@@ -52,7 +53,7 @@ func (s *Server) OpenDataDir(ctx context.Context, dir string) (*DataDir, error) 
 }
 
 func (d *DataDir) open(ctx context.Context, dir string) error {
-	kept, err := dump.Open(dir)
+	kept, err := dump.OpenIn(ctx, packed.Disk{}, dir)
 	if err != nil {
 		return err
 	}
@@ -80,11 +81,11 @@ func (d *DataDir) open(ctx context.Context, dir string) error {
 	return d.Save()
 }
 
-// Fill is [Server.Load] and a save. Whatever goes wrong, the directory gets all
+// Fill is [Server.LoadDump] and a save. Whatever goes wrong, the directory gets all
 // of the dump or none. After an error it must be closed without a save.
-func (d *DataDir) Fill(ctx context.Context, path string) (notes []string, err error) {
+func (d *DataDir) Fill(ctx context.Context, from *dump.Dump) (notes []string, err error) {
 	d.journal.Suspend(errUnsaved)
-	if notes, err = d.server.Load(ctx, path); err != nil {
+	if notes, err = d.server.LoadDump(ctx, from); err != nil {
 		return nil, err
 	}
 	return notes, d.Save()

@@ -16,6 +16,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/mongosleuth/mongosleuth/internal/testutil/dumptest"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -221,7 +222,7 @@ func TestAWriteThatTheJournalLacksIsNotAcknowledged(t *testing.T) {
 
 func TestADumpThatFailsLeavesTheDirectoryEmpty(t *testing.T) {
 	s, dir := server.New(server.Options{MaxMemory: 4000}), t.TempDir()
-	if _, err := openData(t, s, dir).Fill(t.Context(), "testdata/data-v1"); err == nil {
+	if _, err := openData(t, s, dir).Fill(t.Context(), dumptest.Open(t, "testdata/data-v1")); err == nil {
 		t.Fatal("the dump fits")
 	}
 	restarted := server.New(server.Options{})

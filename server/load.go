@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -30,10 +31,16 @@ var ErrMaxMemory = errors.New("the data does not fit into the memory limit")
 // what was left out. After an error, which names the file at fault, the server
 // holds a part of the dump.
 func (s *Server) Load(ctx context.Context, path string) (notes []string, err error) {
-	d, err := dump.Open(path)
+	d, err := dump.Open(ctx, path, nil)
 	if err != nil {
 		return nil, err
 	}
+	defer d.Close()
+	return s.LoadDump(ctx, d)
+}
+
+// LoadDump is [Server.Load] for a dump that is open.
+func (s *Server) LoadDump(ctx context.Context, d *dump.Dump) (notes []string, err error) {
 	d, release, err := d.Applied(ctx)
 	if err != nil {
 		return nil, err
@@ -42,7 +49,7 @@ func (s *Server) Load(ctx context.Context, path string) (notes []string, err err
 	if notes, err = s.load(ctx, d, internal); err != nil {
 		return nil, err
 	}
-	return append(d.Notes, notes...), nil
+	return slices.Concat(d.Notes, notes), nil
 }
 
 // load returns notes on what the server leaves out, beside those that the dump has.

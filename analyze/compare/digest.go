@@ -55,6 +55,9 @@ func digestOf(side Side, maps *fieldname.Maps, names *namespaces) (*digest, erro
 	var nothing error
 	judged := false
 	for _, report := range side.Reports {
+		if err := report.Whole(); err != nil {
+			return nil, fmt.Errorf("%s: %w", side.Name, err)
+		}
 		nothing = report.Judged()
 		judged = judged || nothing == nil
 		d.add(report)

@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/dumptest"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -173,7 +174,7 @@ func TestSchemaOfADump(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		return analyzed(t, analyze.Options{Dump: dir}, midStream, work)
+		return analyzed(t, analyze.Options{Dump: dumptest.Open(t, dir)}, midStream, work)
 	}
 	before := dumped(`{"options": {"validator": {"a": 1}}, "indexes": [{"v": 2, "name": "email_1", "key": {"email": 1}, "unique": true}]}`)
 	got := schemaChanges(compared(t, before, dumped(`{"options": {}, "indexes": []}`)))

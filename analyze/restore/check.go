@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -33,8 +34,10 @@ type Options struct {
 	Namespaces []string
 	// Redacted prepares the result for redaction: it learns which field names are data, and leaves out the suggested lines that would hold any.
 	Redacted bool
-	// Analyze reads a side that is a capture.
-	Analyze func(path string) (*analyze.Report, error)
+	// Stdin is read for the side "-".
+	Stdin io.Reader
+	// Analyze reads a side that is a capture, from stdin if its path is "-".
+	Analyze func(path string, stdin io.Reader) (*analyze.Report, error)
 
 	// maps is nil unless Redacted is set.
 	maps *fieldname.Maps

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/deployment"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
 
 // role is which side an input stands on.
@@ -28,16 +31,63 @@ func open(ctx context.Context, input string, chosen scope, as role, options Opti
 	if deployment.IsURI(input) {
 		return openDeployment(ctx, input, chosen, as, options)
 	}
-	d, err := dump.Open(input)
+	if input == "-" && options.Stdin != nil {
+		head, whole, err := packed.Peek(ctx, options.Stdin)
+		if err != nil {
+			return nil, err
+		}
+		if options.Stdin = whole; !dump.MayBegin(head) { // A capture is read as it comes, and may have no end.
+			return openCapture(input, whole, chosen, as, options)
+		}
+	}
+	from, release, err := packed.Keep(ctx, input, options.Stdin)
+	if err != nil {
+		return nil, err
+	}
+	s, err := openStored(ctx, from, input, chosen, as, options)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	closeSource := s.close
+	s.close = func() {
+		closeSource()
+		release()
+	}
+	return s, nil
+}
+
+func openStored(ctx context.Context, from fs.FS, input string, chosen scope, as role, options Options) (*source, error) {
+	d, err := dump.OpenIn(ctx, from, input)
 	if err == nil {
 		return fromDump(ctx, input, d, chosen)
 	}
-	if input != "-" && !errors.Is(err, dump.ErrNoDump) {
+	if !errors.Is(err, dump.ErrNoDump) {
 		return nil, err
 	}
-	report, captureErr := options.Analyze(input)
+	var piped io.Reader
+	if packed.IsPipe(input) {
+		piped, _ = from.Open(input) // It has just been read.
+	}
+	s, captureErr := openCapture(input, piped, chosen, as, options)
 	if captureErr != nil {
 		return nil, errors.Join(err, captureErr)
+	}
+	return s, nil
+}
+
+// openCapture reads piped, unless that is nil.
+func openCapture(input string, piped io.Reader, chosen scope, as role, options Options) (*source, error) {
+	path := input
+	if piped != nil {
+		path = "-"
+	}
+	report, err := options.Analyze(path, piped)
+	if err != nil {
+		return nil, err
+	}
+	if err := report.Whole(); err != nil {
+		return nil, fmt.Errorf("%s: %w", input, err)
 	}
 	if options.maps != nil {
 		captured.AddMaps(options.maps, report.Maps)
@@ -48,10 +98,15 @@ func open(ctx context.Context, input string, chosen scope, as role, options Opti
 func fromDump(ctx context.Context, path string, opened *dump.Dump, chosen scope) (*source, error) {
 	d, err := opened.Restore(ctx)
 	if err != nil {
+		opened.Close()
 		return nil, err
 	}
 	st := &state{now: time.Now(), collections: map[string]*collection{}, accounts: accounts{}, untyped: opened.Format == dump.PoppyDB}
-	s := &source{Side: Side{path, string(opened.Format)}, states: []*state{st}, notes: d.Notes, dump: d, close: d.Close}
+	s := &source{Side: Side{path, string(opened.Format)}, states: []*state{st}, notes: d.Notes, dump: d}
+	s.close = func() {
+		d.Close()
+		opened.Close()
+	}
 	if d.Applied > 0 {
 		s.notes = append(s.notes, fmt.Sprintf("Its oplog was applied, as by mongorestore --oplogReplay. Writes and commands in it: %d.", d.Applied))
 	}

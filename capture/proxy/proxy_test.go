@@ -143,7 +143,7 @@ func field(doc bsonx.Doc, path string) string { return bsonx.Text(bsonx.Path(doc
 
 func recorded(t *testing.T, file []byte) (exchanges []*wire.Exchange) {
 	t.Helper()
-	reader, err := decode.Open([]string{"-"}, decode.Options{Stdin: bytes.NewReader(file)})
+	reader, err := decode.Open(t.Context(), []string{"-"}, decode.Options{Stdin: bytes.NewReader(file)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -112,7 +112,7 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	if job.Upstream != "" && !cmd.Flags().Changed("max-memory") {
 		c.memory.size = memory.ForAnalysis
 	}
-	job.Analysis.Input = mongosleuth.Input{Progress: job.Result.Progress()}
+	job.Analysis.Input = mongosleuth.Input{Stdin: cmd.InOrStdin(), Progress: job.Result.Progress()}
 	job.Analysis.Config, job.Analysis.MaxMemory = config, c.memory.apply(cmd)
 	return job.Run(cmd.Context())
 }

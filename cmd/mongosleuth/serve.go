@@ -88,6 +88,7 @@ func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	job := &c.job
+	job.Stdin = cmd.InOrStdin()
 	job.Listen.TLS, job.Config, job.Report, job.Server.MaxMemory = secure, config, &c.report.Result, c.memory.apply(cmd)
 	if !cmd.Flags().Changed("max-connections") {
 		job.Listen.MaxConnections = 0 // The server's own default follows its memory limit.

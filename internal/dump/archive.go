@@ -23,17 +23,13 @@ var (
 	terminator   = []byte{0xff, 0xff, 0xff, 0xff}
 )
 
-// ErrNoDump is the error for a path that holds something else, as opposed to a damaged dump.
-var ErrNoDump = errors.New("this is not a dump: expected a mongodump directory or archive, or a PoppyDB dump")
-
-func (d *Dump) openArchive(path string) error {
+func (d *Dump) openArchive(source file) error {
 	d.Format = Archive
-	source := file{path: path, sniff: true}
 	d.streams = append(d.streams, func(visit Visitor) error {
 		return source.read(func(r *bufio.Reader) error { return d.readArchive(r, visit) })
 	})
 	err := source.read(func(r *bufio.Reader) error {
-		return readPrelude(r, func(entry bsonx.Doc) error { return d.addEntry(path, entry) })
+		return readPrelude(r, func(entry bsonx.Doc) error { return d.addEntry(source.path, entry) })
 	})
 	if slices.ContainsFunc(d.aside, func(c *Collection) bool { return isOplog(c.DB, c.Name) }) {
 		d.oplog = d.streams

@@ -5,15 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"net/url"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
 
 const (
@@ -26,9 +27,9 @@ const (
 // listing holds the files of a dump directory by their slash-separated path in it.
 type listing map[string]file
 
-func (d *Dump) openDirectory(dir string) error {
+func (d *Dump) openDirectory(from fs.FS, dir string) error {
 	d.Format = Directory
-	files, saved, err := listSaved(dir)
+	files, saved, err := listSaved(from, dir)
 	if err != nil {
 		return err
 	}
@@ -36,16 +37,16 @@ func (d *Dump) openDirectory(dir string) error {
 		if err := d.addFiles(dir, files); err != nil {
 			return err
 		}
-		return d.applyJournal(dir, saved)
+		return d.applyJournal(from, dir, saved)
 	}
-	if files, err = list(dir); err != nil {
+	if files, err = list(from, dir); err != nil {
 		return err
 	}
-	d.noteJournal(dir)
-	var poppy []string
-	for name, f := range files {
+	d.noteJournal(from, dir)
+	var poppy []file
+	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(name, poppySuffix) {
-			poppy = append(poppy, f.path)
+			poppy = append(poppy, files[name])
 		}
 	}
 	switch {
@@ -56,33 +57,31 @@ func (d *Dump) openDirectory(dir string) error {
 	case len(poppy) < len(files):
 		return inFile(dir, errors.New("it holds both a mongodump and a PoppyDB dump"))
 	default:
-		slices.Sort(poppy)
 		return d.openPoppy(poppy)
 	}
 }
 
 // list finds the dump files in dir and in the folders directly below it.
-func list(dir string) (listing, error) {
+func list(from fs.FS, dir string) (listing, error) {
 	files := listing{}
-	return files, files.add(dir, "")
+	return files, files.add(from, dir, "")
 }
 
-func (l listing) add(root, folder string) error {
-	entries, err := os.ReadDir(filepath.Join(root, folder))
+func (l listing) add(from fs.FS, root, folder string) error {
+	entries, err := fs.ReadDir(from, filepath.Join(root, folder))
 	if err != nil {
 		return inFile(filepath.Join(root, folder), err)
 	}
 	for _, entry := range entries {
-		// No database or collection has such a name, but file systems and archivers leave them about.
-		if strings.HasPrefix(entry.Name(), ".") || entry.Name() == lostAndFound {
+		if packed.Hidden(entry.Name()) {
 			continue
 		}
 		name := path.Join(folder, entry.Name())
-		f := file{path: filepath.Join(root, name), gzipped: strings.HasSuffix(name, ".gz")}
+		f := file{from: from, path: filepath.Join(root, name), compressed: packed.TrimSuffix(name) != name}
 		if _, suffix := splitName(name); suffix != "" || folder == "" && strings.HasSuffix(name, poppySuffix) {
 			l[name] = f
-		} else if info, err := os.Stat(f.path); err == nil && info.IsDir() && folder == "" {
-			if err := l.add(root, name); err != nil {
+		} else if info, err := fs.Stat(from, f.path); err == nil && info.IsDir() && folder == "" {
+			if err := l.add(from, root, name); err != nil {
 				return err
 			}
 		}
@@ -93,7 +92,7 @@ func (l listing) add(root, folder string) error {
 // splitName parts the name of a data or metadata file. For others the suffix is empty.
 func splitName(name string) (stem, suffix string) {
 	for _, suffix := range []string{dataSuffix, metadataSuffix} {
-		if stem, ok := strings.CutSuffix(strings.TrimSuffix(name, ".gz"), suffix); ok {
+		if stem, ok := strings.CutSuffix(packed.TrimSuffix(name), suffix); ok {
 			return stem, suffix
 		}
 	}
@@ -146,7 +145,7 @@ func (d *Dump) addFiles(dir string, files listing) error {
 func (d *Dump) addAside(db, name string, f file) {
 	c := &Collection{DB: db, Name: name, File: f.path}
 	// Under --gzip, mongodump compresses the oplog without naming it so.
-	f.gzipped, f.sniff = false, true
+	f.compressed = true
 	stream := func(visit Visitor) error {
 		return f.read(func(r *bufio.Reader) error { return readDocuments(r, c, visit) })
 	}

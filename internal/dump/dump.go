@@ -1,7 +1,7 @@
 // Package dump reads database dumps and keeps a directory of them.
 //
-// It reads mongodump directories and archives, plain or gzipped, and PoppyDB
-// dumps. [Open] reads only what describes the collections; documents are
+// It reads mongodump directories and archives, and PoppyDB dumps, plain or
+// packed. [Open] reads only what describes the collections; documents are
 // streamed, so memory does not grow with the dump. Every error names its file.
 // [Dump.Restore] adds what the dump holds beside its collections.
 package dump
@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -74,7 +73,7 @@ type Visitor func(*Collection, bsonx.Doc) error
 // stream delivers the documents of one file.
 type stream func(Visitor) error
 
-// Dump is an opened dump. It holds no file open.
+// Dump is an opened dump. It is safe for concurrent use.
 type Dump struct {
 	Format Format
 	// Collections are in order of database and name.
@@ -89,30 +88,7 @@ type Dump struct {
 	// an archive their documents come among all others.
 	aside           []*Collection
 	oplog, accounts []stream
-}
-
-// Open reads the description of the dump at path: a mongodump directory, one
-// database's folder in it, an archive, or a PoppyDB directory or file.
-func Open(path string) (*Dump, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, inFile(path, err)
-	}
-	d := new(Dump)
-	switch {
-	case info.IsDir():
-		err = d.openDirectory(path)
-	case !info.Mode().IsRegular():
-		err = inFile(path, errors.New("a dump is read twice, so it must be a file or a directory"))
-	case strings.HasSuffix(path, poppySuffix):
-		err = d.openPoppy([]string{path})
-	default:
-		err = d.openArchive(path)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return d, d.sort()
+	release         []func()
 }
 
 // Learned reports whether replay has put the dump together from a capture.
@@ -191,6 +167,9 @@ func inFile(path string, err error) error {
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Path == path {
 		err = pathErr.Err
+	}
+	if path == "-" {
+		path = "standard input"
 	}
 	return fmt.Errorf("%s: %w", path, err)
 }

@@ -31,7 +31,7 @@ type content struct {
 }
 
 func load(path string) (map[string]*content, error) {
-	d, err := Open(path)
+	d, err := Open(context.Background(), path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func TestKindsOfCollection(t *testing.T) {
 }
 
 func TestPoppyDB(t *testing.T) {
-	d, err := Open(corpus + "poppydb-dump")
+	d, err := Open(t.Context(), corpus+"poppydb-dump", nil)
 	must(t, err)
 	if d.Format != PoppyDB || len(d.Notes) != 1 || d.Collections[0].Described || d.Collections[0].DB != "portal" {
 		t.Errorf("opened %+v", d)

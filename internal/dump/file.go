@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
+	"io/fs"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
 
 const (
@@ -27,10 +26,10 @@ var readBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, bu
 
 // file is one file of a dump.
 type file struct {
-	path    string
-	gzipped bool
-	// sniff is set where only the first bytes can tell whether the file is gzipped.
-	sniff bool
+	from fs.FS
+	path string
+	// compressed is set where it may be. The size with which a plain .bson file begins can look like gzip.
+	compressed bool
 	// want is set where a manifest says what the file must hold.
 	want *digest
 }
@@ -38,35 +37,42 @@ type file struct {
 // read hands the file's content to use, which must read to the end for the
 // checksums to be checked.
 func (f file) read(use func(*bufio.Reader) error) error {
-	handle, err := os.Open(f.path)
+	if f.compressed {
+		return f.unpack(func(r *packed.Reader) error { return use(r.Reader) })
+	}
+	return f.stored(func(content io.Reader) error {
+		r := readBuffers.Get().(*bufio.Reader)
+		defer readBuffers.Put(r)
+		r.Reset(content)
+		return use(r)
+	})
+}
+
+func (f file) unpack(use func(*packed.Reader) error) error {
+	return f.stored(func(content io.Reader) error {
+		r, err := packed.NewReader(content)
+		if err != nil {
+			return cutShort(err)
+		}
+		defer r.Close()
+		return use(r)
+	})
+}
+
+func (f file) stored(use func(io.Reader) error) error {
+	handle, err := f.from.Open(f.path)
 	if err != nil {
 		return inFile(f.path, err)
 	}
 	defer handle.Close()
+	if f.want == nil {
+		return inFile(f.path, use(handle))
+	}
 	var got digest
-	var content io.Reader = handle
-	if f.want != nil {
-		content = io.TeeReader(content, &got)
-	}
-	if f.gzipped || f.sniff && startsAsGzip(handle) {
-		if content, err = gzip.NewReader(content); err != nil {
-			return inFile(f.path, cutShort(err))
-		}
-	}
-	r := readBuffers.Get().(*bufio.Reader)
-	defer readBuffers.Put(r)
-	r.Reset(content)
-	err = use(r)
-	if err == nil && f.want != nil && got != *f.want {
+	if err = use(io.TeeReader(handle, &got)); err == nil && got != *f.want {
 		err = fmt.Errorf("the file has changed since it was saved: it had %v and has %v", *f.want, got)
 	}
 	return inFile(f.path, err)
-}
-
-func startsAsGzip(content io.ReaderAt) bool {
-	var head [3]byte
-	_, err := content.ReadAt(head[:], 0)
-	return err == nil && head == [...]byte{0x1f, 0x8b, 0x08}
 }
 
 // digest is the size and checksum of what was written to it.

@@ -48,7 +48,7 @@ func Keep(dir string) (*Keeper, error) {
 	if !locked {
 		return nil, inFile(dir, errors.New("another server is using this directory"))
 	}
-	if err = k.finish(); err == nil && !exists(filepath.Join(dir, manifestName)) {
+	if err = k.finish(); err == nil && !exists(disk, filepath.Join(dir, manifestName)) {
 		err = k.Save(nil, Mark{})
 	}
 	if err == nil {
@@ -61,11 +61,11 @@ func Keep(dir string) (*Keeper, error) {
 }
 
 func (k *Keeper) openJournal() error {
-	m, err := readManifest(k.dir)
+	m, err := readManifest(disk, k.dir)
 	if err != nil {
 		return err
 	}
-	numbers, err := listSegments(k.dir)
+	numbers, err := listSegments(disk, k.dir)
 	if len(numbers) == 0 {
 		k.Journal = journal.NewWriter(m.Journal, k.createSegment)
 	} else {
@@ -89,14 +89,14 @@ func (k *Keeper) createSegment(number int) (journal.File, error) {
 // checkOurs accepts a directory with a manifest, an empty one, and what a
 // crash during the first save leaves.
 func checkOurs(dir string) error {
-	if exists(filepath.Join(dir, manifestName)) {
+	if exists(disk, filepath.Join(dir, manifestName)) {
 		return nil
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
-	begun := exists(filepath.Join(dir, lockName))
+	begun := exists(disk, filepath.Join(dir, lockName))
 	for _, entry := range entries {
 		if name := entry.Name(); name != lockName && name != lostAndFound && (name != scratchName || !begun) {
 			return fmt.Errorf("%w: it holds %s and has no %s", ErrForeign, name, manifestName)
@@ -140,7 +140,7 @@ func (k *Keeper) Save(collections []Source, mark Mark) error {
 // finish moves a committed save into place and discards an uncommitted one.
 // It can be stopped anywhere and run again.
 func (k *Keeper) finish() error {
-	next, err := readManifest(filepath.Join(k.dir, stagingName))
+	next, err := readManifest(disk, filepath.Join(k.dir, stagingName))
 	if err == nil && next != nil {
 		err = k.place(next)
 	}
@@ -157,7 +157,7 @@ func (k *Keeper) place(next *manifest) error {
 	staging := filepath.Join(k.dir, stagingName)
 	for name := range next.Files {
 		from, to := filepath.Join(staging, name), filepath.Join(k.dir, name)
-		if !exists(from) {
+		if !exists(disk, from) {
 			continue
 		}
 		if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
@@ -181,7 +181,7 @@ func (k *Keeper) place(next *manifest) error {
 
 // removeDropped deletes the files of the earlier save that next does not replace.
 func (k *Keeper) removeDropped(next *manifest) error {
-	earlier, err := readManifest(k.dir)
+	earlier, err := readManifest(disk, k.dir)
 	if earlier == nil || err != nil {
 		return err
 	}
@@ -200,7 +200,7 @@ func (k *Keeper) removeDropped(next *manifest) error {
 
 // removeJournal deletes the segments before first.
 func (k *Keeper) removeJournal(first int) error {
-	numbers, err := listSegments(k.dir)
+	numbers, err := listSegments(disk, k.dir)
 	for _, number := range numbers {
 		if number < first {
 			err = errors.Join(err, os.Remove(filepath.Join(k.dir, journal.FileName(number))))

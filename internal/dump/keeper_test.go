@@ -16,7 +16,7 @@ import (
 // sources reads a dump into memory, to be saved again.
 func sources(t *testing.T, path string) []Source {
 	t.Helper()
-	d, err := Open(path)
+	d, err := Open(t.Context(), path, nil)
 	must(t, err)
 	docs := map[*Collection][]bsonx.Doc{}
 	must(t, d.Documents(t.Context(), func(c *Collection, doc bsonx.Doc) error {
@@ -76,7 +76,7 @@ func TestSaveStoppedAtAnyStepLeavesAWholeDump(t *testing.T) {
 
 func TestKeepRefuses(t *testing.T) {
 	backup := copyOfDump(t)
-	if _, err := Keep(backup); !errors.Is(err, ErrForeign) || exists(filepath.Join(backup, lockName)) {
+	if _, err := Keep(backup); !errors.Is(err, ErrForeign) || exists(disk, filepath.Join(backup, lockName)) {
 		t.Errorf("keeping a backup gave %v", err)
 	}
 	dir := t.TempDir()

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -51,9 +50,9 @@ func (m *manifest) list(name string, sum digest) {
 }
 
 // readManifest returns the manifest in dir, or nil if there is none.
-func readManifest(dir string) (*manifest, error) {
+func readManifest(from fs.FS, dir string) (*manifest, error) {
 	path := filepath.Join(dir, manifestName)
-	text, err := os.ReadFile(path)
+	text, err := fs.ReadFile(from, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -81,26 +80,26 @@ func (m *manifest) parse(text []byte) error {
 
 // listSaved lists a directory that a [Keeper] saved, and returns no manifest for any
 // other. It sees a committed save even if that was not yet moved into place.
-func listSaved(dir string) (listing, *manifest, error) {
-	placed, err := readManifest(dir)
+func listSaved(from fs.FS, dir string) (listing, *manifest, error) {
+	placed, err := readManifest(from, dir)
 	if placed == nil || err != nil {
 		return nil, nil, err
 	}
 	staging := filepath.Join(dir, stagingName)
-	staged, err := readManifest(staging)
+	staged, err := readManifest(from, staging)
 	if err != nil {
 		return nil, nil, err
 	}
 	latest := cmp.Or(staged, placed)
 	files := listing{}
 	for name, want := range latest.Files {
-		f := file{path: filepath.Join(dir, name), want: &want}
-		if path := filepath.Join(staging, name); staged != nil && exists(path) {
+		f := file{from: from, path: filepath.Join(dir, name), want: &want}
+		if path := filepath.Join(staging, name); staged != nil && exists(from, path) {
 			f.path = path
 		}
 		files[name] = f
 	}
-	present, err := list(dir)
+	present, err := list(from, dir)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -112,7 +111,7 @@ func listSaved(dir string) (listing, *manifest, error) {
 	return files, latest, nil
 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
+func exists(from fs.FS, path string) bool {
+	_, err := fs.Stat(from, path)
 	return err == nil
 }

@@ -5,8 +5,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ import (
 // overlay is a save with its journal laid over it. Of a changed document it
 // keeps only the place of the latest version.
 type overlay struct {
+	from        fs.FS
 	collections map[mongo.Namespace]*journaled
 	sessions    map[string]journal.Session
 	// segments are the paths of the journal's files.
@@ -52,8 +54,8 @@ type location struct {
 }
 
 // listSegments returns the numbers of the journal files in dir, in order.
-func listSegments(dir string) ([]int, error) {
-	entries, err := os.ReadDir(dir)
+func listSegments(from fs.FS, dir string) ([]int, error) {
+	entries, err := fs.ReadDir(from, dir)
 	var numbers []int
 	for _, entry := range entries {
 		if number, ok := journal.Number(entry.Name()); ok {
@@ -65,10 +67,10 @@ func listSegments(dir string) ([]int, error) {
 }
 
 // noteJournal says so if a folder that is read without its manifest, or one database's folder, has a journal.
-func (d *Dump) noteJournal(dir string) {
+func (d *Dump) noteJournal(from fs.FS, dir string) {
 	for _, folder := range []string{dir, filepath.Join(dir, "..")} {
 		// A folder that cannot be listed shows no journal.
-		if numbers, _ := listSegments(folder); len(numbers) > 0 {
+		if numbers, _ := listSegments(from, folder); len(numbers) > 0 {
 			d.note(fmt.Sprintf("The writes in %s are left out: a journal is read only with its whole directory and %s.",
 				filepath.Join(folder, journal.FileName(numbers[0])), manifestName))
 		}
@@ -76,12 +78,12 @@ func (d *Dump) noteJournal(dir string) {
 }
 
 // applyJournal brings the save that m lists up to date. Each collection so far has its own stream.
-func (d *Dump) applyJournal(dir string, m *manifest) error {
-	numbers, err := listSegments(dir)
+func (d *Dump) applyJournal(from fs.FS, dir string, m *manifest) error {
+	numbers, err := listSegments(from, dir)
 	if err != nil {
 		return err
 	}
-	o := &overlay{collections: map[mongo.Namespace]*journaled{}, sessions: map[string]journal.Session{}}
+	o := &overlay{from: from, collections: map[mongo.Namespace]*journaled{}, sessions: map[string]journal.Session{}}
 	for _, number := range slices.DeleteFunc(numbers, func(n int) bool { return n < m.Journal }) {
 		path := filepath.Join(dir, journal.FileName(m.Journal+len(o.segments)))
 		if number != m.Journal+len(o.segments) {
@@ -121,7 +123,7 @@ func (d *Dump) applyJournal(dir string, m *manifest) error {
 
 // read applies a segment, and returns how many bytes follow its last whole commit.
 func (o *overlay) read(segment int) (unfinished int64, err error) {
-	handle, err := os.Open(o.segments[segment])
+	handle, err := o.from.Open(o.segments[segment])
 	if err != nil {
 		return 0, err
 	}
@@ -130,7 +132,7 @@ func (o *overlay) read(segment int) (unfinished int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	end, err := journal.Read(handle, info.Size(), func(r journal.Record, at journal.Place) error { return o.apply(r, location{segment, at}) })
+	end, err := journal.Read(handle.(io.ReaderAt), info.Size(), func(r journal.Record, at journal.Place) error { return o.apply(r, location{segment, at}) })
 	if err != nil {
 		return 0, err
 	}
@@ -204,20 +206,22 @@ func (c *journaled) identify(doc bsonx.Doc) identity {
 
 // stream delivers a collection's documents: those of the save in their places, and then the inserted ones.
 func (o *overlay) stream(c *journaled, visit Visitor) error {
-	handles := make([]*os.File, len(o.segments))
+	handles := make([]fs.File, len(o.segments))
 	defer func() {
 		for _, handle := range handles {
-			_ = handle.Close() // It was only read, or is nil.
+			if handle != nil {
+				_ = handle.Close() // It was only read.
+			}
 		}
 	}()
 	deliver := func(f fate) (err error) {
 		i := f.latest.segment
 		if handles[i] == nil {
-			if handles[i], err = os.Open(o.segments[i]); err != nil {
+			if handles[i], err = o.from.Open(o.segments[i]); err != nil {
 				return err
 			}
 		}
-		r, err := journal.ReadAt(handles[i], f.latest.Place)
+		r, err := journal.ReadAt(handles[i].(io.ReaderAt), f.latest.Place)
 		if err != nil {
 			return inFile(o.segments[i], err)
 		}

@@ -24,14 +24,14 @@ const (
 
 // openPoppy lists the collections in PoppyDB's files, one for each database.
 // They have no table of contents, so this reads them through.
-func (d *Dump) openPoppy(paths []string) error {
+func (d *Dump) openPoppy(files []file) error {
 	d.Format = PoppyDB
 	d.note("A PoppyDB dump carries no index definitions or collection options: a restore from it brings back documents alone.")
-	for _, path := range paths {
-		source, found := file{path: path, gzipped: true}, map[string]*Collection{}
+	for _, source := range files {
+		found := map[string]*Collection{}
 		err := source.read(func(r *bufio.Reader) error {
 			db, err := newPoppyReader(r).database(func(name string) func(bsonx.Doc) error {
-				found[name] = &Collection{Name: name, Type: Ordinary, File: path}
+				found[name] = &Collection{Name: name, Type: Ordinary, File: source.path}
 				return func(bsonx.Doc) error { return nil }
 			})
 			for _, c := range found {

@@ -44,7 +44,7 @@ func withOplog(t testing.TB, oplog []byte) string {
 
 // restored describes each collection as its name, options, indexes and documents, and then each refusal.
 func restored(path string) (string, error) {
-	d, err := Open(path)
+	d, err := Open(context.Background(), path, nil)
 	if err != nil {
 		return "", err
 	}
@@ -153,7 +153,7 @@ func TestDamagedOplog(t *testing.T) {
 
 func TestOplogEnd(t *testing.T) {
 	endOf := func(path string) (bson.Timestamp, bool, error) {
-		d, err := Open(path)
+		d, err := Open(t.Context(), path, nil)
 		must(t, err)
 		return d.OplogEnd()
 	}

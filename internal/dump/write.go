@@ -51,7 +51,7 @@ const writers = 32
 // stage writes the files that root lacks to its staging folder, and returns the
 // path of the draft manifest.
 func stage(root string, collections []Source, mark Mark) (draft string, err error) {
-	earlier, err := readManifest(root)
+	earlier, err := readManifest(disk, root)
 	if err != nil {
 		return "", err
 	}

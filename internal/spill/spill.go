@@ -3,6 +3,7 @@ package spill
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 )
@@ -15,7 +16,7 @@ const (
 // Create returns an empty file that only this user can read, and what closes and removes it.
 func Create() (file *os.File, remove func(), err error) {
 	if file, err = os.CreateTemp("", "mongosleuth-"); err != nil {
-		return nil, nil, explain(err)
+		return nil, nil, Explain(err)
 	}
 	// Where an open file can lose its name, not even a kill leaves it behind.
 	_ = os.Remove(file.Name())
@@ -52,7 +53,7 @@ func (f *File) flush() (err error) {
 	}
 	n, err := f.file.Write(f.buffer)
 	f.written, f.buffer = f.written+int64(n), f.buffer[:0]
-	return explain(err)
+	return Explain(err)
 }
 
 // Read returns a record in new memory.
@@ -71,7 +72,7 @@ func (f *File) readAt(into []byte, offset int64) error {
 		return nil
 	}
 	_, err := f.file.ReadAt(into, offset)
-	return explain(err)
+	return Explain(err)
 }
 
 // Close removes the file.
@@ -81,9 +82,13 @@ func (f *File) Close() {
 	}
 }
 
-func explain(err error) error {
+// ErrSpace is in every error from a temporary file.
+var ErrSpace = errors.New("using temporary space (TMPDIR says where)")
+
+// Explain words an error from a temporary file, or returns nil for none.
+func Explain(err error) error {
 	if err != nil {
-		return fmt.Errorf("using temporary space (TMPDIR says where): %w", err)
+		return fmt.Errorf("%w: %w", ErrSpace, err)
 	}
 	return nil
 }

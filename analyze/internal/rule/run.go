@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/selection"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -22,8 +23,8 @@ type Settings struct {
 	Evidence int
 	// DecodeArgs are the arguments with which the decode command reads the input.
 	DecodeArgs []string
-	// Dump is the path of a dump that holds the state before the input, if there is one.
-	Dump string
+	// Dump holds the state before the input, or is nil.
+	Dump *dump.Dump
 	// Replayed returns the bundled server that stands in for a deployment. It is nil without replay.
 	Replayed func(*history.Deployment) *server.Server
 	// Served is the bundled server, if the input is all its traffic.

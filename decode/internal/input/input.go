@@ -3,22 +3,14 @@
 package input
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"sync/atomic"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
-
-// BufferSize is the most that can be peeked at.
-const BufferSize = 128 << 10
-
-// maxWindow is the memory that a zstd file may ask for, as in the zstd program.
-const maxWindow = 128 << 20
 
 // ErrStopped ends a read after [Group.Stop].
 var ErrStopped = errors.New("reading was stopped")
@@ -61,17 +53,17 @@ type Input struct {
 	// A pipe needs it. With it, the end of a file is a place to wait for more.
 	Wait func() bool
 
-	group  *Group
-	path   string
-	file   *os.File
-	pipe   *pipe
-	offset int64
-	zstd   *zstd.Decoder
+	group   *Group
+	path    string
+	file    fs.File
+	pipe    *pipe
+	offset  int64
+	content *packed.Reader
 }
 
 // Open opens a file that can be read without waiting for a writer.
-func (g *Group) Open(path string) (*Input, error) {
-	file, err := os.Open(path)
+func (g *Group) Open(from fs.FS, path string) (*Input, error) {
+	file, err := from.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -83,35 +75,14 @@ func (g *Group) OpenPipe(path string) *Input {
 	return &Input{group: g, path: path, pipe: startPipe(g, path)}
 }
 
-// Unpack returns the content, through gzip or zstd if it starts as they do.
-func (in *Input) Unpack() (*bufio.Reader, error) {
-	raw := bufio.NewReaderSize(in, BufferSize)
-	head, err := raw.Peek(4)
-	var plain io.Reader
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
-	case bytes.HasPrefix(head, []byte{0x1f, 0x8b}):
-		plain, err = gzip.NewReader(raw)
-	case isZstd(head):
-		workers := 2
-		if in.Wait != nil {
-			workers = 1 // Wait must be called on the reader's own goroutine
-		}
-		in.zstd, err = zstd.NewReader(raw, zstd.WithDecoderConcurrency(workers), zstd.WithDecoderMaxWindow(maxWindow))
-		plain = in.zstd
-	default:
-		return raw, nil
+// Unpack returns the content, with every compression undone.
+func (in *Input) Unpack() (_ *packed.Reader, err error) {
+	open := packed.NewReaderAhead
+	if in.Wait != nil {
+		open = packed.NewReader // Wait must be called on the reader's own goroutine
 	}
-	if err != nil {
-		return nil, err
-	}
-	return bufio.NewReaderSize(plain, BufferSize), nil
-}
-
-// isZstd also knows the skippable frame with which pzstd begins.
-func isZstd(head []byte) bool {
-	return string(head) == "\x28\xb5\x2f\xfd" || len(head) == 4 && head[0]>>4 == 5 && string(head[1:]) == "\x2a\x4d\x18"
+	in.content, err = open(in)
+	return in.content, err
 }
 
 // Read returns the bytes as stored.
@@ -167,8 +138,8 @@ func (in *Input) abandoned() bool {
 
 // Close releases the input.
 func (in *Input) Close() {
-	if in.zstd != nil {
-		in.zstd.Close()
+	if in.content != nil {
+		in.content.Close()
 	}
 	if in.pipe != nil {
 		close(in.pipe.closed)

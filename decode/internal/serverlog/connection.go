@@ -20,7 +20,9 @@ var tooManyConnections = fmt.Sprintf("a log shows over %d connections open at on
 // connection is announced only once its client has spoken, so that probes of the port do not count.
 type connection struct {
 	wire.Conn
-	member    *member
+	member *member
+	// peer is the other end of the socket: the client, or its load balancer.
+	peer      netip.AddrPort
 	announced bool
 	// loggedIn is set after its first login, and repeating once the server has warned of another.
 	loggedIn, repeating bool
@@ -28,7 +30,7 @@ type connection struct {
 	statement time.Time
 }
 
-// remote is the client's address, which entries give under either of two names.
+// remote is the peer's address, which entries give under either of two names.
 func (l *line) remote() netip.AddrPort {
 	text := l.attr.Get("remote").Str
 	if text == "" {
@@ -37,11 +39,19 @@ func (l *line) remote() netip.AddrPort {
 	return wire.ParseAddress(text)
 }
 
+// client is the address that a load balancer has named, which only a connection's first and last entries give, or else the peer's.
+func (l *line) client() netip.AddrPort {
+	if named := l.attr.Get("sourceClient").Str; named != "" {
+		return wire.ParseAddress(named)
+	}
+	return l.remote()
+}
+
 func accept(l *line) {
 	number := l.attr.Get("connectionId").Int()
 	m := l.resolve(number)
 	// The thread of a connection can write its first line before the listener does.
-	if c := m.conns[number]; c != nil && c.MidStream && c.Client == l.remote() {
+	if c := m.conns[number]; c != nil && c.MidStream && c.peer == l.remote() {
 		return
 	} else if c != nil {
 		c.end(l.at, wire.Neither, false)
@@ -58,7 +68,7 @@ func (m *member) add(l *line, number int64) *connection {
 			busiest.conns[old].end(l.at, wire.Neither, false)
 		}
 	}
-	c := &connection{member: m, Conn: wire.Conn{Client: l.remote(), Server: m.address, Start: l.at, Source: wire.FromLog}}
+	c := &connection{member: m, peer: l.remote(), Conn: wire.Conn{Client: l.client(), Server: m.address, Start: l.at, Source: wire.FromLog}}
 	c.Log.Number = number
 	m.conns[number], m.used = c, true
 	m.logs.open++

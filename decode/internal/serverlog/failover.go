@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/mongosleuth/mongosleuth/decode/internal/logtext"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -50,7 +51,7 @@ func (m *member) abdicate(at wire.Position) {
 func rollBack(l *line) {
 	r := &wire.Rollback{
 		Common: opTimeOf(l.attr.Get("commonPoint")), Last: opTimeOf(l.attr.Get("lastOptimeRolledBack")),
-		Began:  parseTime(l.attr.Get("firstOpWallClockTimeAfterCommonPoint.$date").Str),
+		Began:  logtext.ParseTime(l.attr.Get("firstOpWallClockTimeAfterCommonPoint.$date").Str),
 		Counts: map[string]int64{},
 	}
 	if r.Common.Stamp == 0 { // The summary is written after a failed attempt too.

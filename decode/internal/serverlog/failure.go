@@ -37,12 +37,12 @@ func beginsProcess(id int64) bool {
 
 // bearsOnFailure is the quick test for the entries that [line.followProcess] needs.
 func (e *entry) bearsOnFailure() bool {
-	return e.severity == "F" || e.severity == "E" || e.id == idUp || e.id == idExit || e.id == idUnclean || beginsProcess(e.id) ||
-		e.startsUp() && strings.Contains(e.attr, `"error":`)
+	return e.Severity == "F" || e.Severity == "E" || e.ID == idUp || e.ID == idExit || e.ID == idUnclean || beginsProcess(e.ID) ||
+		e.startsUp() && strings.Contains(e.Attr, `"error":`)
 }
 
 func (e *entry) startsUp() bool {
-	return e.thread == "main" || e.thread == "initandlisten" || e.thread == "mongosMain"
+	return e.Thread == "main" || e.Thread == "initandlisten" || e.Thread == "mongosMain"
 }
 
 // process is what a stream has shown of its latest process.
@@ -63,7 +63,7 @@ type clue struct {
 
 func clueOf(e *entry, attr gjson.Result) clue {
 	const longestMessage, longestDetails = 120, 1 << 10
-	details := gjson.Get(e.text, "attr").Raw
+	details := gjson.Get(e.Text, "attr").Raw
 	for _, path := range []string{"error.errmsg", "message.msg", "error", "message"} {
 		if value := attr.Get(path); value.Type == gjson.String {
 			details = value.Str
@@ -72,8 +72,8 @@ func clueOf(e *entry, attr gjson.Result) clue {
 	}
 	details = words.Join(": ", details, attr.Get("message.error_str").Str) // WiredTiger's own
 	return clue{
-		time: e.time, thread: strings.Clone(e.thread), severe: e.severity == "F" || e.severity == "E",
-		message: strings.Clone(words.Cut(strings.TrimSpace(gjson.Get(e.text, "msg").Str), longestMessage)),
+		time: e.Time, thread: strings.Clone(e.Thread), severe: e.Severity == "F" || e.Severity == "E",
+		message: strings.Clone(words.Cut(strings.TrimSpace(gjson.Get(e.Text, "msg").Str), longestMessage)),
 		details: strings.Clone(words.Cut(strings.TrimSpace(details), longestDetails)),
 	}
 }
@@ -86,19 +86,19 @@ func (l *line) followProcess(e *entry) {
 		l.file.processes[l.stream] = p
 	}
 	switch {
-	case beginsProcess(e.id):
+	case beginsProcess(e.ID):
 		*p = process{starting: true}
-	case e.id == idUp:
+	case e.ID == idUp:
 		*p = process{}
 		l.file.logs.unclean.Delete(l.member)
-	case e.id == idUnclean:
+	case e.ID == idUnclean:
 		l.foundUnclean()
-	case e.id == idExit:
+	case e.ID == idExit:
 		const interrupted, serviceStopped = 12, 49 // the clean exits on Windows
 		if code := l.attr.Get("exitCode").Int(); code != 0 && code != interrupted && code != serviceStopped {
-			l.failed(p, e, clue{time: e.time, message: fmt.Sprint("exit code ", code)})
+			l.failed(p, e, clue{time: e.Time, message: fmt.Sprint("exit code ", code)})
 		}
-	case e.severity == "F":
+	case e.Severity == "F":
 		l.failed(p, e, clueOf(e, l.attr))
 	default:
 		p.clues = append(p.clues[max(0, len(p.clues)+1-maxClues):], clueOf(e, l.attr))
@@ -107,19 +107,19 @@ func (l *line) followProcess(e *entry) {
 
 func (l *line) failed(p *process, e *entry, last clue) {
 	// A process that fails early enough writes nothing but its fatal entry.
-	another := e.time.Sub(p.failed) > deathTime || e.id == p.firstFatal && e.id != idSignal && e.thread == "main"
+	another := e.Time.Sub(p.failed) > deathTime || e.ID == p.firstFatal && e.ID != idSignal && e.Thread == "main"
 	if !another {
 		return
 	}
-	starting := p.starting || e.thread == "main"
+	starting := p.starting || e.Thread == "main"
 	clues := slices.DeleteFunc(p.clues, func(c clue) bool {
-		return !starting && (e.time.Sub(c.time) > clueTime || last.severe && c.thread != last.thread)
+		return !starting && (e.Time.Sub(c.time) > clueTime || last.severe && c.thread != last.thread)
 	})
 	reason, told := explain(append(clues, last), starting)
-	*p = process{failed: e.time, firstFatal: e.id}
+	*p = process{failed: e.Time, firstFatal: e.ID}
 
 	m := l.failedMember()
-	if last.severe && e.thread != "main" {
+	if last.severe && e.Thread != "main" {
 		m.logs.unclean.Put(m, true)
 	}
 	m.notify(l.at, wire.Notice{Kind: wire.Failed, Starting: starting, Reason: reason, Error: words.Join(": ", told.message, told.details)})

@@ -54,8 +54,8 @@ func FuzzEntries(f *testing.F) {
 		sink := checker{t, map[*wire.Conn]bool{}}
 		logs := New(sink)
 		for i, text := range []string{first, second} {
-			Recognize([]byte(text))
-			file := logs.Open(strings.NewReader(text), fmt.Sprint("mongod.log.", i))
+			outline, _ := Survey(strings.NewReader(text))
+			file := logs.Open(strings.NewReader(text), fmt.Sprint("mongod.log.", i), outline, false)
 			for _, err := file.Next(); err == nil; _, err = file.Next() {
 				file.Apply()
 			}

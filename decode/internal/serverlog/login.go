@@ -22,7 +22,7 @@ type login struct {
 	took                         time.Duration
 }
 
-func readLogin(attr gjson.Result) login {
+func readLogin(attr gjson.Result, verbatim bool) login {
 	var l login
 	attr.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
@@ -44,7 +44,7 @@ func readLogin(attr gjson.Result) login {
 			}
 		case "metrics":
 			l.took = duration(value.Get("conversation_duration.micros"), time.Microsecond)
-			return false // the client's document follows, and is long
+			return !verbatim // the client's document follows, and is long
 		}
 		return true
 	})
@@ -55,7 +55,7 @@ func loggedIn(l *line) {
 	if l.conn == 0 {
 		return
 	}
-	c, attempt := l.connection(), readLogin(l.attr)
+	c, attempt := l.connection(), readLogin(l.attr, l.verbatim)
 	// A logout leaves no line, and nor does a token's expiry. But the server warns of a login that follows neither.
 	excused := c.loggedIn && (!c.repeating && (l.marksRepeats || l.id == idUnifiedLogin) || attempt.mechanism == "MONGODB-OIDC")
 	c.loggedIn, c.repeating = true, false
@@ -75,7 +75,7 @@ func noteVersion(l *line) {
 }
 
 func loginFailed(l *line) {
-	attempt := readLogin(l.attr)
+	attempt := readLogin(l.attr, l.verbatim)
 	// The client is not told when the guess in its handshake fails at the first step, and goes on to log in properly.
 	guess := attempt.speculative && !strings.HasPrefix(attempt.failure, "AuthenticationFailed")
 	if l.conn == 0 || guess || strings.HasPrefix(attempt.failure, "AuthenticationAbandoned") {

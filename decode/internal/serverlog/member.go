@@ -145,7 +145,7 @@ func (l *line) predecessor(conn int64) *member {
 				sign = 1
 			}
 		case old.file.ahead: // its own log goes on
-		case c != nil && c.Client == l.remote():
+		case c != nil && c.peer == l.remote():
 			sign = 3
 		case old.origin == l.origin && family(old.file.at.File) == family(l.file.at.File):
 			sign = 2
@@ -182,7 +182,7 @@ func (l *Logs) newMember(from *line) *member {
 		l.members = slices.Delete(l.members, 0, 1)
 	}
 	m := &member{logs: l, conns: map[int64]*connection{}}
-	if known := l.foreseen[place{from.file.at.File, from.origin}]; known != nil && known.self == from.self {
+	if known := from.file.outline.member(from.origin); known != nil && known.self == from.self {
 		m.self, m.set, m.hosts = known.self, known.set, known.hosts
 	}
 	for _, m.address = range from.names(len(l.members) + 1) {
@@ -208,7 +208,7 @@ func (s *stream) names(serial int) []netip.AddrPort {
 	if path == "-" {
 		path = "server"
 	}
-	for _, name := range []string{s.host, strings.TrimSuffix(s.origin, ":"), filepath.Base(path), path, path + "#" + strconv.Itoa(serial)} {
+	for _, name := range []string{s.host, strings.TrimPrefix(s.origin, "pod/"), filepath.Base(path), path, path + "#" + strconv.Itoa(serial)} {
 		if name != "" {
 			names = append(names, wire.NamedServer(bounded.Clip(name), s.port))
 		}

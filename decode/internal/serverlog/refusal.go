@@ -44,6 +44,10 @@ func receiveFailed(l *line) {
 
 // fail reports a connection that never came to work.
 func (l *line) fail(m *member, kind wire.TroubleKind, reason string) {
-	t := &wire.Trouble{Kind: kind, Side: wire.Server, Client: l.remote(), Server: m.address, Logged: true, Began: l.at, Reason: reason}
+	client := l.client()
+	if c := m.conns[l.conn]; c != nil {
+		client = c.Client
+	}
+	t := &wire.Trouble{Kind: kind, Side: wire.Server, Client: client, Server: m.address, Logged: true, Began: l.at, Reason: reason}
 	m.logs.sink.Emit(wire.Event{Kind: wire.Troubled, At: l.at, Trouble: t})
 }

@@ -22,13 +22,13 @@ const (
 
 // replicationHandlers has the entries about a replica set, by id.
 var replicationHandlers = map[int64]func(*line){
-	21392: configure,  // New replica set config in use
-	20722: configure,  // Node is a member of a replica set, after a rotation
-	21393: findSelf,   // Found self in config
-	21358: transition, // Replica set state transition
-	21215: hearOfPeer, // Member is in new state
-	21216: losePeer,   // Member is now in state DOWN
-	21200: syncFailed, // Initial sync attempt failed
+	idConfig: configure,  // New replica set config in use
+	20722:    configure,  // Node is a member of a replica set, after a rotation
+	idSelf:   findSelf,   // Found self in config
+	21358:    transition, // Replica set state transition
+	21215:    hearOfPeer, // Member is in new state
+	21216:    losePeer,   // Member is now in state DOWN
+	21200:    syncFailed, // Initial sync attempt failed
 
 	21827:   newTerm,      // Updating term
 	4615652: stand,        // Starting an election, since we've seen no PRIMARY in election timeout period

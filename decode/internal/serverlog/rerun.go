@@ -3,14 +3,12 @@ package serverlog
 import (
 	"slices"
 	"time"
+
+	"github.com/mongosleuth/mongosleuth/decode/internal/logtext"
 )
 
-const (
-	// maxRerun is how many entries a log may go back by and still be known to repeat itself.
-	maxRerun = 1 << 16
-	// maxDisorder is how far threads that write at once can put their entries out of order.
-	maxDisorder = time.Second
-)
+// maxRerun is how many entries a log may go back by and still be known to repeat itself.
+const maxRerun = 1 << 16
 
 // reruns knows the latest entries, to tell when one file gives some a second time:
 // downloads that overlap and were joined, or a collector that reconnected.
@@ -31,10 +29,10 @@ type rerun struct {
 // repeats reports whether s has gone back to entries that were read before, and e is one of them. key is the hash of its text.
 func (r *reruns) repeats(s *stream, e *entry, key uint64) bool {
 	at := &s.rerun
-	if e.time.Before(at.last) && at.last.Sub(e.time) > maxDisorder {
+	if e.Time.Before(at.last) && at.last.Sub(e.Time) > logtext.MaxDisorder {
 		at.active, at.next = true, 0
 	}
-	if at.last = e.time; at.active {
+	if at.last = e.Time; at.active {
 		if at.next, at.active = r.after(key, at.next); at.active {
 			return true
 		}

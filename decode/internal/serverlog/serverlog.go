@@ -1,6 +1,6 @@
 // Package serverlog turns the JSON logs of mongod and mongos into [wire.Event]s.
 //
-// A [File] yields entries (entry.go), which belong to a member (member.go). Those
+// A [File] yields entries (file.go), which belong to a member (member.go). Those
 // about connections become opens and closes (connection.go), logins and slow
 // operations become exchanges (login.go, slow.go), and what a server says of
 // itself becomes a notice (replication.go, failure.go, transaction.go). A connection
@@ -33,17 +33,16 @@ type Logs struct {
 	members []*member
 	files   int
 	// open counts the connections of all members.
-	open     int
-	copies   copies
-	reruns   reruns
-	foreseen map[place]*membership
+	open   int
+	copies copies
+	reruns reruns
 	// unclean has the members whose end without a shutdown has been reported, until they are up again.
 	unclean *bounded.Table[*member, bool]
 }
 
 // New returns Logs that report to sink.
 func New(sink Sink) *Logs {
-	return &Logs{sink: sink, foreseen: map[place]*membership{}, copies: copies{latest: bounded.NewRecent[uint64, *stream](maxCopies)}, unclean: bounded.New[*member, bool](maxMembers)}
+	return &Logs{sink: sink, copies: copies{latest: bounded.NewRecent[uint64, *stream](maxCopies)}, unclean: bounded.New[*member, bool](maxMembers)}
 }
 
 // line is an entry that is of interest, with what its handler needs.
@@ -54,6 +53,8 @@ type line struct {
 	// conn is the number of the connection whose thread wrote the entry, or 0.
 	conn int64
 	attr gjson.Result
+	// verbatim is set if the keys are known to be in the server's order.
+	verbatim bool
 }
 
 // handlers has the entries that are of interest, by id. A message may be
@@ -89,20 +90,19 @@ var entrySeed = maphash.MakeSeed()
 // Apply turns the entry that Next has read into events.
 func (f *File) Apply() {
 	e := &f.entry
-	handle := handlers[e.id]
+	handle := handlers[e.ID]
 	if handle == nil {
-		handle = replicationHandlers[e.id]
+		handle = replicationHandlers[e.ID]
 	}
 	telling := e.bearsOnFailure()
-	if handle == nil && !telling || strings.HasPrefix(e.severity, "D") { // at higher verbosity, some events are told twice
+	if handle == nil && !telling || strings.HasPrefix(e.Severity, "D") { // at higher verbosity, some events are told twice
 		return
 	}
 	s := f.stream()
-	key := maphash.String(entrySeed, e.text)
-	if s == nil || f.logs.reruns.repeats(s, e, key) || f.logs.files > 1 && f.logs.copies.repeats(s, e, key) {
+	if s == nil || f.logs.reruns.repeats(s, e, maphash.String(entrySeed, e.Text)) || f.logs.files > 1 && f.logs.copies.repeats(s, e) {
 		return
 	}
-	s.line = line{stream: s, at: f.at, id: e.id, conn: e.conn(), attr: gjson.Parse(e.attr)}
+	s.line = line{stream: s, at: f.at, id: e.ID, conn: e.conn(), attr: gjson.Parse(e.Attr), verbatim: e.Verbatim}
 	if handle != nil {
 		handle(&s.line)
 	}
@@ -119,7 +119,7 @@ func (l *Logs) Close(at time.Time) {
 }
 
 // copies knows the latest entries, to tell when two files hold the same: a log
-// and its compressed copy, or two downloads that overlap.
+// and its copy or export, or two downloads that overlap.
 type copies struct {
 	latest *bounded.Recent[uint64, *stream]
 	agedAt time.Time
@@ -129,16 +129,17 @@ type copies struct {
 const maxCopies = 1 << 16
 
 // repeats reports whether another file has just given this entry, and then joins s to that file's member.
-func (c *copies) repeats(s *stream, e *entry, key uint64) bool {
-	if e.time.Sub(c.agedAt).Abs() > time.Second {
+func (c *copies) repeats(s *stream, e *entry) bool {
+	if e.Time.Sub(c.agedAt).Abs() > time.Second {
 		c.latest.Age()
-		c.agedAt = e.time
+		c.agedAt = e.Time
 	}
+	key := e.Fingerprint()
 	first, _ := c.latest.Get(key)
 	if first != nil && first.file != s.file && first.member != nil && !s.unlike(first.identity) {
 		// Two servers can write the same words in one millisecond, but not about one client's port, nor as they die.
 		namesake := s.host != "" && s.host == first.host && s.port == first.port
-		if namesake || first.member == s.member || strings.Contains(e.text, `"remote":`) || e.severity == "F" {
+		if namesake || first.member == s.member || strings.Contains(e.Text, `"remote":`) || e.Severity == "F" {
 			s.member = first.member
 			return true
 		}

@@ -110,6 +110,9 @@ func slowQuery(l *line) {
 		return
 	}
 	op := readSlowOp(l.attr)
+	if !l.verbatim && op.kind != "update" && op.kind != "remove" {
+		op.command = nameFirst(op.command, op.collection)
+	}
 	c := l.connection()
 	request, whole := op.request(c.Log.Client.Internal())
 	x := c.exchange(l.at, request, replyOf(mongo.Code(op.code), op.codeName, op.errorText))

@@ -9,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -36,8 +37,8 @@ func NewBundled(maxMemory int64, tap Tap) *Bundled {
 }
 
 // Load gives the first deployment a dump, and returns notes on what was left out. A dump that does not fit shows in Err.
-func (b *Bundled) Load(dump string) (notes []string, err error) {
-	notes, err = b.servers[0].Load(context.Background(), dump)
+func (b *Bundled) Load(d *dump.Dump) (notes []string, err error) {
+	notes, err = b.servers[0].LoadDump(context.Background(), d)
 	if errors.Is(err, server.ErrMaxMemory) {
 		b.servers, b.err = nil, errors.New("nothing was replayed, because the dump does not fit")
 		return notes, nil

@@ -21,15 +21,7 @@ type Dump struct {
 	opened *dump.Dump
 }
 
-func start(p *rule.Pass) *Dump {
-	d := &Dump{pass: p}
-	if path := p.Settings().Dump; path != "" {
-		opened, err := dump.Open(path)
-		d.check(err)
-		d.opened = opened
-	}
-	return d
-}
+func start(p *rule.Pass) *Dump { return &Dump{pass: p, opened: p.Settings().Dump} }
 
 func (d *Dump) check(err error) {
 	if err != nil && !errors.Is(err, errEnough) {

@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/ruletest"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/dumptest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
@@ -178,7 +179,7 @@ func TestTTLTakesDatesFromTheDump(t *testing.T) {
 	); err != nil {
 		t.Fatal(err)
 	}
-	a, err := analyze.New(analyze.Options{Dump: filepath.Dir(dir)})
+	a, err := analyze.New(analyze.Options{Dump: dumptest.Open(t, filepath.Dir(dir))})
 	if err != nil {
 		t.Fatal(err)
 	}

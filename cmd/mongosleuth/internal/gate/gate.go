@@ -41,11 +41,12 @@ func (g Analysis) Judge(report *analyze.Report, interrupted error) error {
 	if g.FailOn == "" && len(g.Require) == 0 {
 		return nil
 	}
-	if err := cmp.Or(report.Judged(), report.Require(g.Require)); err != nil {
-		return err
-	}
-	if failing := report.AtLeast(g.FailOn); g.FailOn != "" && len(failing) > 0 {
+	failing, unchecked := report.AtLeast(g.FailOn), report.Require(g.Require)
+	if g.FailOn != "" && len(failing) > 0 && unchecked == nil {
 		return Tripped(fmt.Sprintf("--fail-on %s: %d found, the worst being %s (%s)", g.FailOn, len(failing), failing[0].Rule, failing[0].Subject))
+	}
+	if err := cmp.Or(report.Judged(), unchecked); err != nil {
+		return err
 	}
 	if interrupted != nil {
 		return fmt.Errorf("%w: part of the input cannot pass --fail-on or --require", interrupted)

@@ -28,6 +28,8 @@ func Replay(report *analyze.Report, err error, failOnDiff bool, criteria compare
 		return Tripped(fmt.Sprintf("%s: %d of %d replies differed", flag, result.Differed, result.Differed+result.Matched) + differing(result.Shapes))
 	case err != nil:
 		return fmt.Errorf("%s: the replay was %w", flag, err)
+	case report.Whole() != nil:
+		return report.Whole()
 	case !paired || !criteria.FailOnLatency || result.Conclusive() != nil:
 		return result.Conclusive()
 	}

@@ -4,6 +4,7 @@ package guard
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 	"github.com/mongosleuth/mongosleuth/render"
 )
 
@@ -47,9 +49,6 @@ type Run struct {
 	Stdin, Stdout fs.FileInfo
 	Outputs       []Output
 }
-
-// inputDepth is how many levels of an input directory are read: a dump has a folder for each database.
-const inputDepth = 2
 
 var errInput = errors.New("it is one of the inputs")
 
@@ -102,7 +101,7 @@ func (r *Run) checkInputs(out Output) error {
 		case out.Kind == Directory && (Within(dir, out.Path) || Within(out.Path, dir)):
 			return fmt.Errorf("it overlaps %s, which is one of the inputs", dir)
 		case dump.IsPart(resolve(out.Path)) && Within(dir, out.Path),
-			isRegular(existing) && slices.ContainsFunc(namesIn(dir, existing, inputDepth), func(name string) bool {
+			isRegular(existing) && slices.ContainsFunc(namesIn(dir, existing), func(name string) bool {
 				return out.Kind != Report || !r.isUnreadReport(name)
 			}):
 			return fmt.Errorf("it is part of %s, which is one of the inputs", dir)
@@ -135,15 +134,28 @@ func (r *Run) isUnreadReport(name string) bool {
 	return slices.Contains([]render.Format{render.JSON, render.JSONLines, render.CSV, render.HTML, render.Markdown}, format)
 }
 
-// namesIn returns the names that a file, or a link to it, has in the first levels of a directory.
-func namesIn(dir string, file fs.FileInfo, levels int) (names []string) {
+// namesIn returns the names that a file, or a link to it, has below a directory.
+func namesIn(dir string, file fs.FileInfo) (names []string) {
+	seen := 0
+	_ = filepath.WalkDir(dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+		if seen++; seen > 2*packed.MaxFiles { // Such a directory is refused as an input.
+			return fs.SkipAll
+		}
+		if info := stat(path); err == nil && os.SameFile(info, file) {
+			names = append(names, entry.Name())
+		} else if err == nil && entry.Type()&fs.ModeSymlink != 0 && info != nil && info.IsDir() && filepath.Dir(path) == filepath.Clean(dir) {
+			names = append(names, namesInFolder(path, file)...) // A dump may link to a database's folder.
+		}
+		return nil
+	})
+	return names
+}
+
+func namesInFolder(dir string, file fs.FileInfo) (names []string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if info := stat(path); os.SameFile(info, file) {
+		if os.SameFile(stat(filepath.Join(dir, entry.Name())), file) {
 			names = append(names, entry.Name())
-		} else if levels > 1 && info != nil && info.IsDir() {
-			names = append(names, namesIn(path, file, levels-1)...)
 		}
 	}
 	return names
@@ -210,7 +222,8 @@ func protected(out Output) (string, error) {
 	if dump.IsPart(resolve(out.Path)) {
 		return "part of a dump", nil
 	}
-	if _, err := dump.Open(out.Path); err == nil {
+	if d, err := dump.Open(context.Background(), out.Path, nil); err == nil {
+		d.Close()
 		return "a dump", nil
 	}
 	if out.Kind != Report {
@@ -225,7 +238,7 @@ func protected(out Output) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case decode.Recognize(head):
+	case decode.IsEvidence(io.MultiReader(bytes.NewReader(head), file)):
 		return "a capture or a server log", nil
 	case bytes.IndexByte(head, 0) >= 0:
 		// Every report is text, and no compressed, packed or damaged capture or dump is.

@@ -306,7 +306,7 @@ func TestRedactionKeepsNamesAndCodes(t *testing.T) {
 func BenchmarkJSONLines(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		reader, err := decode.Open([]string{"../../../../testdata/corpus/healthy-go.pcap.zst"}, decode.Options{})
+		reader, err := decode.Open(b.Context(), []string{"../../../../testdata/corpus/healthy-go.pcap.zst"}, decode.Options{})
 		filter := &Filter{Selection: &selection.Selection{}}
 		w := NewWriter(bufio.NewWriter(io.Discard), filter, Options{Format: render.JSONLines})
 		picker := NewPicker(filter, w.Write)

@@ -40,7 +40,12 @@ func (j *Job) trace(ctx context.Context) error {
 		j.Warn("a pipe cannot be replayed before it is listed, so --id leaves out writes by filter")
 		return nil
 	}
-	runner, err := replay.NewBundled(replay.Options{Settings: *j.Replay, Trace: j.Filter.IDs})
+	in, release, err := feed.WithDump(ctx, j.Input, j.Replay.Dump)
+	if err != nil {
+		return err
+	}
+	defer release()
+	runner, err := replay.NewBundled(replay.Options{Settings: *j.Replay, Start: feed.DumpOf(in), Trace: j.Filter.IDs})
 	if err != nil {
 		return err
 	}
@@ -53,7 +58,7 @@ func (j *Job) trace(ctx context.Context) error {
 		}
 	}
 	past := history.New(runner.Observe)
-	_, err = feed.ReadBeside(ctx, j.Replay.Dump, j.Input, j.Files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	_, err = feed.Read(ctx, in, j.Files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
 		past.Feed(events)
 		note(runner.Outcomes())
 		return nil

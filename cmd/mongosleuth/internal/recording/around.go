@@ -22,6 +22,12 @@ import (
 func (j *Job) Around(
 	ctx context.Context, options mongosleuth.AnalysisOptions, database string, work func(uri string, clients func() int64) error,
 ) (*analyze.Report, error) {
+	in, release, err := feed.WithDump(ctx, options.Input, options.Dump)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	options.Input = in
 	if err := checkAnalysis(options); err != nil {
 		return nil, err
 	}

@@ -87,7 +87,8 @@ func (j *Job) observe(ctx context.Context) (*analyze.Report, error) {
 		return relay.Around(ctx, j.Analysis, j.Database, work)
 	}
 	bundled := serving.Job{
-		Server: server.Options{MaxMemory: j.Analysis.MaxMemory}, Dump: j.Analysis.Dump, Config: j.Analysis.Config, Report: j.Result, Capture: j.Capture,
+		Server: server.Options{MaxMemory: j.Analysis.MaxMemory}, Dump: j.Analysis.Dump, Stdin: j.Analysis.Stdin,
+		Config: j.Analysis.Config, Report: j.Result, Capture: j.Capture,
 	}
 	return bundled.Around(ctx, j.Database, work)
 }

@@ -7,12 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/capture/record"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -35,7 +35,7 @@ type observer struct {
 }
 
 // observe starts the rules, which learn the indexes from the server, and the dates in its documents from the dump if there is one.
-func (j *Job) observe(srv *server.Server, dump string) (_ *observer, err error) {
+func (j *Job) observe(srv *server.Server, loaded feed.AnalysisOptions) (_ *observer, err error) {
 	changes := watch.ChangesBeside(j.Report, render.Table, j.Capture.Path == "-")
 	// An HTML report is redacted by default, but the terminal only on request.
 	changes.Redact = j.Report.Redact
@@ -43,7 +43,8 @@ func (j *Job) observe(srv *server.Server, dump string) (_ *observer, err error) 
 		changes.Stdout = nil
 	}
 	o := &observer{live: changes.Stdout, seen: decode.Summary{Start: time.Now()}, framer: framer{conns: map[*wire.Conn]*framedConn{}}}
-	o.watcher, err = watch.Start(watch.Options{Analysis: mongosleuth.AnalysisOptions{Config: j.Config, Dump: dump}, Served: srv, Changes: changes, Report: j.Report})
+	loaded.Config = j.Config
+	o.watcher, err = watch.Start(watch.Options{Analysis: loaded, Served: srv, Changes: changes, Report: j.Report})
 	if err != nil || j.Capture.Path == "" {
 		return o, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 	"github.com/mongosleuth/mongosleuth/render"
 )
@@ -16,7 +17,7 @@ import (
 func TestServeRedactsFindingsAsTheyArise(t *testing.T) {
 	var printed bytes.Buffer
 	job := Job{Report: &output.Result{Console: output.Console{Stdout: &printed}, RenderOptions: mongosleuth.RenderOptions{Format: render.Table, Redact: true}}}
-	traffic, err := job.observe(nil, "")
+	traffic, err := job.observe(nil, feed.AnalysisOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

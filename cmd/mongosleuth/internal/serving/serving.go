@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/output"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
+	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -30,8 +32,10 @@ type Job struct {
 	// Dump is loaded unless the directory Data holds something. Data is saved every SaveEvery.
 	Dump, Data string
 	SaveEvery  time.Duration
-	Config     analyze.Config
-	Report     *output.Result
+	// Stdin is read for the dump "-".
+	Stdin  io.Reader
+	Config analyze.Config
+	Report *output.Result
 	// Capture has no path if the traffic is not recorded.
 	Capture output.Capture
 
@@ -57,17 +61,18 @@ func (j *Job) Run(ctx context.Context) error {
 		defer data.Close()
 		j.warn(data.Notes)
 	}
-	loaded, err := j.load(ctx, srv, data)
+	loaded, release, err := j.load(ctx, srv, data)
 	if err != nil {
 		return err
 	}
+	defer release()
 	if j.User != "" {
 		if err := srv.SetUser(j.User, password); err != nil {
 			return fmt.Errorf("--user: %w", err)
 		}
 	}
 	listener, traffic, err := j.listen(srv, loaded)
-	if err != nil {
+	if release(); err != nil {
 		return err
 	}
 	j.announce(srv, listener, traffic)
@@ -88,12 +93,12 @@ func (j *Job) Run(ctx context.Context) error {
 func (j *Job) Around(ctx context.Context, database string, work func(uri string, clients func() int64) error) (*analyze.Report, error) {
 	j.quiet = true
 	srv := server.New(j.Server)
-	loaded, err := j.load(ctx, srv, nil)
+	loaded, release, err := j.load(ctx, srv, nil)
 	if err != nil {
 		return nil, err
 	}
 	listener, traffic, err := j.listen(srv, loaded)
-	if err != nil {
+	if release(); err != nil {
 		return nil, err
 	}
 	failure := work(strings.Replace(listener.URI(), "/?", "/"+url.PathEscape(database)+"?", 1), traffic.clients.Load)
@@ -124,30 +129,34 @@ func (j *Job) password() (string, error) {
 	return password, nil
 }
 
-// load loads the dump unless the data directory had something, and returns the path that the data came from.
-func (j *Job) load(ctx context.Context, srv *server.Server, data *server.DataDir) (string, error) {
-	if j.Dump == "" {
-		return j.Data, nil
-	}
-	if len(srv.Collections()) > 0 {
+// load loads the dump unless the data directory had something. The options that it returns say where the data came from, until release.
+func (j *Job) load(ctx context.Context, srv *server.Server, data *server.DataDir) (loaded feed.AnalysisOptions, release func(), err error) {
+	if j.Dump != "" && len(srv.Collections()) > 0 {
 		j.Report.Warn("--dump is not loaded, because --data already holds data")
-		return j.Data, nil
 	}
-	load := srv.Load
+	if j.Dump == "" || len(srv.Collections()) > 0 {
+		return feed.AnalysisOptions{Dump: j.Data}, func() {}, nil
+	}
+	load := srv.LoadDump
 	if data != nil {
 		load = data.Fill
 	}
-	notes, err := load(ctx, j.Dump)
+	loaded.Input, release, err = feed.WithDump(ctx, feed.Input{Stdin: j.Stdin}, j.Dump)
 	if err != nil {
-		return "", fmt.Errorf("cannot start from --dump: %w", err)
+		return loaded, nil, fmt.Errorf("cannot start from --dump: %w", err)
+	}
+	notes, err := load(ctx, feed.DumpOf(loaded.Input))
+	if err != nil {
+		release()
+		return loaded, nil, fmt.Errorf("cannot start from --dump: %w", err)
 	}
 	j.warn(notes)
-	return j.Dump, nil
+	return loaded, release, nil
 }
 
-// listen starts to serve and to observe. dump is the path that the data came from, if any.
-func (j *Job) listen(srv *server.Server, dump string) (*server.Listener, *observer, error) {
-	traffic, err := j.observe(srv, dump)
+// listen starts to serve and to observe.
+func (j *Job) listen(srv *server.Server, loaded feed.AnalysisOptions) (*server.Listener, *observer, error) {
+	traffic, err := j.observe(srv, loaded)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -15,19 +15,25 @@ import (
 // Follow watches pipes, growing files and directories until they end, ctx ends
 // or changes cannot be printed. It writes the last report and returns it.
 func Follow(ctx context.Context, files []string, options Options) (*analyze.Report, error) {
-	options.Names, options.Files, options.Analysis.Progress = files, files, nil
+	in, release, err := feed.WithDump(ctx, options.Analysis.Input, options.Analysis.Dump, files...)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	in.Progress = nil
+	options.Names, options.Files, options.Analysis.Input = files, files, in
 	w, err := Start(options)
 	if err != nil {
 		return nil, err
 	}
 	defer w.Close()
 	mode := decode.Options{Follow: true, Logs: true}
-	read, err := feed.ReadBeside(ctx, options.Analysis.Dump, options.Analysis.Input, files, mode, func(events []wire.Event, read func() decode.Summary) error {
+	read, err := feed.Read(ctx, in, files, mode, func(events []wire.Event, read func() decode.Summary) error {
 		w.Feed(events, read())
 		return w.PrintError()
 	})
 	if err == nil {
-		feed.Warn(options.Analysis.Input, read.Warnings)
+		feed.Warn(in, read.Warnings)
 	} else if w.PrintError() == nil {
 		return nil, err
 	}

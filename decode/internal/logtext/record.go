@@ -1,0 +1,140 @@
+package logtext
+
+import (
+	"encoding/csv"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// walker looks for entries in one whole JSON object.
+type walker struct {
+	*Scanner
+	text, prefix string
+	// line is that of the offset counted. It moves on if counts is set, since a string's lines are not the file's.
+	line    int64
+	counted int
+	counts  bool
+}
+
+// value looks into a value. A record stands alone or in an array, and its fields describe the entries in it.
+func (w *walker) value(v gjson.Result, at place, record bool) {
+	if w.counts && v.Index > w.counted {
+		w.line += int64(strings.Count(w.text[w.counted:v.Index], "\n"))
+		w.counted = v.Index
+	}
+	at.line = w.line
+	switch {
+	case v.Type == gjson.String:
+		if mayHoldEntry(v.Str) || w.awaits(at) {
+			at.labels = w.withPrefix(at.labels)
+			w.nested(v.Str, at)
+		}
+		return
+	case v.Type != gjson.JSON || at.depth >= maxDepth || len(w.pieces) == 0 && !mayHoldEntry(v.Raw):
+		return
+	}
+	array := v.IsArray()
+	if record && !array {
+		at.labels = labelsOf(slices.Clip(at.labels), v, "", at.depth)
+		if at.record == 0 || at.depth == 0 {
+			w.records++
+			at.record = w.records
+		}
+	}
+	if e := (Entry{}); !array && e.parse(v.Raw) {
+		if e.compact(); len(e.Text) > MaxEntry {
+			w.skip(at.line, cutShort)
+		} else if e.parse(strings.Clone(e.Text)) {
+			w.emit(e, at, w.prefix)
+		}
+		return
+	}
+	for key, member := range v.ForEach {
+		inner := at
+		if inner.depth++; array {
+			inner.record = 0
+		} else if member.Type == gjson.JSON || member.Type == gjson.String {
+			inner.path += "." + key.Str
+		}
+		w.value(member, inner, array)
+	}
+}
+
+// withPrefix adds to labels what the text before the object says.
+func (w *walker) withPrefix(labels []string) []string {
+	if origin := w.origins.of(w.prefix, nil); origin != "" {
+		return append(slices.Clip(labels), origin)
+	}
+	return labels
+}
+
+// table is what is known of a file in CSV.
+type table struct {
+	comma rune
+	// names are those of the header, and seen is set once a row has had an entry.
+	names []string
+	seen  bool
+}
+
+// row takes the row of CSV that begins with a line, if it has JSON in a cell or may go on with an entry.
+func (s *Scanner) row(c *carrier, line string) bool {
+	opens := strings.Contains(line, `{""`) || strings.HasSuffix(strings.TrimRight(line, "\r\n"), `"{`)
+	if c.depth > 0 || !opens && (!s.table.seen || len(s.pieces) == 0) {
+		return false
+	}
+	size := len(line)
+	for quotes := strings.Count(line, `"`); quotes%2 == 1 && c.has(size); {
+		end := c.lineEnd(size)
+		quotes, size = quotes+strings.Count(c.text[size:end], `"`), end
+	}
+	cells := s.table.split(c.text[:size], s.head)
+	if cells == nil {
+		return false
+	}
+	s.records++
+	at := place{line: c.line, record: s.records}
+	for i, name := range s.table.names[:min(len(cells), len(s.table.names))] {
+		if namesSource(name) {
+			at.labels = append(at.labels, cells[i])
+		}
+	}
+	for i, cell := range cells {
+		if at.path = strconv.Itoa(i); mayHoldEntry(cell) || s.awaits(at) || len(s.pieces) > 0 && strings.HasPrefix(cell, "{") {
+			s.nested(cell, at)
+		}
+	}
+	c.pass(size)
+	return true
+}
+
+// split returns nil for what is no row. The first one shows the separator. head is the start of the file.
+func (t *table) split(row, head string) []string {
+	if t.seen {
+		return cellsOf(row, t.comma)
+	}
+	for _, comma := range ",;\t" {
+		cells := cellsOf(row, comma)
+		if len(cells) > 1 || cells != nil && comma == '\t' {
+			header, _, _ := strings.Cut(head, "\n")
+			t.comma, t.seen = comma, true
+			if !strings.Contains(header, "{") {
+				t.names = cellsOf(header, comma)
+			}
+			return cells
+		}
+	}
+	return nil
+}
+
+func cellsOf(row string, comma rune) []string {
+	r := csv.NewReader(strings.NewReader(row))
+	r.Comma = comma
+	cells, err := r.Read()
+	if err != nil {
+		return nil
+	}
+	return cells
+}

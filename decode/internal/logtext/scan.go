@@ -1,0 +1,361 @@
+// Package logtext finds the entries of a MongoDB server's log in any text, and puts them in order of time.
+//
+// An entry is a JSON object, or a quoted string that holds one, wherever it stands. A [Scanner] passes
+// over all else (scan.go). It looks into other JSON and into rows of CSV (record.go), and scans the strings
+// there as texts of their own. An entry that its line does not finish waits for the rest (piece.go).
+// The words and fields around an entry say which server it is from (origin.go).
+package logtext
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// These take the place of [io.EOF] for a text without an entry.
+var (
+	ErrNoEntries = errors.New("text without a server's log entries")
+	ErrOldFormat = errors.New("a text log of MongoDB 4.2 or older, and only the JSON logs of 4.4 and later are read: " +
+		"record that server's traffic with mongosleuth capture")
+	ErrRewritten = errors.New("it seems to be a server log, but no entry is whole JSON: give the server's own file, or export the raw messages")
+)
+
+// The reasons for which lines are skipped.
+var (
+	cutShort  = fmt.Sprintf("an entry is cut short, garbled or over %s", humanize.IBytes(MaxEntry))
+	oldFormat = "text entries of MongoDB 4.2 or older are not read"
+)
+
+var (
+	// oldEntry matches the time, severity, component and thread with which a line began before MongoDB 4.4.
+	oldEntry = regexp.MustCompile(`\d\d:\d\d:\d\d\.\d{3}(Z|[+-]\d{4})? [FEWID]\d? +[A-Z_-]+ +\[[^]]+] `)
+	// serverThread matches a thread's name as the value of a field or a cell.
+	serverThread = regexp.MustCompile(`["',=]\s*(conn\d+|initandlisten)\b`)
+	// fragment matches a key of an entry, quoted any number of times.
+	fragment = regexp.MustCompile(`^"(t[\\"]+\s*:\s*\{\s*[\\"]+\$date|ctx[\\"]+\s*:\s*[\\"]|attr[\\"]+\s*:\s*\{)`)
+)
+
+const (
+	// maxPrefix is how much may stand before an entry and still describe it.
+	maxPrefix = 512
+	// headSize is how much of a text is kept, for its header and to say what it is.
+	headSize = 8 << 10
+	// maxDepth bounds the objects, arrays and quoted strings around an entry.
+	maxDepth = 16
+)
+
+// Scanner yields the entries of a text in the order in which they stand.
+type Scanner struct {
+	// Skipped, if set, is told of lines that hold an entry which cannot be read. It is not called before the first entry.
+	Skipped func(first, lines int64, why string)
+
+	file  carrier
+	head  string
+	found []found
+	next  int
+	// entries counts those that were found.
+	entries int64
+	pieces  []piece
+	// records numbers the objects and rows around entries.
+	records int
+	origins origins
+	table   table
+	// early has the lines that were skipped before the first entry, and lastSkipped is the latest line of all.
+	early       map[string]extent
+	lastSkipped int64
+}
+
+type extent struct{ first, lines int64 }
+
+type found struct {
+	Entry
+	place
+}
+
+// carrier is a text that may hold entries: the file, or a string in it.
+type carrier struct {
+	window
+	place
+	// midLine is set once the start of a line has been dealt with, and prefix is then its text before any JSON.
+	midLine bool
+	prefix  string
+	// enclosing has the labels of an object too large to be a record, for the strings in it.
+	enclosing []string
+}
+
+// place is where a carrier or an entry stands.
+type place struct {
+	line int64
+	// labels are the values around it that name a server, and path the keys or the column that lead to it.
+	labels []string
+	path   string
+	record int
+	depth  int
+}
+
+// NewScanner reads text in UTF-8, or as its byte-order mark says.
+func NewScanner(in io.Reader) *Scanner {
+	s := &Scanner{early: map[string]extent{}}
+	s.file.source, s.file.line = transform.NewReader(in, unicode.BOMOverride(transform.Nop)), 1
+	return s
+}
+
+// Offset is how many bytes of text have been passed.
+func (s *Scanner) Offset() int64 { return s.file.dropped }
+
+// Next reads the next entry into e. It returns [io.EOF] after the last.
+func (s *Scanner) Next(e *Entry) error {
+	for s.next == len(s.found) {
+		clear(s.found)
+		if s.found, s.next = s.found[:0], 0; !s.step(&s.file) {
+			return s.end()
+		}
+	}
+	*e = s.found[s.next].Entry
+	s.next++
+	return nil
+}
+
+func (s *Scanner) end() error {
+	if !errors.Is(s.file.err, io.EOF) {
+		return s.file.err
+	}
+	for len(s.pieces) > 0 {
+		s.abandon(0)
+	}
+	switch head := s.head; {
+	case s.entries > 0:
+		return io.EOF
+	case s.early[oldFormat].lines > 0 || oldEntry.MatchString(head):
+		return ErrOldFormat
+	case strings.Contains(head, entryStart) && s.early[cutShort].lines > 0, strings.Contains(head, "ctx") && serverThread.MatchString(head):
+		return ErrRewritten
+	}
+	return ErrNoEntries
+}
+
+// step deals with the next line of a carrier or, within a line, the next object or quote. It reports false at the end.
+func (s *Scanner) step(c *carrier) bool {
+	if !c.has(0) {
+		return false
+	}
+	if !c.midLine {
+		s.beginLine(c)
+		return true
+	}
+	at := strings.IndexAny(c.text, "\n{\"'`\\")
+	if at < 0 {
+		c.drop(len(c.text))
+		return true
+	}
+	switch c.drop(at); c.text[0] {
+	case '\n':
+		c.pass(1)
+		c.midLine = false
+	case '{':
+		s.object(c)
+	case '"':
+		s.quoted(c)
+	case '\\':
+		if c.drop(1); c.has(0) && strings.Contains("\"'`\\", c.text[:1]) {
+			s.noteFragment(c)
+			c.drop(1)
+		}
+	default:
+		s.singleQuoted(c)
+	}
+	return true
+}
+
+// pass drops text that may hold line ends.
+func (c *carrier) pass(n int) {
+	if c.depth == 0 {
+		c.line += int64(strings.Count(c.text[:n], "\n"))
+	}
+	c.drop(n)
+}
+
+func (s *Scanner) beginLine(c *carrier) {
+	size := c.lineEnd(0)
+	line := c.text[:size]
+	if c.depth == 0 && len(s.head) < headSize {
+		s.head += line[:min(len(line), headSize-len(s.head))]
+	}
+	start := strings.IndexByte(line, '{')
+	if c.prefix = ""; start >= 0 && start <= maxPrefix {
+		c.prefix = line[:start]
+	}
+	switch {
+	case len(line) == maxRecord:
+	case len(s.pieces) > 0 && s.resume(c, line), start >= 0 && s.plain(c, line[start:]), s.old(c, line), start < 0 && !strings.Contains(line, `"`) && len(s.pieces) == 0:
+		if c.drop(len(line)); c.depth == 0 {
+			c.line++
+		}
+		return
+	case s.row(c, line):
+		return
+	}
+	c.midLine = true
+}
+
+// plain takes the rest of a line if it is one entry and nothing else, as nearly all of a server's own file is.
+func (s *Scanner) plain(c *carrier, text string) bool {
+	var e Entry
+	if text = strings.TrimRight(text, "\r\n"); !strings.HasPrefix(text, entryStart) || len(text) > MaxEntry || text[len(text)-1] != '}' {
+		return false
+	}
+	// The search for a second entry begins with one for a rare character, which is much quicker.
+	several := strings.Contains(text[len(entryStart):], "$date") && strings.Contains(text[1:], entryStart)
+	if several || strings.Count(text, "{") != strings.Count(text, "}") || !e.parseAsWritten(strings.Clone(text)) {
+		return false
+	}
+	if !e.Verbatim { // A shipper may have added fields of its own.
+		if size, _ := judge(e.Attr); size+1 != len(e.Attr) {
+			return false
+		}
+	}
+	s.emit(e, c.place, c.prefix)
+	return true
+}
+
+func (s *Scanner) old(c *carrier, line string) bool {
+	line = line[:min(len(line), maxPrefix)]
+	line, _, _ = strings.Cut(line, "{")
+	if !strings.Contains(line, "] ") || !strings.Contains(line, " [") || !oldEntry.MatchString(line) {
+		return false
+	}
+	s.skip(c.line, oldFormat)
+	return true
+}
+
+func (s *Scanner) object(c *carrier) {
+	size, v := c.objectEnd()
+	switch {
+	case v == whole:
+		if text := c.text[:size]; len(s.pieces) > 0 || mayHoldEntry(text) {
+			walk := walker{Scanner: s, text: text, prefix: c.prefix, line: c.line, counts: c.depth == 0}
+			walk.value(gjson.Parse(text), c.place, true)
+		}
+		c.pass(size)
+		return
+	case v == oversized:
+		if labels := labelsOf(nil, gjson.Parse(c.text[:min(len(c.text), headSize)]), "", 0); len(labels) > 0 {
+			c.enclosing = labels
+		}
+	case strings.HasPrefix(c.text, entryStart):
+		if size := s.hold(c); size > 0 {
+			c.drop(size)
+			return
+		}
+	}
+	c.drop(1)
+}
+
+// mayHoldEntry is the quick test of an object or a string, however often it is quoted.
+func mayHoldEntry(text string) bool {
+	return strings.Contains(text, "$date") || strings.Contains(text, "ctx")
+}
+
+// quoted scans a string with the escapes of JSON. Any other quote may be a stray one, so it alone is passed.
+func (s *Scanner) quoted(c *carrier) {
+	size, v := c.stringEnd(0)
+	if v == whole && strings.Contains(c.text[:size], `\"`) && mayHoldEntry(c.text[:size]) {
+		at := c.place
+		at.labels = append(at.labels[:len(at.labels):len(at.labels)], c.enclosing...)
+		s.nested(gjson.Parse(c.text[:size]).Str, at)
+		c.drop(size)
+		return
+	}
+	s.noteFragment(c)
+	c.drop(1)
+}
+
+// singleQuoted scans an object in a string as JavaScript and Python print one.
+func (s *Scanner) singleQuoted(c *carrier) {
+	if c.has(1) && c.text[1] == '{' {
+		if size, v := c.stringEnd(0); v == whole {
+			text := unescape(c.text[1:size-1], c.text[0])
+			if _, v := judge(text); v == whole {
+				s.nested(text, c.place)
+				c.drop(size)
+				return
+			}
+		}
+	}
+	c.drop(1)
+}
+
+// unescape returns "{" for a string with an escape that those languages do not write, which is then no such string.
+func unescape(text string, quote byte) string {
+	var plain strings.Builder
+	for plain.Grow(len(text)); text != ""; {
+		char, _, rest, err := strconv.UnquoteChar(text, quote)
+		if err != nil {
+			return "{"
+		}
+		plain.WriteRune(char)
+		text = rest
+	}
+	return plain.String()
+}
+
+// nested scans a string as a text of its own.
+func (s *Scanner) nested(text string, at place) {
+	if at.depth++; at.depth <= maxDepth {
+		for c := (&carrier{window: window{text: text}, place: at}); s.step(c); {
+		}
+	}
+}
+
+// noteFragment reports a key of an entry that is in no whole object.
+func (s *Scanner) noteFragment(c *carrier) {
+	const longest = 64
+	if text := c.text[:min(len(c.text), longest)]; len(text) > 1 && strings.IndexByte("tca", text[1]) >= 0 && fragment.MatchString(text) {
+		s.skip(c.line, cutShort)
+	}
+}
+
+func (s *Scanner) skip(line int64, why string) {
+	// Where reading broke off, that is the damage, and not the half line that it left.
+	if err := s.file.err; line == s.lastSkipped || err != nil && !errors.Is(err, io.EOF) && !strings.Contains(s.file.text, "\n") {
+		return
+	}
+	s.lastSkipped = line
+	switch early := s.early[why]; {
+	case s.entries == 0 && early.lines == 0:
+		s.early[why] = extent{line, 1}
+	case s.entries == 0:
+		s.early[why] = extent{early.first, early.lines + 1}
+	case s.Skipped != nil:
+		s.Skipped(line, 1, why)
+	}
+}
+
+func (s *Scanner) emit(e Entry, at place, prefix string) {
+	if s.entries++; s.entries == 1 && s.Skipped != nil {
+		for _, why := range []string{oldFormat, cutShort} {
+			if early := s.early[why]; early.lines > 0 {
+				s.Skipped(early.first, early.lines, why)
+			}
+		}
+	}
+	e.Line, e.Origin = at.line, s.origins.of(prefix, at.labels)
+	// A shipper may give an entry both as it was and parsed.
+	if n := len(s.found); n > 0 && at.record != 0 {
+		if last := &s.found[n-1]; last.record == at.record && last.path != at.path && last.Fingerprint() == e.Fingerprint() {
+			if e.Verbatim {
+				last.Entry = e
+			}
+			return
+		}
+	}
+	s.found = append(s.found, found{e, at})
+}
