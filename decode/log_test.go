@@ -322,6 +322,15 @@ func TestLoggedExchanges(t *testing.T) {
 			`150ms {"insert": "b","$db": "a"} 0` + "\n" + `150ms {"update": "b","updates": [{"q": {"k": "v"},"multi": true,"u": {}}],"$db": "a"} 0` + "\n" +
 				`150ms {"delete": "c","deletes": [{"q": {},"limit": false}],"$db": "a"} 0`,
 		},
+		"a command and its statement, sorted by time alone": {
+			logSlow(1, 1, update) + logSlow(1, 1, `"type":"update","ns":"shop.orders","command":{"q":{},"u":{}}`),
+			`150ms {"update": "orders","updates": [{"q": {},"u": {}}],"$db": "shop"} 0`,
+		},
+		"a statement and another kind of write": {
+			logSlow(1, 1, `"type":"remove","ns":"shop.orders","command":{"q":{}}`) + logSlow(1, 1, update),
+			`150ms {"delete": "orders","deletes": [{"q": {}}],"$db": "shop"} 0` + "\n" + `150ms {"update": "orders","$db": "shop"} 0`,
+		},
+		"unrecognized":    {logSlow(1, 1, `"type":"command","ns":"admin.$cmd","command":"unrecognized","errCode":59`), `150ms {"(unrecognized)": "","$db": "admin"} 59`},
 		"a command alone": {logSlow(1, 1, update), `150ms {"update": "orders","$db": "shop"} 0`},
 		"redacted, failed": {
 			logSlow(1, 1, `"type":"command","ns":"a.b","command":{"find":"###","$db":"###"},"ok":0,"errCode":50`),

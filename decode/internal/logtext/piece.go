@@ -31,12 +31,12 @@ func pieceOf(line string) string {
 
 // hold keeps the entry with which a carrier begins, if only its line is too short for it. It returns the size that it took.
 func (s *Scanner) hold(c *carrier) int {
-	// An entry that has been seen to break on this line will not be found sound by a second look.
-	if c.line == s.lastSkipped {
+	if c.garbled {
 		return 0
 	}
 	text := pieceOf(c.text[:min(len(c.text), MaxEntry)])
 	if _, v := judge(text); v != unfinished || len(text) == MaxEntry {
+		c.garbled = true
 		return 0
 	}
 	if len(s.pieces) == maxPieces {

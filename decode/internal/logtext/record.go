@@ -1,6 +1,7 @@
 package logtext
 
 import (
+	"bufio"
 	"encoding/csv"
 	"slices"
 	"strconv"
@@ -75,8 +76,9 @@ func (w *walker) withPrefix(labels []string) []string {
 type table struct {
 	comma rune
 	// names are those of the header, and seen is set once a row has had an entry.
-	names []string
-	seen  bool
+	names  []string
+	seen   bool
+	buffer bufio.Reader
 }
 
 // row takes the row of CSV that begins with a line, if it has JSON in a cell or may go on with an entry.
@@ -113,15 +115,15 @@ func (s *Scanner) row(c *carrier, line string) bool {
 // split returns nil for what is no row. The first one shows the separator. head is the start of the file.
 func (t *table) split(row, head string) []string {
 	if t.seen {
-		return cellsOf(row, t.comma)
+		return t.cellsOf(row, t.comma)
 	}
 	for _, comma := range ",;\t" {
-		cells := cellsOf(row, comma)
+		cells := t.cellsOf(row, comma)
 		if len(cells) > 1 || cells != nil && comma == '\t' {
 			header, _, _ := strings.Cut(head, "\n")
 			t.comma, t.seen = comma, true
 			if !strings.Contains(header, "{") {
-				t.names = cellsOf(header, comma)
+				t.names = t.cellsOf(header, comma)
 			}
 			return cells
 		}
@@ -129,8 +131,9 @@ func (t *table) split(row, head string) []string {
 	return nil
 }
 
-func cellsOf(row string, comma rune) []string {
-	r := csv.NewReader(strings.NewReader(row))
+func (t *table) cellsOf(row string, comma rune) []string {
+	t.buffer.Reset(strings.NewReader(row))
+	r := csv.NewReader(&t.buffer)
 	r.Comma = comma
 	cells, err := r.Read()
 	if err != nil {

@@ -87,6 +87,8 @@ type carrier struct {
 	// midLine is set once the start of a line has been dealt with, and prefix is then its text before any JSON.
 	midLine bool
 	prefix  string
+	// garbled is set once an entry on this line has proved to be no piece, so that the line is searched only once.
+	garbled bool
 	// enclosing has the labels of an object too large to be a record, for the strings in it.
 	enclosing []string
 }
@@ -159,7 +161,7 @@ func (s *Scanner) step(c *carrier) bool {
 	switch c.drop(at); c.text[0] {
 	case '\n':
 		c.pass(1)
-		c.midLine = false
+		c.midLine, c.garbled = false, false
 	case '{':
 		s.object(c)
 	case '"':

@@ -126,7 +126,7 @@ func (s *Sorter) gather() (err error) {
 
 // sortBatch keeps each origin in the server's own order, which its times alone do not give, wherever the text has that or its reverse.
 func (s *Sorter) sortBatch() {
-	rearranged, backwards := s.order.Rearranged(), s.order.downs > s.order.ups
+	rearranged, backwards := s.order.Rearranged(), s.order.downs > 3*s.order.ups
 	for i := range s.batch {
 		e := &s.batch[i]
 		c := s.cursors[e.Origin]

@@ -26,8 +26,9 @@ type connection struct {
 	announced bool
 	// loggedIn is set after its first login, and repeating once the server has warned of another.
 	loggedIn, repeating bool
-	// statement is when a slow statement of a write last ended.
-	statement time.Time
+	// statement is the command of the last slow statement of a write, until its whole command has come.
+	statement    string
+	statementEnd time.Time
 }
 
 // remote is the peer's address, which entries give under either of two names.
@@ -133,6 +134,7 @@ func (m *member) endAll(at wire.Position, side wire.Side) {
 }
 
 func (c *connection) end(at wire.Position, side wire.Side, seen bool) {
+	c.member.logs.release()
 	delete(c.member.conns, c.Log.Number)
 	c.member.logs.open--
 	if c.announced && seen {

@@ -48,6 +48,9 @@ func (l *Logs) Open(in io.Reader, name string, outline *Outline, grows bool) *Fi
 // Next reads the next entry. It ends as [logtext.Scanner.Next] does.
 func (f *File) Next() (wire.Position, error) {
 	err := f.next(&f.entry.Entry)
+	if held := f.logs.held; len(held) > 0 && (err != nil || !f.entry.Time.Equal(held[0].Reply.At.Time)) {
+		f.logs.release()
+	}
 	if f.ahead = err == nil; f.ahead {
 		f.at.Time, f.at.Frame = f.entry.Time, f.entry.Line
 	}

@@ -36,6 +36,7 @@ type Logs struct {
 	open   int
 	copies copies
 	reruns reruns
+	held   []heldWrite
 	// unclean has the members whose end without a shutdown has been reported, until they are up again.
 	unclean *bounded.Table[*member, bool]
 }

@@ -102,9 +102,6 @@ func lockWait(locks gjson.Result) (sum time.Duration) {
 	return sum
 }
 
-// longAfterStatements is how much longer than its slow statements a command must take to count beside them. It is the default of slowms.
-const longAfterStatements = 100 * time.Millisecond
-
 func slowQuery(l *line) {
 	if l.conn == 0 { // the server's own work
 		return
@@ -128,15 +125,8 @@ func slowQuery(l *line) {
 	}
 	switch r.Command {
 	case "update", "delete", "insert", "bulkWrite":
-		// A slow statement has an entry, and then its whole command has another, which alone shows a wait for the write concern.
-		if op.kind != "command" {
-			c.statement = l.at.Time
-		} else if after := c.statement; !after.Before(r.At.Time.Add(-time.Millisecond)) {
-			c.statement = time.Time{}
-			if l.at.Time.Sub(after) < longAfterStatements || work.ReplicationWait < longAfterStatements {
-				return
-			}
-		}
+		c.write(x, op.kind != "command")
+		return
 	case "getMore":
 		r.Awaited = r.Awaited || op.originating.Get("tailable").Bool() || op.originating.Get("pipeline.0.$changeStream").Exists()
 	}
@@ -155,6 +145,8 @@ func (op *slowOp) request(relayed bool) (doc []byte, whole bool) {
 		doc, whole = op.appendBulkStatement(doc), true
 	case op.kind != "command" && op.command.Get("insert").Type == gjson.Number: // of a bulkWrite too
 		doc, whole = bsoncore.AppendStringElement(doc, "insert", op.collection), true
+	case op.command.Type == gjson.String: // "unrecognized", for one that the server does not have
+		doc = bsoncore.AppendStringElement(doc, "("+fieldName(bounded.Clip(op.command.Str))+")", "")
 	case strings.HasPrefix(op.command.Raw, `{"$truncated"`):
 		name, _, _ := strings.Cut(strings.TrimLeft(op.command.Get("$truncated").Str, "{ "), ":")
 		doc = bsoncore.AppendStringElement(doc, fieldName(bounded.Clip(name)), op.collection)
