@@ -28,8 +28,9 @@ func newAnalyzeCommand() *cobra.Command {
 what happened in time order, the errors and the costliest queries. --full adds
 the evidence, the clients and each collection's state.
 
-FILE is a capture, the JSON log of mongod or mongos, a directory of rotated
-files, or - for standard input. Several are merged by time.
+FILE is a capture, the JSON log of mongod or mongos or an export of it, a
+directory or an archive of such files, or - for standard input. Several are
+merged by time.
 --since, --until, --client, --port and --ns select what is reported; rules and
 replay still see everything.`,
 		Example: `  mongosleuth analyze incident.pcap

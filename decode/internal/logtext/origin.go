@@ -56,11 +56,14 @@ var common = func() map[string]bool {
 	return words
 }()
 
-// origins makes each origin without allocating, if it is that of the entry before.
+// origins saves the work of making an origin that is that of the entry before.
 type origins struct {
 	words  []string
 	buffer []byte
 	last   string
+	// prefix is the one that last was made from alone, and clock the length of its start that went into no word of it.
+	prefix string
+	clock  int
 }
 
 // of returns the words of a prefix that stay the same for a process, and then the labels.
@@ -68,7 +71,10 @@ func (o *origins) of(prefix string, labels []string) string {
 	if prefix == "" && len(labels) == 0 {
 		return ""
 	}
-	o.words = o.words[:0]
+	if len(labels) == 0 && o.onlyLater(prefix) {
+		return o.last
+	}
+	o.words, o.prefix = o.words[:0], ""
 	for word := range strings.FieldsFuncSeq(withoutColours(prefix), func(r rune) bool { return r <= ' ' || r == '|' || r == ',' || r == ';' }) {
 		key, value, paired := strings.Cut(word, "=")
 		switch word = strings.Trim(word, `"'`); {
@@ -92,7 +98,25 @@ func (o *origins) of(prefix string, labels []string) string {
 	if origin := o.buffer[min(1, len(o.buffer)):]; string(origin) != o.last {
 		o.last = string(origin)
 	}
+	if first, _, _ := strings.Cut(o.last, " "); len(labels) == 0 {
+		if o.prefix, o.clock = strings.Clone(prefix), strings.Index(prefix, first); first == "" {
+			o.clock = len(prefix)
+		}
+	}
 	return o.last
+}
+
+// onlyLater reports whether a prefix differs from the last one only in the digits of the time that it begins with.
+func (o *origins) onlyLater(prefix string) bool {
+	if len(prefix) != len(o.prefix) || o.clock < 0 || prefix[o.clock:] != o.prefix[o.clock:] {
+		return false
+	}
+	for i := range o.clock {
+		if a, b := prefix[i], o.prefix[i]; a != b && (a-'0' > 9 || b-'0' > 9) {
+			return false
+		}
+	}
+	return true
 }
 
 // withoutColours drops the escape sequences with which a terminal's text is coloured.

@@ -57,6 +57,10 @@ type Scanner struct {
 	// Skipped, if set, is told of lines that hold an entry which cannot be read. It is not called before the first entry.
 	Skipped func(first, lines int64, why string)
 
+	// Up to the offset Until, it passes over a server's own lines that lack the text Wanted.
+	Until  int64
+	Wanted string
+
 	file  carrier
 	head  string
 	found []found
@@ -197,7 +201,9 @@ func (s *Scanner) beginLine(c *carrier) {
 	}
 	switch {
 	case len(line) == maxRecord:
-	case len(s.pieces) > 0 && s.resume(c, line), start >= 0 && s.plain(c, line[start:]), s.old(c, line), start < 0 && !strings.Contains(line, `"`) && len(s.pieces) == 0:
+	case s.file.dropped < s.Until && strings.HasPrefix(line, entryStart) && !strings.Contains(line, s.Wanted),
+		len(s.pieces) > 0 && s.resume(c, line), start >= 0 && s.plain(c, line[start:]), s.old(c, line),
+		start < 0 && !strings.Contains(line, `"`) && len(s.pieces) == 0:
 		if c.drop(len(line)); c.depth == 0 {
 			c.line++
 		}

@@ -16,8 +16,8 @@ type File struct {
 	logs    *Logs
 	outline *Outline
 	next    func(*logtext.Entry) error
-	// Close releases what sorting has taken.
-	Close     func()
+	// sorter is nil for a log that is read as it stands.
+	sorter    *logtext.Sorter
 	at        wire.Position
 	entry     entry
 	streams   map[string]*stream
@@ -29,20 +29,27 @@ type File struct {
 // Open starts to read a log, which may continue another or overlap it in time. A pipe has no outline.
 // A log that grows cannot be sorted.
 func (l *Logs) Open(in io.Reader, name string, outline *Outline, grows bool) *File {
-	l.files++
+	l.copies.files++
 	scanner := logtext.NewScanner(in)
 	scanner.Skipped = func(first, lines int64, why string) {
 		l.sink.Skipped(wire.Position{File: name, Frame: first}, lines, why)
 	}
 	f := &File{
-		logs: l, outline: outline, next: scanner.Next, Close: func() {}, at: wire.Position{File: name},
+		logs: l, outline: outline, next: scanner.Next, at: wire.Position{File: name},
 		streams: map[string]*stream{}, processes: map[*stream]*process{},
 	}
 	if !grows && (outline == nil || outline.Unordered()) {
-		sorter := logtext.NewSorter(scanner)
-		f.next, f.Close = sorter.Next, sorter.Close
+		f.sorter = logtext.NewSorter(scanner)
+		f.next = f.sorter.Next
 	}
 	return f
+}
+
+// Close ends the reading. The server's connections stay open.
+func (f *File) Close() {
+	if f.logs.copies.files--; f.sorter != nil {
+		f.sorter.Close()
+	}
 }
 
 // Next reads the next entry. It ends as [logtext.Scanner.Next] does.

@@ -31,7 +31,6 @@ type Logs struct {
 	sink    Sink
 	parser  wire.Parser
 	members []*member
-	files   int
 	// open counts the connections of all members.
 	open   int
 	copies copies
@@ -100,7 +99,7 @@ func (f *File) Apply() {
 		return
 	}
 	s := f.stream()
-	if s == nil || f.logs.reruns.repeats(s, e, maphash.String(entrySeed, e.Text)) || f.logs.files > 1 && f.logs.copies.repeats(s, e) {
+	if s == nil || f.logs.reruns.repeats(s, e, maphash.String(entrySeed, e.Text)) || f.logs.copies.repeats(s, e) {
 		return
 	}
 	s.line = line{stream: s, at: f.at, id: e.ID, conn: e.conn(), attr: gjson.Parse(e.Attr), verbatim: e.Verbatim}
@@ -124,6 +123,9 @@ func (l *Logs) Close(at time.Time) {
 type copies struct {
 	latest *bounded.Recent[uint64, *stream]
 	agedAt time.Time
+	// files counts those that are open, and overlapped is the time of the last entry at which they were several.
+	files      int
+	overlapped time.Time
 }
 
 // maxCopies bounds the entries that are remembered.
@@ -131,6 +133,11 @@ const maxCopies = 1 << 16
 
 // repeats reports whether another file has just given this entry, and then joins s to that file's member.
 func (c *copies) repeats(s *stream, e *entry) bool {
+	if c.files > 1 {
+		c.overlapped = e.Time
+	} else if e.Time.Sub(c.overlapped).Abs() > 2*time.Second {
+		return false
+	}
 	if e.Time.Sub(c.agedAt).Abs() > time.Second {
 		c.latest.Age()
 		c.agedAt = e.Time

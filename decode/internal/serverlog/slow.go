@@ -91,7 +91,7 @@ const acquiring = "timeAcquiringMicros"
 
 // lockWait sums the waits for each lock in each mode.
 func lockWait(locks gjson.Result) (sum time.Duration) {
-	if !strings.Contains(locks.Raw, acquiring) {
+	if !strings.Contains(locks.Raw, acquiring[len("time"):]) { // A search is quicker from a rare letter.
 		return 0
 	}
 	for _, lock := range locks.ForEach {

@@ -45,6 +45,9 @@ func Survey(in io.Reader) (*Outline, error) {
 		if o.Add(&e); (e.ID == idConfig || e.ID == idSelf) && len(naming) < maxMembers {
 			naming, named = append(naming, e), named || e.ID == idSelf && len(naming) > 0
 		}
+		if o.Settled() {
+			scanner.Until, scanner.Wanted = maxForesight, "2139" // which both ids begin with
+		}
 	}
 	if o.Rearranged() {
 		slices.SortStableFunc(naming, func(a, b logtext.Entry) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.ID, b.ID)) })
