@@ -141,10 +141,8 @@ func (u *unpacker) untar(r *Reader, folder string) error {
 func (u *unpacker) skipZeros(r *Reader) (more bool, err error) {
 	for u.failure == nil {
 		block, err := r.Peek(HeadSize)
-		if len(bytes.TrimLeft(block, "\x00")) > 0 {
-			return true, nil
-		} else if errors.Is(err, io.EOF) {
-			break
+		if more := len(bytes.TrimLeft(block, "\x00")) > 0; more || errors.Is(err, io.EOF) {
+			return more, nil
 		} else if err != nil {
 			return false, err
 		}
@@ -181,7 +179,7 @@ func (u *unpacker) unzip(r *Reader, folder string) error {
 	for _, file := range archive.File {
 		at := u.place(folder, file.Name)
 		if u.failure != nil {
-			break
+			return u.failure
 		}
 		if err := u.addZipped(at, file, r.layers); err != nil {
 			u.Files = append(u.Files, &File{Path: at, Err: err})

@@ -2,45 +2,18 @@
 //
 // An entry is a JSON object, or a quoted string that holds one, wherever it stands. A [Scanner] passes
 // over all else (scan.go). It looks into other JSON and into rows of CSV (record.go), and scans the strings
-// there as texts of their own. An entry that its line does not finish waits for the rest (piece.go).
-// The words and fields around an entry say which server it is from (origin.go).
+// there as texts of their own (quote.go). An entry that its line does not finish waits for the rest (piece.go).
+// The words and fields around an entry say which server it is from (origin.go). What is left of
+// an entry that is not whole is reported (damage.go).
 package logtext
 
 import (
-	"errors"
-	"fmt"
 	"io"
-	"regexp"
-	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-)
-
-// These take the place of [io.EOF] for a text without an entry.
-var (
-	ErrNoEntries = errors.New("text without a server's log entries")
-	ErrOldFormat = errors.New("a text log of MongoDB 4.2 or older, and only the JSON logs of 4.4 and later are read: " +
-		"record that server's traffic with mongosleuth capture")
-	ErrRewritten = errors.New("it seems to be a server log, but no entry is whole JSON: give the server's own file, or export the raw messages")
-)
-
-// The reasons for which lines are skipped.
-var (
-	cutShort  = fmt.Sprintf("an entry is cut short, garbled or over %s", humanize.IBytes(MaxEntry))
-	oldFormat = "text entries of MongoDB 4.2 or older are not read"
-)
-
-var (
-	// oldEntry matches the time, severity, component and thread with which a line began before MongoDB 4.4.
-	oldEntry = regexp.MustCompile(`\d\d:\d\d:\d\d\.\d{3}(Z|[+-]\d{4})? [FEWID]\d? +[A-Z_-]+ +\[[^]]+] `)
-	// serverThread matches a thread's name as the value of a field or a cell.
-	serverThread = regexp.MustCompile(`["',=]\s*(conn\d+|initandlisten)\b`)
-	// fragment matches a key of an entry, quoted any number of times.
-	fragment = regexp.MustCompile(`^"(t[\\"]+\s*:\s*\{\s*[\\"]+\$date|ctx[\\"]+\s*:\s*[\\"]|attr[\\"]+\s*:\s*\{)`)
 )
 
 const (
@@ -76,8 +49,6 @@ type Scanner struct {
 	early       map[string]extent
 	lastSkipped int64
 }
-
-type extent struct{ first, lines int64 }
 
 type found struct {
 	Entry
@@ -130,24 +101,6 @@ func (s *Scanner) Next(e *Entry) error {
 	return nil
 }
 
-func (s *Scanner) end() error {
-	if !errors.Is(s.file.err, io.EOF) {
-		return s.file.err
-	}
-	for len(s.pieces) > 0 {
-		s.abandon(0)
-	}
-	switch head := s.head; {
-	case s.entries > 0:
-		return io.EOF
-	case s.early[oldFormat].lines > 0 || oldEntry.MatchString(head):
-		return ErrOldFormat
-	case strings.Contains(head, entryStart) && s.early[cutShort].lines > 0, strings.Contains(head, "ctx") && serverThread.MatchString(head):
-		return ErrRewritten
-	}
-	return ErrNoEntries
-}
-
 // step deals with the next line of a carrier or, within a line, the next object or quote. It reports false at the end.
 func (s *Scanner) step(c *carrier) bool {
 	if !c.has(0) {
@@ -171,7 +124,7 @@ func (s *Scanner) step(c *carrier) bool {
 	case '"':
 		s.quoted(c)
 	case '\\':
-		if c.drop(1); c.has(0) && strings.Contains("\"'`\\", c.text[:1]) {
+		if c.drop(1); c.has(0) && strings.IndexByte("\"'`\\", c.text[0]) >= 0 {
 			s.noteFragment(c)
 			c.drop(1)
 		}
@@ -234,16 +187,6 @@ func (s *Scanner) plain(c *carrier, text string) bool {
 	return true
 }
 
-func (s *Scanner) old(c *carrier, line string) bool {
-	line = line[:min(len(line), maxPrefix)]
-	line, _, _ = strings.Cut(line, "{")
-	if !strings.Contains(line, "] ") || !strings.Contains(line, " [") || !oldEntry.MatchString(line) {
-		return false
-	}
-	s.skip(c.line, oldFormat)
-	return true
-}
-
 func (s *Scanner) object(c *carrier) {
 	size, v := c.objectEnd()
 	switch {
@@ -270,81 +213,6 @@ func (s *Scanner) object(c *carrier) {
 // mayHoldEntry is the quick test of an object or a string, however often it is quoted.
 func mayHoldEntry(text string) bool {
 	return strings.Contains(text, "$date") || strings.Contains(text, "ctx")
-}
-
-// quoted scans a string with the escapes of JSON. Any other quote may be a stray one, so it alone is passed.
-func (s *Scanner) quoted(c *carrier) {
-	size, v := c.stringEnd(0)
-	if v == whole && strings.Contains(c.text[:size], `\"`) && mayHoldEntry(c.text[:size]) {
-		at := c.place
-		at.labels = append(at.labels[:len(at.labels):len(at.labels)], c.enclosing...)
-		s.nested(gjson.Parse(c.text[:size]).Str, at)
-		c.drop(size)
-		return
-	}
-	s.noteFragment(c)
-	c.drop(1)
-}
-
-// singleQuoted scans an object in a string as JavaScript and Python print one.
-func (s *Scanner) singleQuoted(c *carrier) {
-	if c.has(1) && c.text[1] == '{' {
-		if size, v := c.stringEnd(0); v == whole {
-			text := unescape(c.text[1:size-1], c.text[0])
-			if _, v := judge(text); v == whole {
-				s.nested(text, c.place)
-				c.drop(size)
-				return
-			}
-		}
-	}
-	c.drop(1)
-}
-
-// unescape returns "{" for a string with an escape that those languages do not write, which is then no such string.
-func unescape(text string, quote byte) string {
-	var plain strings.Builder
-	for plain.Grow(len(text)); text != ""; {
-		char, _, rest, err := strconv.UnquoteChar(text, quote)
-		if err != nil {
-			return "{"
-		}
-		plain.WriteRune(char)
-		text = rest
-	}
-	return plain.String()
-}
-
-// nested scans a string as a text of its own.
-func (s *Scanner) nested(text string, at place) {
-	if at.depth++; at.depth <= maxDepth {
-		for c := (&carrier{window: window{text: text}, place: at}); s.step(c); {
-		}
-	}
-}
-
-// noteFragment reports a key of an entry that is in no whole object.
-func (s *Scanner) noteFragment(c *carrier) {
-	const longest = 64
-	if text := c.text[:min(len(c.text), longest)]; len(text) > 1 && strings.IndexByte("tca", text[1]) >= 0 && fragment.MatchString(text) {
-		s.skip(c.line, cutShort)
-	}
-}
-
-func (s *Scanner) skip(line int64, why string) {
-	// Where reading broke off, that is the damage, and not the half line that it left.
-	if err := s.file.err; line == s.lastSkipped || err != nil && !errors.Is(err, io.EOF) && !strings.Contains(s.file.text, "\n") {
-		return
-	}
-	s.lastSkipped = line
-	switch early := s.early[why]; {
-	case s.entries == 0 && early.lines == 0:
-		s.early[why] = extent{line, 1}
-	case s.entries == 0:
-		s.early[why] = extent{early.first, early.lines + 1}
-	case s.Skipped != nil:
-		s.Skipped(line, 1, why)
-	}
 }
 
 func (s *Scanner) emit(e Entry, at place, prefix string) {

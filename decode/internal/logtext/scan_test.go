@@ -111,8 +111,9 @@ func inJavaScript(text string) string {
 	return "  '" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(text) + `\n',`
 }
 
-// split cuts each text into pieces of about a size, and wraps them. The last is wrapped its own way.
-func split(texts []string, size int, wrap, wrapLast func(string) string) (wrapped []string) {
+// split cuts each text into pieces, and wraps them. The last is wrapped its own way.
+func split(texts []string, wrap, wrapLast func(string) string) (wrapped []string) {
+	const size = 700
 	for _, text := range texts {
 		for ; len(text) > size; text = text[size:] {
 			wrapped = append(wrapped, wrap(text[:size]))
@@ -123,8 +124,8 @@ func split(texts []string, size int, wrap, wrapLast func(string) string) (wrappe
 }
 
 func forms() map[string]string {
-	cri := split(sample, 700, around("2026-03-01T12:00:00.1Z stdout P %s\n2026-03-01T12:00:00.12Z stderr F \"other"), around("2026-03-01T12:00:00.123Z stdout F %s"))
-	docker := split(sample, 700, inJSON(`{"log":%s,"stream":"stdout"}`+"\n"+`{"log":"other\n","stream":"stderr"}`), func(last string) string {
+	cri := split(sample, around("2026-03-01T12:00:00.1Z stdout P %s\n2026-03-01T12:00:00.12Z stderr F \"other"), around("2026-03-01T12:00:00.123Z stdout F %s"))
+	docker := split(sample, inJSON(`{"log":%s,"stream":"stdout"}`+"\n"+`{"log":"other\n","stream":"stderr"}`), func(last string) string {
 		return inJSON(`{"log":%s,"stream":"stdout"}`)(last + "\n")
 	})
 	padding := `"padding":[` + strings.Repeat(`{"a":"b"},`, maxRecord/10) + `0]`
@@ -154,8 +155,8 @@ func forms() map[string]string {
 		"split lines":          lines(cri),
 		"split strings":        lines(docker),
 		"split lines, in JSON": lines(each(strings.Split(lines(cri), "\n"), inJSON(`{"message":%s}`))),
-		"split cells":          lines(split(sample, 700, inRow(',', "1"), inRow(',', "2"))),
-		"split bare":           lines(split(sample, 700, around("%s"), around("%s"))),
+		"split cells":          lines(split(sample, inRow(',', "1"), inRow(',', "2"))),
+		"split bare":           lines(split(sample, around("%s"), around("%s"))),
 		"canonical":            strings.ReplaceAll(lines(sample), `"2026-03-01T12:00:00.001+00:00"`, `{"$numberLong":"`+strconv.FormatInt(epoch.UnixMilli()+1, 10)+`"}`),
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy"
 
 	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
@@ -181,7 +181,7 @@ func (s *Sorter) writeRun() error {
 			block = binary.AppendVarint(block, n)
 		}
 		if block = append(append(block, e.Origin...), e.Text...); len(block) >= blockSize || i == len(s.batch)-1 {
-			offset, err := s.file.Add(s2.Encode(nil, block))
+			offset, err := s.file.Add(snappy.Encode(nil, block))
 			if err != nil {
 				s.batch = nil
 				return err
@@ -210,7 +210,7 @@ func (r *run) load(file *spill.File) error {
 		return nil
 	}
 	stored, err := file.Read(r.blocks[0])
-	block, decodeErr := s2.Decode(nil, stored)
+	block, decodeErr := snappy.Decode(nil, stored)
 	if err = cmp.Or(err, decodeErr); errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}

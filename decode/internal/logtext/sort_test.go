@@ -98,7 +98,8 @@ func BenchmarkGrowth(b *testing.B) {
 						parts[i] = strings.NewReader(chunk)
 					}
 					sorter := NewSorter(NewScanner(io.MultiReader(parts...)))
-					for e := new(Entry); sorter.Next(e) == nil; {
+					for e, err := new(Entry), error(nil); err == nil; {
+						err = sorter.Next(e)
 					}
 					sorter.Close()
 				}

@@ -52,9 +52,12 @@ func (w *window) more() bool {
 
 // has reports whether the text has a byte at an offset, which is within maxRecord.
 func (w *window) has(offset int) bool {
-	for offset >= len(w.text) && w.more() {
+	for offset >= len(w.text) {
+		if !w.more() {
+			return false
+		}
 	}
-	return offset < min(len(w.text), maxRecord)
+	return offset < maxRecord
 }
 
 func (w *window) drop(n int) { w.text, w.dropped = w.text[n:], w.dropped+int64(n) }
@@ -142,7 +145,8 @@ func (w *window) objectEnd() (int, verdict) {
 		case (c == '{' || c == '[') && len(open) < maxNesting:
 			open, i = append(open, i), i+1
 		case isLiteral(c):
-			for afterValue = true; w.has(i) && isLiteral(w.text[i]); i++ {
+			for afterValue = true; w.has(i) && isLiteral(w.text[i]); {
+				i++
 			}
 		default:
 			v = broken

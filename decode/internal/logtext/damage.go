@@ -1,0 +1,90 @@
+package logtext
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// These take the place of [io.EOF] for a text without an entry.
+var (
+	ErrNoEntries = errors.New("text without a server's log entries")
+	ErrOldFormat = errors.New("a text log of MongoDB 4.2 or older, and only the JSON logs of 4.4 and later are read: " +
+		"record that server's traffic with mongosleuth capture")
+	ErrRewritten = errors.New("it seems to be a server log, but no entry is whole JSON: give the server's own file, or export the raw messages")
+)
+
+// The reasons for which lines are skipped.
+var (
+	cutShort  = fmt.Sprintf("an entry is cut short, garbled or over %s", humanize.IBytes(MaxEntry))
+	oldFormat = "text entries of MongoDB 4.2 or older are not read"
+)
+
+var (
+	// oldEntry matches the time, severity, component and thread with which a line began before MongoDB 4.4.
+	oldEntry = regexp.MustCompile(`\d\d:\d\d:\d\d\.\d{3}(Z|[+-]\d{4})? [FEWID]\d? +[A-Z_-]+ +\[[^]]+] `)
+	// serverThread matches a thread's name as the value of a field or a cell.
+	serverThread = regexp.MustCompile(`["',=]\s*(conn\d+|initandlisten)\b`)
+	// fragment matches a key of an entry, quoted any number of times.
+	fragment = regexp.MustCompile(`^"(t[\\"]+\s*:\s*\{\s*[\\"]+\$date|ctx[\\"]+\s*:\s*[\\"]|attr[\\"]+\s*:\s*\{)`)
+)
+
+type extent struct{ first, lines int64 }
+
+// end returns why there is no further entry.
+func (s *Scanner) end() error {
+	if !errors.Is(s.file.err, io.EOF) {
+		return s.file.err
+	}
+	for len(s.pieces) > 0 {
+		s.abandon(0)
+	}
+	switch head := s.head; {
+	case s.entries > 0:
+		return io.EOF
+	case s.early[oldFormat].lines > 0 || oldEntry.MatchString(head):
+		return ErrOldFormat
+	case strings.Contains(head, entryStart) && s.early[cutShort].lines > 0, strings.Contains(head, "ctx") && serverThread.MatchString(head):
+		return ErrRewritten
+	}
+	return ErrNoEntries
+}
+
+// old skips a line in the format before MongoDB 4.4.
+func (s *Scanner) old(c *carrier, line string) bool {
+	line = line[:min(len(line), maxPrefix)]
+	line, _, _ = strings.Cut(line, "{")
+	if !strings.Contains(line, "] ") || !strings.Contains(line, " [") || !oldEntry.MatchString(line) {
+		return false
+	}
+	s.skip(c.line, oldFormat)
+	return true
+}
+
+// noteFragment reports a key of an entry that is in no whole object.
+func (s *Scanner) noteFragment(c *carrier) {
+	const longest = 64
+	if text := c.text[:min(len(c.text), longest)]; len(text) > 1 && strings.IndexByte("tca", text[1]) >= 0 && fragment.MatchString(text) {
+		s.skip(c.line, cutShort)
+	}
+}
+
+func (s *Scanner) skip(line int64, why string) {
+	// Where reading broke off, that is the damage, and not the half line that it left.
+	if err := s.file.err; line == s.lastSkipped || err != nil && !errors.Is(err, io.EOF) && !strings.Contains(s.file.text, "\n") {
+		return
+	}
+	s.lastSkipped = line
+	switch early := s.early[why]; {
+	case s.entries == 0 && early.lines == 0:
+		s.early[why] = extent{line, 1}
+	case s.entries == 0:
+		s.early[why] = extent{early.first, early.lines + 1}
+	case s.Skipped != nil:
+		s.Skipped(line, 1, why)
+	}
+}
