@@ -189,7 +189,10 @@ func (d *dissector) transport(protocol layers.IPProtocol, s span) bool {
 		return d.has(s, 4) && d.gre(s)
 	case layers.IPProtocolIPv4, layers.IPProtocolIPv6:
 		return d.ip(s)
-	case layers.IPProtocolIPv6HopByHop, layers.IPProtocolIPv6Routing, layers.IPProtocolIPv6Destination:
+	case layers.IPProtocolIPv6Routing:
+		d.route(s)
+		fallthrough
+	case layers.IPProtocolIPv6HopByHop, layers.IPProtocolIPv6Destination:
 		return d.has(s, 2) && d.transport(layers.IPProtocol(s.data[0]), s.from(8+8*int(s.data[1])))
 	case layers.IPProtocolAH:
 		return d.has(s, 2) && d.transport(layers.IPProtocol(s.data[0]), s.from(8+4*int(s.data[1])))
@@ -198,6 +201,14 @@ func (d *dissector) transport(protocol layers.IPProtocol, s span) bool {
 			d.fragment(layers.IPProtocol(s.data[0]), s.uint32(4), int(s.uint16(2)&^7), s.data[3]&1 != 0, s.from(8))
 	}
 	return false
+}
+
+// route takes the last stop of a routing header for the destination. Until it is reached, the IPv6 header has only the next.
+func (d *dissector) route(s span) {
+	const homeAddress, segmentRouting = 2, 4 // Both have the last stop first.
+	if len(s.data) >= 24 && s.data[1] >= 2 && s.data[3] > 0 && (s.data[2] == homeAddress || s.data[2] == segmentRouting) {
+		d.segment.to.ip = [16]byte(s.data[8:])
+	}
 }
 
 func (d *dissector) tunnel(port uint16, s span) bool {

@@ -15,12 +15,14 @@ import (
 // file's comment, that outlasts the programs that cut, merge and convert captures. It holds markName and the
 // level, and may go on with what the original packets showed: a kind of trouble, how long it lasted and
 // how long ago it began, or the three parts of a [wire.Split]. Times are nanoseconds in 8 bytes.
+// In any capture, a mark with one more byte says that the connection's requests are [wire.Exchange.Untimed].
 const (
 	markKind = 253
 	markName = "RED"
 
 	troubleSize = 1 + 2*8
 	splitSize   = 3 * 8
+	untimedSize = 1
 )
 
 // mark is that option.
@@ -29,6 +31,7 @@ type mark struct {
 	trouble     wire.TroubleKind
 	lasted, ago time.Duration
 	split       wire.Split
+	untimed     bool
 }
 
 func (m *mark) option() layers.TCPOption {
@@ -39,6 +42,8 @@ func (m *mark) option() layers.TCPOption {
 		data, times = append(data, byte(m.trouble)), []time.Duration{m.lasted, m.ago}
 	case m.split != wire.Split{}:
 		times = []time.Duration{m.split.Server, m.split.Network, m.split.Client}
+	case m.untimed:
+		data = append(data, 1)
 	}
 	for _, t := range times {
 		data = binary.BigEndian.AppendUint64(data, uint64(t))
@@ -65,6 +70,8 @@ func markIn(options []byte) *mark {
 		m.trouble, m.lasted, m.ago = wire.TroubleKind(data[0]), timeAt(1), timeAt(9)
 	case splitSize:
 		m.split = wire.Split{Server: timeAt(0), Network: timeAt(8), Client: timeAt(16)}
+	case untimedSize:
+		m.untimed = true
 	}
 	return m
 }
@@ -73,7 +80,7 @@ func markIn(options []byte) *mark {
 func (c *connection) readMark(dir Direction, s *segment) {
 	m := s.mark
 	c.meter.redaction, c.meter.noted = max(c.meter.redaction, m.level), m.split
-	if m.trouble == 0 {
+	if c.meter.untimed = c.meter.untimed || m.untimed; m.trouble == 0 {
 		return
 	}
 	t := wire.Trouble{Kind: m.trouble, Synthetic: true, Began: s.at, Lasted: m.lasted}
@@ -85,6 +92,9 @@ func (c *connection) readMark(dir Direction, s *segment) {
 
 // NoteSplit has the next data of a redacted flow say where the time went in the exchange that it ends.
 func (f *Flow) NoteSplit(split wire.Split) { f.mark.split = split }
+
+// NoteUntimed has a flow say, from here on, that its requests do not have the times at which they were sent.
+func (f *Flow) NoteUntimed() { f.mark.untimed = true }
 
 // NoteTrouble has a redacted flow say that its original had a trouble.
 func (f *Flow) NoteTrouble(at time.Time, t *wire.Trouble) {

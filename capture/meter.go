@@ -26,9 +26,10 @@ type Meter struct {
 	last time.Duration
 	// genuine is set by the first header that a [Flow] would not have written.
 	genuine bool
-	// redaction and noted are from the marks of a redacted capture.
+	// redaction, noted and untimed are from the marks of a capture that was written from messages.
 	redaction wire.Redaction
 	noted     wire.Split
+	untimed   bool
 }
 
 // sender is one direction of a connection.
@@ -60,6 +61,9 @@ func (m *Meter) Synthetic() bool { return !m.genuine }
 
 // Redaction is the level with which the packets so far are marked.
 func (m *Meter) Redaction() wire.Redaction { return m.redaction }
+
+// Untimed reports whether the connection was written from exchanges that are [wire.Exchange.Untimed].
+func (m *Meter) Untimed() bool { return m.untimed }
 
 // Noted is what the latest packet of a redacted capture says of where its exchange's time went. It is zero if that says nothing.
 func (m *Meter) Noted() wire.Split { return m.noted }

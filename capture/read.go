@@ -80,6 +80,7 @@ func (r *Reader) Next() (*Packet, error) {
 		r.packet.Data, info, err = r.ng.ZeroCopyReadPacketData()
 		if err == nil {
 			r.packet.Link = info.AncillaryData[0].(layers.LinkType)
+			info.Timestamp = r.blocks.clocks[info.InterfaceIndex].convert(info.Timestamp)
 		} else {
 			err = cmp.Or(r.blocks.err, err)
 		}

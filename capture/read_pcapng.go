@@ -54,7 +54,7 @@ func (r *Reader) openPcapng() (err error) {
 // noteStatistics reports the growth of an interface's running total of drops, or a [Window].
 func (r *Reader) noteStatistics(id int, stats pcapgo.NgInterfaceStatistics) {
 	if r.packet.At.Frame == 0 && stats.PacketsReceived == pcapgo.NgNoValue64 && r.OnWindow != nil {
-		r.OnWindow(Window{plausible(stats.StartTime), plausible(stats.EndTime)})
+		r.OnWindow(Window{r.windowTime(id, stats.StartTime), r.windowTime(id, stats.EndTime)})
 	}
 	total := stats.PacketsDropped
 	if total > r.drops[id] && total <= math.MaxUint32 && r.OnDrops != nil { // "no value" is all ones
@@ -70,9 +70,9 @@ func (r *Reader) endSection([]pcapgo.NgInterface, pcapgo.NgSectionInfo) {
 	}
 }
 
-// plausible is zero for a time that no packet can have.
-func plausible(t time.Time) time.Time {
-	if seconds := t.Unix(); seconds <= 0 || seconds > math.MaxUint32 {
+// windowTime is zero for an end that the window does not have.
+func (r *Reader) windowTime(id int, t time.Time) time.Time {
+	if t = r.blocks.clocks[id].convert(t); t.Unix() <= 0 {
 		return time.Time{}
 	}
 	return t
@@ -82,11 +82,11 @@ func plausible(t time.Time) time.Time {
 // their lengths are checked. pcapgo trusts lengths, keeps every name record in
 // memory, and does not hand out decryption secrets.
 type blockFilter struct {
-	reader     *Reader
-	order      binary.ByteOrder
-	interfaces int
-	block      bytes.Buffer
-	limited    io.LimitedReader
+	reader  *Reader
+	order   binary.ByteOrder
+	clocks  []interfaceClock // by interface
+	block   bytes.Buffer
+	limited io.LimitedReader
 	// err is kept because pcapgo takes a cut at the start of a block for a clean end.
 	err error
 }
@@ -110,7 +110,7 @@ func (f *blockFilter) readBlock() error {
 		return err
 	}
 	if isPcapng(head) {
-		f.order, f.interfaces = binary.LittleEndian, 0
+		f.order, f.clocks = binary.LittleEndian, nil
 		if head[8] == 0x1a {
 			f.order = binary.BigEndian
 		}
@@ -136,14 +136,12 @@ func (f *blockFilter) readBlock() error {
 // inspect checks a block's body, and discards the block unless pcapgo needs it.
 func (f *blockFilter) inspect(kind uint32, body []byte) error {
 	switch kind {
-	case sectionBlock, statisticsBlock, simplePacketBlock:
+	case statisticsBlock, simplePacketBlock:
 		return nil
+	case sectionBlock:
+		return f.checkVersion(body)
 	case interfaceBlock:
-		f.interfaces++
-		if f.interfaces > maxInterfaces {
-			return fmt.Errorf("more than %d interfaces", maxInterfaces)
-		}
-		return nil
+		return f.addInterface(body)
 	case enhancedPacketBlock, obsoletePacketBlock:
 		if len(body) < 20 || f.order.Uint32(body[12:]) > uint32(min(len(body)-20, maxPacketSize)) {
 			return fmt.Errorf("a packet is longer than its block, or than %d bytes", maxPacketSize)
@@ -157,5 +155,32 @@ func (f *blockFilter) inspect(kind uint32, body []byte) error {
 		f.reader.packet.At.Frame++ // Wireshark numbers these as frames
 	}
 	f.block.Reset()
+	return nil
+}
+
+// checkVersion lets a section of version 1.2 pass for 1.0. Some programs wrote that number, and the format is the same.
+func (f *blockFilter) checkVersion(body []byte) error {
+	if len(body) < 16 {
+		return errors.New("a section's header is too short")
+	}
+	if major, minor := f.order.Uint16(body[4:]), f.order.Uint16(body[6:]); major != 1 || minor != 0 && minor != 2 {
+		return fmt.Errorf("pcapng version %d.%d is not known, only 1.0 and 1.2", major, minor)
+	}
+	f.order.PutUint16(body[6:], 0)
+	return nil
+}
+
+// addInterface takes the clock of an interface, and cuts the options off its block.
+func (f *blockFilter) addInterface(body []byte) error {
+	const fixed, size = 8, blockOverhead + 8
+	if len(body) < fixed {
+		return errors.New("an interface's block is too short")
+	} else if len(f.clocks) == maxInterfaces {
+		return fmt.Errorf("more than %d interfaces", maxInterfaces)
+	}
+	f.clocks = append(f.clocks, clockIn(body[fixed:], f.order))
+	f.block.Truncate(size)
+	f.order.PutUint32(f.block.Bytes()[4:], size)
+	f.order.PutUint32(f.block.Bytes()[size-4:], size)
 	return nil
 }

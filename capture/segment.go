@@ -58,7 +58,7 @@ type segment struct {
 	payload         span
 	// unreachable is the ICMP error that quotes the segment. Only its ends and seq are known then.
 	unreachable string
-	// mark is nil outside a redacted capture.
+	// mark is nil on a packet that a kernel sent.
 	mark *mark
 }
 

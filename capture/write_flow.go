@@ -99,7 +99,7 @@ func (f *Flow) emit(at time.Time, header layers.TCP, payload []byte) {
 	if header.ACK {
 		header.Ack = f.peer.next
 	}
-	if f.mark.level != wire.NotRedacted {
+	if f.mark.level != wire.NotRedacted || f.mark.untimed {
 		header.Options = append([]layers.TCPOption{f.mark.option()}, header.Options...)
 	}
 	f.next += uint32(len(payload))

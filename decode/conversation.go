@@ -29,9 +29,11 @@ type conversation struct {
 
 	// split comes with the message in hand. waited is the time from the latest request to the connection's close.
 	split, waited wire.Split
+	// untimed comes with the message in hand too.
+	untimed bool
 
 	stream exhaustStream
-	// closed has the sides that sent a FIN or RST.
+	// closed has the sides that sent a FIN or RST, or Neither for a close by an unknown side.
 	closed [wire.Server + 1]bool
 	// counted has a bit for each kind of warning that has counted this connection.
 	counted uint32
@@ -103,7 +105,7 @@ func (c *conversation) accept(m *wire.Message, raw []byte, at wire.Position) {
 }
 
 func (c *conversation) request(raw []byte, at wire.Position) error {
-	x := &wire.Exchange{Conn: c.conn, Split: c.split}
+	x := &wire.Exchange{Conn: c.conn, Split: c.split, Untimed: c.untimed}
 	if err := c.d.parser.Request(raw, &x.Request); err != nil {
 		c.lose(wire.Client, at)
 		return err
@@ -235,13 +237,15 @@ func (c *conversation) endPending(ending wire.Ending, at wire.Position) {
 
 // closing takes a FIN or RST. After the server's, no reply can come.
 func (c *conversation) closing(side wire.Side, reset bool, at wire.Position) {
-	if !c.closed[wire.Client] && !c.closed[wire.Server] {
+	if !c.isClosing() {
 		c.d.emit(wire.Event{Kind: wire.Closing, Side: side, Reset: reset, At: at, Conn: c.conn})
 	}
 	if c.closed[side] = true; side == wire.Server {
 		c.endPending(wire.Lost, at)
 	}
 }
+
+func (c *conversation) isClosing() bool { return slices.Contains(c.closed[:], true) }
 
 // close ends the connection, and with that ending whatever is unanswered.
 func (c *conversation) close(ending wire.Ending, at wire.Position) {

@@ -66,7 +66,7 @@ type decoder struct {
 
 func newDecoder(options Options, send func(batch)) *decoder {
 	d := &decoder{options: options, send: send, servers: map[netip.AddrPort]bool{}}
-	d.flushed, d.keys, d.recordings.open = time.Now(), new(tlsread.Keys), map[recordedConn]*recordedTalk{}
+	d.flushed, d.keys, d.recordings = time.Now(), new(tlsread.Keys), newRecordings()
 	d.assembler = capture.NewAssembler(d.newTCPStream)
 	d.assembler.OnFailure, d.attempts.told = d.failed, bounded.NewRecent[attemptKey, struct{}](maxAttempts)
 	d.logs = serverlog.New(&logSink{d: d})

@@ -162,7 +162,7 @@ func record(conn uint64, millis int64, message []byte) []byte {
 func recordIn(session string, conn uint64, millis int64, message []byte) []byte {
 	session += "\x00"
 	le := func(n uint64, size int) []byte { return binary.LittleEndian.AppendUint64(nil, n)[:size] }
-	size := uint64(recordPrefix + len(session) + recordTimes + len(message))
+	size := uint64(12 + len(session) + 16 + len(message))
 	return slices.Concat(le(size, 4), le(conn, 8), []byte(session), le(uint64(packettest.Epoch.UnixMilli()+millis), 8), le(0, 8), message)
 }
 

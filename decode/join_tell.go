@@ -281,7 +281,7 @@ func (j *joiner) closing(h *held) {
 	s := h.account
 	for _, t := range s.group.accounts {
 		for next, n := t.first, 0; t.outranks(s) && next != nil && n < maxCandidates; next, n = next.next, n+1 {
-			if next.kind == sawClosing && next.side == h.side {
+			if next.kind == sawClosing && (next.side == h.side || h.side == wire.Neither) {
 				s.behind = next
 				return
 			}
@@ -310,7 +310,7 @@ func (j *joiner) ended(h *held) {
 	r := s.group
 	s.live, s.ended, s.behind, s.owed = false, true, nil, nil
 	j.over[s.view] = j.over[s.view] || h.cut
-	closing := r.talk != nil && (r.talk.closed[wire.Client] || r.talk.closed[wire.Server])
+	closing := r.talk != nil && r.talk.isClosing()
 	remain := r.any(s, func(*account) bool { return true })
 	switch {
 	case r.over:

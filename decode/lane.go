@@ -104,7 +104,7 @@ func (l *lane) message(raw []byte) {
 			peer.tell(sawDoubt)
 		}
 	}
-	s.talk.see(sighting{kind: sawMessage, side: l.side(), raw: raw, at: s.at, split: l.lap(raw)})
+	s.talk.see(sighting{kind: sawMessage, side: l.side(), raw: raw, flag: s.info.Meter.Untimed(), at: s.at, split: l.lap(raw)})
 }
 
 // lap ends the timing of a message. If the capture dropped its last packet, its time is not known.

@@ -1,8 +1,6 @@
 package decode
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 	"time"
 
@@ -24,7 +22,8 @@ const (
 // tcpStream finds out whether a TCP connection is MongoDB's and which end is
 // the server, and then feeds its messages to a conversation.
 type tcpStream struct {
-	d     *decoder
+	d *decoder
+	// info has the client that a PROXY header names in place of the load balancer.
 	info  capture.Conn
 	lanes [2]lane
 	// at is the packet in hand.
@@ -93,18 +92,18 @@ func (s *tcpStream) expected() bool {
 
 // Data implements [capture.Stream].
 func (s *tcpStream) Data(dir capture.Direction, data []byte, at wire.Position) {
+	s.spoke[dir] = s.spoke[dir] || len(data) > 0
+	if dir == 0 && !s.opened && !s.opaque {
+		data = s.open(data)
+	}
 	if s.d.joiner != nil {
 		s.glimpse(data, at)
 	}
-	s.spoke[dir] = s.spoke[dir] || len(data) > 0
 	if s.opaque {
 		s.outline(dir, data, at)
 		return
 	}
 	s.at = at
-	if dir == 0 && !s.opened {
-		data = s.open(data)
-	}
 	if s.talk == nil && s.tls == nil {
 		s.detectTLS(dir, data)
 	}
@@ -122,43 +121,6 @@ func (s *tcpStream) outline(dir capture.Direction, data []byte, at wire.Position
 	if s.turns != nil {
 		s.turns.write(dir, data, at)
 	}
-}
-
-// open holds back the first bytes until they show what they are, and drops the
-// PROXY protocol header with which a load balancer may begin.
-func (s *tcpStream) open(data []byte) []byte {
-	if s.opening != nil {
-		data = append(s.opening, data...)
-	}
-	s.opening = nil
-	for len(data) >= wire.HeaderSize {
-		size := proxyHeaderSize(data)
-		if size == 0 {
-			s.opened = true
-			return data
-		}
-		if size > len(data) {
-			break
-		}
-		data = data[size:]
-	}
-	s.opening = append(s.opening, data...)
-	return nil
-}
-
-// proxyHeaderSize is 0 if there is no such header, and more than len(data) if it is incomplete.
-func proxyHeaderSize(data []byte) int {
-	const maxLine = 107
-	if bytes.HasPrefix(data, []byte("\r\n\r\n\x00\r\nQUIT\n")) {
-		return 16 + int(binary.BigEndian.Uint16(data[14:]))
-	}
-	if !bytes.HasPrefix(data, []byte("PROXY ")) {
-		return 0
-	}
-	if end := bytes.IndexByte(data, '\n'); end >= 0 || len(data) >= maxLine {
-		return end + 1
-	}
-	return maxLine
 }
 
 var gapKinds = [...]warningKind{capture.Dropped: packetLoss, capture.Snapped: snapLength, capture.OneWay: oneDirection}

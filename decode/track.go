@@ -28,7 +28,7 @@ const (
 type sighting struct {
 	kind sightingKind
 	side wire.Side
-	// flag is set on a sawClosing by RST, and on a sawUnread whose bytes may be any number of messages.
+	// flag is set on a sawClosing by RST, on a sawMessage that is [wire.Exchange.Untimed], and on a sawUnread whose bytes may be any number of messages.
 	flag   bool
 	ending wire.Ending
 	at     wire.Position
@@ -70,7 +70,7 @@ func (c surveyedConn) see(s sighting) {
 func (c *conversation) see(s sighting) {
 	switch s.kind {
 	case sawMessage:
-		c.split, c.waited = s.split, wire.Split{}
+		c.split, c.untimed, c.waited = s.split, s.flag, wire.Split{}
 		if err := c.message(s.side, s.raw, s.at); err != nil && isWhole(s.raw) {
 			c.count(malformed, incident{at: s.at, bytes: int64(len(s.raw)), detail: err.Error()})
 		}

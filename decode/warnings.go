@@ -27,8 +27,10 @@ const (
 	clockStep
 	clockJump
 	logOrder
+	undated
 	unknownLink
 	packetLoss
+	missingFile
 	snapLength
 	oneDirection
 	midStream
@@ -52,7 +54,7 @@ var (
 // incident is one occurrence of damage.
 type incident struct {
 	at wire.Position
-	// bytes are lines in a log.
+	// bytes are lines in a log, and records in a missing file.
 	bytes  int64
 	detail string
 	// newConnection is set if it is the first of its kind on its connection.
@@ -166,6 +168,14 @@ var wordings = [warningKinds]struct {
 		return fmt.Sprintf("Time runs backwards by over a minute in %s%s, so rates and durations may be wrong. "+
 			"Pass files one by one rather than joined, or sort the capture with reordercap.", count(e.times, "place"), e.where())
 	}},
+	undated: {"unknown-date", func(_ *tally, e extent) string {
+		return fmt.Sprintf("Nothing shows when %s was recorded%s, so its times count from 1970-01-01; rates and durations are right. "+
+			"Pass the file under the name that the server gave it, which is its time.", e.file(), e.others())
+	}},
+	missingFile: {"packet-loss", func(_ *tally, e extent) string {
+		return fmt.Sprintf("The recording lacks %s before %s%s. Messages are missing, and nothing is concluded from their absence. "+
+			"Pass the recording's whole directory.", count(e.bytes, "record"), e.file(), e.others())
+	}},
 	unknownLink: {"unknown-link", func(t *tally, _ extent) string {
 		return fmt.Sprintf("Skipped %s of link type %d, which is not supported. Capture on an Ethernet or loopback "+
 			"interface, or with tcpdump -i any.", count(t.assembly.UnknownLinks, "packet"), t.assembly.UnknownLink)
@@ -213,7 +223,7 @@ var wordings = [warningKinds]struct {
 		}
 		return fmt.Sprintf("%s used TLS and could not be read%s; only opens, closes and timing are known.%s For plain text, pass the "+
 			"client's key log (SSLKEYLOGFILE) with --keylog and capture from before it connects, record through the proxy "+
-			"(mongosleuth capture --listen), or use the server's startRecordingTraffic.", count(e.connections, "connection"), e.why(), supposed)
+			"(mongosleuth capture --listen), or have the server record (startRecordingTraffic; on 8.3, startTrafficRecording).", count(e.connections, "connection"), e.why(), supposed)
 	}},
 	overflow: {"limit-reached", func(_ *tally, e extent) string {
 		return fmt.Sprintf("A limit was reached%s. Narrow the capture to fewer hosts, ports or minutes.", e.why())

@@ -59,7 +59,7 @@ func (op *Op) Continuation() bool { return op.exchange.Continuation }
 
 // Latency is the time from request to reply. It reports false where that is unknown or says nothing of the server's speed.
 func (op *Op) Latency() (time.Duration, bool) {
-	if op.Ending() != wire.Answered || op.Continuation() || op.Awaited() {
+	if op.Ending() != wire.Answered || op.Continuation() || op.Awaited() || op.exchange.Untimed {
 		return 0, false
 	}
 	return op.took, true

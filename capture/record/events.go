@@ -54,6 +54,9 @@ func (e *Events) Write(event wire.Event) {
 	}
 	switch event.Kind {
 	case wire.Requested:
+		if event.Exchange.Untimed {
+			conn.sides[wire.Client].NoteUntimed()
+		}
 		e.send(conn, wire.Client, &event.Exchange.Request.Message)
 	case wire.Ended:
 		if x := event.Exchange; x.Reply.Size > 0 {

@@ -6,6 +6,7 @@
 package record
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -47,8 +48,9 @@ func (f flows) send(at time.Time, from wire.Side, message []byte) bool {
 	return true
 }
 
+// close writes the first FIN or RST. One by an unknown side is written as the client's.
 func (f flows) close(at time.Time, by wire.Side, reset bool) {
-	if reset {
+	if by = cmp.Or(by, wire.Client); reset {
 		f.sides[by].Reset(at)
 	} else {
 		f.sides[by].Close(at)

@@ -23,7 +23,7 @@ type Source uint8
 const (
 	// FromPackets is a packet capture: messages, opens and closes.
 	FromPackets Source = iota
-	// FromRecording is the server's own traffic recording: messages, but no opens or closes.
+	// FromRecording is the server's own traffic recording: messages, and opens and closes only where [Conn.Lifecycle] is set.
 	FromRecording
 	// FromLog is a server log: opens, closes, client metadata, logins and slow operations only.
 	FromLog
@@ -41,6 +41,8 @@ type Conn struct {
 	Source Source
 	// MidStream is set when the connection is older than the input.
 	MidStream bool
+	// Lifecycle is set on a connection from a server's recording that has opens and closes.
+	Lifecycle bool
 	// Encrypted is set for TLS that could not be opened. Such a connection has no exchanges.
 	// A connection from a log has it if a capture shows it so, and has exchanges all the same.
 	Encrypted bool
@@ -60,6 +62,9 @@ type Conn struct {
 
 // Logged reports whether the connection is known from a server log.
 func (c *Conn) Logged() bool { return c.Source == FromLog }
+
+// ShowsClose reports whether the input would show the connection's close.
+func (c *Conn) ShowsClose() bool { return c.Source != FromRecording || c.Lifecycle }
 
 // Side is one end of a connection.
 type Side uint8
@@ -90,7 +95,7 @@ const (
 	// Damaged reports that bytes sent by Side were lost or unreadable, so
 	// that messages may be missing here.
 	Damaged
-	// Closing is the first FIN or RST, sent by Side, which a log may not know. A late reply may still follow.
+	// Closing is the first FIN or RST, sent by Side, which a log or a recording may not know. A late reply may still follow.
 	Closing
 	// Closed ends a connection. With no Closing before it, the input ended
 	// (or the connection was forgotten) while it was still open.

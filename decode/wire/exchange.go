@@ -105,6 +105,9 @@ type Exchange struct {
 	Continuation bool
 	// Late is set when the reply came after the client had begun to close.
 	Late bool
+	// Untimed is set where a server recorded the request only with its reply, as 8.3 does. Request.At is then
+	// not when it came. Such a recording lacks logins, and every request that got no reply.
+	Untimed bool
 	// Split is zero unless packets show where the time went. Without a reply, it reaches to the first close or the end of the input.
 	Split Split
 	// Work is set where a server's log says what the operation cost.
@@ -113,9 +116,9 @@ type Exchange struct {
 	Search Search
 }
 
-// Took is the time from request to reply, or 0 if the exchange lacks either.
+// Took is the time from request to reply, or 0 if the exchange lacks either or is Untimed.
 func (x *Exchange) Took() time.Duration {
-	if x.Ending != Answered {
+	if x.Ending != Answered || x.Untimed {
 		return 0
 	}
 	return max(0, x.Reply.At.Time.Sub(x.Request.At.Time))

@@ -55,6 +55,8 @@ const (
 	OnCollection Trait = 1 << iota
 	// Housekeeping commands are sent by a driver of its own accord, not by the application.
 	Housekeeping
+	// Records commands start or stop the server's own traffic recording, which holds only half of their exchange.
+	Records
 	// Greets commands are answered with a [Hello].
 	Greets
 	// BeginsLogin commands are the first step of a login.
@@ -143,7 +145,8 @@ var commands = func() map[string]Command {
 	add(ClassServer, 0, `atlasVersion configureFailPoint connPoolStats currentOp dropConnections features fsync fsyncUnlock
 		getClusterParameter getCmdLineOpts getDefaultRWConcern getFreeMonitoringStatus getLog getParameter hostInfo killOp
 		listCommands lockInfo logRotate profile rotateCertificates serverStatus setClusterParameter setDefaultRWConcern
-		setFeatureCompatibilityVersion setParameter shutdown startRecordingTraffic stopRecordingTraffic top`)
+		setFeatureCompatibilityVersion setParameter shutdown top`)
+	add(ClassServer, Records, `startRecordingTraffic startTrafficRecording stopRecordingTraffic stopTrafficRecording`)
 	add(ClassCluster, 0, `replSetGetConfig replSetGetStatus replSetInitiate`)
 	add(ClassInternal, 0, `_mergeAuthzCollections`)
 	add(ClassUnknown, OnCollection, `analyze parallelCollectionScan`)

@@ -45,8 +45,10 @@ type Input struct {
 	ConnectionsOnly bool
 	// Turns is set if the timing of encrypted connections will do in place of their messages.
 	Turns bool
-	// Closes is set if the rule must see connections end.
+	// Closes is set if the rule must see connections end and, unless ConnectionsOnly is set, what that does to their requests.
 	Closes bool
+	// Timing is set if it must know when requests were sent, and Logins if it must see logins.
+	Timing, Logins bool
 	// Logs is set if the rule reads server logs too. If a log shows only some of its cases, LogsShow says which.
 	Logs     bool
 	LogsShow string

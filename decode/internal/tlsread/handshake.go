@@ -20,8 +20,12 @@ const (
 	extensionVersions = 43
 )
 
-// maxHandshakeMessage is above any certificate chain.
-const maxHandshakeMessage = 1 << 18
+const (
+	// maxHandshakeMessage is above any certificate chain.
+	maxHandshakeMessage = 1 << 18
+	// maxFinished is above the record that ends a TLS 1.2 handshake.
+	maxFinished = 128
+)
 
 // The reasons why a session cannot be opened, beside an unsupported cipher.
 var (
@@ -45,6 +49,9 @@ type handshake struct {
 	partial [2][]byte
 	// over is set once a side's plain messages can no longer be followed.
 	over [2]bool
+	// finished is the first record that finisher sealed in TLS 1.2, on which a master secret can be tried.
+	finished []byte
+	finisher Side
 }
 
 func (h *handshake) write(side Side, fragment []byte) {
@@ -136,6 +143,15 @@ func (h *handshake) deriveKeys(keys *Keys) (derived [2]*recordKey, err error) {
 		if master = keys.recall(client.ticket); master == nil {
 			master = keys.recall(client.sessionID)
 		}
+	}
+	if master == nil {
+		master = keys.recall(server.sessionID)
+	}
+	if master == nil && h.finished != nil {
+		master = keys.masters.search(func(master []byte) bool {
+			_, ok := suite.keys12(master, client.random, server.random)[h.finisher].open(nil, h.finished, 0)
+			return ok
+		})
 	}
 	if master == nil {
 		return derived, ErrNoKey

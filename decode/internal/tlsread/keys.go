@@ -29,6 +29,7 @@ type Keys struct {
 	// sessions is by client random, and by the hash of what resumes a TLS 1.2 session.
 	sessions map[[32]byte]*secrets
 	order    [][32]byte
+	masters  masters
 	// plain is the buffer that every session decrypts into.
 	plain []byte
 }
@@ -40,7 +41,7 @@ func (k *Keys) Add(text []byte) (valid, foreign int) {
 	for line := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		switch words := bytes.Fields(line); {
 		case len(words) == 0 || words[0][0] == '#':
-		case len(words) >= 3 && k.addLine(string(words[0]), words[1], words[2]):
+		case len(words) >= 3 && (k.addLine(string(words[0]), words[1], words[2]) || string(words[0]) == "RSA" && k.addSession(words[1], words[2])):
 			valid++
 		default:
 			foreign++
@@ -66,8 +67,23 @@ func (k *Keys) addLine(label string, randomHex, secretHex []byte) bool {
 	return true
 }
 
+// addSession takes the rest of "RSA Session-ID:hex Master-Key:hex", which is written for any key exchange of TLS 1.2.
+func (k *Keys) addSession(idWord, masterWord []byte) bool {
+	idHex, hasID := bytes.CutPrefix(idWord, []byte("Session-ID:"))
+	masterHex, hasMaster := bytes.CutPrefix(masterWord, []byte("Master-Key:"))
+	id, idErr := hex.AppendDecode(nil, idHex)
+	master, masterErr := hex.AppendDecode(nil, masterHex)
+	if !hasID || !hasMaster || idErr != nil || masterErr != nil || len(master) != 48 {
+		return false
+	}
+	if k.remember(id, master); !k.masters.add(master) {
+		k.Overflowed = true
+	}
+	return true
+}
+
 // Empty reports whether no secret is known.
-func (k *Keys) Empty() bool { return len(k.sessions) == 0 }
+func (k *Keys) Empty() bool { return len(k.sessions) == 0 && len(k.masters.list) == 0 }
 
 func (k *Keys) entry(id [32]byte) *secrets {
 	if s := k.sessions[id]; s != nil {

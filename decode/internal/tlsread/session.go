@@ -168,6 +168,9 @@ func (s *Session) record(side Side, record []byte) {
 	case record[0] == applicationData:
 		s.applicationData(side, record)
 	case r.sealed || r.opened: // TLS 1.2 numbers its Finished and its alerts too
+		if h := &s.handshake; h.finished == nil && r.seq == 0 && record[0] == handshakeRecord && len(record) <= maxFinished {
+			h.finished, h.finisher = bytes.Clone(record), side
+		}
 		r.seq++
 	case record[0] == handshakeRecord:
 		s.handshake.write(side, record[headerSize:])

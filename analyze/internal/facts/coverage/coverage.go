@@ -25,8 +25,8 @@ const (
 
 // Counts are the connections so far, by what they can show.
 type Counts struct {
-	// Recorded counts the readable connections that come from a server's own traffic recording.
-	Readable, Recorded, Encrypted int64
+	// Recorded counts the readable connections that come from a server's own traffic recording, and Endless those of them whose closes it would not show.
+	Readable, Recorded, Endless, Encrypted int64
 	// Logged counts the connections and notices of logs, and LoggedOpens the connections whose opening a log shows.
 	Logged, LoggedOpens int64
 	// Damaged counts those with lost, cut or unreadable messages.
@@ -43,6 +43,8 @@ type Coverage struct {
 	counts Counts
 	// answered is set once any request has been seen with its reply.
 	answered bool
+	// timed and untimed are set once such an exchange has, or lacks, the time of its request.
+	timed, untimed bool
 	// workAsked is set once a request that is no handshake, heartbeat or login has wanted a reply, and workAnswered once one has had it.
 	workAsked, workAnswered bool
 	// loggedPorts, which is sorted, and loggedTLS say how to capture the servers of the logs.
@@ -60,8 +62,14 @@ type Coverage struct {
 
 type connection struct {
 	answered, damaged bool
-	// unpaired counts the messages that lacked their counterpart, before any was answered.
-	unpaired int
+	// unpaired counts by the missing side the messages that lacked their counterpart, before any was answered.
+	unpaired [wire.Server + 1]int
+}
+
+// oneWay reports whether several messages have been seen, all from one side.
+func (c *connection) oneWay() bool {
+	fromServer, fromClient := c.unpaired[wire.Client], c.unpaired[wire.Server]
+	return !c.answered && min(fromServer, fromClient) == 0 && max(fromServer, fromClient) >= oneWayAfter
 }
 
 // encryption describes a server's unreadable connections.
@@ -132,6 +140,9 @@ func (c *Coverage) opened(conn *history.Conn) {
 		if conn.Wire().Source == wire.FromRecording {
 			c.counts.Recorded++
 		}
+		if !conn.Wire().ShowsClose() {
+			c.counts.Endless++
+		}
 	}
 }
 
@@ -160,20 +171,32 @@ func (c *Coverage) ended(op *history.Op) {
 	if op.Reply().Partial {
 		c.damage(conn, wire.Server)
 	}
-	if !c.workAnswered && op.Requested() && op.Ending() != wire.NotAsked && !op.Command().Has(mongo.Housekeeping) {
+	if !c.workAnswered && op.Requested() && op.Ending() != wire.NotAsked && !op.Command().Has(mongo.Housekeeping) && !op.Command().Has(mongo.Records) {
 		c.workAsked, c.workAnswered = true, op.Ending() == wire.Answered
 	}
-	switch state := c.conns.Of(conn); {
-	case state.answered:
+	if op.Ending() == wire.Answered && !op.Continuation() {
+		c.timed, c.untimed = c.timed || !op.Exchange().Untimed, c.untimed || op.Exchange().Untimed
+	}
+	if state := c.conns.Of(conn); !state.answered {
+		c.pair(state, op)
+	}
+}
+
+// pair takes an operation of a connection on which none has been answered yet.
+func (c *Coverage) pair(state *connection, op *history.Op) {
+	if state.oneWay() {
+		c.counts.OneWay--
+	}
+	switch {
 	case op.Ending() == wire.Answered:
-		if state.unpaired >= oneWayAfter {
-			c.counts.OneWay--
-		}
 		c.answered, state.answered = true, true
 	case op.Ending() == wire.Unknown:
 		c.unpair(state, wire.Server)
 	case op.Ending() == wire.RequestUnseen && op.Reply().Flags&wire.MoreToCome == 0: // The request of a stream can be days old.
 		c.unpair(state, wire.Client)
+	}
+	if state.oneWay() {
+		c.counts.OneWay++
 	}
 }
 
@@ -190,13 +213,9 @@ func (c *Coverage) damage(conn *history.Conn, side wire.Side) {
 	}
 }
 
-// unpair notes a message without its counterpart. A single one is normal at the start or the end of an input.
+// unpair notes a message without its counterpart. A single reply is normal at the start of an input, and a single request at its end.
 func (c *Coverage) unpair(state *connection, missing wire.Side) {
-	state.unpaired++
-	if state.unpaired == oneWayAfter {
-		c.counts.OneWay++
-	}
-	if state.unpaired >= oneWayAfter {
+	if state.unpaired[missing]++; state.unpaired[missing] >= oneWayAfter {
 		c.hide(missing)
 	}
 }

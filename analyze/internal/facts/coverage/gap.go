@@ -15,10 +15,13 @@ const remedyCapture = "Record the traffic: mongosleuth capture -i any --port 270
 // Gap says what the input lacks for a rule that judges the given kind of input.
 func (c *Coverage) Gap(in rule.Input) rule.Gap {
 	n := c.counts
-	usable := n.Readable
-	if in.Closes {
-		usable -= n.Recorded
+	var blind int64 // the recorded connections that are of no use to the rule
+	if in.Closes && in.ConnectionsOnly {
+		blind = n.Endless
+	} else if in.Closes {
+		blind = n.Recorded
 	}
+	usable := n.Readable - blind
 	if in.ConnectionsOnly || in.Turns {
 		usable += n.Encrypted
 	}
@@ -31,8 +34,13 @@ func (c *Coverage) Gap(in rule.Input) rule.Gap {
 		return c.whyNothing()
 	case in.Closes && usable == 0 && n.LoggedOpens == 0:
 		return rule.Unchecked("The server log shows no connection being opened, as under --quiet.", c.remedyForLog())
-	case in.Closes && logged && n.Recorded > 0:
+	case in.Closes && logged && blind > 0:
 		return rule.Partial(c.RecordingGap().Reason, "Analyze the log without the recording.")
+	case c.untimed && untimedLacks(in) != "" && (!logged || !in.Logins):
+		return rule.Gap{
+			Total:  !c.timed && !logged && (!in.Turns || n.Encrypted == 0),
+			Reason: "A recording by MongoDB 8.3 or later does not show " + untimedLacks(in) + ".", Remedy: remedyCapture,
+		}
 	case in.ConnectionsOnly && n.OneWay == 0 && (usable > 0 || in.LogsShow == ""):
 		return rule.Gap{}
 	case n.OneWay > 0:
@@ -58,6 +66,19 @@ func (c *Coverage) Gap(in rule.Input) rule.Gap {
 	return rule.Gap{}
 }
 
+// untimedLacks names what a rule needs that a recording of untimed exchanges does not have, if anything.
+func untimedLacks(in rule.Input) string {
+	switch {
+	case in.Timing:
+		return "when requests were sent"
+	case in.Logins:
+		return "logins"
+	case in.Closes && !in.ConnectionsOnly:
+		return "requests that got no reply"
+	}
+	return ""
+}
+
 // lacksReplies reports whether a rule has had no reply to judge. One that looks for closes needs only proof that replies are captured.
 func (c *Coverage) lacksReplies(in rule.Input) bool {
 	return !in.ConnectionsOnly && (!c.answered || c.workAsked && !c.workAnswered && !in.Closes)
@@ -65,10 +86,13 @@ func (c *Coverage) lacksReplies(in rule.Input) bool {
 
 // RecordingGap is the gap of a rule that finds some cases by how connections end. It is zero unless a server's recording was read.
 func (c *Coverage) RecordingGap() rule.Gap {
-	if c.counts.Recorded == 0 {
-		return rule.Gap{}
+	switch {
+	case c.counts.Endless > 0:
+		return rule.Partial("A server's traffic recording does not show connections opening and closing.", remedyCapture)
+	case c.counts.Recorded > 0 || c.untimed:
+		return rule.Partial("A server's traffic recording does not show whether a reply reached its client.", remedyCapture)
 	}
-	return rule.Partial("A server's traffic recording does not show connections opening and closing.", remedyCapture)
+	return rule.Gap{}
 }
 
 func (c *Coverage) whyNothing() rule.Gap {

@@ -27,7 +27,7 @@ var Rule = &rule.Rule{
 	Silent:     "Short transactions, long ones that nobody waits for, and one that is itself held up by a stalled server.",
 	Fix:        "Commit or abort as soon as the writes are made, and wait for nothing else inside a transaction.",
 	Thresholds: []*rule.Threshold{openSeconds},
-	Input:      rule.Input{Logs: true, LogsShow: "the slow operations that waited, and not whose transaction it was"},
+	Input:      rule.Input{Timing: true, Logs: true, LogsShow: "the slow operations that waited, and not whose transaction it was"},
 	Requires:   rule.Facts{transactions.Fact},
 	Start:      start,
 }

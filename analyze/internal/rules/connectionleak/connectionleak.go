@@ -94,7 +94,7 @@ func (c *checker) host(conn *history.Conn) *host {
 }
 
 func (c *checker) identified(conn *history.Conn) {
-	if conn.Internal() || conn.Closing() || conn.Wire().MidStream || conn.Wire().Continued || conn.Wire().Source == wire.FromRecording || *c.members.Of(conn) != nil {
+	if conn.Internal() || conn.Closing() || conn.Wire().MidStream || conn.Wire().Continued || !conn.Wire().ShowsClose() || *c.members.Of(conn) != nil {
 		return
 	}
 	cl := c.clients.Ensure(conn.Client(), func() *client { return &client{host: c.host(conn)} })

@@ -44,7 +44,7 @@ var Rule = &rule.Rule{
 		{Rule: "index-lost", Key: rule.SameNamespace},
 	},
 	CatchAll: true,
-	Input:    rule.Input{Turns: true, Logs: true, LogsShow: "slow operations, and not how long they usually take"},
+	Input:    rule.Input{Timing: true, Turns: true, Logs: true, LogsShow: "slow operations, and not how long they usually take"},
 	Requires: slices.Concat(burst.Requires, rule.Facts{coverage.Fact, transactions.Fact, transport.Fact}),
 	Start:    start,
 }

@@ -26,7 +26,7 @@ var Rule = &rule.Rule{
 	Silent:     "A speculative login's fallback, and a typing error.",
 	Fix:        "Give the client the user's current password, and check its authSource.",
 	Thresholds: []*rule.Threshold{loginAttempts},
-	Input:      rule.Input{Logs: true},
+	Input:      rule.Input{Logins: true, Logs: true},
 	Requires:   rule.Facts{changes.Fact},
 	Start:      start,
 }

@@ -39,6 +39,7 @@ var Rule = &rule.Rule{
 		{Rule: "wasteful-query", Key: rule.SameNamespace},
 	},
 	Requires: rule.Facts{transactions.Fact, changes.Fact},
+	Input:    rule.Input{Timing: true},
 	Start:    start,
 }
 

@@ -125,7 +125,7 @@ type churn struct {
 }
 
 func (c *checker) identified(conn *history.Conn) {
-	if conn.Wire().Source == wire.FromRecording {
+	if !conn.Wire().ShowsClose() {
 		return
 	}
 	p := c.pools.Ensure(rule.From(conn).To(conn), func() *pool { return &pool{member: conn.Internal()} })

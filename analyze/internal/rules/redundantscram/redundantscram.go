@@ -24,7 +24,7 @@ var Rule = &rule.Rule{
 	Silent:     "A speculative login and its fallback, SCRAM's empty third step, a login after error 391 or logout, one as another user, and those between members.",
 	Fix:        "Log in once, when the connection is opened. Update the driver, or keep its login step out of code that runs on open connections.",
 	Thresholds: []*rule.Threshold{scramWarning},
-	Input:      rule.Input{Logs: true},
+	Input:      rule.Input{Logins: true, Logs: true},
 	Start:      start,
 }
 

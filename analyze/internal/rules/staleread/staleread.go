@@ -31,6 +31,7 @@ var Rule = &rule.Rule{
 		"another client's write, and a projection that leaves out what changed.",
 	Fix:        readOwnWrites,
 	Thresholds: []*rule.Threshold{warningLag, warningShare},
+	Input:      rule.Input{Timing: true},
 	Requires:   rule.Facts{documents.Fact, changes.Fact},
 	Start:      start,
 }
@@ -83,6 +84,9 @@ func start(p *rule.Pass) rule.Checker {
 // begin reports whether a query can lag behind the primary without its client having asked for a certain time.
 func (c *checker) begin(op *history.Op) bool {
 	if c.writes.count == 0 || op.InTransaction() || op.Snapshot() || op.Conn().Server().Role() == mongo.Standalone {
+		return false
+	}
+	if op.Exchange().Untimed { // It may have begun before the write was acknowledged.
 		return false
 	}
 	concern := bsonx.Nested(bsonx.Get(op.Request().Body, "readConcern"))

@@ -30,7 +30,7 @@ var Rule = &rule.Rule{
 	Silent:     "Small collections, a rare report, counts and groupings of many matches, and what collection-scan reports.",
 	Fix:        "Create an index with the query's equality fields first, then those of its sort, then its ranges.",
 	Thresholds: []*rule.Threshold{wasteOperations, wasteDocuments, wasteSlow},
-	Input:      rule.Input{Logs: true, LogsShow: "slow operations"},
+	Input:      rule.Input{Timing: true, Logs: true, LogsShow: "slow operations"},
 	Causes:     []rule.Cause{{Rule: "index-lost", Key: rule.SameNamespace}},
 	Requires:   rule.Facts{catalog.Fact, changes.Fact},
 	Start:      start,
