@@ -2,6 +2,7 @@ package capture
 
 import (
 	"net"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -85,6 +86,21 @@ func TestFramings(t *testing.T) {
 			if s := d.dissect(&packet); s != nil && s.payload.size() != len(dissected) {
 				t.Fatalf("%s cut to %d bytes: a payload of %d", name, len(packet.Data), s.payload.size())
 			}
+		}
+	}
+}
+
+func TestRoutingHeaderNamesTheDestination(t *testing.T) {
+	const server, nextStop = "[fd00::2]:27017", "[fd00::9]:27017"
+	v6, last := innerPacket("[fd00::1]:40000", nextStop), netip.MustParseAddrPort(server).Addr().AsSlice()
+	for stopsLeft, want := range []string{nextStop, server} {
+		// A hop-by-hop header, and then one of segment routing.
+		data := slices.Concat(v6[:40], []byte{43, 0, 1, 4, 0, 0, 0, 0}, []byte{6, 2, 4, byte(stopsLeft), 0, 0, 0, 0}, last, v6[40:])
+		data[5], data[6] = data[5]+32, 0
+		var d dissector
+		if s := d.dissect(&Packet{Link: layers.LinkTypeRaw, Data: data, Length: len(data)}); s == nil ||
+			s.to.addrPort().String() != want || string(s.payload.data) != dissected {
+			t.Errorf("%d stops left: %+v", stopsLeft, s)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math/big"
 	"slices"
 	"strings"
 	"testing"
@@ -95,6 +96,48 @@ func TestReadPcapng(t *testing.T) {
 	}
 }
 
+// timedPcapng has one packet, on an interface with that resolution and offset.
+func timedPcapng(order binary.AppendByteOrder, minor uint16, resolution byte, offset int64, ticks uint64) []byte {
+	pair := func(a, b uint16) []byte { return order.AppendUint16(order.AppendUint16(nil, a), b) }
+	return slices.Concat(
+		block(order, sectionBlock, words(order, 0x1a2b3c4d), pair(1, minor), words(order, 1<<32-1, 1<<32-1)),
+		block(order, interfaceBlock, pair(1, 0), words(order, 0), pair(2, 3), []byte("lo0\x00"),
+			pair(9, 1), []byte{resolution, 0, 0, 0}, pair(14, 8), order.AppendUint64(nil, uint64(offset)), pair(0, 0)),
+		block(order, enhancedPacketBlock, words(order, 0, uint32(ticks>>32), uint32(ticks), 4, 4), []byte("aaaa")),
+	)
+}
+
+func TestReadEveryResolution(t *testing.T) {
+	for resolution := range 256 {
+		base, exponent := big.NewInt(10), big.NewInt(int64(resolution&0x7f))
+		if resolution >= 0x80 {
+			base = big.NewInt(2)
+		}
+		perSecond := new(big.Int).Exp(base, exponent, nil)
+		ticks := uint64(1<<64 - 12345)
+		if within := new(big.Int).Mul(perSecond, big.NewInt(1000)); within.IsUint64() {
+			ticks %= within.Uint64()
+		}
+		nanos := new(big.Int).Mul(new(big.Int).SetUint64(ticks), big.NewInt(1e9))
+		want := time.Unix(1_700_000_000, nanos.Div(nanos, perSecond).Int64())
+		for _, order := range byteOrders {
+			got, err := readAll(NewReader(bytes.NewReader(timedPcapng(order, 0, byte(resolution), 1_700_000_000, ticks)), "f"))
+			if len(got) != 1 || !got[0].At.Time.Equal(want) {
+				t.Errorf("%v, resolution %#x: %+v, %v, want %v", order, resolution, got, err, want)
+			}
+		}
+	}
+}
+
+func TestReadSectionsOfOtherClocksAndVersions(t *testing.T) {
+	le, be := binary.LittleEndian, binary.BigEndian
+	file := slices.Concat(timedPcapng(le, 2, 0x8a, -100, 1000<<10+512), timedPcapng(be, 2, 0, 0, 2000), timedPcapng(le, 1, 6, 0, 0))
+	got, err := readAll(NewReader(bytes.NewReader(file), "f"))
+	if len(got) != 2 || got[0].At.Time.UnixMilli() != 900_500 || got[1].At.Time.Unix() != 2000 || !strings.Contains(err.Error(), "version 1.1") {
+		t.Errorf("%+v, %v", got, err)
+	}
+}
+
 func TestReadCutAnywhere(t *testing.T) {
 	for name, tc := range map[string]struct {
 		file      []byte
@@ -142,6 +185,7 @@ func FuzzCaptureFile(f *testing.F) {
 	f.Add(packettest.Pcap(trace.Packets))
 	f.Add(mixedPcapng(binary.LittleEndian))
 	f.Add(mixedPcapng(binary.BigEndian))
+	f.Add(timedPcapng(binary.LittleEndian, 2, 0x9d, 7, 1<<40))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		var got counter
 		opened := 0

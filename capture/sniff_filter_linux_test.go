@@ -24,6 +24,19 @@ func TestPortFilter(t *testing.T) {
 		return data
 	}
 	const v4, v6, udp, fragment = "10.0.0.1", "fd00::1", 17, 44
+	const tcp, hopByHop, routing, authentication, options = 6, 0, 43, 51, 60
+	// extended puts headers of 16 bytes before TCP, or before the last kind.
+	extended := func(to layers.TCPPort, kinds ...byte) []byte {
+		data := packet(v6, 50000, to, map[int]byte{6: kinds[0]})
+		for i, kind := range slices.Backward(kinds[:len(kinds)-1]) {
+			header := []byte{0: kinds[i+1], 1: 1, 15: 0}
+			if kind == authentication {
+				header[1] = 2
+			}
+			data = slices.Insert(data, 40, header...)
+		}
+		return data
+	}
 	for name, c := range map[string]struct {
 		packet []byte
 		want   bool
@@ -40,6 +53,14 @@ func TestPortFilter(t *testing.T) {
 		"IPv6 UDP":            {packet(v6, 50000, 27017, map[int]byte{6: udp}), false},
 		"IPv6 TCP fragment":   {packet(v6, 1, 2, map[int]byte{6: fragment, 40: 6}), true},
 		"IPv6 other fragment": {packet(v6, 1, 27017, map[int]byte{6: fragment, 40: udp}), false},
+
+		"IPv6 extension":              {extended(27017, options, tcp), true},
+		"IPv6 extensions":             {extended(4000, hopByHop, options, routing, authentication, options, tcp), true},
+		"eight IPv6 extensions":       {extended(4000, append(slices.Repeat([]byte{options}, 8), tcp)...), true},
+		"IPv6 extension, other port":  {extended(443, hopByHop, authentication, tcp), false},
+		"IPv6 extension, UDP":         {extended(27017, hopByHop, udp), false},
+		"fragment after an extension": {extended(2, hopByHop, fragment, tcp), true},
+		"extension in a fragment":     {extended(2, fragment, options, tcp), true},
 	} {
 		if kept, err := vm.Run(c.packet); err != nil || (kept >= len(c.packet)) != c.want {
 			t.Errorf("%s: kept %d bytes, %v", name, kept, err)

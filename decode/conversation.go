@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // maxPending bounds the requests of one connection that wait for a reply. Drivers have one.
@@ -170,7 +171,8 @@ func (c *conversation) reply(raw []byte, at wire.Position) error {
 	if x.Reply.Flags&wire.MoreToCome != 0 || x.Reply.Partial && x.Request.Flags&wire.ExhaustAllowed != 0 {
 		c.stream = exhaustStream{active: true, origin: request, last: x.Reply.ID}
 	}
-	x.Late = c.closed[wire.Client]
+	// A server's recording has the answer to a heartbeat that was ended by its client's close, and not the close before it.
+	x.Late = c.closed[wire.Client] || x.Reply.Code == mongo.ClientDisconnect && x.Request.IsHello()
 	c.end(x, ending, at)
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/binary"
+	"encoding/hex"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -31,6 +33,8 @@ type tlsLab struct {
 	trace          packettest.Trace
 	keyLog         bytes.Buffer
 	client, server *tls.Config
+	// opening is captured before the handshake, and never sent.
+	opening []byte
 }
 
 type tappedConn struct {
@@ -73,6 +77,9 @@ func (lab *tlsLab) converse(t testing.TB, address string) tls.ConnectionState {
 	}
 	defer listener.Close()
 	c, s := lab.trace.Connect(clientAddr, address)
+	if lab.opening != nil {
+		c.Send(lab.opening)
+	}
 	var served sync.WaitGroup
 	served.Go(func() {
 		if conn, err := listener.Accept(); err == nil {
@@ -136,6 +143,36 @@ func TestTLS(t *testing.T) {
 				t.Errorf("%s %v", got.exchanges(), got.Warnings)
 			}
 		})
+	}
+}
+
+func TestJavaKeyLog(t *testing.T) {
+	line := func(id, master []byte) string {
+		return fmt.Sprintf("# 2026-03-01 12:00:00.000Z Protocol: TLSv1.2\r\nRSA Session-ID:%X Master-Key:%X\r\n", id, master)
+	}
+	random := func(size int) []byte {
+		data := make([]byte, size)
+		_, _ = rand.Read(data)
+		return data
+	}
+	var others string
+	for range 300 {
+		others += line(random(32), random(48))
+	}
+	// crypto/tls grants a ticket and no id, as mongod does, so the id is Java's own.
+	lab := newTLSLab(t, tls.VersionTLS12)
+	lab.converse(t, oddAddr)
+	master, err := hex.DecodeString(strings.Fields(lab.keyLog.String())[2])
+	if resumed := lab.converse(t, oddAddr); err != nil || !resumed.DidResume {
+		t.Fatal(err, resumed)
+	}
+	for _, id := range [][]byte{random(32), nil} {
+		if got := lab.read(t, []byte(others+line(id, master)+others)); got.exchanges() != conversed+" "+conversed || got.codes() != "" {
+			t.Errorf("id %x: %s %v", id, got.exchanges(), got.Warnings)
+		}
+	}
+	if got := lab.read(t, []byte(others)); got.codes() != "encrypted" || !strings.Contains(got.Warnings[0].Message, "has no secrets for them") {
+		t.Errorf("other sessions' secrets: %s %v", got.exchanges(), got.Warnings)
 	}
 }
 

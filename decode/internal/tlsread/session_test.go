@@ -81,6 +81,35 @@ func TestUpdatedSecret(t *testing.T) {
 	}
 }
 
+func TestMasterSecretBySessionID(t *testing.T) {
+	master := bytes.Repeat([]byte{5}, 48)
+	var keys Keys
+	keys.Add(fmt.Appendf(nil, "RSA Session-ID:%X Master-Key:%X\n", "id", master))
+	h := handshake{hellos: [2]hello{{random: testRandom}, {random: testRandom, sessionID: []byte("id"), suite: tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256}}}
+	if got, err := h.deriveKeys(&keys); err != nil || !bytes.Equal(got[Server].iv, aes128GCM.keys12(master, testRandom, testRandom)[Server].iv) {
+		t.Errorf("%+v, %v", got, err)
+	}
+}
+
+func TestSearchForMasterSecretsIsBounded(t *testing.T) {
+	const size = 5000
+	var m masters
+	for i := range size {
+		m.add(binary.BigEndian.AppendUint16(nil, uint16(i)))
+	}
+	tries := 0
+	for i := range size {
+		// Every other session is another client's.
+		m.search(func([]byte) bool { tries++; return false })
+		if m.search(func(master []byte) bool { tries++; return int(binary.BigEndian.Uint16(master)) == i }) == nil {
+			t.Fatalf("secret %d is not found", i)
+		}
+	}
+	if tries > 300*size {
+		t.Errorf("%d tries", tries)
+	}
+}
+
 func FuzzRecords(f *testing.F) {
 	sealed := seal(aes128GCM.key13(testSecret), 0, "data\x17")
 	f.Add(slices.Concat(serverHello13(tls.TLS_AES_128_GCM_SHA256), sealed), sealed, uint8(9), uint16(0))
@@ -105,6 +134,7 @@ func FuzzRecords(f *testing.F) {
 
 func FuzzKeyLog(f *testing.F) {
 	f.Add([]byte(testKeyLog))
+	f.Add(fmt.Appendf(nil, "RSA Session-ID:%x Master-Key:%x", testRandom, make([]byte, 48)))
 	f.Add([]byte("\xff\xfe#\x00\r\x00"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var keys Keys

@@ -10,7 +10,11 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
-const remedyCapture = "Record the traffic: mongosleuth capture -i any --port 27017 -w mongo.pcapng"
+const (
+	remedyCapture = "Record the traffic: mongosleuth capture -i any --port 27017 -w mongo.pcapng"
+	// Where a recording and a log show one connection, the recording speaks for it.
+	remedyLogAlone = "Analyze the log without the recording."
+)
 
 // Gap says what the input lacks for a rule that judges the given kind of input.
 func (c *Coverage) Gap(in rule.Input) rule.Gap {
@@ -35,12 +39,13 @@ func (c *Coverage) Gap(in rule.Input) rule.Gap {
 	case in.Closes && usable == 0 && n.LoggedOpens == 0:
 		return rule.Unchecked("The server log shows no connection being opened, as under --quiet.", c.remedyForLog())
 	case in.Closes && logged && blind > 0:
-		return rule.Partial(c.RecordingGap().Reason, "Analyze the log without the recording.")
-	case c.untimed && untimedLacks(in) != "" && (!logged || !in.Logins):
-		return rule.Gap{
-			Total:  !c.timed && !logged && (!in.Turns || n.Encrypted == 0),
-			Reason: "A recording by MongoDB 8.3 or later does not show " + untimedLacks(in) + ".", Remedy: remedyCapture,
+		return rule.Partial(c.RecordingGap().Reason, remedyLogAlone)
+	case c.untimed && untimedLacks(in) != "":
+		gap := rule.Partial("A recording by MongoDB 8.3 or later does not show "+untimedLacks(in)+".", remedyCapture)
+		if gap.Total = !c.timed && !logged && (!in.Turns || n.Encrypted == 0); logged {
+			gap.Remedy = remedyLogAlone
 		}
+		return gap
 	case in.ConnectionsOnly && n.OneWay == 0 && (usable > 0 || in.LogsShow == ""):
 		return rule.Gap{}
 	case n.OneWay > 0:
