@@ -12,7 +12,7 @@ import (
 
 // Call is an operation at its start: a request, and all that it belongs to.
 type Call struct {
-	// exchange is still being written by the source. Only its request may be read.
+	// exchange is still being written by the source. Only its request and Untimed may be read.
 	exchange   *wire.Exchange
 	conn       *Conn
 	deployment *Deployment
@@ -33,6 +33,9 @@ type Call struct {
 
 // Request is the client's message. It is empty for a reply whose request was not seen.
 func (c *Call) Request() *wire.Request { return &c.exchange.Request }
+
+// Untimed reports whether the request has the time of its reply, and may have been sent long before: see [wire.Exchange].
+func (c *Call) Untimed() bool { return c.exchange.Untimed }
 
 // Asked is where the request was seen.
 func (c *Call) Asked() Sighting { return c.conn.Seen(c.exchange.Request.At) }

@@ -59,10 +59,15 @@ func (op *Op) Continuation() bool { return op.exchange.Continuation }
 
 // Latency is the time from request to reply. It reports false where that is unknown or says nothing of the server's speed.
 func (op *Op) Latency() (time.Duration, bool) {
-	if op.Ending() != wire.Answered || op.Continuation() || op.Awaited() || op.exchange.Untimed {
+	if !op.Direct() || op.Untimed() {
 		return 0, false
 	}
 	return op.took, true
+}
+
+// Direct reports whether the server answered the request as soon as it could, rather than when something happened.
+func (op *Op) Direct() bool {
+	return op.Ending() == wire.Answered && !op.Continuation() && !op.Awaited()
 }
 
 // Awaited is [Call.Awaited], given also what the reply shows.

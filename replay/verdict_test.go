@@ -78,6 +78,19 @@ var stories = map[string]tale{
 		s.a.Reply(updated)
 	}, []string{"find unverifiable: " + outcome.Race.String(), "find differed: cursor.firstBatch.0.n"}},
 
+	"untimed requests that may have raced": {func(s story) {
+		a, b := s.Connect(wiretest.Client{Untimed: true}), s.Connect(wiretest.Client{Untimed: true})
+		const find = `{"find": "c", "filter": {"_id": %d}}`
+		s.insert(3, `{"_id": 1, "n": 0}, {"_id": 2, "n": 0}, {"_id": 3, "n": 0}`)
+		b.Send(find, 1).Batch(0, `{"_id": 1, "n": 1}`)
+		a.Send(setN, 1, 1).Reply(updated)
+		a.Send(setN, 2, 1).Reply(updated)
+		a.Send(setN, 3, 1).Reply(updated)
+		b.Send(find, 2).Batch(0, `{"_id": 2, "n": 0}`)
+		// This one was sent after the last reply on its connection, when the write had ended.
+		b.Send(find, 3).Batch(0, `{"_id": 3, "n": 0}`)
+	}, []string{"find unverifiable: " + outcome.Race.String(), "find unverifiable: " + outcome.Race.String(), "find differed: cursor.firstBatch.0.n"}},
+
 	"two writes that raced leave their document in doubt": {func(s story) {
 		s.insert(1, `{"_id": 1, "n": 0}`)
 		s.a.Send(setN, 1, 1)

@@ -87,7 +87,7 @@ const (
 	// Opened is sent once a connection is recognised, which is later than Conn.Start.
 	Opened
 	// Requested announces a request. Until its Ended event arrives, only the
-	// exchange's Conn and Request may be read: the source is still writing the rest.
+	// exchange's Conn, Request and Untimed may be read: the source is still writing the rest.
 	Requested
 	// Ended completes an exchange. Each Requested is followed by exactly one.
 	// Continuations and replies without a request have no Requested before it.

@@ -14,8 +14,8 @@ type Conn struct {
 	*wire.Conn
 	s *Script
 	// Last is its latest exchange.
-	Last             *wire.Exchange
-	pending, closing bool
+	Last                      *wire.Exchange
+	pending, closing, untimed bool
 }
 
 // Connect opens a connection and shakes hands.
@@ -36,12 +36,12 @@ func (s *Script) Connect(client Client) *Conn {
 // Dial opens a connection and sends nothing.
 func (s *Script) Dial(client Client) *Conn {
 	s.conns++
-	c := &Conn{s: s, Conn: &wire.Conn{
+	c := &Conn{s: s, untimed: client.Untimed, Conn: &wire.Conn{
 		ID:     s.conns,
 		Client: netip.AddrPortFrom(netip.MustParseAddr(cmp.Or(client.Address, DefaultAddress)), uint16(30000+s.conns%30000)),
 		Server: netip.MustParseAddrPort(cmp.Or(client.Server, DefaultServer)),
 		Start:  s.next(), Source: client.Source, MidStream: client.MidStream, Encrypted: client.Encrypted, Synthetic: client.Synthetic,
-		Redacted: client.Redacted,
+		Redacted: client.Redacted, Lifecycle: client.Untimed,
 	}}
 	s.open[c.ID] = c
 	c.emit(wire.Event{Kind: wire.Opened, At: c.Start})
@@ -67,7 +67,7 @@ func (c *Conn) Post(format string, args ...any) {
 
 func (c *Conn) send(flags wire.Flags, body bsonx.Doc) *Conn {
 	c.s.t.Helper()
-	x := &wire.Exchange{Conn: c.Conn}
+	x := &wire.Exchange{Conn: c.Conn, Untimed: c.untimed}
 	message := wire.AppendMsg(nil, int32(c.s.frame), 0, flags, withDefault(body, "$db", bsonx.String(DefaultDB)))
 	if err := c.s.parser.Request(message, &x.Request); err != nil {
 		c.s.t.Fatal(err)

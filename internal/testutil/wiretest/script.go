@@ -106,4 +106,6 @@ type Client struct {
 	Redacted wire.Redaction
 	// A connection that is MidStream or Encrypted shows no handshake. A Synthetic one is from a recording by the proxy.
 	MidStream, Encrypted, Synthetic bool
+	// Untimed makes its exchanges those of a recording by MongoDB 8.3.
+	Untimed bool
 }

@@ -3,6 +3,7 @@ package order
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
@@ -11,6 +12,12 @@ import (
 // maxRunning is how many simultaneous requests on one collection are checked
 // against each other. Any more are taken to race.
 const maxRunning = 256
+
+// untimedSpan is how long an untimed request may have run before its reply. Each counts as running for that
+// long after its own reply instead, and so is there to meet those that may have overlapped it.
+const untimedSpan = 250 * time.Millisecond
+
+func (d *draft) untimed() bool { return d.call != nil && d.call.Untimed() }
 
 // startRace notes that the recorded server has received a request, and marks
 // the requests whose results depend on which of them it ran first.
@@ -38,18 +45,32 @@ func startRace(d *draft) {
 		}
 	}
 	for _, c := range d.Touched {
+		if len(c.running) == maxRunning && c.running[0].ended {
+			c.running = slices.Delete(c.running, 0, 1)
+		}
 		if len(c.running) == maxRunning {
 			d.suspect(outcome.Race)
 			d.OrderMatters = writes
 			continue
 		}
-		for _, other := range c.running {
+		for _, other := range c.running[d.since(c.running):] {
 			if other.Conn != d.Conn && (writes || other.Writes()) {
 				collide(d, other)
 			}
 		}
 		c.running = append(c.running, d)
 	}
+}
+
+// since returns the place in running before which all are known to have ended when the request was sent.
+func (d *draft) since(running []*draft) int {
+	for i := len(running) - 1; i >= 0 && d.untimed(); i-- {
+		other := running[i]
+		if other.ended && (other.Conn == d.Conn || other.Asked.Before(d.Conn.Start().Time) || d.Asked.Sub(other.Asked) > untimedSpan) {
+			return i + 1
+		}
+	}
+	return 0
 }
 
 // endRace notes that the recorded server is done with a request.
@@ -64,6 +85,12 @@ func endRace(d *draft) {
 			in.dropping--
 		}
 	}
+	if !d.untimed() {
+		d.stopRunning()
+	}
+}
+
+func (d *draft) stopRunning() {
 	for _, c := range d.Touched {
 		if i := slices.Index(c.running, d); i >= 0 {
 			c.running = slices.Delete(c.running, i, i+1)

@@ -301,8 +301,13 @@ func (s *Sequencer) number(d *draft) {
 func (s *Sequencer) release(all bool) {
 	for d := s.queue.head(); d != nil; d = s.queue.head() {
 		switch {
+		case d.ended && d.untimed() && !all && s.now.Sub(d.Asked) <= untimedSpan && !s.queue.overdue(d, s.now):
+			s.idle = d.Asked
+			return
 		case d.ended:
-			s.queue.pop()
+			if s.queue.pop(); d.untimed() {
+				d.stopRunning()
+			}
 			if s.options.DryRun && d.Kind == Request && d.Sent() {
 				d.Unsendable = outcome.DryRun
 			}

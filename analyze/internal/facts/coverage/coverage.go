@@ -175,7 +175,7 @@ func (c *Coverage) ended(op *history.Op) {
 		c.workAsked, c.workAnswered = true, op.Ending() == wire.Answered
 	}
 	if op.Ending() == wire.Answered && !op.Continuation() {
-		c.timed, c.untimed = c.timed || !op.Exchange().Untimed, c.untimed || op.Exchange().Untimed
+		c.timed, c.untimed = c.timed || !op.Untimed(), c.untimed || op.Untimed()
 	}
 	if state := c.conns.Of(conn); !state.answered {
 		c.pair(state, op)

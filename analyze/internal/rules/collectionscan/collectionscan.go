@@ -146,7 +146,8 @@ func (c *checker) count(op *history.Op, q *indexing.Query, collection *catalog.C
 	}
 	f := c.groups.Add(rule.Where{}.In(q.Namespace).With(key.By()), op, func() rule.Note {
 		took, _ := op.Latency()
-		return rule.Note{Text: fmt.Sprintf("%s has to go through about %s, and takes %s", op.Command().Name, words.Counted(size, "document"), words.Duration(took))}
+		return rule.Note{Text: fmt.Sprintf("%s has to go through about %s%s", op.Command().Name, words.Counted(size, "document"),
+			words.When(!op.Untimed(), ", and takes %s", words.Duration(took)))}
 	})
 	f.Add(op)
 	f.documents, f.slow = max(f.documents, size), f.slow || op.Work().Scanned() > 0

@@ -20,6 +20,7 @@ type scene struct {
 	// query asks by ref unless it is set. after is how it fares then: "empty", "slow", "failing", or as before.
 	query, after string
 	times        int
+	untimed      bool
 }
 
 func (sc scene) ask(s *wiretest.Script, c *wiretest.Conn, fate string) {
@@ -41,7 +42,9 @@ func (sc scene) ask(s *wiretest.Script, c *wiretest.Conn, fate string) {
 }
 
 func (sc scene) play(s *wiretest.Script) {
-	shop := s.Connect(ruletest.App)
+	app := ruletest.App
+	app.Untimed = sc.untimed
+	shop := s.Connect(app)
 	sc.ask(s, shop, "")
 	for range max(1, sc.times) {
 		s.Connect(etl).Send("%s", sc.request).Reply("%s", cmp.Or(sc.reply, `{"nIndexesWas": 2}`))
@@ -79,6 +82,7 @@ func TestDestructiveWrite(t *testing.T) {
 	ruletest.Check(t, "destructive-write", []ruletest.Scenario{
 		{Name: "delete", Play: scene{request: purge, reply: many}.play, Want: "info 2500", Says: "10.0.0.9 (etl) deleted 2,500 documents of shop.orders by {closed: ?, state: ?} (a null"},
 		{Name: "missed", Play: scene{request: purge, reply: many, query: `{"_id": 7}`, after: "empty"}.play, Want: "warning 2500 data-missed", Says: "{_id 7}"},
+		{Name: "missed, in a recording without latencies", Play: scene{request: purge, reply: many, after: "empty", untimed: true}.play, Want: "warning 2500 data-missed"},
 		{Name: "long ago", Want: "warning 2500 data-missed", Play: func(s *wiretest.Script) {
 			scene{request: purge, reply: many, after: "empty"}.play(s)
 			s.Wait(time.Hour)

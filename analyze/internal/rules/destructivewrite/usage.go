@@ -71,9 +71,9 @@ type query struct {
 func queryOf(op *history.Op) (q query, ok bool) {
 	name, body := op.Command().Name, op.Request().Body
 	q.op = op
-	q.took, ok = op.Latency()
+	q.took, _ = op.Latency()
 	switch {
-	case !ok || op.Answer() == nil || op.Request().Partial:
+	case !op.Direct() || op.Answer() == nil || op.Request().Partial:
 		return q, false
 	case op.Command().Has(mongo.Queries):
 		q.filter = mongo.FilterOf(name, body)

@@ -86,7 +86,7 @@ func (c *checker) begin(op *history.Op) bool {
 	if c.writes.count == 0 || op.InTransaction() || op.Snapshot() || op.Conn().Server().Role() == mongo.Standalone {
 		return false
 	}
-	if op.Exchange().Untimed { // It may have begun before the write was acknowledged.
+	if op.Untimed() { // It may have begun before the write was acknowledged.
 		return false
 	}
 	concern := bsonx.Nested(bsonx.Get(op.Request().Body, "readConcern"))

@@ -104,7 +104,10 @@ func TestStaleRead(t *testing.T) {
 	)
 	stranger := secondary
 	stranger.Address = "10.0.0.9"
+	recorded := router
+	recorded.Untimed = true
 	ruletest.Check(t, "stale-read", []ruletest.Scenario{
+		{Name: "a read that may have begun before the write", Play: pair{write: inc, found: old, writer: recorded, reader: recorded}.play, Status: analyze.Unchecked},
 		{Name: "$set", Play: pair{found: old}.play, Want: one, Says: "whose lag reached 2.0 s"},
 		{Name: "$inc", Play: pair{write: inc, found: old}.play, Want: one},
 		{Name: "$unset", Play: pair{write: unset, found: old}.play, Want: one},

@@ -114,7 +114,8 @@ func (c *checker) count(op *history.Op, failure mongo.Code, w rule.Where, id bso
 	took, _ := op.Latency()
 	f := c.groups.Add(w, op.Asked(), func() rule.Note {
 		return rule.Note{
-			Text:   fmt.Sprintf("%s was applied, but answered with %s after %s", op.Command().Name, failure.Name(), words.Duration(took)),
+			Text: fmt.Sprintf("%s was applied, but answered with %s%s", op.Command().Name, failure.Name(),
+				words.When(!op.Untimed(), " after %s", words.Duration(took))),
 			Values: rule.Named("_id", captured.Of(id)), Related: []wire.Position{op.Reply().At},
 		}
 	})
