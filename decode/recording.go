@@ -20,7 +20,9 @@ type recording struct {
 }
 
 func openRecording(d *decoder, in *bufio.Reader, name string) records {
-	return &recording{reader: recorded.NewReader(in, name, &d.recordings.runs), at: wire.Position{File: name}}
+	reader := recorded.NewReader(in, name, &d.recordings.runs)
+	reader.Growing = d.options.Follow && name != "-"
+	return &recording{reader: reader, at: wire.Position{File: name}}
 }
 
 func (r *recording) next() (_ wire.Position, err error) {

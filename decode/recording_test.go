@@ -103,7 +103,7 @@ func TestRecordedOpensAndCloses(t *testing.T) {
 		p := &tape{codes: codes}
 		// 1 and 2 are older than the recording, and 5 is a probe of the port.
 		p.open(1).open(2).open(3).greet(3).find(1).open(5).close(5).close(3).open(4).greet(4).wait(time.Second)
-		p.open(6).greet(6).close(6).wait(time.Second)
+		p.open(6).find(6).close(6).wait(time.Second)
 		// The server is still at work while it stops recording.
 		p.close(1).find(4).find(1).close(2).close(4)
 		got := readPiped(t, p.file)
@@ -134,6 +134,20 @@ func TestRecordingInSeveralFiles(t *testing.T) {
 	}
 	if got := read(t, Options{}, dir); got.codes() != "packet-loss" || !strings.Contains(got.Warnings[0].Message, "lacks 5 records") {
 		t.Errorf("without a file: %v", got.Warnings)
+	}
+}
+
+func TestFollowRecordingInSeveralFiles(t *testing.T) {
+	t.Parallel()
+	p, dir := newTape(), t.TempDir()
+	p.open(1).greet(1).open(2).greet(2).close(2).find(1).write(0, 1, ask(99, "count")).cut(t, dir, 0)
+	w := watch(t, Options{}, dir)
+	w.awaitAnswered(3)
+	p.write(1, 1, answer(99)).wait(time.Second).find(1).close(1).cut(t, dir, 5*time.Millisecond)
+	w.awaitAnswered(5)
+	w.stop()
+	if got := readUntilEOF(w.ctx, t, w.reader, w.events); got.lives() != "<40001 <40002>" || got.codes() != "" || len(got.endings()) != 1 {
+		t.Errorf("%s: %s %v", got.lives(), got.exchanges(), got.Warnings)
 	}
 }
 

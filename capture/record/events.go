@@ -1,6 +1,7 @@
 package record
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
@@ -102,7 +103,12 @@ func (e *Events) reply(conn *eventConn, x *wire.Exchange) {
 
 func (e *Events) open(c *wire.Conn, at time.Time) {
 	e.w.Inherit(c.Redacted)
-	conn := &eventConn{flows: openFlows(e.w, c.Start.Time, c.Client, c.Server, c.MidStream)}
+	client, server := c.Client, c.Server
+	if client.Port() == 0 && server.Port() == 0 { // A Unix socket has no ports, by which packets tell connections and their ends apart.
+		const usual, ephemeral = 27017, 1 << 15
+		client, server = netip.AddrPortFrom(client.Addr(), uint16(ephemeral+c.ID%ephemeral)), netip.AddrPortFrom(server.Addr(), usual)
+	}
+	conn := &eventConn{flows: openFlows(e.w, c.Start.Time, client, server, c.MidStream)}
 	if c.Encrypted {
 		conn.unproven = true
 		conn.sendRecord(at, wire.Client, 0)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -72,6 +73,17 @@ func TestRulesThatARecordingCanServe(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestCutOfUnixSockets(t *testing.T) {
+	// Each address gives way to a name of the same length.
+	addresses := regexp.MustCompile(`127\.0\.0\.1:\d{5}\x00`)
+	content := addresses.ReplaceAllLiteral(contentOf(t, captureForms+"recordings/7.0.bin"), []byte("/tmp/mongo.sock\x00"))
+	file, cut := packettest.File(t, "sockets", content), filepath.Join(t.TempDir(), "cut.pcapng")
+	stdoutOf(t, 0, "decode", file, "-w", cut)
+	want, got := gistOf(t, file), gistOf(t, cut)
+	got.Warnings = nil // Its connections began before it.
+	want.hold(t, "the cut", got)
 }
 
 func TestRenamedRecordingKeepsItsDate(t *testing.T) {

@@ -15,8 +15,9 @@ import (
 const (
 	// StopSpan is how long a server may take to write a close for each open connection as it stops recording.
 	StopSpan = 100 * time.Millisecond
-	// startSpan is the same for the opens that it writes as it starts. An open in it is judged by its first message.
-	startSpan = 10 * time.Second
+	// startSpan is the same for the opens that it writes as it starts. They may go on while they come within startPace of each other.
+	startSpan = 100 * time.Millisecond
+	startPace = 10 * time.Millisecond
 	// maxAheadBytes and maxAheadRecords bound the reading ahead.
 	maxAheadBytes   = 16 << 20
 	maxAheadRecords = 1 << 16
@@ -64,6 +65,9 @@ type rawRecord struct {
 
 // Reader reads one file.
 type Reader struct {
+	// Growing is set for a file whose end is a place to wait. What has been read is then never held back for more.
+	Growing bool
+
 	in     *bufio.Reader
 	name   string
 	runs   *Runs
@@ -99,7 +103,7 @@ func (r *Reader) Next() (Record, error) {
 			return Record{}, r.failure
 		}
 		// The name dates only the first recording.
-		*r = Reader{in: r.in, runs: r.runs, layout: r.layout}
+		*r = Reader{Growing: r.Growing, in: r.in, runs: r.runs, layout: r.layout}
 		return r.Next()
 	}
 	var start *Start
@@ -117,7 +121,7 @@ func (r *Reader) Next() (Record, error) {
 	}
 	switch record.Kind {
 	case Open:
-		record.Doubtful = !r.relative || record.Time.Sub(r.run.start) < startSpan
+		record.Doubtful = r.run.starting(record.Time)
 	case Close:
 		record.Doubtful = r.endsNear(record.Time)
 	}
@@ -157,7 +161,7 @@ func (r *Reader) begin() *Start {
 		found.hear(r.ahead[i].offset(), r.ahead[i].message)
 		needed := r.events.numbering == undecided && r.layout.events || r.relative && !isNamed && found.greeted.IsZero()
 		useful := r.in.Buffered() > 0 && (i < maxDisorder || r.relative && found.greeted.IsZero())
-		if i == len(r.ahead)-1 && (!needed && !useful || r.full() || !r.readAhead()) {
+		if i == len(r.ahead)-1 && (!needed && !useful || r.full() || !r.canReadAhead() || !r.readAhead()) {
 			break
 		}
 	}
@@ -165,14 +169,16 @@ func (r *Reader) begin() *Start {
 	if r.relative {
 		since, dated = found.start()
 	}
-	r.run, start.Undated = r.runs.join(r.name, since, start.Lowest), !dated
+	if r.run, start.Undated = r.runs.join(r.name, since, start.Lowest), !dated; start.Lowest == 1 {
+		r.run.startsUntil = r.timeOf(&r.ahead[0]).Add(startSpan)
+	}
 	return start
 }
 
-// endsNear reports whether the file ends within [StopSpan] of the record in hand, with no open before that.
+// endsNear reports whether the file ends, for now, within [StopSpan] of the record in hand, with no open before that.
 func (r *Reader) endsNear(at time.Time) bool {
 	for r.lastOpen <= r.given && r.timeOf(&r.ahead[len(r.ahead)-1]).Sub(at) <= StopSpan && !r.full() {
-		if !r.readAhead() {
+		if !r.canReadAhead() || !r.readAhead() {
 			return true
 		}
 	}
@@ -180,6 +186,15 @@ func (r *Reader) endsNear(at time.Time) bool {
 }
 
 func (r *Reader) full() bool { return r.aheadBytes > maxAheadBytes || len(r.ahead) > maxAheadRecords }
+
+// canReadAhead reports false if the next record may have to be waited for.
+func (r *Reader) canReadAhead() bool {
+	if !r.Growing {
+		return true
+	}
+	buffered, _ := r.in.Peek(r.in.Buffered())
+	return len(buffered) >= 4 && int64(binary.LittleEndian.Uint32(buffered)) <= int64(len(buffered))
+}
 
 // readAhead adds a record to those ahead, and reports false once there is none.
 func (r *Reader) readAhead() bool {

@@ -24,6 +24,19 @@ type Run struct {
 	folder string
 	// joined is the order with which its latest file begins, and read the highest that has been read.
 	joined, read uint64
+	// startsUntil is how long the opens of older connections may go on.
+	startsUntil time.Time
+}
+
+// starting takes the time of an open, and reports whether it may be one of those.
+func (r *Run) starting(at time.Time) bool {
+	if at.After(r.startsUntil) {
+		return false
+	}
+	if next := at.Add(startPace); next.After(r.startsUntil) {
+		r.startsUntil = next
+	}
+	return true
 }
 
 // Runs are the recordings among the inputs. The zero value is ready for use.

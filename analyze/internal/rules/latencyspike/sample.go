@@ -42,7 +42,7 @@ func isTimed(call *history.Call) bool {
 }
 
 func (c *checker) ended(op *history.Op) {
-	if !op.Requested() || !isTimed(op.Call) || op.Awaited() || op.Continuation() {
+	if !op.Requested() || !isTimed(op.Call) || op.Awaited() || op.Continuation() || op.Untimed() {
 		return
 	}
 	s := sample{op: op, asked: op.Asked(), ended: op.Reply().At.Time, spent: op.Split()}
