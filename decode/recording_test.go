@@ -80,13 +80,13 @@ func (r result) lives() string {
 	var lives []string
 	places := map[*wire.Conn]int{}
 	for _, e := range r.events {
-		switch {
-		case e.Kind == wire.Opened:
+		switch e.Kind {
+		case wire.Opened:
 			places[e.Conn], lives = len(lives), append(lives, fmt.Sprint(e.Conn.Client.Port()))
 			if !e.Conn.MidStream {
 				lives[len(lives)-1] = "<" + lives[len(lives)-1]
 			}
-		case e.Kind == wire.Closing:
+		case wire.Closing:
 			lives[places[e.Conn]] += ">"
 		}
 	}
