@@ -27,7 +27,7 @@ type CompareOptions struct {
 }
 
 // Compare finds the regressions between two runs. Each is a capture, a server log,
-// a saved JSON report, or a directory of rotated files or of the reports of a replay's shards.
+// a saved JSON report, an archive, or a directory of captures and logs or of the reports of a replay's shards.
 func Compare(ctx context.Context, before, after string, options CompareOptions) (*compare.Result, error) {
 	criteria := *cmp.Or(options.Criteria, new(compare.Defaults()))
 	criteria.Config = options.Config

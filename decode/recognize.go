@@ -11,6 +11,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/internal/logtext"
+	"github.com/mongosleuth/mongosleuth/decode/internal/recorded"
 	"github.com/mongosleuth/mongosleuth/decode/internal/tlsread"
 	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
@@ -41,7 +42,7 @@ func recognize(content *bufio.Reader) (_ form, head []byte, err error) {
 		switch {
 		case capture.Recognize(head):
 			return capturedForm, nil, nil
-		case isRecording(head):
+		case recorded.Recognize(head):
 			return recordedForm, nil, nil
 		case packed.IsArchive(head):
 			return archiveForm, nil, nil

@@ -10,8 +10,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
-func isRecording(head []byte) bool { return recorded.Recognize(head) }
-
 // recording is one file of a server's own traffic recording.
 type recording struct {
 	reader *recorded.Reader

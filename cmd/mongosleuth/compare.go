@@ -25,8 +25,8 @@ func newCompareCommand() *cobra.Command {
 		Use:   "compare BEFORE AFTER",
 		Short: "Show the regressions between two runs",
 		Long: `Compare two runs. Each is a capture or a server log, a JSON report saved by
-analyze or replay, or a directory: of rotated captures, or of the reports of all
-shards of one replay.
+analyze or replay, an archive, or a directory: of captures and logs, or of the
+reports of all shards of one replay.
 
 The exit status is 1 on a regression: far more calls, documents or bytes, a scan,
 a costly new query, a lost index, unique key, TTL or validator, another answer,
