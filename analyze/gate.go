@@ -17,10 +17,15 @@ func (r *Report) AtLeast(severity finding.Severity) []finding.Finding {
 	})
 }
 
-// Whole returns an error if a file that seems to be evidence was skipped.
+// Whole returns an error if evidence was skipped or could not be made sense of.
 func (r *Report) Whole() error {
-	if slices.ContainsFunc(r.Warnings, func(w wire.Warning) bool { return w.Code == wire.SkippedEvidence }) {
-		return errors.New("no verdict: a file that may hold evidence could not be read")
+	for _, w := range r.Warnings {
+		switch w.Code {
+		case wire.SkippedEvidence:
+			return errors.New("no verdict: a file that may hold evidence could not be read")
+		case wire.TangledLog:
+			return errors.New("no verdict: a log is out of order, or mixes servers")
+		}
 	}
 	return nil
 }

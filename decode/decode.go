@@ -1,6 +1,6 @@
 // Package decode turns captures, server recordings and server logs into [wire.Event]s.
 //
-// Inputs are recognised by content (recognize.go), archives are unpacked (list.go), and all are merged by time (merge.go).
+// Inputs are recognised by content (recognize.go), archives are unpacked (enlist.go), and all are merged by time (merge.go).
 // Steps of their clocks are taken out (steady.go), and several are first compared (survey.go).
 // Packets become TCP streams (tcp.go), which are decrypted if need be (tls.go)
 // and cut into messages (framer.go). A conversation pairs those into exchanges.

@@ -83,11 +83,9 @@ func (d *decoder) step(r records, view int32, at wire.Position) {
 	}
 	// A followed log that comes newest first goes back by small steps, which add up.
 	if at.Time.Before(d.latest) && (d.latest.Sub(at.Time) > maxStepBack || isLog(r) && d.clock.Sub(at.Time) > maxStepBack) {
-		kind := clockJump
-		if isLog(r) {
-			kind = logOrder
+		if !isLog(r) { // A log reports its own order.
+			d.tally.note(clockJump, incident{at: at})
 		}
-		d.tally.note(kind, incident{at: at})
 		d.clock = at.Time
 	}
 	d.latest = at.Time

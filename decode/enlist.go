@@ -99,11 +99,18 @@ func (s *source) unpack(ctx context.Context) (*packed.Archive, error) {
 
 // admitArchive fails for an archive that was named and holds nothing to read, as it would for such a file.
 func (m *merger) admitArchive(ctx context.Context, s *source, archive *packed.Archive) error {
-	m.archives = append(m.archives, archive)
+	if m.archives = append(m.archives, archive); m.follower != nil {
+		m.follower.seen[s.path] = s.info
+	}
+	kept := len(m.archives) - 1
 	queued, outer := len(m.queued), m.refusals
 	m.refusals = refusals{}
 	if err := m.admitAll(ctx, listArchive(archive, s.path)); err != nil {
 		return err
+	}
+	if len(m.queued) == queued {
+		archive.Close()
+		m.archives = m.archives[:kept]
 	}
 	if len(m.queued) == queued && !s.listed && !m.refusals.logs {
 		return m.refusals.explain(s.path)
@@ -177,7 +184,7 @@ func (r *refusals) add(more refusals) {
 }
 
 func (r *refusals) explain(path string) error {
-	none := errors.New("it holds no files")
+	none := errors.New("it holds no files, or only hidden ones")
 	if r.files > 0 {
 		none = errors.New("it holds no pcap, pcapng, server's traffic recording or log among its " + count(int64(r.files), "file"))
 	}
@@ -186,6 +193,9 @@ func (r *refusals) explain(path string) error {
 
 // skip passes over a file with a warning. Rotation leaves empty files, which need none.
 func (m *merger) skip(s *source, err error) {
+	if m.follower != nil {
+		m.follower.seen[s.path] = s.info
+	}
 	refused := refusals{files: 1, logs: errors.Is(err, errLogUnwanted)}
 	switch described := s.describe(err); {
 	case errors.Is(err, errEmpty):
@@ -207,7 +217,7 @@ func (m *merger) skip(s *source, err error) {
 	m.refusals.add(refused)
 }
 
-const errDumpPart unrelated = "part of a dump, not a capture: pass the dump with --dump"
+const errDumpPart unrelated = "part of a dump, not a capture: name the dump itself, with --dump or to restore-check"
 
 // expectOverlap prepares for logs and traffic of the same connections, if the queue may have brought both.
 func (m *merger) expectOverlap(several bool) {

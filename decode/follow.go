@@ -3,6 +3,7 @@ package decode
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"os"
@@ -44,6 +45,8 @@ type follower struct {
 	open map[string]*source
 	seen map[string]os.FileInfo
 	past []*source
+	// unread has the files that were not readable when they were last looked at, each with its failure.
+	unread map[string]*source
 
 	steps              int
 	lastScan, lastTick time.Time
@@ -55,7 +58,7 @@ type follower struct {
 
 func newFollower(paths []string) *follower {
 	return &follower{
-		paths: paths, open: map[string]*source{}, seen: map[string]os.FileInfo{},
+		paths: paths, open: map[string]*source{}, seen: map[string]os.FileInfo{}, unread: map[string]*source{},
 		stored: slices.ContainsFunc(paths, func(path string) bool { return Rereadable(path) }),
 	}
 }
@@ -173,7 +176,7 @@ func (m *merger) adopt(found []*source) {
 			seen[s.path] = old
 			continue
 		}
-		if _, err := s.probe(context.Background(), m.d.options); err == nil && !s.first.IsZero() && !f.knows(s) {
+		if m.readable(s) && !s.first.IsZero() && !f.knows(s) {
 			if before := f.predecessor(s); before != nil {
 				s.follows, s.view, s.clock.Shift = before, before.view, before.clock.Shift
 			}
@@ -181,8 +184,34 @@ func (m *merger) adopt(found []*source) {
 		}
 	}
 	f.seen = seen
+	maps.DeleteFunc(f.unread, func(path string, _ *source) bool { return seen[path] == nil })
 	m.sortQueue()
 	m.expectOverlap(m.opened+len(m.queued) > 1)
+}
+
+var errLateArchive = errors.New("an archive that came while following, and is not read: analyze it on its own")
+
+// readable probes a file that has changed. It may be half written, so a failure counts only if it lasts to the end.
+func (m *merger) readable(s *source) bool {
+	found, err := s.probe(context.Background(), m.d.options)
+	if err == nil && found == archiveForm {
+		err = errLateArchive
+	}
+	if delete(m.follower.unread, s.path); errors.Is(err, errKeyLog) {
+		_ = m.takeKeys(s) // Secrets that are missing show as TLS that cannot be read.
+	} else if err != nil && !errors.Is(err, errEmpty) && seemsEvidence(s.path, err, m.d.options.Logs) {
+		m.follower.unread[s.path] = &source{path: s.path, failure: err}
+	}
+	return err == nil
+}
+
+func (m *merger) skipUnread() {
+	if m.follower == nil {
+		return
+	}
+	for _, path := range slices.Sorted(maps.Keys(m.follower.unread)) {
+		m.skip(m.follower.unread[path], m.follower.unread[path].failure)
+	}
 }
 
 // closeIdle closes the files whose last records are oldest. Rotation has left them behind.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
 
@@ -54,14 +55,16 @@ func expand(path, keyLog string) ([]*source, error) {
 			return err
 		case len(found) == packed.MaxFiles:
 			return fmt.Errorf("the directory holds over %s: name the folders or files to read", count(packed.MaxFiles, "file"))
-		case leftOut(entry.Name(), entry.IsDir()) && entry.IsDir():
+		case entry.IsDir() && (leftOut(entry.Name()) || keepsRing(file)):
 			return fs.SkipDir
-		case leftOut(entry.Name(), false):
+		case leftOut(entry.Name()):
 			return nil
 		}
 		info, statErr := os.Stat(file)
 		if errors.Is(statErr, fs.ErrNotExist) {
 			statErr = errGone
+		} else if statErr == nil && info.IsDir() && !entry.IsDir() {
+			statErr = errLinkedFolder
 		}
 		if err = cmp.Or(err, statErr); err != nil || info.Mode().IsRegular() && !os.SameFile(info, keys) {
 			found = append(found, &source{path: file, from: packed.Disk{}, info: info, listed: true, failure: err})
@@ -71,20 +74,28 @@ func expand(path, keyLog string) ([]*source, error) {
 	return found, err
 }
 
-const errGone unrelated = "the file is gone, or is a link to none"
+const (
+	errGone         unrelated = "the file is gone, or is a link to none"
+	errLinkedFolder unrelated = "a link to a folder, which is read only if it is named"
+)
 
-// leftOut reports whether a name in a directory or an archive is passed over without a word. Beside the hidden ones,
-// those are the folder in which capture --keep-on puts earlier files of a ring, and what a server adds to its recording.
-func leftOut(name string, folder bool) bool {
-	return packed.Hidden(name) || folder && strings.HasSuffix(name, "-kept") || name == "checksum.txt"
+// leftOut reports whether a name in a directory or an archive is passed over without a word. A server adds a checksum to its recording.
+func leftOut(name string) bool { return packed.Hidden(name) || name == "checksum.txt" }
+
+// keepsRing reports whether a folder is where capture --keep-on has put earlier files of the ring beside it.
+func keepsRing(folder string) bool {
+	stem, kept := strings.CutSuffix(folder, "-kept")
+	return kept && len(capture.RotatedFiles(stem+".pcapng")) > 0
 }
 
 // listArchive returns the inputs in the archive at a path.
 func listArchive(archive *packed.Archive, path string) (found []*source) {
+	hidden := func(file string) bool {
+		inside, _ := filepath.Rel(path, file)
+		return slices.ContainsFunc(strings.Split(inside, string(filepath.Separator)), leftOut)
+	}
 	for _, f := range archive.Files {
-		inside, _ := filepath.Rel(path, f.Path)
-		names := strings.Split(inside, string(filepath.Separator))
-		if !f.Damage && (f.Link && f.Err == nil || slices.ContainsFunc(names, func(name string) bool { return leftOut(name, false) })) {
+		if !f.Damage && (hidden(f.Path) || f.Target != "" && !hidden(f.Target)) {
 			continue
 		}
 		s := &source{path: f.Path, from: archive, listed: true, failure: f.Err}

@@ -57,3 +57,9 @@ func (s *logSink) Skipped(first wire.Position, lines int64, why string) {
 func (s *logSink) Overflowed(at wire.Position, detail string) {
 	s.d.tally.note(overflow, incident{at: at, detail: detail})
 }
+
+func (s *logSink) Joined(at wire.Position) { s.d.tally.note(joinedLog, incident{at: at}) }
+
+func (s *logSink) Tangled(at wire.Position, why string) {
+	s.d.tally.note(tangledLog, incident{at: at, detail: why})
+}

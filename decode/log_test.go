@@ -157,11 +157,13 @@ const oldLog = "2020-03-01T12:00:00.000+0000 I  NETWORK  [listener] connection a
 func TestDamagedLog(t *testing.T) {
 	last, packed := logOpen(4, 2), gzipText(sampleLog)
 	for name, c := range map[string]struct{ log, says string }{
-		"cut last line": {sampleLog + last[:120], "1 log line, first at line 8 of mongod.log (an entry is cut"},
-		"cut at a }":    {sampleLog + strings.TrimSuffix(logEnd(4, 9), "}\n"), "line 8"},
-		"long line":     {sampleLog + logSlow(4, 9, `"x":"`+strings.Repeat("x", logtext.MaxEntry)+`"`) + logEnd(4, 9), "line 8 of mongod.log (an entry is cut short, garbled or over 1.0 MiB"},
-		"upgraded":      {oldLog + oldLog + sampleLog, "2 log lines, first at line 1 of mongod.log (text entries of MongoDB 4.2"},
-		"cut gzip":      {packed[:len(packed)-4], "cannot be read past this"},
+		"cut last line":        {sampleLog + last[:120], "1 log line, first at line 8 of mongod.log (an entry is cut"},
+		"no id":                {sampleLog + strings.Replace(logEnd(4, 9), `"id":22944,`, "", 1), "line 8"},
+		"shortened by a shell": {sampleLog + "  ... 674 more items\n", "JSON.stringify"},
+		"cut at a }":           {sampleLog + strings.TrimSuffix(logEnd(4, 9), "}\n"), "line 8"},
+		"long line":            {sampleLog + logSlow(4, 9, `"x":"`+strings.Repeat("x", logtext.MaxEntry)+`"`) + logEnd(4, 9), "line 8 of mongod.log (an entry is cut short, garbled or over 1.0 MiB"},
+		"upgraded":             {oldLog + oldLog + sampleLog, "2 log lines, first at line 1 of mongod.log (text entries of MongoDB 4.2"},
+		"cut gzip":             {packed[:len(packed)-4], "cannot be read past line 7 (the file is cut off)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := readLogs(t, "mongod.log", c.log)
@@ -173,8 +175,25 @@ func TestDamagedLog(t *testing.T) {
 }
 
 func TestLogsThatGoBackInTime(t *testing.T) {
-	got := readLogs(t, "mongod.log", logOpen(100, 1)+logOpen(101, 2)+logOpen(2, 3))
-	got.wantStory(t, "open 1 shop mongod, open 2 shop mongod, open 3 shop mongod, closed 1, closed 2, closed 3", "clock-jump")
+	rotated := logSlow(5, 1, slowFind) + logLine(5.5, 1, 0, "") + logEnd(6, 1) + logStart(0) + logOpen(1, 1)
+	servers := logOpen(1, 1) + logEnd(5, 1) + logOpen(2, 2) + logEnd(3, 2)
+	for log, story := range map[string]string{
+		rotated: "started db1:27017, open 1 shop db1:27017, find shop.orders, closing 1, closed 1",
+		servers: "open 1 shop server, open 2 shop server#2, closing 2, closed 2, closing 1, closed 1",
+	} {
+		read(t, Options{Logs: true, Stdin: strings.NewReader(log)}, "-").wantStory(t, story, "clock-jump")
+	}
+	late := logOpen(100, 1) + logOpen(50, 2)
+	if got := read(t, Options{Logs: true, Follow: true, Stdin: strings.NewReader(late)}, "-"); got.codes() != "tangled-log" {
+		t.Errorf("followed: %v", got.Warnings)
+	}
+	var mixed string
+	for i := range 5 {
+		mixed += logOpen(float64(i), 500+i) + logOpen(float64(i), 1+i)
+	}
+	if got := readLogs(t, "all.log", mixed); got.codes() != "tangled-log" {
+		t.Errorf("mixed: %v", got.Warnings)
+	}
 	// As from kubectl logs with a selector: all of one server, then all of the next.
 	blocks := prefixed("[pod/a/db] ", logOpen(1, 1)+logEnd(200, 1)) + prefixed("[pod/b/db] ", logOpen(2, 1)+logEnd(3, 1))
 	const merged = "open 1 shop a/db, open 1 shop b/db, closing 1, closed 1, closing 1, closed 1"
@@ -233,7 +252,7 @@ func TestRefusedLogs(t *testing.T) {
 	}{
 		{oldLog, true, "MongoDB 4.2 or older"},
 		{prefixed("Mar 01 12:00:00 db1 mongod[812]: ", oldLog), true, "MongoDB 4.2 or older"},
-		{"t.$date,s,id,ctx\n2026-03-01T12:00:00.000Z,I,22943,conn1\n", true, "export the raw messages"},
+		{"t.$date,s,id,ctx,msg\n" + strings.Repeat("2026-03-01T12:00:00.000Z,I,22943,conn1,m\n", 3), true, "export the raw messages"},
 		{sampleLog[:100], true, "no entry is whole"},
 		{sampleLog, false, "give it to analyze"},
 	} {
@@ -266,7 +285,7 @@ func TestLogsOfOneServerAndOfSeveral(t *testing.T) {
 			[]string{"x", before + logSlow(5, 1, slowFind) + logOpen(1, 1) + after}, rotated,
 		},
 		"a clock that is set back": {
-			[]string{"a.log", logOpen(8, 1) + logEnd(9, 1) + logOpen(2, 2)}, "open 1 shop a, closing 1, closed 1, open 2 shop a, closed 2",
+			[]string{"a.log", logOpen(1, 1) + logEnd(50, 1) + logOpen(45, 2)}, "open 1 shop a, closing 1, closed 1, open 2 shop a, closed 2",
 		},
 		"another server later": {
 			[]string{"mongod.log.1", before, "mongod.log", banner("db2") + after},
@@ -279,6 +298,13 @@ func TestLogsOfOneServerAndOfSeveral(t *testing.T) {
 		"two in one file": {
 			[]string{"all.log", prefixed("a-1 | ", logOpen(1, 1)) + prefixed("b-1 | ", logOpen(2, 1)+logEnd(3, 1))},
 			"open 1 shop a-1, open 1 shop b-1, closing 1, closed 1, closed 1",
+		},
+		"a label that changes with rotation": {
+			[]string{"all.log", prefixed("db1 /log/mongod.log.1 ", before) + prefixed("db1 /log/mongod.log ", logLine(4, 23403, 0, "")+after)}, rotated,
+		},
+		"files named by date": {
+			[]string{"db1_2026-03-01T11-00.gz", before, "db1_2026-03-01T12-00.gz", logLine(4, 21358, 0, "") + logEnd(6, 1)},
+			"started db1:27017, open 1 shop db1:27017, state db1:27017, closing 1, closed 1",
 		},
 		"a crash": {
 			[]string{"mongod.log", before + logStart(9) + logOpen(10, 1)},

@@ -52,6 +52,7 @@ func newMerger(d *decoder, paths []string) *merger {
 // run reads to the end, or until the inputs are stopped. Damage is no error.
 func (m *merger) run() (err error) {
 	defer m.close()
+	defer m.skipUnread()
 	m.running = true
 	if err := m.unpackPipes(); err != nil {
 		return err
@@ -60,6 +61,8 @@ func (m *merger) run() (err error) {
 	m.expectLive()
 	for err == nil {
 		switch {
+		case len(m.queued) > 0 && m.queued[0].pipe: // One writer may serve several.
+			err = m.openNext()
 		case m.follower == nil && len(m.waiting) > 0:
 			err = m.awaitPipes()
 		case len(m.queued) > 0 && (len(m.ready) == 0 || !m.queued[0].start().After(m.ready[0].at.Time)):
@@ -147,9 +150,10 @@ func (m *merger) retire(s *source, err error) {
 	case s.records == nil:
 		m.skip(s, err)
 	case s.log:
-		last.bytes, last.detail = 1, "the file cannot be read past this: "+err.Error()
-		last.at.Frame++
-		m.d.tally.note(damagedLog, last)
+		if last.detail = err.Error(); errors.Is(err, io.ErrUnexpectedEOF) {
+			last.detail = "the file is cut off"
+		}
+		m.d.tally.note(cutLog, last)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		m.d.tally.note(truncatedFile, last)
 	default:

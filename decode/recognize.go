@@ -114,13 +114,15 @@ type mistake struct {
 
 var binaryMistakes = []mistake{
 	{[]string{"\x04\x22\x4d\x18"}, errors.New("compressed with lz4, which is not read: pipe it in with lz4 -dc")},
+	{[]string{"\x5d\x00\x00\x80\x00", "\x5d\x00\x00\x00\x04", "LZIP", "\x1f\x9d"}, errors.New("compressed with lzma, lzip or compress, which are not read: unpack it first")},
+	{[]string{"PK\x07\x08"}, errors.New("the first part of a split zip archive: join the parts with zip -s 0")},
 	{[]string{"7z\xbc\xaf\x27\x1c", "Rar!\x1a\x07"}, errors.New("a 7z or RAR archive, and only tar and zip are read: unpack it first")},
 	{[]string{"age-encryption.org/", "Salted__", "-----BEGIN PGP MESSAGE", "\x8c\x0d\x04"}, errors.New("an encrypted file: decrypt it first")},
 	{[]string{"snoop\x00\x00\x00", "GMBU", "RTSS", "\x34\xcd\xb2\xa1"}, errors.New("a capture in another format: convert it with editcap -F pcapng")},
 	{[]string{"1MOyo", "TTyyo", "Cg0NC"}, errors.New("a capture in base64: pipe it in with base64 -d")},
 	{[]string{"\r\n\r\r\r\n", "\r\n\r\r\n", "\n\r\n\x00"}, errors.New("a capture whose line ends were rewritten: copy it again in binary mode, without a terminal")},
 	{[]string{"\x6d\xe2\x99\x81"}, unrelated("a mongodump archive, not a capture: pass it with --dump")},
-	{[]string{"LPKSHHRH"}, unrelated("a file of the systemd journal: pipe it in with journalctl --file")},
+	{[]string{"LPKSHHRH"}, errJournal},
 	{[]string{"PAR1"}, unrelated("a Parquet file: export it as JSON or CSV")},
 }
 
@@ -128,6 +130,8 @@ var textMistakes = []mistake{
 	{[]string{"<!DOCTYPE", "<!doctype", "<html", "<?xml"}, unrelated("a web page or XML, such as a failed download leaves: fetch the file itself")},
 	{[]string{"version https://git-lfs"}, unrelated("a pointer of Git LFS: fetch the file with git lfs pull")},
 }
+
+var errJournal = errors.New("a file of the systemd journal: pipe it in with journalctl --file")
 
 var errMixed = errors.New("a capture mixed with other output, such as tcpdump's messages: record it without a terminal (no -t for ssh, docker or kubectl) and without 2>&1")
 
@@ -179,7 +183,7 @@ const packings = `(\.(gz|zst|xz|bz2|zip|tar|tgz|gpg|enc|part))*$`
 
 var (
 	captureName = regexp.MustCompile(`(?i)(\.(pcap|pcapng|cap|etl)[\d._-]*|^\d{13}\.bin)` + packings)
-	logName     = regexp.MustCompile(`(?i)^mongo(d|s|db)?([\d_-][^.]*)?\.log[\dTZ._:-]*` + packings)
+	logName     = regexp.MustCompile(`(?i)(^mongo((d|s|db)([\d_-][^.]*)?|[_-]?\d*)\.log[\dTZ._:-]*|mongo(s|db)\.gz)` + packings)
 	// agentName is that of the logs which MongoDB's other programs keep beside the server's.
 	agentName = regexp.MustCompile(`(?i)agent|mms|backup|dump|restore|exporter|install|audit`)
 )
@@ -187,7 +191,7 @@ var (
 // seemsEvidence reports whether a file that could not be read may have held what a job reads: by its content, or else by its name.
 func seemsEvidence(path string, err error, logs bool) bool {
 	name := filepath.Base(path)
-	if errors.Is(err, logtext.ErrOldFormat) || errors.Is(err, logtext.ErrRewritten) || errors.Is(err, errLogUnwanted) {
+	if errors.Is(err, logtext.ErrOldFormat) || errors.Is(err, logtext.ErrRewritten) || errors.Is(err, errLogUnwanted) || errors.Is(err, errJournal) {
 		return logs
 	}
 	if _, ok := errors.AsType[unrelated](err); !ok && !errors.Is(err, packed.ErrDangling) {

@@ -14,6 +14,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/mongosleuth/mongosleuth/decode/internal/recorded"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
@@ -248,7 +249,7 @@ func TestOnlyRecordingsAreRecognised(t *testing.T) {
 		"an unknown event":     (&tape{codes: [4]byte{2: 9}}).open(1).file,
 		"a message in an open": newTape().write(2, 1, ask(1, "find")).file,
 	} {
-		if isRecording(content) {
+		if recorded.Recognize(content) {
 			t.Errorf("%s passes for a recording", name)
 		}
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/internal/serverlog"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/packed"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
 
 // errNotYet says that a pipe or a followed file has no whole record for now.
@@ -169,13 +171,14 @@ func (s *source) beginLog(d *decoder, text io.Reader) error {
 	if !d.options.Logs {
 		return cmp.Or(logtext.NewScanner(text).Next(new(logtext.Entry)), errLogUnwanted)
 	}
+	s.log = true
 	file := d.logs.Open(text, s.path, s.outline, s.grows(d))
 	at, err := file.Next()
 	if err != nil {
 		file.Close()
 		return err
 	}
-	s.records, s.log, s.fetched.at = logFile{file}, true, at
+	s.records, s.fetched.at = logFile{file}, at
 	return nil
 }
 
@@ -223,7 +226,7 @@ func (s *source) probe(ctx context.Context, options Options) (form, error) {
 
 // describe puts the name of the input before an error, once.
 func (s *source) describe(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && !errors.Is(err, spill.ErrSpace) {
 		err = pathErr.Err
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -235,5 +238,5 @@ func (s *source) describe(err error) error {
 		}
 		return fmt.Errorf("standard input: %w", err)
 	}
-	return fmt.Errorf("%s: %w", s.path, err)
+	return fmt.Errorf("%s: %w", plain.Text(s.path), err)
 }

@@ -23,10 +23,12 @@ const (
 	truncatedFile
 	corruptFile
 	damagedLog
+	cutLog
 	interrupted
 	clockStep
 	clockJump
-	logOrder
+	joinedLog
+	tangledLog
 	undated
 	unknownLink
 	packetLoss
@@ -153,9 +155,16 @@ var wordings = [warningKinds]struct {
 		return fmt.Sprintf("Skipped %s, first at line %d of %s%s; the rest was read. Copy the server's own file, "+
 			"and not what a terminal or a log viewer shows of it.", count(e.bytes, "log line"), e.first.Frame, e.file(), e.why())
 	}},
-	logOrder: {"clock-jump", func(_ *tally, e extent) string {
-		return fmt.Sprintf("Time runs backwards by over a minute in %s, first at line %d of %s, so rates and durations may be wrong. "+
-			"Pass each server's logs, and each download, as a file of its own rather than joined.", count(e.times, "place"), e.first.Frame, e.file())
+	cutLog: {"damaged-log", func(_ *tally, e extent) string {
+		return fmt.Sprintf("%s cannot be read past line %d%s%s; all before that was read. Copy it again in binary mode.", e.file(), e.first.Frame, e.why(), e.others())
+	}},
+	joinedLog: {"clock-jump", func(_ *tally, e extent) string {
+		return fmt.Sprintf("Time runs backwards in %s, first at line %d of %s, as where files were joined. Each part was read as a file of its own. "+
+			"If the server's clock was set instead, the server may show as two.", count(e.times, "place"), e.first.Frame, e.file())
+	}},
+	tangledLog: {wire.TangledLog, func(_ *tally, e extent) string {
+		return fmt.Sprintf("A log cannot be untangled from line %d of %s%s, so findings may be missing or false, and no gate passes. "+
+			"Give each server's log and each download as a file of its own, and without --follow unless it is oldest first.", e.first.Frame, e.file(), e.why())
 	}},
 	interrupted: {"interrupted", func(*tally, extent) string {
 		return "Reading was interrupted, so this covers only the start of the input. Run it to the end for the whole picture."

@@ -76,7 +76,7 @@ func describeHealth(r *analyze.Report, groups []*ruleGroup) (string, tone) {
 	shortfall := fmt.Sprintf("%d of %d rules could not be checked in full.", short, len(r.Rules))
 	switch err := r.Judged(); {
 	case r.Whole() != nil:
-		return none + ", but a file that may hold evidence could not be read.", toneWarning
+		return none + ", but there is " + r.Whole().Error() + ".", toneWarning
 	// Encrypted traffic holds nothing for a gate to judge, yet some rules need no more.
 	case err != nil && (len(r.Clients) == 0 || short == len(r.Rules)):
 		return none + ", but there was " + err.Error() + ".", toneWarning

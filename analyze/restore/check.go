@@ -46,6 +46,9 @@ type Options struct {
 // Check compares actual with expected. Each is a dump, a URI or a capture. If
 // expected is empty, actual is audited alone.
 func Check(ctx context.Context, expected, actual string, options Options) (*Result, error) {
+	if expected == "-" && actual == "-" {
+		return nil, errors.New("standard input cannot be both sides: save one as a file")
+	}
 	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
 	if options.Redacted {
 		options.maps = new(fieldname.Maps)

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,6 +24,8 @@ const (
 	// hashMark comes before the hash that ends a name too long for a file.
 	hashMark = "%24"
 )
+
+var unreadablePart = regexp.MustCompile(`\.(bson|metadata\.json)(\.gz)?\.(lz4|lzma|lz|br|7z|zip|gpg|age|enc)$`)
 
 // listing holds the files of a dump directory by their slash-separated path in it.
 type listing map[string]file
@@ -80,6 +83,8 @@ func (l listing) add(from fs.FS, root, folder string) error {
 		f := file{from: from, path: filepath.Join(root, name), compressed: packed.TrimSuffix(name) != name}
 		if _, suffix := splitName(name); suffix != "" || folder == "" && strings.HasSuffix(name, poppySuffix) {
 			l[name] = f
+		} else if unreadablePart.MatchString(name) {
+			return inFile(f.path, errors.New("this part of the dump is packed or encrypted in a way that is not read: undo that first"))
 		} else if info, err := fs.Stat(from, f.path); err == nil && info.IsDir() && folder == "" {
 			if err := l.add(from, root, name); err != nil {
 				return err

@@ -17,6 +17,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
 // Format is the way a dump is laid out.
@@ -171,5 +172,5 @@ func inFile(path string, err error) error {
 	if path == "-" {
 		path = "standard input"
 	}
-	return fmt.Errorf("%s: %w", path, err)
+	return fmt.Errorf("%s: %w", plain.Text(path), err)
 }

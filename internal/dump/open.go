@@ -119,7 +119,7 @@ func locate(archive *packed.Archive, path string) (string, error) {
 			possible[folder] = true
 		case suffix == dataSuffix:
 			possible[filepath.Dir(folder)] = true
-		case !f.Link && (file{from: archive, path: f.Path, compressed: true}).beginsArchive():
+		case f.Target == "" && (file{from: archive, path: f.Path, compressed: true}).beginsArchive():
 			sure[f.Path] = true
 		}
 	}

@@ -19,8 +19,8 @@ type File struct {
 	Err error
 	// Damage is set if Err is about the archive at Path, or about a file that is listed too, and may have cost any content.
 	Damage bool
-	// Link is set on a further name for another file.
-	Link bool
+	// Target is the path of the file that this is a link to, if any.
+	Target string
 
 	content *io.SectionReader
 }

@@ -83,6 +83,9 @@ func rawZip(header zip.FileHeader, stored []byte) string {
 	return out.String()
 }
 
+// mustard has the mark of a tar archive in its place.
+var mustard = strings.Repeat("\x00", 256) + "mustard" + strings.Repeat("\x00", 256)
+
 var archives = map[string]struct {
 	stored string
 	want   map[string]string
@@ -98,11 +101,14 @@ var archives = map[string]struct {
 		archivetest.Tar("d/in", "-> ../x", "x", "1", "out", "-> /etc/passwd"),
 		map[string]string{"a/x": "1", "a/d/in": "1", "a/out": "!" + ErrDangling.Error()},
 	},
-	"a cut tar":    {archivetest.Tar("x", "1", "y", "2345")[:3*512+2], map[string]string{"a/x": "1", "a/y": "23", "a": "!" + errCutShort.Error()}},
-	"a cut zip":    {archivetest.Zip("x", "1")[:50], map[string]string{"a": "!" + errNoIndex.Error()}},
-	"a locked zip": {rawZip(zip.FileHeader{Name: "x", Flags: zipEncrypted}, []byte("?")), map[string]string{"a/x": "!" + errEncrypted.Error()}},
-	"Deflate64":    {rawZip(zip.FileHeader{Name: "x", Method: 9}, []byte("?")), map[string]string{"a/x": "!" + errMethod.Error()}},
-	"bzip2 in zip": {rawZip(zip.FileHeader{Name: "x", Method: zipBzip2, UncompressedSize64: 5}, helloBzip2), map[string]string{"a/x": "hello"}},
+	"a cut tar":               {archivetest.Tar("x", "1", "y", "2345")[:3*512+2], map[string]string{"a/x": "1", "a/y": "23", "a": "!" + errCutShort.Error()}},
+	"a tar cut between files": {archivetest.Tar("x", "1", "y", "2")[:2*512], map[string]string{"a/x": "1", "a": "!" + errCutShort.Error()}},
+	"a chain of links":        {archivetest.Tar("x", "-> y", "y", "-> z", "z", "1"), map[string]string{"a/x": "1", "a/y": "1", "a/z": "1"}},
+	"mustard":                 {archivetest.Tar("x", mustard), map[string]string{"a/x": mustard}},
+	"a cut zip":               {archivetest.Zip("x", "1")[:50], map[string]string{"a": "!" + errNoIndex.Error()}},
+	"a locked zip":            {rawZip(zip.FileHeader{Name: "x", Flags: zipEncrypted}, []byte("?")), map[string]string{"a/x": "!" + errEncrypted.Error()}},
+	"Deflate64":               {rawZip(zip.FileHeader{Name: "x", Method: 9}, []byte("?")), map[string]string{"a/x": "!" + errMethod.Error()}},
+	"bzip2 in zip":            {rawZip(zip.FileHeader{Name: "x", Method: zipBzip2, UncompressedSize64: 5}, helloBzip2), map[string]string{"a/x": "hello"}},
 }
 
 func TestArchives(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -27,10 +28,10 @@ const (
 	bufferSize = 128 << 10
 )
 
-// ErrLimit is in the error for a file that is packed past a limit.
-var ErrLimit = errors.New("unpack it yourself if it is genuine")
+// errLimit is in the error for a file that is packed past a limit.
+var errLimit = errors.New("unpack it yourself if it is genuine")
 
-var errTooDeep = fmt.Errorf("it is packed in over %d layers: %w", maxLayers, ErrLimit)
+var errTooDeep = fmt.Errorf("it is packed in over %d layers: %w", maxLayers, errLimit)
 
 // Reader is the content of a file, with every compression undone.
 type Reader struct {
@@ -42,12 +43,12 @@ type Reader struct {
 
 type counter struct {
 	io.Reader
-	bytes int64
+	bytes atomic.Int64
 }
 
 func (c *counter) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
-	c.bytes += int64(n)
+	c.bytes.Add(int64(n))
 	return n, err
 }
 

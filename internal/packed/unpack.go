@@ -5,7 +5,6 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,9 +28,9 @@ const (
 )
 
 var (
-	errTooLarge  = fmt.Errorf("it unpacks to over %s plus %d times its size: %w", humanize.IBytes(freeSize), maxRatio, ErrLimit)
-	errTooMany   = fmt.Errorf("it holds over %s files: %w", humanize.Comma(MaxFiles), ErrLimit)
-	errLongName  = fmt.Errorf("it holds a name of over %d bytes: %w", maxName, ErrLimit)
+	errTooLarge  = fmt.Errorf("it unpacks to over %s plus %d times its size: %w", humanize.IBytes(freeSize), maxRatio, errLimit)
+	errTooMany   = fmt.Errorf("it holds over %s files: %w", humanize.Comma(MaxFiles), errLimit)
+	errLongName  = fmt.Errorf("it holds a name of over %d bytes: %w", maxName, errLimit)
 	errCutShort  = errors.New("the archive is cut short: copy it again")
 	errNoIndex   = errors.New("a zip archive that lacks its end: copy it again, or repair it with zip -FF")
 	errEncrypted = errors.New("it is encrypted: unzip it with its password first")
@@ -44,7 +43,11 @@ var ErrDangling = errors.New("a link to a file that is not in the archive: pack 
 // IsArchive reports whether head, the start of a [Reader], begins a tar or zip archive.
 func IsArchive(head []byte) bool {
 	const tarMagicAt = 257
-	return isZip(head) || bytes.HasPrefix(head[min(tarMagicAt, len(head)):], []byte("ustar")) && bytes.IndexByte(head, 0) >= 0
+	if len(head) < HeadSize || !bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")) {
+		return isZip(head)
+	}
+	_, err := tar.NewReader(bytes.NewReader(head[:HeadSize])).Next() // which checks the header's sum
+	return !errors.Is(err, tar.ErrHeader)
 }
 
 func isZip(head []byte) bool {
@@ -58,7 +61,7 @@ func (r *Reader) Unpack(ctx context.Context, path string) (*Archive, error) {
 }
 
 func (r *Reader) unpackWithin(ctx context.Context, path string, free int64) (*Archive, error) {
-	f, err := newFiller(ctx, func() int64 { return free + maxRatio*r.stored.bytes })
+	f, err := newFiller(ctx, func() int64 { return free + maxRatio*r.stored.bytes.Load() })
 	if err != nil {
 		return nil, err
 	}
@@ -112,14 +115,18 @@ func within(folder, name string) string {
 }
 
 func (u *unpacker) untar(r *Reader, folder string) error {
-	for archive := tar.NewReader(r); u.failure == nil; {
+	in := &counter{Reader: r}
+	for archive := tar.NewReader(in); u.failure == nil; {
+		before := in.bytes.Load()
 		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && in.bytes.Load()-before < HeadSize { // It lacks the block of zeros that marks the end.
+			return io.ErrUnexpectedEOF
+		} else if errors.Is(err, io.EOF) {
 			// Zeros pad an archive. Another may have been joined to it, and a checksum comes last of all.
 			if more, err := u.skipZeros(r); !more {
 				return err
 			}
-			archive = tar.NewReader(r)
+			archive = tar.NewReader(in)
 			continue
 		} else if err != nil {
 			return err
@@ -221,7 +228,7 @@ func (u *unpacker) add(at string, content io.Reader, layers int) error {
 			u.unpack(r, at)
 			return err
 		}
-	} else if errors.Is(packErr, ErrLimit) {
+	} else if errors.Is(packErr, errLimit) {
 		u.fail(packErr)
 	}
 	u.Files = append(u.Files, &File{Path: at, content: stored})
@@ -237,13 +244,21 @@ func (u *unpacker) addLink(at, target string) {
 }
 
 func (u *unpacker) resolveLinks() {
-	found := map[string]*File{}
+	found, targets := map[string]*File{}, map[string]string{}
 	for _, f := range u.Files {
 		found[f.Path] = f
 	}
 	for _, l := range u.links {
-		target := cmp.Or(found[l.target], &File{Err: ErrDangling})
-		found[l.path] = &File{Path: l.path, Err: target.Err, Link: true, content: target.content}
-		u.Files = append(u.Files, found[l.path])
+		targets[l.path] = l.target
+	}
+	for _, l := range u.links {
+		for hops := 0; hops < maxLayers && found[l.target] == nil; hops++ {
+			l.target = targets[l.target]
+		}
+		f := &File{Path: l.path, Err: ErrDangling}
+		if target := found[l.target]; target != nil {
+			f.Target, f.Err, f.content = target.Path, target.Err, target.content
+		}
+		u.Files = append(u.Files, f)
 	}
 }

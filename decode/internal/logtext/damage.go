@@ -21,14 +21,18 @@ var (
 // The reasons for which lines are skipped.
 var (
 	cutShort  = fmt.Sprintf("an entry is cut short, garbled or over %s", humanize.IBytes(MaxEntry))
+	elided    = "a shell has left out the end of its list: print it with JSON.stringify"
 	oldFormat = "text entries of MongoDB 4.2 or older are not read"
 )
 
 var (
 	// oldEntry matches the time, severity, component and thread with which a line began before MongoDB 4.4.
 	oldEntry = regexp.MustCompile(`\d\d:\d\d:\d\d\.\d{3}(Z|[+-]\d{4})? [FEWID]\d? +[A-Z_-]+ +\[[^]]+] `)
-	// serverThread matches a thread's name as the value of a field or a cell.
-	serverThread = regexp.MustCompile(`["',=]\s*(conn\d+|initandlisten)\b`)
+	// serverThread matches a thread's name as a value of its own, and serverWords what stands beside it in a log.
+	serverThread = regexp.MustCompile(`["',;=>\t] ?(conn\d+|initandlisten|listener)\b`)
+	serverWords  = regexp.MustCompile(`(?s)\bctx\b.*\bmsg\b|Connection (accepted|ended)|Slow query|client metadata|MongoDB starting`)
+	// elision matches the end of a list that Node.js has shortened.
+	elision = regexp.MustCompile(`^\s*\.\.\. \d+ more items?\s*$`)
 	// fragment matches a key of an entry, quoted any number of times.
 	fragment = regexp.MustCompile(`^"(t[\\"]+\s*:\s*\{\s*[\\"]+\$date|ctx[\\"]+\s*:\s*[\\"]|attr[\\"]+\s*:\s*\{)`)
 )
@@ -48,16 +52,20 @@ func (s *Scanner) end() error {
 		return io.EOF
 	case s.early[oldFormat].lines > 0 || oldEntry.MatchString(head):
 		return ErrOldFormat
-	case strings.Contains(head, entryStart) && s.early[cutShort].lines > 0, strings.Contains(head, "ctx") && serverThread.MatchString(head):
+	case strings.Contains(head, entryStart) && s.early[cutShort].lines > 0, len(serverThread.FindAllString(head, 3)) == 3 && serverWords.MatchString(head):
 		return ErrRewritten
 	}
 	return ErrNoEntries
 }
 
-// old skips a line in the format before MongoDB 4.4.
-func (s *Scanner) old(c *carrier, line string) bool {
+// unreadable skips a line in the format before MongoDB 4.4, or one that stands for entries which were left out.
+func (s *Scanner) unreadable(c *carrier, line string) bool {
 	line = line[:min(len(line), maxPrefix)]
 	line, _, _ = strings.Cut(line, "{")
+	if s.entries > 0 && strings.Contains(line, " more item") && elision.MatchString(line) {
+		s.skip(c.line, elided)
+		return true
+	}
 	if !strings.Contains(line, "] ") || !strings.Contains(line, " [") || !oldEntry.MatchString(line) {
 		return false
 	}

@@ -22,6 +22,8 @@ type Entry struct {
 	Verbatim bool
 	// Origin is what the text around it says of its server, where one file may hold several.
 	Origin string
+	// Part numbers the files that were joined into the text, from 0. Only a [Sorter] tells them apart.
+	Part int
 	// Line is where it begins in the file, counting from 1.
 	Line int64
 }
@@ -36,6 +38,11 @@ const maxID = 1_000_000_000
 func (e *Entry) parse(text string) bool { return e.parseAsWritten(text) || e.parseAnyLayout(text) }
 
 func (e *Entry) valid() bool { return e.ID > 0 && e.ID < maxID && !e.Time.IsZero() }
+
+// misshapen reports whether what failed to parse has enough of an entry to have been a server's.
+func (e *Entry) misshapen() bool {
+	return e.Thread != "" && e.Severity != "" && e.ID < maxID && (e.ID > 0 || !e.Time.IsZero())
+}
 
 // parseAsWritten relies on the order that a server gives its fields,
 // and so need not look at the attributes, which are most of an entry.
@@ -111,7 +118,10 @@ func timeOf(value gjson.Result) time.Time {
 
 // ParseTime reads a time as a server writes it. It is zero for anything else.
 func ParseTime(text string) time.Time {
-	t, _ := time.Parse(time.RFC3339, text)
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		t, _ = time.Parse("2006-01-02T15:04:05Z0700", text)
+	}
 	return plausible(t)
 }
 

@@ -1,6 +1,9 @@
 package logtext
 
 import (
+	"cmp"
+	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -8,28 +11,61 @@ import (
 )
 
 // sources are the words with which the name of a field ends if its value tells servers apart.
-var sources = []string{"host", "pod", "container", "instance", "stream", "file"}
+var sources = []string{"host", "pod", "container", "instance", "stream", "file", "computer", "unit", ".server", ".node"}
+
+// foreign are parts of a name that show it to be of another machine, or of the entry's own attributes, which some services copy into fields.
+var foreign = []string{"attr.", "attr_", "remote", "client", "peer", "inode"}
 
 // namesSource reports whether a field or a column is called like "pod_name", "host.id" or "logStreamName".
-// The entry's own attributes, which some services copy into fields, do not count.
 func namesSource(path string) bool {
-	path = strings.ToLower(path)
+	path = "." + strings.ToLower(path)
 	for _, suffix := range []string{"name", "id", "path"} {
 		path = strings.TrimSuffix(path, suffix)
 	}
 	path = strings.TrimRight(path, "._- ")
 	return slices.ContainsFunc(sources, func(word string) bool { return strings.HasSuffix(path, word) }) &&
-		!strings.Contains(path, "attr.") && !strings.Contains(path, "attr_")
+		!slices.ContainsFunc(foreign, func(part string) bool { return strings.Contains(path, part) })
 }
 
-// labelsOf appends the values that name a source, of an object and of the objects in it.
-func labelsOf(labels []string, object gjson.Result, path string, depth int) []string {
-	for key, value := range object.ForEach {
+// pair matches a name and its value in text, as in pod="db-0" or pod_name:db-0.
+var pair = regexp.MustCompile(`([\w.@-]+)"?[=:] ?"?([^\s",;}]+)`)
+
+// appendLabels appends the value of a field that names a source, or else those of such pairs in it.
+func appendLabels(labels []string, name, value string) []string {
+	switch {
+	case len(value) > maxPrefix || len(labels) >= maxDepth:
+	case namesSource(name):
+		labels = append(labels, value)
+	case strings.Contains(strings.ToLower(name), "label") || strings.Contains(strings.ToLower(name), "tag"):
+		for _, found := range pair.FindAllStringSubmatch(value, maxDepth) {
+			if namesSource(found[1]) {
+				labels = append(labels, found[2])
+			}
+		}
+	}
+	return labels
+}
+
+// labelsOf appends the values that name a source, of an object and of what is in it but holds no entry.
+func labelsOf(labels []string, v gjson.Result, path string, depth int) []string {
+	if depth > maxDepth {
+		return labels
+	}
+	for key, value := range v.ForEach {
+		name := path
+		if key.Type == gjson.String {
+			name = path + "." + key.Str
+		} else if fields := gjson.GetMany(value.Raw, "value", "key", "field", "name"); value.IsObject() && fields[0].Exists() {
+			// A list of {"key": …, "value": …} stands for an object.
+			if name, value = cmp.Or(fields[1].Str, fields[2].Str, fields[3].Str), fields[0]; value.IsObject() {
+				value = value.Get("*")
+			}
+		}
 		switch {
-		case value.Type == gjson.String && len(value.Str) <= maxPrefix && len(labels) < maxDepth && namesSource(path+key.Str):
-			labels = append(labels, value.Str)
-		case value.IsObject() && key.Str != "attr" && depth < maxDepth:
-			labels = labelsOf(labels, value, path+key.Str+".", depth+1)
+		case value.Type == gjson.String:
+			labels = appendLabels(labels, name, value.Str)
+		case value.IsObject() && key.Str != "attr", value.IsArray() && !mayHoldEntry(value.Raw):
+			labels = labelsOf(labels, value, name, depth+1)
 		}
 	}
 	return labels
@@ -37,14 +73,32 @@ func labelsOf(labels []string, object gjson.Result, path string, depth int) []st
 
 // changes reports whether a word of a prefix may differ between two lines of one process: a time, a number, a flag or an id.
 func changes(word string) bool {
-	word = strings.TrimLeft(word, `[(<"'`)
-	if word == "" || word[0]|0x20-'a' >= 26 || len(word) == 1 && word[0] <= 'Z' {
+	word = strings.Trim(word, `[(<"'>)]:`)
+	if word == "" || len(word) == 1 && word[0] <= 'Z' {
 		return true
 	}
-	const shortestID = 10
-	return len(word) >= shortestID && strings.ContainsAny(word, "0123456789") &&
-		(!strings.ContainsAny(word, "-_./[") || strings.Trim(word, "0123456789abcdef-]") == "")
+	if !isLetter(word[0]) {
+		_, err := netip.ParseAddr(word)
+		return err != nil && !strings.Contains(word, ".log")
+	}
+	// A name has a number or two. In an id, digits and both cases take turns throughout.
+	turns := 0
+	for i := 1; i < len(word); i++ {
+		if a, b := word[i-1], word[i]; isLetter(b) && (a-'0' < 10 || a >= 'a' && b <= 'Z') {
+			turns++
+		}
+	}
+	// Pods and instances are named with a word, a hyphen and an id.
+	named := strings.ContainsAny(word, "./[") || strings.ContainsAny(word, "-_") && word == strings.ToLower(word) && !isHex(word)
+	return turns >= 3 && !named
 }
+
+func isLetter(c byte) bool { return c|0x20-'a' < 26 }
+
+func isHex(word string) bool { return strings.Trim(word, "0123456789abcdef-") == "" }
+
+// lineNumber matches the end of what grep -n puts before a line.
+var lineNumber = regexp.MustCompile(`:\d+:$`)
 
 // common has the words of prefixes and labels that say nothing of a server.
 var common = func() map[string]bool {
@@ -75,7 +129,11 @@ func (o *origins) of(prefix string, labels []string) string {
 		return o.last
 	}
 	o.words, o.prefix = o.words[:0], ""
-	for word := range strings.FieldsFuncSeq(withoutColours(prefix), func(r rune) bool { return r <= ' ' || r == '|' || r == ',' || r == ';' }) {
+	plain := withoutColours(prefix)
+	if strings.HasSuffix(plain, ":") {
+		plain = lineNumber.ReplaceAllString(plain, "")
+	}
+	for word := range strings.FieldsFuncSeq(plain, func(r rune) bool { return r <= ' ' || r == '|' || r == ',' || r == ';' || r == '{' || r == '}' }) {
 		key, value, paired := strings.Cut(word, "=")
 		switch word = strings.Trim(word, `"'`); {
 		case paired && namesSource(key):

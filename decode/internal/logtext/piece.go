@@ -42,7 +42,7 @@ func (s *Scanner) hold(c *carrier) int {
 	if len(s.pieces) == maxPieces {
 		s.abandon(0)
 	}
-	s.pieces = append(s.pieces, piece{text: text, prefix: c.prefix, place: c.place})
+	s.pieces = append(s.pieces, piece{text: text, prefix: c.prefixHere(), place: c.place})
 	return len(text)
 }
 

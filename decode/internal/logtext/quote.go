@@ -1,6 +1,7 @@
 package logtext
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,9 +12,7 @@ import (
 func (s *Scanner) quoted(c *carrier) {
 	size, v := c.stringEnd(0)
 	if v == whole && strings.Contains(c.text[:size], `\"`) && mayHoldEntry(c.text[:size]) {
-		at := c.place
-		at.labels = append(at.labels[:len(at.labels):len(at.labels)], c.enclosing...)
-		s.nested(gjson.Parse(c.text[:size]).Str, at)
+		s.nested(gjson.Parse(c.text[:size]).Str, s.inside(c))
 		c.drop(size)
 		return
 	}
@@ -27,13 +26,24 @@ func (s *Scanner) singleQuoted(c *carrier) {
 		if size, v := c.stringEnd(0); v == whole {
 			text := unescape(c.text[1:size-1], c.text[0])
 			if _, v := judge(text); v == whole {
-				s.nested(text, c.place)
+				s.nested(text, s.inside(c))
 				c.drop(size)
 				return
 			}
 		}
 	}
 	c.drop(1)
+}
+
+// inside is the place of the string with which a carrier begins. The key that it is the value of says nothing of its server.
+func (s *Scanner) inside(c *carrier) place {
+	prefix := strings.TrimSpace(c.prefixHere())
+	if strings.HasSuffix(prefix, "=") || strings.HasSuffix(prefix, ":") && !strings.HasSuffix(prefix, "]:") {
+		prefix = prefix[:strings.LastIndexAny(prefix, " \t")+1]
+	}
+	at := c.place
+	at.labels = s.withPrefix(slices.Concat(at.labels, c.enclosing), prefix)
+	return at
 }
 
 // unescape returns "{" for a string with an escape that those languages do not write, which is then no such string.

@@ -30,7 +30,7 @@ func (w *walker) value(v gjson.Result, at place, record bool) {
 	switch {
 	case v.Type == gjson.String:
 		if mayHoldEntry(v.Str) || w.awaits(at) {
-			at.labels = w.withPrefix(at.labels)
+			at.labels = w.withPrefix(at.labels, w.prefix)
 			w.nested(v.Str, at)
 		}
 		return
@@ -38,7 +38,9 @@ func (w *walker) value(v gjson.Result, at place, record bool) {
 		return
 	}
 	array := v.IsArray()
-	if record && !array {
+	if array && v.Get("0.value").Exists() {
+		at.labels = labelsOf(slices.Clip(at.labels), v, "", at.depth)
+	} else if record && !array {
 		at.labels = labelsOf(slices.Clip(at.labels), v, "", at.depth)
 		if at.record == 0 || at.depth == 0 {
 			w.records++
@@ -52,6 +54,9 @@ func (w *walker) value(v gjson.Result, at place, record bool) {
 			w.emit(e, at, w.prefix)
 		}
 		return
+	} else if !array && e.misshapen() {
+		w.skip(at.line, cutShort)
+		return
 	}
 	for key, member := range v.ForEach {
 		inner := at
@@ -64,9 +69,9 @@ func (w *walker) value(v gjson.Result, at place, record bool) {
 	}
 }
 
-// withPrefix adds to labels what the text before the object says.
-func (w *walker) withPrefix(labels []string) []string {
-	if origin := w.origins.of(w.prefix, nil); origin != "" {
+// withPrefix adds to labels what a prefix says.
+func (s *Scanner) withPrefix(labels []string, prefix string) []string {
+	if origin := s.origins.of(prefix, nil); origin != "" {
 		return append(slices.Clip(labels), origin)
 	}
 	return labels
@@ -99,9 +104,7 @@ func (s *Scanner) row(c *carrier, line string) bool {
 	s.records++
 	at := place{line: c.line, record: s.records}
 	for i, name := range s.table.names[:min(len(cells), len(s.table.names))] {
-		if namesSource(name) {
-			at.labels = append(at.labels, cells[i])
-		}
+		at.labels = appendLabels(at.labels, name, cells[i])
 	}
 	for i, cell := range cells {
 		if at.path = strconv.Itoa(i); mayHoldEntry(cell) || s.awaits(at) || len(s.pieces) > 0 && strings.HasPrefix(cell, "{") {
@@ -120,10 +123,12 @@ func (t *table) split(row, head string) []string {
 	for _, comma := range ",;\t" {
 		cells := t.cellsOf(row, comma)
 		if len(cells) > 1 || cells != nil && comma == '\t' {
-			header, _, _ := strings.Cut(head, "\n")
 			t.comma, t.seen = comma, true
-			if !strings.Contains(header, "{") {
-				t.names = t.cellsOf(header, comma)
+			for line := range strings.Lines(head) { // Spreadsheets and shells put remarks before the header.
+				if names := t.cellsOf(line, comma); len(names) > 1 && !strings.HasPrefix(line, "sep=") && !strings.Contains(line, "{") {
+					t.names = names
+					break
+				}
 			}
 			return cells
 		}

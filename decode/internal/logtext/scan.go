@@ -30,9 +30,9 @@ type Scanner struct {
 	// Skipped, if set, is told of lines that hold an entry which cannot be read. It is not called before the first entry.
 	Skipped func(first, lines int64, why string)
 
-	// Up to the offset Until, it passes over a server's own lines that lack the text Wanted.
-	Until  int64
-	Wanted string
+	// Skim, if set, lets it pass over a server's own line that lacks this text and has the second of the line before.
+	Skim   string
+	second string
 
 	file  carrier
 	head  string
@@ -59,9 +59,13 @@ type found struct {
 type carrier struct {
 	window
 	place
-	// midLine is set once the start of a line has been dealt with, and prefix is then its text before any JSON.
+	// midLine is set once the start of a line has been dealt with. start is then its first bytes, from the offset startAt.
 	midLine bool
-	prefix  string
+	start   string
+	startAt int64
+	// prefix is its text before the first object or string that was looked into, and prefixed is set once that is known.
+	prefix   string
+	prefixed bool
 	// garbled is set once an entry on this line has proved to be no piece, so that the line is searched only once.
 	garbled bool
 	// enclosing has the labels of an object too large to be a record, for the strings in it.
@@ -134,6 +138,16 @@ func (s *Scanner) step(c *carrier) bool {
 	return true
 }
 
+// prefixHere returns the prefix of the line, which ends here unless it has already.
+func (c *carrier) prefixHere() string {
+	if size := c.dropped - c.startAt; !c.prefixed {
+		if c.prefix, c.prefixed = "", true; size <= int64(len(c.start)) {
+			c.prefix = c.start[:size]
+		}
+	}
+	return c.prefix
+}
+
 // pass drops text that may hold line ends.
 func (c *carrier) pass(n int) {
 	if c.depth == 0 {
@@ -149,13 +163,11 @@ func (s *Scanner) beginLine(c *carrier) {
 		s.head += line[:min(len(line), headSize-len(s.head))]
 	}
 	start := strings.IndexByte(line, '{')
-	if c.prefix = ""; start >= 0 && start <= maxPrefix {
-		c.prefix = line[:start]
-	}
+	c.start, c.startAt, c.prefixed = line[:min(len(line), maxPrefix)], c.dropped, false
 	switch {
 	case len(line) == maxRecord:
-	case s.file.dropped < s.Until && strings.HasPrefix(line, entryStart) && !strings.Contains(line, s.Wanted),
-		len(s.pieces) > 0 && s.resume(c, line), start >= 0 && s.plain(c, line[start:]), s.old(c, line),
+	case s.Skim != "" && s.skims(line),
+		len(s.pieces) > 0 && s.resume(c, line), start >= 0 && s.plain(c, line, start), s.unreadable(c, line),
 		start < 0 && !strings.Contains(line, `"`) && len(s.pieces) == 0:
 		if c.drop(len(line)); c.depth == 0 {
 			c.line++
@@ -167,10 +179,21 @@ func (s *Scanner) beginLine(c *carrier) {
 	c.midLine = true
 }
 
+func (s *Scanner) skims(line string) bool {
+	const throughSeconds = len(entryStart + `"2006-01-02T15:04:05`)
+	if len(line) < throughSeconds || !strings.HasPrefix(line, entryStart) {
+		return false
+	}
+	same := line[:throughSeconds] == s.second
+	s.second = line[:throughSeconds]
+	return same && !strings.Contains(line, s.Skim)
+}
+
 // plain takes the rest of a line if it is one entry and nothing else, as nearly all of a server's own file is.
-func (s *Scanner) plain(c *carrier, text string) bool {
+func (s *Scanner) plain(c *carrier, line string, start int) bool {
 	var e Entry
-	if text = strings.TrimRight(text, "\r\n"); !strings.HasPrefix(text, entryStart) || len(text) > MaxEntry || text[len(text)-1] != '}' {
+	text := strings.TrimRight(line[start:], "\r\n")
+	if start > maxPrefix || !strings.HasPrefix(text, entryStart) || len(text) > MaxEntry || text[len(text)-1] != '}' {
 		return false
 	}
 	// The search for a second entry begins with one for a rare character, which is much quicker.
@@ -183,7 +206,7 @@ func (s *Scanner) plain(c *carrier, text string) bool {
 			return false
 		}
 	}
-	s.emit(e, c.place, c.prefix)
+	s.emit(e, c.place, line[:start])
 	return true
 }
 
@@ -192,7 +215,7 @@ func (s *Scanner) object(c *carrier) {
 	switch {
 	case v == whole:
 		if text := c.text[:size]; len(s.pieces) > 0 || mayHoldEntry(text) {
-			walk := walker{Scanner: s, text: text, prefix: c.prefix, line: c.line, counts: c.depth == 0}
+			walk := walker{Scanner: s, text: text, prefix: c.prefixHere(), line: c.line, counts: c.depth == 0}
 			walk.value(gjson.Parse(text), c.place, true)
 		}
 		c.pass(size)

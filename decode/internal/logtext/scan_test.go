@@ -245,6 +245,17 @@ func TestOrigins(t *testing.T) {
 		inJSON(`{"log":%s,"stream":"stdout"}`)(entry):                                         "",
 		"time,@logStream,message\n" + inRow(',', "1", "db1")(entry):                           "db1",
 		huge: "db-0",
+		"Mar  1 12:00:00 10.0.0.1 mongod: " + entry:                                                           "10.0.0.1 mongod",
+		"mongoshard01 aZ3-k9Qw_7xPb2LmN0cR " + entry:                                                          "mongoshard01",
+		"i-0a1b2c3d4e5f6a7b8 " + entry:                                                                        "i-0a1b2c3d4e5f6a7b8",
+		"db1.log:17:" + entry:                                                                                 "db1.log",
+		`12:00:00 {app="db", pod="db-0"} ` + entry:                                                            "db-0",
+		inJSON(`host=db1 msg=%s`)(entry):                                                                      "db1",
+		inJSON(`{"message":%s,"remote_host":"x","tags":["env:a","pod_name:db-0"]}`)(entry):                    "db-0",
+		inJSON(`{"fields":{"host.name":["db1"],"message":[%s]}}`)(entry):                                      "db1",
+		inJSON(`{"results":[[{"field":"@message","value":%s},{"field":"@logStream","value":"db1"}]]}`)(entry): "db1",
+		inJSON(`{"resource":{"attributes":[{"key":"k8s.pod.name","value":{"stringValue":"db-0"}}]},"logs":[{"body":%s}]}`)(entry): "db-0",
+		"sep=,\nlabels,line,n\n" + inRow(',', `{pod="db-0"}`)(entry):                                                              "db-0",
 	} {
 		if got := scan(strings.NewReader(text)).entries; len(got) != 1 || got[0].Origin != want {
 			t.Errorf("%+v, want origin %q in %.200s", got, want, text)
@@ -258,7 +269,8 @@ func TestTextsWithoutEntries(t *testing.T) {
 		"": ErrNoEntries, `{"t":{"$date":"2026-03-01T12:00:00Z"},"id":4,"value":1}`: ErrNoEntries,
 		`{"t":{"$date":"2026-03-01T12:00:00Z"},"s":"F","c":"MONGOSH","id":1000000006,"ctx":"repl","attr":{}}`: ErrNoEntries,
 		old: ErrOldFormat, inJSON(`{"log":%s}`)(old): ErrOldFormat,
-		sample[0][:90]: ErrRewritten, "{\n  t: { '$date': '2026' },\n  ctx: 'conn1'\n}": ErrRewritten,
+		sample[0][:90]: ErrRewritten, strings.Repeat("{\n  ctx: 'conn1',\n  msg: 'm'\n}", 3): ErrRewritten,
+		"func main() { use(ctx, conn1, msg) }": ErrNoEntries,
 	} {
 		if got := scan(strings.NewReader(text)); !errors.Is(got.err, want) {
 			t.Errorf("%s: %v", text, got.err)
@@ -277,8 +289,8 @@ func FuzzScanner(f *testing.F) {
 		if !cmp.Equal(whole.entries, slow.entries) {
 			t.Fatal("the entries depend on how the text arrives")
 		}
-		sorter := NewSorter(NewScanner(strings.NewReader(text)))
-		sorter.runSize, sorter.order.sampled, sorter.order.named = 1, true, true
+		sorter := NewSorter(NewScanner(strings.NewReader(text)), true)
+		sorter.runSize, sorter.order.sampled = 1000, true
 		defer sorter.Close()
 		for i, e := range readAll(sorter.Next).entries {
 			if !e.valid() || i >= len(whole.entries) {

@@ -5,7 +5,6 @@ import (
 	"container/heap"
 	"encoding/binary"
 	"errors"
-	"hash/maphash"
 	"io"
 	"slices"
 	"time"
@@ -19,6 +18,10 @@ const (
 	// runSize is how many bytes of entries are sorted in memory, and blockSize how many of a run are read back at once.
 	runSize   = 16 << 20
 	blockSize = 32 << 10
+	// foresight is how many bytes of entries must be in order before the rest is taken to be.
+	foresight = 8 << 20
+	// maxParts bounds the numbers of an origin's parts, which then begin again.
+	maxParts = 256
 	// entryCost is charged for each entry beside its text.
 	entryCost = 192
 )
@@ -29,6 +32,9 @@ type Sorter struct {
 	scanner *Scanner
 	order   Order
 	runSize int
+	// unordered is set if the text is known to need sorting.
+	unordered bool
+	parted    bool
 	// gathered is set once entries are handed out. err follows them, and is nil if the scanner has more.
 	gathered bool
 	err      error
@@ -39,18 +45,12 @@ type Sorter struct {
 	cursors    map[string]*cursor
 	file       spill.File
 	runs       runs
-
-	// moment is the time of the last entry handed out, and stretches has the stretch of each with that time.
-	moment    time.Time
-	stretches map[uint64]int64
 }
 
 // sorted is an entry with its place in the order.
 type sorted struct {
 	Entry
 	key, tie int64
-	// stretch numbers the parts of a text that go one way. An entry that two of them have is a copy.
-	stretch int64
 }
 
 func (a *sorted) compare(b *sorted) int {
@@ -59,13 +59,27 @@ func (a *sorted) compare(b *sorted) int {
 
 // cursor is where an origin stands.
 type cursor struct {
-	at      time.Time
-	stretch int64
+	// began and at are the first and the latest place in its current part.
+	began, at time.Time
+	part      int
+	// ends has the time of the latest entry of each part.
+	ends []time.Time
 }
 
-// NewSorter reads from a scanner. Close it when done.
-func NewSorter(scanner *Scanner) *Sorter {
-	return &Sorter{scanner: scanner, runSize: runSize, cursors: map[string]*cursor{}, stretches: map[uint64]int64{}}
+// NewSorter reads from a scanner, to its end if the text is known to be unordered. Close it when done.
+func NewSorter(scanner *Scanner, unordered bool) *Sorter {
+	return &Sorter{scanner: scanner, runSize: runSize, unordered: unordered, cursors: map[string]*cursor{}}
+}
+
+// Several reports whether the text has several origins or parts.
+func (s *Sorter) Several() bool { return len(s.cursors) > 1 || s.parted }
+
+// End is the time of the latest entry in a part of an origin, or zero if that is not known.
+func (s *Sorter) End(origin string, part int) (end time.Time) {
+	if c := s.cursors[origin]; c != nil && s.err != nil {
+		end = c.ends[part]
+	}
+	return end
 }
 
 // Close removes the temporary file.
@@ -76,13 +90,13 @@ func (s *Sorter) Next(e *Entry) error {
 	if !s.gathered {
 		s.gathered, s.err = true, s.gather()
 	}
-	for len(s.runs) > 0 {
+	if len(s.runs) > 0 {
 		first := s.runs[0]
 		next := first.entries[0]
 		if first.entries = first.entries[1:]; len(first.entries) == 0 {
 			if err := first.load(&s.file); err != nil {
 				s.runs, s.err = nil, err
-				break
+				return err
 			}
 		}
 		if len(first.entries) == 0 {
@@ -90,10 +104,8 @@ func (s *Sorter) Next(e *Entry) error {
 		} else {
 			heap.Fix(&s.runs, 0)
 		}
-		if !s.repeats(&next) {
-			*e = next.Entry
-			return nil
-		}
+		*e = next.Entry
+		return nil
 	}
 	if s.err != nil {
 		return s.err
@@ -102,7 +114,7 @@ func (s *Sorter) Next(e *Entry) error {
 }
 
 func (s *Sorter) gather() (err error) {
-	for err == nil && !s.order.Settled() {
+	for err == nil && (s.unordered || !s.order.Settled() || s.batchBytes < foresight) {
 		var next sorted
 		if err = s.scanner.Next(&next.Entry); err != nil {
 			break
@@ -126,50 +138,40 @@ func (s *Sorter) gather() (err error) {
 
 // sortBatch keeps each origin in the server's own order, which its times alone do not give, wherever the text has that or its reverse.
 func (s *Sorter) sortBatch() {
-	rearranged, backwards := s.order.Rearranged(), s.order.downs > 3*s.order.ups
+	direction := time.Duration(1)
+	if s.order.Rearranged() {
+		if direction = 0; s.order.downs > 3*s.order.ups {
+			direction = -1
+		}
+	}
 	for i := range s.batch {
 		e := &s.batch[i]
 		c := s.cursors[e.Origin]
 		if c == nil {
-			if c = (&cursor{at: e.Time}); len(s.cursors) < maxOrigins {
+			if c = (&cursor{began: e.Time, at: e.Time, ends: make([]time.Time, 1)}); len(s.cursors) < maxOrigins {
 				s.cursors[e.Origin] = c
 			}
 		}
-		s.count++
-		switch step := e.Time.Sub(c.at); {
-		case !rearranged:
-			c.at = later(c.at, e.Time)
-		case backwards && step > MaxDisorder, !backwards && step < -MaxDisorder:
-			c.at, c.stretch = e.Time, s.count
-		case backwards:
-			c.at = earlier(c.at, e.Time)
-		default:
-			c.at = e.Time
-		}
-		if e.key, e.tie, e.stretch = c.at.UnixMilli(), s.count, c.stretch; rearranged && backwards {
+		c.advance(e.Time, direction)
+		s.count, s.parted = s.count+1, s.parted || c.part > 0
+		if e.key, e.tie, e.Part = c.at.UnixMilli(), s.count, c.part; direction < 0 {
 			e.tie = -s.count
 		}
 	}
 	slices.SortFunc(s.batch, func(a, b sorted) int { return a.compare(&b) })
 }
 
-var seed = maphash.MakeSeed()
-
-// repeats reports whether another stretch has just given this entry, as downloads do that overlap.
-func (s *Sorter) repeats(e *sorted) bool {
-	if !s.order.Rearranged() {
-		return false
+// advance never moves against the direction of the text, except at a seam. That is 1, -1, or 0 for none.
+func (c *cursor) advance(to time.Time, direction time.Duration) {
+	if step := direction * to.Sub(c.at); step >= 0 {
+		c.at = to
+	} else if isSeam(-step, c.at.Sub(c.began).Abs()) {
+		c.began, c.at, c.part = to, to, (c.part+1)%maxParts
 	}
-	if e.Time.Sub(s.moment).Abs() > MaxDisorder || len(s.stretches) > runSize/entryCost {
-		s.moment = e.Time
-		clear(s.stretches)
+	if c.part == len(c.ends) {
+		c.ends = append(c.ends, to)
 	}
-	key := maphash.String(seed, e.Text) + maphash.String(seed, e.Origin)
-	stretch, seen := s.stretches[key]
-	if !seen {
-		s.stretches[key] = e.stretch
-	}
-	return seen && stretch != e.stretch
+	c.ends[c.part] = later(c.ends[c.part], to)
 }
 
 func (s *Sorter) writeRun() error {
@@ -177,7 +179,7 @@ func (s *Sorter) writeRun() error {
 	r := new(run)
 	var block []byte
 	for i, e := range s.batch {
-		for _, n := range []int64{e.key, e.tie, e.stretch, e.Line, int64(len(e.Origin)), int64(len(e.Text))} {
+		for _, n := range []int64{e.key, e.tie, int64(e.Part), e.Line, int64(len(e.Origin)), int64(len(e.Text))} {
 			block = binary.AppendVarint(block, n)
 		}
 		if block = append(append(block, e.Origin...), e.Text...); len(block) >= blockSize || i == len(s.batch)-1 {
@@ -220,9 +222,9 @@ func (r *run) load(file *spill.File) error {
 			n, size := binary.Varint(block)
 			numbers[i], block = n, block[size:]
 		}
-		e, origin, size := sorted{key: numbers[0], tie: numbers[1], stretch: numbers[2]}, numbers[4], numbers[5]
+		e, origin, size := sorted{key: numbers[0], tie: numbers[1]}, numbers[4], numbers[5]
 		e.parse(string(block[origin : origin+size]))
-		e.Line, e.Origin, block = numbers[3], string(block[:origin]), block[origin+size:]
+		e.Part, e.Line, e.Origin, block = int(numbers[2]), numbers[3], string(block[:origin]), block[origin+size:]
 		r.entries = append(r.entries, e)
 	}
 	return err

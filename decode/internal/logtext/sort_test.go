@@ -32,7 +32,7 @@ func backwards(log []string) []string {
 
 func sortedTexts(t *testing.T, log []string, runSize int) (texts []string) {
 	t.Helper()
-	sorter := NewSorter(NewScanner(strings.NewReader(lines(log))))
+	sorter := NewSorter(NewScanner(strings.NewReader(lines(log))), runSize < foresight)
 	defer sorter.Close()
 	sorter.runSize = runSize
 	got := readAll(sorter.Next)
@@ -50,7 +50,7 @@ func sortedTexts(t *testing.T, log []string, runSize int) (texts []string) {
 
 func TestSorting(t *testing.T) {
 	log, exact := busyLog(6000, true), busyLog(6000, false)
-	setBack := slices.Concat(log[3000:], log[:3000])
+	setBack := slices.Concat(log[:4000], log[3000:])
 	var distinct, odd, even []string
 	for pair := range slices.Chunk(exact, 2) {
 		distinct = append(distinct, pair[0])
@@ -67,7 +67,8 @@ func TestSorting(t *testing.T) {
 		"a clock that is set back":      {setBack, setBack},
 		"newest first":                  {backwards(log), log},
 		"newest first, within a second": {backwards(log[:9]), log[:9]},
-		"newest first, overlapping":     {slices.Concat(backwards(exact[2000:]), backwards(exact[:4000])), exact},
+		"joined, the newer first":       {slices.Concat(exact[3000:], exact[:3000]), exact},
+		"newest first, the older first": {slices.Concat(backwards(exact[:3000]), backwards(exact[3000:])), exact},
 		"newest second first":           {slices.Concat(seconds...), exact},
 		"in no order":                   {shuffled, distinct},
 		"server after server":           {slices.Concat(odd, even), distinct},
@@ -97,7 +98,7 @@ func BenchmarkGrowth(b *testing.B) {
 					for i := range parts {
 						parts[i] = strings.NewReader(chunk)
 					}
-					sorter := NewSorter(NewScanner(io.MultiReader(parts...)))
+					sorter := NewSorter(NewScanner(io.MultiReader(parts...)), false)
 					for e, err := new(Entry), error(nil); err == nil; {
 						err = sorter.Next(e)
 					}

@@ -57,8 +57,25 @@ func accept(l *line) {
 	} else if c != nil {
 		c.end(l.at, wire.Neither, false)
 	}
+	if number < m.accepted-maxOvertaken {
+		m.clash(l)
+	}
 	m.add(l, number)
 	m.accepted = number
+}
+
+const (
+	// maxOvertaken is by how many numbers a connection may be logged late.
+	maxOvertaken = 16
+	// maxClashes is how many restarts a log may lack the lines of, each of which sets the numbers back once.
+	maxClashes = 2
+)
+
+// clash notes that a connection's number does not fit the server's others.
+func (m *member) clash(l *line) {
+	if m.clashes++; m.clashes == maxClashes+1 {
+		m.logs.sink.Tangled(l.at, "the entries of several servers are mixed, with nothing that tells them apart")
+	}
 }
 
 func (m *member) add(l *line, number int64) *connection {
@@ -122,6 +139,9 @@ func end(l *line) {
 		side = wire.Server
 	}
 	if c := m.conns[number]; c != nil {
+		if c.peer.IsValid() && c.peer != l.remote() {
+			m.clash(l)
+		}
 		c.end(l.at, side, true)
 	}
 }

@@ -143,7 +143,7 @@ func (l *line) foundUnclean() {
 func (l *line) failedMember() *member {
 	if l.member == nil && l.port == 0 {
 		for _, m := range l.file.logs.members {
-			if m.source.file == l.file && unit(m.source.origin) == unit(l.origin) {
+			if m.source.file == l.file && m.source.lineage == l.lineage {
 				l.member = m
 			}
 		}

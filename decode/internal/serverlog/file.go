@@ -3,7 +3,7 @@ package serverlog
 import (
 	"fmt"
 	"io"
-	"strings"
+	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/internal/logtext"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -20,10 +20,18 @@ type File struct {
 	sorter    *logtext.Sorter
 	at        wire.Position
 	entry     entry
-	streams   map[string]*stream
+	streams   map[streamKey]*stream
 	processes map[*stream]*process
 	// ahead is set while an entry has been read and waits for its turn.
 	ahead bool
+	grows bool
+	// latest is the greatest time so far.
+	latest time.Time
+}
+
+type streamKey struct {
+	origin string
+	part   int
 }
 
 // Open starts to read a log, which may continue another or overlap it in time. A pipe has no outline.
@@ -35,11 +43,11 @@ func (l *Logs) Open(in io.Reader, name string, outline *Outline, grows bool) *Fi
 		l.sink.Skipped(wire.Position{File: name, Frame: first}, lines, why)
 	}
 	f := &File{
-		logs: l, outline: outline, next: scanner.Next, at: wire.Position{File: name},
-		streams: map[string]*stream{}, processes: map[*stream]*process{},
+		logs: l, grows: grows, outline: outline, next: scanner.Next, at: wire.Position{File: name},
+		streams: map[streamKey]*stream{}, processes: map[*stream]*process{},
 	}
 	if !grows && (outline == nil || outline.Unordered()) {
-		f.sorter = logtext.NewSorter(scanner)
+		f.sorter = logtext.NewSorter(scanner, outline != nil)
 		f.next = f.sorter.Next
 	}
 	return f
@@ -66,16 +74,44 @@ func (f *File) Next() (wire.Position, error) {
 
 // stream returns the lines of this file that come from the same server as the entry in hand.
 func (f *File) stream() *stream {
-	origin := f.entry.Origin
-	s := f.streams[origin]
+	key := streamKey{f.entry.Origin, f.entry.Part}
+	s := f.streams[key]
 	if s == nil && len(f.streams) == maxMembers {
-		f.logs.sink.Overflowed(f.at, tooManyOwn)
+		f.logs.sink.Tangled(f.at, tooManyOwn)
 	} else if s == nil {
-		s = &stream{file: f, origin: strings.Clone(origin)}
-		f.streams[s.origin] = s
-		if known := f.outline.member(origin); known != nil {
+		s = &stream{file: f, streamKey: key, lineage: lineage(key.origin), fresh: true}
+		f.streams[key] = s
+		if known := f.outline.member(key.origin); known != nil {
 			s.self = known.self
 		}
 	}
 	return s
+}
+
+// ended reports whether the stream is known to have no entry after a time.
+func (s *stream) ended(at time.Time) bool {
+	var end time.Time
+	if f := s.file; f.sorter != nil {
+		end = f.sorter.End(s.origin, s.part)
+	} else if f.outline != nil && f.outline.whole && !f.grows {
+		end = f.outline.End(s.origin)
+	}
+	return !end.IsZero() && !end.After(at)
+}
+
+// maxLiveStep is how far a followed log may go back, as the clocks of its servers differ.
+const maxLiveStep = 5 * time.Second
+
+// checkOrder reports an entry that comes too late for its time, and where the file is made of several.
+func (f *File) checkOrder(s *stream) {
+	if s.fresh && s.part > 0 {
+		f.logs.sink.Joined(f.at)
+	}
+	step := f.latest.Sub(f.at.Time)
+	if step > logtext.MaxStep || f.grows && step > maxLiveStep {
+		f.logs.sink.Tangled(f.at, "time runs backwards")
+	} else if step > 0 {
+		return
+	}
+	f.latest = f.at.Time
 }

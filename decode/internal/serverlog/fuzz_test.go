@@ -32,6 +32,8 @@ func (c checker) Emit(e wire.Event) {
 }
 
 func (checker) Skipped(wire.Position, int64, string) {}
+func (checker) Joined(wire.Position)                 {}
+func (checker) Tangled(wire.Position, string)        {}
 func (checker) Overflowed(wire.Position, string)     {}
 
 func FuzzEntries(f *testing.F) {
@@ -59,6 +61,7 @@ func FuzzEntries(f *testing.F) {
 			for _, err := file.Next(); err == nil; _, err = file.Next() {
 				file.Apply()
 			}
+			file.Close()
 		}
 		if logs.Close(time.Time{}); len(sink.open) > 0 {
 			t.Fatalf("%d connections are never closed", len(sink.open))

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,8 +23,11 @@ var tooManyMembers = fmt.Sprintf("the logs are of over %d servers, and the earli
 
 // stream is the lines that one server wrote to one file.
 type stream struct {
-	file   *File
-	origin string
+	file *File
+	streamKey
+	lineage string
+	// fresh is set until its first entry of interest has been applied.
+	fresh bool
 	identity
 	// member is nil until an entry needs it, by when the lines that name the server have passed.
 	member *member
@@ -58,6 +62,8 @@ type member struct {
 
 	conns    map[int64]*connection
 	accepted int64
+	// clashes counts the entries that cannot be from the same server as those before them.
+	clashes int
 	// used is set once it has been seen running, and stopping from its being told to shut down.
 	used, stopping bool
 	set            string
@@ -139,15 +145,16 @@ func (l *line) predecessor(conn int64) *member {
 		case l.host != "" && m.host != "" && l.host != m.host, l.port != 0 && m.port != 0 && l.port != m.port, l.unlike(m.identity):
 		case l.host != "" && l.host == m.host:
 			sign = 4
-		case old.file == l.file:
+		case old.file == l.file && old.lineage != l.lineage:
+		case old.file == l.file && !old.ended(l.at.Time):
 			// The journal names each process, so a restart begins another stream.
-			if unit(old.origin) == unit(l.origin) && l.port != 0 && l.port == m.port {
+			if old.part == l.part && l.port != 0 && l.port == m.port {
 				sign = 1
 			}
-		case old.file.ahead: // its own log goes on
+		case old.file != l.file && old.file.ahead && !old.ended(l.at.Time.Add(-time.Millisecond)): // its own log goes on
 		case c != nil && c.peer == l.remote():
 			sign = 3
-		case old.origin == l.origin && family(old.file.at.File) == family(l.file.at.File):
+		case old.lineage == l.lineage && lineage(family(old.file.at.File)) == lineage(family(l.file.at.File)):
 			sign = 2
 		case conn != 0 && m.accepted != 0 && conn == m.accepted+1:
 			sign = 1
@@ -159,9 +166,14 @@ func (l *line) predecessor(conn int64) *member {
 	return best
 }
 
-func unit(origin string) string {
-	name, _, _ := strings.Cut(origin, "[")
-	return name
+// transient matches what changes in a server's label or path as it restarts or its log rotates: a process id, a container's id, a date, a file's number.
+var transient = regexp.MustCompile(`\[\d+\]|\b[0-9a-f]{8,}(-[0-9a-f]{4,})*\b|\d{4}[-/]?\d\d[-/]?\d\d([-T_/:.]?\d\d)*|/\d+(\.log\S*|$)|\.log\S*`)
+
+// lineage is what the labels or paths of one server's logs have in common.
+func lineage(name string) string {
+	words := strings.Fields(transient.ReplaceAllString(filepath.ToSlash(name), ""))
+	slices.Sort(words)
+	return strings.Join(words, " ")
 }
 
 // family is a log's path without what rotation appends.

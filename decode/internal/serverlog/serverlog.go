@@ -24,6 +24,10 @@ type Sink interface {
 	Emit(wire.Event)
 	Skipped(first wire.Position, lines int64, why string)
 	Overflowed(at wire.Position, detail string)
+	// Joined is told where a file goes back in time, from where it is read as another.
+	Joined(at wire.Position)
+	// Tangled is told where entries cannot be put in order or given to their servers, so that findings may be wrong.
+	Tangled(at wire.Position, why string)
 }
 
 // Logs is what the logs of one run share: a server's connections outlast the rotation of its log.
@@ -99,7 +103,14 @@ func (f *File) Apply() {
 		return
 	}
 	s := f.stream()
-	if s == nil || f.logs.reruns.repeats(s, e, maphash.String(entrySeed, e.Text)) || f.logs.copies.repeats(s, e) {
+	if s == nil {
+		return
+	}
+	repeated := f.logs.reruns.repeats(s, e, maphash.String(entrySeed, e.Text)) || f.logs.copies.repeats(s, e)
+	if !repeated {
+		f.checkOrder(s)
+	}
+	if s.fresh = false; repeated {
 		return
 	}
 	s.line = line{stream: s, at: f.at, id: e.ID, conn: e.conn(), attr: gjson.Parse(e.Attr), verbatim: e.Verbatim}
@@ -131,9 +142,9 @@ type copies struct {
 // maxCopies bounds the entries that are remembered.
 const maxCopies = 1 << 16
 
-// repeats reports whether another file has just given this entry, and then joins s to that file's member.
+// repeats reports whether another stream has just given this entry, and then joins s to its member.
 func (c *copies) repeats(s *stream, e *entry) bool {
-	if c.files > 1 {
+	if c.files > 1 || s.file.sorter != nil && s.file.sorter.Several() {
 		c.overlapped = e.Time
 	} else if e.Time.Sub(c.overlapped).Abs() > 2*time.Second {
 		return false
@@ -144,7 +155,7 @@ func (c *copies) repeats(s *stream, e *entry) bool {
 	}
 	key := e.Fingerprint()
 	first, _ := c.latest.Get(key)
-	if first != nil && first.file != s.file && first.member != nil && !s.unlike(first.identity) {
+	if first != nil && first != s && first.member != nil && !s.unlike(first.identity) {
 		// Two servers can write the same words in one millisecond, but not about one client's port, nor as they die.
 		namesake := s.host != "" && s.host == first.host && s.port == first.port
 		if namesake || first.member == s.member || strings.Contains(e.Text, `"remote":`) || e.Severity == "F" {

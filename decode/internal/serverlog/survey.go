@@ -20,6 +20,8 @@ const idConfig, idSelf = 21392, 21393
 // Outline is what a first reading of a log has shown.
 type Outline struct {
 	logtext.Order
+	// whole is set if the reading came to the end.
+	whole bool
 	// members has what each origin first says of its place in its set. A member logs its
 	// name only at a start or an election, by when its earlier lines have needed one.
 	members map[string]*membership
@@ -35,19 +37,22 @@ type membership struct {
 func Survey(in io.Reader) (*Outline, error) {
 	o, scanner := &Outline{members: map[string]*membership{}}, logtext.NewScanner(in)
 	var naming []logtext.Entry
-	for named := false; !o.Settled() || !named && scanner.Offset() < maxForesight; {
+	for !o.Settled() || scanner.Offset() < maxForesight {
 		var e logtext.Entry
 		if err := scanner.Next(&e); err != nil && o.Earliest.IsZero() {
 			return nil, err
-		} else if err != nil {
+		} else if o.whole = err != nil; o.whole {
 			break
 		}
 		if o.Add(&e); (e.ID == idConfig || e.ID == idSelf) && len(naming) < maxMembers {
-			naming, named = append(naming, e), named || e.ID == idSelf && len(naming) > 0
+			naming = append(naming, e)
 		}
-		if o.Settled() {
-			scanner.Until, scanner.Wanted = maxForesight, "2139" // which both ids begin with
+		if scanner.Skim = ""; o.Settled() {
+			scanner.Skim = "2139" // which both ids begin with
 		}
+	}
+	if o.Joined() { // Its parts may be different servers, which name themselves as they go.
+		return o, nil
 	}
 	if o.Rearranged() {
 		slices.SortStableFunc(naming, func(a, b logtext.Entry) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.ID, b.ID)) })
