@@ -159,7 +159,7 @@ func TestDamagedLog(t *testing.T) {
 	for name, c := range map[string]struct{ log, says string }{
 		"cut last line":        {sampleLog + last[:120], "1 log line, first at line 8 of mongod.log (an entry is cut"},
 		"no id":                {sampleLog + strings.Replace(logEnd(4, 9), `"id":22944,`, "", 1), "line 8"},
-		"shortened by a shell": {sampleLog + "  ... 674 more items\n", "JSON.stringify"},
+		"shortened by a shell": {sampleLog + "  ... 3 more items\n", "JSON.stringify"},
 		"cut at a }":           {sampleLog + strings.TrimSuffix(logEnd(4, 9), "}\n"), "line 8"},
 		"long line":            {sampleLog + logSlow(4, 9, `"x":"`+strings.Repeat("x", logtext.MaxEntry)+`"`) + logEnd(4, 9), "line 8 of mongod.log (an entry is cut short, garbled or over 1.0 MiB"},
 		"upgraded":             {oldLog + oldLog + sampleLog, "2 log lines, first at line 1 of mongod.log (text entries of MongoDB 4.2"},
@@ -172,6 +172,10 @@ func TestDamagedLog(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALogThatIsMostlyDamageIsSkippedEvidence(t *testing.T) {
+	readLogs(t, "mongod.log", sampleLog+strings.Repeat(logEnd(4, 9)[:120]+"\n", 8)).wantStory(t, sampleStory, "skipped-evidence damaged-log")
 }
 
 func TestLogsThatGoBackInTime(t *testing.T) {
@@ -252,7 +256,7 @@ func TestRefusedLogs(t *testing.T) {
 	}{
 		{oldLog, true, "MongoDB 4.2 or older"},
 		{prefixed("Mar 01 12:00:00 db1 mongod[812]: ", oldLog), true, "MongoDB 4.2 or older"},
-		{"t.$date,s,id,ctx,msg\n" + strings.Repeat("2026-03-01T12:00:00.000Z,I,22943,conn1,m\n", 3), true, "export the raw messages"},
+		{"t.$date,s,c,ctx,msg\n" + strings.Repeat("2026-03-01T12:00:00.000Z,I,NETWORK,conn1,m\n", 3), true, "export the raw messages"},
 		{sampleLog[:100], true, "no entry is whole"},
 		{sampleLog, false, "give it to analyze"},
 	} {
@@ -284,6 +288,9 @@ func TestLogsOfOneServerAndOfSeveral(t *testing.T) {
 		"overlapping downloads, joined": {
 			[]string{"x", before + logSlow(5, 1, slowFind) + logOpen(1, 1) + after}, rotated,
 		},
+		"lines repeated within a second": {
+			[]string{"x", logOpen(1, 1) + logSlow(1.5, 1, slowFind) + logOpen(1, 1) + logSlow(1.5, 1, slowFind)}, "open 1 shop x, find shop.orders, closed 1",
+		},
 		"a clock that is set back": {
 			[]string{"a.log", logOpen(1, 1) + logEnd(50, 1) + logOpen(45, 2)}, "open 1 shop a, closing 1, closed 1, open 2 shop a, closed 2",
 		},
@@ -305,6 +312,9 @@ func TestLogsOfOneServerAndOfSeveral(t *testing.T) {
 		"files named by date": {
 			[]string{"db1_2026-03-01T11-00.gz", before, "db1_2026-03-01T12-00.gz", logLine(4, 21358, 0, "") + logEnd(6, 1)},
 			"started db1:27017, open 1 shop db1:27017, state db1:27017, closing 1, closed 1",
+		},
+		"two in one file that write the same": {
+			[]string{"all.log", prefixed("a | ", logOpen(1, 1)+logEnd(3, 1)) + prefixed("b | ", logOpen(1, 1))}, "open 1 shop a, open 1 shop b, closing 1, closed 1, closed 1",
 		},
 		"a crash": {
 			[]string{"mongod.log", before + logStart(9) + logOpen(10, 1)},

@@ -117,6 +117,9 @@ func (t tally) warnings() []wire.Warning {
 			t.note(kind, incident{})
 		}
 	}
+	if lost := t.extents[damagedLog]; lost.bytes > t.LogEntries {
+		t.note(skippedEvidence, incident{detail: lost.file() + ": most log entries are damaged"})
+	}
 	if t.assembly.Forgotten > 0 {
 		t.note(overflow, incident{detail: tooManyConnections})
 	}

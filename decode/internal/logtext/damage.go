@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -28,11 +29,11 @@ var (
 var (
 	// oldEntry matches the time, severity, component and thread with which a line began before MongoDB 4.4.
 	oldEntry = regexp.MustCompile(`\d\d:\d\d:\d\d\.\d{3}(Z|[+-]\d{4})? [FEWID]\d? +[A-Z_-]+ +\[[^]]+] `)
-	// serverThread matches a thread's name as a value of its own, and serverWords what stands beside it in a log.
-	serverThread = regexp.MustCompile(`["',;=>\t] ?(conn\d+|initandlisten|listener)\b`)
-	serverWords  = regexp.MustCompile(`(?s)\bctx\b.*\bmsg\b|Connection (accepted|ended)|Slow query|client metadata|MongoDB starting`)
+	// component matches the value of the field c as a value of its own, and thread what goes with it.
+	component = regexp.MustCompile(`["',;=>\t] ?(CONTROL|NETWORK|COMMAND|STORAGE|REPL|ACCESS|WRITE|SHARDING)\b`)
+	thread    = regexp.MustCompile(`\b(conn\d+|initandlisten|listener|ctx|context)\b`)
 	// elision matches the end of a list that Node.js has shortened.
-	elision = regexp.MustCompile(`^\s*\.\.\. \d+ more items?\s*$`)
+	elision = regexp.MustCompile(`^\s*\.\.\. (\d{1,9}) more items?\s*$`)
 	// fragment matches a key of an entry, quoted any number of times.
 	fragment = regexp.MustCompile(`^"(t[\\"]+\s*:\s*\{\s*[\\"]+\$date|ctx[\\"]+\s*:\s*[\\"]|attr[\\"]+\s*:\s*\{)`)
 )
@@ -52,7 +53,7 @@ func (s *Scanner) end() error {
 		return io.EOF
 	case s.early[oldFormat].lines > 0 || oldEntry.MatchString(head):
 		return ErrOldFormat
-	case strings.Contains(head, entryStart) && s.early[cutShort].lines > 0, len(serverThread.FindAllString(head, 3)) == 3 && serverWords.MatchString(head):
+	case strings.Contains(head, entryStart) && s.early[cutShort].lines > 0, len(component.FindAllString(head, 3)) == 3 && thread.MatchString(head):
 		return ErrRewritten
 	}
 	return ErrNoEntries
@@ -62,8 +63,9 @@ func (s *Scanner) end() error {
 func (s *Scanner) unreadable(c *carrier, line string) bool {
 	line = line[:min(len(line), maxPrefix)]
 	line, _, _ = strings.Cut(line, "{")
-	if s.entries > 0 && strings.Contains(line, " more item") && elision.MatchString(line) {
-		s.skip(c.line, elided)
+	if s.entries > 0 && s.Skipped != nil && strings.Contains(line, " more item") && elision.MatchString(line) {
+		count, _ := strconv.ParseInt(elision.FindStringSubmatch(line)[1], 10, 64)
+		s.Skipped(c.line, count, elided)
 		return true
 	}
 	if !strings.Contains(line, "] ") || !strings.Contains(line, " [") || !oldEntry.MatchString(line) {

@@ -10,7 +10,7 @@ import (
 
 // Entry is one entry of a server's log.
 type Entry struct {
-	// Text is its JSON, on one line. The other strings but Origin share its memory.
+	// Text is its JSON, on one line. It and the other strings but Origin share the memory of much more text: see [Entry.Detach].
 	Text     string
 	Time     time.Time
 	ID       int64
@@ -36,6 +36,13 @@ const maxID = 1_000_000_000
 
 // parse reads a JSON object, and reports whether it is an entry.
 func (e *Entry) parse(text string) bool { return e.parseAsWritten(text) || e.parseAnyLayout(text) }
+
+// Detach gives an entry that is to be kept memory of its own.
+func (e *Entry) Detach() {
+	origin, part, line := e.Origin, e.Part, e.Line
+	e.parse(strings.Clone(e.Text))
+	e.Origin, e.Part, e.Line = origin, part, line
+}
 
 func (e *Entry) valid() bool { return e.ID > 0 && e.ID < maxID && !e.Time.IsZero() }
 

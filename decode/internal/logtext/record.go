@@ -50,7 +50,7 @@ func (w *walker) value(v gjson.Result, at place, record bool) {
 	if e := (Entry{}); !array && e.parse(v.Raw) {
 		if e.compact(); len(e.Text) > MaxEntry {
 			w.skip(at.line, cutShort)
-		} else if e.parse(strings.Clone(e.Text)) {
+		} else {
 			w.emit(e, at, w.prefix)
 		}
 		return

@@ -198,7 +198,7 @@ func (s *Scanner) plain(c *carrier, line string, start int) bool {
 	}
 	// The search for a second entry begins with one for a rare character, which is much quicker.
 	several := strings.Contains(text[len(entryStart):], "$date") && strings.Contains(text[1:], entryStart)
-	if several || strings.Count(text, "{") != strings.Count(text, "}") || !e.parseAsWritten(strings.Clone(text)) {
+	if several || strings.Count(text, "{") != strings.Count(text, "}") || !e.parseAsWritten(text) {
 		return false
 	}
 	if !e.Verbatim { // A shipper may have added fields of its own.

@@ -269,7 +269,7 @@ func TestTextsWithoutEntries(t *testing.T) {
 		"": ErrNoEntries, `{"t":{"$date":"2026-03-01T12:00:00Z"},"id":4,"value":1}`: ErrNoEntries,
 		`{"t":{"$date":"2026-03-01T12:00:00Z"},"s":"F","c":"MONGOSH","id":1000000006,"ctx":"repl","attr":{}}`: ErrNoEntries,
 		old: ErrOldFormat, inJSON(`{"log":%s}`)(old): ErrOldFormat,
-		sample[0][:90]: ErrRewritten, strings.Repeat("{\n  ctx: 'conn1',\n  msg: 'm'\n}", 3): ErrRewritten,
+		sample[0][:90]: ErrRewritten, strings.Repeat("{\n  c: 'NETWORK',\n  ctx: 'conn1'\n}", 3): ErrRewritten,
 		"func main() { use(ctx, conn1, msg) }": ErrNoEntries,
 	} {
 		if got := scan(strings.NewReader(text)); !errors.Is(got.err, want) {

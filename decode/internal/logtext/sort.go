@@ -119,6 +119,7 @@ func (s *Sorter) gather() (err error) {
 		if err = s.scanner.Next(&next.Entry); err != nil {
 			break
 		}
+		next.Detach()
 		s.order.Add(&next.Entry)
 		s.batch, s.batchBytes = append(s.batch, next), s.batchBytes+len(next.Text)+entryCost
 		if s.batchBytes >= s.runSize && s.order.sampled {

@@ -169,6 +169,9 @@ func (l *line) predecessor(conn int64) *member {
 // transient matches what changes in a server's label or path as it restarts or its log rotates: a process id, a container's id, a date, a file's number.
 var transient = regexp.MustCompile(`\[\d+\]|\b[0-9a-f]{8,}(-[0-9a-f]{4,})*\b|\d{4}[-/]?\d\d[-/]?\d\d([-T_/:.]?\d\d)*|/\d+(\.log\S*|$)|\.log\S*`)
 
+// hexID matches a label that is only an id, which makes a poor name.
+var hexID = regexp.MustCompile(`(^| )[0-9a-f]{12,}\b`)
+
 // lineage is what the labels or paths of one server's logs have in common.
 func lineage(name string) string {
 	words := strings.Fields(transient.ReplaceAllString(filepath.ToSlash(name), ""))
@@ -220,7 +223,8 @@ func (s *stream) names(serial int) []netip.AddrPort {
 	if path == "-" {
 		path = "server"
 	}
-	for _, name := range []string{s.host, strings.TrimPrefix(s.origin, "pod/"), filepath.Base(path), path, path + "#" + strconv.Itoa(serial)} {
+	label := strings.Join(strings.Fields(hexID.ReplaceAllString(strings.TrimPrefix(s.origin, "pod/"), "")), " ")
+	for _, name := range []string{s.host, label, s.origin, filepath.Base(path), path, path + "#" + strconv.Itoa(serial)} {
 		if name != "" {
 			names = append(names, wire.NamedServer(bounded.Clip(name), s.port))
 		}

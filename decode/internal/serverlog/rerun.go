@@ -7,8 +7,12 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/internal/logtext"
 )
 
-// maxRerun is how many entries a log may go back by and still be known to repeat itself.
-const maxRerun = 1 << 16
+const (
+	// maxRerun is how many entries a log may go back by and still be known to repeat itself.
+	maxRerun = 1 << 16
+	// maxShortRerun is that for a step so short that threads which write at once often make it.
+	maxShortRerun = 1 << 10
+)
 
 // reruns knows the latest entries, to tell when one file gives some a second time:
 // downloads that overlap and were joined, or a collector that reconnected.
@@ -29,8 +33,10 @@ type rerun struct {
 // repeats reports whether s has gone back to entries that were read before, and e is one of them. key is the hash of its text.
 func (r *reruns) repeats(s *stream, e *entry, key uint64) bool {
 	at := &s.rerun
-	if e.Time.Before(at.last) && at.last.Sub(e.Time) > logtext.MaxDisorder {
+	if step := at.last.Sub(e.Time); step > logtext.MaxDisorder {
 		at.active, at.next = true, 0
+	} else if step > 0 && !at.active {
+		at.active, at.next = true, r.count-maxShortRerun
 	}
 	if at.last = e.Time; at.active {
 		if at.next, at.active = r.after(key, at.next); at.active {
@@ -48,7 +54,7 @@ func (r *reruns) repeats(s *stream, e *entry, key uint64) bool {
 
 // after returns the number of the entry after the first with this key, from number start on.
 func (r *reruns) after(key uint64, start int) (next int, found bool) {
-	for start = max(start, r.count-maxRerun); start < r.count; {
+	for start = max(0, start, r.count-maxRerun); start < r.count; {
 		part := r.keys[start%maxRerun:]
 		part = part[:min(len(part), r.count-start)]
 		if i := slices.Index(part, key); i >= 0 {

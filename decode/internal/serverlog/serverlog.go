@@ -155,7 +155,7 @@ func (c *copies) repeats(s *stream, e *entry) bool {
 	}
 	key := e.Fingerprint()
 	first, _ := c.latest.Get(key)
-	if first != nil && first != s && first.member != nil && !s.unlike(first.identity) {
+	if first != nil && first != s && (first.file != s.file || first.lineage == s.lineage) && first.member != nil && !s.unlike(first.identity) {
 		// Two servers can write the same words in one millisecond, but not about one client's port, nor as they die.
 		namesake := s.host != "" && s.host == first.host && s.port == first.port
 		if namesake || first.member == s.member || strings.Contains(e.Text, `"remote":`) || e.Severity == "F" {

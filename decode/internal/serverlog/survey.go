@@ -45,6 +45,7 @@ func Survey(in io.Reader) (*Outline, error) {
 			break
 		}
 		if o.Add(&e); (e.ID == idConfig || e.ID == idSelf) && len(naming) < maxMembers {
+			e.Detach()
 			naming = append(naming, e)
 		}
 		if scanner.Skim = ""; o.Settled() {
