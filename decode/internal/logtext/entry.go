@@ -125,7 +125,7 @@ func timeOf(value gjson.Result) time.Time {
 
 // ParseTime reads a time as a server writes it. It is zero for anything else.
 func ParseTime(text string) time.Time {
-	t, err := time.Parse(time.RFC3339, text)
+	t, err := time.ParseInLocation(time.RFC3339, text, time.UTC) // which spares a look at the local zone
 	if err != nil {
 		t, _ = time.Parse("2006-01-02T15:04:05Z0700", text)
 	}

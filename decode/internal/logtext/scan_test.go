@@ -29,6 +29,7 @@ var sample = []string{
 	written(2, `"errMsg":"it's \"quoted\", a\\b\n<Zürich> | `+"`x`"+`","list":[1.5,null,true,{}],"empty":""`),
 	written(3, `"filter":{"t":{"$date":"2020-01-01T00:00:00.000Z"},"s":"I","id":5,"ctx":"x"},"brace":"{{"`),
 	written(4, `"long":"`+strings.Repeat("x, y ", 500)+`","n":123456`),
+	strings.Replace(written(5, ""), `,"attr":{}`, "", 1),
 }
 
 type read struct {
@@ -133,6 +134,7 @@ func forms() map[string]string {
 		"as written":           lines(sample),
 		"run together":         strings.Join(sample, ""),
 		"text around":          lines(each(sample, around("a \"stray' {quote 17\t%s\t18 }"))),
+		"compact":              strings.NewReplacer(`,  "`, `,"`, `,   "`, `,"`).Replace(lines(sample)),
 		"sorted":               lines(each(sample, rewritten(""))),
 		"indented":             lines(each(sample, rewritten("\t"))),
 		"indented, in a list":  "[\r\n" + strings.ReplaceAll(strings.Join(each(sample, rewritten("  ")), ",\n"), "\n", "\r\n") + "]",

@@ -180,4 +180,9 @@ func (w *window) remember(offsets []int, v verdict) {
 }
 
 // judge says how far a text is one JSON object, and gives its size if it is whole.
-func judge(text string) (int, verdict) { return (&window{text: text}).objectEnd() }
+func judge(text string) (int, verdict) {
+	if !strings.HasPrefix(text, "{") {
+		return 0, broken
+	}
+	return (&window{text: text}).objectEnd()
+}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -41,11 +42,12 @@ func (l *line) remote() netip.AddrPort {
 }
 
 // client is the address that a load balancer has named, which only a connection's first and last entries give, or else the peer's.
-func (l *line) client() netip.AddrPort {
-	if named := l.attr.Get("sourceClient").Str; named != "" {
-		return wire.ParseAddress(named)
+func (l *line) client(peer netip.AddrPort) netip.AddrPort {
+	const key = "sourceClient"
+	if strings.Contains(l.attr.Raw, key[len("source"):]) && l.attr.Get(key).Str != "" { // A search is quicker from a rare letter.
+		return wire.ParseAddress(l.attr.Get(key).Str)
 	}
-	return l.remote()
+	return peer
 }
 
 func accept(l *line) {
@@ -86,7 +88,8 @@ func (m *member) add(l *line, number int64) *connection {
 			busiest.conns[old].end(l.at, wire.Neither, false)
 		}
 	}
-	c := &connection{member: m, peer: l.remote(), Conn: wire.Conn{Client: l.client(), Server: m.address, Start: l.at, Source: wire.FromLog}}
+	peer := l.remote()
+	c := &connection{member: m, peer: peer, Conn: wire.Conn{Client: l.client(peer), Server: m.address, Start: l.at, Source: wire.FromLog}}
 	c.Log.Number = number
 	m.conns[number], m.used = c, true
 	m.logs.open++

@@ -44,7 +44,7 @@ func receiveFailed(l *line) {
 
 // fail reports a connection that never came to work.
 func (l *line) fail(m *member, kind wire.TroubleKind, reason string) {
-	client := l.client()
+	client := l.client(l.remote())
 	if c := m.conns[l.conn]; c != nil {
 		client = c.Client
 	}
