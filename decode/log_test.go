@@ -227,7 +227,7 @@ func TestSortedKeysChangeNothing(t *testing.T) {
 		`"findAndModify":"orders","query":{},"update":{}`, `"update":"orders","ordered":true,"bypassDocumentValidation":true`,
 		`"getMore":7,"collection":"orders","batchSize":2`, `"explain":{"find":"orders"},"comment":"orders"`, `"count":"orders","collation":{}`,
 		`"aggregate":"###","explain":"###","allowDiskUse":"###"`, `"vendorCommand":"orders","apiVersion":"1","level":1`,
-		`"$truncated":"{ find: 1","$db":"shop"`, `"replSetHeartbeat":"rs0","configTerm":1`,
+		`"$truncated":"{ find: 1","$db":"shop"`, `"replSetHeartbeat":"rs0","configTerm":1`, `"voteCommitIndexBuild":{},"hostAndPort":"db2:1"`, `"aVendorCommand":{},"level":1`, `"isMaster":1,"hostInfo":"db2:1"`,
 	} {
 		log += logSlow(2, 1, `"type":"command","ns":"shop.orders","command":{`+command+`,"lsid":{},"$db":"shop"}`)
 	}

@@ -148,7 +148,7 @@ var commands = func() map[string]Command {
 		setFeatureCompatibilityVersion setParameter shutdown top`)
 	add(ClassServer, Records, `startRecordingTraffic startTrafficRecording stopRecordingTraffic stopTrafficRecording`)
 	add(ClassCluster, 0, `replSetGetConfig replSetGetStatus replSetInitiate`)
-	add(ClassInternal, 0, `_mergeAuthzCollections`)
+	add(ClassInternal, 0, `_mergeAuthzCollections voteAbortIndexBuild voteCommitIndexBuild`)
 	add(ClassUnknown, OnCollection, `analyze parallelCollectionScan`)
 
 	mark := func(trait Trait, names string) {

@@ -37,14 +37,15 @@ func nameLikelihood(key string, value gjson.Result, collection string) (rank int
 		return 0
 	}
 	command := mongo.Lookup(key)
+	known := command.Known() || command.Class != mongo.ClassUnknown
 	for _, sign := range []struct {
 		weight int
 		holds  bool
 	}{
-		{8, command.Known() || command.Class != mongo.ClassUnknown},
+		{8, known},
 		{4, value.Type == gjson.String && value.Str == collection},
-		{2, value.Type == gjson.String || value.Type == gjson.Number},
-		{1, command.Has(mongo.OnCollection)},
+		{2, known && (value.Type == gjson.String || value.Type == gjson.Number)},
+		{1, command.Has(mongo.OnCollection | mongo.Greets)}, // a hello between members has a field hostInfo
 	} {
 		if sign.holds {
 			rank += sign.weight
