@@ -1,14 +1,12 @@
 package decode
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/decode/internal/input"
-	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/packed"
 	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
@@ -169,55 +167,6 @@ func (m *merger) takeKeys(s *source) error {
 	m.d.keys.Add(text)
 	return nil
 }
-
-// refusals has why files were skipped, for when none is left.
-type refusals struct {
-	// evidence is the first that seemed to be some, and other the first of the rest that says more than that it is unrelated.
-	evidence, other error
-	files           int
-	// logs is set if one was a log, which the job does not read.
-	logs bool
-}
-
-func (r *refusals) add(more refusals) {
-	*r = refusals{cmp.Or(r.evidence, more.evidence), cmp.Or(r.other, more.other), r.files + more.files, r.logs || more.logs}
-}
-
-func (r *refusals) explain(path string) error {
-	none := errors.New("it holds no files, or only hidden ones")
-	if r.files > 0 {
-		none = errors.New("it holds no pcap, pcapng, server's traffic recording or log among its " + count(int64(r.files), "file"))
-	}
-	return cmp.Or(r.evidence, r.other, (&source{path: path}).describe(none))
-}
-
-// skip passes over a file with a warning. Rotation leaves empty files, which need none.
-func (m *merger) skip(s *source, err error) {
-	if m.follower != nil {
-		m.follower.seen[s.path] = s.info
-	}
-	refused := refusals{files: 1, logs: errors.Is(err, errLogUnwanted)}
-	switch described := s.describe(err); {
-	case errors.Is(err, errEmpty):
-		if !s.listed {
-			refused.other = described
-		}
-	case seemsEvidence(s.path, err, m.d.options.Logs):
-		refused.evidence = described
-		m.d.tally.note(skippedEvidence, incident{detail: described.Error()})
-	case dump.IsPart(s.path):
-		refused.other = s.describe(errDumpPart)
-		m.d.tally.note(skippedFile, incident{detail: s.path})
-	case errors.Is(err, errUnknown), errors.Is(err, errText):
-		m.d.tally.note(skippedFile, incident{detail: s.path})
-	default:
-		refused.other = described
-		m.d.tally.note(skippedFile, incident{detail: described.Error()})
-	}
-	m.refusals.add(refused)
-}
-
-const errDumpPart unrelated = "part of a dump, not a capture: name the dump itself, with --dump or to restore-check"
 
 // expectOverlap prepares for logs and traffic of the same connections, if the queue may have brought both.
 func (m *merger) expectOverlap(several bool) {

@@ -119,16 +119,17 @@ func (u *unpacker) untar(r *Reader, folder string) error {
 	for archive := tar.NewReader(in); u.failure == nil; {
 		before := in.bytes.Load()
 		header, err := archive.Next()
-		if errors.Is(err, io.EOF) && in.bytes.Load()-before < HeadSize { // It lacks the block of zeros that marks the end.
+		switch ended := errors.Is(err, io.EOF); {
+		case ended && in.bytes.Load()-before < HeadSize: // It lacks the block of zeros that marks the end.
 			return io.ErrUnexpectedEOF
-		} else if errors.Is(err, io.EOF) {
+		case ended:
 			// Zeros pad an archive. Another may have been joined to it, and a checksum comes last of all.
 			if more, err := u.skipZeros(r); !more {
 				return err
 			}
 			archive = tar.NewReader(in)
 			continue
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		switch at := u.place(folder, header.Name); header.Typeflag {
