@@ -50,17 +50,21 @@ func TestRandomLivesNeverDiffer(t *testing.T) {
 		events, saved := l.Finish(), filepath.Join(t.TempDir(), "start")
 		for _, c := range []struct {
 			name    string
+			dump    string
 			options Options
 			remote  bool
 		}{
-			{"no dump", Options{Settings: settings.Settings{SaveStart: saved}}, false},
-			{"little memory", Options{Settings: settings.Settings{MaxMemory: 40_000}}, false},
-			{"saved start", withDump(t, saved), false}, {"saved start", withDump(t, saved), true},
-			{"early", withDump(t, early), false}, {"early", withDump(t, early), true},
-			{"late", withDump(t, late), false}, {"late", withDump(t, late), true},
-			{"oplog", withDump(t, aligned), false}, {"oplog", withDump(t, aligned), true},
+			{name: "no dump", options: Options{Settings: settings.Settings{SaveStart: saved}}},
+			{name: "little memory", options: Options{Settings: settings.Settings{MaxMemory: 40_000}}},
+			{name: "saved start", dump: saved}, {name: "saved start", dump: saved, remote: true},
+			{name: "early", dump: early}, {name: "early", dump: early, remote: true},
+			{name: "late", dump: late}, {name: "late", dump: late, remote: true},
+			{name: "oplog", dump: aligned}, {name: "oplog", dump: aligned, remote: true},
 		} {
 			t.Run(fmt.Sprintf("%s/remote=%t/%d", c.name, c.remote, seed), func(t *testing.T) {
+				if c.dump != "" {
+					c.options = withDump(t, c.dump)
+				}
 				if c.remote {
 					noDifference(t, onRemote(t, newServer(t).URI, c.options, events))
 					return
