@@ -26,16 +26,24 @@ func (m *merger) enlist(ctx context.Context, paths []string) error {
 	if len(m.queued) == 0 && m.follower == nil {
 		return m.refusals.explain(paths[0])
 	}
-	if traffic := m.queuedTraffic(); len(traffic) > 1 {
-		for _, s := range traffic {
-			m.size += s.size // the survey reads it too
-		}
-	}
-	if m.follower != nil || slices.ContainsFunc(m.queued, func(s *source) bool { return s.pipe }) {
-		m.size = 0
-	}
+	m.size = m.bytesToRead()
 	m.arrange()
 	return nil
+}
+
+// bytesToRead is 0 if that cannot be known.
+func (m *merger) bytesToRead() (size int64) {
+	if m.follower != nil || slices.ContainsFunc(m.queued, func(s *source) bool { return s.pipe }) {
+		return 0
+	}
+	surveyed := len(m.queuedTraffic()) > 1
+	for _, s := range m.queued {
+		size += s.size
+		if surveyed && !s.log {
+			size += s.size // the survey reads it too
+		}
+	}
+	return size
 }
 
 func (m *merger) admitAll(ctx context.Context, found []*source) error {
@@ -59,7 +67,11 @@ func (m *merger) admit(ctx context.Context, s *source) error {
 	}
 	if err == nil && found == archiveForm {
 		var archive *packed.Archive
-		if archive, err = s.unpack(ctx); err == nil {
+		err = s.readAside(func(content *packed.Reader) (err error) {
+			archive, err = content.Unpack(ctx, s.path)
+			return err
+		})
+		if err == nil {
 			return m.admitArchive(ctx, s, archive)
 		}
 	}
@@ -82,17 +94,18 @@ func (m *merger) admit(ctx context.Context, s *source) error {
 	return nil
 }
 
-func (s *source) unpack(ctx context.Context) (*packed.Archive, error) {
+// readAside gives use the content of a file, which does not count as progress.
+func (s *source) readAside(use func(*packed.Reader) error) error {
 	in, err := new(input.Group).Open(s.from, s.path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer in.Close()
 	content, err := in.Unpack()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return content.Unpack(ctx, s.path)
+	return use(content)
 }
 
 // admitArchive fails for an archive that was named and holds nothing to read, as it would for such a file.
@@ -109,11 +122,33 @@ func (m *merger) admitArchive(ctx context.Context, s *source, archive *packed.Ar
 	if len(m.queued) == queued {
 		archive.Close()
 		m.archives = m.archives[:kept]
-	}
-	if len(m.queued) == queued && !s.listed && !m.refusals.logs {
-		return m.refusals.explain(s.path)
+		if !s.listed && !m.refusals.logs {
+			return m.refusals.explain(s.path)
+		}
 	}
 	m.refusals.add(outer)
+	return nil
+}
+
+// unpackPipes waits until each pipe that is not followed has shown what it is, since it may be an archive.
+func (m *merger) unpackPipes() error {
+	pipes := slices.DeleteFunc(slices.Clone(m.queued), func(s *source) bool { return !s.pipe || m.follower != nil })
+	for _, s := range pipes {
+		_ = s.open(m.d, m.inputs) // a pipe fails only when it is read
+	}
+	for unknown := slices.Clone(pipes); ; <-m.inputs.Wake {
+		if unknown = slices.DeleteFunc(unknown, func(s *source) bool { return !errors.Is(s.fetchAhead(m.d), errNotYet) || s.log }); len(unknown) == 0 {
+			break
+		}
+	}
+	for _, s := range pipes {
+		if archive := archiveIn(s.failure); archive != nil {
+			m.queued = slices.DeleteFunc(m.queued, func(other *source) bool { return other == s })
+			if err := m.admitPiped(s, archive); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 
@@ -147,24 +182,19 @@ func (m *merger) add(s *source) {
 	s.size = s.info.Size()
 	if m.follower != nil {
 		m.follower.open[s.path] = s
-	} else if !m.running {
-		m.size += s.size
 	}
 }
 
 // takeKeys reads a key log that lies among the inputs, where --keylog cannot always name it.
 func (m *merger) takeKeys(s *source) error {
-	in, err := new(input.Group).Open(s.from, s.path)
+	err := s.readAside(func(content *packed.Reader) error {
+		text, _ := io.ReadAll(io.LimitReader(content, maxKeyLogSize)) // Secrets that are missing show as TLS that cannot be read.
+		m.d.keys.Add(text)
+		return nil
+	})
 	if err != nil {
 		return s.describe(err)
 	}
-	defer in.Close()
-	content, err := in.Unpack()
-	if err != nil {
-		return s.describe(err)
-	}
-	text, _ := io.ReadAll(io.LimitReader(content, maxKeyLogSize)) // Secrets that are missing show as TLS that cannot be read.
-	m.d.keys.Add(text)
 	return nil
 }
 

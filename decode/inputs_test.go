@@ -3,7 +3,6 @@ package decode
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -20,6 +19,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/archivetest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
@@ -41,13 +41,7 @@ func (r result) want(t *testing.T, answered int, codes string) {
 	}
 }
 
-func gzipped(data []byte) []byte {
-	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
-	_, _ = w.Write(data)
-	_ = w.Close()
-	return out.Bytes()
-}
+func gzipped(data []byte) []byte { return []byte(archivetest.Gzip(string(data))) }
 
 func TestCompressedFilesAndPipes(t *testing.T) {
 	plain := packettest.Pcap(busyScene(200).Packets)

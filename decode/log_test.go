@@ -15,6 +15,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/decode/internal/logtext"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/archivetest"
 	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 )
 
@@ -117,14 +118,12 @@ func prefixed(prefix, log string) string {
 	return eachLine(log, func(line string) string { return prefix + line })
 }
 
-func gzipText(text string) string { return string(gzipped([]byte(text))) }
-
 func TestLogAsSaved(t *testing.T) {
 	crlf := strings.ReplaceAll(sampleLog, "\n", "\r\n")
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
 	for name, log := range map[string]string{
 		"plain":                 sampleLog,
-		"gzip":                  gzipText(sampleLog),
+		"gzip":                  archivetest.Gzip(sampleLog),
 		"crlf":                  crlf,
 		"bom":                   "\ufeff" + sampleLog,
 		"utf-16":                utf16,
@@ -155,7 +154,7 @@ func TestLogAsSaved(t *testing.T) {
 const oldLog = "2020-03-01T12:00:00.000+0000 I  NETWORK  [listener] connection accepted from 10.0.0.5:5001 #1 (1 connection now open)\n"
 
 func TestDamagedLog(t *testing.T) {
-	last, packed := logOpen(4, 2), gzipText(sampleLog)
+	last, packed := logOpen(4, 2), archivetest.Gzip(sampleLog)
 	for name, c := range map[string]struct{ log, says string }{
 		"cut last line":        {sampleLog + last[:120], "1 log line, first at line 8 of mongod.log (an entry is cut"},
 		"no id":                {sampleLog + strings.Replace(logEnd(4, 9), `"id":22944,`, "", 1), "line 8"},
@@ -280,9 +279,9 @@ func TestLogsOfOneServerAndOfSeveral(t *testing.T) {
 		story string
 	}{
 		"rotated with a banner": {[]string{"x", before, "y", banner("db1") + after}, rotated},
-		"rotated by copying":    {[]string{"mongod.log.1.gz", gzipText(before), "mongod.log", after}, rotated},
+		"rotated by copying":    {[]string{"mongod.log.1.gz", archivetest.Gzip(before), "mongod.log", after}, rotated},
 		"renamed":               {[]string{"monday", before, "tuesday", after}, rotated},
-		"a copy":                {[]string{"mongod.log", sampleLog, "copy.gz", gzipText(sampleLog)}, sampleStory},
+		"a copy":                {[]string{"mongod.log", sampleLog, "copy.gz", archivetest.Gzip(sampleLog)}, sampleStory},
 		"an export":             {[]string{"mongod.log", sampleLog, "export.json", sortedKeys(reversed(sampleLog))}, sampleStory},
 		"overlapping downloads": {[]string{"x", before + logSlow(5, 1, slowFind), "y", logOpen(1, 1) + after}, rotated},
 		"overlapping downloads, joined": {

@@ -35,10 +35,8 @@ type merger struct {
 	follower               *follower // nil unless following
 	// logs and traffic are set once an input may be of that kind.
 	logs, traffic bool
-	// running is set once the caller may be reading size.
-	running  bool
-	archives []*packed.Archive
-	refusals refusals
+	archives      []*packed.Archive
+	refusals      refusals
 }
 
 func newMerger(d *decoder, paths []string) *merger {
@@ -53,7 +51,6 @@ func newMerger(d *decoder, paths []string) *merger {
 func (m *merger) run() (err error) {
 	defer m.close()
 	defer m.skipUnread()
-	m.running = true
 	if err := m.unpackPipes(); err != nil {
 		return err
 	}

@@ -29,28 +29,6 @@ func (m *merger) queuedTraffic() []*source {
 	return slices.DeleteFunc(slices.Clone(m.queued), func(s *source) bool { return s.log })
 }
 
-// unpackPipes waits until each pipe that is not followed has shown what it is, since it may be an archive.
-func (m *merger) unpackPipes() error {
-	pipes := slices.DeleteFunc(slices.Clone(m.queued), func(s *source) bool { return !s.pipe || m.follower != nil })
-	for _, s := range pipes {
-		_ = s.open(m.d, m.inputs) // a pipe fails only when it is read
-	}
-	for unknown := slices.Clone(pipes); ; <-m.inputs.Wake {
-		if unknown = slices.DeleteFunc(unknown, func(s *source) bool { return !errors.Is(s.fetchAhead(m.d), errNotYet) || s.log }); len(unknown) == 0 {
-			break
-		}
-	}
-	for _, s := range pipes {
-		if archive := archiveIn(s.failure); archive != nil {
-			m.queued = slices.DeleteFunc(m.queued, func(other *source) bool { return other == s })
-			if err := m.admitPiped(s, archive); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // fetchAhead keeps a pipe's next record for the survey, which has a budget of its own.
 func (s *source) fetchAhead(d *decoder) error {
 	err := s.fetch(d)

@@ -87,11 +87,8 @@ func (want *truth) arguments() []string {
 // stdoutOf runs a command line in process, and returns its standard output if it has the given status.
 func stdoutOf(t *testing.T, status int, args ...string) []byte {
 	t.Helper()
-	var stdout, stderr bytes.Buffer
-	if got := run(t.Context(), args, nil, &stdout, &stderr); got != status {
-		t.Fatalf("%v: status %d, want %d\n%s%s", args, got, status, &stdout, &stderr)
-	}
-	return stdout.Bytes()
+	stdout, _ := piped(t, status, "", args...)
+	return []byte(stdout)
 }
 
 func analyzed(t *testing.T, args ...string) *analyze.Report {

@@ -11,10 +11,10 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/klauspost/compress/gzip"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/archivetest"
 )
 
 const (
@@ -77,13 +77,7 @@ func write(t testing.TB, path string, data []byte) string {
 	return path
 }
 
-func zipped(data []byte) []byte {
-	var b bytes.Buffer
-	w := gzip.NewWriter(&b)
-	_, _ = w.Write(data)
-	_ = w.Close()
-	return b.Bytes()
-}
+func zipped(data []byte) []byte { return []byte(archivetest.Gzip(string(data))) }
 
 func copyOfDump(t *testing.T) string {
 	t.Helper()

@@ -3,7 +3,7 @@ package packed
 import (
 	"bytes"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"io/fs"
 	"math"
@@ -14,6 +14,17 @@ import (
 func IsPipe(path string) bool {
 	info, err := os.Stat(path)
 	return path == "-" || err == nil && !info.IsDir() && !info.Mode().IsRegular()
+}
+
+// OpenPipe opens a named pipe or a device, or gives stdin for "-". It may wait for a writer.
+func OpenPipe(path string, stdin io.Reader) (io.ReadCloser, error) {
+	switch {
+	case path != "-":
+		return os.Open(path)
+	case stdin == nil:
+		return nil, errors.New("standard input is not available")
+	}
+	return io.NopCloser(stdin), nil
 }
 
 // Keep returns where a path can be read any number of times, and what releases that.
@@ -34,17 +45,12 @@ func Keep(ctx context.Context, path string, stdin io.Reader) (_ fs.FS, release f
 	return a, f.Close, err
 }
 
-func (f *filler) keep(path string, from io.Reader) error {
-	if path != "-" {
-		pipe, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer pipe.Close()
-		from = pipe
-	} else if from == nil {
-		return fmt.Errorf("standard input: %w", fs.ErrClosed)
+func (f *filler) keep(path string, stdin io.Reader) error {
+	from, err := OpenPipe(path, stdin)
+	if err != nil {
+		return err
 	}
+	defer from.Close()
 	content, err := f.store(from)
 	f.Files = []*File{{Path: path, content: content}}
 	return err

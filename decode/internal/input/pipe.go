@@ -1,17 +1,15 @@
 package input
 
 import (
-	"errors"
 	"io"
-	"os"
+
+	"github.com/mongosleuth/mongosleuth/internal/packed"
 )
 
 const (
 	chunkSize   = 64 << 10
 	chunksAhead = 16
 )
-
-var errNoStdin = errors.New("standard input is not available")
 
 // pipe reads on a goroutine of its own, because a read from a pipe cannot be
 // interrupted. That goroutine ends when its read returns.
@@ -36,17 +34,11 @@ func startPipe(g *Group, path string) *pipe {
 }
 
 func (p *pipe) pump(g *Group, path string) error {
-	from := g.Stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		from = file
-	} else if from == nil {
-		return errNoStdin
+	from, err := packed.OpenPipe(path, g.Stdin)
+	if err != nil {
+		return err
 	}
+	defer from.Close()
 	for !g.Stopped() {
 		var chunk []byte
 		select {

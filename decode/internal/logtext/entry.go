@@ -150,7 +150,7 @@ func (e *Entry) Fingerprint() uint64 {
 	}
 	for i, attr := 0, e.Attr; i < len(attr); i++ {
 		c := attr[i]
-		if c-'0' < 10 || c|0x20-'a' < 26 {
+		if isAlphanumeric(c) {
 			word = (word ^ uint64(c)) * prime
 			continue
 		}

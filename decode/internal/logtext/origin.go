@@ -95,6 +95,8 @@ func changes(word string) bool {
 
 func isLetter(c byte) bool { return c|0x20-'a' < 26 }
 
+func isAlphanumeric(c byte) bool { return c-'0' < 10 || isLetter(c) }
+
 func isHex(word string) bool { return strings.Trim(word, "0123456789abcdef-") == "" }
 
 // lineNumber matches the end of what grep -n puts before a line.

@@ -46,13 +46,13 @@ func (s *Scanner) inside(c *carrier) place {
 	return at
 }
 
-// unescape returns "{" for a string with an escape that those languages do not write, which is then no such string.
+// unescape returns "" for a string with an escape that those languages do not write, which is then no such string.
 func unescape(text string, quote byte) string {
 	var plain strings.Builder
 	for plain.Grow(len(text)); text != ""; {
 		char, _, rest, err := strconv.UnquoteChar(text, quote)
 		if err != nil {
-			return "{"
+			return ""
 		}
 		plain.WriteRune(char)
 		text = rest

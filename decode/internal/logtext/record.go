@@ -79,17 +79,17 @@ func (s *Scanner) withPrefix(labels []string, prefix string) []string {
 
 // table is what is known of a file in CSV.
 type table struct {
+	// comma is 0 until a row has had an entry.
 	comma rune
-	// names are those of the header, and seen is set once a row has had an entry.
+	// names are those of the header.
 	names  []string
-	seen   bool
 	buffer bufio.Reader
 }
 
 // row takes the row of CSV that begins with a line, if it has JSON in a cell or may go on with an entry.
 func (s *Scanner) row(c *carrier, line string) bool {
 	opens := strings.Contains(line, `{""`) || strings.HasSuffix(strings.TrimRight(line, "\r\n"), `"{`)
-	if c.depth > 0 || !opens && (!s.table.seen || len(s.pieces) == 0) {
+	if c.depth > 0 || !opens && (s.table.comma == 0 || len(s.pieces) == 0) {
 		return false
 	}
 	size := len(line)
@@ -117,13 +117,13 @@ func (s *Scanner) row(c *carrier, line string) bool {
 
 // split returns nil for what is no row. The first one shows the separator. head is the start of the file.
 func (t *table) split(row, head string) []string {
-	if t.seen {
+	if t.comma != 0 {
 		return t.cellsOf(row, t.comma)
 	}
 	for _, comma := range ",;\t" {
 		cells := t.cellsOf(row, comma)
 		if len(cells) > 1 || cells != nil && comma == '\t' {
-			t.comma, t.seen = comma, true
+			t.comma = comma
 			for line := range strings.Lines(head) { // Spreadsheets and shells put remarks before the header.
 				if names := t.cellsOf(line, comma); len(names) > 1 && !strings.HasPrefix(line, "sep=") && !strings.Contains(line, "{") {
 					t.names = names

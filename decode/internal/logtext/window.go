@@ -163,7 +163,7 @@ func (w *window) closer(open []int) byte {
 	return w.text[open[len(open)-1]] + 2 // } and ] follow their openings by two
 }
 
-func isLiteral(c byte) bool { return c-'0' < 10 || c|0x20-'a' < 26 || c == '-' || c == '+' || c == '.' }
+func isLiteral(c byte) bool { return isAlphanumeric(c) || c == '-' || c == '+' || c == '.' }
 
 // remember notes that the objects at some offsets fail as the one around them did. One that began late may yet end in time.
 func (w *window) remember(offsets []int, v verdict) {

@@ -15,6 +15,8 @@ var tooManyOwn = fmt.Sprintf("a file holds the lines of over %d processes, and t
 type File struct {
 	logs    *Logs
 	outline *Outline
+	// lineage is what its path has in common with those of its server's other logs.
+	lineage string
 	next    func(*logtext.Entry) error
 	// sorter is nil for a log that is read as it stands.
 	sorter    *logtext.Sorter
@@ -43,7 +45,7 @@ func (l *Logs) Open(in io.Reader, name string, outline *Outline, grows bool) *Fi
 		l.sink.Skipped(wire.Position{File: name, Frame: first}, lines, why)
 	}
 	f := &File{
-		logs: l, grows: grows, outline: outline, next: scanner.Next, at: wire.Position{File: name},
+		logs: l, grows: grows, outline: outline, lineage: lineage(family(name)), next: scanner.Next, at: wire.Position{File: name},
 		streams: map[streamKey]*stream{}, processes: map[*stream]*process{},
 	}
 	if !grows && (outline == nil || outline.Unordered()) {

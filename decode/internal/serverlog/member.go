@@ -154,7 +154,7 @@ func (l *line) predecessor(conn int64) *member {
 		case old.file != l.file && old.file.ahead && !old.ended(l.at.Time.Add(-time.Millisecond)): // its own log goes on
 		case c != nil && c.peer == l.remote():
 			sign = 3
-		case old.lineage == l.lineage && lineage(family(old.file.at.File)) == lineage(family(l.file.at.File)):
+		case old.lineage == l.lineage && old.file.lineage == l.file.lineage:
 			sign = 2
 		case conn != 0 && m.accepted != 0 && conn == m.accepted+1:
 			sign = 1

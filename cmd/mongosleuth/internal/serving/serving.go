@@ -131,10 +131,10 @@ func (j *Job) password() (string, error) {
 
 // load loads the dump unless the data directory had something. The options that it returns say where the data came from, until release.
 func (j *Job) load(ctx context.Context, srv *server.Server, data *server.DataDir) (loaded feed.AnalysisOptions, release func(), err error) {
-	if j.Dump != "" && len(srv.Collections()) > 0 {
-		j.Report.Warn("--dump is not loaded, because --data already holds data")
-	}
 	if j.Dump == "" || len(srv.Collections()) > 0 {
+		if j.Dump != "" {
+			j.Report.Warn("--dump is not loaded, because --data already holds data")
+		}
 		return feed.AnalysisOptions{Dump: j.Data}, func() {}, nil
 	}
 	load := srv.LoadDump
