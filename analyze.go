@@ -1,7 +1,6 @@
 package mongosleuth
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/mongosleuth/mongosleuth/analyze"
@@ -17,7 +16,10 @@ type AnalysisOptions = feed.AnalysisOptions
 // directory, an archive, or "-". Several are merged by time.
 func Analyze(ctx context.Context, files []string, options AnalysisOptions) (*analyze.Report, error) {
 	report, err := analyzeFiles(ctx, files, options)
-	return report, cmp.Or(err, interruption(ctx))
+	if err != nil {
+		return nil, withoutResult(ctx, err)
+	}
+	return report, interruption(ctx)
 }
 
 // analyzeFiles takes the end of ctx for the end of the input.

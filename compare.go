@@ -39,7 +39,7 @@ func Compare(ctx context.Context, before, after string, options CompareOptions) 
 	}
 	in, release, err := feed.WithDump(ctx, options.Input, options.Dump, before, after)
 	if err != nil {
-		return nil, err
+		return nil, withoutResult(ctx, err)
 	}
 	defer release()
 	options.Input = in

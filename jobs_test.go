@@ -9,6 +9,8 @@ import (
 
 	"github.com/mongosleuth/mongosleuth"
 	"github.com/mongosleuth/mongosleuth/analyze"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/archivetest"
+	"github.com/mongosleuth/mongosleuth/internal/testutil/packettest"
 	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/selection"
 )
@@ -16,16 +18,38 @@ import (
 const churn = "examples/faults/reconnect-churn.pcap.zst"
 
 func TestAnInterruptedJobSaysSo(t *testing.T) {
+	const backup = "examples/backup.archive.gz"
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	report, analyzeErr := mongosleuth.Analyze(ctx, []string{churn}, mongosleuth.AnalysisOptions{})
-	_, replayErr := mongosleuth.Replay(ctx, []string{churn}, mongosleuth.ReplayOptions{})
-	_, compareErr := mongosleuth.Compare(ctx, churn, churn, mongosleuth.CompareOptions{})
-	_, restoreErr := mongosleuth.CheckRestore(ctx, "", "examples/backup.archive.gz", mongosleuth.RestoreOptions{})
-	for i, err := range []error{analyzeErr, replayErr, compareErr, restoreErr} {
-		if report == nil || !errors.Is(err, mongosleuth.ErrInterrupted) {
-			t.Errorf("job %d: %v", i, err)
+	check := func(job string, err error) {
+		t.Helper()
+		if !errors.Is(err, mongosleuth.ErrInterrupted) {
+			t.Errorf("%s: %v", job, err)
 		}
+	}
+	packed := packettest.File(t, "case.tar", []byte(archivetest.Tar("notes", "text", "dump/shop/orders.bson", "")))
+	for _, file := range []string{churn, packed} {
+		report, err := mongosleuth.Analyze(ctx, []string{file}, mongosleuth.AnalysisOptions{})
+		if check("analyze "+file, err); report == nil || len(report.Warnings) == 0 || report.Warnings[0].Code != "interrupted" {
+			t.Errorf("the report on %s is %+v", file, report)
+		}
+	}
+	for _, dump := range []string{"", backup, packed} {
+		analysis := mongosleuth.AnalysisOptions{Dump: dump}
+		_, err := mongosleuth.Analyze(ctx, []string{churn}, analysis)
+		check("analyze from "+dump, err)
+		_, err = mongosleuth.Compare(ctx, churn, churn, mongosleuth.CompareOptions{AnalysisOptions: analysis})
+		check("compare from "+dump, err)
+		for _, shards := range []int{1, 2} { // Shards read the input once beforehand.
+			var options mongosleuth.ReplayOptions
+			options.Dump, options.Shards = dump, shards
+			_, err = mongosleuth.Replay(ctx, []string{churn}, options)
+			check("replay from "+dump, err)
+		}
+	}
+	for _, actual := range []string{backup, packed, churn} {
+		_, err := mongosleuth.CheckRestore(ctx, "", actual, mongosleuth.RestoreOptions{})
+		check("restore-check "+actual, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/selection"
@@ -23,6 +24,14 @@ func interruption(ctx context.Context) error {
 		return ErrInterrupted
 	}
 	return nil
+}
+
+// withoutResult is the error of a job that has ended before it had a result.
+func withoutResult(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return fmt.Errorf("%w before there was anything to report", ErrInterrupted)
+	}
+	return err
 }
 
 // Input says how a job reads captures and server logs.

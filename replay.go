@@ -55,7 +55,7 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 	}
 	in, release, err := feed.WithDump(ctx, options.Input, options.Dump, files...)
 	if err != nil {
-		return nil, err
+		return nil, withoutResult(ctx, err)
 	}
 	defer release()
 	options.Input = in
@@ -68,7 +68,7 @@ func Replay(ctx context.Context, files []string, options ReplayOptions) (*analyz
 	}
 	err = j.recorded(ctx, play)
 	if err != nil && j.reporter.Empty() {
-		return nil, err
+		return nil, withoutResult(ctx, err)
 	}
 	err = cmp.Or(err, interruption(ctx))
 	j.run.Unfinished = err != nil

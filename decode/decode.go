@@ -81,7 +81,8 @@ type Reader struct {
 
 // Open prepares to read files, directories, archives or "-". It fails, naming the
 // file, if one is missing or of no known kind. For a pipe that can only be learnt
-// later, from [Reader.Next]. ctx ends the unpacking and the first look at each file.
+// later, from [Reader.Next]. If ctx ends while files are unpacked or first looked at,
+// the reader is one that was interrupted before its first event.
 func Open(ctx context.Context, paths []string, options Options) (*Reader, error) {
 	return start(options, paths, func(m *merger) error { return m.enlist(ctx, paths) })
 }

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -19,6 +20,11 @@ func (m *merger) enlist(ctx context.Context, paths []string) error {
 	found, err := list(paths, m.d.options.KeyLog)
 	if err == nil {
 		err = m.admitAll(ctx, found)
+	}
+	if err != nil && errors.Is(err, ctx.Err()) {
+		m.inputs.Stop()
+		m.d.tally.note(interrupted, incident{})
+		return nil
 	}
 	if err != nil {
 		return err
@@ -61,7 +67,7 @@ func (m *merger) admit(ctx context.Context, s *source) error {
 		m.queued = append(m.queued, s)
 		return nil
 	}
-	found, err := form(0), s.failure
+	found, err := form(0), cmp.Or(ctx.Err(), s.failure)
 	if err == nil {
 		found, err = s.probe(ctx, m.d.options)
 	}
