@@ -158,16 +158,36 @@ func RotatedFiles(path string) (files []string) {
 	return files
 }
 
+// IsRing reports whether a rotation has left files for a path, which is given without its extension.
+func IsRing(stem string) bool {
+	entries, _ := os.ReadDir(filepath.Dir(stem))
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		_, numbered := ringOf(stem + filepath.Ext(entry.Name())).number(entry.Name())
+		return numbered
+	})
+}
+
+// ringOf returns the names of a rotation of path.
+func ringOf(path string) *ring {
+	extension := filepath.Ext(path)
+	return &ring{stem: strings.TrimSuffix(path, extension) + "-", extension: extension}
+}
+
+// number returns the place in the ring of the file with a name.
+func (r *ring) number(name string) (int, bool) {
+	number, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(name, filepath.Base(r.stem)), r.extension))
+	return number, err == nil && name == filepath.Base(r.path(number))
+}
+
 func (r *ring) path(number int) string { return fmt.Sprintf("%s%06d%s", r.stem, number, r.extension) }
 
 // findRing returns the rotation of path, with the files that earlier runs have left.
 func findRing(path string, rotation Rotation) (*ring, error) {
-	extension := filepath.Ext(path)
-	r := &ring{Rotation: rotation, stem: strings.TrimSuffix(path, extension) + "-", extension: extension}
+	r := ringOf(path)
+	r.Rotation = rotation
 	entries, err := os.ReadDir(filepath.Dir(r.stem))
 	for _, entry := range entries {
-		digits := strings.TrimSuffix(strings.TrimPrefix(entry.Name(), filepath.Base(r.stem)), r.extension)
-		if number, err := strconv.Atoi(digits); err == nil && entry.Name() == filepath.Base(r.path(number)) {
+		if number, ok := r.number(entry.Name()); ok {
 			r.numbers = append(r.numbers, number)
 			r.latest = max(r.latest, number)
 		}

@@ -15,14 +15,20 @@ import (
 
 func TestWhatADirectoryAndAnArchiveLeaveOut(t *testing.T) {
 	capture := packettest.Pcap(busyScene(3).Packets)
-	ring := filepath.Dir(packettest.File(t, "mongo-000002.pcapng", capture))
-	for _, folder := range []string{"mongo-kept", ".git"} {
-		if err := os.Mkdir(filepath.Join(ring, folder), 0o700); err != nil {
-			t.Fatal(err)
+	for stem, extension := range map[string]string{"mongo": ".pcapng", "db": ".pcap", "db1.shop": ".cap", "traffic": ""} {
+		ring := filepath.Dir(packettest.File(t, stem+"-000002"+extension, capture))
+		for _, folder := range []string{stem + "-kept", ".git", "other-kept"} {
+			if err := os.Mkdir(filepath.Join(ring, folder), 0o700); err != nil {
+				t.Fatal(err)
+			}
+			if folder != "other-kept" {
+				appendFile(t, filepath.Join(ring, folder, "old.pcapng"), []byte("never read"))
+			}
 		}
-		appendFile(t, filepath.Join(ring, folder, "old.pcapng"), []byte("never read"))
+		read(t, Options{}, ring).want(t, 3, "")
+		appendFile(t, filepath.Join(ring, "other-kept", "notes"), []byte("this folder is no ring's"))
+		read(t, Options{}, ring).want(t, 3, "skipped-file")
 	}
-	read(t, Options{}, ring).want(t, 3, "")
 	linked := archivetest.Tar("a.pcap", "-> .data/a", ".data/a", string(capture), "b.pcap", "-> a.pcap")
 	read(t, Options{Stdin: strings.NewReader(linked)}, "-").want(t, 3, "")
 }

@@ -85,7 +85,7 @@ func leftOut(name string) bool { return packed.Hidden(name) || name == "checksum
 // keepsRing reports whether a folder is where capture --keep-on has put earlier files of the ring beside it.
 func keepsRing(folder string) bool {
 	stem, kept := strings.CutSuffix(folder, "-kept")
-	return kept && len(capture.RotatedFiles(stem+".pcapng")) > 0
+	return kept && capture.IsRing(stem)
 }
 
 // listArchive returns the inputs in the archive at a path.
