@@ -23,6 +23,7 @@ var (
 var (
 	cutShort  = fmt.Sprintf("an entry is cut short, garbled or over %s", humanize.IBytes(MaxEntry))
 	elided    = "a shell has left out the end of its list: print it with JSON.stringify"
+	nulled    = "the export has null in place of an entry, as journalctl writes a long one without --all"
 	oldFormat = "text entries of MongoDB 4.2 or older are not read"
 )
 

@@ -31,10 +31,18 @@ func (w *walker) value(v gjson.Result, at place, record bool) {
 	case v.Type == gjson.String:
 		if mayHoldEntry(v.Str) || w.awaits(at) {
 			at.labels = w.withPrefix(at.labels, w.prefix)
-			w.nested(v.Str, at)
+			entries := w.entries
+			if w.nested(v.Str, at); w.entries > entries && len(w.holders) < maxOrigins {
+				w.holders[w.holderAt(at)] = true
+			}
 		}
 		return
-	case v.Type != gjson.JSON || at.depth >= maxDepth || len(w.pieces) == 0 && !mayHoldEntry(v.Raw):
+	case v.Type == gjson.Null:
+		if at.labels = w.withPrefix(at.labels, w.prefix); w.holders[w.holderAt(at)] {
+			w.skip(at.line, nulled)
+		}
+		return
+	case v.Type != gjson.JSON || at.depth >= maxDepth || !w.worthWalking(v.Raw):
 		return
 	}
 	array := v.IsArray()
@@ -62,12 +70,22 @@ func (w *walker) value(v gjson.Result, at place, record bool) {
 		inner := at
 		if inner.depth++; array {
 			inner.record = 0
-		} else if member.Type == gjson.JSON || member.Type == gjson.String {
+		} else if member.Type == gjson.JSON || member.Type == gjson.String || member.Type == gjson.Null {
 			inner.path += "." + key.Str
 		}
 		w.value(member, inner, array)
 	}
 }
+
+// worthWalking is the quick test of whether JSON may hold an entry, the rest of one, or the null that is left of one.
+func (s *Scanner) worthWalking(text string) bool {
+	return len(s.pieces) > 0 || mayHoldEntry(text) || len(s.holders) > 0 && strings.Contains(text, "null")
+}
+
+// holder is a field in the records of one origin.
+type holder struct{ path, origin string }
+
+func (s *Scanner) holderAt(at place) holder { return holder{at.path, s.origins.of("", at.labels)} }
 
 // withPrefix adds to labels what a prefix says.
 func (s *Scanner) withPrefix(labels []string, prefix string) []string {

@@ -43,6 +43,8 @@ type Scanner struct {
 	pieces  []piece
 	// records numbers the objects and rows around entries.
 	records int
+	// holders are the fields whose strings have held entries.
+	holders map[holder]bool
 	origins origins
 	table   table
 	// early has the lines that were skipped before the first entry, and lastSkipped is the latest line of all.
@@ -84,7 +86,7 @@ type place struct {
 
 // NewScanner reads text in UTF-8, or as its byte-order mark says.
 func NewScanner(in io.Reader) *Scanner {
-	s := &Scanner{early: map[string]extent{}}
+	s := &Scanner{early: map[string]extent{}, holders: map[holder]bool{}}
 	s.file.source, s.file.line = transform.NewReader(in, unicode.BOMOverride(transform.Nop)), 1
 	return s
 }
@@ -214,7 +216,7 @@ func (s *Scanner) object(c *carrier) {
 	size, v := c.objectEnd()
 	switch {
 	case v == whole:
-		if text := c.text[:size]; len(s.pieces) > 0 || mayHoldEntry(text) {
+		if text := c.text[:size]; s.worthWalking(text) {
 			walk := walker{Scanner: s, text: text, prefix: c.prefixHere(), line: c.line, counts: c.depth == 0}
 			walk.value(gjson.Parse(text), c.place, true)
 		}

@@ -213,6 +213,20 @@ func TestACutEntryIsReportedAndCostsNoOther(t *testing.T) {
 	}
 }
 
+func TestAnEntryThatAnExportLeftOut(t *testing.T) {
+	entry := inJSON(`{"_SYSTEMD_UNIT":"mongod.service","MESSAGE":%s,"CODE_FILE":null}`)(sample[0])
+	for record, want := range map[string]int64{
+		`{"_SYSTEMD_UNIT":"mongod.service","MESSAGE":null}`:              1,
+		`{"MESSAGE" : null, "_SYSTEMD_UNIT" : "mongod.service"}`:         1,
+		`{"_SYSTEMD_UNIT":"nginx.service","MESSAGE":null}`:               0,
+		`{"_SYSTEMD_UNIT":"mongod.service","MESSAGE":"null","PID":null}`: 0,
+	} {
+		if got := scan(strings.NewReader(lines([]string{entry, record, entry}))); len(got.entries) != 2 || got.skipped != want {
+			t.Errorf("%s: %d entries, %d skipped", record, len(got.entries), got.skipped)
+		}
+	}
+}
+
 func TestLines(t *testing.T) {
 	for text, want := range map[string][]int64{
 		"other\n" + lines(sample[:2]):                                           {2, 3},
