@@ -67,10 +67,13 @@ func (w *walker) value(v gjson.Result, at place, record bool) {
 		return
 	}
 	for key, member := range v.ForEach {
+		if member.Type != gjson.JSON && member.Type != gjson.String && (member.Type != gjson.Null || len(w.holders) == 0) {
+			continue
+		}
 		inner := at
 		if inner.depth++; array {
 			inner.record = 0
-		} else if member.Type == gjson.JSON || member.Type == gjson.String || member.Type == gjson.Null {
+		} else {
 			inner.path += "." + key.Str
 		}
 		w.value(member, inner, array)
