@@ -3,88 +3,171 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
-	"weak"
 
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/mongosleuth/mongosleuth/internal/dump"
-	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
-	"github.com/mongosleuth/mongosleuth/internal/packed"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
+	"github.com/mongosleuth/mongosleuth/server/internal/command"
 )
 
 // ErrForeignDirectory is the refusal to save into a directory that may be someone's backup.
 var ErrForeignDirectory = dump.ErrForeign
 
-// DataDir is a directory in which a [Server] keeps its data: a save in mongodump's
-// format, and a journal that has each later commit before its client hears of it.
+// memberFolder begins the name of a member's directory, which its number ends.
+const memberFolder = "member-"
+
+// DataDir is a directory in which a [Server] keeps its data. Of several members, each has a folder of its own there.
 type DataDir struct {
 	// Notes say, in sentences, what a crash had left unfinished.
 	Notes []string
 
-	server  *Server
-	journal *journal.Writer
+	server *Server
+	paths  []string
 
-	mu     sync.Mutex
-	keeper *dump.Keeper
-	// saved is the engine's count of commits at the last save.
-	saved uint64
-	// versions are the collections as the directory has them. A write after a
-	// snapshot makes a new version, so one that is still current is unchanged.
-	versions map[weak.Pointer[store.Collection]]bool
+	mu sync.Mutex
+	// members has nil for one that is down.
+	members []*memberDir
 }
-
-// errUnsaved suspends a journal that lacks some of the server's data.
-var errUnsaved = errors.New("the data directory is being filled")
 
 // OpenDataDir takes charge of a directory, creating it if need be, and loads
 // what it holds. It refuses a directory that holds anything else, one that another
 // server has open, and a damaged one. From then on the fsync command saves too.
 func (s *Server) OpenDataDir(ctx context.Context, dir string) (*DataDir, error) {
-	keeper, err := dump.Keep(dir)
+	members := s.set.Members()
+	paths, err := memberPaths(dir, len(members))
 	if err != nil {
 		return nil, err
 	}
-	d := &DataDir{server: s, keeper: keeper, journal: keeper.Journal}
-	if err := d.open(ctx, dir); err != nil {
+	d := &DataDir{server: s, paths: paths, members: make([]*memberDir, len(members))}
+	if len(members) == 1 {
+		d.Notes, err = d.open(ctx, members[0], members[0].Commits() > 0)
+	} else {
+		err = d.openSet(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
+	s.data.Store(d)
 	return d, nil
 }
 
-func (d *DataDir) open(ctx context.Context, dir string) error {
-	kept, err := dump.OpenIn(ctx, packed.Disk{}, dir)
+// memberPaths returns the directory of each member. It refuses a directory that a set of another size has left.
+func memberPaths(dir string, members int) ([]string, error) {
+	entries, _ := os.ReadDir(dir) // If it cannot be read, keeping it fails.
+	size, other := 0, ""
+	for _, entry := range entries {
+		number, isMember := strings.CutPrefix(entry.Name(), memberFolder)
+		if n, err := strconv.Atoi(number); isMember && err == nil && entry.IsDir() {
+			size = max(size, n+1)
+		} else if entry.Name() != dump.LostAndFound {
+			other = entry.Name()
+		}
+	}
+	switch {
+	case dump.IsKept(dir) && members > 1:
+		return nil, fmt.Errorf("%s holds the data of a single member: for a set, move all of it into its folder %s0", dir, memberFolder)
+	case !dump.IsKept(dir) && size > members:
+		return nil, fmt.Errorf("%s holds the data of %d members: start as many, since any of them may have the latest writes", dir, size)
+	case members == 1:
+		return []string{dir}, nil
+	case other != "":
+		return nil, fmt.Errorf("%s: %w: it holds %s", dir, ErrForeignDirectory, other)
+	}
+	paths := make([]string, members)
+	for i := range paths {
+		paths[i] = filepath.Join(dir, memberFolder+strconv.Itoa(i))
+	}
+	return paths, nil
+}
+
+// open loads a member from its directory. unsaved says that it has other data too.
+func (d *DataDir) open(ctx context.Context, member *command.Engine, unsaved bool) (notes []string, err error) {
+	path := d.paths[member.Index()]
+	keeper, err := dump.Keep(path)
 	if err != nil {
+		return nil, err
+	}
+	dir := &memberDir{engine: member, path: path, keeper: keeper, journal: keeper.Journal}
+	if unsaved {
+		dir.journal.Suspend(errUnsaved)
+	}
+	if notes, err = dir.load(ctx); err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.members[member.Index()] = dir
+	return notes, nil
+}
+
+// openSet starts each member from its own directory, and elects the one that had come furthest.
+func (d *DataDir) openSet(ctx context.Context) error {
+	set := d.server.set
+	members := set.Members()
+	if set.Leader().Commits() > 0 {
+		return errors.New("a replica set must open its data directory before it is given data")
+	}
+	set.Kill(members...)
+	var group errgroup.Group
+	notes := make([][]string, len(members))
+	for i, member := range members {
+		member.Unload()
+		group.Go(func() (err error) {
+			notes[i], err = d.open(ctx, member, false)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	engine := d.server.engine
-	if engine.Commits() > 0 {
-		d.journal.Suspend(errUnsaved)
+	d.Notes = slices.Concat(notes...)
+	first := slices.MaxFunc(members, func(a, b *command.Engine) int { return a.Recorded().Compare(b.Recorded()) })
+	for _, member := range members {
+		if member.Recorded().Term != 0 || !holdsData(member) {
+			continue
+		}
+		if member != first && (first.Recorded().Term != 0 || holdsData(first)) {
+			return fmt.Errorf("%s has been written to outside the set, which would undo that: remove it, or keep it and remove the other members' folders",
+				d.paths[member.Index()])
+		}
+		first = member
 	}
-	// This lasts until the journal is attached, which would otherwise lack the documents that expire.
-	engine.SetRestoring(true)
-	defer engine.SetRestoring(false)
-	notes, err := d.server.load(ctx, kept, func(*dump.Collection) bool { return false })
-	if err != nil {
-		return err
+	set.Open(first)
+	return nil
+}
+
+func holdsData(member *command.Engine) bool { return member.Snapshot().Bytes() > 0 }
+
+// Path is the directory of the primary, which can be read as a dump.
+func (d *DataDir) Path() string { return d.paths[d.server.engine().Index()] }
+
+// each calls do for the members that are up, all at once.
+func (d *DataDir) each(do func(*memberDir) error) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var group errgroup.Group
+	for _, member := range d.members {
+		if member != nil {
+			group.Go(func() error { return do(member) })
+		}
 	}
-	if len(notes) > 0 {
-		// The next save would make the loss permanent.
-		return errors.New(dir + ": " + notes[0])
-	}
-	d.Notes = kept.Notes
-	engine.Resume(kept.Sessions)
-	if d.journal.Err() == nil {
-		d.saved, d.versions = engine.Commits(), versionsIn(engine.Snapshot())
-	}
-	engine.SetDisk(disk{d})
-	return d.Save()
+	return group.Wait()
 }
 
 // Fill is [Server.LoadDump] and a save. Whatever goes wrong, the directory gets all
 // of the dump or none. After an error it must be closed without a save.
 func (d *DataDir) Fill(ctx context.Context, from *dump.Dump) (notes []string, err error) {
-	d.journal.Suspend(errUnsaved)
+	_ = d.each(func(member *memberDir) error {
+		member.journal.Suspend(errUnsaved)
+		return nil
+	})
 	if notes, err = d.server.LoadDump(ctx, from); err != nil {
 		return nil, err
 	}
@@ -93,76 +176,28 @@ func (d *DataDir) Fill(ctx context.Context, from *dump.Dump) (notes []string, er
 
 // Save writes the collections that have changed, as they are at one moment, and removes the
 // journal up to then. Clients go on meanwhile. After a failure or a crash, nothing is lost.
-func (d *DataDir) Save() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.keeper == nil {
-		return errors.New("the data directory is closed")
-	}
-	engine := d.server.engine
-	// Synced now, the journal leaves little to wait for while commands are held up.
-	if d.journal.Sync() == nil && engine.Commits() == d.saved {
-		return nil
-	}
-	var save func() error
-	release := engine.Checkpoint(func(snapshot *store.Catalog, sessions []journal.Session) {
-		commits, mark := engine.Commits(), dump.Mark{Journal: d.journal.Cut(), Sessions: sessions}
-		save = sync.OnceValue(func() error { return d.write(snapshot, commits, mark) })
-		// A journal that lacks a commit can only go on from a save, so clients wait for this one.
-		if d.journal.Err() != nil && save() == nil {
-			d.journal.Resume()
-		}
-	})
-	defer release()
-	return save()
-}
-
-func (d *DataDir) write(snapshot *store.Catalog, commits uint64, mark dump.Mark) error {
-	var sources []dump.Source
-	for coll := range snapshot.All() {
-		sources = append(sources, source(coll, d.versions[weak.Make(coll)]))
-	}
-	if err := d.keeper.Save(sources, mark); err != nil {
-		d.versions = nil // It may have failed before or after its commit.
-		return err
-	}
-	d.saved, d.versions = commits, versionsIn(snapshot)
-	return nil
-}
-
-func versionsIn(snapshot *store.Catalog) map[weak.Pointer[store.Collection]]bool {
-	versions := map[weak.Pointer[store.Collection]]bool{}
-	for coll := range snapshot.All() {
-		versions[weak.Make(coll)] = true
-	}
-	return versions
-}
+func (d *DataDir) Save() error { return d.each((*memberDir).Save) }
 
 // Close gives the directory up, without saving. The journal stays.
 func (d *DataDir) Close() error {
-	d.server.engine.SetDisk(nil)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	keeper := d.keeper
-	if d.keeper = nil; keeper == nil {
-		return nil
-	}
-	return keeper.Close()
+	d.server.data.CompareAndSwap(d, nil)
+	return d.each((*memberDir).Close)
 }
 
-func source(coll *store.Collection, unchanged bool) dump.Source {
-	c := dump.Collection{DB: coll.NS.DB, Name: coll.NS.Collection, Type: dump.View, Options: coll.Options}
-	if !coll.IsView() {
-		c.Type, c.UUID = dump.Ordinary, coll.UUID[:]
+// abandon leaves the directory of a member that has been killed as it is.
+func (d *DataDir) abandon(member *command.Engine) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	dir := d.members[member.Index()]
+	if d.members[member.Index()] = nil; dir == nil {
+		return nil
 	}
-	for _, index := range coll.Indexes() {
-		c.Indexes = append(c.Indexes, index.Spec)
-	}
-	return dump.Source{Collection: c, Unchanged: unchanged, Documents: func(yield func(bsonx.Doc) bool) {
-		for _, doc := range coll.Documents() {
-			if !yield(doc) {
-				return
-			}
-		}
-	}}
+	return dir.Close()
+}
+
+// reload has a member that is down forget its data, and read them from its directory.
+func (d *DataDir) reload(member *command.Engine) error {
+	member.Unload()
+	_, err := d.open(context.Background(), member, false)
+	return err
 }

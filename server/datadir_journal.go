@@ -1,8 +1,6 @@
 package server
 
 import (
-	"go.mongodb.org/mongo-driver/v2/bson"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
@@ -10,8 +8,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
-// disk is a data directory as the engine uses it.
-type disk struct{ *DataDir }
+// disk is a member's directory as its engine uses it.
+type disk struct{ *memberDir }
 
 func (d disk) Confirm(sync bool) error {
 	if sync {
@@ -20,7 +18,7 @@ func (d disk) Confirm(sync bool) error {
 	return d.journal.Err()
 }
 
-func (d disk) Record(set store.ChangeSet, by *journal.Session) {
+func (d disk) Record(set store.ChangeSet, end journal.Ending) {
 	for i := range set.Changes {
 		if change := &set.Changes[i]; change.DDL != nil {
 			d.recordDDL(change.DDL)
@@ -28,11 +26,7 @@ func (d disk) Record(set store.ChangeSet, by *journal.Session) {
 			d.recordWrite(change)
 		}
 	}
-	end := journal.Record{Kind: journal.Commit, Doc: bsonx.Empty}
-	if by != nil {
-		end.Doc, _ = bson.Marshal(by) // Its fields are plain.
-	}
-	d.journal.Append(end)
+	d.journal.Append(end.Record())
 }
 
 func isSaved(coll *store.Meta) bool { return dump.IsSaved(coll.NS.DB, coll.NS.Collection) }

@@ -46,17 +46,17 @@ func (s *Server) LoadDump(ctx context.Context, d *dump.Dump) (notes []string, er
 		return nil, err
 	}
 	defer release()
-	if notes, err = s.load(ctx, d, internal); err != nil {
+	if notes, err = load(ctx, &loader{engine: s.engine(), skips: internal}, d); err != nil {
 		return nil, err
 	}
 	return slices.Concat(d.Notes, notes), nil
 }
 
 // load returns notes on what the server leaves out, beside those that the dump has.
-func (s *Server) load(ctx context.Context, d *dump.Dump, skips func(*dump.Collection) bool) (notes []string, err error) {
-	l := &loader{engine: s.engine, skips: skips, loaded: map[*dump.Collection]bool{}}
+func load(ctx context.Context, l *loader, d *dump.Dump) (notes []string, err error) {
+	l.loaded = map[*dump.Collection]bool{}
 	// To a change stream, the dump is what was there before.
-	defer s.engine.ForgetChanges()
+	defer l.engine.ForgetChanges()
 	for _, c := range d.Collections {
 		if err := l.create(c); err != nil {
 			return nil, fmt.Errorf("%s: creating %s: %w", c.File, c.Namespace(), err)
@@ -81,6 +81,8 @@ func (s *Server) load(ctx context.Context, d *dump.Dump, skips func(*dump.Collec
 type loader struct {
 	engine *command.Engine
 	skips  func(*dump.Collection) bool
+	// own is set for the data of the member itself, whose collections keep their UUIDs.
+	own bool
 	// loaded holds the collections that were created.
 	loaded map[*dump.Collection]bool
 	notes  []string
@@ -94,6 +96,10 @@ type loader struct {
 
 func (l *loader) do(db string, body *bsonx.Builder) error {
 	_, err := l.engine.Do(db, body)
+	return l.explain(err)
+}
+
+func (l *loader) explain(err error) error {
 	if failure, ok := errors.AsType[*errs.Error](err); ok && failure.OutOfMemory {
 		return fmt.Errorf("%w of %s: raise --max-memory", ErrMaxMemory, humanize.Bytes(uint64(l.engine.MaxMemory())))
 	}
@@ -119,9 +125,13 @@ func (l *loader) create(c *dump.Collection) error {
 		return nil
 	}
 	create := new(bsonx.Builder).Add("create", bsonx.String(c.Name))
+	var uuid []byte
+	if l.own {
+		uuid = c.UUID
+	}
 	// Only older servers had these options.
-	err := l.do(c.DB, create.AddAll(mongo.CreateOptions(c.Options)))
-	if c.Type == dump.View && l.lacking(err, "The view "+c.Namespace()) {
+	_, err := l.engine.Create(c.DB, create.AddAll(mongo.CreateOptions(c.Options)), uuid)
+	if err = l.explain(err); c.Type == dump.View && l.lacking(err, "The view "+c.Namespace()) {
 		return nil
 	}
 	l.loaded[c] = true

@@ -3,12 +3,15 @@
 package server
 
 import (
+	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/server/internal/command"
+	"github.com/mongosleuth/mongosleuth/server/internal/ledger"
 	"github.com/mongosleuth/mongosleuth/server/internal/scram"
 )
 
@@ -26,25 +29,38 @@ type Options struct {
 	// streams and the results of retryable writes have what is left, and at least
 	// an eighth of the limit. Past that, the oldest of them are ended.
 	MaxMemory int64
+	// Members is the size of the replica set, from 1 to [MaxMembers]. Zero is one. They divide MaxMemory between them.
+	Members int
 }
 
-// Server is one server with all its databases. It is safe for concurrent use.
+// MaxMembers is the size of the largest replica set, as that of MongoDB's voting members.
+const MaxMembers = 7
+
+// Server is a replica set with all its databases. Its methods work on the primary. It is safe for concurrent use.
 type Server struct {
-	engine *command.Engine
-	// disowned holds the collections that have lost a document to [Server.Disown]. The engine's lock guards it.
+	set *command.Set
+	// disowned holds the collections that have lost a document to [Server.Disown]. The set's lock guards it.
 	disowned map[[16]byte]bool
+	// data is nil without a data directory, and ledger until a listener keeps account of writes.
+	data   atomic.Pointer[DataDir]
+	ledger atomic.Pointer[ledger.Ledger]
 }
 
-func serverOf(engine *command.Engine) *Server { return &Server{engine, map[[16]byte]bool{}} }
+func serverOf(set *command.Set) *Server { return &Server{set: set, disowned: map[[16]byte]bool{}} }
 
-// New returns an empty server. It starts no goroutine, and needs no closing.
+// New returns an empty server. It starts no goroutine, and needs no closing. It panics at a number of members that is out of range.
 func New(options Options) *Server {
-	return serverOf(command.New(command.Config{Clock: options.Clock, MaxMemory: options.MaxMemory}))
+	if options.Members < 0 || options.Members > MaxMembers {
+		panic(fmt.Sprintf("server: a replica set has 1 to %d members, not %d", MaxMembers, options.Members))
+	}
+	return serverOf(command.NewSet(command.Config{Clock: options.Clock, MaxMemory: options.MaxMemory}, max(options.Members, 1)))
 }
 
-// Sibling returns an empty server with the same options. The two share one
+// Sibling returns an empty server of one member with the same options. The two share one
 // memory limit, and only one of them runs a command at a time.
-func (s *Server) Sibling() *Server { return serverOf(s.engine.Sibling()) }
+func (s *Server) Sibling() *Server { return serverOf(s.set.Sibling()) }
+
+func (s *Server) engine() *command.Engine { return s.set.Leader() }
 
 // Request is a command for [Server.Run].
 type Request struct {
@@ -95,14 +111,14 @@ type Plan struct {
 // passed as it is, because the cluster times, maxTimeMS and the number of
 // members in its write concern are ignored.
 func (s *Server) Run(request Request) Result {
-	r := s.engine.Run(command.Request{Body: request.Body, IDs: request.IDs, Unseen: request.Unseen})
+	r := s.engine().Run(command.Request{Body: request.Body, IDs: request.IDs, Unseen: request.Unseen})
 	return Result{
 		Reply: r.Reply, Plan: Plan(r.Plan), Search: r.Search, Unsupported: r.Unsupported, Blocked: r.Blocked, OutOfMemory: r.OutOfMemory, Arbitrary: r.Arbitrary,
 	}
 }
 
 // HasUsers reports whether any user exists, so that clients must log in.
-func (s *Server) HasUsers() bool { return s.engine.HasUsers() }
+func (s *Server) HasUsers() bool { return s.engine().HasUsers() }
 
 // SetUser creates a user in the admin database, or changes its password.
 func (s *Server) SetUser(name, password string) error {
@@ -110,5 +126,5 @@ func (s *Server) SetUser(name, password string) error {
 	if err != nil {
 		return err
 	}
-	return s.engine.SetUser(name, credentials)
+	return s.engine().SetUser(name, credentials)
 }

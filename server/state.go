@@ -35,7 +35,7 @@ type Index struct {
 // every call, it first removes what the TTL monitor would have by now.
 func (s *Server) Collections() []Collection {
 	var all []Collection
-	s.engine.Inspect(func(catalog *store.Catalog, now time.Time) {
+	s.engine().Inspect(func(catalog *store.Catalog, now time.Time) {
 		for coll := range catalog.All() {
 			all = append(all, s.describe(coll, now))
 		}
@@ -45,7 +45,7 @@ func (s *Server) Collections() []Collection {
 
 // Collection describes one collection or view, if it exists.
 func (s *Server) Collection(db, name string) (found Collection, ok bool) {
-	s.engine.Inspect(func(catalog *store.Catalog, now time.Time) {
+	s.engine().Inspect(func(catalog *store.Catalog, now time.Time) {
 		if coll := catalog.Collection(mongo.Namespace{DB: db, Collection: name}); coll != nil {
 			found, ok = s.describe(coll, now), true
 		}
@@ -66,7 +66,7 @@ func (s *Server) describe(coll *store.Collection, now time.Time) Collection {
 
 // Document returns the document with that _id, or nil. It must not be changed.
 func (s *Server) Document(db, collection string, id bsoncore.Value) (doc bsoncore.Document) {
-	s.engine.Inspect(func(catalog *store.Catalog, _ time.Time) {
+	s.engine().Inspect(func(catalog *store.Catalog, _ time.Time) {
 		if coll := catalog.Collection(mongo.Namespace{DB: db, Collection: collection}); coll != nil {
 			_, doc = coll.ByID(id)
 		}
@@ -77,5 +77,5 @@ func (s *Server) Document(db, collection string, id bsoncore.Value) (doc bsoncor
 // Empty removes a collection's documents, and leaves its options and indexes.
 // Change streams see nothing of it.
 func (s *Server) Empty(db, collection string) {
-	s.engine.Empty(mongo.Namespace{DB: db, Collection: collection})
+	s.engine().Empty(mongo.Namespace{DB: db, Collection: collection})
 }

@@ -114,6 +114,18 @@ type Exchange struct {
 	Work *Work
 	// Search is known only in the bundled server's own traffic.
 	Search Search
+	// Effect is set for a write to the bundled replica set, while that keeps account of them.
+	Effect *Effect
+}
+
+// Effect is what the bundled server knows of a write, whatever its client heard.
+type Effect struct {
+	// Request is the number under which a rehearsal lists it, and 0 if it changed nothing.
+	Request uint64
+	// Documents counts those that it changed.
+	Documents int
+	// Doubtful is set if a rehearsal lists it, or may come to.
+	Doubtful bool
 }
 
 // Took is the time from request to reply, or 0 if the exchange lacks either or is Untimed.

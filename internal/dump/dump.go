@@ -83,6 +83,8 @@ type Dump struct {
 	Notes []string
 	// Sessions are those that have written to a data directory.
 	Sessions []journal.Session
+	// At is how far the data directory of a member has followed its replica set. It is zero for any other dump.
+	At mongo.OpTime
 
 	streams []stream
 	// aside are the oplog, and the users and roles of --dumpDbUsersAndRoles. In

@@ -48,7 +48,7 @@ func Keep(dir string) (*Keeper, error) {
 	if !locked {
 		return nil, inFile(dir, errors.New("another server is using this directory"))
 	}
-	if err = k.finish(); err == nil && !exists(disk, filepath.Join(dir, manifestName)) {
+	if err = k.finish(); err == nil && !IsKept(dir) {
 		err = k.Save(nil, Mark{})
 	}
 	if err == nil {
@@ -86,10 +86,13 @@ func (k *Keeper) createSegment(number int) (journal.File, error) {
 	return handle, nil
 }
 
+// IsKept reports whether a Keeper has saved to dir.
+func IsKept(dir string) bool { return exists(disk, filepath.Join(dir, manifestName)) }
+
 // checkOurs accepts a directory with a manifest, an empty one, and what a
 // crash during the first save leaves.
 func checkOurs(dir string) error {
-	if exists(disk, filepath.Join(dir, manifestName)) {
+	if IsKept(dir) {
 		return nil
 	}
 	entries, err := os.ReadDir(dir)
@@ -98,7 +101,7 @@ func checkOurs(dir string) error {
 	}
 	begun := exists(disk, filepath.Join(dir, lockName))
 	for _, entry := range entries {
-		if name := entry.Name(); name != lockName && name != lostAndFound && (name != scratchName || !begun) {
+		if name := entry.Name(); name != lockName && name != LostAndFound && (name != scratchName || !begun) {
 			return fmt.Errorf("%w: it holds %s and has no %s", ErrForeign, name, manifestName)
 		}
 	}

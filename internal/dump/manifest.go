@@ -12,13 +12,15 @@ import (
 	"sync"
 
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 const (
 	manifestName    = "mongosleuth.json"
 	manifestVersion = 1
 	lockName        = "mongosleuth.lock"
-	lostAndFound    = "lost+found"
+	// LostAndFound is the folder that an empty file system has.
+	LostAndFound = "lost+found"
 	// scratchName is the folder of unfinished work. mongorestore takes every
 	// folder for a database, so it has the name of the one that is never
 	// dumped, and its files lie a level deeper than mongorestore looks.
@@ -31,6 +33,8 @@ type Mark struct {
 	// Journal is the number of the first segment that is later than the save.
 	Journal  int               `json:"journal,omitempty"`
 	Sessions []journal.Session `json:"sessions,omitempty"`
+	// At is [Dump.At].
+	At mongo.OpTime `json:"at,omitzero"`
 }
 
 // manifest lists the files of a save. A .bson file has no count or checksum of

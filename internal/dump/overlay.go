@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.mongodb.org/mongo-driver/v2/bson"
-
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -25,6 +23,7 @@ type overlay struct {
 	from        fs.FS
 	collections map[mongo.Namespace]*journaled
 	sessions    map[string]journal.Session
+	at          mongo.OpTime
 	// segments are the paths of the journal's files.
 	segments []string
 }
@@ -83,7 +82,7 @@ func (d *Dump) applyJournal(from fs.FS, dir string, m *manifest) error {
 	if err != nil {
 		return err
 	}
-	o := &overlay{from: from, collections: map[mongo.Namespace]*journaled{}, sessions: map[string]journal.Session{}}
+	o := &overlay{from: from, collections: map[mongo.Namespace]*journaled{}, sessions: map[string]journal.Session{}, at: m.At}
 	for _, number := range slices.DeleteFunc(numbers, func(n int) bool { return n < m.Journal }) {
 		path := filepath.Join(dir, journal.FileName(m.Journal+len(o.segments)))
 		if number != m.Journal+len(o.segments) {
@@ -109,7 +108,7 @@ func (d *Dump) applyJournal(from fs.FS, dir string, m *manifest) error {
 			d.note(fmt.Sprintf("The last %d bytes of %s are a write that was not finished, which is left out.", unfinished, path))
 		}
 	}
-	d.Sessions = slices.Collect(maps.Values(o.sessions))
+	d.Sessions, d.At = slices.Collect(maps.Values(o.sessions)), o.at
 	if len(o.segments) > 0 {
 		d.Collections, d.streams = nil, nil
 		for _, name := range slices.SortedFunc(maps.Keys(o.collections), mongo.Namespace.Compare) {
@@ -144,13 +143,13 @@ func (o *overlay) apply(r journal.Record, at location) error {
 	c := o.collections[name]
 	switch {
 	case r.Kind == journal.Commit:
-		if len(r.Doc) == len(bsonx.Empty) {
-			return nil
+		end := r.Ending()
+		if o.at = end.At; end.Anew {
+			clear(o.sessions)
 		}
-		var s journal.Session
-		err := bson.Unmarshal(slices.Clone(r.Doc), &s)
-		o.sessions[string(s.ID)] = s
-		return err
+		if end.Session != nil {
+			o.sessions[string(end.Session.ID)] = *end.Session
+		}
 	case r.Kind == journal.Define:
 		if c == nil {
 			c = &journaled{Collection: new(Collection), fates: map[identity]fate{}}

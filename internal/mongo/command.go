@@ -82,6 +82,8 @@ const (
 	Retryable
 	// Transactional commands may be part of a transaction.
 	Transactional
+	// NeedsSecondaryOK commands run on a secondary only with a read preference that allows one.
+	NeedsSecondaryOK
 	// Stable commands are in version 1 of the Stable API.
 	Stable
 )
@@ -147,7 +149,7 @@ var commands = func() map[string]Command {
 		listCommands lockInfo logRotate profile rotateCertificates serverStatus setClusterParameter setDefaultRWConcern
 		setFeatureCompatibilityVersion setParameter shutdown top`)
 	add(ClassServer, Records, `startRecordingTraffic startTrafficRecording stopRecordingTraffic stopTrafficRecording`)
-	add(ClassCluster, 0, `replSetGetConfig replSetGetStatus replSetInitiate`)
+	add(ClassCluster, 0, `replSetFreeze replSetGetConfig replSetGetRBID replSetGetStatus replSetInitiate replSetStepDown replSetStepUp`)
 	add(ClassInternal, 0, `_mergeAuthzCollections voteAbortIndexBuild voteCommitIndexBuild`)
 	add(ClassUnknown, OnCollection, `analyze parallelCollectionScan`)
 
@@ -158,14 +160,15 @@ var commands = func() map[string]Command {
 			table[name] = command
 		}
 	}
-	mark(AdminOnly, `_mergeAuthzCollections abortTransaction bulkWrite commitTransaction configureFailPoint fsync getCmdLineOpts
-		getDefaultRWConcern getLog getParameter listDatabases renameCollection replSetGetConfig replSetGetStatus
-		replSetInitiate setParameter`)
+	mark(AdminOnly, `_mergeAuthzCollections abortTransaction bulkWrite commitTransaction configureFailPoint fsync fsyncUnlock
+		getCmdLineOpts getDefaultRWConcern getLog getParameter listDatabases renameCollection replSetFreeze replSetGetConfig
+		replSetGetRBID replSetGetStatus replSetInitiate replSetStepDown replSetStepUp setParameter`)
 	mark(BeforeLogin, `buildInfo connectionStatus hello isMaster logout ping saslContinue saslStart whatsmyuri`)
 	mark(TakesWriteConcern, `_mergeAuthzCollections abortTransaction aggregate bulkWrite collMod commitTransaction create createIndexes
 		createUser delete drop dropAllUsersFromDatabase dropDatabase dropIndexes dropUser findAndModify
 		grantRolesToUser insert renameCollection revokeRolesFromUser update updateUser`)
 	mark(TakesReadConcern, `aggregate count dbHash distinct find`)
+	mark(NeedsSecondaryOK, `aggregate count distinct explain find listCollections listDatabases listIndexes rolesInfo usersInfo`)
 	mark(Retryable, `abortTransaction bulkWrite commitTransaction delete findAndModify insert update`)
 	mark(Transactional, `abortTransaction aggregate bulkWrite commitTransaction create createIndexes delete distinct find
 		findAndModify getMore insert killCursors update`)

@@ -1,6 +1,7 @@
 package mongo
 
 import (
+	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -24,6 +25,9 @@ func StampOf(v bsonx.Value) Stamp {
 // OperationTime is that of a reply, and 0 from a server that has no oplog.
 func OperationTime(reply bsonx.Doc) Stamp { return StampOf(bsonx.Get(reply, "operationTime")) }
 
+// Value is the stamp as BSON.
+func (s Stamp) Value() bsonx.Value { return bsonx.Timestamp(uint32(s>>32), uint32(s)) }
+
 // Increment tells the stamps of one second apart. It counts from 1.
 func (s Stamp) Increment() uint32 { return uint32(s) }
 
@@ -35,14 +39,31 @@ func (s Stamp) Sub(earlier Stamp) time.Duration {
 // OpTime is a place in an oplog. Only the primary of a term writes entries with that term.
 type OpTime struct {
 	// Term is 0 if it is not known.
-	Term  int64
-	Stamp Stamp
+	Term  int64 `json:"term"`
+	Stamp Stamp `json:"stamp"`
 }
 
 // ReadOpTime reads a document with the fields ts and t, such as an oplog entry.
 func ReadOpTime(doc bsonx.Doc) OpTime {
 	term, _ := bsonx.Int(bsonx.Get(doc, "t"))
 	return OpTime{max(0, term), StampOf(bsonx.Get(doc, "ts"))}
+}
+
+// Compare orders places by term, and then by time.
+func (o OpTime) Compare(other OpTime) int {
+	return cmp.Or(cmp.Compare(o.Term, other.Term), cmp.Compare(o.Stamp, other.Stamp))
+}
+
+// Value is the inverse of [ReadOpTime].
+func (o OpTime) Value() bsonx.Value {
+	return new(bsonx.Builder).Add("ts", o.Stamp.Value()).Add("t", bsonx.Int64(o.Term)).Document()
+}
+
+// ElectionID is the inverse of [TermOf].
+func ElectionID(term int64) bson.ObjectID {
+	id := bson.ObjectID{0x7f, 0xff, 0xff, 0xff}
+	binary.BigEndian.PutUint64(id[4:], uint64(term))
+	return id
 }
 
 // TermOf is the term that MongoDB puts in an election id. It is 0 for an id of any other make.

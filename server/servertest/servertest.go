@@ -4,7 +4,7 @@ package servertest
 
 import "github.com/mongosleuth/mongosleuth/server"
 
-// Server is a running one-member replica set. Its methods read and load data in process.
+// Server is a running replica set, of one member unless it is a [ReplicaSet]. Its methods read and load data in process.
 type Server struct {
 	*server.Server
 	// URI is the connection string for drivers.
@@ -15,13 +15,19 @@ type Server struct {
 // NewServer starts an empty server on a free loopback port, which the caller
 // should close. It panics if it cannot listen. For other settings, use
 // [server.Server.Listen].
-func NewServer() *Server {
-	s := server.New(server.Options{})
+func NewServer() *Server { return start(server.Options{}) }
+
+func start(options server.Options) *Server {
+	s := server.New(options)
 	listener, err := s.Listen(server.ListenOptions{})
+	must(err)
+	return &Server{Server: s, URI: listener.URI(), listener: listener}
+}
+
+func must(err error) {
 	if err != nil {
 		panic("servertest: " + err.Error())
 	}
-	return &Server{Server: s, URI: listener.URI(), listener: listener}
 }
 
 // Close ends every connection and stops the server.

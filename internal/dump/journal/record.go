@@ -22,6 +22,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // Kind says what a [Record] does, and what its document is.
@@ -41,7 +42,7 @@ const (
 	Drop
 	// Rename moves a collection to the document's db and name, over any that is there.
 	Rename
-	// Commit ends a group of changes. The document is empty or a [Session].
+	// Commit ends a group of changes. The document is an [Ending].
 	Commit
 )
 
@@ -54,10 +55,44 @@ type Record struct {
 
 // Session is the latest write of a client's session, which a retry must not apply again.
 type Session struct {
-	ID     []byte `bson:"id" json:"id"`
-	Number int64  `bson:"txnNumber" json:"txnNumber"`
+	ID     []byte `json:"id"`
+	Number int64  `json:"txnNumber"`
 	// Transaction is false for a retryable write.
-	Transaction bool `bson:"transaction" json:"transaction,omitempty"`
+	Transaction bool `json:"transaction,omitempty"`
+}
+
+// Ending is what a [Commit] says of its group of changes.
+type Ending struct {
+	// Session is nil unless a client may retry the write.
+	Session *Session
+	// At is its place in the log of a replica set with several members, and otherwise zero.
+	At mongo.OpTime
+	// Anew is set where a member has copied another's data, which voids all sessions so far.
+	Anew bool
+}
+
+// Record returns the commit.
+func (e Ending) Record() Record {
+	var b bsonx.Builder
+	if s := e.Session; s != nil {
+		b.Add("id", bsonx.Binary(0, s.ID)).Add("txnNumber", bsonx.Int64(s.Number)).Add("transaction", bsonx.Bool(s.Transaction))
+	}
+	if e.At.Term != 0 {
+		b.Add("at", e.At.Value())
+	}
+	if e.Anew {
+		b.Add("anew", bsonx.Bool(true))
+	}
+	return Record{Kind: Commit, Doc: b.Doc()}
+}
+
+// Ending reads a commit.
+func (r Record) Ending() Ending {
+	e := Ending{At: mongo.ReadOpTime(bsonx.Nested(bsonx.Get(r.Doc, "at"))), Anew: bsonx.Truthy(bsonx.Get(r.Doc, "anew"))}
+	if _, id, ok := bsonx.Get(r.Doc, "id").BinaryOK(); ok {
+		e.Session = &Session{bytes.Clone(id), bsonx.Clamp(bsonx.Get(r.Doc, "txnNumber")), bsonx.Truthy(bsonx.Get(r.Doc, "transaction"))}
+	}
+	return e
 }
 
 const (

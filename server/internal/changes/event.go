@@ -83,9 +83,13 @@ func (s *Stream) addDocumentChange(b *bsonx.Builder, e *entry) (incomplete error
 	return incomplete
 }
 
-// lookUp returns the changed document as it is now, and null if it has gone.
+// lookUp returns the changed document as a majority has it now, and null if it has gone.
 func (s *Stream) lookUp(e *entry) bsonx.Value {
-	if coll := s.history.store.Live().Collection(e.meta.NS); coll != nil && coll.UUID == e.meta.UUID {
+	_, catalog := s.member.Committed()
+	if catalog == nil {
+		return bsonx.Null
+	}
+	if coll := catalog.Collection(e.meta.NS); coll != nil && coll.UUID == e.meta.UUID {
 		if _, doc := coll.ByID(bsonx.Get(e.after, "_id")); doc != nil {
 			return bsonx.Document(doc)
 		}

@@ -36,12 +36,12 @@ const (
 // Position is a place in the history: a cluster time, and which change of that
 // time, since all those of a transaction share one.
 type Position struct {
-	time  store.Timestamp
+	time  mongo.Stamp
 	index uint32
 }
 
 // After is the position that follows every change of that time.
-func After(t store.Timestamp) Position { return Position{t, math.MaxUint32} }
+func After(t mongo.Stamp) Position { return Position{t, math.MaxUint32} }
 
 func (p Position) compare(q Position) int {
 	return cmp.Or(cmp.Compare(p.time, q.time), cmp.Compare(p.index, q.index))
@@ -78,9 +78,8 @@ func (e *entry) size() int {
 	return size
 }
 
-// History holds the latest changes.
+// History holds the latest changes of a replica set, once for all its members.
 type History struct {
-	store *store.Store
 	// run tells this history's resume tokens from those of an earlier process.
 	run uint32
 	// readers yields the streams that are open.
@@ -98,9 +97,9 @@ type History struct {
 	cut bool
 }
 
-// NewHistory returns an empty history of a store's changes.
-func NewHistory(s *store.Store, run uint32, readers func(yield func(*Stream) bool), room func() int64) *History {
-	return &History{store: s, run: run, readers: readers, room: room}
+// NewHistory returns an empty history.
+func NewHistory(run uint32, readers func(yield func(*Stream) bool), room func() int64) *History {
+	return &History{run: run, readers: readers, room: room}
 }
 
 // Record adds a change set.
@@ -190,10 +189,21 @@ func (h *History) drop(n int) {
 	}
 }
 
-// Forget empties the history, so that no stream can start before now.
-func (h *History) Forget() {
-	h.entries, h.buffer, h.bytes, h.added, h.lost = nil, nil, 0, 0, After(h.store.Time())
-	h.store.Advance()
+// Forget empties the history, so that no stream can start at or before a time.
+func (h *History) Forget(until mongo.Stamp) {
+	h.entries, h.buffer, h.bytes, h.added, h.lost = nil, nil, 0, 0, After(until)
+}
+
+// RollBack takes out the changes after a time. No stream has read them, since no majority had them.
+func (h *History) RollBack(kept mongo.Stamp) {
+	undone := h.after(After(kept))
+	for i := range undone {
+		h.bytes -= undone[i].size()
+	}
+	h.entries = h.entries[:len(h.entries)-len(undone)]
+	if clear(undone); h.lost.time > kept {
+		h.lost = After(kept)
+	}
 }
 
 // after returns the entries that follow a position.

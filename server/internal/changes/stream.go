@@ -17,6 +17,12 @@ const (
 	Required      Images = "required"
 )
 
+// Member is the server on which a stream is open.
+type Member interface {
+	// Committed returns the latest time that both the member and a majority have, and the data of that time. That is nil if it is not known.
+	Committed() (mongo.Stamp, *store.Catalog)
+}
+
 // Options say what a stream shows, and from when. At most one start is set.
 type Options struct {
 	// Watched has no Collection for a whole database, and no DB either for all of them.
@@ -25,7 +31,7 @@ type Options struct {
 	// Expanded adds the events of the catalogue, and more fields to the others.
 	Expanded                bool
 	ResumeAfter, StartAfter bsonx.Doc
-	StartAt                 store.Timestamp
+	StartAt                 mongo.Stamp
 	// Pipeline changes an event, or returns nil to drop it.
 	Pipeline func(event bsonx.Doc) (bsonx.Doc, error)
 }
@@ -43,6 +49,7 @@ func (h *History) errLost() error {
 type Stream struct {
 	Options
 	history *History
+	member  Member
 	// position is the last that has been read.
 	position Position
 	// previous is where the stream was when Next was last called.
@@ -53,9 +60,9 @@ type Stream struct {
 	invalidated, ended bool
 }
 
-// Open starts a stream.
-func (h *History) Open(options Options) (*Stream, error) {
-	s := &Stream{Options: options, history: h, position: After(h.store.Time())}
+// Open starts a stream, by default after now.
+func (h *History) Open(options Options, on Member, now mongo.Stamp) (*Stream, error) {
+	s := &Stream{Options: options, history: h, member: on, position: After(now)}
 	var err error
 	switch {
 	case options.ResumeAfter != nil:
@@ -98,7 +105,8 @@ func (s *Stream) Next() (bsonx.Doc, error) {
 	if s.position.compare(s.history.lost) < 0 {
 		return nil, s.history.errLost()
 	}
-	for unread := s.history.after(s.position); s.ending == nil && len(unread) > 0; unread = unread[1:] {
+	committed, _ := s.member.Committed()
+	for unread := s.history.after(s.position); s.ending == nil && len(unread) > 0 && unread[0].time <= committed; unread = unread[1:] {
 		e := &unread[0]
 		s.position, s.invalidated = e.Position, false
 		if !s.shows(e) {
@@ -116,8 +124,8 @@ func (s *Stream) Next() (bsonx.Doc, error) {
 		return s.deliver(s.invalidation(s.ending), nil)
 	}
 	// Nothing more has happened, so a resume may as well start from now.
-	if now := After(s.history.store.Time()); now.time > s.position.time {
-		s.position, s.invalidated = now, false
+	if committed > s.position.time {
+		s.position, s.invalidated = After(committed), false
 	}
 	return nil, nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 // token is a resume token. Like MongoDB's, it is hexadecimal, starts with 0x82
@@ -53,7 +52,7 @@ func parseToken(doc bsonx.Doc) (token, error) {
 		return token{}, errHistoryLost
 	}
 	return token{
-		Position:   Position{store.Timestamp(binary.BigEndian.Uint64(data[1:])), binary.BigEndian.Uint32(data[9:])},
+		Position:   Position{mongo.Stamp(binary.BigEndian.Uint64(data[1:])), binary.BigEndian.Uint32(data[9:])},
 		invalidate: data[13] != 0,
 		run:        binary.BigEndian.Uint32(data[14:]),
 	}, nil

@@ -152,6 +152,6 @@ func (c *call) addOpTime() {
 	if !c.inTransaction() {
 		c.commit()
 	}
-	c.add("electionId", bsonx.ObjectID(electionID))
-	c.add("opTime", opTime(c.engine.store.Time().Value()))
+	c.add("electionId", bsonx.ObjectID(mongo.ElectionID(c.engine.set.term)))
+	c.add("opTime", c.engine.applied.Value())
 }

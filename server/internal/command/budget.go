@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"sync"
 
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -31,8 +30,6 @@ const (
 // All sizes are computed and none is read from the runtime, so the same
 // commands always have the same results.
 type budget struct {
-	// mu is the lock of all the engines.
-	mu      sync.Mutex
 	limit   int64
 	engines []*Engine
 	// queues has the holds by the order of their size, so that small ones do not suffer for large ones.
@@ -112,7 +109,7 @@ func (b *budget) workLimit() expr.Limit { return expr.Limit(min(b.work(), math.M
 func (b *budget) excess() int64 {
 	held := b.queued
 	for _, e := range b.engines {
-		held += e.store.Pinned() + e.history.Bytes()
+		held += e.store.Pinned() + e.set.history.Bytes()
 	}
 	return held - b.room()
 }
@@ -135,8 +132,8 @@ func (b *budget) relieve(spared ...*hold) {
 			} else if pinned > most {
 				most, end = pinned, e.store.OldestPin().End
 			}
-			if size := e.history.Bytes(); size > most {
-				most, end = size, func() { e.history.Shrink(min(excess, size/2)) }
+			if size := e.set.history.Bytes(); size > most {
+				most, end = size, func() { e.set.history.Shrink(min(excess, size/2)) }
 			}
 		}
 		for i := range b.queues {
@@ -171,5 +168,5 @@ func (e *Engine) pinnedByServer() bool {
 func (e *Engine) unpin(pin *store.Pin) {
 	pin.Release()
 	e.budget.relieve()
-	e.wake()
+	e.set.wake()
 }

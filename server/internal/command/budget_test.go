@@ -140,7 +140,7 @@ func TestOneCommandStaysWithinTheLimit(t *testing.T) {
 
 func TestSiblingsShareOneLimit(t *testing.T) {
 	first := newRig(t, testLimit*3/4)
-	second := &rig{TB: t, Engine: first.Sibling()}
+	second := &rig{TB: t, Engine: first.set.Sibling().Leader()}
 	first.stock()
 	second.expectShed(second.Run(Request{Body: insertBody(stockDocs, func(i int) bsonx.Doc { return padded(i, stockSize) })}), mongo.ExceededMemoryLimit)
 	first.must(`{drop: "c"}`)

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
+	"github.com/mongosleuth/mongosleuth/server/internal/ledger"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -29,6 +31,10 @@ type Request struct {
 	IDs map[int]bsonx.Value
 	// Unseen makes a change to one collection as if it had always been so: for change streams, and for open transactions.
 	Unseen bool
+	// UUID, if set, is that of the collection that the command creates.
+	UUID []byte
+	// NoReply is set if the client awaits none.
+	NoReply bool
 }
 
 // Result is the answer to a [Request].
@@ -48,6 +54,8 @@ type Result struct {
 	Disconnect bool
 	// Search counts the joins of a pipeline too, and for a getMore what that examined.
 	Search wire.Search
+	// Write is set for a client's write while the set is rehearsing. The caller must answer it.
+	Write *ledger.Request
 }
 
 // Plan says how a command found its documents. It is zero if it looked for none.
@@ -82,8 +90,14 @@ type call struct {
 	reply []byte
 	// writeConcernError is added to the reply if it is set.
 	writeConcernError bsonx.Doc
-	// wrote is set, on a server with a disk, once the command has committed something.
-	wrote bool
+	// ran is set once the handler has been called, and wrote once the command has committed something.
+	ran, wrote bool
+	// write is nil unless a rehearsal keeps account of the command.
+	write *ledger.Request
+	// reign is the member's when the command began.
+	reign int
+	// operationTime is the time of the data that it saw or left. It is 0 for the member's last write.
+	operationTime mongo.Stamp
 	// labels, if not nil, replace the error labels that the reply would get.
 	labels []mongo.Label
 }
@@ -96,6 +110,8 @@ type progress struct {
 	txn *store.Txn
 	// snapshot is set for a read at a cluster time, outside a transaction.
 	snapshot *snapshot
+	// majority is set for a read at that level on a member that is ahead of the commit point.
+	majority *snapshot
 	// search is the command's main search, for its plan.
 	search *search.Search
 	// pipeline is the one whose results the command returns, if any.
@@ -131,10 +147,13 @@ func (c *call) addInt(name string, n int) {
 	c.reply = bsoncore.AppendInt32Element(c.reply, name, int32(n))
 }
 
+// past is the snapshot that the command reads, if any.
+func (c *call) past() *snapshot { return cmp.Or(c.snapshot, c.majority) }
+
 // catalog is what the command reads.
 func (c *call) catalog() *store.Catalog {
-	if c.snapshot != nil {
-		return c.snapshot.catalog
+	if past := c.past(); past != nil {
+		return past.catalog
 	}
 	return c.txn.Catalog()
 }
@@ -205,13 +224,9 @@ func (c *call) interrupted() error {
 
 var errTimeLimit = errs.New(mongo.MaxTimeMSExpired, "operation exceeded time limit")
 
-// wait gives up the engine's lock until something is committed, a transaction
-// ends, or until passes (if it is not zero). Only a call with a Conn may wait.
+// wait gives up the engine's lock until something is committed, a transaction ends, a member
+// changes, or until passes (if it is not zero). Only a call with a Conn may wait.
 func (c *call) wait(until time.Time) error {
-	e := c.engine
-	if e.changed == nil {
-		e.changed = make(chan struct{})
-	}
 	if until.IsZero() || !c.deadline.IsZero() && c.deadline.Before(until) {
 		until = c.deadline
 	}
@@ -219,7 +234,7 @@ func (c *call) wait(until time.Time) error {
 	if !until.IsZero() {
 		timeout = time.After(time.Until(until))
 	}
-	changed := e.changed
+	changed := c.engine.set.changes()
 	c.unlocked(func() {
 		select {
 		case <-changed:
@@ -227,6 +242,9 @@ func (c *call) wait(until time.Time) error {
 		case <-c.Conn.Context.Done():
 		}
 	})
+	if c.engine.state == down {
+		return errKilled
+	}
 	return c.interrupted()
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/changes"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
-	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 var changeStreamFields = schema{
@@ -21,19 +20,24 @@ var changeStreamFields = schema{
 }
 
 // openChangeStreams yields the streams whose cursors are open.
-func (e *Engine) openChangeStreams(yield func(*changes.Stream) bool) {
-	for _, cur := range e.cursors {
-		if s, ok := cur.stream.(*changes.Stream); ok && !yield(s) {
-			return
+func (s *Set) openChangeStreams(yield func(*changes.Stream) bool) {
+	for _, m := range s.members {
+		for _, cur := range m.cursors {
+			if stream, ok := cur.stream.(*changes.Stream); ok && !yield(stream) {
+				return
+			}
 		}
 	}
 }
 
-// ForgetChanges keeps change streams from showing anything that has happened so far.
+// ForgetChanges keeps change streams from showing anything that has happened so far, if the engine is the primary.
 func (e *Engine) ForgetChanges() {
 	e.lock()
 	defer e.mu.Unlock()
-	e.history.Forget()
+	if e.state == primary {
+		e.set.history.Forget(e.applied.Stamp)
+		e.set.noop(false)
+	}
 }
 
 // changeStream answers an aggregate whose first stage is $changeStream.
@@ -51,7 +55,7 @@ func (c *call) changeStream(ns mongo.Namespace, pipeline bsonx.Doc, env *expr.En
 		return err
 	}
 	options.Pipeline = rest.Apply
-	opened, err := c.engine.history.Open(options)
+	opened, err := c.engine.set.history.Open(options, c.engine, c.engine.shared.Stamp)
 	if err != nil {
 		return err
 	}
@@ -92,7 +96,7 @@ func images(f fields, name, none string, others ...changes.Images) (changes.Imag
 }
 
 // startTime returns startAtOperationTime, or 0, and refuses a second place to start.
-func startTime(f fields) (store.Timestamp, error) {
+func startTime(f fields) (mongo.Stamp, error) {
 	given := f.get("startAtOperationTime")
 	switch {
 	case f.has("resumeAfter") && f.has("startAfter"):
@@ -104,7 +108,7 @@ func startTime(f fields) (store.Timestamp, error) {
 	case f.has("resumeAfter") || f.has("startAfter"):
 		return 0, errs.New(40674, "Only one type of resume option is allowed, but multiple were found")
 	}
-	return max(1, timestampOf(given)), nil
+	return max(1, mongo.StampOf(given)), nil
 }
 
 // watched checks where a stream is opened, and returns what it watches.

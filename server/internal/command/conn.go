@@ -2,8 +2,10 @@ package command
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -12,8 +14,8 @@ import (
 type Node struct {
 	// SetName is empty for a standalone server.
 	SetName string
-	// Host is the server's host:port.
-	Host string
+	// Hosts are the host:port of each member.
+	Hosts []string
 	// LoginRequired keeps clients out even while there is no user.
 	LoginRequired bool
 }
@@ -34,6 +36,9 @@ type Conn struct {
 	Replies ReplyRoom
 
 	application string
+	// helloOK is set once the client has shown that it knows the newer names, and known is the last topology that it was sent.
+	helloOK bool
+	known   *view
 	// user is who has logged in, and login the attempt under way. Either may be nil.
 	user  *user
 	login *login
@@ -59,10 +64,20 @@ func (e *Engine) Traffic() *Traffic { return &e.traffic }
 // node is the server as the caller knows it.
 func (c *call) node() Node {
 	if c.Conn == nil {
-		return Node{SetName: "rs0", Host: "localhost:27017"}
+		return Node{SetName: "rs0"}
 	}
 	return c.Conn.Node
 }
+
+// host is the host:port of a member.
+func (c *call) host(index int) bsonx.Value {
+	if hosts := c.node().Hosts; hosts != nil {
+		return bsonx.String(hosts[index])
+	}
+	return bsonx.String(fmt.Sprint("localhost:", 27017+index))
+}
+
+func (c *call) ownHost() bsonx.Value { return c.host(c.engine.index) }
 
 // standalone reports whether the caller takes the server for no member of a replica set.
 func (c *call) standalone() bool { return c.Conn != nil && c.Conn.SetName == "" }

@@ -50,7 +50,9 @@ type cursor struct {
 	// inTransaction is set for a cursor that closes with its session's transaction.
 	inTransaction bool
 	// at is the time of a snapshot read, or 0.
-	at store.Timestamp
+	at mongo.Stamp
+	// past is set if it reads a snapshot.
+	past bool
 	// pending is a document that did not fit into the last batch.
 	pending bsonx.Doc
 	// busy is set while a getMore waits on the cursor.
@@ -164,8 +166,8 @@ func (c *call) keepCursor(cur cursor) (int64, error) {
 		e.shed.cursors = true
 		e.closeCursor(&cur)
 	}
-	if c.snapshot != nil {
-		cur.pin = c.snapshot.pin.Share(cur.hold.end)
+	if past := c.past(); past != nil {
+		cur.pin, cur.past = past.pin.Share(cur.hold.end), true
 	}
 	cur.inTransaction = c.inTransaction()
 	if err := c.park(&cur); err != nil {
@@ -202,7 +204,7 @@ func (c *call) park(cur *cursor) error {
 		own += len(cur.pending)
 	}
 	switch {
-	case cur.at != 0 || cur.inTransaction: // Its snapshot is pinned.
+	case cur.past || cur.inTransaction: // Its snapshot is pinned.
 	case stored <= maxCopied:
 		cur.pin.Release()
 		cur.pin, own = nil, own+stored
@@ -226,7 +228,7 @@ func (e *Engine) closeCursor(cur *cursor) {
 		delete(cur.session.cursors, cur.id)
 	}
 	if cur.id = 0; cur.busy {
-		e.wake()
+		e.set.wake()
 	}
 }
 

@@ -37,7 +37,7 @@ func (c *call) dbHash() error {
 			}
 		}
 	})
-	c.add("host", bsonx.String(c.node().Host))
+	c.add("host", c.ownHost())
 	c.add("collections", hashes.Document())
 	c.add("capped", capped.Array())
 	c.add("uuids", uuids.Document())

@@ -10,8 +10,8 @@ import (
 
 // Disk keeps an engine's data beyond its process.
 type Disk interface {
-	// Record takes each change set, under the engine's lock. The session is nil unless a client may retry the write.
-	Record(store.ChangeSet, *journal.Session)
+	// Record takes each change set, under the engine's lock.
+	Record(store.ChangeSet, journal.Ending)
 	// Confirm returns nil if the change sets so far would outlast the process or, with sync, a power cut.
 	Confirm(sync bool) error
 	// Save is what the fsync command does.
@@ -36,18 +36,22 @@ func (e *Engine) SetRestoring(on bool) {
 	e.store.Restoring = on
 }
 
-func (e *Engine) record(set store.ChangeSet) {
-	disk := e.disk.Load()
-	if disk == nil {
+// record gives the disk what the member has made of an entry. Of the no-ops, only the one that opens a term must last.
+func (e *Engine) record(set store.ChangeSet, en *entry) {
+	several := len(e.set.members) > 1
+	if len(set.Changes) == 0 && (!several || !en.opens && !en.anew && en.by == nil) {
 		return
 	}
-	var by *journal.Session
-	if c := e.running; c != nil {
-		if c.wrote = true; c.session != nil && present(c.TxnNumber) {
-			by = c.session.latestWrite()
-		}
+	e.commits.Add(1)
+	if e.loading {
+		return
 	}
-	(*disk).Record(set, by)
+	if e.recorded = (mongo.OpTime{}); several {
+		e.recorded = en.at
+	}
+	if disk := e.disk.Load(); disk != nil {
+		(*disk).Record(set, journal.Ending{Session: en.by, At: e.recorded, Anew: en.anew})
+	}
 }
 
 // confirm runs between a write and its reply, without the engine's lock. It
@@ -82,20 +86,20 @@ func (c *call) wantsSync() bool {
 		bsonx.Text(w) == "majority" || !present(w) && !c.standalone()
 }
 
-// Checkpoint calls at, while no command runs, with all collections and with the sessions
-// that have written. The collections may be read until release is called. Old versions that
+// Checkpoint calls at, while no command runs, with all collections, the sessions that have
+// written, and [Engine.Recorded]. The collections may be read until release is called. Old versions that
 // are kept for them count towards the memory limit, and while they do not fit, clients' writes wait.
-func (e *Engine) Checkpoint(at func(*store.Catalog, []journal.Session)) (release func()) {
+func (e *Engine) Checkpoint(at func(*store.Catalog, []journal.Session, mongo.OpTime)) (release func()) {
 	e.lock()
 	defer e.mu.Unlock()
 	var sessions []journal.Session
 	for _, s := range e.sessions {
-		if s.state == txnCommitted || s.state == earlierWrite || s.state == retryableWrite && (s.shed || len(s.outcomes) > 0) {
+		if s.hasWritten() {
 			sessions = append(sessions, *s.latestWrite())
 		}
 	}
 	pin := e.store.Pin(nil)
-	at(e.store.Snapshot(), sessions)
+	at(e.store.Snapshot(), sessions, e.recorded)
 	return func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -103,36 +107,56 @@ func (e *Engine) Checkpoint(at func(*store.Catalog, []journal.Session)) (release
 	}
 }
 
-func (s *session) latestWrite() *journal.Session {
-	return &journal.Session{ID: s.id[:], Number: s.number, Transaction: s.state == txnOpen || s.state == txnCommitted}
-}
-
-// Resume takes over the sessions of an earlier process, so that a retry does not apply a write again.
-func (e *Engine) Resume(sessions []journal.Session) {
+// Resume follows the loading of what an earlier process left at a place in the log. It takes
+// over that process's sessions, so that a retry does not apply a write again.
+func (e *Engine) Resume(sessions []journal.Session, at mongo.OpTime) {
 	e.lock()
 	defer e.mu.Unlock()
+	if e.loading && len(e.set.members) > 1 && at != e.recorded { // The disk has failed to keep up.
+		e.applied, e.stale = at, true
+		e.shared.Stamp = min(e.shared.Stamp, at.Stamp)
+	}
+	e.recorded, e.loading = at, false
 	for _, earlier := range sessions {
-		if len(earlier.ID) != len(sessionID{}) {
-			continue
-		}
-		s, err := e.useSession(sessionID(earlier.ID))
-		if err != nil || e.keepSession(s) != nil {
-			return
-		}
-		e.renumber(s, earlier.Number)
-		if s.state = earlierWrite; earlier.Transaction {
-			s.state = txnCommitted
+		if len(earlier.ID) == len(sessionID{}) && e.sessions[sessionID(earlier.ID)] == nil {
+			if s := e.followSession(&earlier, nil); !earlier.Transaction {
+				s.state = earlierWrite
+			}
 		}
 	}
 }
 
 func (c *call) fsync() (err error) {
-	if c.fields.bool("lock") {
+	e := c.engine
+	lock := c.fields.bool("lock")
+	if lock && c.Conn == nil {
 		return errs.Unsupported("fsync with lock")
 	}
-	if disk := c.engine.disk.Load(); disk != nil {
+	if lock {
+		e.locks++
+		c.add("info", bsonx.String("now locked against writes, use db.fsyncUnlock() to unlock"))
+		c.add("lockCount", bsonx.Int64(int64(e.locks)))
+	} else {
+		c.add("numFiles", bsonx.Int32(1))
+	}
+	if disk := e.disk.Load(); disk != nil {
 		c.unlocked(func() { err = (*disk).Save() })
 	}
-	c.add("numFiles", bsonx.Int32(1))
+	if err != nil && lock && e.locks > 0 {
+		e.locks--
+		e.set.reconcile()
+	}
 	return err
+}
+
+func (c *call) fsyncUnlock() error {
+	e := c.engine
+	if e.locks == 0 {
+		return errs.New(mongo.IllegalOperation, "fsyncUnlock called when not locked")
+	}
+	e.locks--
+	e.set.reconcile()
+	c.add("info", bsonx.String("fsyncUnlock completed"))
+	c.add("lockCount", bsonx.Int64(int64(e.locks)))
+	return nil
 }

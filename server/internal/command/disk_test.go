@@ -10,8 +10,8 @@ import (
 // watchedDisk notes what it is asked to do.
 type watchedDisk struct{ asked string }
 
-func (d *watchedDisk) Record(store.ChangeSet, *journal.Session) { d.asked = "record " }
-func (d *watchedDisk) Save() error                              { return nil }
+func (d *watchedDisk) Record(store.ChangeSet, journal.Ending) { d.asked = "record " }
+func (d *watchedDisk) Save() error                            { return nil }
 
 func (d *watchedDisk) Confirm(sync bool) error {
 	d.asked += map[bool]string{false: "confirm", true: "sync"}[sync]

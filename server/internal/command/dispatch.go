@@ -21,6 +21,7 @@ func (e *Engine) Run(request Request) Result {
 	c.dispatch()
 	c.confirm()
 	result := c.result
+	result.Write = c.write
 	result.Reply = bsonx.End(c.reply, 0)
 	var buffer []byte
 	if cap(result.Reply) <= maxPooledReply {
@@ -37,22 +38,29 @@ func (c *call) dispatch() {
 	if err == nil {
 		err = c.admit()
 	}
-	if err == nil && c.spec.has(unlocked) {
+	if err == nil && c.spec.has(unlocked) && !c.is(mongo.TakesWriteConcern) {
 		c.finish(c.spec.run(c))
 		c.addClusterTime()
+		c.hangUpIf(c.engine.view.Load().state == down)
 		return
 	}
+	c.forward()
 	e := c.engine
 	e.lock()
 	defer e.mu.Unlock()
-	e.running = c
+	e.running, c.reign = c, e.reign
 	if err == nil {
-		err = c.execute()
+		err = c.awaitReplication(c.execute())
 	}
 	c.finish(err)
 	c.addClusterTime()
 	c.account()
+	c.hangUpIf(e.state == down)
 	e.running = nil
+}
+
+func (c *call) hangUpIf(wanted bool) {
+	c.result.Disconnect = c.result.Disconnect || wanted && c.Conn != nil
 }
 
 // parse finds the command, and sorts its fields into generic ones and its own.
@@ -93,7 +101,12 @@ func (c *call) parse() error {
 // Do runs a command of the server's own in process, and returns its failure,
 // or that of its first write, as an error. The caller must not have the lock.
 func (e *Engine) Do(db string, body *bsonx.Builder) (bsonx.Doc, error) {
-	result := e.Run(Request{Body: body.Add("$db", bsonx.String(db)).Doc()})
+	return e.Create(db, body, nil)
+}
+
+// Create is [Engine.Do] for a command that makes a collection, which gets the UUID if there is one.
+func (e *Engine) Create(db string, body *bsonx.Builder, uuid []byte) (bsonx.Doc, error) {
+	result := e.Run(Request{Body: body.Add("$db", bsonx.String(db)).Doc(), UUID: uuid})
 	if failure := mongo.ErrorOf(result.Reply); failure != (mongo.Error{}) {
 		return nil, &errs.Error{Code: failure.Code, Message: failure.Message, Unsupported: result.Unsupported, OutOfMemory: result.OutOfMemory}
 	}

@@ -1,6 +1,6 @@
 // Package command answers MongoDB's commands. The table in table.go names them all.
 //
-// Commands run one at a time under the engine's lock, which a command gives up
+// Commands run one at a time under the lock of their replica set, which a command gives up
 // only while it waits. The request's memory belongs to the caller, so whatever
 // outlives a call is cloned.
 package command
@@ -15,7 +15,6 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
-	"github.com/mongosleuth/mongosleuth/server/internal/changes"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -30,13 +29,11 @@ type Config struct {
 	MaxMemory int64
 }
 
-// Engine is the state that all connections share.
+// Engine is one member of a [Set]: the state that all its connections share.
 type Engine struct {
 	config Config
 	clock  func() time.Time
-	// processID tells this engine from one that had its address before.
-	processID [12]byte
-	started   time.Time
+	membership
 
 	// These have their own guards.
 	users      users
@@ -46,11 +43,10 @@ type Engine struct {
 	commits    atomic.Uint64
 	disk       atomic.Pointer[Disk]
 
-	// mu guards all that follows.
-	mu      *sync.Mutex
-	budget  *budget
-	store   *store.Store
-	history *changes.History
+	// mu is the lock of the set, and guards all that follows.
+	mu     *sync.Mutex
+	budget *budget
+	store  *store.Store
 	// now is the clock as the running command read it.
 	now    time.Time
 	random *rand.Rand
@@ -77,34 +73,23 @@ type Engine struct {
 	// running is the call that holds mu. Compiled queries outlive the call that
 	// made them, so they ask it whether to stop.
 	running *call
-	// changed is closed by the next commit or end of a transaction, if anyone waits.
-	changed chan struct{}
-}
-
-// New returns an engine with no data.
-func New(config Config) *Engine { return newEngine(config, newBudget(config.MaxMemory)) }
-
-// Sibling returns an engine with no data that shares this one's clock and memory limit.
-func (e *Engine) Sibling() *Engine {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return newEngine(e.config, e.budget)
 }
 
 // MaxMemory is the limit that the engine was made with.
 func (e *Engine) MaxMemory() int64 { return e.config.MaxMemory }
 
-func newEngine(config Config, b *budget) *Engine {
-	var seed [32]byte
+func newEngine(config Config, set *Set, index int, b *budget) *Engine {
+	seed := [32]byte{byte(index)}
 	clock := config.Clock
 	if clock == nil {
 		clock = time.Now
 		crand.Read(seed[:])
 	}
 	e := &Engine{
-		config: config, clock: clock, mu: &b.mu, budget: b, random: rand.New(rand.NewChaCha8(seed)), settings: defaultSettings,
+		config: config, clock: clock, mu: set.mu, budget: b, random: rand.New(rand.NewChaCha8(seed)), settings: defaultSettings,
 		cursors: map[int64]*cursor{}, sessions: map[sessionID]*session{}, transactions: map[*session]struct{}{},
 	}
+	e.set, e.index, e.state, e.onRollback = set, index, secondary, func() {}
 	e.baseEnv = expr.Env{
 		Random: e.random.Float64, Interrupt: func() error { return e.running.interrupted() },
 		Limit: b.workLimit(), Constants: &e.compiled,
@@ -113,8 +98,7 @@ func newEngine(config Config, b *budget) *Engine {
 	e.store.OnCommit = e.committed
 	e.lastID = e.random.Uint64()
 	e.now = clock()
-	e.started, e.processID = e.now, e.newObjectID()
-	e.history = changes.NewHistory(e.store, binary.BigEndian.Uint32(e.processID[8:]), e.openChangeStreams, b.room)
+	e.started, e.process = e.now, e.newObjectID()
 	b.engines = append(b.engines, e)
 	return e
 }
@@ -169,14 +153,6 @@ func (e *Engine) lock() {
 	e.housekeep()
 }
 
-// wake ends every [call.wait].
-func (e *Engine) wake() {
-	if e.changed != nil {
-		close(e.changed)
-		e.changed = nil
-	}
-}
-
 // newObjectID counts up from a random start, so that ids sort in the order in which they were made.
 func (e *Engine) newObjectID() (id [12]byte) {
 	e.lastID++
@@ -186,23 +162,13 @@ func (e *Engine) newObjectID() (id [12]byte) {
 }
 
 func (e *Engine) newUUID() (id [16]byte) {
+	if c := e.running; c != nil && len(c.UUID) == len(id) {
+		return [16]byte(c.UUID)
+	}
 	binary.BigEndian.PutUint64(id[:], e.random.Uint64())
 	binary.BigEndian.PutUint64(id[8:], e.random.Uint64())
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // version 4
 	return id
-}
-
-// committed tells those who follow the data of a change set.
-func (e *Engine) committed(set store.ChangeSet) {
-	e.commits.Add(1)
-	e.record(set)
-	e.users.follow(e.store.Live(), set)
-	if e.running != nil && e.running.Unseen {
-		e.store.Share(set.Changes[0].Meta.NS)
-	} else {
-		e.history.Record(set, e.now)
-	}
-	e.wake()
 }
 
 // Commits counts the change sets so far.

@@ -20,6 +20,7 @@ func (c *call) execute() error {
 	if err := c.checkGeneric(); err != nil {
 		return err
 	}
+	c.openAccount()
 	for {
 		err := c.attempt()
 		switch {
@@ -44,6 +45,9 @@ func (c *call) execute() error {
 		} else {
 			err = c.wait(time.Time{})
 		}
+		if err == nil && c.writes() {
+			err = c.deposed()
+		}
 		if err != nil {
 			return err
 		}
@@ -52,6 +56,17 @@ func (c *call) execute() error {
 
 // attempt runs the handler within its session, and settles what it wrote.
 func (c *call) attempt() (err error) {
+	if err := c.checkRole(); err != nil {
+		return err
+	}
+	if c.spec.has(unlocked) {
+		c.ran = true
+		c.unlocked(func() { err = c.spec.run(c) })
+		return err
+	}
+	if err := c.awaitReadConcern(); err != nil {
+		return err
+	}
 	if c.is(mongo.TakesWriteConcern) && !c.is(mongo.TakesReadConcern) {
 		if err := c.checkSaves(); err != nil {
 			return err
@@ -71,6 +86,7 @@ func (c *call) attempt() (err error) {
 	if err := c.chooseSnapshot(); err != nil {
 		return err
 	}
+	c.ran = true
 	return c.spec.run(c)
 }
 
@@ -90,9 +106,6 @@ func (c *call) settle(err error) {
 		c.undo()
 	default:
 		c.commit()
-	}
-	if err == nil {
-		c.checkReplication()
 	}
 }
 
@@ -123,7 +136,7 @@ func (c *call) atomically(f func() error) error {
 
 // checkGeneric validates the generic fields, apart from those of sessions, and starts the maxTimeMS clock.
 func (c *call) checkGeneric() error {
-	err := cmp.Or(checkDatabaseName(c.db), c.checkAPIVersion(), c.checkWriteConcern(), c.checkReadConcern())
+	err := cmp.Or(checkDatabaseName(c.db), c.checkAPIVersion(), c.checkWriteConcern(), c.checkCommitQuorum(), c.checkReadConcern())
 	if err != nil || !present(c.MaxTimeMS) {
 		return err
 	}

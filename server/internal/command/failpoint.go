@@ -20,6 +20,16 @@ type failpoints struct {
 	command, retryableWrite, getMore failpoint
 }
 
+// reset turns all off, as a restart does.
+func (all *failpoints) reset() {
+	for _, f := range []*failpoint{&all.command, &all.retryableWrite, &all.getMore} {
+		f.mu.Lock()
+		f.schedule, f.fired = schedule{}, 0
+		f.on.Store(false)
+		f.mu.Unlock()
+	}
+}
+
 // failpoint is one fault and its schedule.
 type failpoint struct {
 	// on lets commands pass without the mutex while the failpoint is off.
@@ -132,7 +142,7 @@ func (c *call) failCommand() error {
 		if late {
 			pause = limit
 		}
-		if err := c.sleep(pause); err != nil {
+		if err := c.sleep(pause, nil); err != nil {
 			return err
 		}
 		if late {

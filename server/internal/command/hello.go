@@ -15,21 +15,21 @@ import (
 // maxWireVersion is that of MongoDB 8.0.
 const maxWireVersion = 25
 
-// electionID is that of the first term, which is the only one.
-var electionID = [12]byte{0x7f, 0xff, 0xff, 0xff, 11: 1}
-
 // hello answers hello and isMaster. Drivers add fields to it freely, so none is refused.
 func (c *call) hello() error {
 	if err := c.awaitTopologyChange(); err != nil {
 		return err
 	}
-	now := c.engine.clock()
+	now, v := c.engine.clock(), c.engine.view.Load()
 	if c.fields.bool("helloOk") {
 		c.add("helloOk", bsonx.Bool(true))
 	}
-	c.add("topologyVersion", new(bsonx.Builder).
-		Add("processId", bsonx.ObjectID(c.engine.processID)).Add("counter", bsonx.Int64(0)).Document())
-	c.addRole(now)
+	c.add("topologyVersion", v.version())
+	if c.name == "hello" {
+		c.addAll(c.role(v, "isWritablePrimary"))
+	} else {
+		c.addAll(c.role(v, "ismaster"))
+	}
 	c.add("maxBsonObjectSize", bsonx.Int32(bsonx.MaxSize))
 	c.add("maxMessageSizeBytes", bsonx.Int32(wire.MaxMessageSize))
 	c.add("maxWriteBatchSize", bsonx.Int32(100_000))
@@ -42,42 +42,40 @@ func (c *call) hello() error {
 	c.add("maxWireVersion", bsonx.Int32(maxWireVersion))
 	c.add("readOnly", bsonx.Bool(false))
 	if c.Conn != nil {
+		c.Conn.known = v
 		c.negotiate()
 	}
 	return nil
 }
 
-// addRole says that the server is a primary, and of which replica set.
-func (c *call) addRole(now time.Time) {
-	if c.name == "hello" {
-		c.add("isWritablePrimary", bsonx.Bool(true))
-	} else {
-		c.add("ismaster", bsonx.Bool(true))
+// role says what the server is, and in which replica set. Whether it takes writes goes by the name given.
+func (c *call) role(v *view, writable string) bsonx.Doc {
+	var b, hosts bsonx.Builder
+	if c.standalone() {
+		return b.Add(writable, bsonx.Bool(v.writable)).Doc()
 	}
-	node := c.node()
-	if node.SetName == "" {
-		return
+	for i := range c.engine.set.members {
+		hosts.Push(c.host(i))
 	}
-	host := bsonx.String(node.Host)
-	c.add("hosts", bsonx.Array(host))
-	c.add("setName", bsonx.String(node.SetName))
-	c.add("setVersion", bsonx.Int32(1))
-	c.add("secondary", bsonx.Bool(false))
-	c.add("primary", host)
-	c.add("me", host)
-	c.add("electionId", bsonx.ObjectID(electionID))
-	// Drivers judge staleness by this, and an idle primary writes no-ops to keep it recent.
-	optime, date := opTime(bsonx.Timestamp(uint32(now.Unix()), 0)), bsonx.Date(now.Unix()*1000)
-	c.add("lastWrite", begin("opTime", optime).Add("lastWriteDate", date).
-		Add("majorityOpTime", optime).Add("majorityWriteDate", date).Document())
+	b.Add("hosts", hosts.Array()).Add("setName", bsonx.String(c.node().SetName)).Add("setVersion", bsonx.Int32(1)).
+		Add(writable, bsonx.Bool(v.writable)).Add("secondary", bsonx.Bool(v.state == secondary))
+	if v.primary >= 0 {
+		b.Add("primary", c.host(v.primary))
+	}
+	if b.Add("me", c.ownHost()); v.state == primary {
+		b.Add("electionId", bsonx.ObjectID(mongo.ElectionID(v.term)))
+	}
+	applied, committed := c.engine.shown.get()
+	return b.Add("lastWrite", begin("opTime", applied.Value()).Add("lastWriteDate", dateOf(applied)).
+		Add("majorityOpTime", committed.Value()).Add("majorityWriteDate", dateOf(committed)).Document()).Doc()
 }
 
-func opTime(timestamp bsonx.Value) bsonx.Value {
-	return begin("ts", timestamp).Add("t", bsonx.Int64(1)).Document()
-}
+// dateOf is the second in which an entry was written.
+func dateOf(at mongo.OpTime) bsonx.Value { return bsonx.Date(at.Stamp.Sub(0).Milliseconds()) }
 
 // negotiate answers what a client offers and asks in its first hello.
 func (c *call) negotiate() {
+	c.Conn.helloOK = c.Conn.helloOK || c.fields.bool("helloOk")
 	if client := c.fields.doc("client"); client != nil {
 		c.Conn.application = mongo.ReadClientInfo(client).Application
 	}
@@ -103,8 +101,7 @@ func (c *call) negotiate() {
 	}
 }
 
-// awaitTopologyChange holds a streaming hello. Nothing ever changes, so that is
-// for all of its time, unless the client's knowledge is of another process.
+// awaitTopologyChange holds a streaming hello until there is news for its client, or its time is up.
 func (c *call) awaitTopologyChange() error {
 	known, limit := c.fields.doc("topologyVersion"), c.fields.int("maxAwaitTimeMS")
 	switch {
@@ -118,17 +115,25 @@ func (c *call) awaitTopologyChange() error {
 		return errs.New(31373, "maxAwaitTimeMS must be a non-negative integer")
 	case c.Conn == nil:
 		return nil
-	case !c.Conn.Streaming && !bytes.Equal(bsonx.Get(known, "processId").Data, c.engine.processID[:]):
-		return nil
+	case c.Conn.Streaming:
+		return c.sleep(limit, c.Conn.known.changed)
 	}
-	return c.sleep(limit)
+	switch v, counter := c.engine.view.Load(), bsonx.Clamp(bsonx.Get(known, "counter")); {
+	case !bytes.Equal(bsonx.Get(known, "processId").Data, v.process[:]) || counter < v.counter:
+		return nil
+	case counter > v.counter:
+		return errs.New(31382, "Received a topology version with counter: %d which is greater than the server topology version counter: %d", counter, v.counter)
+	default:
+		return c.sleep(limit, v.changed)
+	}
 }
 
-// sleep holds a command that has a connection and does not have the engine's lock.
-func (c *call) sleep(milliseconds int64) error {
+// sleep holds a command that has a connection and does not have the engine's lock. A channel may end it early.
+func (c *call) sleep(milliseconds int64, early <-chan struct{}) error {
 	c.Conn.waiting()
 	select {
 	case <-time.After(time.Duration(min(milliseconds, math.MaxInt32)) * time.Millisecond):
+	case <-early:
 	case <-c.Conn.Context.Done():
 	}
 	return c.interrupted()

@@ -43,7 +43,7 @@ func (e *Engine) housekeep() {
 	}
 	if !s.started {
 		*s = timetable{started: true, ttl: e.now, idleWrite: e.now, sweep: e.now}
-		e.store.Advance()
+		e.idleWrite()
 	}
 	s.second = e.now.Unix()
 	for session := range e.transactions {
@@ -52,15 +52,21 @@ func (e *Engine) housekeep() {
 		}
 	}
 	e.shedIdleSessions()
-	if e.due(&s.ttl, e.settings.ttlPeriod) && e.settings.ttlEnabled && !e.store.Restoring {
+	if e.due(&s.ttl, e.settings.ttlPeriod) && e.settings.ttlEnabled && !e.store.Restoring && e.writable() && e.locks == 0 {
 		e.totals.expired += e.store.Expire(s.ttl)
 		e.totals.ttlPasses++
 	}
 	if e.due(&s.idleWrite, idleWritePeriod) {
-		e.store.Advance()
+		e.idleWrite()
 	}
 	if e.due(&s.sweep, min(maxSweepPeriod, e.settings.cursorTimeout, e.settings.sessionTimeout)) {
 		e.sweep()
+	}
+}
+
+func (e *Engine) idleWrite() {
+	if e.writable() {
+		e.set.noop(false)
 	}
 }
 

@@ -2,7 +2,6 @@ package command
 
 import (
 	"cmp"
-	"encoding/binary"
 	"slices"
 	"time"
 
@@ -21,7 +20,7 @@ const (
 
 // snapshot is all collections as they were at a cluster time.
 type snapshot struct {
-	at      store.Timestamp
+	at      mongo.Stamp
 	catalog *store.Catalog
 	taken   time.Time
 	pin     *store.Pin
@@ -47,7 +46,7 @@ func (c *call) checkReadConcern() error {
 		case !present(v) || c.Conn == nil:
 		case v.Type != bsonx.TypeTimestamp:
 			return timestamp.check("readConcern", name, v)
-		case timestampOf(v) > c.engine.store.Time():
+		case mongo.StampOf(v) > c.engine.store.Time():
 			return errs.New(mongo.InvalidOptions, "readConcern %s value must not be greater than the current clusterTime", name)
 		}
 	}
@@ -83,17 +82,57 @@ func (c *call) readLevel() string {
 	return bsonx.Text(bsonx.Get(bsonx.Nested(c.ReadConcern), "level"))
 }
 
-// chooseSnapshot finds or takes the snapshot for a read at that level outside a transaction.
-func (c *call) chooseSnapshot() error {
-	if !present(c.ReadConcern) || c.inTransaction() || c.readLevel() != "snapshot" || c.name == "getMore" {
+// readsCommitted reports whether the command may see only what a majority has. A transaction waits for that at its commit instead.
+func (c *call) readsCommitted() bool {
+	level := c.readLevel()
+	return (level == "majority" || level == "snapshot") && !present(c.Autocommit) && c.name != "getMore" && c.db != store.LocalDatabase
+}
+
+// awaitReadConcern holds a command until its member has come to the cluster time that it names.
+func (c *call) awaitReadConcern() error {
+	if !present(c.ReadConcern) || c.Conn == nil {
 		return nil
 	}
+	e, concern := c.engine, c.ReadConcern.Data
+	wanted := max(mongo.StampOf(bsonx.Get(concern, "afterClusterTime")), mongo.StampOf(bsonx.Get(concern, "atClusterTime")))
+	for {
+		if e.set.head.Stamp < wanted && e.set.primary != nil {
+			e.set.primary.now = e.now
+			e.set.noop(false)
+		}
+		if reached := e.applied.Stamp; reached >= wanted && (!c.readsCommitted() || e.horizon().Stamp >= wanted) {
+			return c.checkRole()
+		}
+		if err := c.wait(time.Time{}); err != nil {
+			return err
+		}
+	}
+}
+
+// chooseSnapshot finds what a command is to read, if that is not the live data.
+func (c *call) chooseSnapshot() error {
+	if !present(c.ReadConcern) || !c.readsCommitted() {
+		return nil
+	}
+	at, catalog := c.engine.Committed()
+	switch c.operationTime = at; {
+	case catalog == nil:
+		return errs.New(mongo.ReadConcernMajorityNotAvailableYet, "Read concern majority reads are currently not possible.")
+	case c.readLevel() == "snapshot":
+		return c.takeSnapshot(at)
+	case catalog != c.engine.store.Live() && !c.writes() && !c.opensChangeStream() && !c.fields.bool("tailable"):
+		c.majority = c.engine.set.majority
+	}
+	return nil
+}
+
+// takeSnapshot finds or takes the snapshot for a read at that level, by default at the commit point.
+func (c *call) takeSnapshot(at mongo.Stamp) error {
 	e := c.engine
-	at := e.store.Time()
 	switch asked := bsonx.Get(c.ReadConcern.Data, "atClusterTime"); {
 	case !present(asked):
 	case c.Conn != nil:
-		at = timestampOf(asked)
+		at = mongo.StampOf(asked)
 	case c.session != nil && c.session.snapshotTime != 0:
 		// The time asked for is another server's name for this session's last snapshot.
 		at = c.session.snapshotTime
@@ -104,24 +143,37 @@ func (c *call) chooseSnapshot() error {
 		}
 		c.session.snapshotTime = at
 	}
-	i := slices.IndexFunc(e.snapshots, func(s *snapshot) bool { return s.at == at })
-	if i < 0 && at < e.store.Changed() {
-		return gone(e.shed.snapshots, mongo.SnapshotTooOld, "the bundled server keeps only the times of its last %d snapshot reads, for %v", maxSnapshots, snapshotHistory)
-	}
-	if i >= 0 {
-		c.snapshot = e.snapshots[i]
+	if c.snapshot = e.set.snapshotAt(at); c.snapshot != nil {
 		return nil
+	}
+	taken := &snapshot{at: at, taken: e.now}
+	end := func() {
+		e.shed.snapshots = true
+		taken.pin.Release()
+		e.snapshots = slices.DeleteFunc(e.snapshots, func(s *snapshot) bool { return s == taken })
+	}
+	switch majority := e.set.majority; {
+	case at >= e.store.Changed():
+		taken.pin, taken.catalog = e.store.Pin(end), e.store.Snapshot()
+	case majority != nil && at == majority.at:
+		taken.pin, taken.catalog = majority.pin.Share(end), majority.catalog
+	default:
+		return gone(e.shed.snapshots, mongo.SnapshotTooOld, "the bundled server keeps only the times of its last %d snapshot reads, for %v", maxSnapshots, snapshotHistory)
 	}
 	if len(e.snapshots) == maxSnapshots {
 		e.dropSnapshots(1)
 	}
-	// Snapshots are listed in the order of their pins, of which the oldest is ended first.
-	pin := e.store.Pin(func() {
-		e.shed.snapshots = true
-		e.dropSnapshots(1)
-	})
-	c.snapshot = &snapshot{at, e.store.Snapshot(), e.now, pin}
-	e.snapshots = append(e.snapshots, c.snapshot)
+	c.snapshot, e.snapshots = taken, append(e.snapshots, taken)
+	return nil
+}
+
+// snapshotAt returns the snapshot that any member has of a time, or nil. A session may read from one member after another.
+func (s *Set) snapshotAt(at mongo.Stamp) *snapshot {
+	for _, m := range s.members {
+		if i := slices.IndexFunc(m.snapshots, func(s *snapshot) bool { return s.at == at }); i >= 0 {
+			return m.snapshots[i]
+		}
+	}
 	return nil
 }
 
@@ -131,8 +183,4 @@ func (e *Engine) dropSnapshots(n int) {
 		s.pin.Release()
 	}
 	e.snapshots = slices.Delete(e.snapshots, 0, n)
-}
-
-func timestampOf(v bsonx.Value) store.Timestamp {
-	return store.Timestamp(binary.LittleEndian.Uint64(v.Data))
 }

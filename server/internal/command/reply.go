@@ -77,6 +77,10 @@ func (c *call) addClusterTime() {
 	if c.standalone() {
 		return
 	}
+	if c.operationTime == 0 {
+		applied, _ := c.engine.shown.get()
+		c.operationTime = applied.Stamp
+	}
 	now := c.engine.store.Time()
 	seconds, increment := uint32(now>>32), uint32(now)
 	if c.Conn != nil { // only drivers have a use for it
@@ -84,7 +88,7 @@ func (c *call) addClusterTime() {
 		reply = bsoncore.AppendTimestampElement(reply, "clusterTime", seconds, increment)
 		c.reply = bsonx.End(bsoncore.AppendDocumentElement(reply, "signature", unsigned), start)
 	}
-	c.reply = bsoncore.AppendTimestampElement(c.reply, "operationTime", seconds, increment)
+	c.reply = bsoncore.AppendTimestampElement(c.reply, "operationTime", uint32(c.operationTime>>32), uint32(c.operationTime))
 }
 
 // errorLabels tells a driver how it may recover. The code is 0 if only the write concern failed.

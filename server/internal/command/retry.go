@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/dump/journal"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
@@ -58,9 +59,6 @@ func (c *call) once(index int, run func() (outcome, error)) (outcome, error) {
 	if err != nil || !result.wrote {
 		return result, err
 	}
-	if s.outcomes == nil {
-		s.outcomes = map[int32]outcome{}
-	}
 	kept := result
 	kept.upserted.Data = bytes.Clone(kept.upserted.Data)
 	// Only findAndModify replies with a document, and needs to know whether there was one before.
@@ -72,8 +70,16 @@ func (c *call) once(index int, run func() (outcome, error)) (outcome, error) {
 	case kept.before != nil:
 		kept.before = bsonx.Empty
 	}
-	s.outcomes[id], s.outcomeBytes, c.remembered = kept, s.outcomeBytes+kept.bytes(), append(c.remembered, id)
+	s.remember(id, kept)
+	c.remembered = append(c.remembered, id)
 	return result, nil
+}
+
+func (s *session) remember(id int32, done outcome) {
+	if s.outcomes == nil {
+		s.outcomes = map[int32]outcome{}
+	}
+	s.outcomes[id], s.outcomeBytes = done, s.outcomeBytes+done.bytes()
 }
 
 // forget takes back the outcome of a statement that has been undone.
@@ -110,4 +116,43 @@ func (c *call) addRetried() {
 		ids.Push(bsonx.Int32(id))
 	}
 	c.add("retriedStmtIds", ids.Array())
+}
+
+// hasWritten reports whether the session's latest txnNumber stands for a write that was applied.
+func (s *session) hasWritten() bool {
+	return s.state == txnCommitted || s.state == earlierWrite || s.state == retryableWrite && (s.shed || len(s.outcomes) > 0)
+}
+
+func (s *session) latestWrite() *journal.Session {
+	return &journal.Session{ID: s.id[:], Number: s.number, Transaction: s.state == txnOpen || s.state == txnCommitted}
+}
+
+// followSession takes over a write that another member or process has applied. It knows no limit, since a retry must never be applied again.
+func (e *Engine) followSession(by *journal.Session, outcomes map[int32]outcome) *session {
+	s := e.sessions[sessionID(by.ID)]
+	if s == nil {
+		s = &session{id: sessionID(by.ID), number: -1}
+		e.sessions[s.id] = s
+	}
+	if s.lastUse = e.now; !s.stateful {
+		s.stateful = true
+		e.stateful++
+	}
+	if s.number != by.Number || s.state != retryableWrite {
+		e.renumber(s, by.Number)
+	}
+	if by.Transaction {
+		s.state = txnCommitted
+	}
+	for id, done := range outcomes {
+		s.remember(id, done)
+	}
+	e.budget.use(s.hold, s.bytes())
+	return s
+}
+
+// copySession takes over all that another member knows of a session that has written.
+func (e *Engine) copySession(theirs *session) {
+	s := e.followSession(theirs.latestWrite(), theirs.outcomes)
+	s.state, s.shed, s.lastUse = theirs.state, theirs.shed, theirs.lastUse
 }

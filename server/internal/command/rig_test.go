@@ -17,7 +17,7 @@ type rig struct {
 
 func newRig(t testing.TB, maxMemory int64) *rig {
 	r := &rig{TB: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-	r.Engine = New(Config{Clock: func() time.Time { return r.now }, MaxMemory: maxMemory})
+	r.Engine = NewSet(Config{Clock: func() time.Time { return r.now }, MaxMemory: maxMemory}, 1).Leader()
 	return r
 }
 

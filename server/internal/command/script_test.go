@@ -20,7 +20,7 @@ import (
 // MongoDB's: TestScriptsOnMongod checks them, and rewrites them with -rewrite.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata/script", func(t *testing.T, path string) {
-		engine, conn := New(Config{}), &Conn{Node: Node{SetName: "rs0"}, Context: t.Context()}
+		engine, conn := NewSet(Config{}, 1).Leader(), &Conn{Node: Node{SetName: "rs0"}, Context: t.Context()}
 		runScript(t, path, func(body bsonx.Doc) bsonx.Doc {
 			reply := engine.Run(Request{Body: body, Conn: conn}).Reply
 			clear(body) // whatever the engine keeps must be its own copy

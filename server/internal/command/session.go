@@ -28,7 +28,7 @@ type session struct {
 	lastUse time.Time
 	cursors map[int64]*cursor
 	// snapshotTime is the time of its last snapshot read.
-	snapshotTime store.Timestamp
+	snapshotTime mongo.Stamp
 
 	// number is the highest txnNumber so far, or -1, and state what it stands for.
 	number int64
@@ -217,7 +217,16 @@ func (c *call) refreshSessions() error {
 	return c.eachSession(func(s *session) { s.lastUse = c.engine.now })
 }
 
-func (c *call) endSessions() error { return c.eachSession(c.engine.endSession) }
+// endSessions ends them on every member, since a driver tells only one.
+func (c *call) endSessions() error {
+	return c.eachSession(func(s *session) {
+		for _, m := range c.engine.set.members {
+			if theirs := m.sessions[s.id]; theirs != nil {
+				m.endSession(theirs)
+			}
+		}
+	})
+}
 
 func (c *call) killSessions() error {
 	if c.arg.Type == bsonx.TypeArray && !bsonx.Filled(c.arg.Data) {

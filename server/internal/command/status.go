@@ -32,7 +32,7 @@ func (c *call) buildInfo() error {
 }
 
 func (c *call) hostInfo() error {
-	c.add("system", begin("currentTime", bsonx.Date(c.engine.now.UnixMilli())).Add("hostname", bsonx.String(c.node().Host)).
+	c.add("system", begin("currentTime", bsonx.Date(c.engine.now.UnixMilli())).Add("hostname", c.ownHost()).
 		Add("cpuAddrSize", bsonx.Int32(64)).Add("numCores", bsonx.Int32(int32(runtime.NumCPU()))).
 		Add("cpuArch", bsonx.String(runtime.GOARCH)).Document())
 	c.add("os", begin("type", bsonx.String(runtime.GOOS)).Document())
@@ -110,7 +110,7 @@ func counter(n *atomic.Int64) bsonx.Value { return bsonx.Int64(n.Load()) }
 func (c *call) serverStatus() error {
 	e, node := c.engine, c.node()
 	uptime := e.now.Sub(e.started)
-	c.add("host", bsonx.String(node.Host))
+	c.add("host", c.ownHost())
 	c.add("version", bsonx.String(version))
 	c.add("process", bsonx.String("mongod"))
 	c.add("pid", bsonx.Int64(int64(os.Getpid())))
@@ -131,9 +131,8 @@ func (c *call) serverStatus() error {
 	section("opcounters", begin("insert", counter(&o.insert)).Add("query", counter(&o.query)).
 		Add("update", counter(&o.update)).Add("delete", counter(&o.delete)).
 		Add("getmore", counter(&o.getMore)).Add("command", counter(&o.command)))
-	if host := bsonx.String(node.Host); node.SetName != "" {
-		section("repl", begin("hosts", bsonx.Array(host)).Add("setName", bsonx.String(node.SetName)).
-			Add("isWritablePrimary", bsonx.Bool(true)).Add("secondary", bsonx.Bool(false)).Add("primary", host).Add("me", host))
+	if v := e.view.Load(); node.SetName != "" {
+		section("repl", begin("topologyVersion", v.version()).AddAll(c.role(v, "isWritablePrimary")).Add("rbid", e.rollbackID()))
 	}
 	section("storageEngine", begin("name", bsonx.String("inMemory")).Add("supportsCommittedReads", bsonx.Bool(true)).
 		Add("supportsSnapshotReadConcern", bsonx.Bool(true)).Add("readOnly", bsonx.Bool(false)).Add("persistent", bsonx.Bool(false)))

@@ -126,6 +126,11 @@ func init() {
 		"replSetGetStatus":    {on((*call).member, (*call).replSetGetStatus), nil, 0},
 		"replSetGetConfig":    {on((*call).member, (*call).replSetGetConfig), nil, 0},
 		"replSetInitiate":     {on((*call).member, (*call).replSetInitiate), nil, 0},
+		"replSetGetRBID":      {on((*call).member, (*call).replSetGetRBID), nil, 0},
+		"replSetStepDown":     {on((*call).member, (*call).replSetStepDown), nil, 0},
+		"replSetStepUp":       {on((*call).member, (*call).replSetStepUp), nil, 0},
+		"replSetFreeze":       {on((*call).member, (*call).replSetFreeze), nil, 0},
+		"fsyncUnlock":         {(*call).fsyncUnlock, nil, 0},
 		"getDefaultRWConcern": {(*call).getDefaultRWConcern, nil, 0},
 		"dbStats":             {on((*call).scale, (*call).dbStats), dbStatsFields, 0},
 		"collStats":           {on((*call).scale, (*call).collStats), collStatsFields, 0},
@@ -144,14 +149,14 @@ const lacking = `
 	compactStructuredEncryptionData configureQueryAnalyzer connPoolStats connPoolSync convertToCapped
 	coordinateCommitTransaction createRole createSearchIndexes currentOp dataSize dbCheck donorAbortMigration
 	donorForgetMigration donorStartMigration dropAllRolesFromDatabase dropConnections dropRole dropSearchIndex features
-	filemd5 flushRouterConfig forgetShardSplit fsyncUnlock getChangeStreamState getClusterParameter getDatabaseVersion
+	filemd5 flushRouterConfig forgetShardSplit getChangeStreamState getClusterParameter getDatabaseVersion
 	getDiagnosticData getQueryableEncryptionCountInfo getShardMap getShardVersion grantPrivilegesToRole grantRolesToRole
 	internalRenameIfOptionsAndIndexesMatch invalidateUserCache killOp listCommands listDatabasesForAllTenants
 	listSearchIndexes lockInfo logRotate mapReduce mergeChunks planCacheClear planCacheClearFilters
 	planCacheListFilters planCacheSetFilter prepareTransaction profile recipientForgetMigration recipientSyncData
-	recipientVoteImportedFiles reIndex removeQuerySettings replSetAbortPrimaryCatchUp replSetFreeze replSetGetRBID
-	replSetHeartbeat replSetMaintenance replSetReconfig replSetRequestVotes replSetResizeOplog replSetStepDown
-	replSetStepUp replSetSyncFrom replSetUpdatePosition revokePrivilegesFromRole revokeRolesFromRole rotateCertificates
+	recipientVoteImportedFiles reIndex removeQuerySettings replSetAbortPrimaryCatchUp
+	replSetHeartbeat replSetMaintenance replSetReconfig replSetRequestVotes replSetResizeOplog
+	replSetSyncFrom replSetUpdatePosition revokePrivilegesFromRole revokeRolesFromRole rotateCertificates
 	rotateFTDC setChangeStreamState setClusterParameter setDefaultRWConcern setFeatureCompatibilityVersion
 	setIndexCommitQuorum setProfilingFilterGlobally setQuerySettings setUserWriteBlockMode shardingState shutdown
 	splitChunk splitVector startRecordingTraffic stopRecordingTraffic top transitionToShardedCluster updateRole

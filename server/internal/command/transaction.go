@@ -83,7 +83,7 @@ func (e *Engine) closeTransaction(s *session, state txnState) {
 			e.closeCursor(cur)
 		}
 	}
-	e.wake()
+	e.set.wake()
 }
 
 func (c *call) commitTransaction() error {

@@ -33,7 +33,7 @@ const (
 type Change struct {
 	Kind Kind
 	// Time is set at commit. The changes of an isolated transaction share one.
-	Time Timestamp
+	Time mongo.Stamp
 	// Meta is the collection. For Rename and Modify it is as it was before.
 	Meta   *Meta
 	Record RecordID

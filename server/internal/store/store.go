@@ -12,14 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
-
-// Timestamp is a cluster time: Unix seconds in the high half, a counter in the low.
-type Timestamp uint64
-
-// Value returns the timestamp as BSON.
-func (t Timestamp) Value() bsonx.Value { return bsonx.Timestamp(uint32(t>>32), uint32(t)) }
 
 // Store is every database of a server.
 type Store struct {
@@ -35,10 +29,10 @@ type Store struct {
 	pins  pins
 	now   func() time.Time
 	limit func() int64
-	// time is the cluster time.
-	time atomic.Uint64
+	// time is the cluster time, which the members of a replica set share.
+	time *atomic.Uint64
 	// changed is the time of the last change.
-	changed Timestamp
+	changed mongo.Stamp
 	direct  Txn
 	edit    edit
 	// claims says which isolated transaction has an uncommitted write to what.
@@ -49,7 +43,7 @@ type Store struct {
 // New returns an empty store whose cluster time follows now. It refuses to
 // let documents and indexes grow past the bytes that limit gives.
 func New(now func() time.Time, limit func() int64) *Store {
-	s := &Store{live: newCatalog(), now: now, limit: limit, OnCommit: func(ChangeSet) {}, claims: map[claim]*Txn{}, open: map[*Txn]struct{}{}}
+	s := &Store{live: newCatalog(), now: now, limit: limit, time: new(atomic.Uint64), OnCommit: func(ChangeSet) {}, claims: map[claim]*Txn{}, open: map[*Txn]struct{}{}}
 	s.pins.live = &s.live.writer
 	s.direct = Txn{store: s, catalog: s.live}
 	return s
@@ -63,14 +57,14 @@ func (s *Store) Snapshot() *Catalog { return s.live.Snapshot() }
 
 // Time is the cluster time: that of the last change, or of the last [Store.Advance].
 // It alone needs no lock.
-func (s *Store) Time() Timestamp { return Timestamp(s.time.Load()) }
+func (s *Store) Time() mongo.Stamp { return mongo.Stamp(s.time.Load()) }
 
 // Changed is the cluster time of the last change.
-func (s *Store) Changed() Timestamp { return s.changed }
+func (s *Store) Changed() mongo.Stamp { return s.changed }
 
 // Advance moves the cluster time forward, to the clock if that is ahead, and returns it.
-func (s *Store) Advance() Timestamp {
-	next := max(s.Time(), Timestamp(uint32(max(s.now().Unix(), 0)))<<32) + 1
+func (s *Store) Advance() mongo.Stamp {
+	next := max(s.Time(), mongo.Stamp(uint32(max(s.now().Unix(), 0)))<<32) + 1
 	s.time.Store(uint64(next))
 	return next
 }

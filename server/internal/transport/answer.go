@@ -15,37 +15,55 @@ const maxKeptBuffer = 16 << 10
 
 // answer runs c.request and sends its reply or, for an exhaust stream, its replies.
 func (c *connection) answer() error {
-	feed, responseTo := c.listener.feed, c.request.ID
-	exchange := feed.requested(c.info, &c.request)
+	exchange, responseTo := c.listener.feed.requested(c.info, &c.request), c.request.ID
 	c.state.Streaming = false
 	for {
-		result := c.run()
-		switch {
-		case c.listener.ctx.Err() != nil:
-			feed.unanswered(exchange, wire.Unknown)
-			return errHangUp
-		case result.Disconnect || c.state.Context.Err() != nil || c.dropsReply(result.Reply):
-			c.end(errHangUp)
-			feed.unanswered(exchange, wire.Lost)
-			return errHangUp
-		case c.request.NoReply:
-			feed.unanswered(exchange, wire.NotAsked)
-			return nil
-		}
-		more := c.streams(result.Reply)
-		message := c.encode(responseTo, result.Reply, more)
-		c.replyRoom.trim(int64(len(message)))
-		// The observer must hear of a reply before anything that it causes.
-		feed.answered(exchange, message, result.Search, c.closing.Load())
-		c.listener.Engine.Traffic().BytesOut.Add(int64(len(message)))
-		stop := c.hurry()
-		err := c.socket.send(message)
-		if stop(); err != nil || !more {
+		more, err := c.reply(exchange, responseTo, c.run())
+		if err != nil || !more {
 			return err
 		}
 		c.giveBack(&c.replyRoom)
 		exchange, responseTo, c.state.Streaming = continuation(exchange), c.lastID, true
 	}
+}
+
+// reply sends a result, unless the connection is to end instead, and reports whether another follows.
+func (c *connection) reply(exchange *wire.Exchange, responseTo int32, result command.Result) (more bool, err error) {
+	feed := c.listener.feed
+	if result.Write != nil {
+		c.acknowledging.Lock()
+		defer c.acknowledging.Unlock()
+	}
+	closed := c.listener.ctx.Err() != nil
+	lost := closed || result.Disconnect || c.life.Err() != nil || c.state.Context.Err() != nil || c.dropsReply(result.Reply)
+	if result.Write != nil {
+		effect := result.Write.Answer(c.request.NoReply || !lost && mongo.OK(result.Reply) && !bsonx.Has(result.Reply, "writeConcernError"))
+		if exchange != nil {
+			exchange.Effect = effect
+		}
+	}
+	switch {
+	case closed:
+		feed.unanswered(exchange, wire.Unknown)
+		return false, errHangUp
+	case lost && !c.request.NoReply:
+		c.end(errHangUp)
+		feed.unanswered(exchange, wire.Lost)
+		return false, errHangUp
+	case c.request.NoReply:
+		if feed.unanswered(exchange, wire.NotAsked); lost {
+			err = errHangUp
+		}
+		return false, err
+	}
+	more = c.streams(result.Reply)
+	message := c.encode(responseTo, result.Reply, more)
+	c.replyRoom.trim(int64(len(message)))
+	// The observer must hear of a reply before anything that it causes.
+	feed.answered(exchange, message, result.Search, c.closing.Load())
+	c.listener.engine.Traffic().BytesOut.Add(int64(len(message)))
+	defer c.hurry()()
+	return more, c.socket.send(message)
 }
 
 // run carries out the request. A panic costs that one command.
@@ -61,7 +79,7 @@ func (c *connection) run() (result command.Result) {
 			result = refusal(mongo.InternalError, "the command failed because of a defect in the bundled server")
 		}
 	}()
-	return c.listener.Engine.Run(command.Request{Body: r.Body, Conn: c.state})
+	return c.listener.engine.Run(command.Request{Body: r.Body, Conn: c.state, NoReply: r.NoReply})
 }
 
 func refusal(code mongo.Code, message string) command.Result {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,13 +27,15 @@ var errTooSlow = errors.New("it was too slow with a large message while others w
 
 // connection is one client's connection.
 type connection struct {
-	listener *Listener
-	raw      net.Conn
-	socket   *socket
-	info     *wire.Conn
-	state    *command.Conn
-	cancel   context.CancelFunc
-	parser   wire.Parser
+	listener *port
+	// life ends when the server, or the member, has done with the connection.
+	life   context.Context
+	raw    net.Conn
+	socket *socket
+	info   *wire.Conn
+	state  *command.Conn
+	cancel context.CancelFunc
+	parser wire.Parser
 
 	// request is the one being answered.
 	request wire.Request
@@ -45,25 +48,24 @@ type connection struct {
 	watched chan error
 	// closing is set once either side has begun to close.
 	closing atomic.Bool
+	// acknowledging keeps the connection open from the moment that a ledger takes a write for answered until the reply is sent.
+	acknowledging sync.Mutex
 }
 
-func newConnection(l *Listener, raw net.Conn, id int64) *connection {
-	c := &connection{listener: l, raw: raw}
+func newConnection(l *port, raw net.Conn) *connection {
+	c := &connection{listener: l, life: l.currentLife(), raw: raw}
 	conn := raw
 	if l.TLS != nil {
 		conn = tls.Server(raw, l.TLS)
 	}
 	c.socket = newSocket(conn, l.Stall)
 	c.requestRoom.room, c.replyRoom.room = l.requests, l.replies
-	c.info = &wire.Conn{ID: uint64(id), Client: address(raw.RemoteAddr()), Server: address(raw.LocalAddr()), Source: wire.FromServer}
-	c.state = &command.Conn{ID: id, Client: c.info.Client.String(), Node: l.Node, Waiting: c.watch}
+	c.info = &wire.Conn{ID: uint64(l.connections.Add(1)), Client: address(raw.RemoteAddr()), Server: address(raw.LocalAddr()), Source: wire.FromServer}
+	c.state = &command.Conn{ID: l.engine.Traffic().Created.Add(1), Client: c.info.Client.String(), Node: l.node(c.info.Server.Addr()), Waiting: c.watch}
 	if l.replies != nil {
 		c.state.Replies = &c.replyRoom
 	}
-	if c.state.Host == "" {
-		c.state.Host = c.info.Server.String()
-	}
-	c.state.Context, c.cancel = context.WithCancel(l.ctx)
+	c.state.Context, c.cancel = context.WithCancel(c.life)
 	return c
 }
 
@@ -74,7 +76,14 @@ func address(addr net.Addr) netip.AddrPort {
 
 func (c *connection) serve() {
 	l := c.listener
-	stop := context.AfterFunc(l.ctx, func() { c.raw.Close() })
+	stop := context.AfterFunc(c.life, func() {
+		// A client that does not read its reply must not hold up the end.
+		late := time.AfterFunc(time.Second, func() { c.raw.Close() })
+		defer late.Stop()
+		c.acknowledging.Lock()
+		defer c.acknowledging.Unlock()
+		c.raw.Close()
+	})
 	l.feed.add(wire.Event{Kind: wire.Opened, Conn: c.info})
 	var err error
 	for err == nil {
@@ -109,7 +118,7 @@ func (c *connection) receive() (err error) {
 	if err != nil {
 		return err
 	}
-	traffic := c.listener.Engine.Traffic()
+	traffic := c.listener.engine.Traffic()
 	traffic.Requests.Add(1)
 	traffic.BytesIn.Add(int64(len(message)))
 	if err := c.parser.Request(message, &c.request); err != nil {
@@ -125,7 +134,7 @@ func (c *connection) read() ([]byte, error) {
 		size, err := c.socket.nextSize()
 		if err == nil && size > command.SmallMessage {
 			// Parsing copies a message to fold its document sequences in.
-			err = c.requestRoom.take(c.listener.ctx, 2*size)
+			err = c.requestRoom.take(c.life, 2*size)
 		}
 		if err != nil {
 			return nil, err
@@ -211,7 +220,7 @@ func (c *connection) end(err error) {
 	event := wire.Event{Kind: wire.Closing, Conn: c.info, Side: wire.Server}
 	_, broken := errors.AsType[*net.OpError](err)
 	switch {
-	case errors.Is(err, errHangUp):
+	case errors.Is(err, errHangUp) || c.life.Err() != nil:
 	case errors.Is(err, errTooSlow):
 		l.Warn(fmt.Errorf("closed the connection from %s: %w", c.info.Client, err))
 	case errors.Is(err, os.ErrDeadlineExceeded):

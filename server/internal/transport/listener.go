@@ -1,4 +1,4 @@
-// Package transport puts the command engine on a TCP port.
+// Package transport puts each member of a replica set on a TCP port.
 //
 // Each connection has one goroutine that reads a request, runs it and writes
 // the reply, so nothing that a client sends or fails to read holds up another.
@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -21,10 +20,11 @@ import (
 
 // Config says how connections are served. Only TLS and Observe may be nil.
 type Config struct {
-	Engine *command.Engine
-	Node   command.Node
-	TLS    *tls.Config
-	// MaxConnections is the number past which new ones are closed at once.
+	Set *command.Set
+	// Node has no Hosts where those are to be the address that a client has reached, with each member's port.
+	Node command.Node
+	TLS  *tls.Config
+	// MaxConnections is the number past which new ones to a member are closed at once.
 	MaxConnections int
 	// Stall is how long a client may pause before its first message, within a
 	// message, or in reading a reply.
@@ -35,78 +35,55 @@ type Config struct {
 	Warn      func(error)
 }
 
-// Listener serves the connections of one port.
+// Listener serves the connections of all members.
 type Listener struct {
 	Config
-	socket net.Listener
+	ports  []*port
 	ctx    context.Context
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 	// feed is nil where nobody observes.
-	feed   *feed
-	writes atomic.Int64
+	feed                *feed
+	writes, connections atomic.Int64
 	// requests and replies are nil where memory has no limit.
 	requests, replies *room
 }
 
-// Serve answers the clients of socket until [Listener.Close].
-func Serve(socket net.Listener, config Config) *Listener {
-	l := &Listener{Config: config, socket: socket}
-	l.requests, l.replies = newRoom(l.Engine.MaxMemory()), newRoom(l.Engine.MaxMemory())
+// Serve answers the clients of each member's socket until [Listener.Close].
+func Serve(sockets []*net.TCPListener, config Config) *Listener {
+	l, limit := &Listener{Config: config}, config.Set.Leader().MaxMemory()
+	l.requests, l.replies = newRoom(limit), newRoom(limit)
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	if config.Observe != nil {
 		l.feed = startFeed(config.Observe)
 	}
-	l.Engine.Tick() // so that the first handshake has a cluster time
-	l.tasks.Go(l.accept)
+	for i, member := range l.Set.Members() {
+		l.ports = append(l.ports, &port{Listener: l, engine: member, address: sockets[i].Addr().(*net.TCPAddr)})
+		member.Tick() // so that the first handshake has a cluster time
+	}
+	for i, p := range l.ports {
+		p.open(sockets[i])
+		p.engine.OnRollback(p.hangUp)
+	}
 	l.tasks.Go(l.tick)
 	return l
 }
 
+// Shut closes a member's port and ends its connections, without waiting for them.
+func (l *Listener) Shut(member int) { _ = l.ports[member].shut() }
+
+// Reopen listens again on the port of a member that was shut.
+func (l *Listener) Reopen(member int) error { return l.ports[member].reopen() }
+
 // Close ends every connection, and returns once the observer has had all events.
-func (l *Listener) Close() error {
+func (l *Listener) Close() (err error) {
 	l.cancel()
-	err := l.socket.Close()
+	for _, p := range l.ports {
+		err = errors.Join(err, p.shut())
+	}
 	l.tasks.Wait()
 	l.feed.close()
 	return err
-}
-
-func (l *Listener) accept() {
-	// refusing makes a run of refusals one warning.
-	refusing := false
-	refuse := func(err error) {
-		if !refusing {
-			l.Warn(fmt.Errorf("refusing new connections: %w", err))
-		}
-		refusing = true
-	}
-	traffic := l.Engine.Traffic()
-	traffic.Allowed.Add(int64(l.MaxConnections))
-	defer traffic.Allowed.Add(-int64(l.MaxConnections))
-	for {
-		socket, err := l.socket.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			// Usually there is no file descriptor, until a connection ends.
-			refuse(err)
-			time.Sleep(50 * time.Millisecond)
-		case traffic.Open.Load() >= int64(l.MaxConnections):
-			traffic.Rejected.Add(1)
-			refuse(fmt.Errorf("the limit of %d open connections is reached", l.MaxConnections))
-			socket.Close()
-		default:
-			refusing = false
-			traffic.Open.Add(1)
-			c := newConnection(l, socket, traffic.Created.Add(1))
-			l.tasks.Go(func() {
-				defer traffic.Open.Add(-1)
-				c.serve()
-			})
-		}
-	}
 }
 
 // tick keeps expiry and the observer's clock going while no client speaks.
@@ -115,7 +92,9 @@ func (l *Listener) tick() {
 	for {
 		select {
 		case <-seconds:
-			l.Engine.Tick()
+			for _, member := range l.Set.Members() {
+				member.Tick()
+			}
 			l.feed.add(wire.Event{Kind: wire.Tick})
 		case <-l.ctx.Done():
 			return

@@ -1,0 +1,178 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mongosleuth/mongosleuth/server/internal/command"
+	"github.com/mongosleuth/mongosleuth/server/rehearsal"
+)
+
+const (
+	// rejoinPause is how long a deposed primary takes to roll back, in which its clients get their errors.
+	rejoinPause = 100 * time.Millisecond
+	// electionPatience is how long a fault waits for a primary, which frozen or killed members can keep from being elected.
+	electionPatience = 2 * time.Second
+)
+
+// Kill ends members, by their place in [Listener.Hosts], at one moment and as kill -9 does. Their ports
+// close, and they keep only their data. Without the primary, a majority that is left elects another.
+func (l *Listener) Kill(members ...int) { l.stage.kill(l.stage.members(members)) }
+
+// Restart starts members that were killed. With a data directory, each reads its own.
+func (l *Listener) Restart(members ...int) error {
+	_, err := l.stage.restart(l.stage.members(members), false)
+	return err
+}
+
+func (s *stage) members(places []int) (members []*command.Engine) {
+	for _, i := range places {
+		members = append(members, s.server.set.Members()[i])
+	}
+	return members
+}
+
+func (s *stage) hostsOf(members []*command.Engine) (hosts []string) {
+	for _, m := range members {
+		hosts = append(hosts, s.listener.hosts[m.Index()])
+	}
+	return hosts
+}
+
+func (s *stage) kill(members []*command.Engine) {
+	s.starting.Lock()
+	defer s.starting.Unlock()
+	s.server.set.Kill(members...)
+	for _, m := range members {
+		s.down[m.Index()] = true
+		s.listener.transport.Shut(m.Index())
+	}
+	if data := s.server.data.Load(); data != nil {
+		for _, m := range members {
+			if err := data.abandon(m); err != nil {
+				s.warn(err)
+			}
+		}
+	}
+}
+
+// restart returns the indexes that the members have lost. One that cannot start stays down.
+func (s *stage) restart(members []*command.Engine, withoutIndexes bool) (lost []rehearsal.Index, err error) {
+	s.starting.Lock()
+	defer s.starting.Unlock()
+	data := s.server.data.Load()
+	fails := func(m *command.Engine, cause error) bool {
+		if cause != nil {
+			err = errors.Join(err, fmt.Errorf("%s cannot start again: %w", s.listener.hosts[m.Index()], cause))
+		}
+		return cause != nil
+	}
+	members = slices.DeleteFunc(slices.Clone(members), func(m *command.Engine) bool {
+		return !s.down[m.Index()] || data != nil && fails(m, errors.Join(data.abandon(m), data.reload(m)))
+	})
+	if withoutIndexes && err == nil {
+		lost, err = s.server.set.DropIndexes()
+	}
+	members = slices.DeleteFunc(members, func(m *command.Engine) bool { return fails(m, s.listener.transport.Reopen(m.Index())) })
+	s.server.set.Revive(members...)
+	for _, m := range members {
+		s.down[m.Index()] = false
+	}
+	return lost, err
+}
+
+// fault is one event. strike is quick. mend returns when the set is whole again, with its new primary and the indexes that are gone.
+type fault struct {
+	members []*command.Engine
+	strike  func()
+	mend    func() (elected string, lost []rehearsal.Index)
+}
+
+func (s *stage) fault(a *act) fault {
+	set := s.server.set
+	primary := []*command.Engine{set.Leader()}
+	switch a.Kind {
+	case rehearsal.StepDown:
+		return fault{primary, set.StepDown, func() (string, []rehearsal.Index) { return s.awaitPrimary(), nil }}
+	case rehearsal.Crash:
+		return s.outage(a, primary)
+	case rehearsal.FullRestart, rehearsal.FullRestartWithoutIndexes:
+		return s.outage(a, set.Members())
+	case rehearsal.Rollback:
+		return s.partition(a, primary[0])
+	case rehearsal.Lag:
+		return s.lag(a, primary[0])
+	}
+	return fault{primary, func() {}, func() (string, []rehearsal.Index) { return "", nil }}
+}
+
+func (s *stage) outage(a *act, members []*command.Engine) fault {
+	return fault{members, func() { s.kill(members) }, func() (string, []rehearsal.Index) {
+		s.pause(a.For)
+		lost, err := s.restart(members, a.Kind == rehearsal.FullRestartWithoutIndexes)
+		if err != nil {
+			s.warn(err)
+		}
+		return s.awaitPrimary(), lost
+	}}
+}
+
+// partition counts its time from the first write that the primary takes alone, so that there is one to roll back.
+func (s *stage) partition(a *act, primary *command.Engine) fault {
+	set := s.server.set
+	var wrote <-chan struct{}
+	strike := func() {
+		wrote = s.nextWrite()
+		set.Cut(primary, true)
+	}
+	return fault{[]*command.Engine{primary}, strike, func() (string, []rehearsal.Index) {
+		select {
+		case <-wrote:
+		case <-s.ctx.Done():
+		}
+		s.pause(a.For)
+		set.StepDown()
+		elected := s.awaitPrimary()
+		s.pause(rejoinPause)
+		set.Cut(primary, false)
+		return elected, nil
+	}}
+}
+
+func (s *stage) lag(a *act, primary *command.Engine) fault {
+	set := s.server.set
+	held := slices.DeleteFunc(slices.Clone(set.Members()), func(m *command.Engine) bool { return m == primary })
+	a.random.Shuffle(len(held), func(i, j int) { held[i], held[j] = held[j], held[i] })
+	held = held[:max(1, len(held)/2)]
+	hold := func(on bool) {
+		for _, m := range held {
+			set.Hold(m, on)
+		}
+	}
+	return fault{held, func() { hold(true) }, func() (string, []rehearsal.Index) {
+		s.pause(a.For)
+		hold(false)
+		return "", nil
+	}}
+}
+
+// pause is cut short when the listener closes.
+func (s *stage) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-s.ctx.Done():
+	}
+}
+
+// awaitPrimary returns its host:port, or "" if none is elected.
+func (s *stage) awaitPrimary() string {
+	ctx, cancel := context.WithTimeout(context.Background(), electionPatience)
+	defer cancel()
+	if primary := s.server.set.AwaitPrimary(ctx); primary != nil {
+		return s.listener.hosts[primary.Index()]
+	}
+	return ""
+}
