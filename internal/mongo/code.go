@@ -92,6 +92,7 @@ const (
 	TimeProofMismatch                            Code = 204
 	ClusterTimeFailsRateLimiter                  Code = 205
 	NoSuchSession                                Code = 206
+	CannotBuildIndexKeys                         Code = 201
 	KeyNotFound                                  Code = 211
 	DatabaseDropPending                          Code = 215
 	IncompleteTransactionHistory                 Code = 217

@@ -83,6 +83,7 @@ var codeNames = map[Code]string{
 	204:    "TimeProofMismatch",
 	205:    "ClusterTimeFailsRateLimiter",
 	206:    "NoSuchSession",
+	201:    "CannotBuildIndexKeys",
 	211:    "KeyNotFound",
 	215:    "DatabaseDropPending",
 	217:    "IncompleteTransactionHistory",

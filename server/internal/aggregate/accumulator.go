@@ -102,8 +102,9 @@ func (c compiler) rankingKey(pattern bsonx.Doc) func(bsonx.Doc) ([]byte, error) 
 	}
 	var paths bsonx.Builder
 	for i, part := range by.Parts {
-		by.Parts[i].Path = strconv.Itoa(i)
-		paths.Add(by.Parts[i].Path, bsonx.String("$"+part.Path))
+		if by.Parts[i].Path = strconv.Itoa(i); part.Meta == "" {
+			paths.Add(by.Parts[i].Path, bsonx.String("$"+part.Path))
+		}
 	}
 	read := c.compile(paths.Document())
 	return func(doc bsonx.Doc) ([]byte, error) {

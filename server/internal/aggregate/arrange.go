@@ -12,6 +12,7 @@ import (
 // lets indexes answer them, and it decides which documents an expression that
 // may fail gets to see.
 func (c compiler) arrange(stages []stage) *Pipeline {
+	c.checkText(stages)
 	var done []stage
 	for _, s := range stages {
 		switch {

@@ -16,8 +16,11 @@ func (c compiler) unionWith(spec bsonx.Value) stage {
 	inner := c.foreign(args, "coll", mongo.TypeMismatch)
 	pipeline := subPipeline(args, inner.ns.Collection != "", 31441)
 	other := inner.reading(inner.stages(pipeline))
-	return stage{pipe: func(in Stream) Stream {
-		second := lazily(other.open)
+	return stage{joins: inner.env.Meta, pipe: func(in Stream) Stream {
+		second := c.mapped(lazily(other.open), func(doc bsonx.Doc) (bsonx.Doc, error) {
+			c.env.Meta.Reset(inner.env.Meta.Current())
+			return doc, nil
+		})
 		return streamFunc(func() (bsonx.Doc, error) {
 			doc, err := in.Next()
 			if doc == nil && err == nil {
@@ -45,16 +48,20 @@ func (c compiler) facet(spec bsonx.Value) stage {
 		if refused := findStage(pipeline.Data, func(t trait) bool { return t&notInFacets != 0 }); refused != "" {
 			return c.fail(40600, "%s is not allowed to be used within a $facet stage", refused)
 		}
-		facets = append(facets, c.arrange(c.stages(pipeline.Data)))
+		stages := c.stages(pipeline.Data)
+		if len(stages) > 0 && stages[0].text {
+			c.check(expr.Unavailable(expr.TextScore))
+		}
+		facets = append(facets, c.arrange(stages))
 	}
 	return c.blocking(func(in Stream, memory *account) ([]bsonx.Doc, error) {
-		docs, err := memory.collect(in)
+		docs, err := memory.collect(c.packed(in))
 		if err != nil {
 			return nil, err
 		}
 		var out bsonx.Builder
 		for i, name := range bsonx.Names(spec.Data) {
-			results, err := c.collectArray(c.chain(new(List(docs)), facets[i].stages))
+			results, err := c.collectArray(c.chain(c.unpacked(new(List(docs))), facets[i].stages))
 			if err == nil {
 				err = memory.charge(len(results.Data))
 			}

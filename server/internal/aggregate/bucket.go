@@ -106,7 +106,7 @@ type autoBuckets struct {
 	series series
 }
 
-// keyed is a document with the value by which it is grouped.
+// keyed is a packed document with the value by which it is grouped.
 type keyed struct {
 	key bsonx.Value
 	doc bsonx.Doc
@@ -150,6 +150,7 @@ func (b autoBuckets) sorted(in Stream, memory *account) (rows []keyed, err error
 		if err != nil {
 			return err
 		}
+		doc = b.env.Meta.Pack(doc)
 		rows = append(rows, keyed{bsonx.OrNull(key), doc, len(rows)})
 		return memory.charge(len(doc) + len(key.Data) + perItem)
 	})
@@ -201,7 +202,7 @@ func (b autoBuckets) tally(rows []keyed, memory *account) (tally, error) {
 			o.input = laterFields(o.input, func() int { return ordered[j].arrival })
 		}
 		for ; err == nil && j < len(ordered); j++ {
-			err = tally{[]output{o}, t.states[i : i+1]}.add(ordered[j].doc, memory)
+			err = tally{[]output{o}, t.states[i : i+1]}.add(b.env.Meta.Unpack(ordered[j].doc), memory)
 		}
 	}
 	return t, err

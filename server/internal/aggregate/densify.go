@@ -139,6 +139,7 @@ func (r *densifying) take(doc bsonx.Doc) (err error) {
 			s.next, err = advance(s.next, r.step, r.unit)
 		}
 	}
+	doc = r.env.Meta.Pack(doc)
 	r.docs = append(r.docs, doc)
 	return cmp.Or(err, r.memory.charge(len(doc)+perItem))
 }

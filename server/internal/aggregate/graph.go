@@ -35,7 +35,10 @@ func (c compiler) graphLookup(spec bsonx.Value) stage {
 		return stage{}
 	}
 	// Unlike in $lookup, null does not match a field that is missing.
-	g.restrict = []stage{c.matchAll(filter, bsonx.Object(connectTo, bsonx.Object("$exists", bsonx.Bool(true))))}
+	g.restrict = []stage{g.matchAll(filter, bsonx.Object(connectTo, bsonx.Object("$exists", bsonx.Bool(true))))}
+	if hasText(g.restrict) {
+		return c.fail(mongo.BadValue, "$text is not allowed in restrictSearchWithMatch")
+	}
 	g.finder = newFinder(g.reading(nil), connectTo)
 	return stage{each: g.apply, keeps: allBut(g.as), sets: []string{g.as}}
 }

@@ -1,11 +1,13 @@
 package aggregate
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
@@ -49,7 +51,8 @@ func (f *finder) filter(values []bsonx.Value) bsonx.Doc {
 
 func (f *finder) find(values []bsonx.Value) (Stream, error) {
 	if f.indexed {
-		return f.from.catalog.Find(f.from.ns, Query{Filter: f.filter(values), Env: f.from.env})
+		in, err := f.from.catalog.Find(f.from.ns, Query{Filter: f.filter(values), Env: f.from.env})
+		return in, cmp.Or(err, f.from.env.Meta.Check())
 	}
 	match := f.from.match(bsonx.Document(f.filter(values)))
 	err := f.from.err
@@ -69,7 +72,7 @@ func (f *finder) find(values []bsonx.Value) (Stream, error) {
 	for _, i := range slices.Compact(positions) {
 		candidates = append(candidates, f.docs[i])
 	}
-	return f.from.chain(new(List(candidates)), []stage{match}), nil
+	return f.from.chain(f.from.unpacked(new(List(candidates))), []stage{match}), nil
 }
 
 func (f *finder) key(v bsonx.Value) string {
@@ -98,7 +101,7 @@ func (f *finder) load() error {
 		if matched, _ := isNull.Match(doc); matched { // An equality cannot fail.
 			enter(bsonx.Null)
 		}
-		f.docs = append(f.docs, doc)
+		f.docs = append(f.docs, f.from.env.Meta.Pack(doc))
 		return f.memory.charge(size)
 	})
 }
@@ -152,6 +155,7 @@ func (c compiler) foreign(args arguments, field string, notString mongo.Code) co
 	}
 	c.ns.Collection = bsonx.Text(name)
 	c.depth++
+	c.env = c.env.WithMeta(new(expr.Meta))
 	if c.depth > maxNesting {
 		c.fail(mongo.MaxSubPipelineDepthExceeded, "Maximum number of nested sub-pipelines exceeded. Limit is %d", maxNesting)
 	}

@@ -71,7 +71,8 @@ func (c compiler) lookup(spec bsonx.Value) stage {
 	}
 	l := &lookup{as: args.path("as", bad), localField: args.path("localField", bad), memory: c.memory.open()}
 	foreignField := args.path("foreignField", bad)
-	inner.env, l.let = c.bindings(let.Data)
+	env, bindings := c.bindings(let.Data)
+	inner.env, l.let = env.WithMeta(inner.env.Meta), bindings
 	l.compile(inner, pipeline, foreignField)
 	return stage{pipe: l.pipe, keeps: allBut(l.as), sets: []string{l.as}}
 }
@@ -94,7 +95,10 @@ func (l *lookup) compile(c compiler, pipeline bsonx.Doc, foreignField string) {
 	l.own = c.arrange(stages)
 	l.whole = from.arrange(slices.Concat(from.stages, stages))
 	l.correlated = l.localField != "" || slices.ContainsFunc(l.let, func(b binding) bool { return b.variable.Uses() > 0 })
-	if l.localField == "" && source == nil {
+	if l.localField != "" && hasText(stages) {
+		c.misplacedText()
+	}
+	if l.localField == "" && source == nil && !hasText(stages) {
 		foreignField, l.joinOn = l.equality()
 	}
 	if foreignField != "" {

@@ -6,6 +6,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -72,6 +73,9 @@ func (c compiler) compile(spec bsonx.Value) *expr.Expr {
 
 // Compile checks a pipeline, given as an array of stages, and resolves the views it reads.
 func Compile(pipeline bsonx.Doc, ns mongo.Namespace, env *expr.Env, catalog Catalog) (p *Pipeline, err error) {
+	if env.Meta == nil {
+		env = env.WithMeta(new(expr.Meta))
+	}
 	err = env.ParseFirst(func(env *expr.Env) error {
 		c := compiler{shared: &shared{catalog: catalog, memory: budget{limit: env.Limit}}, env: env, ns: ns}
 		p = c.reading(c.stages(pipeline))
@@ -115,12 +119,16 @@ func (p *Pipeline) Open() (Stream, error) {
 
 func (p *Pipeline) open() (Stream, error) {
 	if len(p.stages) > 0 && p.stages[0].source != nil {
+		p.env.Meta.Reset(nil)
 		in, err := p.stages[0].source()
 		return p.chain(in, p.stages[1:]), err
 	}
 	q, rest := pushDown(p.stages)
 	q.Env, q.Main, q.Reader = p.env, p.depth == 0, p
 	in, err := p.catalog.Find(p.ns, q)
+	if err == nil {
+		err = p.env.Meta.Check()
+	}
 	return p.chain(in, withEngineCodes(q, rest)), err
 }
 
@@ -176,7 +184,9 @@ func CompileUpdate(pipeline bsonx.Doc, env *expr.Env) (*Transform, error) {
 
 // CompileEvents compiles the stages that follow $changeStream.
 func CompileEvents(pipeline bsonx.Doc, env *expr.Env) (*Transform, error) {
-	return compileTransform(pipeline, env, inChangeStreams, mongo.IllegalOperation, "a $changeStream pipeline")
+	env = env.WithMeta(new(expr.Meta))
+	t, err := compileTransform(pipeline, env, inChangeStreams, mongo.IllegalOperation, "a $changeStream pipeline")
+	return t, cmp.Or(err, env.Meta.Check())
 }
 
 func compileTransform(pipeline bsonx.Doc, env *expr.Env, needed trait, refusal mongo.Code, place string) (*Transform, error) {
@@ -185,7 +195,10 @@ func compileTransform(pipeline bsonx.Doc, env *expr.Env, needed trait, refusal m
 	}
 	t := &Transform{}
 	return t, env.ParseFirst(func(env *expr.Env) error {
-		t.stages = keepPlaces(compiler{shared: &t.shared, env: env}.stages(pipeline))
+		c := compiler{shared: &t.shared, env: env}
+		if t.stages = keepPlaces(c.stages(pipeline)); hasText(t.stages) {
+			c.misplacedText()
+		}
 		return t.err
 	})
 }

@@ -16,9 +16,9 @@ func (c compiler) match(spec bsonx.Value) stage {
 	if spec.Type != bsonx.TypeDocument {
 		return c.fail(15959, "the match filter must be an expression in an object")
 	}
-	filter, err := query.Compile(spec.Data, c.env)
+	filter, err := query.CompileSearch(spec.Data, c.env)
 	c.check(err)
-	return stage{each: func(doc bsonx.Doc) (bsonx.Doc, error) {
+	return stage{text: filter.HasText(), each: func(doc bsonx.Doc) (bsonx.Doc, error) {
 		if matched, err := filter.Match(doc); !matched {
 			return nil, err
 		}

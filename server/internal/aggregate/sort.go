@@ -1,11 +1,13 @@
 package aggregate
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/accumulate"
+	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 )
 
@@ -20,7 +22,11 @@ func (c compiler) topSort(spec bsonx.Value, limit int64) stage {
 		return c.fail(15976, "$sort stage must have at least one sort key")
 	}
 	by := c.order(spec.Data)
-	s := c.least(limit, func(doc bsonx.Doc) ([]byte, error) { return by.AppendKey(nil, doc) })
+	c.env.Meta.Provide(expr.SortKey)
+	s := c.least(limit, func(doc bsonx.Doc) ([]byte, error) {
+		key, err := by.AppendKey(nil, doc)
+		return key, cmp.Or(err, by.Describe(doc))
+	})
 	s.sorts = true
 	return s
 }
@@ -45,7 +51,7 @@ func (c compiler) least(limit int64, keyOf func(bsonx.Doc) ([]byte, error)) stag
 				return err
 			}
 			before := best.Size()
-			best.Offer(key, bsonx.Document(doc))
+			best.Offer(key, bsonx.Document(c.env.Meta.Pack(doc)))
 			return memory.charge(best.Size() - before)
 		})
 		if err != nil {
@@ -73,7 +79,9 @@ func (c compiler) sample(spec bsonx.Value) stage {
 		limit = int64(min(size, math.MaxInt32))
 	}
 	return c.least(limit, func(bsonx.Doc) ([]byte, error) {
-		return binary.BigEndian.AppendUint64(nil, math.Float64bits(c.env.Rand())), nil
+		drawn := c.env.Rand()
+		c.env.Meta.Set(expr.RandVal, bsonx.Double(1-drawn))
+		return binary.BigEndian.AppendUint64(nil, math.Float64bits(drawn)), nil
 	})
 }
 

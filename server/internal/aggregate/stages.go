@@ -1,9 +1,12 @@
 package aggregate
 
 import (
+	"slices"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 )
 
 // stage is a compiled stage. It can be run any number of times.
@@ -25,6 +28,10 @@ type stage struct {
 	sorts bool
 	// count is the number of a $skip or a $limit.
 	count int64
+	// text is set for a $match with a $text, and readsScore for a stage with a $meta of its score.
+	text, readsScore bool
+	// joins is the metadata of the documents that a $unionWith adds.
+	joins *expr.Meta
 }
 
 // trait is a property of a kind of stage.
@@ -160,7 +167,9 @@ func (c compiler) stages(pipeline bsonx.Doc) (stages []stage) {
 // stage compiles a stage whose name is known.
 func (c compiler) stage(name string, spec bsonx.Value) stage {
 	kind := stageKinds[name]
+	before := len(c.env.Meta.Reads())
 	s := kind.compile(c, spec)
+	s.readsScore = slices.Contains(c.env.Meta.Reads()[before:], expr.TextScore)
 	s.name, s.spec, s.traits = name, spec, kind.traits
 	return s
 }

@@ -90,7 +90,7 @@ func Each(in Stream, visit func(bsonx.Doc) error) error {
 	}
 }
 
-// blocking is a stage that reads all its input before it gives any output.
+// blocking is a stage that reads all its input before it gives any output. Only the documents that it packs keep their metadata.
 func (c compiler) blocking(run func(in Stream, memory *account) ([]bsonx.Doc, error)) stage {
 	memory := c.memory.open()
 	return stage{pipe: func(in Stream) Stream {
@@ -105,7 +105,7 @@ func (c compiler) blocking(run func(in Stream, memory *account) ([]bsonx.Doc, er
 			for _, doc := range docs {
 				size += len(doc) + perItem
 			}
-			return memory.release(docs), memory.holdOnly(size)
+			return c.unpacked(memory.release(docs)), memory.holdOnly(size)
 		})
 	}}
 }

@@ -25,9 +25,13 @@ type windows struct {
 
 // row is a document with the keys of its partition and of its place there.
 type row struct {
-	doc            bsonx.Doc
+	packed         bsonx.Doc
+	meta           *expr.Meta
 	partition, key []byte
 }
+
+// doc makes the row the current document.
+func (r *row) doc() bsonx.Doc { return r.meta.Unpack(r.packed) }
 
 // windowFunction starts on the rows of a partition.
 type windowFunction func(rows []row) (rowValues, error)
@@ -55,7 +59,7 @@ func (c compiler) setWindowFields(spec bsonx.Value) stage {
 }
 
 func (w *windows) row(doc bsonx.Doc) (r row, err error) {
-	r.doc = doc
+	r.packed, r.meta = w.env.Meta.Pack(doc), w.env.Meta
 	if w.partitionBy != nil {
 		v, err := w.partitionBy.Eval(doc)
 		if err != nil {
@@ -80,13 +84,13 @@ func (w *windows) run(in Stream, memory *account) (docs []bsonx.Doc, err error) 
 			return err
 		}
 		rows = append(rows, r)
-		return memory.charge(len(doc) + len(r.partition) + len(r.key) + 2*perItem)
+		return memory.charge(len(r.packed) + len(r.partition) + len(r.key) + 2*perItem)
 	})
 	slices.SortStableFunc(rows, func(a, b row) int {
 		return cmp.Or(bytes.Compare(a.partition, b.partition), bytes.Compare(a.key, b.key))
 	})
 	for _, r := range rows {
-		docs = append(docs, r.doc)
+		docs = append(docs, r.packed)
 	}
 	for start, end := 0, 0; err == nil && start < len(rows); start = end {
 		for end < len(rows) && bytes.Equal(rows[start].partition, rows[end].partition) {
@@ -109,7 +113,7 @@ func (w *windows) extend(docs []bsonx.Doc, rows []row, memory *account) error {
 			if err := cmp.Or(err, memory.charge(len(v.Data)), w.env.Tick(i+1)); err != nil {
 				return err
 			}
-			docs[i] = setNested(docs[i], w.paths[f], v)
+			docs[i] = w.env.Meta.Pack(setNested(w.env.Meta.Unpack(docs[i]), w.paths[f], v))
 		}
 	}
 	return nil
@@ -119,8 +123,8 @@ func (w *windows) extend(docs []bsonx.Doc, rows []row, memory *account) error {
 func column(rows []row, of func(bsonx.Doc) (bsonx.Value, error)) (values []bsonx.Value, err error) {
 	values = make([]bsonx.Value, len(rows))
 	for i, size := 0, 0; err == nil && i < len(rows); i++ {
-		values[i], err = of(rows[i].doc)
-		size += len(values[i].Data) - len(rows[i].doc) // What a row holds is already charged for.
+		values[i], err = of(rows[i].doc())
+		size += len(values[i].Data) - len(rows[i].packed) // What a row holds is already charged for.
 		err = cmp.Or(err, expr.Limit(0).CheckSize(size))
 	}
 	return values, err
@@ -131,6 +135,9 @@ func (w *windows) position(args arguments, code mongo.Code) *expr.Expr {
 	if w.sortBy == nil || len(w.sortBy.Parts) != 1 {
 		args.fail(code, "requires a sortBy with exactly one field")
 		return nil
+	}
+	if kind := w.sortBy.Parts[0].Meta; kind != "" {
+		return args.compile(bsonx.Object("$meta", bsonx.String(kind)))
 	}
 	return args.compile(bsonx.String("$" + w.sortBy.Parts[0].Path))
 }

@@ -171,7 +171,7 @@ func (w *windows) shift(outer arguments, argument bsonx.Value) windowFunction {
 	return func(rows []row) (rowValues, error) {
 		return func(i int) (v bsonx.Value, err error) {
 			if other := i + int(by); other >= 0 && other < len(rows) {
-				v, err = output.Eval(rows[other].doc)
+				v, err = output.Eval(rows[other].doc())
 			}
 			if !given(v) {
 				v = fallback

@@ -88,7 +88,7 @@ func (c *call) bulkWrite(ops []bulkOp) error {
 }
 
 func (c *call) parseBulkOps() ([]bulkOp, error) {
-	if err := checkBatchSize(c.fields.doc("ops")); err != nil {
+	if err := checkStatements(c.fields.doc("ops")); err != nil {
 		return nil, err
 	}
 	var targets []*target

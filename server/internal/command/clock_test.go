@@ -148,3 +148,20 @@ func TestRecordedTimesAndConcernsAreIgnoredInProcess(t *testing.T) {
 	r.must(`{insert: "c", documents: [{_id: 2}]}`)
 	r.expect(r.must(`{distinct: "c", key: "_id", readConcern: {level: "snapshot", atClusterTime: %s}, %s}`, future, lsid(1)), "values", "[1]")
 }
+
+func TestMeasurementsExpireWithTheirBucket(t *testing.T) {
+	r := newRig(t, 0)
+	r.must(`{setParameter: 1, ttlMonitorSleepSecs: 1, $db: "admin"}`)
+	r.pass(r.now.Truncate(time.Minute).Add(time.Minute).Sub(r.now))
+	r.must(`{create: "s", timeseries: {timeField: "at", metaField: "m"}, expireAfterSeconds: 1000}`)
+	r.must(`{createIndexes: "s", indexes: [{key: {at: 1}, name: "short", expireAfterSeconds: 10, partialFilterExpression: {m: "short"}}]}`)
+	first, second := date(r.now.Add(50*time.Second)), date(r.now.Add(30*time.Minute))
+	r.must(`{insert: "s", documents: [{m: 1, at: %s}, {m: 2, at: %s}, {m: 1, at: %s}, {m: "short", at: %s}]}`, first, second, second, first)
+	for _, step := range []struct {
+		after time.Duration
+		left  string
+	}{{time.Hour + 9*time.Second, "4"}, {time.Second, "3"}, {989 * time.Second, "3"}, {time.Second, "1"}, {30 * time.Minute, "0"}} {
+		r.pass(step.after)
+		r.expect(r.must(`{count: "s"}`), "n", step.left)
+	}
+}

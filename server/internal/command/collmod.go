@@ -64,8 +64,11 @@ func (c *call) modifiedOptions(coll *store.Collection) (bsonx.Doc, error) {
 		case name == "expireAfterSeconds" && bsonx.Text(f.value) == "off":
 			options = options.with(name, bsonx.Value{})
 		case name == "timeseries":
-			series := fieldsOf(options.doc(name)).with("granularity", bsonx.Value{}).with("bucketRoundingSeconds", bsonx.Value{})
-			options = options.with(name, bsonx.Document(append(fieldsOf(f.value.Data), series...).arrange(timeSeriesFields)))
+			series, err := modifiedSeries(options.doc(name), f.value.Data)
+			if err != nil {
+				return nil, err
+			}
+			options = options.with(name, bsonx.Document(series))
 		default:
 			options = options.with(name, f.value)
 		}

@@ -29,7 +29,7 @@ func (c *call) count(ns mongo.Namespace) error {
 		c.add("n", bsonx.Integer(n))
 		return nil
 	}
-	docs, err := c.read(ns, coll, q)
+	docs, err := c.read(ns, coll, q, nil)
 	if err != nil {
 		return err
 	}

@@ -66,6 +66,11 @@ func (c *call) addIndex(coll *store.Collection, index *store.Index) error {
 	if isIDKey(index.Key) && coll.HasIDIndex() {
 		return nil
 	}
+	if coll.TimeField != "" {
+		if err := checkSeriesIndex(coll, index); err != nil {
+			return err
+		}
+	}
 	if exists, err := findTwin(coll, index); exists || err != nil {
 		return err
 	}

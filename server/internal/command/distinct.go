@@ -25,7 +25,7 @@ func (c *call) distinct(ns mongo.Namespace) error {
 	if err != nil {
 		return err
 	}
-	docs, err := c.read(ns, coll, search.Query{Filter: c.fields.doc("query"), Hint: c.fields.get("hint")})
+	docs, err := c.read(ns, coll, search.Query{Filter: c.fields.doc("query"), Hint: c.fields.get("hint")}, nil)
 	if err != nil {
 		return err
 	}

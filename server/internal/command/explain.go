@@ -81,7 +81,11 @@ func (c *call) stages(r search.Report) bsonx.Doc {
 		top = stage("IXSCAN").Add("keyPattern", bsonx.Document(r.Index.Key)).Add("indexName", bsonx.String(r.Index.Name)).
 			Add("isUnique", bsonx.Bool(r.Index.Unique)).Add("isSparse", bsonx.Bool(r.Index.Sparse)).
 			Add("isPartial", bsonx.Bool(r.Index.Partial != nil)).Add("direction", direction)
-		wrap("FETCH")
+		if wrap("FETCH"); r.Text != nil {
+			wrap("TEXT_MATCH")
+			top.Add("indexName", bsonx.String(r.Index.Name)).Add("parsedTextQuery", bsonx.Document(r.Text.Describe())).
+				Add("textIndexVersion", bsonx.Int32(r.Text.Index.Version))
+		}
 	}
 	if r.Sorts {
 		wrap("SORT")

@@ -5,6 +5,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/project"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
@@ -32,15 +33,19 @@ func (c *call) find(ns mongo.Namespace) error {
 	if f.bool("tailable") {
 		q.Hint = bsonx.Document(naturalOrder)
 	}
+	meta := metaFor(f.doc("projection"), q.Sort)
 	var err error
-	cur.stream, err = c.read(ns, coll, q)
+	cur.stream, err = c.read(ns, coll, q, meta)
 	if err != nil {
 		return err
 	}
 	if bsonx.Filled(f.doc("projection")) || f.bool("returnKey") || f.bool("showRecordId") {
-		if cur.stream, err = c.shape(cur.stream, coll); err != nil {
+		if cur.stream, err = c.shape(cur.stream, coll, meta); err != nil {
 			return err
 		}
+	}
+	if err := meta.Check(); err != nil {
+		return err
 	}
 	// MongoDB closes a tailable cursor on an empty collection, since it has no place to hold.
 	if f.bool("tailable") && coll != nil && coll.Len() > 0 {
@@ -51,6 +56,14 @@ func (c *call) find(ns mongo.Namespace) error {
 		batchSize = f.int("batchSize")
 	}
 	return c.openCursor(&cur, batchSize)
+}
+
+// metaFor returns a place for metadata if a projection or a sort may read any, and otherwise nil.
+func metaFor(projection, sort bsonx.Doc) *expr.Meta {
+	if bsonx.HasAnywhere(projection, "$meta") || bsonx.HasAnywhere(sort, "$meta") {
+		return new(expr.Meta)
+	}
+	return nil
 }
 
 var naturalOrder = single("$natural", bsonx.Int32(1))
@@ -74,13 +87,13 @@ func (c *call) checkTailable(coll *store.Collection) error {
 	return nil
 }
 
-// read starts a query on a collection or a view, under the command's collation and let.
-func (c *call) read(ns mongo.Namespace, coll *store.Collection, q search.Query) (aggregate.Stream, error) {
+// read starts a query on a collection or a view, under the command's collation and let. Meta may be nil.
+func (c *call) read(ns mongo.Namespace, coll *store.Collection, q search.Query, meta *expr.Meta) (aggregate.Stream, error) {
 	env, err := c.env(coll, c.fields)
 	if err != nil {
 		return nil, err
 	}
-	if coll != nil && coll.IsView() {
+	if env.Meta = meta; coll != nil && coll.IsView() {
 		return c.readView(ns, q, env)
 	}
 	return c.startSearch(coll, q, env)
@@ -93,10 +106,17 @@ type shaped struct {
 	search                  *search.Search
 	projection              *project.Projection
 	returnKey, showRecordID bool
+	// sortKeys are the fields of the projection that returnKey keeps.
+	sortKeys []string
 }
 
-func (c *call) shape(source aggregate.Stream, coll *store.Collection) (aggregate.Stream, error) {
+func (c *call) shape(source aggregate.Stream, coll *store.Collection, meta *expr.Meta) (aggregate.Stream, error) {
 	s := &shaped{source: source, returnKey: c.fields.bool("returnKey"), showRecordID: c.fields.bool("showRecordId")}
+	for name, v := range bsonx.Fields(c.fields.doc("projection")) {
+		if s.returnKey && bsonx.Text(bsonx.Get(bsonx.Nested(v), "$meta")) == expr.SortKey {
+			s.sortKeys = append(s.sortKeys, name)
+		}
+	}
 	var filter *query.Filter
 	if s.search, _ = source.(*search.Search); s.search != nil {
 		filter = s.search.Filter
@@ -107,7 +127,10 @@ func (c *call) shape(source aggregate.Stream, coll *store.Collection) (aggregate
 	if err != nil {
 		return nil, err
 	}
-	s.projection, err = project.CompileFind(c.fields.doc("projection"), filter, env)
+	s.projection, err = project.CompileFind(c.fields.doc("projection"), filter, env.WithMeta(meta))
+	if err == nil && s.search == nil && meta.Wants(expr.TextScore) {
+		return nil, expr.Unavailable(expr.TextScore) // even if the view has a $text
+	}
 	return s, err
 }
 
@@ -125,7 +148,11 @@ func (s *shaped) Next() (bsonx.Doc, error) {
 	case hit.Doc == nil || err != nil:
 		return nil, err
 	case s.returnKey:
-		return s.search.Key(hit.Doc), nil
+		key := s.search.Key(hit.Doc)
+		for _, name := range s.sortKeys {
+			key = bsonx.With(key, name, s.search.Meta().Get(expr.SortKey))
+		}
+		return key, nil
 	}
 	doc, err := s.projection.Apply(hit.Doc)
 	if err == nil && s.showRecordID {

@@ -21,7 +21,7 @@ func (c *call) findAndModify(t target) error {
 	if err := checkFindAndModify(f); err != nil {
 		return err
 	}
-	ch := change{options: f, filter: f.doc("query"), update: f.get("update")}
+	ch := change{options: f, filter: f.doc("query"), update: f.get("update"), meta: metaFor(f.doc("fields"), nil)}
 	projection, err := c.returnedFields(&t, ch)
 	if err != nil {
 		return err
@@ -83,11 +83,11 @@ func (c *call) returnedFields(t *target, ch change) (*project.Projection, error)
 	if _, err := ch.compile(env); err != nil {
 		return nil, err
 	}
-	filter, err := query.Compile(ch.filter, env)
+	filter, err := query.CompileSearch(ch.filter, env)
 	if err != nil {
 		return nil, err
 	}
-	projection, err := project.CompileFind(c.fields.doc("fields"), filter, env)
+	projection, err := project.CompileFind(c.fields.doc("fields"), filter, env.WithMeta(ch.meta))
 	if err == nil && projection.IsPositional() && c.fields.bool("new") {
 		return nil, errs.New(mongo.BadValue, "cannot use a positional projection and return the new document")
 	}

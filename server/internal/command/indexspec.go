@@ -2,7 +2,6 @@ package command
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
@@ -29,7 +29,10 @@ var givenIndexFields = append(schema{{"ns", anything}, {"dropDups", anything}}, 
 // newIndex checks a client's specification, and returns an empty index as it
 // will be listed. An index inherits the collection's collation.
 func newIndex(spec bsonx.Doc, inherited bsonx.Collator) (*store.Index, error) {
-	for name := range bsonx.Fields(spec) {
+	for name, v := range bsonx.Fields(spec) {
+		if err := checkTextOption(name, v); err != nil {
+			return nil, err
+		}
 		if !slices.ContainsFunc(givenIndexFields, func(f field) bool { return f.name == name }) {
 			return nil, errs.New(mongo.InvalidIndexSpecificationOption, "The field '%s' is not valid for an index specification", name)
 		}
@@ -42,6 +45,19 @@ func newIndex(spec bsonx.Doc, inherited bsonx.Collator) (*store.Index, error) {
 		return nil, err
 	}
 	return store.NewIndex(f.arrange(indexFields))
+}
+
+// checkTextOption checks the types of the options for which null does not mean that they are left out.
+func checkTextOption(name string, v bsonx.Value) error {
+	switch {
+	case name == "weights" && v.Type != bsonx.TypeString && bsonx.Nested(v) == nil:
+		return object.check("index", name, v)
+	case name == "default_language" || name == "language_override":
+		return text.check("index", name, v)
+	case name == "textIndexVersion":
+		return numeric.check("index", name, v)
+	}
+	return nil
 }
 
 func checkIndex(f fields) error {
@@ -120,7 +136,12 @@ func normalIndex(f fields, inherited bsonx.Collator) (fields, error) {
 		f = append(f, namedValue{"2dsphereIndexVersion", bsonx.Int32(3)})
 	}
 	if hasKind(f.doc("key"), "text") {
-		f = textIndex(f)
+		var err error
+		if f, err = textIndex(f); err != nil {
+			return nil, err
+		}
+	} else {
+		f = f.with("textIndexVersion", bsonx.Value{})
 	}
 	if !f.has("collation") && inherited != nil {
 		return f.with("collation", bsonx.Document(collation.Spec(inherited))), nil
@@ -140,28 +161,14 @@ func hasKind(key bsonx.Doc, kind string) bool {
 	return slices.ContainsFunc(bsonx.Values(key), func(v bsonx.Value) bool { return bsonx.Text(v) == kind })
 }
 
-// textIndex moves the text fields of a key into weights, and leaves MongoDB's placeholders for them.
-func textIndex(f fields) fields {
-	var key, sorted bsonx.Builder
-	weights := map[string]int32{}
-	for name, v := range bsonx.Fields(f.doc("key")) {
-		if bsonx.Text(v) != "text" || name == "_fts" {
-			key.Add(name, v)
-			continue
-		}
-		if len(weights) == 0 {
-			key.Add("_fts", v).Add("_ftsx", bsonx.Int32(1))
-		}
-		weights[name] = 1
+// textIndex gives the key and the options of a text index the form in which they are listed.
+func textIndex(f fields) (fields, error) {
+	defined, err := plan.NewIndex(mongo.ReadIndexSpec(f.arrange(indexFields)))
+	if err != nil {
+		return nil, err
 	}
-	for name, weight := range bsonx.Fields(f.doc("weights")) {
-		weights[name] = int32(bsonx.Clamp(weight))
-	}
-	for _, name := range slices.Sorted(maps.Keys(weights)) {
-		sorted.Add(name, bsonx.Int32(weights[name]))
-	}
-	return append(f.with("key", key.Document()).with("weights", sorted.Document()),
-		namedValue{"default_language", bsonx.String("english")},
-		namedValue{"language_override", bsonx.String("language")},
-		namedValue{"textIndexVersion", bsonx.Int32(3)})
+	ix := defined.Text
+	return f.with("key", bsonx.Document(ix.Key)).with("weights", bsonx.Document(ix.Weights)).
+		with("default_language", bsonx.String(ix.Language)).with("language_override", bsonx.String(ix.Override)).
+		with("textIndexVersion", bsonx.Int32(ix.Version)), nil
 }

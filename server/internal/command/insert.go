@@ -14,17 +14,30 @@ var insertFields = append(schema{{"documents", objects | required}}, batchFields
 
 func (c *call) insert(t target) error {
 	documents := c.fields.doc("documents")
-	if err := checkBatchSize(documents); err != nil {
+	if err := checkStatements(documents); err != nil {
 		return err
 	}
 	return c.runBatch(documents, func(index int, doc bsonx.Doc) (outcome, error) { return t.insert(doc, index) })
+}
+
+// checkStatements refuses a whole batch for its length, or for a statement that is too large for MongoDB to read.
+func checkStatements(statements bsonx.Doc) error {
+	const most = bsonx.MaxSize + maxOverhead
+	if len(statements) > most {
+		for _, statement := range bsonx.Fields(statements) {
+			if len(statement.Data) > most {
+				return errs.New(mongo.BSONObjectTooLarge, "BSONObj size: %d is invalid. Size must be between 0 and %d(16MB)", len(statement.Data), most)
+			}
+		}
+	}
+	return checkBatchSize(statements)
 }
 
 // storable checks a client's document, and returns a copy as MongoDB would
 // store it: with an _id at the front, and with empty timestamps filled in.
 func (c *call) storable(doc bsonx.Doc, index int) (bsonx.Doc, error) {
 	if len(doc) > bsonx.MaxSize {
-		return nil, errs.New(mongo.BadValue, "object to insert too large. size in bytes: %d, max size: %d", len(doc), bsonx.MaxSize)
+		return nil, errs.New(mongo.BSONObjectTooLarge, "object to insert too large. size in bytes: %d, max size: %d", len(doc), bsonx.MaxSize)
 	}
 	if update.TooDeep(doc) {
 		return nil, errs.New(mongo.Overflow, "cannot insert document because it exceeds %d levels of nesting", update.MaxDepth)

@@ -125,3 +125,23 @@ func TestHeapIsLevelAfterAbandonedWorkExpires(t *testing.T) {
 	r.Tick()
 	r.expectLevel(before)
 }
+
+func TestOversizedDocuments(t *testing.T) {
+	sized := func(size int) bsonx.Value { return bsonx.Document(padded(1, size)) }
+	upsert := begin("q", bsonx.Document(bsonx.Empty)).Add("u", sized(bsonx.MaxSize+1)).Add("upsert", bsonx.Bool(true)).Document()
+	for _, c := range []struct {
+		command, field string
+		statement      bsonx.Value
+		path, want     string
+	}{
+		{"insert", "documents", sized(bsonx.MaxSize), "n", "1"},
+		{"insert", "documents", sized(bsonx.MaxSize + 1), "writeErrors.0.code", "10334"},
+		{"insert", "documents", sized(bsonx.MaxSize + maxOverhead + 1), "code", "10334"},
+		{"update", "updates", upsert, "writeErrors.0.code", "17420"},
+	} {
+		body := begin(c.command, bsonx.String("c")).Add(c.field, bsonx.Array(c.statement)).Add("$db", bsonx.String("t")).Doc()
+		if got := format(bsonx.Path(newRig(t, 0).Run(Request{Body: body}).Reply, c.path)); got != c.want {
+			t.Errorf("%s of %d bytes: %s is %s, want %s", c.command, len(c.statement.Data), c.path, got, c.want)
+		}
+	}
+}

@@ -131,33 +131,6 @@ func clusteredOption(f fields) (fields, error) {
 	return f.with(name, spec.Document()), nil
 }
 
-var (
-	timeSeriesFields = schema{
-		{"timeField", text | required}, {"metaField", text}, {"granularity", text},
-		{"bucketRoundingSeconds", natural}, {"bucketMaxSpanSeconds", natural},
-	}
-	// bucketSpans are the seconds that a bucket spans at each granularity.
-	bucketSpans = map[string]int32{"seconds": 3600, "minutes": 86400, "hours": 2592000}
-)
-
-func timeSeriesOption(f fields) (fields, error) {
-	if !f.has("timeseries") {
-		return f, nil
-	}
-	series, err := timeSeriesFields.parse(nil, "create.timeseries", f.doc("timeseries"))
-	if err = cmp.Or(err, series.oneOf("create.timeseries", "granularity", "seconds", "minutes", "hours")); err != nil {
-		return nil, err
-	}
-	if series.text("timeField") == "" || series.text("timeField") == series.text("metaField") {
-		return nil, errs.New(mongo.InvalidOptions, "'timeField' must have a name, and another than 'metaField'")
-	}
-	if !series.has("bucketRoundingSeconds") {
-		granularity := cmp.Or(series.text("granularity"), "seconds")
-		series = series.with("granularity", bsonx.String(granularity)).with("bucketMaxSpanSeconds", bsonx.Int32(bucketSpans[granularity]))
-	}
-	return f.with("timeseries", bsonx.Document(series.arrange(timeSeriesFields))), nil
-}
-
 func expiryOption(f fields) (fields, error) {
 	const name = "expireAfterSeconds"
 	switch {

@@ -133,6 +133,8 @@ type change struct {
 	multi     bool
 	// index is the statement's place in its command.
 	index int
+	// meta, which may be nil, gets the metadata of the document that is changed.
+	meta *expr.Meta
 }
 
 // apply runs an update or a delete. After an error, the documents changed so far stay changed.
@@ -157,7 +159,11 @@ func (t *target) apply(ch change) (outcome, error) {
 	if ch.multi {
 		q.Limit = 0
 	}
-	found, err := c.startSearch(coll, q, env)
+	sortMeta := metaFor(nil, q.Sort)
+	found, err := c.startSearch(coll, q, env.WithMeta(cmp.Or(ch.meta, sortMeta)))
+	if err == nil && sortMeta != nil {
+		err = found.Meta().Check()
+	}
 	if err != nil {
 		return outcome{}, err
 	}
@@ -248,7 +254,7 @@ func (t *target) replace(coll *store.Collection, hit search.Hit, result update.R
 }
 
 func (t *target) upsert(ch change, modifier *update.Update, env *expr.Env) (outcome, error) {
-	filter, err := query.Compile(ch.filter, env)
+	filter, err := query.CompileSearch(ch.filter, env)
 	if err != nil {
 		return outcome{}, err
 	}

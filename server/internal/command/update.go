@@ -38,7 +38,7 @@ func newUpdate(options fields, filter bsonx.Doc, update bsonx.Value, constants b
 
 // runChanges parses all of an update's or a delete's statements, and then runs them.
 func (c *call) runChanges(t target, statements bsonx.Doc, parse func(bsonx.Doc) (change, error)) error {
-	if err := checkBatchSize(statements); err != nil {
+	if err := checkStatements(statements); err != nil {
 		return err
 	}
 	changes := make([]change, 0, 1)

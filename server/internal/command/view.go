@@ -6,6 +6,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
+	"github.com/mongosleuth/mongosleuth/server/internal/plan"
+	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
@@ -21,6 +23,10 @@ const (
 func (c *call) readView(ns mongo.Namespace, q search.Query, env *expr.Env) (aggregate.Stream, error) {
 	if bsonx.Filled(q.Min) || bsonx.Filled(q.Max) {
 		return nil, errs.New(mongo.InvalidPipelineOperator, "min and max are not supported on a view")
+	}
+	// Only count learns that it reads a view before it looks for a text index.
+	if filter, err := query.CompileSearch(q.Filter, env.WithMeta(nil)); err == nil && filter.HasText() && c.name != "count" {
+		return nil, plan.ErrNoTextIndex
 	}
 	var stages bsonx.Builder
 	add := func(wanted bool, stage string, spec bsonx.Value) {

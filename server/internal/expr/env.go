@@ -27,6 +27,8 @@ type Env struct {
 	Limit  Limit
 	// Constants, if set, has the bytes added to it of the values that compiling computes and keeps.
 	Constants *int
+	// Meta, if set, is what $meta reads.
+	Meta *Meta
 
 	variables *Variable
 	unfolded  bool

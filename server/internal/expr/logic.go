@@ -190,16 +190,3 @@ func parseRand(p *parser, name string, spec value) *node {
 	env := p.env
 	return &node{varies: true, eval: func(frame) (value, error) { return bsonx.Double(env.Rand()), nil }}
 }
-
-func parseMeta(p *parser, name string, spec value) *node {
-	if spec.Type != bsonx.TypeString {
-		return p.check(wrongType(17307, name, "a string", spec))
-	}
-	switch field := bsonx.Text(spec); field {
-	case "textScore", "randVal", "recordId", "sortKey", "indexKey", "geoNearDistance", "geoNearPoint",
-		"searchScore", "searchHighlights", "searchScoreDetails", "searchSequenceToken", "vectorSearchScore":
-		return p.check(errs.Unsupported("$meta " + field))
-	default:
-		return p.fail(17308, "Unsupported $meta field: %s", field)
-	}
-}

@@ -20,6 +20,8 @@ const maxTuples = 1 << 22
 type Part struct {
 	Path       string
 	Descending bool
+	// Meta is set for a part of a sort that is a kind of metadata. Its Path then names no field.
+	Meta string
 }
 
 // Pattern is the fields by which a sort or an index orders documents.
@@ -43,6 +45,12 @@ func (p Part) appendKey(dst []byte, v bsonx.Value, c bsonx.Collator) []byte {
 		bsonx.Invert(dst[start:])
 	}
 	return dst
+}
+
+// Only returns a document's value for the part, and reports whether its path is free of arrays.
+func (p Part) Only(doc bsonx.Doc) (bsonx.Value, bool) {
+	v := descend(doc, p.Path).value
+	return v, v.Type != bsonx.TypeArray
 }
 
 // AppendOnlyKey appends the key of a document that has no array on any path.

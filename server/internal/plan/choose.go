@@ -11,6 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
+	"github.com/mongosleuth/mongosleuth/server/internal/text"
 )
 
 // maxRanges stops the values of several $in from being multiplied out.
@@ -53,10 +54,19 @@ type Plan struct {
 	Contested bool
 	// Unbounded says that all the strings of an index are read, as for a regular expression without a prefix.
 	Unbounded bool
+	// Text is set where a $text is looked up. The first of Scans then has a range for each term.
+	Text *text.Query
 }
 
-// Choose picks a plan. Only a hint, Min or Max can make it fail.
+// Choose picks a plan. Only a hint, Min, Max or a clause that needs an index can make it fail.
 func Choose(q Query, candidates []Candidate) (Plan, error) {
+	if q.Filter.HasText() {
+		return q.text(candidates)
+	}
+	return q.ordinary(candidates)
+}
+
+func (q *Query) ordinary(candidates []Candidate) (Plan, error) {
 	if q.isDirected() {
 		return q.directed(candidates)
 	}

@@ -41,6 +41,8 @@ func (q *Query) directed(candidates []Candidate) (Plan, error) {
 	switch {
 	case c.Index.Kind != "" && q.isBounded():
 		return Plan{}, errs.Unsupported("min and max on a " + c.Index.Kind + " index")
+	case c.Index.Text != nil && c.Index.Text.Version > 1:
+		return Plan{Scans: []Scan{{at, wholeIndex}}, Dedupe: true, Sorted: q.Sort == nil}, nil
 	case c.Index.Kind != "":
 		return Plan{Sorted: q.Sort == nil}, nil
 	case !q.isBounded():

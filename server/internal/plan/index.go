@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
+	"github.com/mongosleuth/mongosleuth/server/internal/text"
 )
 
 // Index is a checked index definition. It holds no entries.
@@ -20,10 +21,15 @@ type Index struct {
 	mongo.IndexSpec
 	// Collator is that of the specification's collation, or nil.
 	Collator bsonx.Collator
-	// Kind is "" for an ordinary index. A "hashed", "wildcard", "text", "2d" or
-	// "2dsphere" index has no keys and is never chosen.
-	Kind    string
+	// Kind is "" for an ordinary index. Others are "text", which only $text
+	// chooses, and "hashed", "wildcard", "2d" and "2dsphere", which have no keys.
+	Kind string
+	// Text is set for a text index.
+	Text    *text.Index
 	pattern order.Pattern
+	// tuples visits the values of each of a document's keys, and is nil for a kind without keys.
+	// It may stop early once the keys are sure to take more than room.
+	tuples  func(doc bsonx.Doc, room int64, visit func([]bsonx.Value)) (order.Multikey, error)
 	partial *query.Filter
 }
 
@@ -44,7 +50,15 @@ func NewIndex(spec mongo.IndexSpec) (*Index, error) {
 			return nil, err
 		}
 	}
+	switch ix.Kind {
+	case "":
+		ix.tuples = ix.plainTuples
+	case "text":
+		err = ix.defineText()
+	}
 	switch {
+	case err != nil:
+		return nil, err
 	case len(ix.pattern) == 0:
 		return nil, cannotCreate("Index keys cannot be empty.")
 	case ix.Kind == "hashed" && ix.Unique:
@@ -73,9 +87,11 @@ func (ix *Index) addField(path string, v bsonx.Value) error {
 		return cannotCreate("Values in v:2 index key pattern cannot be of type %s", bsonx.TypeName(v.Type))
 	case !isNumber && !slices.Contains([]string{"hashed", "text", "2d", "2dsphere", "2dsphere_bucket"}, kind):
 		return cannotCreate("Unknown index plugin '%s'", kind)
+	case path == text.TermField && kind != "text":
+		return cannotCreate("Index key contains an illegal field name: '%s'", path)
 	case wildcard && isNumber:
 		kind = "wildcard"
-	case wildcard && kind != "text":
+	case wildcard && (kind != "text" || stem != ""):
 		return cannotCreate("The key pattern value for a wildcard index must be a non-zero number")
 	}
 	switch {
@@ -113,6 +129,26 @@ func checkPartial(nodes []query.Node) error {
 	return nil
 }
 
+func (ix *Index) plainTuples(doc bsonx.Doc, _ int64, visit func([]bsonx.Value)) (order.Multikey, error) {
+	return ix.pattern.Tuples(doc, visit)
+}
+
+// Reads lists the top-level fields that keys depend on, or gives nil if that is not known.
+func (ix *Index) Reads() (names []string) {
+	paths := bsonx.Names(ix.Key)
+	if ix.Partial != nil || ix.Text != nil && ix.Text.Paths() == nil {
+		return nil
+	}
+	if ix.Text != nil {
+		paths = append(paths, ix.Text.Paths()...)
+	}
+	for _, path := range paths {
+		top, _, _ := strings.Cut(path, ".")
+		names = append(names, top)
+	}
+	return names
+}
+
 // Keys returns a document's keys, sorted and distinct, and none if the index leaves it out.
 func (ix *Index) Keys(doc bsonx.Doc) ([][]byte, order.Multikey, error) {
 	return ix.KeysWithin(doc, math.MaxInt64)
@@ -129,20 +165,20 @@ func KeyBytes(keys ...[]byte) (total int64) {
 
 // KeysWithin is [Index.Keys] that gives up once the keys of an array take more than room.
 func (ix *Index) KeysWithin(doc bsonx.Doc, room int64) ([][]byte, order.Multikey, error) {
-	if ix.Kind != "" {
+	if ix.tuples == nil {
 		return nil, 0, nil
 	}
 	if covered, err := ix.partial.Match(doc); !covered {
 		return nil, 0, err
 	}
-	if !ix.Sparse {
+	if !ix.Sparse && ix.Kind == "" {
 		one := new(oneKey)
 		if key, ok := ix.pattern.AppendOnlyKey(one.room[:0], doc, ix.Collator); ok {
 			return append(one.keys[:0], key), 0, nil
 		}
 	}
 	var keys [][]byte
-	multikey, err := ix.pattern.Tuples(doc, func(tuple []bsonx.Value) {
+	multikey, err := ix.tuples(doc, room, func(tuple []bsonx.Value) {
 		if ix.holds(tuple) && (room >= 0 || len(keys) < 2) {
 			key := ix.pattern.AppendKey(make([]byte, 0, 32), tuple, ix.Collator)
 			keys, room = append(keys, key), room-KeyBytes(key)
@@ -170,11 +206,14 @@ type oneKey struct {
 func (ix *Index) KeyValue(doc bsonx.Doc, key []byte) bsonx.Doc {
 	var b bsonx.Builder
 	// The document has keys, so this cannot fail.
-	_, _ = ix.pattern.Tuples(doc, func(tuple []bsonx.Value) {
+	_, _ = ix.tuples(doc, math.MaxInt64, func(tuple []bsonx.Value) {
 		if b.Len() > 0 || !bytes.Equal(key, ix.pattern.AppendKey(nil, tuple, ix.Collator)) {
 			return
 		}
 		for i, v := range tuple {
+			if ix.Text != nil && ix.pattern[i].Path == text.ScoreField {
+				v = shownScore(v)
+			}
 			b.Add(ix.pattern[i].Path, bsonx.OrNull(v))
 		}
 	})

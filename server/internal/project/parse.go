@@ -67,6 +67,7 @@ type parser struct {
 	// exclusive is the opposite of inclusive. Neither is set until a field decides.
 	exclusive    bool
 	hasElemMatch bool
+	hasMeta      bool
 }
 
 func (p *parser) compile(spec bsonx.Doc) (*Projection, error) {
@@ -76,7 +77,8 @@ func (p *parser) compile(spec bsonx.Doc) (*Projection, error) {
 	id := p.root.find("_id")
 	if !p.exclusive && !p.inclusive {
 		idFlag := bsonx.Get(spec, "_id")
-		p.inclusive = IsFlag(idFlag) && bsonx.Truthy(idFlag) || p.hasPositional || p.hasElemMatch && len(p.finish) == 0
+		p.inclusive = IsFlag(idFlag) && bsonx.Truthy(idFlag) || p.hasPositional || p.hasElemMatch && len(p.finish) == 0 ||
+			p.hasMeta && !p.forFind
 	}
 	if p.inclusive && id < 0 {
 		p.root.adopt(&node{name: "_id", action: include})
@@ -155,8 +157,11 @@ func (p *parser) document(path string, v bsonx.Value) error {
 		return errs.New(mongo.InvalidPipelineOperator, "Cannot use $elemMatch in this context")
 	case !expr.IsOperator(name):
 		return errs.New(31325, "Unknown expression %s", name)
+	case name == "$meta": // It goes with either kind of projection.
+		p.hasMeta = true
+		return p.computed(path, v)
 	}
-	if p.exclusive && !bsonx.Has(v.Data, "$meta") {
+	if p.exclusive {
 		return errs.New(31252, "Cannot use expression other than $meta in exclusion projection")
 	}
 	p.inclusive = true

@@ -35,6 +35,7 @@ const (
 	Schema
 	// Expr has as Children the equalities that it implies, which an index may serve.
 	Expr
+	Text
 )
 
 // Node is one test of a filter. An And with no children is always true, and
@@ -48,7 +49,7 @@ type Node struct {
 	// Values are the operands of an In, sorted and distinct. Its regular expressions are Children.
 	Values   []bsonx.Value
 	Children []Node
-	// test is set for Regex, Mod, Bits, Type, Size, Expr and Schema.
+	// test is set for Regex, Mod, Bits, Type, Size, Expr, Schema and Text.
 	test test
 }
 
@@ -59,13 +60,20 @@ type test func(bsonx.Value) (bool, error)
 type Filter struct {
 	clauses  []Node
 	collator bsonx.Collator
+	// text is nil without a $text.
+	text *textClause
 	// first spares the commonest filter a second allocation.
 	first [1]Node
 }
 
-// Compile reads a filter.
+// Compile reads a filter that is tested on documents from anywhere, so it may not hold $text.
 func Compile(filter bsonx.Doc, env *expr.Env) (*Filter, error) {
 	return parser{env: env}.compile(filter)
+}
+
+// CompileSearch reads the filter of a search in a collection.
+func CompileSearch(filter bsonx.Doc, env *expr.Env) (*Filter, error) {
+	return parser{env: env, search: new(Filter)}.compile(filter)
 }
 
 // CompilePlain reads a filter that may not hold $expr, $jsonSchema, $text or

@@ -50,7 +50,7 @@ func (m *matcher) document(n *Node, doc []byte) bool {
 		return m.any(n.Children, doc)
 	case Nor:
 		return !m.any(n.Children, doc)
-	case Expr, Schema:
+	case Expr, Schema, Text:
 		return m.run(n.test, bsonx.Document(doc))
 	default:
 		return m.path(n, doc, n.Path)

@@ -19,12 +19,20 @@ type parser struct {
 	plain bool
 	// nested is set inside $elemMatch.
 	nested bool
+	// negated is set inside $nor.
+	negated bool
+	// search is the filter being read, if it may have clauses that need an index.
+	search *Filter
 }
 
 func badValue(format string, args ...any) error { return errs.New(mongo.BadValue, format, args...) }
 
 func (p parser) compile(filter bsonx.Doc) (*Filter, error) {
-	f := &Filter{collator: p.env.Collator}
+	f := p.search
+	if f == nil {
+		f = new(Filter)
+	}
+	f.collator = p.env.Collator
 	clauses, err := p.clauses(f.first[:0], filter)
 	if err != nil {
 		return nil, err
@@ -134,10 +142,12 @@ func (p parser) whole(name string, v bsonx.Value) (Node, error) {
 		return Node{}, badValue("unknown top level operator: %s", name)
 	case p.nested && name != "$jsonSchema":
 		return Node{}, badValue("%s can only be applied to the top-level document", name)
-	case p.plain && (name == "$text" || name == "$where"):
+	case p.plain && name == "$where" || p.search == nil && name == "$text":
 		return Node{}, badValue("%s is not allowed in this context", name)
 	case p.plain:
 		return Node{}, errs.New(mongo.QueryFeatureNotAllowed, "%s is not allowed in this context", name)
+	case name == "$text":
+		return p.text(v)
 	case name == "$expr":
 		return p.expression(v)
 	case name == "$jsonSchema":
@@ -179,6 +189,7 @@ func (p parser) logical(dst []Node, name string, v bsonx.Value) ([]Node, error) 
 		return nil, badValue("%s argument must be a non-empty array", name)
 	}
 	var branches []Node
+	p.negated = p.negated || name == "$nor"
 	for _, branch := range bsonx.Fields(v.Data) {
 		if branch.Type != bsonx.TypeDocument {
 			return nil, badValue("%s argument's entries must be objects", name)

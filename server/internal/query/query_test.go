@@ -30,7 +30,6 @@ func TestScripts(t *testing.T) {
 func TestUnsupportedOperatorsAreNamed(t *testing.T) {
 	for filter, name := range map[string]string{
 		`{$where: "true"}`:               "$where",
-		`{$text: {$search: "a"}}`:        "$text",
 		`{$or: [{a: {$near: [0, 0]}}]}`:  "$near",
 		`{a: {$not: {$geoWithin: {}}}}`:  "$geoWithin",
 		`{$jsonSchema: {encrypt: {}}}`:   "$jsonSchema keyword encrypt",

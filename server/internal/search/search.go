@@ -10,6 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
+	"github.com/mongosleuth/mongosleuth/server/internal/text"
 )
 
 // Query says which documents are wanted. A [Search] shares its memory.
@@ -27,6 +28,7 @@ type Query struct {
 type Hit struct {
 	Record store.RecordID
 	Doc    bsonx.Doc
+	meta   bsonx.Doc
 }
 
 // Method is how a search reads its collection.
@@ -48,6 +50,8 @@ type Report struct {
 	// Index is the first index that is read, if any.
 	Index   *plan.Index
 	Reverse bool
+	// Text is set if the index is read for a $text.
+	Text *text.Query
 	// Sorts is set when the order does not come from an index.
 	Sorts bool
 	// Examined counts the documents looked at, and Held those in the collection.
@@ -64,6 +68,7 @@ type Search struct {
 	meter       *Meter
 	skip, limit int64
 	returned    int64
+	sort        *order.Sort
 	// hit is the answer of a Lookup.
 	hit Hit
 	*scanning
@@ -72,16 +77,18 @@ type Search struct {
 // scanning is the state that only a scan needs.
 type scanning struct {
 	scan store.Scan
-	sort *order.Sort
+	// scores are those of a $text, and nil unless they are wanted.
+	scores map[store.RecordID]float64
 	// sorted is what remains of the sorted hits, and nil before they are gathered.
 	sorted []Hit
-	// gathered is how many there were, and sortedBytes the size of the documents that remain.
-	gathered, sortedBytes int
+	// gatheredBytes is what they took without their documents, and sortedBytes the size of the documents that remain.
+	gatheredBytes, sortedBytes int
 	// contested is set if MongoDB may read the documents in another order.
 	contested bool
 }
 
 // Open checks a query and starts it on one of the catalogue's collections, which may be nil.
+// The filter sees no metadata. The rest is left in env.Meta, for whatever is compiled before the first document is read.
 func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env) (*Search, error) {
 	s := &Search{env: env, meter: q.Meter, skip: q.Skip, limit: q.Limit}
 	if id, ok := query.IDEquality(q.Filter); ok && coll != nil && coll.HasIDIndex() && q.plain() && collation.Same(env.Collator, coll.Collator) {
@@ -92,8 +99,7 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 		if !bsonx.Filled(q.Sort) {
 			return s, nil
 		}
-		_, err := order.Compile(q.Sort, env) // One document needs no sorting, but the sort must be valid.
-		return s, err
+		return s, s.compileSort(q.Sort) // One document needs no sorting, but the sort must be valid.
 	}
 	// Only a long filter is worth the estimate.
 	const long = 64 << 10
@@ -103,14 +109,19 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 		}
 	}
 	var err error
-	if s.Filter, err = query.Compile(q.Filter, env); err != nil {
+	if s.Filter, err = query.CompileSearch(q.Filter, env.WithMeta(nil)); err != nil {
 		return nil, err
 	}
-	sort, err := order.Compile(q.Sort, env)
-	if err != nil || coll == nil {
+	if s.Filter.HasText() {
+		if coll == nil || coll.TimeField != "" {
+			return nil, plan.ErrNoTextIndex
+		}
+		env.Meta.Provide(expr.TextScore)
+	}
+	if err := s.compileSort(q.Sort); err != nil || coll == nil {
 		return s, err
 	}
-	p, err := plan.Choose(plan.Query{Filter: s.Filter, Sort: sort, Hint: q.Hint, Min: q.Min, Max: q.Max, Collator: env.Collator}, coll.Candidates())
+	p, err := plan.Choose(plan.Query{Filter: s.Filter, Sort: s.sort, Hint: q.Hint, Min: q.Min, Max: q.Max, Collator: env.Collator}, coll.Candidates())
 	if err != nil {
 		return nil, err
 	}
@@ -118,12 +129,19 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 		m.Unsure = m.Unsure || plan.MayServe(s.Filter.Clauses(), coll.Candidates())
 		m.Unbounded = m.Unbounded || p.Unbounded
 	}
-	s.scanning = &scanning{scan: catalog.Scan(coll, p), sort: sort, contested: p.Contested}
-	s.Report = Report{Method: CollectionScan, Reverse: p.Reverse, Sorts: sort != nil && !p.Sorted, Held: coll.Len()}
+	s.scanning = &scanning{scan: catalog.Scan(coll, p), contested: p.Contested}
+	s.Report = Report{Method: CollectionScan, Reverse: p.Reverse, Sorts: s.sort != nil && !p.Sorted, Held: coll.Len()}
 	if len(p.Scans) > 0 {
-		s.Method, s.Index = IndexScan, coll.Indexes()[p.Scans[0].Candidate].Index
+		s.Method, s.Index, s.Text = IndexScan, coll.Indexes()[p.Scans[0].Candidate].Index, p.Text
 	}
 	return s, nil
+}
+
+func (s *Search) compileSort(spec bsonx.Doc) (err error) {
+	if s.sort, err = order.Compile(spec, s.env); s.sort != nil && s.sort.Natural == 0 {
+		s.env.Meta.Provide(expr.SortKey)
+	}
+	return err
 }
 
 // plain reports whether the query has nothing but its filter for the planner to consider.
@@ -147,6 +165,7 @@ func (s *Search) NextHit() (Hit, error) {
 		}
 		if s.skip == 0 {
 			s.returned++
+			s.env.Meta.Reset(hit.meta)
 			return hit, nil
 		}
 		s.skip--
@@ -196,6 +215,8 @@ func (s *Search) Key(doc bsonx.Doc) bsonx.Doc {
 	switch {
 	case s.Method == Lookup:
 		return new(bsonx.Builder).Add("_id", bsonx.Get(doc, "_id")).Doc()
+	case s.Text != nil:
+		return bsonx.Empty
 	case s.Method == IndexScan && s.Sorts:
 		if keys, _, _ := s.Index.Keys(doc); len(keys) > 0 {
 			return s.Index.KeyValue(doc, keys[0])
@@ -207,8 +228,10 @@ func (s *Search) Key(doc bsonx.Doc) bsonx.Doc {
 func (s *Search) ordered() (hit Hit, err error) {
 	switch {
 	case s.Method == Lookup:
-		hit, s.hit = s.hit, Hit{}
-		return hit, nil
+		if hit, s.hit = s.hit, (Hit{}); s.env.Meta != nil {
+			err = s.describe(&hit)
+		}
+		return hit, err
 	case !s.Sorts:
 		return s.matching()
 	case s.sorted == nil:
@@ -224,17 +247,30 @@ func (s *Search) ordered() (hit Hit, err error) {
 }
 
 func (s *Search) matching() (Hit, error) {
+	if s.Text != nil && s.scores == nil && s.env.Meta.Wants(expr.TextScore) {
+		if err := s.score(); err != nil {
+			return Hit{}, err
+		}
+	}
 	for {
 		record, doc, err := s.scan.Next()
 		if doc == nil || err != nil {
 			return Hit{}, err
+		}
+		// A document that has gained a term since the scores were added up has none.
+		if s.scores != nil && s.scores[record] == 0 && s.scan.InFirst() {
+			continue
 		}
 		s.examine()
 		if err := s.env.Tick(s.Examined); err != nil {
 			return Hit{}, err
 		}
 		if matched, err := s.Filter.Match(doc); matched || err != nil {
-			return Hit{record, doc}, err
+			hit := Hit{Record: record, Doc: doc}
+			if err == nil && s.env.Meta != nil {
+				err = s.describe(&hit)
+			}
+			return hit, err
 		}
 	}
 }

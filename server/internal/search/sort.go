@@ -40,13 +40,13 @@ func (s *Search) gather() error {
 			continue
 		}
 		hits = append(hits, keyedHit{hit, bytes.Clone(key), s.Examined})
-		size += keyedHitSize + len(key)
+		size += keyedHitSize + len(key) + len(hit.meta)
 		if wanted > 0 && int64(len(hits))-wanted > max(wanted, minSurplus) {
 			slices.SortFunc(hits, compareHits)
 			hits = hits[:wanted]
 			worst, size = hits[wanted-1].key, 0
 			for _, kept := range hits {
-				size += keyedHitSize + len(kept.key)
+				size += keyedHitSize + len(kept.key) + len(kept.meta)
 			}
 		}
 		if err := s.env.Limit.Check(size, "the sort"); err != nil {
@@ -54,15 +54,16 @@ func (s *Search) gather() error {
 		}
 	}
 	slices.SortFunc(hits, compareHits)
-	s.sorted, s.gathered = make([]Hit, len(hits)), len(hits)
+	s.sorted = make([]Hit, len(hits))
 	for i := range hits {
 		s.sorted[i], s.sortedBytes = hits[i].Hit, s.sortedBytes+len(hits[i].Doc)
+		s.gatheredBytes += hitSize + len(hits[i].meta)
 	}
 	return nil
 }
 
 // What a [Hit] takes beside its document, and a keyedHit in a list that grows beside its key.
-const hitSize, keyedHitSize = 32, 112
+const hitSize, keyedHitSize = 56, 152
 
 // Park readies a search to wait for a later command. It returns the memory that
 // the search has to itself, and the size of the stored documents that it holds on to.
@@ -71,7 +72,7 @@ func (s *Search) Park() (own, documents int) {
 		return 0, len(s.hit.Doc)
 	}
 	s.scan.Park()
-	return s.gathered*hitSize + s.scan.Bytes(), s.sortedBytes
+	return s.gatheredBytes + len(s.scores)*scoreSize + s.scan.Bytes(), s.sortedBytes
 }
 
 func compareHits(a, b keyedHit) int {

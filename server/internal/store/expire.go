@@ -65,15 +65,13 @@ func (c *Catalog) reschedule(coll *Collection, due int64) {
 // Expired lists the documents whose time is up, in natural order. A TTL index spares it reading the others.
 func (c *Collection) Expired(now time.Time) []RecordID {
 	var ids []RecordID
-	if c.expiresBy != "" {
-		for id, doc := range c.Documents() {
-			if c.expiry(doc) <= now.UnixMilli() {
-				ids = append(ids, id)
-			}
+	for id, expiry := range c.unindexedExpiries() {
+		if expiry <= now.UnixMilli() {
+			ids = append(ids, id)
 		}
 	}
 	for _, index := range c.indexes {
-		if index.Expires {
+		if index.expires() && c.TimeField == "" {
 			for e := range index.datedUpTo(now.UnixMilli() - index.TTL*1000) {
 				ids = append(ids, e.record)
 			}
@@ -83,16 +81,26 @@ func (c *Collection) Expired(now time.Time) []RecordID {
 	return slices.Compact(ids)
 }
 
+// unindexedExpiries gives the times that are up for a clustered collection or a time series, in Unix milliseconds.
+func (c *Collection) unindexedExpiries() iter.Seq2[RecordID, int64] {
+	if c.TimeField != "" && c.expires() {
+		return c.measurementExpiries()
+	}
+	return func(yield func(RecordID, int64) bool) {
+		if c.expiresBy != "" {
+			c.Documents()(func(id RecordID, doc bsonx.Doc) bool { return yield(id, c.expiry(doc)) })
+		}
+	}
+}
+
 // nextExpiry is when the first document's time is up, in Unix milliseconds.
 func (c *Collection) nextExpiry() int64 {
 	next := int64(math.MaxInt64)
-	if c.expiresBy != "" {
-		for _, doc := range c.Documents() {
-			next = min(next, c.expiry(doc))
-		}
+	for _, expiry := range c.unindexedExpiries() {
+		next = min(next, expiry)
 	}
 	for _, index := range c.indexes {
-		if !index.Expires {
+		if !index.expires() || c.TimeField != "" {
 			continue
 		}
 		for e := range index.datedUpTo(math.MaxInt64 - index.TTL*1000) {
@@ -133,5 +141,8 @@ func (x *Index) datedUpTo(last int64) iter.Seq[entry] {
 }
 
 func (c *Collection) expires() bool {
-	return c.expiresBy != "" || slices.ContainsFunc(c.indexes, func(x *Index) bool { return x.Expires })
+	return c.expiresBy != "" || slices.ContainsFunc(c.indexes, (*Index).expires)
 }
+
+// expires reports whether this is a TTL index. The option has no effect on a special kind.
+func (x *Index) expires() bool { return x.Expires && x.Kind == "" }

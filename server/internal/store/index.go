@@ -35,14 +35,8 @@ func NewIndex(spec bsonx.Doc) (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &Index{Index: definition, Spec: spec, tree: newEntries(definition.Unique)}
+	x := &Index{Index: definition, Spec: spec, tree: newEntries(definition.Unique), reads: definition.Reads()}
 	x.refusesDuplicates = x.Unique || bsonx.Truthy(bsonx.Get(spec, "prepareUnique"))
-	if x.Partial == nil {
-		for path := range bsonx.Fields(x.Key) {
-			top, _, _ := strings.Cut(path, ".")
-			x.reads = append(x.reads, top)
-		}
-	}
 	return x, nil
 }
 

@@ -29,6 +29,7 @@ type Meta struct {
 	// with expireAfterSeconds loses its documents, lifetime milliseconds later.
 	expiresBy string
 	lifetime  int64
+	buckets   bucketing
 	// Images is set where change streams may show documents before and after a change.
 	Images bool
 }
@@ -46,17 +47,19 @@ func NewMeta(ns mongo.Namespace, uuid [16]byte, options bsonx.Doc) *Meta {
 	m.MaxBytes, _ = bsonx.Int(bsonx.Get(options, "size"))
 	m.MaxDocuments, _ = bsonx.Int(bsonx.Get(options, "max"))
 	if field, seconds, ok := mongo.OwnTTL(options); ok {
-		// MongoDB removes a whole bucket, so a measurement may stay for a bucket's span more.
-		span, _ := bsonx.Int(bsonx.Path(options, "timeseries.bucketMaxSpanSeconds"))
-		m.expiresBy, m.lifetime = field, (min(seconds, math.MaxInt32)+min(span, math.MaxInt32))*1000
+		m.expiresBy, m.lifetime = field, min(seconds, math.MaxInt32)*1000
+	}
+	if m.TimeField != "" {
+		m.buckets = readBucketing(bsonx.Nested(bsonx.Get(options, "timeseries")))
 	}
 	return m
 }
 
 // expiry is when a document's time is up, in Unix milliseconds, in a collection that has expiresBy.
+// That of a measurement may be up sooner, with the bucket that it joins.
 func (m *Meta) expiry(doc bsonx.Doc) int64 {
 	if date, ok := bsonx.Get(doc, m.expiresBy).DateTimeOK(); ok {
-		return min(date, math.MaxInt64-m.lifetime) + m.lifetime
+		return later(m.buckets.start(date), m.buckets.span+m.lifetime)
 	}
 	return math.MaxInt64
 }

@@ -91,6 +91,32 @@ func (s *Scan) Key(doc bsonx.Doc) bsonx.Doc {
 	return s.indexes[s.plan.Scans[s.scan].Candidate].Index.KeyValue(doc, s.entry.bytes())
 }
 
+// Keys visits the entries in the ranges of the plan's first scan, without reading documents or moving on.
+func (s *Scan) Keys(visit func(r plan.Range, key []byte, id RecordID) error) error {
+	if err := s.refresh(); err != nil {
+		return err
+	}
+	first := Scan{coll: s.coll, plan: plan.Plan{Scans: s.plan.Scans[:1], Reverse: s.plan.Reverse}}
+	for first.nextEntry() {
+		if err := visit(first.current(), first.entry.bytes(), first.entry.record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// InFirst reports whether the last document came from the plan's first scan.
+func (s *Scan) InFirst() bool { return s.scan == 0 }
+
+// current is the range that is being read.
+func (s *Scan) current() plan.Range {
+	ranges := s.plan.Scans[s.scan].Ranges
+	if s.plan.Reverse {
+		return ranges[len(ranges)-1-s.done]
+	}
+	return ranges[s.done]
+}
+
 // refresh follows the collection into the catalogue's current version.
 func (s *Scan) refresh() error {
 	coll := s.catalog.Collection(s.meta.NS)
@@ -103,7 +129,8 @@ func (s *Scan) refresh() error {
 	for i := range s.plan.Scans {
 		at := &s.plan.Scans[i].Candidate
 		old := s.indexes[*at].Index
-		if *at = coll.position(old.Name); *at < 0 || coll.indexes[*at].Unique != old.Unique || !bsonx.Identical(bsonx.Document(coll.indexes[*at].Key), bsonx.Document(old.Key)) {
+		if *at = coll.position(old.Name); *at < 0 || coll.indexes[*at].Unique != old.Unique || !bsonx.Identical(bsonx.Document(coll.indexes[*at].Key), bsonx.Document(old.Key)) ||
+			old.Text != nil && !bsonx.Identical(bsonx.Document(coll.indexes[*at].Text.Weights), bsonx.Document(old.Text.Weights)) {
 			return errs.New(mongo.QueryPlanKilled, "query plan killed :: index '%s' dropped", old.Name)
 		}
 	}
@@ -133,16 +160,11 @@ func (s *Scan) nextRecord() bool {
 // nextEntry moves to the next index entry within the plan's ranges.
 func (s *Scan) nextEntry() bool {
 	for s.scan < len(s.plan.Scans) {
-		ranges := s.plan.Scans[s.scan].Ranges
-		if s.done == len(ranges) {
+		if s.done == len(s.plan.Scans[s.scan].Ranges) {
 			s.scan, s.done = s.scan+1, 0
 			continue
 		}
-		r := ranges[s.done]
-		if s.plan.Reverse {
-			r = ranges[len(ranges)-1-s.done]
-		}
-		if s.placed = s.advance(r); s.placed {
+		if s.placed = s.advance(s.current()); s.placed {
 			if s.entry = s.entries.Item(); s.entry.less(&s.end) != s.plan.Reverse {
 				return true
 			}

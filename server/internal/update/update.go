@@ -4,6 +4,7 @@ package update
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -137,6 +138,14 @@ func currentTimestamp(env *expr.Env) bsonx.Value {
 // Upsert returns the document to insert when the filter matched none. It calls
 // newID if neither the filter nor the update gives an _id.
 func (u *Update) Upsert(filter *query.Filter, newID func() bsonx.Value) (bsonx.Doc, error) {
+	doc, err := u.upsert(filter, newID)
+	if errors.Is(err, errTooLarge) {
+		return nil, errs.New(17420, "Document to upsert is larger than %d", bsonx.MaxSize)
+	}
+	return doc, err
+}
+
+func (u *Update) upsert(filter *query.Filter, newID func() bsonx.Value) (bsonx.Doc, error) {
 	seed, err := u.seed(filter)
 	if err != nil {
 		return nil, err
