@@ -19,8 +19,14 @@ type textClause struct {
 	misplaced error
 }
 
+// A search of short words takes up to searchGrowth times its size in terms and ranges. Only a long one is worth the check.
+const searchGrowth, longSearch = 64, 4 << 10
+
 func (p parser) text(v bsonx.Value) (Node, error) {
 	request, err := text.ParseRequest(v)
+	if err == nil && len(v.Data) > longSearch {
+		err = p.env.Limit.Check(len(v.Data)*searchGrowth, "the $text")
+	}
 	clause := &textClause{request: request, env: p.env}
 	if p.search.text != nil {
 		clause.misplaced = badValue("Too many text expressions")

@@ -35,6 +35,8 @@ type Index struct {
 	// fields are the weights by path, without the wildcard.
 	fields   []field
 	wildcard bool
+	// longest is the length of the longest of their paths.
+	longest int
 }
 
 type field struct {
@@ -131,7 +133,7 @@ func (ix *Index) readWeights(given bsonx.Value, weights map[string]int64) error 
 		case strings.Contains("."+path+".", "..") || strings.Contains("."+path, ".$"):
 			return cannotCreate("a weight cannot be on a path with a part that is empty or starts with '$': '%s'", path)
 		default:
-			ix.fields = append(ix.fields, field{path, float64(weight)})
+			ix.fields, ix.longest = append(ix.fields, field{path, float64(weight)}), max(ix.longest, len(path))
 		}
 		listed.Add(path, bsonx.Int32(int32(weights[path])))
 	}
@@ -149,8 +151,8 @@ func (ix *Index) Paths() []string {
 
 func (ix *Index) reader(l *language, s sensitivity) reader { return reader{l, ix.Version == 2, s} }
 
-// Scores returns the terms of a document, each with its score. It gives up,
-// with one more, once there are as many as most. An index of version 1 has none.
+// Scores returns the terms of a document, each with its score. It gives up
+// once there are more than most. An index of version 1 has none.
 func (ix *Index) Scores(doc bsonx.Doc, most int) (map[string]float64, error) {
 	if ix.Version == 1 {
 		return nil, nil

@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/blevesearch/snowballstem"
 	"github.com/blevesearch/snowballstem/danish"
@@ -15,10 +14,8 @@ import (
 	"github.com/blevesearch/snowballstem/finnish"
 	"github.com/blevesearch/snowballstem/french"
 	"github.com/blevesearch/snowballstem/german"
-	"github.com/blevesearch/snowballstem/hungarian"
 	"github.com/blevesearch/snowballstem/italian"
 	"github.com/blevesearch/snowballstem/norwegian"
-	"github.com/blevesearch/snowballstem/portuguese"
 	"github.com/blevesearch/snowballstem/romanian"
 	"github.com/blevesearch/snowballstem/russian"
 	"github.com/blevesearch/snowballstem/spanish"
@@ -34,8 +31,8 @@ type language struct {
 var languages = []language{
 	{"english", "en", english.Stem}, {"none", "none", nil},
 	{"danish", "da", danish.Stem}, {"dutch", "nl", dutch.Stem}, {"finnish", "fi", finnish.Stem}, {"french", "fr", french.Stem},
-	{"german", "de", german.Stem}, {"hungarian", "hu", hungarian.Stem}, {"italian", "it", italian.Stem},
-	{"norwegian", "nb", norwegian.Stem}, {"portuguese", "pt", portuguese.Stem}, {"romanian", "ro", romanian.Stem},
+	{"german", "de", german.Stem}, {"hungarian", "hu", oldHungarian}, {"italian", "it", italian.Stem},
+	{"norwegian", "nb", norwegian.Stem}, {"portuguese", "pt", oldPortuguese}, {"romanian", "ro", romanian.Stem},
 	{"russian", "ru", russian.Stem}, {"spanish", "es", spanish.Stem}, {"swedish", "sv", swedish.Stem}, {"turkish", "tr", turkish.Stem},
 }
 
@@ -65,19 +62,3 @@ var stopWords = sync.OnceValue(func() map[string]map[string]bool {
 	}
 	return sets
 })
-
-// maxStemmed is how many bytes at the end of a word a stemmer sees. Its time grows with the square of that.
-const maxStemmed = 512
-
-func (l *language) stem(env *snowballstem.Env, word string) string {
-	if l.stemmer == nil {
-		return word
-	}
-	head := max(len(word)-maxStemmed, 0)
-	for !utf8.RuneStart(word[head]) {
-		head++
-	}
-	env.SetCurrent(word[head:])
-	l.stemmer(env)
-	return word[:head] + env.Current()
-}

@@ -43,10 +43,15 @@ func (r reader) bare(s string) string {
 	return strings.Map(bare, s)
 }
 
+const byteOrderMark = "\ufeff"
+
 // terms iterates over the stems of the words in s. It passes over stop words unless all is set.
 func (r reader) terms(s string, all bool) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		env, stops := snowballstem.NewEnv(""), stopWords()[r.name]
+		if !r.ascii {
+			s = strings.ReplaceAll(s, byteOrderMark, "")
+		}
 		for word := range strings.FieldsFuncSeq(s, r.separates) {
 			lower := r.lower(word)
 			if !all && stops[lower] {
@@ -64,6 +69,9 @@ func (r reader) terms(s string, all bool) iter.Seq[string] {
 
 // phrase gives the form in which phrases are looked for in a text. In Turkish it never has case.
 func (r reader) phrase(s string) string {
+	if r.ascii {
+		s = readable(s)
+	}
 	if !r.keepCase || r.code == "tr" && !r.ascii {
 		s = r.lower(s)
 	}

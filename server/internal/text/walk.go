@@ -52,7 +52,8 @@ func (w *walker) container(v bsonx.Value, parent []byte, l *language) bool {
 		case !inArray:
 			path = append(append(path, '.'), name...)
 		}
-		if !w.value(child, path, l) {
+		// A path that is longer than any with a weight need not be told from another.
+		if !w.value(child, path[:min(len(path), w.longest+1)], l) {
 			return false
 		}
 	}
