@@ -105,6 +105,19 @@ var seedStories = map[string]struct {
 		s.a.Send(`{"listIndexes": "old"}`).Batch(0, id)
 	}, []string{"listIndexes seeded: ", "listIndexes differed: cursor.firstBatch.1"}},
 
+	"a text index that no reply has shown": {func(s story) {
+		s.a.Send(findOld, 1).Batch(0, `{"_id": 1, "a": "tea"}`)
+		s.a.Send(`{"listCollections": 1, "filter": {"name": "old"}}`).Batch(0, `{"name": "old", "type": "collection", "options": {}}`)
+		s.a.Send(`{"update": "old", "updates": [{"q": {"_id": 1, "$text": {"$search": "tea"}}, "u": {"$set": {"n": 1}}}]}`).Reply(updated)
+	}, []string{"find seeded: ", "update unverifiable: " + older}},
+
+	"a listed text index in a collection with a collation": {func(s story) {
+		s.a.Send(`{"listCollections": 1, "filter": {"name": "old"}}`).Batch(0, `{"name": "old", "type": "collection", "options": {"collation": {"locale": "fr"}}}`)
+		s.a.Send(`{"listIndexes": "old"}`).Batch(0, `{"v": 2, "key": {"_fts": "text", "_ftsx": 1}, "name": "words", "weights": {"a": 1}}`)
+		s.a.Send(insertOld, `{"_id": 1, "a": "tea"}`).Reply(`{"n": 1}`)
+		s.a.Send(`{"find": "old", "filter": {"$text": {"$search": "teas"}}}`).Batch(0, `{"_id": 1, "a": "tea"}`)
+	}, []string{"listCollections seeded: ", "listIndexes seeded: "}},
+
 	"a listed validator": {func(s story) {
 		s.a.Send(`{"listCollections": 1, "filter": {"name": "old"}}`).Batch(0, `{"name": "old", "type": "collection", "options": {"validator": {"n": {"$gt": 0}}}}`)
 		s.a.Send(insertOld, `{"_id": 1, "n": 0}`).Reply(`{"n": 0, "writeErrors": [{"index": 0, "code": 121}]}`)

@@ -161,3 +161,12 @@ func OwnTTL(options bsonx.Doc) (field string, seconds int64, expires bool) {
 	seconds, expires = bsonx.Int(bsonx.Get(options, "expireAfterSeconds"))
 	return field, seconds, expires
 }
+
+// WithOwnCollation returns a listed index as createIndexes must be given it. One that is
+// listed without a collation has the simple one, and would otherwise inherit its collection's.
+func WithOwnCollation(listed bsonx.Doc) bsonx.Doc {
+	if bsonx.Has(listed, "collation") || ReadIndexSpec(listed).IsID() {
+		return listed
+	}
+	return bsonx.With(listed, "collation", bsonx.Object("locale", bsonx.String("simple")))
+}

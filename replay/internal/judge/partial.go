@@ -46,11 +46,14 @@ func (m *byID) find(documents bsonx.Doc, id bsonx.Value) bsonx.Doc {
 	return (*m)[bsonx.Hash(id)]
 }
 
+// needIndex are the parts of a request that fail without an index.
+var needIndex = []string{"hint", "$text", "$near", "$nearSphere", "$geoNear"}
+
 // onKnownDocuments reports whether a step names its documents by _id, and nothing that the target may lack bears on its result.
 func (j *Judge) onKnownDocuments(c *collection, p *played) bool {
 	known, footprint := j.documents(p.Step, c), p.Footprint()
 	if footprint.Field != "_id" || len(p.touched) != 1 || p.Views != nil || !known.current || p.Code != 0 || !p.result.OK() ||
-		j.mayExpireUnseen(c) || bsonx.HasAnywhere(p.Body, "hint") {
+		j.mayExpireUnseen(c) || bsonx.HasAnywhere(p.Body, needIndex...) {
 		return false
 	}
 	// A unique key may be that of a document that the recorded server no longer had.

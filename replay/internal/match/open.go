@@ -263,7 +263,11 @@ func (v *openValues) aggregate(q *question) bsonx.Doc {
 			id.Add("group", orElse(q.group, bsonx.Null))
 		}
 		for i, key := range q.keys {
-			id.Add("key"+strconv.Itoa(i), orElse(bsonx.String("$"+key), bsonx.Null))
+			value := bsonx.String("$" + key)
+			if kind, isMeta := strings.CutPrefix(key, metaKey); isMeta {
+				value = bsonx.Object("$meta", bsonx.String(kind))
+			}
+			id.Add("key"+strconv.Itoa(i), orElse(value, bsonx.Null))
 		}
 		group := new(bsonx.Builder).Add("_id", id.Document()).Add("n", bsonx.Object("$sum", one))
 		stages = append(stages, bsonx.Object("$group", group.Document()), bsonx.Object("$match", bsonx.Object("n", bsonx.Object("$gt", one))))

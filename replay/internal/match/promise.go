@@ -16,6 +16,8 @@ type promise struct {
 	// ordered is set when the order is fixed, except between documents with equal keys.
 	ordered bool
 	keys    []string
+	// metaShown has the kind of metadata that the request puts into a field, by the field's name.
+	metaShown map[string]string
 	// total is set when no two documents can tie.
 	total bool
 	// keysHidden is set when the results may not show what they were sorted by.
@@ -52,6 +54,13 @@ func promiseOf(command string, request bsonx.Doc, views ...bsonx.Doc) *promise {
 		p.sort(nil)
 	}
 	get := func(name string) bsonx.Value { return bsonx.Get(request, name) }
+	p.showMeta(get("projection"))
+	p.showMeta(get("fields"))
+	for _, stage := range bsonx.Fields(bsonx.Nested(get("pipeline"))) {
+		if name, spec := bsonx.First(bsonx.Nested(stage)); name == "$project" || name == "$addFields" || name == "$set" {
+			p.showMeta(spec)
+		}
+	}
 	switch command {
 	case "find":
 		p.sort(bsonx.Nested(get("sort")))
@@ -84,9 +93,29 @@ func promiseOf(command string, request bsonx.Doc, views ...bsonx.Doc) *promise {
 // findsOne reports whether a filter names one _id.
 func findsOne(filter bsonx.Doc) bool { return mongo.IDIn(filter).Type != bsonx.TypeMissing }
 
+// metaKey starts a sort key that is a kind of metadata. It is a path that no result shows.
+const metaKey = "$meta."
+
+func metaKind(v bsonx.Value) string { return bsonx.Text(bsonx.Get(bsonx.Nested(v), "$meta")) }
+
+func (p *promise) showMeta(projection bsonx.Value) {
+	for name, v := range bsonx.Fields(bsonx.Nested(projection)) {
+		if kind := metaKind(v); kind != "" {
+			if p.metaShown == nil {
+				p.metaShown = map[string]string{}
+			}
+			p.metaShown[name] = kind
+		}
+	}
+}
+
 func (p *promise) sort(spec bsonx.Doc) {
 	p.keys, p.total, p.keysHidden = nil, false, false
-	for name := range bsonx.Fields(spec) {
+	for name, v := range bsonx.Fields(spec) {
+		// The name of such a key says nothing about a stored field of that name.
+		if kind := metaKind(v); kind != "" && p.metaShown[name] != kind {
+			name = metaKey + kind
+		}
 		if name != "$natural" {
 			p.keys = append(p.keys, name)
 			p.total = p.total || name == "_id"

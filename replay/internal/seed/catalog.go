@@ -37,7 +37,7 @@ func (c *collection) listedIndexes(step *order.Step) {
 	held, _ := c.server.Collection(c.name.DB, c.name.Collection)
 	for _, value := range bsonx.Fields(step.Batch().Documents) {
 		spec := mongo.ReadIndexSpec(bsonx.Without(bsonx.Nested(value), "ns"))
-		if !hasIndex(held, spec.Name) && !spec.IsID() && c.createIndex(spec.Document) {
+		if !hasIndex(held, spec.Name) && !spec.IsID() && c.createIndex(mongo.WithOwnCollation(spec.Document)) {
 			supplied = true
 			c.saved.index(spec.Name, spec.Document)
 		}

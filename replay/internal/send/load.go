@@ -129,7 +129,7 @@ func (l *loader) index(c *dump.Collection) error {
 	var specs bsonx.Builder
 	for _, spec := range c.Indexes {
 		if bsonx.Text(bsonx.Get(spec, "name")) != mongo.IDIndex && !bsonx.Truthy(bsonx.Get(spec, "clustered")) {
-			specs.Push(bsonx.Document(bsonx.Without(spec, "ns", "v")))
+			specs.Push(bsonx.Document(mongo.WithOwnCollation(bsonx.Without(spec, "ns", "v"))))
 		}
 	}
 	if specs.Len() == 0 {
