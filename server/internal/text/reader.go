@@ -69,7 +69,7 @@ func (r reader) terms(s string, all bool) iter.Seq[string] {
 
 // phrase gives the form in which phrases are looked for in a text. In Turkish it never has case.
 func (r reader) phrase(s string) string {
-	if r.ascii {
+	if r.ascii && !r.keepCase {
 		s = readable(s)
 	}
 	if !r.keepCase || r.code == "tr" && !r.ascii {
