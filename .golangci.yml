@@ -103,6 +103,7 @@ linters:
             - github.com/mongosleuth/mongosleuth/internal
             - github.com/mongosleuth/mongosleuth/decode/wire
             - github.com/mongosleuth/mongosleuth/analyze
+            - github.com/mongosleuth/mongosleuth/server/rehearsal
   exclusions:
     presets: [std-error-handling]
 issues:

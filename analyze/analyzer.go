@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/schemas"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
@@ -83,7 +84,7 @@ func New(options Options) (*Analyzer, error) {
 	a := &Analyzer{options: options}
 	settings.Selection, settings.Dump, settings.Replayed = options.Selection, options.Dump, options.Replayed
 	settings.Generalize, settings.Served = a.workload.generalize, options.Served
-	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, changes.Fact, coverage.Fact, flows.Fact, schemas.Fact, topology.Fact})
+	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, changes.Fact, coverage.Fact, flows.Fact, schemas.Fact, staged.Fact, topology.Fact})
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +178,8 @@ func (a *Analyzer) Report(capture Capture, warnings []wire.Warning) *Report {
 	report := newReport(capture, slices.Concat(warnings, a.overflows()))
 	report.Rules = a.statuses()
 	report.Findings = append(report.Findings, a.findings(false)...)
-	report.Incidents = a.incidents(report.Findings)
+	report.Rehearsal = a.rehearsal()
+	report.Incidents = a.incidents(report.Findings, report.Rehearsal)
 	a.activity.fill(report)
 	a.errors.fill(report)
 	report.Collections = a.collections(report.Findings, slices.ContainsFunc(warnings, func(w wire.Warning) bool { return w.Code == outcome.DumpOffWarning }))
@@ -193,6 +195,7 @@ func (a *Analyzer) findings(settled bool) []finding.Finding {
 			findings[i].Accepted, findings[i].AcceptedBecause = true, accepted.Reason
 		}
 	}
+	a.acceptStaged(findings)
 	return findings
 }
 

@@ -17,8 +17,8 @@ import (
 const maxStories = 3
 
 // incidents is the story: what happened to the servers, who changed what, and the turning points of the findings.
-func (a *Analyzer) incidents(findings []finding.Finding) []Incident {
-	incidents := []Incident{}
+func (a *Analyzer) incidents(findings []finding.Finding, staged []Staged) []Incident {
+	incidents := append([]Incident{}, stagedIncidents(staged)...)
 	builds := map[wire.Position]bool{}
 	for i := range topology.Fact.Of(a.pass).Incidents() {
 		builds[i.At.Position] = i.Kind == topology.IndexBuild

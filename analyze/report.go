@@ -32,9 +32,11 @@ type Report struct {
 	Findings  []finding.Finding `json:"findings"`
 	Replay    Replay            `json:"replay"`
 	Incidents []Incident        `json:"incidents"`
-	Clients   []Client          `json:"clients"`
-	Servers   []Server          `json:"servers"`
-	Errors    []ErrorCount      `json:"errors"`
+	// Rehearsal is empty unless the bundled server has staged faults.
+	Rehearsal []Staged     `json:"rehearsal,omitempty"`
+	Clients   []Client     `json:"clients"`
+	Servers   []Server     `json:"servers"`
+	Errors    []ErrorCount `json:"errors"`
 	// ClientErrors are the errors that reached applications, with the most frequent first.
 	ClientErrors []ClientError `json:"client_errors"`
 	Collections  []Collection  `json:"collections"`
@@ -90,7 +92,7 @@ type RuleStatus struct {
 // Incident is one line of the incident timeline.
 type Incident struct {
 	Time time.Time `json:"time"`
-	// Kind is "restart", "election", "restore", "index-build", "change" or "finding".
+	// Kind is "restart", "election", "restore", "index-build", "change", "rehearsal" or "finding".
 	Kind   string `json:"kind"`
 	Server string `json:"server,omitempty"`
 	Text   string `json:"text"`

@@ -20,6 +20,7 @@ func layoutAnalysis(p *page, r *analyze.Report) {
 	if p.roomy {
 		layoutRuleRows(p, groups)
 		layoutExplanations(p, groups, min(p.room, ampleRoom))
+		layoutRehearsal(p, r, p.room)
 		layoutStory(p, r, groups, p.room)
 		layoutErrors(p, r, p.room)
 		layoutWarnings(p, r.Warnings)
@@ -28,6 +29,7 @@ func layoutAnalysis(p *page, r *analyze.Report) {
 	} else {
 		layoutFindings(p, r)
 		layoutWarnings(p, r.Warnings)
+		layoutRehearsal(p, r, p.room)
 		layoutStory(p, r, groups, len(r.Incidents))
 		layoutErrors(p, r, len(r.ClientErrors)+len(r.Errors))
 	}

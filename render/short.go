@@ -46,6 +46,7 @@ func layoutShort(p *page, r *analyze.Report, groups []*ruleGroup, room int) {
 		layoutRuleRows(p, groups)
 	}
 	layoutExplanations(p, groups, room)
+	layoutRehearsal(p, r, max(1, 2*room))
 	if faulty {
 		layoutStory(p, r, groups, 4*room)
 	} else {

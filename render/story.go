@@ -16,7 +16,7 @@ import (
 const (
 	// essentialLine is a turning point of a fault that speaks for its rule, or what came just before one.
 	essentialLine = iota
-	// serverLine is an election or a restart.
+	// serverLine is an election, a restart or a staged fault.
 	serverLine
 	faultLine
 	otherLine
@@ -73,7 +73,7 @@ func rankLines(lines []analyze.Incident, groups []*ruleGroup) []int {
 		switch {
 		case ofFinding:
 			ranks[i] = rank
-		case line.Kind == "election" || line.Kind == "restart":
+		case line.Kind == "election" || line.Kind == "restart" || line.Kind == "rehearsal":
 			ranks[i] = serverLine
 		default:
 			ranks[i] = otherLine

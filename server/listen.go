@@ -68,7 +68,7 @@ type ListenOptions struct {
 // Listener serves a [Server], with a TCP port for each member.
 type Listener struct {
 	transport *transport.Listener
-	address   netip.AddrPort
+	addresses []netip.AddrPort
 	hosts     []string
 	uri       string
 	stage     *stage
@@ -77,7 +77,7 @@ type Listener struct {
 // Listen starts to serve clients, and keeps TTL indexes and timeouts going
 // until the listener is closed. Once a user exists, clients must log in.
 func (s *Server) Listen(options ListenOptions) (*Listener, error) {
-	address, members := cmp.Or(options.Address, "127.0.0.1:0"), len(s.set.Members())
+	address, members := cmp.Or(options.Address, "127.0.0.1:0"), s.Members()
 	if options.Standalone && (members > 1 || len(options.Rehearse) > 0) {
 		return nil, errors.New("a standalone server has one member, and stages no faults")
 	}
@@ -102,14 +102,17 @@ func (s *Server) Listen(options ListenOptions) (*Listener, error) {
 	if !options.Standalone {
 		node.SetName = cmp.Or(options.ReplicaSet, DefaultReplicaSet)
 	}
-	l := &Listener{address: sockets[0].Addr().(*net.TCPAddr).AddrPort(), hosts: node.Hosts}
+	l := &Listener{hosts: node.Hosts}
+	for _, socket := range sockets {
+		l.addresses = append(l.addresses, socket.Addr().(*net.TCPAddr).AddrPort())
+	}
 	switch host, _, _ := net.SplitHostPort(address); {
 	case node.Hosts != nil:
 	case resolved.IP == nil || resolved.IP.IsUnspecified():
-		l.hosts = hostsOf("127.0.0.1", sockets)
+		l.hosts = l.portsAt("127.0.0.1")
 	default:
 		// A name is kept as it was given, since a certificate may be for it.
-		l.hosts = hostsOf(host, sockets)
+		l.hosts = l.portsAt(host)
 		node.Hosts = l.hosts
 	}
 	l.uri = uri(l.hosts, node.SetName, options.TLS != nil)
@@ -151,9 +154,10 @@ func listen(address net.TCPAddr, members int) (sockets []*net.TCPListener, err e
 	return sockets, nil
 }
 
-func hostsOf(host string, sockets []*net.TCPListener) (hosts []string) {
-	for _, socket := range sockets {
-		hosts = append(hosts, net.JoinHostPort(host, strconv.Itoa(socket.Addr().(*net.TCPAddr).Port)))
+// portsAt returns each member's port with a host.
+func (l *Listener) portsAt(host string) (hosts []string) {
+	for _, address := range l.addresses {
+		hosts = append(hosts, net.JoinHostPort(host, strconv.Itoa(int(address.Port()))))
 	}
 	return hosts
 }
@@ -177,7 +181,7 @@ func advertised(first string, members int) (hosts []string, err error) {
 // defaultMaxConnections keeps what idle connections take to about half the memory limit.
 func (s *Server) defaultMaxConnections() int {
 	const bytesEach, least = 40_000, 1000
-	if limit := s.engine().MaxMemory() / int64(len(s.set.Members())); limit > 0 {
+	if limit := s.engine().MaxMemory() / int64(s.Members()); limit > 0 {
 		return int(min(max(limit/bytesEach, least), DefaultMaxConnections))
 	}
 	return DefaultMaxConnections
@@ -198,7 +202,10 @@ func uri(hosts []string, setName string, secure bool) string {
 func (l *Listener) URI() string { return l.uri }
 
 // Addr is the address on which the first member listens.
-func (l *Listener) Addr() netip.AddrPort { return l.address }
+func (l *Listener) Addr() netip.AddrPort { return l.addresses[0] }
+
+// Addrs are those of all members. The caller must not change the slice.
+func (l *Listener) Addrs() []netip.AddrPort { return l.addresses }
 
 // Hosts are the host:port of each member, as in the URI. The caller must not change the slice.
 func (l *Listener) Hosts() []string { return l.hosts }

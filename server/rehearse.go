@@ -12,14 +12,17 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/rehearsal"
 )
 
-// Rehearsed returns the faults that have been staged so far. known is false unless the
-// server keeps account of its clients' writes, as it does with several members or a plan.
-func (s *Server) Rehearsed() (events []rehearsal.Event, known bool) {
-	if l := s.ledger.Load(); l != nil {
-		return l.Events(), true
-	}
-	return nil, false
-}
+// Members is the size of the replica set.
+func (s *Server) Members() int { return len(s.set.Members()) }
+
+// Rehearsed returns the faults that have been staged so far.
+func (s *Server) Rehearsed() []rehearsal.Event { return s.ledger.Events() }
+
+// RolledBack reports whether the changes of a request, by the number of its [wire.Effect], have been undone.
+func (s *Server) RolledBack(request uint64) bool { return s.ledger.RolledBack(request) }
+
+// IndexesLost returns those of all events so far, in order. The caller must not change the slice.
+func (s *Server) IndexesLost() []rehearsal.Index { return s.ledger.Lost() }
 
 // Rehearse adds a plan, whose wait begins now.
 func (l *Listener) Rehearse(plan rehearsal.Plan) error {
@@ -28,18 +31,6 @@ func (l *Listener) Rehearse(plan rehearsal.Plan) error {
 	}
 	l.stage.add(plan)
 	return nil
-}
-
-// Unstaged returns the plans whose first event is yet to come.
-func (l *Listener) Unstaged() (plans []rehearsal.Plan) {
-	l.stage.mu.Lock()
-	defer l.stage.mu.Unlock()
-	for _, a := range l.stage.acts {
-		if !a.played {
-			plans = append(plans, a.Plan)
-		}
-	}
-	return plans
 }
 
 // Settle returns once no fault is being staged. A rollback then waits no longer for a write to undo.
@@ -59,7 +50,7 @@ func (s *Server) checkPlans(plans ...rehearsal.Plan) error {
 		if !slices.Contains(rehearsal.Kinds, plan.Kind) || plan.At.Least <= 0 {
 			return fmt.Errorf("the plan for %q is not one that rehearsal.Parse gives", plan.Kind)
 		}
-		if least := plan.Kind.Members(); len(s.set.Members()) < least {
+		if least := plan.Kind.Members(); s.Members() < least {
 			return fmt.Errorf("a %s needs at least %d members", plan.Kind, least)
 		}
 	}
@@ -73,9 +64,7 @@ type stage struct {
 	seed     uint64
 	warn     func(error)
 	staged   func(rehearsal.Event)
-	// accounting makes the ledger.
-	accounting sync.Once
-	ledger     *ledger.Ledger
+	ledger   *ledger.Ledger
 	// ctx ends when the listener closes, and work waits for the fault that is being staged.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -104,11 +93,11 @@ type act struct {
 	writes int64
 	timer  *time.Timer
 	// overdue is set when its time has come during another fault.
-	overdue, played bool
+	overdue bool
 }
 
 func newStage(s *Server, l *Listener, options ListenOptions) *stage {
-	st := &stage{server: s, listener: l, seed: options.Seed, warn: options.Warn, staged: options.Staged, down: make([]bool, len(l.hosts))}
+	st := &stage{server: s, ledger: s.ledger, listener: l, seed: options.Seed, warn: options.Warn, staged: options.Staged, down: make([]bool, len(l.hosts))}
 	st.ctx, st.cancel = context.WithCancel(context.Background())
 	st.ended.L = &st.mu
 	if len(l.hosts) > 1 {
@@ -117,13 +106,8 @@ func newStage(s *Server, l *Listener, options ListenOptions) *stage {
 	return st
 }
 
-func (s *stage) keepAccount() {
-	s.accounting.Do(func() {
-		s.ledger = ledger.New()
-		s.server.ledger.Store(s.ledger)
-		s.server.set.Rehearse(s.ledger, s.cue)
-	})
-}
+// keepAccount costs every write a little, so a single member does it only for a plan.
+func (s *stage) keepAccount() { s.server.set.Rehearse(s.ledger, s.cue) }
 
 func (s *stage) add(plans ...rehearsal.Plan) {
 	for _, plan := range plans {
@@ -169,7 +153,7 @@ func (s *stage) claim(a *act) bool {
 	if s.playing != nil || s.ctx.Err() != nil {
 		return false
 	}
-	s.playing, a.played = a, true
+	s.playing = a
 	s.work.Add(1)
 	return true
 }

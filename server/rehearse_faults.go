@@ -24,8 +24,7 @@ func (l *Listener) Kill(members ...int) { l.stage.kill(l.stage.members(members))
 
 // Restart starts members that were killed. With a data directory, each reads its own.
 func (l *Listener) Restart(members ...int) error {
-	_, err := l.stage.restart(l.stage.members(members), false)
-	return err
+	return l.stage.restart(l.stage.members(members), false)
 }
 
 func (s *stage) members(places []int) (members []*command.Engine) {
@@ -59,8 +58,8 @@ func (s *stage) kill(members []*command.Engine) {
 	}
 }
 
-// restart returns the indexes that the members have lost. One that cannot start stays down.
-func (s *stage) restart(members []*command.Engine, withoutIndexes bool) (lost []rehearsal.Index, err error) {
+// restart leaves a member down if it cannot start.
+func (s *stage) restart(members []*command.Engine, withoutIndexes bool) (err error) {
 	s.starting.Lock()
 	defer s.starting.Unlock()
 	data := s.server.data.Load()
@@ -74,21 +73,23 @@ func (s *stage) restart(members []*command.Engine, withoutIndexes bool) (lost []
 		return !s.down[m.Index()] || data != nil && fails(m, errors.Join(data.abandon(m), data.reload(m)))
 	})
 	if withoutIndexes && err == nil {
+		var lost []rehearsal.Index
 		lost, err = s.server.set.DropIndexes()
+		s.ledger.Lose(lost)
 	}
 	members = slices.DeleteFunc(members, func(m *command.Engine) bool { return fails(m, s.listener.transport.Reopen(m.Index())) })
 	s.server.set.Revive(members...)
 	for _, m := range members {
 		s.down[m.Index()] = false
 	}
-	return lost, err
+	return err
 }
 
-// fault is one event. strike is quick. mend returns when the set is whole again, with its new primary and the indexes that are gone.
+// fault is one event. strike is quick. mend returns when the set is whole again, with its new primary if there was an election.
 type fault struct {
 	members []*command.Engine
 	strike  func()
-	mend    func() (elected string, lost []rehearsal.Index)
+	mend    func() (elected string)
 }
 
 func (s *stage) fault(a *act) fault {
@@ -96,7 +97,7 @@ func (s *stage) fault(a *act) fault {
 	primary := []*command.Engine{set.Leader()}
 	switch a.Kind {
 	case rehearsal.StepDown:
-		return fault{primary, set.StepDown, func() (string, []rehearsal.Index) { return s.awaitPrimary(), nil }}
+		return fault{primary, set.StepDown, s.awaitPrimary}
 	case rehearsal.Crash:
 		return s.outage(a, primary)
 	case rehearsal.FullRestart, rehearsal.FullRestartWithoutIndexes:
@@ -106,17 +107,16 @@ func (s *stage) fault(a *act) fault {
 	case rehearsal.Lag:
 		return s.lag(a, primary[0])
 	}
-	return fault{primary, func() {}, func() (string, []rehearsal.Index) { return "", nil }}
+	return fault{primary, func() {}, func() string { return "" }}
 }
 
 func (s *stage) outage(a *act, members []*command.Engine) fault {
-	return fault{members, func() { s.kill(members) }, func() (string, []rehearsal.Index) {
+	return fault{members, func() { s.kill(members) }, func() string {
 		s.pause(a.For)
-		lost, err := s.restart(members, a.Kind == rehearsal.FullRestartWithoutIndexes)
-		if err != nil {
+		if err := s.restart(members, a.Kind == rehearsal.FullRestartWithoutIndexes); err != nil {
 			s.warn(err)
 		}
-		return s.awaitPrimary(), lost
+		return s.awaitPrimary()
 	}}
 }
 
@@ -128,7 +128,7 @@ func (s *stage) partition(a *act, primary *command.Engine) fault {
 		wrote = s.nextWrite()
 		set.Cut(primary, true)
 	}
-	return fault{[]*command.Engine{primary}, strike, func() (string, []rehearsal.Index) {
+	return fault{[]*command.Engine{primary}, strike, func() string {
 		select {
 		case <-wrote:
 		case <-s.ctx.Done():
@@ -138,7 +138,7 @@ func (s *stage) partition(a *act, primary *command.Engine) fault {
 		elected := s.awaitPrimary()
 		s.pause(rejoinPause)
 		set.Cut(primary, false)
-		return elected, nil
+		return elected
 	}}
 }
 
@@ -152,10 +152,10 @@ func (s *stage) lag(a *act, primary *command.Engine) fault {
 			set.Hold(m, on)
 		}
 	}
-	return fault{held, func() { hold(true) }, func() (string, []rehearsal.Index) {
+	return fault{held, func() { hold(true) }, func() string {
 		s.pause(a.For)
 		hold(false)
-		return "", nil
+		return ""
 	}}
 }
 

@@ -41,12 +41,14 @@ type Server struct {
 	set *command.Set
 	// disowned holds the collections that have lost a document to [Server.Disown]. The set's lock guards it.
 	disowned map[[16]byte]bool
-	// data is nil without a data directory, and ledger until a listener keeps account of writes.
+	// data is nil without a data directory.
 	data   atomic.Pointer[DataDir]
-	ledger atomic.Pointer[ledger.Ledger]
+	ledger *ledger.Ledger
 }
 
-func serverOf(set *command.Set) *Server { return &Server{set: set, disowned: map[[16]byte]bool{}} }
+func serverOf(set *command.Set) *Server {
+	return &Server{set: set, disowned: map[[16]byte]bool{}, ledger: ledger.New()}
+}
 
 // New returns an empty server. It starts no goroutine, and needs no closing. It panics at a number of members that is out of range.
 func New(options Options) *Server {

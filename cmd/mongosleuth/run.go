@@ -19,10 +19,11 @@ import (
 )
 
 type runCommand struct {
-	job    running.Job
-	memory memoryFlag
-	rules  ruleFlags
-	output outputFlags
+	job       running.Job
+	memory    memoryFlag
+	rehearsal rehearsalFlags
+	rules     ruleFlags
+	output    outputFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -37,10 +38,16 @@ With --baseline the traffic is compared with that of an earlier run, which
 --update saves. Without one, any finding of severity --fail-on fails.
 
 The exit status is 0 if all is well, 1 on a regression or a finding, and 2 for no
-verdict, as when COMMAND fails or sends no queries.`,
+verdict, as when COMMAND fails or sends no queries.
+
+With --rehearse the bundled replica set stages a fault, and the report lists the
+writes that it affected. If the fault was never due, there is no verdict.
+
+` + rehearsalHelp,
 		Example: `  mongosleuth run -- npm test
   mongosleuth run --baseline mongo-baseline.json --update -- npm test
   mongosleuth run --baseline mongo-baseline.json -o comment.md -- npm test
+  mongosleuth run --rehearse crash --rehearse rollback:at=50 -- npm test
   mongosleuth run --upstream env:TEST_CLUSTER --env DATABASE_URL --database shop -- pytest`,
 		Args:        c.arguments,
 		Annotations: map[string]string{runsProgram: ""},
@@ -57,6 +64,7 @@ verdict, as when COMMAND fails or sends no queries.`,
 	flags.StringVar(&job.Database, "database", "", "put the database `NAME` in the URI")
 	flags.StringVar(&job.Upstream, "upstream", "", "use the deployment at `URI`, or at that in env:NAME, through a proxy")
 	flags.StringVar(&job.Analysis.Dump, "dump", "", "start from the dump at `PATH`; with --upstream, it only says what the deployment holds")
+	c.rehearsal.register(cmd)
 	c.memory.register(cmd, memory.ForServer, "bound the bundled server (500MB with --upstream, where it only replays)")
 	declare(cmd, reads, "baseline", "upstream", "dump")
 	c.rules.register(cmd)
@@ -93,6 +101,10 @@ func (c *runCommand) check(cmd *cobra.Command) error {
 		return errors.New(`--database takes a name without spaces or any of /\."$`)
 	case job.Upstream != "" && job.Capture.Path != "" && c.output.redacts():
 		return errors.New("with --upstream the verdict is read from the capture, which so cannot be redacted: leave out --redact, and share a copy made with decode --redact -w")
+	case job.Upstream != "" && (cmd.Flags().Changed("members") || len(job.Listen.Rehearse) > 0):
+		return errors.New("--members and --rehearse are for the bundled server, not for --upstream")
+	case job.Baseline.Path != "" && len(job.Listen.Rehearse) > 0:
+		return errors.New("a rehearsal is judged by its own findings: leave out --baseline")
 	case job.Baseline.Path == "-" || job.Capture.Path == "-":
 		return errors.New("standard input and output are the command's: name a file for --baseline and -w")
 	}
@@ -102,7 +114,7 @@ func (c *runCommand) check(cmd *cobra.Command) error {
 func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	config, configErr := c.rules.config()
 	program, programErr := child.Find(args)
-	if err := cmp.Or(c.check(cmd), configErr, programErr); err != nil {
+	if err := cmp.Or(c.rehearsal.apply(cmd, &c.job.Server, &c.job.Listen), c.check(cmd), configErr, programErr); err != nil {
 		return err
 	}
 	job := &c.job

@@ -16,6 +16,7 @@ type serveCommand struct {
 	job         serving.Job
 	certificate certificateFlags
 	memory      memoryFlag
+	rehearsal   rehearsalFlags
 	rules       ruleFlags
 	report      outputFlags
 }
@@ -25,23 +26,26 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a throwaway MongoDB that reports what its clients do wrong",
-		Long: `Run the bundled server, which answers as a one-member MongoDB 8.0 replica set.
+		Long: `Run the bundled server, which answers as a MongoDB 8.0 replica set.
 
 The first line of output is its URI. Findings follow as they arise, and Ctrl-C
 ends it with a full report. Data lives in memory; with --data, every write that
 was acknowledged is there again after a stop or a crash.
 
-The password of --user is read from $` + serving.PasswordVariable + ` or --password-file.`,
+The password of --user is read from $` + serving.PasswordVariable + ` or --password-file.
+
+` + rehearsalHelp,
 		Example: `  mongosleuth serve
   mongosleuth serve --dump backup/ --report findings.html -w traffic.pcapng
   mongosleuth serve --data ./db --save-every 10s
   mongosleuth serve --listen 0.0.0.0:27117 --user app --password-file secret.txt
-  mongosleuth serve --drop-reply 5      # does the application survive a lost reply?`,
+  mongosleuth serve --members 3
+  mongosleuth serve --rehearse crash:every=30s   # does the application survive a failover?`,
 		Args: cobra.NoArgs,
 		RunE: c.run,
 	}
 	flags, job := cmd.Flags(), &c.job
-	flags.StringVar(&job.Listen.Address, "listen", "127.0.0.1:27117", "`ADDRESS` to listen on; port 0 picks a free one")
+	flags.StringVar(&job.Listen.Address, "listen", "127.0.0.1:27117", "`ADDRESS` to listen on, with the next ports for further members; port 0 picks free ones")
 	flags.StringVar(&job.Listen.Advertise, "advertise", "", "`ADDRESS` that clients are told to use, behind a port mapping")
 	flags.StringVar(&job.Listen.ReplicaSet, "replica-set", server.DefaultReplicaSet, "`NAME` of the replica set")
 	flags.BoolVar(&job.Listen.Standalone, "standalone", false, "be no replica set: no transactions, retryable writes or change streams")
@@ -49,6 +53,7 @@ The password of --user is read from $` + serving.PasswordVariable + ` or --passw
 	flags.IntVar(&job.Listen.MaxConnections, "max-connections", server.DefaultMaxConnections, "refuse connections past `N` open ones; a --max-memory under 800MB lowers the default")
 	flags.DurationVar(&job.Listen.StallTimeout, "stall-timeout", server.DefaultStallTimeout, "close a connection that stalls in a message for this `DURATION`")
 	flags.IntVar(&job.Listen.DropReply, "drop-reply", 0, "apply every `N`th write, but close its connection instead of replying")
+	c.rehearsal.register(cmd)
 	c.certificate.register(cmd, "require TLS, with the PEM certificate chain in `FILE`")
 	flags.StringVar(&job.User, "user", "", "create the user `NAME` in admin, or set its password, and require a login")
 	flags.StringVar(&job.PasswordFile, "password-file", "", "read the password of --user from `FILE`")
@@ -75,6 +80,8 @@ func (c *serveCommand) check(cmd *cobra.Command) error {
 	switch {
 	case job.Listen.DropReply < 0 || job.Listen.MaxConnections < 1 || job.Listen.StallTimeout <= 0 || job.SaveEvery <= 0:
 		return errors.New("--drop-reply, --max-connections, --stall-timeout and --save-every must be above zero")
+	case job.Listen.Standalone && (job.Server.Members > 1 || len(job.Listen.Rehearse) > 0):
+		return errors.New("--standalone is no replica set, and so takes neither --members nor --rehearse")
 	case job.Capture.Path == "-" && c.report.ToStdout():
 		return errors.New("-w - takes standard output: name a file with --report")
 	}
@@ -84,7 +91,7 @@ func (c *serveCommand) check(cmd *cobra.Command) error {
 func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 	secure, secureErr := c.certificate.config(cmd)
 	config, configErr := c.rules.config()
-	if err := cmp.Or(c.check(cmd), secureErr, configErr); err != nil {
+	if err := cmp.Or(c.rehearsal.apply(cmd, &c.job.Server, &c.job.Listen), c.check(cmd), secureErr, configErr); err != nil {
 		return err
 	}
 	job := &c.job

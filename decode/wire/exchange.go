@@ -120,7 +120,7 @@ type Exchange struct {
 
 // Effect is what the bundled server knows of a write, whatever its client heard.
 type Effect struct {
-	// Request is the number under which a rehearsal lists it, and 0 if it changed nothing.
+	// Request is the number under which a rehearsal lists it, and 0 if there is nothing to list.
 	Request uint64
 	// Documents counts those that it changed.
 	Documents int

@@ -17,6 +17,9 @@ const (
 	Delete
 )
 
+// String is "insert", "update" or "delete".
+func (a Action) String() string { return [...]string{"", "insert", "update", "delete"}[a] }
+
 // Statement is one insert, update or delete, whichever command carried it.
 type Statement struct {
 	Action Action

@@ -6,6 +6,9 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 )
 
+// MaxListed bounds the writes that all events list, and again those that await a majority. More are only counted.
+const MaxListed = 100_000
+
 // Event is a fault that has been staged.
 type Event struct {
 	Kind Kind
@@ -14,7 +17,7 @@ type Event struct {
 	// Members are those that it struck, as host:port. Elected is the primary that followed, if there was an election.
 	Members []string
 	Elected string
-	// Writes are the changes that it undid, and those of which it kept a client from hearing.
+	// Writes are the changes that it undid, had turned away, or kept a client from hearing of.
 	Writes []Write
 	// Unlisted counts more of those, which did not fit.
 	Unlisted int
@@ -24,18 +27,16 @@ type Event struct {
 
 // Write is one change that a client made to a document or a collection.
 type Write struct {
-	// Request numbers the commands that have changed something, from 1.
+	// Request numbers the commands that have changed something or were refused, from 1.
 	Request uint64
 	Time    time.Time
 	// Application is the name that the client has given itself.
 	Application, Namespace string
 	// Action is insert, update, delete, or the command that changed a collection.
 	Action string
-	// ID is the document's _id. It is missing for a collection.
+	// ID is the document's _id. It is missing for a collection, and for a refused write that names none.
 	ID   bsoncore.Value
 	Fate Fate
-	// RolledBack is set if this attempt was undone, whatever a retry did.
-	RolledBack bool
 }
 
 // Fate is what became of a write, and whether its client knows.
@@ -47,6 +48,8 @@ const (
 	Lost Fate = "lost"
 	// Unconfirmed is a write that is there, although its client got an error or no reply.
 	Unconfirmed Fate = "unconfirmed"
+	// Refused is a write that a member turned away, since it was not primary.
+	Refused Fate = "refused"
 	// Undone is a write that was never acknowledged, and was rolled back.
 	Undone Fate = "undone"
 	// Retried is a write whose driver sent it again, and had it acknowledged. It is there once.
@@ -54,10 +57,12 @@ const (
 )
 
 // Fates lists them with the worst first.
-var Fates = []Fate{Lost, Unconfirmed, Undone, Retried}
+var Fates = []Fate{Lost, Unconfirmed, Refused, Undone, Retried}
 
-// Index is an index of a collection.
+// Index is one that a restart has left out.
 type Index struct {
+	// Time is when it went.
+	Time           time.Time
 	DB, Collection string
 	// Spec is as listIndexes showed it.
 	Spec bsoncore.Document

@@ -15,7 +15,7 @@ import (
 // Kind is a kind of fault.
 type Kind string
 
-// The kinds. The write at which one is due is applied, and still awaits its reply when the fault comes.
+// The kinds. The write at which one is due has been applied and replicated, and still awaits its reply, when the fault comes.
 const (
 	// LostReply closes the write's connection.
 	LostReply Kind = "lost-reply"
@@ -48,6 +48,9 @@ func (k Kind) Members() int {
 	}
 	return 1
 }
+
+// Lasts reports whether a fault keeps members down, cut off or held back for a time.
+func (k Kind) Lasts() bool { return k != LostReply && k != StepDown && k != Failover }
 
 // Plan says what is staged and when.
 type Plan struct {
@@ -97,7 +100,7 @@ func (p *Plan) set(key, value string, _ bool) (err error) {
 	case "every":
 		p.Every, err = parseWait(value)
 	case "for":
-		if p.Kind == LostReply || p.Kind == StepDown {
+		if !p.Kind.Lasts() {
 			return fmt.Errorf("a %s takes no time", p.Kind)
 		}
 		if p.For, err = time.ParseDuration(value); err != nil || p.For <= 0 {

@@ -30,8 +30,7 @@ func (s *ReplicaSet) Rehearse(event string) {
 // Events waits until the fault under way is over, and returns all that have been staged, with the writes that each affected.
 func (s *ReplicaSet) Events() []rehearsal.Event {
 	s.listener.Settle()
-	events, _ := s.Rehearsed()
-	return events
+	return s.Rehearsed()
 }
 
 // Kill ends members, by their place in Hosts, at one moment and as kill -9 does.

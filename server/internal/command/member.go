@@ -178,6 +178,9 @@ func (c *call) checkRole() error {
 	case c.writes() || present(c.Autocommit):
 		// A client that awaits no reply learns of the change only so.
 		c.result.Disconnect = c.NoReply
+		if c.write != nil {
+			c.write.Refuse(mongo.Statements(c.command.Name, mongo.Namespace{DB: c.db, Collection: bsonx.Text(c.arg)}, c.Body), e.now)
+		}
 		return c.roleError(mongo.NotWritablePrimary, c.worded("not primary", "not master"))
 	case c.Conn != nil && c.readLevel() == "linearizable":
 		return c.roleError(mongo.NotWritablePrimary, "cannot satisfy linearizable read concern on non-primary node")

@@ -130,7 +130,7 @@ func (s *Set) DropIndexes() (lost []rehearsal.Index, err error) {
 					}
 					err = errors.Join(err, txn.DropIndex(txn.Catalog().Collection(coll.NS), index.Name))
 					if m == s.Leader() {
-						lost = append(lost, rehearsal.Index{DB: coll.NS.DB, Collection: coll.NS.Collection, Spec: index.Spec})
+						lost = append(lost, rehearsal.Index{Time: time.Now(), DB: coll.NS.DB, Collection: coll.NS.Collection, Spec: index.Spec})
 					}
 				}
 			}

@@ -17,12 +17,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/rehearsal"
 )
 
-const (
-	// MaxListed bounds the changes that await a majority or a reply, and again those that events list. More are only counted.
-	MaxListed = 100_000
-	// maxID is the size past which an _id is not kept.
-	maxID = 1 << 10
-)
+// maxID is the size past which an _id is not kept.
+const maxID = 1 << 10
 
 // Ledger is safe for concurrent use.
 type Ledger struct {
@@ -39,6 +35,9 @@ type Ledger struct {
 	// running is the event under way, if any.
 	running *Event
 	listed  int
+	// rolledBack holds the numbers of the listed requests that were undone whole, and indexes all that events have taken away.
+	rolledBack map[uint64]bool
+	indexes    []rehearsal.Index
 }
 
 // Event is a fault with the requests that it has affected.
@@ -72,20 +71,21 @@ type Request struct {
 	retry *retry
 	// believed is set if another request with its txnNumber was acknowledged before the rollback.
 	answered, acknowledged, believed bool
+	refused                          bool
 	// event is the latest that it has met, and filed is set once that lists it.
 	event *Event
 	filed bool
 }
 
 type change struct {
-	ns   mongo.Namespace
-	kind store.Kind
-	at   mongo.Stamp
-	id   bsonx.Value
+	ns     mongo.Namespace
+	action string
+	at     mongo.Stamp
+	id     bsonx.Value
 }
 
 // New returns an empty ledger.
-func New() *Ledger { return &Ledger{retries: map[[16]byte]*retry{}} }
+func New() *Ledger { return &Ledger{retries: map[[16]byte]*retry{}, rolledBack: map[uint64]bool{}} }
 
 // Open begins a request. Its [Request.Answer] must follow.
 func (l *Ledger) Open(r Request) *Request {
@@ -95,41 +95,65 @@ func (l *Ledger) Open(r Request) *Request {
 
 // Add notes a commit.
 func (r *Request) Add(set store.ChangeSet, now time.Time) {
-	l := r.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r.number == 0 {
-		l.requests++
-		r.number, r.time, r.event, l.open = l.requests, now, l.running, append(l.open, r)
-		if r.Session != nil {
-			if r.retry = l.retryOf(r); r.retry == nil {
-				r.retry = &retry{number: r.TxnNumber}
-				l.retries[*r.Session] = r.retry
-			}
-		}
-	}
+	r.ledger.mu.Lock()
+	defer r.ledger.mu.Unlock()
+	r.enter(now)
 	for i := range set.Changes {
-		if c := &set.Changes[i]; c.Meta.NS.DB != store.LocalDatabase {
-			r.add(c)
+		switch c := &set.Changes[i]; {
+		case c.Meta.NS.DB == store.LocalDatabase:
+		case c.DDL == nil:
+			doc := c.After
+			if r.documents++; doc == nil {
+				doc = c.Before
+			}
+			r.add(change{c.Meta.NS, actions[c.Kind], c.Time, bsonx.Get(doc, "_id")})
+		case c.Kind != store.Create || r.Command == "create": // A collection that is made on the way is no write of its own.
+			r.add(change{ns: c.Meta.NS, action: r.Command, at: c.Time})
 		}
 	}
 }
 
-func (r *Request) add(c *store.Change) {
-	var id bsonx.Value
-	if c.DDL == nil {
-		r.documents++
-		if id = bsonx.Get(c.After, "_id"); c.After == nil {
-			id = bsonx.Get(c.Before, "_id")
-		}
+var actions = map[store.Kind]string{store.Insert: "insert", store.Update: "update", store.Replace: "update", store.Delete: "delete"}
+
+// Refuse notes that the request was turned away with these statements. A driver may learn of a fault only so, after its end.
+func (r *Request) Refuse(statements []mongo.Statement, now time.Time) {
+	l := r.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r.number != 0 || len(l.events) == 0 {
+		return
 	}
-	if r.count, r.last = r.count+1, c.Time; r.ledger.waiting < MaxListed {
-		if id.Data = bytes.Clone(id.Data); len(id.Data) > maxID {
-			id = bsonx.Value{}
-		}
-		r.changes = append(r.changes, change{c.Meta.NS, c.Kind, c.Time, id})
-		r.ledger.waiting++
+	r.enter(now)
+	r.refused, r.event = true, l.events[len(l.events)-1]
+	for _, st := range statements {
+		r.add(change{ns: st.Namespace.Clone(), action: st.Action.String(), id: st.ID})
 	}
+}
+
+// enter gives the request its number, unless it has one.
+func (r *Request) enter(now time.Time) {
+	l := r.ledger
+	if r.number != 0 {
+		return
+	}
+	l.requests++
+	r.number, r.time, r.event, l.open = l.requests, now, l.running, append(l.open, r)
+	if r.retry = l.retryOf(r); r.retry == nil && r.Session != nil {
+		r.retry = &retry{number: r.TxnNumber}
+		l.retries[*r.Session] = r.retry
+	}
+}
+
+func (r *Request) add(c change) {
+	if r.count, r.last = r.count+1, c.at; r.ledger.waiting >= rehearsal.MaxListed {
+		return
+	}
+	if len(c.id.Data) > maxID {
+		c.id = bsonx.Value{}
+	}
+	c.id.Data = bytes.Clone(c.id.Data)
+	r.changes = append(r.changes, c)
+	r.ledger.waiting++
 }
 
 func (l *Ledger) retryOf(r *Request) *retry {
@@ -157,7 +181,7 @@ func (r *Request) Answer(acknowledged bool) *wire.Effect {
 	if !acknowledged && r.count > 0 {
 		l.file(r)
 	}
-	if len(l.retries) > MaxListed {
+	if len(l.retries) > rehearsal.MaxListed {
 		clear(l.retries)
 	}
 	l.release()
@@ -205,16 +229,39 @@ func (l *Ledger) RollBack(kept mongo.Stamp) {
 			l.events = append(l.events, cause)
 		}
 		r.kept, r.event, r.believed = kept, cause, r.retry != nil && r.retry.acknowledged
-		l.file(r)
+		if l.file(r); len(r.changes) > 0 && r.changes[0].at > kept && len(l.rolledBack) < rehearsal.MaxListed {
+			l.rolledBack[r.number] = true
+		}
 	}
 	l.release()
+}
+
+// RolledBack reports whether all that a request has changed is undone.
+func (l *Ledger) RolledBack(request uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.rolledBack[request]
+}
+
+// Lose notes indexes that the event under way has taken away.
+func (l *Ledger) Lose(indexes []rehearsal.Index) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.running.Indexes, l.indexes = indexes, append(l.indexes, indexes...)
+}
+
+// Lost returns the indexes of all events, in order. The caller must not change the slice.
+func (l *Ledger) Lost() []rehearsal.Index {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.indexes
 }
 
 // file lists a request under the event that it has met, if any.
 func (l *Ledger) file(r *Request) {
 	switch {
 	case r.filed || r.event == nil:
-	case l.listed+len(r.changes) > MaxListed || len(r.changes) == 0:
+	case l.listed+len(r.changes) > rehearsal.MaxListed || len(r.changes) == 0:
 		r.filed = true
 		r.event.Unlisted += r.count
 	default:
@@ -239,10 +286,10 @@ func (l *Ledger) Begin(kind rehearsal.Kind, members []string) rehearsal.Event {
 }
 
 // End ends the event under way.
-func (l *Ledger) End(elected string, indexes []rehearsal.Index) {
+func (l *Ledger) End(elected string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.running.End, l.running.Elected, l.running.Indexes, l.running = time.Now(), elected, indexes, nil
+	l.running.End, l.running.Elected, l.running = time.Now(), elected, nil
 }
 
 // Events returns those so far, each with its writes in the order in which they were made.
@@ -257,8 +304,7 @@ func (l *Ledger) Events() []rehearsal.Event {
 			for _, c := range r.changes {
 				if fate, affected := r.fate(c); affected {
 					events[i].Writes = append(events[i].Writes, rehearsal.Write{
-						Request: r.number, Time: r.time, Application: r.Application, Namespace: c.ns.String(), Action: r.action(c), ID: c.id, Fate: fate,
-						RolledBack: c.at > r.kept,
+						Request: r.number, Time: r.time, Application: r.Application, Namespace: c.ns.String(), Action: c.action, ID: c.id, Fate: fate,
 					})
 				}
 			}
@@ -275,14 +321,10 @@ func (r *Request) fate(c change) (_ rehearsal.Fate, affected bool) {
 		return "", false
 	case r.retry != nil && r.retry.acknowledged:
 		return rehearsal.Retried, true
+	case r.refused:
+		return rehearsal.Refused, true
 	case undone:
 		return rehearsal.Undone, true
 	}
 	return rehearsal.Unconfirmed, true
 }
-
-var actions = map[store.Kind]string{
-	store.Insert: "insert", store.Update: "update", store.Replace: "update", store.Delete: "delete", store.Create: "create",
-}
-
-func (r *Request) action(c change) string { return cmp.Or(actions[c.kind], r.Command) }

@@ -37,6 +37,8 @@ type Catalog struct {
 	// newest spares the rules a search for the namespace of the current operation.
 	newest *Namespace
 	used   *Collection
+	// rehearsed counts the indexes that it knows the bundled server to have left out.
+	rehearsed int
 }
 
 // Namespace is what is known under the name of a collection or a database, in all deployments.
@@ -183,7 +185,9 @@ func Followed(op *history.Op) bool {
 }
 
 func (c *Catalog) ended(op *history.Op) {
-	c.used = nil
+	if c.used = nil; c.Served() && op.Command().Has(mongo.Greets) && op.Answer() != nil {
+		c.followRehearsal(op)
+	}
 	if !op.Requested() || op.Command().Has(mongo.Greets) {
 		return
 	}

@@ -45,6 +45,7 @@ const (
 	notListed      Proof = "listIndexes does not list"
 	collectionGone Proof = "listIndexes finds no collection, and so not"
 	recreated      Proof = "createIndexes finds the collection without"
+	leftOut        Proof = "the staged restart does not bring back"
 	restoredOver   Proof = "mongorestore drops the collection and does not bring back"
 )
 

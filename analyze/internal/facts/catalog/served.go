@@ -3,6 +3,8 @@ package catalog
 import (
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server"
 )
@@ -35,5 +37,26 @@ func (c *Collection) resize(now time.Time) {
 	if now.Sub(c.resized) >= time.Second {
 		c.size, _ = c.servedSize()
 		c.resized = now
+	}
+}
+
+// followRehearsal marks the indexes that a staged restart has left out as missing, at the first hello that is answered after it.
+func (c *Catalog) followRehearsal(op *history.Op) {
+	for _, lost := range c.pass.Settings().Served.IndexesLost()[c.rehearsed:] {
+		if lost.Time.After(op.Reply().At.Time) {
+			return
+		}
+		c.rehearsed++
+		collection := c.collection(c.ensure(mongo.Namespace{DB: lost.DB, Collection: lost.Collection}), op.Conn().Server())
+		gone := define(lost.Spec)
+		if !collection.HasIndex(func(ix *Index) bool { return ix.spec.Name == gone.spec.Name }) {
+			collection.confirm(gone, history.Sighting{})
+		}
+		for _, ix := range collection.indexes {
+			if ix.spec.Name == gone.spec.Name && !ix.missing {
+				restart := topology.Incident{Kind: topology.Restarted, At: op.Replied()}
+				ix.missing, ix.absence = true, Absence{First: op.Replied(), LastSeen: ix.seen, Proof: leftOut, After: restart}
+			}
+		}
 	}
 }

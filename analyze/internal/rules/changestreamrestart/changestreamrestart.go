@@ -37,6 +37,7 @@ var Rule = &rule.Rule{
 		{Rule: "change-stream-stalled", Key: rule.SameClientAndNamespace},
 	},
 	Requires: rule.Facts{coverage.Fact, streams.Fact},
+	Outage:   true,
 	Start:    start,
 }
 

@@ -29,6 +29,7 @@ var Rule = &rule.Rule{
 	Causes:     []rule.Cause{{Rule: "network-loss", Key: rule.SameClient}, {Rule: "dead-connection", Key: rule.SameClient}},
 	Input:      rule.Input{ConnectionsOnly: true, Logs: true},
 	Requires:   rule.Facts{transport.Fact},
+	Outage:     true,
 	Start:      start,
 }
 

@@ -25,6 +25,7 @@ var Rule = &rule.Rule{
 	Silent:   "A cursor that its own client killed. A few change streams, which drivers resume, are info.",
 	Fix:      "Read each batch promptly, and send every getMore to the server that opened its cursor.",
 	Requires: rule.Facts{changes.Fact, coverage.Fact},
+	Outage:   true,
 	Start:    start,
 }
 

@@ -41,6 +41,7 @@ var Rule = &rule.Rule{
 	CatchAll: true,
 	Input:    rule.Input{Logs: true, LogsShow: "the errors of slow operations"},
 	Requires: burst.Requires,
+	Outage:   true,
 	Start:    start,
 }
 

@@ -46,6 +46,7 @@ var Rule = &rule.Rule{
 	CatchAll: true,
 	Input:    rule.Input{Timing: true, Turns: true, Logs: true, LogsShow: "slow operations, and not how long they usually take"},
 	Requires: slices.Concat(burst.Requires, rule.Facts{coverage.Fact, transactions.Fact, transport.Fact}),
+	Outage:   true,
 	Start:    start,
 }
 

@@ -26,6 +26,7 @@ var Rule = &rule.Rule{
 	Thresholds: []*rule.Threshold{shortest},
 	Input:      rule.Input{Logs: true},
 	Requires:   rule.Facts{topology.Fact},
+	Outage:     true,
 	Start:      start,
 }
 

@@ -40,6 +40,7 @@ var Rule = &rule.Rule{
 	},
 	Requires: rule.Facts{transactions.Fact, changes.Fact},
 	Input:    rule.Input{Timing: true},
+	Outage:   true,
 	Start:    start,
 }
 

@@ -40,6 +40,7 @@ var Rule = &rule.Rule{
 	},
 	Input:    rule.Input{ConnectionsOnly: true, Closes: true, Logs: true},
 	Requires: rule.Facts{coverage.Fact},
+	Outage:   true,
 	Start:    start,
 }
 

@@ -36,6 +36,7 @@ var Rule = &rule.Rule{
 	Thresholds: []*rule.Threshold{stuckRepeats, stuckFor},
 	Input:      rule.Input{Logs: true},
 	Causes:     []rule.Cause{{Rule: "index-option-type", Key: rule.Anywhere}},
+	Outage:     true,
 	Start:      start,
 }
 

@@ -45,6 +45,10 @@ type attempt struct {
 	gaveUp   reason
 	// turnedAway is set if the server refused it for reasons that make a client try again.
 	turnedAway bool
+	// unreplicated is set if its reply had a write concern error, so that a failover may have undone it.
+	unreplicated bool
+	// witnessed is its number if the bundled server has said that it changed something.
+	witnessed uint64
 }
 
 func (a *attempt) applied() bool { return a.fate >= answered }
@@ -83,6 +87,16 @@ func endedAttempt(op *history.Op, i int, st *mongo.Statement, counts mongo.Count
 	if op.Answer() != nil {
 		a.fate = fateOf(op, i, counts)
 		a.turnedAway = a.fate == notApplied && op.Code().Circumstantial()
+		a.unreplicated = op.Reply().WriteConcernError
+	}
+	if effect := op.Exchange().Effect; effect != nil {
+		switch a.witnessed = effect.Request; {
+		case a.fate != unknown:
+		case effect.Documents == 0:
+			a.fate = notApplied
+		case effect.Documents >= op.NumStatements():
+			a.fate = answered
+		}
 	}
 	if a.document == 0 && op.Command().Name == "findAndModify" {
 		if id := mongo.TakenID(op.Answer()); id.Type != bsonx.TypeMissing {

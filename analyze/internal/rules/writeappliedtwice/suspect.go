@@ -1,9 +1,11 @@
 package writeappliedtwice
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
@@ -70,8 +72,25 @@ func (s *suspect) add(w sent, st *mongo.Statement) {
 		w.id = captured.Of(st.ID)
 		s.attempts = append(s.attempts, w)
 	case w.fate != unknown:
-		known.fate, known.document = w.fate, w.document
+		known.fate, known.document, known.witnessed = w.fate, w.document, w.witnessed
 	}
+}
+
+// afterFailovers returns a copy in which no attempt counts as applied that a failover has undone, or may have.
+func (s *suspect) afterFailovers(account *staged.Staged) *suspect {
+	settled, last := *s, s.last().at.Conn.Server().Member()
+	settled.attempts = slices.Clone(s.attempts)
+	for i := range settled.attempts {
+		switch a := &settled.attempts[i]; {
+		case a.witnessed != 0:
+			if account.RolledBack(a.witnessed) {
+				a.fate = notApplied
+			}
+		case a.unreplicated && a.fate == answered && a.at.Conn.Server().Member() != last:
+			a.fate = unknown
+		}
+	}
+	return &settled
 }
 
 // outcome is what the attempts of a suspect come to. A driver's retries count as one write, and so do inserts of one _id.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/documents"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
@@ -21,14 +22,14 @@ var Rule = &rule.Rule{
 	Title: "A write that was sent again is applied twice",
 	Doc: "A client gives up on a write that is not idempotent ($inc, $push, $mul, $pop, an insert with a new _id), and sends an equal one. " +
 		"It is an error if replies or later reads show both applied. It is only info if the first attempt's fate is not known, " +
-		"or if the client often sends that same write anyway.",
+		"or if the client often sends that same write anyway; in a rehearsal, the latter is a warning.",
 	Silent: "A driver's retry of a retryable write, transactions, idempotent writes, and equal writes that were each answered in time.",
 	Fix: "Repair the documents. Leave retries to the driver (retryWrites=true), " +
 		"or make the write idempotent: keep its _id, or filter on an operation id that it stores.",
 	Thresholds: []*rule.Threshold{retryWindow},
 	Input:      rule.Input{Closes: true},
 	Causes:     []rule.Cause{{Rule: "write-concern-timeout", Key: rule.SameClientAndNamespace}},
-	Requires:   rule.Facts{documents.Fact},
+	Requires:   rule.Facts{documents.Fact, staged.Fact},
 	Start:      start,
 }
 

@@ -16,8 +16,6 @@ import (
 // settleTime is how long after a failover the members may take to show that its writes are safe.
 const settleTime = 15 * time.Second
 
-var actionNames = map[mongo.Action]string{mongo.Insert: "insert", mongo.Update: "update", mongo.Delete: "delete"}
-
 // damage is what the end of one reign has cost.
 type damage struct {
 	reign *topology.Reign
@@ -62,9 +60,9 @@ func (c *checker) assess(l *ledger) *damage {
 		d.all++
 		before := d.Count
 		selected := d.Add(c.Pass, w.asked(), w.namespace, func() rule.Note {
-			note := rule.Note{Text: fmt.Sprintf("%s on %s is acknowledged, and at risk", actionNames[w.action], w.namespace), Values: rule.Named("_id", captured.Of(id))}
+			note := rule.Note{Text: fmt.Sprintf("%s on %s is acknowledged, and at risk", w.action, w.namespace), Values: rule.Named("_id", captured.Of(id))}
 			if gone {
-				note.Text = fmt.Sprintf("%s on %s is acknowledged, and later undone", actionNames[w.action], w.namespace)
+				note.Text = fmt.Sprintf("%s on %s is acknowledged, and later undone", w.action, w.namespace)
 			}
 			if gone && !loss.Shown.Conn.Logged() {
 				note.Related = []wire.Position{loss.Shown.Position}
@@ -94,7 +92,7 @@ func (d *damage) count(w *write, gone bool) {
 	if d.first == nil || w.nano < d.first.nano {
 		d.first = w
 	}
-	d.actions[actionNames[w.action]]++
+	d.actions[w.action.String()]++
 	d.clients[w.conn.Owner()]++
 	d.namespaces[w.namespace]++
 	d.concerns[w.w] = true

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/documents"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
@@ -25,7 +26,7 @@ var Rule = &rule.Rule{
 	Silent:   "Majority writes, and a failover after the secondaries have caught up.",
 	Fix:      `Write with w: "majority". A member keeps the documents that it undoes in the folder rollback of its data directory.`,
 	Input:    rule.Input{Logs: true, LogsShow: "what its own member undid, and not who wrote it"},
-	Requires: rule.Facts{topology.Fact, documents.Fact},
+	Requires: rule.Facts{topology.Fact, documents.Fact, staged.Fact},
 	Start:    start,
 }
 
@@ -59,6 +60,9 @@ type checker struct {
 }
 
 func start(p *rule.Pass) rule.Checker {
+	if account := staged.Fact.Of(p); account.KnowsRollbacks() {
+		return witness{p, account}
+	}
 	c := &checker{
 		Pass: p, topology: topology.Fact.Of(p), origins: map[origin]*origin{},
 		open: rule.NewTable[*history.Transaction, *page](p, maxTransactions),

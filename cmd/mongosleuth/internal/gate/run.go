@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
+	"github.com/mongosleuth/mongosleuth/server/rehearsal"
 )
 
 // Exercised returns an error unless the tests that a report is of read or wrote documents. variable gave them the URI.
@@ -29,4 +30,25 @@ func Shown(result *compare.Result) error {
 		return Tripped(words.Counted(n, "regression") + "; if the change is meant, renew the baseline with --update")
 	}
 	return Comparison(result)
+}
+
+// Rehearsed returns an error if a planned fault never came, or could not show anything.
+func Rehearsed(report *analyze.Report, plans []rehearsal.Plan) error {
+	planned := map[rehearsal.Kind]int{}
+	for _, plan := range plans {
+		planned[plan.Kind]++
+		staged, wrote := 0, false
+		for _, s := range report.Rehearsal {
+			if s.Event == plan.Kind {
+				staged, wrote = staged+1, wrote || len(s.Writes) > 0
+			}
+		}
+		if staged < planned[plan.Kind] {
+			return fmt.Errorf("the %s was not yet due at the end: stage it sooner, as with --rehearse %[1]s:at=1", plan.Kind)
+		}
+		if plan.Kind == rehearsal.Rollback && !wrote {
+			return errors.New("no write followed the start of the rollback: stage it sooner, as with --rehearse rollback:at=1")
+		}
+	}
+	return nil
 }

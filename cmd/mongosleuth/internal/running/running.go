@@ -38,7 +38,10 @@ type Job struct {
 	Upstream string
 	// Analysis has the starting data and the memory limit of the bundled server, whether that serves or replays.
 	Analysis mongosleuth.AnalysisOptions
-	Gate     gate.Analysis
+	// Server and Listen have the size of the bundled replica set, and the faults that it stages.
+	Server server.Options
+	Listen server.ListenOptions
+	Gate   gate.Analysis
 	// Baseline has no path if findings are judged by themselves.
 	Baseline Baseline
 	Result   *output.Result
@@ -54,6 +57,9 @@ func (j *Job) Run(ctx context.Context) error {
 		return err
 	}
 	report, err := j.observe(ctx)
+	if report != nil && len(j.Listen.Rehearse) > 0 && ctx.Err() == nil {
+		return j.judgeRehearsal(report, err)
+	}
 	if err == nil {
 		err = cmp.Or(gate.Exercised(report, j.Variables[0]), report.Require(j.Gate.Require))
 	}
@@ -79,15 +85,30 @@ func (j *Job) Run(ctx context.Context) error {
 	return cmp.Or(watch.Show(j.Result, result), gate.Shown(result))
 }
 
-// observe runs the command on its database, and reports on the traffic.
+// judgeRehearsal shows the report even if the command has failed, since a fault is a likely reason.
+func (j *Job) judgeRehearsal(report *analyze.Report, failure error) error {
+	if err := gate.Exercised(report, j.Variables[0]); err != nil {
+		return fmt.Errorf("no verdict: %w", cmp.Or(failure, err))
+	}
+	if err := cmp.Or(watch.Show(j.Result, report), j.Gate.Judge(report, nil)); err != nil {
+		return err
+	}
+	if err := cmp.Or(failure, gate.Rehearsed(report, j.Listen.Rehearse)); err != nil {
+		return fmt.Errorf("no verdict: %w", err)
+	}
+	return nil
+}
+
+// observe runs the command on its database, and reports on the traffic. On the bundled server it does so even if the command fails.
 func (j *Job) observe(ctx context.Context) (*analyze.Report, error) {
 	work := func(uri string, clients func() int64) error { return j.work(ctx, uri, clients) }
 	if j.Upstream != "" {
 		relay := recording.Job{Console: j.Result.Console, Proxy: proxy.Options{Listen: "0", Upstream: j.Upstream}, Capture: j.Capture}
 		return relay.Around(ctx, j.Analysis, j.Database, work)
 	}
+	j.Server.MaxMemory = j.Analysis.MaxMemory
 	bundled := serving.Job{
-		Server: server.Options{MaxMemory: j.Analysis.MaxMemory}, Dump: j.Analysis.Dump, Stdin: j.Analysis.Stdin,
+		Server: j.Server, Listen: j.Listen, Dump: j.Analysis.Dump, Stdin: j.Analysis.Stdin,
 		Config: j.Analysis.Config, Report: j.Result, Capture: j.Capture,
 	}
 	return bundled.Around(ctx, j.Database, work)

@@ -17,7 +17,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/watch"
 	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
+	"github.com/mongosleuth/mongosleuth/internal/words"
 	"github.com/mongosleuth/mongosleuth/server"
+	"github.com/mongosleuth/mongosleuth/server/rehearsal"
 )
 
 // PasswordVariable holds the password of the user, where no process list shows it.
@@ -88,8 +90,8 @@ func (j *Job) Run(ctx context.Context) error {
 	return errors.Join(listener.Close(), j.save(data), traffic.finish())
 }
 
-// Around serves while work runs, and returns the report without writing it. work is given the URI of
-// a database, which may be empty, and a count of the open connections. Data and User are not used.
+// Around serves while work runs, and returns the report without writing it, also with an error of work. That is given
+// the URI of a database, which may be empty, and a count of the open connections. Data and User are not used.
 func (j *Job) Around(ctx context.Context, database string, work func(uri string, clients func() int64) error) (*analyze.Report, error) {
 	j.quiet = true
 	srv := server.New(j.Server)
@@ -102,10 +104,10 @@ func (j *Job) Around(ctx context.Context, database string, work func(uri string,
 		return nil, err
 	}
 	failure := work(strings.Replace(listener.URI(), "/?", "/"+url.PathEscape(database)+"?", 1), traffic.clients.Load)
-	if err := errors.Join(failure, listener.Close(), traffic.end()); err != nil {
-		return nil, err
+	if err := errors.Join(listener.Close(), traffic.end()); err != nil {
+		return nil, errors.Join(failure, err)
 	}
-	return traffic.watcher.End(), nil
+	return traffic.watcher.End(), failure
 }
 
 func (j *Job) warn(notes []string) {
@@ -135,7 +137,10 @@ func (j *Job) load(ctx context.Context, srv *server.Server, data *server.DataDir
 		if j.Dump != "" {
 			j.Report.Warn("--dump is not loaded, because --data already holds data")
 		}
-		return feed.AnalysisOptions{Dump: j.Data}, func() {}, nil
+		if data != nil {
+			loaded.Dump = data.Path()
+		}
+		return loaded, func() {}, nil
 	}
 	load := srv.LoadDump
 	if data != nil {
@@ -162,6 +167,11 @@ func (j *Job) listen(srv *server.Server, loaded feed.AnalysisOptions) (*server.L
 	}
 	j.Listen.Observe = traffic.observe
 	j.Listen.Warn = func(err error) { fmt.Fprintln(j.Report.Stderr, "warning:", plain.Lines(err.Error())) }
+	if !j.quiet {
+		j.Listen.Staged = func(e rehearsal.Event) {
+			j.Report.Inform(words.Clock(e.Start) + " " + analyze.StagedText(e.Kind, e.Members))
+		}
+	}
 	listener, err := srv.Listen(j.Listen)
 	if errors.Is(err, server.ErrExposed) {
 		err = fmt.Errorf("%w: give --user, or --allow-anonymous to let anyone in", err)
@@ -179,7 +189,11 @@ func (j *Job) announce(srv *server.Server, listener *server.Listener, traffic *o
 	if srv.HasUsers() {
 		login = "Clients must log in"
 	}
-	j.Report.Inform(fmt.Sprintf("Listening on %s. %s. Ctrl-C stops and reports.", listener.Addr(), login))
+	var addresses []string
+	for _, address := range listener.Addrs() {
+		addresses = append(addresses, address.String())
+	}
+	j.Report.Inform(fmt.Sprintf("Listening on %s. %s. Ctrl-C stops and reports.", strings.Join(addresses, ", "), login))
 }
 
 func (j *Job) save(data *server.DataDir) error {
