@@ -256,7 +256,6 @@ func (c *chaos) checkRules() {
 	doubled := int64(len(resent) - len(slices.Compact(slices.Clone(resent))))
 	c.Logf("%d events; %d lost and %d doubled", len(c.server.Rehearsed()), len(lost), doubled)
 	for _, f := range report.Findings {
-		c.Logf("%s %s: %s", f.Severity, f.Rule, f.Summary)
 		switch {
 		case f.Severity == finding.Info:
 		case f.Rule == "write-applied-twice" && f.Application == "resent":

@@ -115,6 +115,7 @@ func (s *Set) elect(winner *Engine) {
 	winner.stale = false
 	s.rollBack(winner.applied)
 	s.term++
+	winner.inherited, winner.inheritedCommit = winner.applied, winner.horizon()
 	winner.state, s.primary, s.elected = primary, winner, winner.now
 	s.leader.Store(winner)
 	s.replicate()

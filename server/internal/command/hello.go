@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"math"
 	"strings"
 	"time"
@@ -17,10 +16,14 @@ const maxWireVersion = 25
 
 // hello answers hello and isMaster. Drivers add fields to it freely, so none is refused.
 func (c *call) hello() error {
-	if err := c.awaitTopologyChange(); err != nil {
+	known, err := c.awaitTopologyChange()
+	if err != nil {
 		return err
 	}
 	now, v := c.engine.clock(), c.engine.view.Load()
+	if known != nil && v.draining != nil && known.process == v.process && known.counter < v.draining.counter {
+		v = v.draining
+	}
 	if c.fields.bool("helloOk") {
 		c.add("helloOk", bsonx.Bool(true))
 	}
@@ -62,10 +65,13 @@ func (c *call) role(v *view, writable string) bsonx.Doc {
 	if v.primary >= 0 {
 		b.Add("primary", c.host(v.primary))
 	}
-	if b.Add("me", c.ownHost()); v.state == primary {
+	if b.Add("me", c.ownHost()); v.primary == c.engine.index {
 		b.Add("electionId", bsonx.ObjectID(mongo.ElectionID(v.term)))
 	}
 	applied, committed := c.engine.shown.get()
+	if v.applied.Stamp != 0 {
+		applied, committed = v.applied, v.committed
+	}
 	return b.Add("lastWrite", begin("opTime", applied.Value()).Add("lastWriteDate", dateOf(applied)).
 		Add("majorityOpTime", committed.Value()).Add("majorityWriteDate", dateOf(committed)).Document()).Doc()
 }
@@ -101,31 +107,33 @@ func (c *call) negotiate() {
 	}
 }
 
-// awaitTopologyChange holds a streaming hello until there is news for its client, or its time is up.
-func (c *call) awaitTopologyChange() error {
-	known, limit := c.fields.doc("topologyVersion"), c.fields.int("maxAwaitTimeMS")
+// awaitTopologyChange holds a streaming hello until there is news for its client, or its time is up. It returns the view that the client knows, if any.
+func (c *call) awaitTopologyChange() (*view, error) {
+	version, limit := c.fields.doc("topologyVersion"), c.fields.int("maxAwaitTimeMS")
 	switch {
-	case known == nil && !c.fields.has("maxAwaitTimeMS"):
-		return nil
-	case known == nil:
-		return errs.New(31368, "A request with 'maxAwaitTimeMS' must include a 'topologyVersion'")
+	case version == nil && !c.fields.has("maxAwaitTimeMS"):
+		return nil, nil
+	case version == nil:
+		return nil, errs.New(31368, "A request with 'maxAwaitTimeMS' must include a 'topologyVersion'")
 	case !c.fields.has("maxAwaitTimeMS"):
-		return errs.New(31368, "A request with a 'topologyVersion' must include 'maxAwaitTimeMS'")
+		return nil, errs.New(31368, "A request with a 'topologyVersion' must include 'maxAwaitTimeMS'")
 	case limit < 0:
-		return errs.New(31373, "maxAwaitTimeMS must be a non-negative integer")
+		return nil, errs.New(31373, "maxAwaitTimeMS must be a non-negative integer")
 	case c.Conn == nil:
-		return nil
-	case c.Conn.Streaming:
-		return c.sleep(limit, c.Conn.known.changed)
+		return nil, nil
 	}
-	switch v, counter := c.engine.view.Load(), bsonx.Clamp(bsonx.Get(known, "counter")); {
-	case !bytes.Equal(bsonx.Get(known, "processId").Data, v.process[:]) || counter < v.counter:
-		return nil
-	case counter > v.counter:
-		return errs.New(31382, "Received a topology version with counter: %d which is greater than the server topology version counter: %d", counter, v.counter)
-	default:
-		return c.sleep(limit, v.changed)
+	now, known := c.engine.view.Load(), c.Conn.known
+	if !c.Conn.Streaming {
+		known = &view{counter: bsonx.Clamp(bsonx.Get(version, "counter"))}
+		copy(known.process[:], bsonx.Get(version, "processId").Data)
 	}
+	switch {
+	case known.process != now.process || known.counter < now.counter:
+		return known, nil
+	case known.counter > now.counter:
+		return nil, errs.New(31382, "Received a topology version with counter: %d which is greater than the server topology version counter: %d", known.counter, now.counter)
+	}
+	return known, c.sleep(limit, now.changed)
 }
 
 // sleep holds a command that has a connection and does not have the engine's lock. A channel may end it early.

@@ -32,6 +32,8 @@ type membership struct {
 	reign int
 	// applied is the last entry that its data holds. shared is the last that is also in the set's log, and is earlier on a former primary.
 	applied, shared mongo.OpTime
+	// inherited and inheritedCommit are its applied and its horizon at an election, until a view has shown them.
+	inherited, inheritedCommit mongo.OpTime
 	// recorded is the place that its disk gives for the data.
 	recorded mongo.OpTime
 	// stale is set when the log cannot bring it up to date, and loading while its data comes back from disk.
@@ -58,6 +60,10 @@ type view struct {
 	// counter counts the changes in this life of the member, and changed is closed by the next.
 	counter int64
 	changed chan struct{}
+	// draining is set on a new primary's first view. It is the one before, which a streaming hello must not skip.
+	draining *view
+	// applied and committed are set on that one, and are the member's times before its term.
+	applied, committed mongo.OpTime
 }
 
 type topology struct {
@@ -67,6 +73,8 @@ type topology struct {
 	// primary is an index, or -1.
 	primary int
 	term    int64
+	// rollbacks counts for two changes each, since MongoDB enters a state for them and leaves it.
+	rollbacks int
 }
 
 func (v *view) version() bsonx.Value {
@@ -94,7 +102,7 @@ func (e *Engine) showTimes() {
 // publish renews the view of each member for which something has changed.
 func (s *Set) publish() {
 	for _, m := range s.members {
-		now := topology{process: m.process, state: m.state, writable: m.writable(), primary: -1}
+		now := topology{process: m.process, state: m.state, writable: m.writable(), primary: -1, rollbacks: m.rollbacks}
 		if s.primary != nil && (s.primary == m || !m.cut) {
 			now.primary, now.term = s.primary.index, s.term
 		}
@@ -104,7 +112,12 @@ func (s *Set) publish() {
 		}
 		next := &view{topology: now, changed: make(chan struct{})}
 		if old != nil && old.process == now.process {
-			next.counter = old.counter + 1
+			next.counter = old.counter + 1 + int64(now.rollbacks-old.rollbacks)
+		}
+		if now.writable && m.inherited.Stamp != 0 {
+			draining := *next
+			draining.state, draining.writable, draining.applied, draining.committed = secondary, false, m.inherited, m.inheritedCommit
+			next.counter, next.draining, m.inherited = next.counter+1, &draining, mongo.OpTime{}
 		}
 		if m.view.Store(next); old != nil {
 			close(old.changed)

@@ -84,10 +84,14 @@ func (s *Set) Primary() *Engine {
 	return s.primary
 }
 
-// StepDown deposes the primary, if there is one, and has another member elected if one can be.
+// StepDown deposes the primary, if there is one. It hands its role on at once, unless it is cut off.
 func (s *Set) StepDown() {
 	s.change(func() {
-		if s.primary != nil {
+		switch {
+		case s.primary == nil:
+		case s.primary.cut:
+			s.depose(electionDelay)
+		default:
 			s.depose(0)
 		}
 	})
