@@ -82,7 +82,7 @@ func Parse(text string) (Plan, error) {
 	name, settings, _ := strings.Cut(text, ":")
 	p := Plan{Kind: Kind(name), For: defaultFor}
 	if !slices.Contains(Kinds, p.Kind) {
-		return Plan{}, fmt.Errorf("there is no event %q: choose from %s", name, strings.Trim(fmt.Sprint(Kinds), "[]"))
+		return Plan{}, fmt.Errorf("there is no event %q: choose from %s", name, strings.Join(strings.Fields(strings.Trim(fmt.Sprint(Kinds), "[]")), ", "))
 	}
 	for setting := range strings.FieldsFuncSeq(settings, func(r rune) bool { return r == ',' }) {
 		if err := p.set(strings.Cut(strings.TrimSpace(setting), "=")); err != nil {

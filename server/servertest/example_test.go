@@ -32,3 +32,27 @@ func ExampleNewServer() {
 	// duplicate: false
 	// duplicate: true
 }
+
+func ExampleReplicaSet_Rehearse() {
+	set := servertest.NewReplicaSet(3)
+	defer set.Close()
+	set.Rehearse("rollback:at=2")
+
+	ctx := context.Background()
+	client, err := mongo.Connect(options.Client().ApplyURI(set.URI + "&w=1"))
+	if err != nil {
+		log.Panic(err)
+	}
+	defer func() { _ = client.Disconnect(ctx) }()
+
+	for _, name := range []string{"ada", "bob", "eve"} {
+		if _, err := client.Database("shop").Collection("users").InsertOne(ctx, bson.M{"_id": name}); err != nil {
+			log.Panic(err)
+		}
+	}
+	for _, write := range set.Events()[0].Writes {
+		fmt.Println(write.Fate, write.Action, write.Namespace, write.ID)
+	}
+	// Output:
+	// lost insert shop.users "eve"
+}
