@@ -65,7 +65,7 @@ func wantIDs(t *testing.T, client *mongo.Client, want string) {
 // Each case leaves the directories of a set that has had the _ids 1 and 2.
 func TestSetStartsFromTheMemberThatCameFurthest(t *testing.T) {
 	for name, spoil := range map[string]func(*testing.T, string, *server.Server, *server.Listener){
-		"a member is behind": func(t *testing.T, _ string, s *server.Server, l *server.Listener) {
+		"a member is behind": func(t *testing.T, _ string, _ *server.Server, l *server.Listener) {
 			l.Kill(0)
 			_, err := connect(t, l.URI()).Database("t").Collection("c").InsertOne(t.Context(), bson.M{"_id": 2})
 			check(t, err)

@@ -33,7 +33,8 @@ func TestManualShowsRealOutput(t *testing.T) {
 	if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS("../../examples")); err != nil {
 		t.Fatal(err)
 	}
-	for _, page := range []string{"README.md", "docs/walkthrough.md"} {
+	// The rehearsal builds its application, and so needs the module.
+	for page, dir := range map[string]string{"README.md": dir, "docs/walkthrough.md": dir, "docs/rehearsal.md": "../.."} {
 		blocks := consoleBlock.FindAllStringSubmatch(string(contentOf(t, filepath.Join("../..", page))), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s shows no command", page)

@@ -63,6 +63,7 @@ const (
 	IndexKeySpecsConflict                        Code = 86
 	NetworkTimeout                               Code = 89
 	ShutdownInProgress                           Code = 91
+	NotSecondary                                 Code = 95
 	OperationFailed                              Code = 96
 	UnsatisfiableWriteConcern                    Code = 100
 	NotExactValueField                           Code = 111
@@ -113,6 +114,7 @@ const (
 	ExceededTimeLimit                            Code = 262
 	OperationNotSupportedInTransaction           Code = 263
 	PreparedTransactionInProgress                Code = 267
+	UnsatisfiableCommitQuorum                    Code = 278
 	ClientDisconnect                             Code = 279
 	ChangeStreamFatalError                       Code = 280
 	ChangeStreamHistoryLost                      Code = 286

@@ -98,6 +98,8 @@ type call struct {
 	reign int
 	// operationTime is the time of the data that it saw or left. It is 0 for the member's last write.
 	operationTime mongo.Stamp
+	// topologyVersion is added to the reply if it is set.
+	topologyVersion bsonx.Value
 	// labels, if not nil, replace the error labels that the reply would get.
 	labels []mongo.Label
 }

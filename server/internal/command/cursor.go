@@ -95,9 +95,14 @@ func (c *call) openCursor(cur *cursor, batchSize int64) (err error) {
 	if err == nil && !over && !cur.singleBatch {
 		cur.id, err = c.keepCursor(*cur)
 	}
-	c.endCursorReply(cur, start)
+	if c.endCursorReply(cur, start); c.name == "listCollections" || c.name == "listIndexes" {
+		c.reply = append(c.reply[:start], fieldsOf(c.reply[start:]).arrange(listCursorFields)...)
+	}
 	return err
 }
+
+// listCursorFields are in the order that MongoDB gives them for a list of collections or indexes.
+var listCursorFields = schema{{"id", long}, {"ns", text}, {"firstBatch", array}}
 
 // addBatch appends an array of the cursor's next documents, and reports whether they are its last.
 func (c *call) addBatch(cur *cursor, name string, size int64) (n int64, over bool, err error) {

@@ -136,6 +136,7 @@ func (c *call) fsync() (err error) {
 		e.locks++
 		c.add("info", bsonx.String("now locked against writes, use db.fsyncUnlock() to unlock"))
 		c.add("lockCount", bsonx.Int64(int64(e.locks)))
+		c.add("seeAlso", bsonx.String("http://dochub.mongodb.org/core/fsynccommand"))
 	} else {
 		c.add("numFiles", bsonx.Int32(1))
 	}

@@ -195,10 +195,17 @@ func (c *call) checkRole() error {
 			c.write.Refuse(mongo.Statements(c.command.Name, mongo.Namespace{DB: c.db, Collection: bsonx.Text(c.arg)}, c.Body), e.now)
 		}
 		return c.roleError(mongo.NotWritablePrimary, c.worded("not primary", "not master"))
+	case c.name == "explain" && explainsWrite(c.arg):
+		return errs.New(50746, "Explain's child command cannot run on this node. Are you explaining a write command on a secondary?")
 	case c.Conn != nil && c.readLevel() == "linearizable":
 		return c.roleError(mongo.NotWritablePrimary, "cannot satisfy linearizable read concern on non-primary node")
 	}
 	return nil
+}
+
+func explainsWrite(command bsonx.Value) bool {
+	name, _ := bsonx.First(bsonx.Nested(command))
+	return mongo.Lookup(name).Has(mongo.HasStatements)
 }
 
 // worded picks the older text for a driver that has not sent helloOk, since some of those go by it.
@@ -224,9 +231,10 @@ func (c *call) secondaryOK() bool {
 // errKilled ends a command whose member has gone down. No client sees it.
 var errKilled = errs.New(mongo.InterruptedAtShutdown, "interrupted at shutdown")
 
-// roleError has the topologyVersion, by which a driver knows whether the error is news.
+// roleError gives the reply the topologyVersion, by which a driver knows whether the error is news.
 func (c *call) roleError(code mongo.Code, message string) error {
-	return &errs.Error{Code: code, Message: message, Extra: single("topologyVersion", c.engine.view.Load().version())}
+	c.topologyVersion = c.engine.view.Load().version()
+	return errs.New(code, "%s", message)
 }
 
 // deposed returns an error if the member has ceased to take writes since the command began.

@@ -13,16 +13,20 @@ import (
 // finish ends the reply with its verdict. An error replaces what the handler had written.
 func (c *call) finish(err error) {
 	if err == nil {
-		if c.writeConcernError != nil {
-			c.add("writeConcernError", bsonx.Document(c.writeConcernError))
-			c.addLabels(0)
+		if c.writeConcernError == nil {
+			c.reply = bsoncore.AppendDoubleElement(c.reply, "ok", 1)
+			return
 		}
+		c.add("writeConcernError", bsonx.Document(c.writeConcernError))
 		c.reply = bsoncore.AppendDoubleElement(c.reply, "ok", 1)
+		c.addLabels(0)
+		c.add("topologyVersion", c.topologyVersion)
 		return
 	}
 	failure := c.failure(err)
 	c.reply = c.reply[:4]
 	c.addLabels(failure.Code)
+	c.add("topologyVersion", c.topologyVersion)
 	c.reply = bsoncore.AppendDoubleElement(c.reply, "ok", 0)
 	c.reply = bsoncore.AppendStringElement(c.reply, "errmsg", failure.Message)
 	c.reply = bsoncore.AppendInt32Element(c.reply, "code", int32(failure.Code))

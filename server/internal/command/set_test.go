@@ -90,8 +90,9 @@ type client struct {
 	conn *Conn
 }
 
-func newClients(t *testing.T, config Config, members int) (*Set, []client) {
-	s := NewSet(config, members)
+// newClients returns a set of three, and a connection to each member.
+func newClients(t *testing.T, config Config) (*Set, []client) {
+	s := NewSet(config, 3)
 	var clients []client
 	for _, m := range s.members {
 		m.Tick()
@@ -118,7 +119,7 @@ const (
 )
 
 func TestSecondaryTurnsAwayWhatNeedsThePrimary(t *testing.T) {
-	_, c := newClients(t, Config{}, 3)
+	_, c := newClients(t, Config{})
 	c[0].wants(`{insert: "c", documents: [{_id: 1}]}`, "n", "1")
 	c[1].wants(`{hello: 1}`, "secondary", "true", "primary", `"localhost:27017"`, "lastWrite.opTime.t", "1L")
 	c[1].wants(`{find: "c"}`, "code", "13435")
@@ -134,7 +135,7 @@ func TestSecondaryTurnsAwayWhatNeedsThePrimary(t *testing.T) {
 }
 
 func TestLockedMembersHoldTheCommitPointBack(t *testing.T) {
-	_, c := newClients(t, Config{}, 3)
+	_, c := newClients(t, Config{})
 	const majority = `{find: "c", readConcern: {level: "majority"}, batchSize: 1}`
 	c[0].wants(`{insert: "c", documents: [{_id: 1}, {_id: 2}]}`)
 	stream := c[0].wants(`{aggregate: "c", pipeline: [{$changeStream: {}}, {$project: {documentKey: 1}}], cursor: {}}`)
@@ -162,7 +163,7 @@ func TestLockedMembersHoldTheCommitPointBack(t *testing.T) {
 }
 
 func TestRetriesCarryOverAStepDown(t *testing.T) {
-	_, c := newClients(t, Config{}, 3)
+	_, c := newClients(t, Config{})
 	increment := `{findAndModify: "c", query: {_id: 1}, update: {$inc: {n: 1}}, upsert: true, new: true, txnNumber: {$numberLong: "1"}, ` + lsid(1) + `}`
 	commit := func(session int) string { return `{commitTransaction: 1, $db: "admin", ` + inTxn(session) + `}` }
 	c[0].wants(increment, "value.n", "1")
@@ -184,7 +185,7 @@ func TestRetriesCarryOverAStepDown(t *testing.T) {
 }
 
 func TestRollbackUndoesWritesAndTheirRetries(t *testing.T) {
-	s, c := newClients(t, Config{}, 3)
+	s, c := newClients(t, Config{})
 	retryable := `{insert: "c", documents: [{_id: 2}], txnNumber: {$numberLong: "1"}, ` + lsid(1) + `}`
 	c[0].wants(`{insert: "c", documents: [{_id: 1}]}`)
 	s.Cut(s.members[0], true)
@@ -206,7 +207,7 @@ func TestRollbackUndoesWritesAndTheirRetries(t *testing.T) {
 }
 
 func TestNoElectionWithoutAMajority(t *testing.T) {
-	s, c := newClients(t, Config{}, 3)
+	s, c := newClients(t, Config{})
 	s.Kill(s.members[2])
 	c[0].wants(`{insert: "c", documents: [{_id: 1}]}`)
 	s.Kill(s.members[:2]...)
@@ -221,7 +222,7 @@ func TestNoElectionWithoutAMajority(t *testing.T) {
 }
 
 func TestPrimaryWithoutAMajorityStepsDown(t *testing.T) {
-	s, c := newClients(t, Config{}, 3)
+	s, c := newClients(t, Config{})
 	s.Kill(s.members[1:]...)
 	waiting := c[0].start(`{insert: "c", documents: [{}]}`)
 	s.change(func() {
@@ -235,7 +236,7 @@ func TestPrimaryWithoutAMajorityStepsDown(t *testing.T) {
 }
 
 func TestLogIsBounded(t *testing.T) {
-	s, c := newClients(t, Config{MaxMemory: 6 << 20}, 3)
+	s, c := newClients(t, Config{MaxMemory: 6 << 20})
 	s.Kill(s.members[2])
 	for i := range 200 {
 		c[0].wants(fmt.Sprintf(`{update: "c", updates: [{q: {_id: 1}, u: {n: %d, pad: %q}, upsert: true}]}`, i, strings.Repeat("x", 50_000)), "n", "1")
@@ -249,7 +250,7 @@ func TestLogIsBounded(t *testing.T) {
 
 func TestOnlyThePrimaryExpiresDocuments(t *testing.T) {
 	now := time.Unix(1_900_000_000, 0)
-	s, c := newClients(t, Config{Clock: func() time.Time { return now }}, 3)
+	s, c := newClients(t, Config{Clock: func() time.Time { return now }})
 	c[0].wants(`{createIndexes: "c", indexes: [{key: {at: 1}, name: "ttl", expireAfterSeconds: 1}]}`)
 	c[0].wants(`{insert: "c", documents: [{_id: 1, at: {$date: "2020-01-01T00:00:00Z"}}]}`)
 	now = now.Add(time.Hour)

@@ -13,8 +13,6 @@ import (
 // MongoDB's defaults for how long a primary that steps down stays a secondary, and waits for a successor.
 const stepDownSeconds, catchUpSeconds = 60, 10
 
-const notSecondary = 95
-
 func seconds(n int64) time.Duration { return time.Duration(min(n, math.MaxInt32)) * time.Second }
 
 func (c *call) stepDownPeriods() (frozen, catchUp time.Duration, err error) {
@@ -110,7 +108,7 @@ func (c *call) replSetStepUp(Node) error {
 func (c *call) replSetFreeze(Node) error {
 	e, period := c.engine, seconds(bsonx.Clamp(c.arg))
 	if e.state == primary {
-		return errs.New(notSecondary, "Cannot freeze node when primary or running for election, state: Primary")
+		return errs.New(mongo.NotSecondary, "Cannot freeze node when primary or running for election, state: Primary")
 	}
 	if e.frozen = time.Now().Add(period); period == 0 {
 		c.add("info", bsonx.String("unfreezing"))

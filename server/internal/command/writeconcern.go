@@ -171,7 +171,6 @@ func (c *call) awaitWriteConcern(until mongo.Stamp) {
 	asked := begin("w", w).Add("j", bsonx.Get(concern, "j")).Add("wtimeout", bsonx.Integer(limit)).Add("provenance", bsonx.String(provenance))
 	failure := c.failure(err)
 	c.writeConcernError = concernError(failure.Code, failure.Message).Add("errInfo", info.Add("writeConcern", asked.Document()).Document()).Doc()
-	c.addAll(failure.Extra)
 }
 
 // commitQuorum is how many members must have built an index before it is ready: by default, all.
@@ -182,12 +181,10 @@ func (c *call) commitQuorum() (int, error) {
 	}
 	n, err := c.engine.set.membersMeant(quorum)
 	if errs.CodeOf(err) == mongo.UnsatisfiableWriteConcern {
-		err = errs.New(unsatisfiableCommitQuorum, "Not enough data-bearing nodes to satisfy commit quorum")
+		err = errs.New(mongo.UnsatisfiableCommitQuorum, "Not enough data-bearing nodes to satisfy commit quorum")
 	}
 	return n, err
 }
-
-const unsatisfiableCommitQuorum = 278
 
 func (c *call) checkCommitQuorum() (err error) {
 	if c.name == "createIndexes" && c.Conn != nil {
