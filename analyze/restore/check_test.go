@@ -265,7 +265,9 @@ func TestOnlyAWorkingTTLExcusesALoss(t *testing.T) {
 		`"key": {"at": 1}, "expireAfterSeconds": -1`:         "fails",
 		`"key": {"at": "hashed"}, "expireAfterSeconds": 60`:  "fails",
 		`"key": {"at": 1, "b": 1}, "expireAfterSeconds": 60`: "fails",
-		`"key": {"at": 1}, "expireAfterSeconds": 60, "partialFilterExpression": {"place": {"$geoWithin": {"$center": [[1, 1], 1]}}}`: "unjudged",
+		`"key": {"at": 1}, "expireAfterSeconds": 60, "partialFilterExpression": {"place": {"$geoWithin": {"$center": [[1, 1], 1]}}}`: "passes",
+		`"key": {"at": 1}, "expireAfterSeconds": 60, "partialFilterExpression": {"place": {"$geoWithin": {"$center": [[5, 5], 1]}}}`: "fails",
+		`"key": {"at": 1}, "expireAfterSeconds": 60, "partialFilterExpression": {"place": {"$_internalExprEq": 1}}`:                  "unjudged",
 	} {
 		indexes := `{"name": "t", ` + spec + `}`
 		for _, hash := range []bool{false, true} {

@@ -56,7 +56,7 @@ func TestScripts(t *testing.T) {
 
 func TestUnsupportedStagesAreNamed(t *testing.T) {
 	for stage, name := range map[string]string{
-		`{$geoNear: {near: [0, 0]}}`:                   "$geoNear",
+		`{$listCatalog: {}}`:                           "$listCatalog",
 		`{$facet: {a: [{$search: {}}]}}`:               "$search",
 		`{$group: {_id: null, a: {$accumulator: {}}}}`: "$accumulator",
 	} {

@@ -17,6 +17,8 @@ func (c compiler) arrange(stages []stage) *Pipeline {
 	for _, s := range stages {
 		switch {
 		case c.err != nil: // Only valid stages can be looked into.
+		case s.near != nil:
+			done = c.placeNear(done, s)
 		case s.name == "$match":
 			done = c.placeMatch(done, s)
 		case s.name == "$skip" || s.name == "$limit":
@@ -153,6 +155,9 @@ func limitOf(stages []stage) int64 {
 
 // pushDown splits off the leading stages that a collection answers by itself.
 func pushDown(stages []stage) (q Query, rest []stage) {
+	if len(stages) > 0 && stages[0].near != nil {
+		return Query{Near: stages[0].near, Limit: limitOf(stages[1:])}, stages
+	}
 	if len(stages) > 0 && stages[0].name == "$match" {
 		q.Filter, stages = stages[0].spec.Data, stages[1:]
 	}

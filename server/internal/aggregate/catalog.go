@@ -17,6 +17,8 @@ type Stream interface {
 type Query struct {
 	// Filter and Sort are nil where there is none.
 	Filter, Sort bsonx.Doc
+	// Near, if set, takes the place of both.
+	Near *Near
 	// Limit is 0 where there is none.
 	Limit int64
 	// Env is what to compile them with.

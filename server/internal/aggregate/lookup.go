@@ -98,6 +98,9 @@ func (l *lookup) compile(c compiler, pipeline bsonx.Doc, foreignField string) {
 	if l.localField != "" && hasText(stages) {
 		c.misplacedText()
 	}
+	if (l.localField != "" || source != nil) && hasNear(stages) {
+		c.misplacedNear()
+	}
 	if l.localField == "" && source == nil && !hasText(stages) {
 		foreignField, l.joinOn = l.equality()
 	}

@@ -17,7 +17,9 @@ func (c compiler) match(spec bsonx.Value) stage {
 		return c.fail(15959, "the match filter must be an expression in an object")
 	}
 	filter, err := query.CompileSearch(spec.Data, c.env)
-	c.check(err)
+	if c.check(err); filter.HasNear() {
+		c.check(query.ErrNearNotAllowed)
+	}
 	return stage{text: filter.HasText(), each: func(doc bsonx.Doc) (bsonx.Doc, error) {
 		if matched, err := filter.Match(doc); !matched {
 			return nil, err

@@ -30,6 +30,8 @@ type stage struct {
 	count int64
 	// text is set for a $match with a $text, and readsScore for a stage with a $meta of its score.
 	text, readsScore bool
+	// near is set for a $geoNear, which has its collection search for it and then adds the distance.
+	near *Near
 	// joins is the metadata of the documents that a $unionWith adds.
 	joins *expr.Meta
 }
@@ -74,10 +76,11 @@ func init() {
 		"$replaceWith": {compiler.replaceWith, reshapes},
 		"$unwind":      {compiler.unwind, inPlace},
 
-		"$sort":   {compiler.sort, 0},
-		"$skip":   {compiler.skip, inPlace},
-		"$limit":  {compiler.limit, inPlace},
-		"$sample": {compiler.sample, 0},
+		"$geoNear": {compiler.geoNear, notInFacets},
+		"$sort":    {compiler.sort, 0},
+		"$skip":    {compiler.skip, inPlace},
+		"$limit":   {compiler.limit, inPlace},
+		"$sample":  {compiler.sample, 0},
 
 		"$group":           {compiler.group, 0},
 		"$count":           {compiler.count, 0},
@@ -106,7 +109,7 @@ func init() {
 		"$listLocalSessions": report("$listLocalSessions", noCollection),
 	}
 	for _, name := range []string{
-		"$geoNear", "$search", "$searchMeta", "$vectorSearch", "$rankFusion", "$listSearchIndexes",
+		"$search", "$searchMeta", "$vectorSearch", "$rankFusion", "$listSearchIndexes",
 		"$listCatalog", "$listClusterCatalog", "$listSampledQueries", "$operationMetrics", "$querySettings", "$queryStats",
 		"$shardedDataDistribution", "$changeStreamSplitLargeEvent", "$_internalInhibitOptimization",
 	} {

@@ -50,6 +50,9 @@ func (c *call) parseIndexes(coll *store.Collection) (indexes []*store.Index, err
 			spec.Data = fieldsOf(spec.Data).arrange(indexFields)
 		}
 		index, err := newIndex(spec.Data, inherited)
+		if err == nil {
+			err = c.checkGeoIndex(coll, index)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +89,8 @@ func (c *call) addIndex(coll *store.Collection, index *store.Index) error {
 // The fields that tell indexes apart, and those that only make one differ from its twin.
 var (
 	indexIdentity = []string{"key", "unique", "sparse", "partialFilterExpression", "collation", "wildcardProjection"}
-	indexDetail   = []string{"expireAfterSeconds", "hidden", "weights", "default_language", "language_override", "bits", "min", "max"}
+	indexDetail   = []string{"expireAfterSeconds", "hidden", "weights", "default_language", "language_override", "bits", "min", "max",
+		"coarsestIndexedLevel", "finestIndexedLevel"}
 )
 
 // findTwin reports whether the collection has this very index. One that is only like it is an error.

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -78,6 +79,13 @@ func (c *call) stages(r search.Report) bsonx.Doc {
 	case search.Lookup:
 		top = stage("EXPRESS_IXSCAN").Add("keyPattern", bsonx.Document(r.Index.Key)).Add("indexName", bsonx.String(r.Index.Name))
 	case search.IndexScan:
+		if r.ByDistance {
+			top = stage("GEO_NEAR_"+strings.ToUpper(r.Index.Kind)).Add("keyPattern", bsonx.Document(r.Index.Key)).Add("indexName", bsonx.String(r.Index.Name))
+			if len(c.search.Filter.Clauses()) > 1 {
+				wrap("FETCH")
+			}
+			break
+		}
 		top = stage("IXSCAN").Add("keyPattern", bsonx.Document(r.Index.Key)).Add("indexName", bsonx.String(r.Index.Name)).
 			Add("isUnique", bsonx.Bool(r.Index.Unique)).Add("isSparse", bsonx.Bool(r.Index.Sparse)).
 			Add("isPartial", bsonx.Bool(r.Index.Partial != nil)).Add("direction", direction)

@@ -132,10 +132,7 @@ func normalIndex(f fields, inherited bsonx.Collator) (fields, error) {
 	if f.has("expireAfterSeconds") {
 		f = f.with("expireAfterSeconds", bsonx.Int32(int32(f.int("expireAfterSeconds"))))
 	}
-	if hasKind(f.doc("key"), "2dsphere") {
-		f = append(f, namedValue{"2dsphereIndexVersion", bsonx.Int32(3)})
-	}
-	if hasKind(f.doc("key"), "text") {
+	if f = geoOptions(f); hasKind(f.doc("key"), "text") {
 		var err error
 		if f, err = textIndex(f); err != nil {
 			return nil, err

@@ -84,7 +84,14 @@ func (p *pipelineCatalog) Find(ns mongo.Namespace, q aggregate.Query) (aggregate
 	if q.Main {
 		wanted.Hint = p.hint
 	}
-	found, err := search.Open(p.catalog, p.catalog.Collection(ns), wanted, q.Env)
+	coll := p.catalog.Collection(ns)
+	if wanted.GeoNear = q.Near != nil; wanted.GeoNear {
+		var err error
+		if wanted.Filter, err = nearFilter(ns, coll, q.Near); err != nil {
+			return nil, err
+		}
+	}
+	found, err := search.Open(p.catalog, coll, wanted, q.Env)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
+	"github.com/mongosleuth/mongosleuth/server/internal/plan"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -257,6 +258,9 @@ func (t *target) upsert(ch change, modifier *update.Update, env *expr.Env) (outc
 	filter, err := query.CompileSearch(ch.filter, env)
 	if err != nil {
 		return outcome{}, err
+	}
+	if filter.HasNear() && t.call.collection(t.ns) == nil {
+		return outcome{}, plan.ErrNoGeoIndex
 	}
 	c, index := t.call, ch.index
 	doc, err := modifier.Upsert(filter, func() bsonx.Value { return c.newID(index) })

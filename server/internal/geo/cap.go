@@ -21,7 +21,8 @@ func newCap(center vec, radius float64) sphereCap {
 // contains looks for a line or a polygon in the cap that is left over.
 func (c sphereCap) contains(p *part) bool {
 	if p.line == nil && p.polygon == nil {
-		return c.IntersectsCell(leaf(p.point))
+		cell := leaf(p.point)
+		return c.IntersectsCell(cell) && (c.Height() > 0 || inCell(cell, c.Center().Vector))
 	}
 	return p.distance(c.Center().Mul(-1)) >= 2*asin(math.Sqrt((2-c.Height())/2))
 }

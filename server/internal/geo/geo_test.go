@@ -12,7 +12,7 @@ import (
 
 var (
 	samples = []string{
-		`[2, 0]`, `[[1, 1], [179, 3]]`, `{type: "Point", coordinates: [4, 4]}`, `{type: "Point", coordinates: [0, 90]}`,
+		`[2, 0]`, `[20, 90]`, `[[1, 1], [179, 3]]`, `{type: "Point", coordinates: [4, 4]}`, `{type: "Point", coordinates: [0, 90]}`,
 		`{type: "MultiPoint", coordinates: [[180, 0], [3, 3]]}`, `{type: "LineString", coordinates: [[-1, 2], [5, 2]]}`,
 		`{type: "Polygon", coordinates: [[[0, 0], [4, 0], [4, 4], [0, 4], [0, 0]], [[1, 1], [2, 1], [2, 2], [1, 1]]]}`,
 		`{type: "MultiPolygon", coordinates: [[[[170, -5], [-170, -5], [180, 5], [170, -5]]], [[[0, 80], [120, 80], [-120, 80], [0, 80]]]]}`,
@@ -24,7 +24,7 @@ var (
 		`{$geoIntersects: {$geometry: ` + samples[7] + `}}`, `{$geoIntersects: {$geometry: [2, 0]}}`,
 		`{$geoWithin: {$geometry: {type: "Polygon", coordinates: [[[0, 0], [0, 1], [1, 0], [0, 0]]], ` +
 			`crs: {type: "name", properties: {name: "urn:x-mongodb:crs:strictwinding:EPSG:4326"}}}}}`,
-		`{$near: [1, 2], $maxDistance: 5}`, `{$nearSphere: [-179, 2], $minDistance: 0.01}`, `{$near: {$geometry: ` + samples[2] + `}}`,
+		`{$near: [1, 2], $maxDistance: 5}`, `{$nearSphere: [21, 90]}`, `{$nearSphere: [-179, 2], $minDistance: 0.01}`, `{$near: {$geometry: ` + samples[2] + `}}`,
 	}
 )
 
@@ -62,8 +62,10 @@ func FuzzIndexes(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			distance, location := n.Measure(doc, "g")
-			if ok, err := ix.Serves(n); ok && err == nil && location.Type != bsonx.TypeMissing && !leads(ix, n, ix.Roots(), fields[0].Cells, distance) {
+			if n, err = ix.Serve(n); n == nil || err != nil {
+				continue
+			}
+			if distance, location := n.Measure(doc, "g"); location.Type != bsonx.TypeMissing && !leads(ix, n, ix.Roots(), fields[0].Cells, distance) {
 				t.Errorf("none of the cells %x is reached by the distance %v", fields[0].Cells, distance)
 			}
 		}

@@ -11,15 +11,18 @@ import (
 // Span is the cells of an index from Low to High, with both. Cells are numbered in the order of their keys.
 type Span struct{ Low, High uint64 }
 
-// Grid divides the plane or the sphere into the cells by which an index orders places.
+// NoCell is a number that no cell of a 2dsphere index has.
+const NoCell = 0
+
+// Grid divides the plane or the sphere into the cells by which an index orders places. Grids that are equal give the same cells.
 type Grid interface {
-	// Key returns the value that stands for a cell in an index.
+	// Key returns the value that stands for a cell in MongoDB's index.
 	Key(cell uint64) bsonx.Value
 	// Cover returns spans, in order, that hold a cell of every geometry that
 	// matches. It reports false if the index is of no use to the predicate.
 	Cover(p *Predicate) ([]Span, bool)
-	// Serves reports whether the index can give documents by distance, and what is wrong with the query if it is then used.
-	Serves(n *Near) (bool, error)
+	// Serve returns a query as the index answers it, or nil if it cannot. An error is what is wrong with the query if the index is used.
+	Serve(n *Near) (*Near, error)
 	// Roots are the spans that hold all cells.
 	Roots() []Span
 	// Split divides a root, or a span that came from splitting. It returns nil for a single cell.
@@ -38,8 +41,8 @@ type Index struct {
 	// Paths are those of the key pattern, and Spatial says which hold geometry.
 	Paths   []string
 	Spatial []bool
-	// dense is set if documents without geometry have keys too.
-	dense bool
+	// Dense is set if documents without geometry have keys too.
+	Dense bool
 }
 
 // NewIndex checks the key pattern and the options in the specification of a 2d or a 2dsphere index.
@@ -61,28 +64,28 @@ func NewIndex(spec bsonx.Doc) (*Index, error) {
 		return ix, err
 	}
 	s, err := newSphere(spec)
-	ix.Grid, ix.dense = s, s.version == 1
+	ix.Grid, ix.Dense = s, s.version == 1
 	return ix, err
 }
 
 // IsFlat reports whether it is a 2d index, which has no use for its other fields but to filter.
 func (ix *Index) IsFlat() bool {
-	_, flat := ix.Grid.(*plane)
+	_, flat := ix.Grid.(plane)
 	return flat
 }
 
 // Field is what a document has for one field of an index. It has a key for each combination of its fields' values.
 type Field struct {
+	// Cells are for a field with geometry, and Values for others. Where there are none, the key has null.
+	Cells  []uint64
 	Values []bsonx.Value
-	// Cells go with the Values of a field that has geometry.
-	Cells []uint64
 	// Multiple is set if the values came from an array, or if there are several.
 	Multiple bool
 }
 
 // Fields checks a document's geometry. It returns nil if the index leaves the document out.
 func (ix *Index) Fields(doc bsonx.Doc) ([]Field, error) {
-	fields, placed := make([]Field, len(ix.Paths)), ix.dense
+	fields, placed := make([]Field, len(ix.Paths)), ix.Dense
 	for i, path := range ix.Paths {
 		f := &fields[i]
 		values, multiple := valuesAt(doc, path)
@@ -93,15 +96,10 @@ func (ix *Index) Fields(doc bsonx.Doc) ([]Field, error) {
 			}
 			slices.Sort(cells)
 			f.Cells, placed = slices.Compact(cells), placed || len(cells) > 0
-			for _, cell := range f.Cells {
-				f.Values = append(f.Values, ix.Key(cell))
-			}
 		} else {
 			f.Values, f.Multiple = ix.plain(values)
 		}
-		if f.Multiple = f.Multiple || multiple || len(f.Values) > 1; len(f.Values) == 0 {
-			f.Values = []bsonx.Value{bsonx.Null}
-		}
+		f.Multiple = f.Multiple || multiple || len(f.Cells) > 1
 	}
 	if !placed {
 		return nil, nil

@@ -80,6 +80,11 @@ func (l *line) meets(other *line) bool {
 // leaf returns the smallest cell around a point.
 func leaf(p vec) s2.Cell { return s2.CellFromPoint(s2.Point{Vector: p}) }
 
+// inCell allows nothing for rounding, by which a point at a pole can be outside its own leaf.
+func inCell(c s2.Cell, p vec) bool {
+	return c.EdgeRaw(0).Dot(p) >= 0 && c.EdgeRaw(1).Dot(p) >= 0 && c.EdgeRaw(2).Dot(p) >= 0 && c.EdgeRaw(3).Dot(p) >= 0
+}
+
 // outline returns the corners of a cell, with the first again at the end.
 func outline(c s2.Cell) []vec {
 	corners := make([]vec, 5)
@@ -106,9 +111,6 @@ func (l *line) touches(p vec) bool {
 	}
 	cell := leaf(p)
 	corners := outline(cell)
-	holds := func(v vec) bool {
-		return cell.EdgeRaw(0).Dot(v) >= 0 && cell.EdgeRaw(1).Dot(v) >= 0 && cell.EdgeRaw(2).Dot(v) >= 0 && cell.EdgeRaw(3).Dot(v) >= 0
-	}
 	for i := range l.edges.find(boxAround(p, margin).overlaps) {
 		e := l.edge(i)
 		for k := range 4 {
@@ -116,7 +118,7 @@ func (l *line) touches(p vec) bool {
 				return true
 			}
 		}
-		if holds(e.a) || holds(e.b) {
+		if inCell(cell, e.a) || inCell(cell, e.b) {
 			return true
 		}
 	}

@@ -18,7 +18,12 @@ type Near struct {
 	center             vec
 	// least and most are in metres on the sphere.
 	least, most float64
+	// unwrapped is set where a 2d index is searched for distances on the sphere.
+	unwrapped bool
 }
+
+// halfway is the greatest distance on the sphere.
+const halfway = math.Pi * earthRadius
 
 // IsNear reports whether an operator asks for documents by their distance.
 func IsNear(operator string) bool {
@@ -42,7 +47,6 @@ func ParseNear(operators []byte) (*Near, error) {
 	if n.center = onSphere(n.at); !n.geoJSON {
 		n.least, n.most = n.least*earthRadius, n.most*earthRadius
 	}
-	const halfway = math.Pi * earthRadius
 	n.least, n.most = min(n.least, halfway), min(n.most, halfway)
 	return n, nil
 }
@@ -85,10 +89,11 @@ func parseDistance(name string, v bsonx.Value, ifNoNumber, ifNegative mongo.Code
 	}
 }
 
-// parsePoint does not look at the type that GeoJSON gives itself.
 func (n *Near) parsePoint(v bsonx.Value) (err error) {
 	if n.geoJSON = !isLegacy(v); !n.geoJSON {
 		n.at, err = parsePair(v, false)
+	} else if bsonx.Has(v.Data, "type") && bsonx.Text(bsonx.Get(v.Data, "type")) != "Point" {
+		err = invalid("$near requires GeoJSON of the type Point")
 	} else if _, err = parseCRS(v.Data, false); err == nil {
 		n.at, err = parseLngLat(bsonx.Get(v.Data, "coordinates"))
 	}
@@ -148,7 +153,7 @@ func (n *Near) parseWithin(operators []byte) (err error) {
 // Measure returns the distance to the nearest geometry at a path, in metres on
 // the sphere, and that geometry. It is missing if there is none, or if the distance is not among those asked for.
 func (n *Near) Measure(doc bsonx.Doc, path string) (distance float64, location bsonx.Value) {
-	distance, inRing := math.Inf(1), n.spherical
+	distance, inRing, onMap := math.Inf(1), n.spherical, math.Inf(1)
 	try := func(v bsonx.Value) bool {
 		s, err := parseShape(v, true)
 		if err != nil {
@@ -157,7 +162,10 @@ func (n *Near) Measure(doc bsonx.Doc, path string) (distance float64, location b
 		if d := n.distance(&s); d < distance {
 			distance, location = d, v
 		}
-		inRing = inRing || s.isPoint && beyond(s.at, n.at, n.least) >= 0 && beyond(s.at, n.at, n.most) <= 0
+		if s.isPoint {
+			inRing = inRing || beyond(s.at, n.at, n.least) >= 0 && beyond(s.at, n.at, n.most) <= 0
+			onMap = min(onMap, flatDistance(s.at, n.at))
+		}
 		return true
 	}
 	values, _ := valuesAt(doc, path)
@@ -172,10 +180,21 @@ func (n *Near) Measure(doc bsonx.Doc, path string) (distance float64, location b
 	if !n.spherical {
 		slack = 0x1p-52 * (max(math.Abs(n.at.X), math.Abs(n.at.Y)) + min(n.most, distance))
 	}
-	if !inRing || distance < n.least-slack || distance > n.most+slack {
+	if !inRing || distance < n.least-slack || distance > n.most+slack || n.unwrapped && onMap > n.reach(distance) {
 		return 0, bsonx.Value{}
 	}
 	return distance, location
+}
+
+// reach is about how many degrees of a 2d index MongoDB has searched when it is done with
+// a distance. What lies further on the map, across the antimeridian or a pole, it never
+// finds. Its rings start 20 km wide and double, and it stretches each for the highest latitude in it.
+func (n *Near) reach(distance float64) float64 {
+	// Its cells reach about a fifth beyond a ring, as measured.
+	const first, slop = halfway / 1000, 1.2
+	rings := math.Floor(math.Log2((distance-n.least)/first+1)) + 1
+	outer := min(n.least+first*(math.Exp2(rings)-1), n.most) / earthRadius / degree
+	return slop * (outer + outer/min(math.Cos(min(89, n.at.Y+outer)*degree), math.Cos(max(-89, n.at.Y-outer)*degree)))
 }
 
 // distance is infinite to a shape that cannot be measured in the query's way.

@@ -24,7 +24,7 @@ type plane struct {
 	unused uint64
 }
 
-func newPlane(spec bsonx.Doc) (*plane, error) {
+func newPlane(spec bsonx.Doc) (plane, error) {
 	option := func(name string, otherwise float64) float64 {
 		if f, ok := bsonx.Float(bsonx.Get(spec, name)); ok {
 			return f
@@ -33,20 +33,20 @@ func newPlane(spec bsonx.Doc) (*plane, error) {
 	}
 	precision := math.Trunc(option("bits", 26))
 	if !(precision >= 1 && precision <= 32) {
-		return nil, errs.New(mongo.InvalidOptions, "bits for hash must be > 0 and <= 32, but %v bits were specified", precision)
+		return plane{}, errs.New(mongo.InvalidOptions, "bits for hash must be > 0 and <= 32, but %v bits were specified", precision)
 	}
-	p := &plane{extent: r1.Interval{Lo: option("min", -180), Hi: option("max", 180)}, unused: math.MaxUint64 >> (2 * int(precision))}
+	p := plane{extent: r1.Interval{Lo: option("min", -180), Hi: option("max", 180)}, unused: math.MaxUint64 >> (2 * int(precision))}
 	if p.scale = (1 << 32) / p.extent.Length(); !(p.scale > 0) || math.IsInf(p.scale, 0) {
-		return nil, errs.New(mongo.InvalidOptions, "region for hash must be valid and have positive area, but [%v, %v] was specified", p.extent.Lo, p.extent.Hi)
+		return plane{}, errs.New(mongo.InvalidOptions, "region for hash must be valid and have positive area, but [%v, %v] was specified", p.extent.Lo, p.extent.Hi)
 	}
 	return p, nil
 }
 
-func (p *plane) Key(cell uint64) bsonx.Value {
+func (p plane) Key(cell uint64) bsonx.Value {
 	return bsonx.Binary(0x80, binary.BigEndian.AppendUint64(nil, cell))
 }
 
-func (p *plane) cells(values []bsonx.Value) (cells []uint64, err error) {
+func (p plane) cells(values []bsonx.Value) (cells []uint64, err error) {
 	for _, v := range values {
 		locations := []bsonx.Value{v}
 		if _, first := bsonx.First(bsonx.Nested(v)); !bsonx.IsNumber(first) {
@@ -74,13 +74,13 @@ func (p *plane) cells(values []bsonx.Value) (cells []uint64, err error) {
 	return cells, nil
 }
 
-func (p *plane) holds(at r2.Point) bool { return p.extent.Contains(at.X) && p.extent.Contains(at.Y) }
+func (p plane) holds(at r2.Point) bool { return p.extent.Contains(at.X) && p.extent.Contains(at.Y) }
 
-func (p *plane) outside(code mongo.Code, at r2.Point) error {
+func (p plane) outside(code mongo.Code, at r2.Point) error {
 	return errs.New(code, "point not in interval of [ %v, %v ]: [ %v, %v ]", p.extent.Lo, p.extent.Hi, at.X, at.Y)
 }
 
-func (p *plane) cell(at r2.Point) (cell uint64) {
+func (p plane) cell(at r2.Point) (cell uint64) {
 	line := func(f float64) uint64 { return uint64(min((f-p.extent.Lo)*p.scale, math.MaxUint32)) }
 	column, row := line(at.X), line(at.Y)
 	for bit := range 32 {
@@ -90,7 +90,7 @@ func (p *plane) cell(at r2.Point) (cell uint64) {
 }
 
 // square returns the place of a span, and a little more.
-func (p *plane) square(s Span) r2.Rect {
+func (p plane) square(s Span) r2.Rect {
 	var column, row uint64
 	for bit := range 32 {
 		column, row = column|s.Low>>(2*bit+1)&1<<bit, row|s.Low>>(2*bit)&1<<bit
@@ -112,9 +112,9 @@ func onGlobe(square r2.Rect) s2.Rect {
 	return s2.Rect{Lat: r1.Interval{Lo: lat.Lo * degree, Hi: lat.Hi * degree}, Lng: s1.IntervalFromEndpoints(lng.Lo*degree, lng.Hi*degree)}
 }
 
-func (p *plane) Roots() []Span { return []Span{{0, math.MaxUint64}} }
+func (p plane) Roots() []Span { return []Span{{0, math.MaxUint64}} }
 
-func (p *plane) Split(s Span) []Span {
+func (p plane) Split(s Span) []Span {
 	if s.High-s.Low <= p.unused {
 		return nil
 	}
@@ -129,7 +129,7 @@ func (p *plane) Split(s Span) []Span {
 // maxSpans is about how many cells cover a query's shape.
 const maxSpans = 20
 
-func (p *plane) Cover(q *Predicate) ([]Span, bool) {
+func (p plane) Cover(q *Predicate) ([]Span, bool) {
 	var reaches func(r2.Rect) bool
 	switch circle, isCap := q.area.(sphereCap); {
 	case q.flat != nil:
@@ -157,14 +157,19 @@ func (p *plane) Cover(q *Predicate) ([]Span, bool) {
 	}
 }
 
-func (p *plane) Serves(n *Near) (bool, error) {
-	if !p.holds(n.at) {
-		return !n.geoJSON, p.outside(16433, n.at)
+func (p plane) Serve(n *Near) (*Near, error) {
+	switch {
+	case n.geoJSON:
+		return nil, nil
+	case !p.holds(n.at):
+		return n, p.outside(16433, n.at)
 	}
-	return !n.geoJSON, nil
+	served := *n
+	served.unwrapped = n.spherical
+	return &served, nil
 }
 
-func (p *plane) Bound(n *Near, s Span) (float64, bool) {
+func (p plane) Bound(n *Near, s Span) (float64, bool) {
 	square := p.square(s)
 	if n.spherical {
 		r := onGlobe(square)
@@ -173,7 +178,7 @@ func (p *plane) Bound(n *Near, s Span) (float64, bool) {
 		}
 		from := s2.LatLngFromDegrees(n.at.Y, n.at.X)
 		opposite := s2.LatLngFromPoint(s2.Point{Vector: n.center.Mul(-1)})
-		return n.bound(r.DistanceToLatLng(from).Radians(), math.Pi-r.DistanceToLatLng(opposite).Radians())
+		return n.bound(radians(r.DistanceToLatLng(from)), math.Pi-radians(r.DistanceToLatLng(opposite)))
 	}
 	far := 0.0
 	for _, corner := range square.Vertices() {

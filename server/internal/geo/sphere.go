@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/golang/geo/s1"
 	"github.com/golang/geo/s2"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -15,11 +16,17 @@ import (
 // size, in the order of their ids as signed numbers.
 type sphere struct {
 	version int64
-	// coverer finds the cells of a stored geometry, but for a point's in version 3, which is the smallest.
+	// coverer finds the cells of a stored geometry, but for a point's from version 3 on, which is the smallest.
 	coverer s2.RegionCoverer
 }
 
-func newSphere(spec bsonx.Doc) (*sphere, error) {
+// NewerVersion is the 2dsphereIndexVersion of later releases of MongoDB. Here it is the same as version 3.
+const NewerVersion = 4
+
+// ErrVersion is the error for a 2dsphereIndexVersion that MongoDB 8.0 does not know.
+var ErrVersion = errs.New(mongo.CannotCreateIndex, "unsupported geo index version, only versions: [1,2,3] are supported")
+
+func newSphere(spec bsonx.Doc) (sphere, error) {
 	var err error
 	option := func(name string, otherwise int64) int64 {
 		v := bsonx.Get(spec, name)
@@ -32,9 +39,9 @@ func newSphere(spec bsonx.Doc) (*sphere, error) {
 		}
 		return n
 	}
-	s := new(sphere)
-	if v := bsonx.Get(spec, "2dsphereIndexVersion"); v.Type != bsonx.TypeMissing && (bsonx.Clamp(v) < 1 || bsonx.Clamp(v) > 3) {
-		return s, errs.New(mongo.CannotCreateIndex, "unsupported geo index version, only versions: [1,2,3] are supported")
+	s := sphere{}
+	if v := bsonx.Get(spec, "2dsphereIndexVersion"); v.Type != bsonx.TypeMissing && (bsonx.Clamp(v) < 1 || bsonx.Clamp(v) > NewerVersion) {
+		return s, ErrVersion
 	}
 	// The levels are those of cells about 2,000 km and 110 m wide, or 100 km and 500 m.
 	coarsest, finest, cells := int64(2), int64(16), 20
@@ -69,9 +76,9 @@ func only(id s2.CellID) Span { return Span{numberOf(id), numberOf(id)} }
 // cellID undoes spanOf and only.
 func (s Span) cellID() s2.CellID { return s2.CellID((s.Low + (s.High-s.Low)/2) ^ signBit) }
 
-func (*sphere) Key(cell uint64) bsonx.Value { return bsonx.Int64(int64(cell ^ signBit)) }
+func (sphere) Key(cell uint64) bsonx.Value { return bsonx.Int64(int64(cell ^ signBit)) }
 
-func (s *sphere) cells(values []bsonx.Value) (cells []uint64, err error) {
+func (s sphere) cells(values []bsonx.Value) (cells []uint64, err error) {
 	if len(values) == 1 && s.version > 1 {
 		if v := values[0]; bsonx.IsNullish(v) || bsonx.Nested(v) != nil && !bsonx.Filled(v.Data) {
 			return nil, nil
@@ -89,7 +96,7 @@ func (s *sphere) cells(values []bsonx.Value) (cells []uint64, err error) {
 	return cells, nil
 }
 
-func (s *sphere) covering(v bsonx.Value) ([]s2.CellID, error) {
+func (s sphere) covering(v bsonx.Value) ([]s2.CellID, error) {
 	shape, err := parseShape(v, true)
 	switch {
 	case err != nil:
@@ -110,7 +117,7 @@ func (s *sphere) covering(v bsonx.Value) ([]s2.CellID, error) {
 	return []s2.CellID{id}, nil
 }
 
-func (s *sphere) Cover(p *Predicate) ([]Span, bool) {
+func (s sphere) Cover(p *Predicate) ([]Span, bool) {
 	var r s2.Region
 	switch a := p.area.(type) {
 	case sphereCap:
@@ -133,9 +140,14 @@ func (s *sphere) Cover(p *Predicate) ([]Span, bool) {
 	return merged(spans), true
 }
 
-func (*sphere) Serves(n *Near) (bool, error) { return n.spherical, nil }
+func (sphere) Serve(n *Near) (*Near, error) {
+	if !n.spherical {
+		return nil, nil
+	}
+	return n, nil
+}
 
-func (*sphere) Roots() []Span {
+func (sphere) Roots() []Span {
 	faces := make([]Span, s2.NumFaces)
 	for face := range faces {
 		faces[face] = spanOf(s2.CellIDFromFace(face))
@@ -143,7 +155,7 @@ func (*sphere) Roots() []Span {
 	return faces
 }
 
-func (*sphere) Split(s Span) []Span {
+func (sphere) Split(s Span) []Span {
 	if s.Low == s.High {
 		return nil
 	}
@@ -154,13 +166,21 @@ func (*sphere) Split(s Span) []Span {
 	return spans
 }
 
-func (*sphere) Bound(n *Near, s Span) (float64, bool) {
+func (sphere) Bound(n *Near, s Span) (float64, bool) {
 	cell, from := s2.CellFromCellID(s.cellID()), s2.Point{Vector: n.center}
 	far := math.Pi
 	if n.least > 0 {
-		far = cell.MaxDistance(from).Angle().Radians()
+		far = radians(cell.MaxDistance(from).Angle())
 	}
-	return n.bound(cell.Distance(from).Angle().Radians(), far)
+	return n.bound(radians(cell.Distance(from).Angle()), far)
+}
+
+// radians reads a distance from S2, which is not a number where rounding took a chord beyond the diameter.
+func radians(a s1.Angle) float64 {
+	if math.IsNaN(a.Radians()) {
+		return math.Pi
+	}
+	return a.Radians()
 }
 
 // bound is [Grid.Bound] for what lies between two angles, which near a right or a straight angle have only half their digits.

@@ -12,9 +12,12 @@ import (
 // MaxParts is the most fields that a sort or an index may have, as in MongoDB.
 const MaxParts = 32
 
-// maxTuples bounds the keys of one document. Only positional paths into
-// nested arrays can multiply to reach it.
-const maxTuples = 1 << 22
+// MaxTuples bounds the keys of one document. Only positional paths into nested
+// arrays, and the arrays in several fields of a 2dsphere index, can multiply to reach it.
+const MaxTuples = 1 << 22
+
+// ErrTooManyKeys is the error for a document with more than [MaxTuples] keys.
+var ErrTooManyKeys = errs.New(mongo.ExceededMemoryLimit, "a document has more than %d keys", MaxTuples)
 
 // Part is one field of a sort or an index.
 type Part struct {
@@ -128,8 +131,8 @@ func (e *expansion) expand(cursors []cursor) error {
 	if array != nil {
 		return e.expandArray(cursors, array)
 	}
-	if e.count++; e.count > maxTuples {
-		return errs.New(mongo.ExceededMemoryLimit, "a document has more than %d keys", maxTuples)
+	if e.count++; e.count > MaxTuples {
+		return ErrTooManyKeys
 	}
 	e.visit(e.tuple)
 	return nil

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/server/internal/geo"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
@@ -22,7 +23,7 @@ type bounds struct {
 
 func boundsOf(list ...interval) bounds {
 	s := union(list...)
-	return bounds{intervals: s, known: true, present: !s.hasNull()}
+	return bounds{intervals: s, known: true, present: !s.has(nullKey)}
 }
 
 // field finds the bounds of one field of an index.
@@ -32,6 +33,8 @@ type field struct {
 	collator bsonx.Collator
 	// foreign says that the query and the index order strings differently.
 	foreign bool
+	// grid is set if the field holds geometry.
+	grid geo.Grid
 }
 
 // positional reports whether a step may name an array position. Filters and
@@ -81,6 +84,9 @@ func (f field) clause(n *query.Node, path string) bounds {
 }
 
 func (f field) leaf(n *query.Node) bounds {
+	if f.grid != nil {
+		return f.covering(n)
+	}
 	switch n.Op {
 	case query.Eq:
 		return f.oneOf([]bsonx.Value{n.Value}, nil)
@@ -180,7 +186,7 @@ func ofType(n *query.Node) bounds {
 }
 
 func (f field) negation(n *query.Node) bounds {
-	if n.Op == query.Exists && !f.positional() {
+	if n.Op == query.Exists && !f.positional() && f.grid == nil {
 		return boundsOf(pointAt(bsonx.Null, nil))
 	}
 	b := f.exact(n)
@@ -225,7 +231,9 @@ func (f field) clauseImplies(clause, n *query.Node) bool {
 	case clause.Path != n.Path:
 		return false
 	case n.Op == query.Exists:
-		return f.leaf(clause).present
+		return clause.Op == query.Geo || f.leaf(clause).present
+	case n.Op == query.Geo:
+		return clause.Op == query.Geo && (bsonx.Identical(clause.Value, n.Value) || clause.Geo.Implies(n.Geo))
 	case n.Op == query.Type:
 		return clause.Op == query.Type && bsonx.Identical(clause.Value, n.Value)
 	}

@@ -26,6 +26,8 @@ type Query struct {
 	// Min and Max are the options of find.
 	Min, Max bsonx.Doc
 	Collator bsonx.Collator
+	// Near is the $near of the filter.
+	Near *query.NearClause
 }
 
 // Candidate is an index as it stands in one version of a collection.
@@ -38,6 +40,8 @@ type Candidate struct {
 type Scan struct {
 	Candidate int
 	Ranges    []Range
+	// Keeps, if set, says which entries in the ranges can lead to a match.
+	Keeps func(key []byte) bool
 }
 
 // Plan finds every document that may match. The filter must still be applied.
@@ -56,10 +60,15 @@ type Plan struct {
 	Unbounded bool
 	// Text is set where a $text is looked up. The first of Scans then has a range for each term.
 	Text *text.Query
+	// Near is set where documents are to come by their distance, and not as the scan gives them.
+	Near *Near
 }
 
 // Choose picks a plan. Only a hint, Min, Max or a clause that needs an index can make it fail.
 func Choose(q Query, candidates []Candidate) (Plan, error) {
+	if q.Near != nil {
+		return q.near(candidates)
+	}
 	if q.Filter.HasText() {
 		return q.text(candidates)
 	}
@@ -128,7 +137,7 @@ func (q *Query) best(clauses []query.Node, candidates []Candidate) access {
 	var best access
 	usable := 0
 	for i, c := range candidates {
-		if c.Index.Hidden || c.Index.Kind != "" {
+		if c.Index.Hidden || c.Index.Kind != "" && c.Index.Geo == nil {
 			continue
 		}
 		if a := q.access(clauses, c); a.complete && a.score > 0 {
@@ -159,6 +168,9 @@ func (q *Query) branches(candidates []Candidate) []Scan {
 
 func (q *Query) access(clauses []query.Node, c Candidate) access {
 	ix := c.Index
+	if ix.Geo != nil {
+		return q.geoAccess(clauses, c)
+	}
 	f := field{collator: ix.Collator, foreign: !collation.Same(ix.Collator, q.Collator)}
 	covered := every(ix.partial.Clauses(), func(n query.Node) bool { return f.implies(clauses, &n) })
 	var room [4]bounds

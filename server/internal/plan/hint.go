@@ -22,6 +22,16 @@ func (q *Query) isDirected() bool {
 	return q.isHinted() || q.isBounded() || q.Sort != nil && q.Sort.Natural != 0
 }
 
+var errUnknownHint = errs.New(mongo.BadValue, "hint provided does not correspond to an existing index")
+
+// hinted returns the position of the index that the hint names, or -1.
+func (q *Query) hinted(candidates []Candidate) int {
+	return slices.IndexFunc(candidates, func(c Candidate) bool {
+		named := q.Hint.Type == bsonx.TypeString && c.Index.Name == bsonx.Text(q.Hint)
+		return !c.Index.Hidden && (named || bsonx.Equal(q.Hint, bsonx.Document(c.Index.Key), nil))
+	})
+}
+
 func (q *Query) directed(candidates []Candidate) (Plan, error) {
 	natural := bsonx.Get(bsonx.Nested(q.Hint), "$natural")
 	switch {
@@ -30,20 +40,17 @@ func (q *Query) directed(candidates []Candidate) (Plan, error) {
 	case natural.Type != bsonx.TypeMissing || q.Sort != nil && q.Sort.Natural != 0:
 		return q.natural(natural)
 	}
-	at := slices.IndexFunc(candidates, func(c Candidate) bool {
-		named := q.Hint.Type == bsonx.TypeString && c.Index.Name == bsonx.Text(q.Hint)
-		return !c.Index.Hidden && (named || bsonx.Equal(q.Hint, bsonx.Document(c.Index.Key), nil))
-	})
+	at := q.hinted(candidates)
 	if at < 0 {
-		return Plan{}, errs.New(mongo.BadValue, "hint provided does not correspond to an existing index")
+		return Plan{}, errUnknownHint
 	}
 	c := candidates[at]
 	switch {
 	case c.Index.Kind != "" && q.isBounded():
 		return Plan{}, errs.Unsupported("min and max on a " + c.Index.Kind + " index")
 	case c.Index.Text != nil && c.Index.Text.Version > 1:
-		return Plan{Scans: []Scan{{at, wholeIndex}}, Dedupe: true, Sorted: q.Sort == nil}, nil
-	case c.Index.Kind != "":
+		return Plan{Scans: []Scan{{Candidate: at, Ranges: wholeIndex}}, Dedupe: true, Sorted: q.Sort == nil}, nil
+	case c.Index.Kind != "" && c.Index.Geo == nil:
 		return Plan{Sorted: q.Sort == nil}, nil
 	case !q.isBounded():
 		a := q.access(q.Filter.Clauses(), c)

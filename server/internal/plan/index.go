@@ -11,6 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
+	"github.com/mongosleuth/mongosleuth/server/internal/geo"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/query"
 	"github.com/mongosleuth/mongosleuth/server/internal/text"
@@ -21,11 +22,15 @@ type Index struct {
 	mongo.IndexSpec
 	// Collator is that of the specification's collation, or nil.
 	Collator bsonx.Collator
-	// Kind is "" for an ordinary index. Others are "text", which only $text
-	// chooses, and "hashed", "wildcard", "2d" and "2dsphere", which have no keys.
+	// Kind is "" for an ordinary index. Others are "text", "2d" and "2dsphere",
+	// which only their operators choose, and "hashed" and "wildcard", which have no keys.
 	Kind string
 	// Text is set for a text index.
-	Text    *text.Index
+	Text *text.Index
+	// Geo is set for a 2d or a 2dsphere index, unless Flaw says why MongoDB refuses
+	// it. An earlier release may have saved such an index, which then has no keys.
+	Geo     *geo.Index
+	Flaw    error
 	pattern order.Pattern
 	// tuples visits the values of each of a document's keys, and is nil for a kind without keys.
 	// It may stop early once the keys are sure to take more than room.
@@ -55,6 +60,8 @@ func NewIndex(spec mongo.IndexSpec) (*Index, error) {
 		ix.tuples = ix.plainTuples
 	case "text":
 		err = ix.defineText()
+	case "2d", "2dsphere":
+		ix.defineGeo()
 	}
 	switch {
 	case err != nil:
@@ -121,7 +128,7 @@ func checkPartial(nodes []query.Node) error {
 			if err := checkPartial(n.Children); err != nil {
 				return err
 			}
-		case query.Eq, query.Lt, query.Lte, query.Gt, query.Gte, query.In, query.Exists, query.Type:
+		case query.Eq, query.Lt, query.Lte, query.Gt, query.Gte, query.In, query.Exists, query.Type, query.Geo:
 		default:
 			return cannotCreate("Expression not supported in partial index")
 		}
@@ -147,6 +154,12 @@ func (ix *Index) Reads() (names []string) {
 		names = append(names, top)
 	}
 	return names
+}
+
+// SameKeys reports whether another index has the same entries for the documents that both hold.
+func (ix *Index) SameKeys(other *Index) bool {
+	return ix.Unique == other.Unique && bytes.Equal(ix.Key, other.Key) && (ix.Text == nil || bytes.Equal(ix.Text.Weights, other.Text.Weights)) &&
+		(ix.Geo == nil || other.Geo != nil && ix.Geo.Grid == other.Geo.Grid)
 }
 
 // Keys returns a document's keys, sorted and distinct, and none if the index leaves it out.
@@ -209,6 +222,9 @@ func (ix *Index) KeyValue(doc bsonx.Doc, key []byte) bsonx.Doc {
 	_, _ = ix.tuples(doc, math.MaxInt64, func(tuple []bsonx.Value) {
 		if b.Len() > 0 || !bytes.Equal(key, ix.pattern.AppendKey(nil, tuple, ix.Collator)) {
 			return
+		}
+		if ix.Geo != nil {
+			tuple = ix.shownCells(tuple)
 		}
 		for i, v := range tuple {
 			if ix.Text != nil && ix.pattern[i].Path == text.ScoreField {

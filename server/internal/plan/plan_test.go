@@ -90,7 +90,7 @@ func (c *collection) find(spec enginetest.Case) (string, error) {
 		return "", err
 	}
 	sort, _ := order.Compile(spec.Field("sort"), env)
-	p, err := Choose(Query{filter, sort, bsonx.Get(spec.Spec, "hint"), spec.Field("min"), spec.Field("max"), collator}, c.candidates)
+	p, err := Choose(Query{filter, sort, bsonx.Get(spec.Spec, "hint"), spec.Field("min"), spec.Field("max"), collator, nil}, c.candidates)
 	var parts []string
 	for _, scan := range p.Scans {
 		parts = append(parts, fmt.Sprintf("%s%d", c.candidates[scan.Candidate].Index.Name, c.read(scan)))

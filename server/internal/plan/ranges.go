@@ -91,9 +91,9 @@ func (s intervals) complement() intervals {
 	return union(append(gaps, interval{Range: Range{low, everything.High}})...)
 }
 
-func (s intervals) hasNull() bool {
+func (s intervals) has(key []byte) bool {
 	return slices.ContainsFunc(s, func(in interval) bool {
-		return bytes.Compare(in.Low, nullKey) <= 0 && bytes.Compare(nullKey, in.High) < 0
+		return bytes.Compare(in.Low, key) <= 0 && bytes.Compare(key, in.High) < 0
 	})
 }
 

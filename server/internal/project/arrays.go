@@ -114,6 +114,9 @@ func (p *parser) positional(path string, atEnd bool, v bsonx.Value) error {
 	if err := expr.CheckPath(path); err != nil {
 		return err
 	}
+	if p.filter.HasNear() {
+		return query.ErrNearNotAllowed
+	}
 	if p.filter.HasExpr() {
 		return errs.New(mongo.QueryFeatureNotAllowed, "$expr is not allowed in the filter of a positional projection")
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
+	"github.com/mongosleuth/mongosleuth/server/internal/geo"
 )
 
 // Op is the kind of a [Node].
@@ -32,10 +33,13 @@ const (
 	// Nor also stands for $not, $ne, $nin and {$exists: false}, with one child.
 	Nor
 	Type
+	// Geo is a $geoWithin or a $geoIntersects.
+	Geo
 	Schema
 	// Expr has as Children the equalities that it implies, which an index may serve.
 	Expr
 	Text
+	Near
 )
 
 // Node is one test of a filter. An And with no children is always true, and
@@ -44,11 +48,12 @@ type Node struct {
 	Op Op
 	// Path is the dotted path that is tested. Below ElemMatchValue it is empty.
 	Path string
-	// Value is the operand of a comparison, a Regex, a Type or a Size.
+	// Value is the operand of a comparison, a Regex, a Type or a Size, and all the operators of a Geo or a Near.
 	Value bsonx.Value
 	// Values are the operands of an In, sorted and distinct. Its regular expressions are Children.
 	Values   []bsonx.Value
 	Children []Node
+	Geo      *geo.Predicate
 	// test is set for Regex, Mod, Bits, Type, Size, Expr, Schema and Text.
 	test test
 }
@@ -62,11 +67,13 @@ type Filter struct {
 	collator bsonx.Collator
 	// text is nil without a $text.
 	text *textClause
+	// near is set if there is a $near.
+	near bool
 	// first spares the commonest filter a second allocation.
 	first [1]Node
 }
 
-// Compile reads a filter that is tested on documents from anywhere, so it may not hold $text.
+// Compile reads a filter that is tested on documents from anywhere, so it may not hold $text or $near.
 func Compile(filter bsonx.Doc, env *expr.Env) (*Filter, error) {
 	return parser{env: env}.compile(filter)
 }

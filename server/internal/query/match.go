@@ -52,6 +52,8 @@ func (m *matcher) document(n *Node, doc []byte) bool {
 		return !m.any(n.Children, doc)
 	case Expr, Schema, Text:
 		return m.run(n.test, bsonx.Document(doc))
+	case Near:
+		return true
 	default:
 		return m.path(n, doc, n.Path)
 	}
@@ -129,6 +131,8 @@ func (m *matcher) value(n *Node, v bsonx.Value) bool {
 	case In:
 		_, found := slices.BinarySearchFunc(n.Values, bsonx.OrNull(v), m.order)
 		return found || m.anyValue(n.Children, v)
+	case Geo:
+		return n.Geo.Matches(v)
 	case And:
 		return m.allValue(n.Children, v)
 	case Or:

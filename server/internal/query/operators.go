@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/geo"
 )
 
 // IsOperator reports whether name is an operator that applies to a field, such as $gt.
@@ -13,28 +14,26 @@ func IsOperator(name string) bool {
 	switch name {
 	case "$eq", "$ne", "$lt", "$lte", "$gt", "$gte", "$in", "$nin", "$all", "$elemMatch", "$size",
 		"$exists", "$type", "$mod", "$regex", "$options",
-		"$bitsAllSet", "$bitsAllClear", "$bitsAnySet", "$bitsAnyClear":
+		"$bitsAllSet", "$bitsAllClear", "$bitsAnySet", "$bitsAnyClear", "$geoWithin", "$within", "$geoIntersects":
 		return true
 	}
-	return isGeospatial(name)
-}
-
-func isGeospatial(name string) bool {
-	switch name {
-	case "$near", "$nearSphere", "$geoNear", "$geoWithin", "$within", "$geoIntersects", "$maxDistance", "$minDistance":
-		return true
-	}
-	return false
+	return geo.IsNear(name)
 }
 
 // operators reads a document such as {$gt: 1, $lt: 5}.
 func (p parser) operators(dst []Node, path string, doc []byte) ([]Node, error) {
+	if first, v := bsonx.First(doc); geo.IsNear(first) && bsonx.Nested(v) != nil {
+		n, err := p.near(path, doc)
+		return append(dst, n), err
+	}
 	for name, v := range bsonx.Fields(doc) {
 		var n Node
 		var err error
 		switch name {
 		case "$regex":
 			n, err = regexOperator(path, v, bsonx.Get(doc, "$options"))
+		case "$geoWithin", "$within", "$geoIntersects":
+			n, err = geoNode(name, path, doc)
 		case "$options":
 			if !bsonx.Has(doc, "$regex") {
 				return nil, badValue("$options needs a $regex")
@@ -93,7 +92,10 @@ func (p parser) operator(name, path string, v bsonx.Value) (Node, error) {
 	case "$bitsAllSet", "$bitsAllClear", "$bitsAnySet", "$bitsAnyClear":
 		return bitsNode(name, path, v)
 	}
-	if isGeospatial(name) || strings.HasPrefix(name, "$_internal") {
+	if geo.IsNear(name) {
+		return Node{}, badValue("%s needs a point, and must be the first operator on its field", name)
+	}
+	if strings.HasPrefix(name, "$_internal") {
 		return Node{}, errs.Unsupported(name)
 	}
 	return Node{}, badValue("unknown operator: %s", name)

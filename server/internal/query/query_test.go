@@ -30,8 +30,7 @@ func TestScripts(t *testing.T) {
 func TestUnsupportedOperatorsAreNamed(t *testing.T) {
 	for filter, name := range map[string]string{
 		`{$where: "true"}`:               "$where",
-		`{$or: [{a: {$near: [0, 0]}}]}`:  "$near",
-		`{a: {$not: {$geoWithin: {}}}}`:  "$geoWithin",
+		`{a: {$not: {$_internalEq: 1}}}`: "$_internalEq",
 		`{$jsonSchema: {encrypt: {}}}`:   "$jsonSchema keyword encrypt",
 		`{a: {$regex: "prefix\\Krest"}}`: `\K in a regular expression`,
 	} {

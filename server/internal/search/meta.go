@@ -13,12 +13,16 @@ func (s *Search) describe(hit *Hit) error {
 	m := s.env.Meta
 	m.Reset(nil)
 	m.Set(expr.RecordID, bsonx.Int64(int64(hit.Record)))
-	if m.Wants(expr.IndexKey) && s.Index != nil && s.Text == nil {
+	if m.Wants(expr.IndexKey) && s.Index != nil && s.Text == nil && !s.ByDistance {
 		m.Set(expr.IndexKey, bsonx.Document(s.Key(hit.Doc)))
 	}
 	if s.scanning != nil {
 		if score, found := s.scores[hit.Record]; found && s.Filter.MatchedByText(hit.Doc) {
 			m.Set(expr.TextScore, bsonx.Double(score))
+		}
+		if n := s.near; n != nil {
+			m.Set(expr.GeoNearDistance, bsonx.Double(n.Reported(n.distance)))
+			m.Set(expr.GeoNearPoint, n.location)
 		}
 	}
 	var err error

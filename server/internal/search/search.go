@@ -4,7 +4,9 @@ package search
 
 import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
@@ -20,6 +22,8 @@ type Query struct {
 	Min, Max     bsonx.Doc
 	// Limit is 0 where there is none.
 	Skip, Limit int64
+	// GeoNear says that the filter is that of a $geoNear, which alone may have a $near on a time series.
+	GeoNear bool
 	// Meter may be nil.
 	Meter *Meter
 }
@@ -52,6 +56,8 @@ type Report struct {
 	Reverse bool
 	// Text is set if the index is read for a $text.
 	Text *text.Query
+	// ByDistance is set if the index is read for a $near.
+	ByDistance bool
 	// Sorts is set when the order does not come from an index.
 	Sorts bool
 	// Examined counts the documents looked at, and Held those in the collection.
@@ -79,6 +85,8 @@ type scanning struct {
 	scan store.Scan
 	// scores are those of a $text, and nil unless they are wanted.
 	scores map[store.RecordID]float64
+	// near is nil without a $near.
+	near *nearing
 	// sorted is what remains of the sorted hits, and nil before they are gathered.
 	sorted []Hit
 	// gatheredBytes is what they took without their documents, and sortedBytes the size of the documents that remain.
@@ -118,10 +126,20 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 		}
 		env.Meta.Provide(expr.TextScore)
 	}
+	var near *query.NearClause
+	if s.Filter.HasNear() {
+		if near, err = s.findNear(coll, q); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.compileSort(q.Sort); err != nil || coll == nil {
 		return s, err
 	}
-	p, err := plan.Choose(plan.Query{Filter: s.Filter, Sort: s.sort, Hint: q.Hint, Min: q.Min, Max: q.Max, Collator: env.Collator}, coll.Candidates())
+	wanted := plan.Query{Filter: s.Filter, Near: near, Sort: s.sort, Hint: q.Hint, Min: q.Min, Max: q.Max, Collator: env.Collator}
+	p, err := plan.Choose(wanted, coll.Candidates())
+	if near != nil && coll.TimeField != "" && errs.CodeOf(err) == mongo.NoQueryExecutionPlans {
+		p, err = plan.Plan{}, nil // A time series needs no index.
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -133,6 +151,11 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 	s.Report = Report{Method: CollectionScan, Reverse: p.Reverse, Sorts: s.sort != nil && !p.Sorted, Held: coll.Len()}
 	if len(p.Scans) > 0 {
 		s.Method, s.Index, s.Text = IndexScan, coll.Indexes()[p.Scans[0].Candidate].Index, p.Text
+	}
+	if p.Near != nil {
+		s.near, s.ByDistance = &nearing{NearClause: p.Near.Clause, plan: p.Near}, true
+	} else if near != nil && s.Index == nil {
+		s.near = &nearing{NearClause: *near}
 	}
 	return s, nil
 }
@@ -215,7 +238,7 @@ func (s *Search) Key(doc bsonx.Doc) bsonx.Doc {
 	switch {
 	case s.Method == Lookup:
 		return new(bsonx.Builder).Add("_id", bsonx.Get(doc, "_id")).Doc()
-	case s.Text != nil:
+	case s.Text != nil || s.ByDistance:
 		return bsonx.Empty
 	case s.Method == IndexScan && s.Sorts:
 		if keys, _, _ := s.Index.Keys(doc); len(keys) > 0 {
@@ -247,6 +270,9 @@ func (s *Search) ordered() (hit Hit, err error) {
 }
 
 func (s *Search) matching() (Hit, error) {
+	if s.near != nil {
+		return s.nearest()
+	}
 	if s.Text != nil && s.scores == nil && s.env.Meta.Wants(expr.TextScore) {
 		if err := s.score(); err != nil {
 			return Hit{}, err

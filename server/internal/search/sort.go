@@ -72,7 +72,7 @@ func (s *Search) Park() (own, documents int) {
 		return 0, len(s.hit.Doc)
 	}
 	s.scan.Park()
-	return s.gatheredBytes + len(s.scores)*scoreSize + s.scan.Bytes(), s.sortedBytes
+	return s.gatheredBytes + len(s.scores)*scoreSize + s.near.bytes() + s.scan.Bytes(), s.sortedBytes
 }
 
 func compareHits(a, b keyedHit) int {

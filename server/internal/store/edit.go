@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
@@ -26,8 +27,9 @@ type keyEdit struct {
 }
 
 // prepare reuses e for another change. Before is nil for an insert, and after for a delete.
-// It gives up if the new keys take more than room.
-func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc, room int64) error {
+// It gives up if the new keys take more than room. If an index refuses the new document with an
+// error that it spares a stored one, the edit is complete all the same, so that a delete can be undone.
+func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc, room int64) (refusal error) {
 	*e = edit{record: id, before: before, after: after, keys: e.keys[:0], multikey: e.multikey[:0]}
 	for i, index := range coll.indexes {
 		var (
@@ -37,19 +39,21 @@ func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc, r
 		)
 		affected := before == nil || after == nil || !index.unaffected(before, after)
 		if affected && before != nil {
-			stale, _, err = index.Keys(before)
+			// A stored document has had its keys made before, or was spared and has none.
+			stale, _, _ = index.Keys(before)
 		}
-		if affected && after != nil && err == nil {
+		if affected && after != nil {
 			fresh, multikey, err = index.KeysWithin(after, room)
 			room -= plan.KeyBytes(fresh...)
 		}
-		if err != nil {
+		if err != nil && !index.spares(err) {
 			return err
 		}
+		refusal = cmp.Or(refusal, err)
 		e.multikey = append(e.multikey, multikey)
 		e.diff(i, stale, fresh)
 	}
-	return nil
+	return refusal
 }
 
 // diff notes the keys that are in only one of two sorted lists.

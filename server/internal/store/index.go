@@ -35,10 +35,22 @@ func NewIndex(spec bsonx.Doc) (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &Index{Index: definition, Spec: spec, tree: newEntries(definition.Unique), reads: definition.Reads()}
+	x := &Index{Index: definition, Spec: spec, reads: definition.Reads()}
+	x.tree = newEntries(x.keysDiffer())
 	x.refusesDuplicates = x.Unique || bsonx.Truthy(bsonx.Get(spec, "prepareUnique"))
 	return x, nil
 }
+
+// An earlier release checked nothing under a geospatial or a text index, so the data
+// that it saved may have documents that such an index refuses, and duplicates in a unique one.
+
+// spares reports whether a stored document for which the index has an error is merely left out of it.
+func (x *Index) spares(err error) bool {
+	return x.Kind != "" && errs.CodeOf(err) != mongo.ExceededMemoryLimit
+}
+
+// keysDiffer reports whether no two entries can have one key.
+func (x *Index) keysDiffer() bool { return x.Unique && x.Kind == "" }
 
 // Bytes is the memory that the entries take.
 func (x *Index) Bytes() int64 { return x.tree.Bytes() + x.tailBytes }
@@ -68,7 +80,7 @@ func (x *Index) remove(c *Catalog, key []byte, id RecordID) {
 // holder returns the first document with that key, or 0.
 func (x *Index) holder(key []byte) RecordID {
 	wanted := entry{key: keyOf(key)}
-	if x.Unique {
+	if x.keysDiffer() {
 		found, _ := x.tree.Get(wanted)
 		return found.record
 	}
@@ -107,12 +119,12 @@ func (x *Index) Duplicates() (groups [][]RecordID) {
 func (t *Txn) build(x *Index, coll *Collection, replaces int64) (multikey order.Multikey, err error) {
 	for id, doc := range coll.Documents() {
 		keys, multi, err := x.KeysWithin(doc, t.store.limit())
-		if err != nil {
+		if err != nil && (!t.store.Restoring || !x.spares(err)) {
 			return multikey, err
 		}
 		multikey |= multi
 		for _, key := range keys {
-			if x.Unique && x.holder(key) != 0 {
+			if (x.keysDiffer() || x.Unique && !t.store.Restoring) && x.holder(key) != 0 {
 				return multikey, x.duplicate(coll.NS, doc, key)
 			}
 			x.add(t.catalog, key, id)

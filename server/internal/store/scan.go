@@ -57,10 +57,8 @@ func (s *Scan) Bytes() int {
 // Next returns the next document, or nil at the end. In natural order it may
 // be called again after that, for documents that have come since.
 func (s *Scan) Next() (RecordID, bsonx.Doc, error) {
-	if s.version != s.catalog.version || s.coll == nil {
-		if err := s.refresh(); err != nil {
-			return 0, nil, err
-		}
+	if err := s.catchUp(); err != nil {
+		return 0, nil, err
 	}
 	if len(s.plan.Scans) == 0 {
 		if s.placed = s.nextRecord(); !s.placed {
@@ -72,6 +70,9 @@ func (s *Scan) Next() (RecordID, bsonx.Doc, error) {
 	}
 	for s.nextEntry() {
 		id := s.entry.record
+		if keeps := s.plan.Scans[s.scan].Keeps; keeps != nil && !keeps(s.entry.bytes()) {
+			continue
+		}
 		if s.seen != nil {
 			if _, again := s.seen[id]; again {
 				continue
@@ -93,16 +94,29 @@ func (s *Scan) Key(doc bsonx.Doc) bsonx.Doc {
 
 // Keys visits the entries in the ranges of the plan's first scan, without reading documents or moving on.
 func (s *Scan) Keys(visit func(r plan.Range, key []byte, id RecordID) error) error {
-	if err := s.refresh(); err != nil {
+	return s.KeysIn(s.plan.Scans[0].Ranges, visit)
+}
+
+// KeysIn is [Scan.Keys] for other ranges of the same index.
+func (s *Scan) KeysIn(ranges []plan.Range, visit func(r plan.Range, key []byte, id RecordID) error) error {
+	if err := s.catchUp(); err != nil {
 		return err
 	}
-	first := Scan{coll: s.coll, plan: plan.Plan{Scans: s.plan.Scans[:1], Reverse: s.plan.Reverse}}
+	first := Scan{coll: s.coll, plan: plan.Plan{Scans: []plan.Scan{{Candidate: s.plan.Scans[0].Candidate, Ranges: ranges}}, Reverse: s.plan.Reverse}}
 	for first.nextEntry() {
 		if err := visit(first.current(), first.entry.bytes(), first.entry.record); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Record returns a document as it is now, or nil if it is gone.
+func (s *Scan) Record(id RecordID) (bsonx.Doc, error) {
+	if err := s.catchUp(); err != nil {
+		return nil, err
+	}
+	return s.coll.Record(id), nil
 }
 
 // InFirst reports whether the last document came from the plan's first scan.
@@ -117,6 +131,13 @@ func (s *Scan) current() plan.Range {
 	return ranges[s.done]
 }
 
+func (s *Scan) catchUp() error {
+	if s.version == s.catalog.version && s.coll != nil {
+		return nil
+	}
+	return s.refresh()
+}
+
 // refresh follows the collection into the catalogue's current version.
 func (s *Scan) refresh() error {
 	coll := s.catalog.Collection(s.meta.NS)
@@ -129,8 +150,7 @@ func (s *Scan) refresh() error {
 	for i := range s.plan.Scans {
 		at := &s.plan.Scans[i].Candidate
 		old := s.indexes[*at].Index
-		if *at = coll.position(old.Name); *at < 0 || coll.indexes[*at].Unique != old.Unique || !bsonx.Identical(bsonx.Document(coll.indexes[*at].Key), bsonx.Document(old.Key)) ||
-			old.Text != nil && !bsonx.Identical(bsonx.Document(coll.indexes[*at].Text.Weights), bsonx.Document(old.Text.Weights)) {
+		if *at = coll.position(old.Name); *at < 0 || !old.SameKeys(coll.indexes[*at].Index) {
 			return errs.New(mongo.QueryPlanKilled, "query plan killed :: index '%s' dropped", old.Name)
 		}
 	}
