@@ -54,7 +54,7 @@ func TestGeo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPair(t, mongod)
-			rounds(6, func(g *gen) {
+			rounds(12, func(g *gen) {
 				s, kind, path := g.scene(), pick(g, "2dsphere", "2dsphere", "2d"), pick(g, "g", "g", "p.g")
 				index := s.geoIndex(kind, path)
 				p.load(s.sites(2, kind), index)
