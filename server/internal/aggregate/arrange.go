@@ -13,7 +13,7 @@ import (
 // may fail gets to see.
 func (c compiler) arrange(stages []stage) *Pipeline {
 	c.checkText(stages)
-	var done []stage
+	done := make([]stage, 0, len(stages))
 	for _, s := range stages {
 		switch {
 		case c.err != nil: // Only valid stages can be looked into.
@@ -38,7 +38,7 @@ func (c compiler) arrange(stages []stage) *Pipeline {
 // placeMatch appends a $match, moving each of its clauses ahead of the stages that do not affect it.
 func (c compiler) placeMatch(stages []stage, match stage) []stage {
 	if len(stages) == 0 {
-		return []stage{match}
+		return append(stages, match)
 	}
 	last := stages[len(stages)-1]
 	before := stages[:len(stages)-1]

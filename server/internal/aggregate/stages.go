@@ -147,6 +147,7 @@ func CheckNames(pipeline bsonx.Doc) error {
 // stages compiles an array of stages. It stops at the first error.
 func (c compiler) stages(pipeline bsonx.Doc) (stages []stage) {
 	c.check(CheckNames(pipeline))
+	stages = make([]stage, 0, min(bsonx.Len(pipeline), maxStages))
 	for _, v := range bsonx.Fields(pipeline) {
 		if len(stages) == maxStages {
 			c.fail(7749501, "Pipeline length must be no longer than %d stages.", maxStages)

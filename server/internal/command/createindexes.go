@@ -1,6 +1,8 @@
 package command
 
 import (
+	"cmp"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
@@ -51,7 +53,7 @@ func (c *call) parseIndexes(coll *store.Collection) (indexes []*store.Index, err
 		}
 		index, err := newIndex(spec.Data, inherited)
 		if err == nil {
-			err = c.checkGeoIndex(coll, index)
+			err = c.unlessRestoring(cmp.Or(index.Flaw, c.checkGeoVersion(index)))
 		}
 		if err != nil {
 			return nil, err
@@ -70,7 +72,7 @@ func (c *call) addIndex(coll *store.Collection, index *store.Index) error {
 		return nil
 	}
 	if coll.TimeField != "" {
-		if err := checkSeriesIndex(coll, index); err != nil {
+		if err := c.unlessRestoring(checkSeriesIndex(coll, index)); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package command
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -38,23 +37,12 @@ func geoOptions(f fields) fields {
 	return f
 }
 
-// inMetaField reports whether a path is in the metaField of a time series.
-func inMetaField(coll *store.Collection, path string) bool {
-	top, _, _ := strings.Cut(path, ".")
-	return top == bsonx.Text(bsonx.Path(coll.Options, "timeseries.metaField"))
-}
-
-// checkGeoIndex refuses what MongoDB does, unless the index comes from a data directory, where an earlier release let it be.
-func (c *call) checkGeoIndex(coll *store.Collection, index *store.Index) error {
-	switch first, _ := bsonx.First(index.Key); {
-	case c.engine.store.Restoring:
-		return nil
-	case c.Conn != nil && bsonx.Clamp(bsonx.Get(index.Spec, "2dsphereIndexVersion")) == geo.NewerVersion:
-		return geo.ErrVersion // Dumps and captures of later releases are taken in process.
-	case coll != nil && coll.TimeField != "" && index.Kind == "2d" && !inMetaField(coll, first):
-		return errs.New(mongo.CannotCreateIndex, "a time series can have a 2d index only on its metaField")
+// checkGeoVersion refuses to clients the version of later releases, whose dumps and captures are taken in process.
+func (c *call) checkGeoVersion(index *store.Index) error {
+	if c.Conn != nil && bsonx.Clamp(bsonx.Get(index.Spec, "2dsphereIndexVersion")) == geo.NewerVersion {
+		return geo.ErrVersion
 	}
-	return index.Flaw
+	return nil
 }
 
 // nearFilter returns the filter that a $geoNear stands for on a collection, which may be nil.

@@ -161,8 +161,8 @@ func hasKind(key bsonx.Doc, kind string) bool {
 // textIndex gives the key and the options of a text index the form in which they are listed.
 func textIndex(f fields) (fields, error) {
 	defined, err := plan.NewIndex(mongo.ReadIndexSpec(f.arrange(indexFields)))
-	if err != nil {
-		return nil, err
+	if err != nil || defined.Text == nil {
+		return f, err // An index with a flaw keeps its form.
 	}
 	ix := defined.Text
 	return f.with("key", bsonx.Document(ix.Key)).with("weights", bsonx.Document(ix.Weights)).

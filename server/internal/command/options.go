@@ -25,7 +25,7 @@ func (c *call) newOptions(f fields) (bsonx.Doc, error) {
 		return nil, errs.Unsupported("encryptedFields")
 	}
 	for _, step := range []func(fields) (fields, error){
-		cappedOptions, c.validatorOptions, viewOptions, collationOption, imagesOption, clusteredOption, timeSeriesOption, expiryOption,
+		cappedOptions, c.validatorOptions, viewOptions, collationOption, imagesOption, clusteredOption, c.timeSeriesOption, expiryOption,
 	} {
 		var err error
 		if f, err = step(f); err != nil {
@@ -33,6 +33,14 @@ func (c *call) newOptions(f fields) (bsonx.Doc, error) {
 		}
 	}
 	return f.arrange(keptOptions), nil
+}
+
+// unlessRestoring drops the refusal of a definition that an earlier release took, while a data directory comes back.
+func (c *call) unlessRestoring(refusal error) error {
+	if c.engine.store.Restoring {
+		return nil
+	}
+	return refusal
 }
 
 func cappedOptions(f fields) (fields, error) {

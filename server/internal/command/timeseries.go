@@ -18,7 +18,7 @@ var (
 	timeSeriesFields = append(schema{{"timeField", text | required}, {"metaField", text}}, bucketFields...)
 )
 
-func timeSeriesOption(f fields) (fields, error) {
+func (c *call) timeSeriesOption(f fields) (fields, error) {
 	if !f.has("timeseries") {
 		return f, nil
 	}
@@ -26,7 +26,10 @@ func timeSeriesOption(f fields) (fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	if series, err = withBuckets(series); err != nil {
+	sized, err := withBuckets(series)
+	if err == nil {
+		series = sized
+	} else if c.unlessRestoring(err) != nil {
 		return nil, err
 	}
 	if series.text("timeField") == "" || series.text("timeField") == series.text("metaField") {
@@ -81,11 +84,13 @@ func modifiedSeries(old, change bsonx.Doc) (bsonx.Doc, error) {
 
 // checkSeriesIndex refuses the indexes that a time series cannot have.
 func checkSeriesIndex(coll *store.Collection, index *store.Index) error {
+	metaField := bsonx.Text(bsonx.Path(coll.Options, "timeseries.metaField"))
 	switch first, _ := bsonx.First(index.Key); {
+	case index.Kind == "2d" && !strings.HasPrefix(first+".", metaField+"."):
+		return errs.New(mongo.CannotCreateIndex, "a time series can have a 2d index only on its metaField")
 	case index.Text != nil:
 		return errs.New(mongo.InvalidOptions, "Text indexes are not supported on time-series collections")
-	case index.Expires && (first != coll.TimeField || index.Partial == nil ||
-		!readsOnly(index.Partial, bsonx.Text(bsonx.Path(coll.Options, "timeseries.metaField")))):
+	case index.Expires && (first != coll.TimeField || index.Partial == nil || !readsOnly(index.Partial, metaField)):
 		return errs.New(mongo.InvalidOptions, "TTL indexes on time-series collections must be on the timeField, with a partialFilterExpression on the metaField")
 	}
 	return nil

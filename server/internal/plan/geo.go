@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -20,14 +21,13 @@ const cellBytes = 9
 
 func cellValue(cell uint64) bsonx.Value { return bsonx.Timestamp(uint32(cell>>32), uint32(cell)) }
 
-func (ix *Index) defineGeo() {
-	if ix.Kind == "2d" && ix.Collator != nil {
-		ix.Flaw = cannotCreate("Index type '2d' does not support collation")
-		return
+func (ix *Index) defineGeo() (flaw error) {
+	if ix.Kind == "2d" {
+		flaw = ix.dropCollator()
 	}
 	defined, err := geo.NewIndex(ix.Document)
-	if ix.Flaw = err; err != nil {
-		return
+	if err != nil {
+		return cmp.Or(flaw, err)
 	}
 	ix.Geo, ix.tuples = defined, ix.geoTuples
 	for _, spatial := range defined.Spatial[1:] {
@@ -35,6 +35,7 @@ func (ix *Index) defineGeo() {
 			ix.pattern = append(ix.pattern, order.Part{})
 		}
 	}
+	return flaw
 }
 
 func (ix *Index) geoTuples(doc bsonx.Doc, room int64, visit func([]bsonx.Value)) (multikey order.Multikey, err error) {

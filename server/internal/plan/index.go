@@ -27,9 +27,10 @@ type Index struct {
 	Kind string
 	// Text is set for a text index.
 	Text *text.Index
-	// Geo is set for a 2d or a 2dsphere index, unless Flaw says why MongoDB refuses
-	// it. An earlier release may have saved such an index, which then has no keys.
-	Geo     *geo.Index
+	// Geo is set for a 2d or a 2dsphere index.
+	Geo *geo.Index
+	// Flaw says why MongoDB refuses an index that an earlier release took, and so may have
+	// saved. Where it leaves the keys in doubt, Text and Geo are nil and the index has none.
 	Flaw    error
 	pattern order.Pattern
 	// tuples visits the values of each of a document's keys, and is nil for a kind without keys.
@@ -59,13 +60,14 @@ func NewIndex(spec mongo.IndexSpec) (*Index, error) {
 	case "":
 		ix.tuples = ix.plainTuples
 	case "text":
-		err = ix.defineText()
+		ix.Flaw = ix.defineText()
 	case "2d", "2dsphere":
-		ix.defineGeo()
+		ix.Flaw = ix.defineGeo()
+	}
+	if v := bsonx.Get(spec.Key, text.TermField); v.Type != bsonx.TypeMissing && bsonx.Text(v) != "text" {
+		ix.Flaw = cannotCreate("Index key contains an illegal field name: '%s'", text.TermField)
 	}
 	switch {
-	case err != nil:
-		return nil, err
 	case len(ix.pattern) == 0:
 		return nil, cannotCreate("Index keys cannot be empty.")
 	case ix.Kind == "hashed" && ix.Unique:
@@ -77,10 +79,19 @@ func NewIndex(spec mongo.IndexSpec) (*Index, error) {
 	case ix.Sparse:
 		return nil, cannotCreate(`cannot mix "partialFilterExpression" and "sparse" options`)
 	}
-	if ix.partial, err = query.CompilePlain(spec.Partial, &expr.Env{Collator: collator}); err != nil {
+	if ix.partial, err = query.CompilePlain(spec.Partial, &expr.Env{Collator: ix.Collator}); err != nil {
 		return nil, err
 	}
 	return ix, checkPartial(ix.partial.Clauses())
+}
+
+// dropCollator is for a kind that takes no collation. It returns the flaw of having one.
+func (ix *Index) dropCollator() error {
+	if ix.Collator == nil {
+		return nil
+	}
+	ix.Collator = nil
+	return cannotCreate("Index type '%s' does not support collation", ix.Kind)
 }
 
 func (ix *Index) addField(path string, v bsonx.Value) error {
@@ -94,8 +105,6 @@ func (ix *Index) addField(path string, v bsonx.Value) error {
 		return cannotCreate("Values in v:2 index key pattern cannot be of type %s", bsonx.TypeName(v.Type))
 	case !isNumber && !slices.Contains([]string{"hashed", "text", "2d", "2dsphere", "2dsphere_bucket"}, kind):
 		return cannotCreate("Unknown index plugin '%s'", kind)
-	case path == text.TermField && kind != "text":
-		return cannotCreate("Index key contains an illegal field name: '%s'", path)
 	case wildcard && isNumber:
 		kind = "wildcard"
 	case wildcard && (kind != "text" || stem != ""):
@@ -158,7 +167,7 @@ func (ix *Index) Reads() (names []string) {
 
 // SameKeys reports whether another index has the same entries for the documents that both hold.
 func (ix *Index) SameKeys(other *Index) bool {
-	return ix.Unique == other.Unique && bytes.Equal(ix.Key, other.Key) && (ix.Text == nil || bytes.Equal(ix.Text.Weights, other.Text.Weights)) &&
+	return ix.Unique == other.Unique && bytes.Equal(ix.Key, other.Key) && (ix.Text == nil || other.Text != nil && bytes.Equal(ix.Text.Weights, other.Text.Weights)) &&
 		(ix.Geo == nil || other.Geo != nil && ix.Geo.Grid == other.Geo.Grid)
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -16,18 +17,16 @@ import (
 
 // defineText gives a text index the pattern of its keys: any prefix, a term, its score, and any suffix.
 func (ix *Index) defineText() (err error) {
-	if ix.Collator != nil {
-		return cannotCreate("Index type 'text' does not support collation")
-	}
+	flaw := ix.dropCollator()
 	if ix.Text, err = text.NewIndex(ix.Document); err != nil {
-		return err
+		return cmp.Or(flaw, err)
 	}
 	ix.pattern = nil
 	for path, v := range bsonx.Fields(ix.Text.Key) {
 		ix.pattern = append(ix.pattern, order.Part{Path: path, Descending: bsonx.Clamp(v) < 0})
 	}
 	ix.tuples = ix.textTuples
-	return nil
+	return flaw
 }
 
 func (ix *Index) termPosition() int {

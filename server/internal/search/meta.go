@@ -11,7 +11,9 @@ func (s *Search) Meta() *expr.Meta { return s.env.Meta }
 // describe makes a hit the current document, and gives it the metadata that is wanted.
 func (s *Search) describe(hit *Hit) error {
 	m := s.env.Meta
-	m.Reset(nil)
+	if m.Reset(nil); len(m.Reads()) == 0 {
+		return nil
+	}
 	m.Set(expr.RecordID, bsonx.Int64(int64(hit.Record)))
 	if m.Wants(expr.IndexKey) && s.Index != nil && s.Text == nil && !s.ByDistance {
 		m.Set(expr.IndexKey, bsonx.Document(s.Key(hit.Doc)))

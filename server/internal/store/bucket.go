@@ -66,7 +66,8 @@ func (c *Collection) measurementExpiries() iter.Seq2[RecordID, int64] {
 func (c *Collection) lifetimeOf(doc bsonx.Doc) (lifetime int64, expires bool) {
 	lifetime, expires = c.lifetime, c.expiresBy != ""
 	for _, index := range c.indexes {
-		if !index.expires() || expires && index.TTL*1000 >= lifetime {
+		// An earlier release took a TTL index on any field, whose lifetime says nothing about the time field.
+		if path, _ := bsonx.First(index.Key); path != c.TimeField || !index.expires() || expires && index.TTL*1000 >= lifetime {
 			continue
 		}
 		if keys, _, _ := index.Keys(doc); len(keys) > 0 {
