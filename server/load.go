@@ -194,13 +194,9 @@ func (l *loader) index(c *dump.Collection) error {
 		if said.IsID() {
 			continue
 		}
-		spec := new(bsonx.Builder).AddAll(bsonx.Without(definition, "ns"))
-		// An index that names no collation has none, and must not inherit the collection's.
-		if !bsonx.Has(definition, "collation") && bsonx.Has(c.Options, "collation") {
-			spec.Add("collation", new(bsonx.Builder).Add("locale", bsonx.String("simple")).Document())
-		}
+		spec := mongo.WithOwnCollation(bsonx.Without(definition, "ns"))
 		err := l.do(c.DB, new(bsonx.Builder).Add("createIndexes", bsonx.String(c.Name)).
-			Add("indexes", bsonx.Array(spec.Document())).Add("ignoreUnknownIndexOptions", bsonx.Bool(true)))
+			Add("indexes", bsonx.Array(bsonx.Document(spec))).Add("ignoreUnknownIndexOptions", bsonx.Bool(true)))
 		if err != nil && !l.lacking(err, "The index "+said.Name+" of "+c.Namespace()) {
 			return err
 		}
