@@ -27,6 +27,8 @@ type Staged struct {
 	// Writes are all that it affected, but for Unlisted more.
 	Writes   []StagedWrite `json:"writes"`
 	Unlisted int           `json:"unlisted,omitempty"`
+	// LaterWrites counts the commands that have written, or tried to, since its start.
+	LaterWrites int64 `json:"later_writes"`
 	// IndexesLost counts those with which the members did not come back.
 	IndexesLost int `json:"indexes_lost,omitempty"`
 }
@@ -42,12 +44,24 @@ type StagedWrite struct {
 	ID          captured.Value `json:"_id,omitzero"`
 }
 
+// Abandoned counts the writes that a staged fault has made to fail, and that their application has not sent again with success.
+func (r *Report) Abandoned() (n int64) {
+	for _, s := range r.Rehearsal {
+		for _, w := range s.Writes {
+			if w.Fate.Abandoned() {
+				n++
+			}
+		}
+	}
+	return n
+}
+
 func (a *Analyzer) rehearsal() (all []Staged) {
 	account := staged.Fact.Of(a.pass)
 	for _, e := range account.Events() {
 		s := Staged{
 			Event: e.Kind, Start: e.Start.UTC(), End: e.End.UTC(), Members: append([]string{}, e.Members...), Elected: e.Elected,
-			Writes: make([]StagedWrite, len(e.Writes)), Unlisted: e.Unlisted, IndexesLost: len(e.Indexes),
+			Writes: make([]StagedWrite, len(e.Writes)), Unlisted: e.Unlisted, LaterWrites: e.Later, IndexesLost: len(e.Indexes),
 		}
 		for i, w := range e.Writes {
 			at, _ := account.Asked(&w)
@@ -120,7 +134,7 @@ func (a *Analyzer) acceptStaged(findings []finding.Finding) {
 			from := f.Timeline.Start.Add(time.Duration(n) * step)
 			within = within && (count == 0 || staging(from, from.Add(step)))
 		}
-		if within {
+		if within && f.Severity != finding.Info {
 			f.Accepted, f.AcceptedBecause = true, "The rehearsal staged it."
 		}
 	}

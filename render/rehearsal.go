@@ -11,10 +11,11 @@ import (
 )
 
 var fateMeanings = map[rehearsal.Fate]string{
-	rehearsal.Lost:        "acknowledged, then rolled back",
-	rehearsal.Unconfirmed: "applied, but the client got an error or no reply",
-	rehearsal.Refused:     "turned away by a member that was not primary",
-	rehearsal.Undone:      "never acknowledged, and rolled back",
+	rehearsal.Lost:        "taken for done, but not there",
+	rehearsal.Doubled:     "sent again by the application, and applied twice",
+	rehearsal.Dropped:     "failed, not sent again, and not there",
+	rehearsal.Unconfirmed: "failed and not sent again, but applied",
+	rehearsal.Resent:      "sent again by the application, without harm",
 	rehearsal.Retried:     "sent again by the driver, and applied once",
 }
 

@@ -23,7 +23,7 @@ const (
 // shortReport gives the report less room until it is short enough.
 func shortReport(r *analyze.Report) *page {
 	groups, lines := groupByRule(r.Findings), healthyLines
-	if slices.ContainsFunc(groups, (*ruleGroup).isFault) {
+	if slices.ContainsFunc(groups, (*ruleGroup).isFault) || len(r.Rehearsal) > 0 {
 		lines = incidentLines
 	}
 	for room := ampleRoom; ; room-- {

@@ -13,9 +13,13 @@ import (
 // layoutVerdict says whether anything is wrong, and if nothing is, how much that means.
 func layoutVerdict(p *page, r *analyze.Report, groups []*ruleGroup) {
 	var verdict paragraph
-	if len(groups) > 0 && groups[0].isFault() {
+	switch n := r.Abandoned(); {
+	case len(groups) > 0 && groups[0].isFault():
 		verdict = paragraph{Label: "Verdict", Text: describeFaults(r, groups), Tone: tone(groups[0].lead().Severity)}
-	} else {
+	case n > 0:
+		verdict = paragraph{Label: "Verdict", Tone: toneWarning, Text: fmt.Sprintf("%s failed in the rehearsal, and the application gave %s up. "+
+			"Turn on retryable writes, or send a write again in a way that is safe to repeat.", words.Counted(n, "write"), words.Verb(n, "it", "them"))}
+	default:
 		verdict.Text, verdict.Tone = describeHealth(r, groups)
 	}
 	p.add(block{Paragraph: &verdict})

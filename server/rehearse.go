@@ -18,9 +18,6 @@ func (s *Server) Members() int { return len(s.set.Members()) }
 // Rehearsed returns the faults that have been staged so far.
 func (s *Server) Rehearsed() []rehearsal.Event { return s.ledger.Events() }
 
-// RolledBack reports whether the changes of a request, by the number of its [wire.Effect], have been undone.
-func (s *Server) RolledBack(request uint64) bool { return s.ledger.RolledBack(request) }
-
 // IndexesLost returns those of all events so far, in order. The caller must not change the slice.
 func (s *Server) IndexesLost() []rehearsal.Index { return s.ledger.Lost() }
 

@@ -122,10 +122,8 @@ type Exchange struct {
 type Effect struct {
 	// Request is the number under which a rehearsal lists it, and 0 if there is nothing to list.
 	Request uint64
-	// Documents counts those that it changed.
-	Documents int
-	// Doubtful is set if a rehearsal lists it, or may come to.
-	Doubtful bool
+	// Listed is set if a rehearsal lists it, and AtRisk if a rollback may yet make it so.
+	Listed, AtRisk bool
 }
 
 // Took is the time from request to reply, or 0 if the exchange lacks either or is Untimed.

@@ -17,17 +17,19 @@ type Event struct {
 	// Members are those that it struck, as host:port. Elected is the primary that followed, if there was an election.
 	Members []string
 	Elected string
-	// Writes are the changes that it undid, had turned away, or kept a client from hearing of.
+	// Writes are the changes that it undid, or made to fail.
 	Writes []Write
 	// Unlisted counts more of those, which did not fit.
 	Unlisted int
+	// Later counts the commands that have written, or tried to, since its start.
+	Later int64
 	// Indexes are those that it took away.
 	Indexes []Index
 }
 
 // Write is one change that a client made to a document or a collection.
 type Write struct {
-	// Request numbers the commands that have changed something or were refused, from 1.
+	// Request is the number of the command that first sent it.
 	Request uint64
 	Time    time.Time
 	// Application is the name that the client has given itself.
@@ -37,27 +39,34 @@ type Write struct {
 	// ID is the document's _id. It is missing for a collection, and for a refused write that names none.
 	ID   bsoncore.Value
 	Fate Fate
+	// Habitual is set on one that is [Doubled] if its client sends equal writes at other times too, and so may have meant both.
+	Habitual bool
 }
 
 // Fate is what became of a write, and whether its client knows.
 type Fate string
 
-// The fates.
+// The fates. A write fails if its client gets an error or no reply, whether or not it is applied.
 const (
-	// Lost is a write that was acknowledged, and then rolled back.
+	// Lost is a write that was acknowledged, or awaited no reply, and is not there.
 	Lost Fate = "lost"
-	// Unconfirmed is a write that is there, although its client got an error or no reply.
+	// Doubled is a write that failed, was sent again by the application, and was applied both times.
+	Doubled Fate = "doubled"
+	// Dropped is a write that failed, was not sent again with success, and is not there.
+	Dropped Fate = "dropped"
+	// Unconfirmed is a write that failed, was not sent again with success, and is there all the same.
 	Unconfirmed Fate = "unconfirmed"
-	// Refused is a write that a member turned away, since it was not primary.
-	Refused Fate = "refused"
-	// Undone is a write that was never acknowledged, and was rolled back.
-	Undone Fate = "undone"
-	// Retried is a write whose driver sent it again, and had it acknowledged. It is there once.
+	// Resent is a write that failed and was sent again by the application, without harm.
+	Resent Fate = "resent"
+	// Retried is a write that failed and was sent again by its driver. It is there once.
 	Retried Fate = "retried"
 )
 
 // Fates lists them with the worst first.
-var Fates = []Fate{Lost, Unconfirmed, Refused, Undone, Retried}
+var Fates = []Fate{Lost, Doubled, Dropped, Unconfirmed, Resent, Retried}
+
+// Abandoned reports whether the application has given the write up.
+func (f Fate) Abandoned() bool { return f == Dropped || f == Unconfirmed }
 
 // Index is one that a restart has left out.
 type Index struct {

@@ -84,8 +84,14 @@ func Parse(text string) (Plan, error) {
 	if !slices.Contains(Kinds, p.Kind) {
 		return Plan{}, fmt.Errorf("there is no event %q: choose from %s", name, strings.Join(strings.Fields(strings.Trim(fmt.Sprint(Kinds), "[]")), ", "))
 	}
+	given := map[string]bool{}
 	for setting := range strings.FieldsFuncSeq(settings, func(r rune) bool { return r == ',' }) {
-		if err := p.set(strings.Cut(strings.TrimSpace(setting), "=")); err != nil {
+		key, value, _ := strings.Cut(strings.TrimSpace(setting), "=")
+		if given[key] {
+			return Plan{}, fmt.Errorf("%q gives %s twice", text, key)
+		}
+		given[key] = true
+		if err := p.set(key, value); err != nil {
 			return Plan{}, fmt.Errorf("%s in %q: %w", setting, text, err)
 		}
 	}
@@ -93,7 +99,7 @@ func Parse(text string) (Plan, error) {
 	return p, nil
 }
 
-func (p *Plan) set(key, value string, _ bool) (err error) {
+func (p *Plan) set(key, value string) (err error) {
 	switch key {
 	case "at":
 		p.At, err = parseWait(value)

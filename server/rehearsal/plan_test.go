@@ -23,6 +23,7 @@ func TestParse(t *testing.T) {
 		"":                 "choose from lost-reply, step-down",
 		"failover":         "there is no event",
 		"crash:after=1":    "the settings are",
+		"crash:at=1,at=2":  "twice",
 		"crash:at":         "above zero",
 		"crash:at=0":       "above zero",
 		"crash:at=5-1":     "above zero",

@@ -26,7 +26,8 @@ type Rule struct {
 	Causes []Cause
 	// CatchAll is set on a rule that reports what the others leave unexplained. It is shown their findings.
 	CatchAll bool
-	// Outage is set on a rule whose findings any application suffers while a member is down. A rehearsal accepts those that it stages.
+	// Outage is set on a rule whose findings any application suffers while a member is down. A rehearsal accepts those that it
+	// stages, and judges by its own account what became of the writes.
 	Outage   bool
 	Input    Input
 	Requires Facts

@@ -32,6 +32,8 @@ type Conn struct {
 	Streaming bool
 	// Waiting, if set, is called before a command waits.
 	Waiting func()
+	// Left reports whether the client can no longer be answered. Only a set that is rehearsing asks, from any goroutine.
+	Left func() bool
 	// Replies, if set, bounds the memory of large replies.
 	Replies ReplyRoom
 

@@ -51,6 +51,7 @@ func (c *call) dispatch() {
 	e.running, c.reign = c, e.reign
 	if err == nil {
 		err = c.awaitReplication(c.execute())
+		c.noteRefusal(err)
 	}
 	c.finish(err)
 	c.addClusterTime()

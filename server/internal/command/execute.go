@@ -20,7 +20,10 @@ func (c *call) execute() error {
 	if err := c.checkGeneric(); err != nil {
 		return err
 	}
-	c.openAccount()
+	// What a client has sent to a member before it learns of its end is never run.
+	if c.openAccount(); c.Conn != nil && c.Conn.Context.Err() != nil {
+		return errKilled
+	}
 	for {
 		err := c.attempt()
 		switch {

@@ -191,9 +191,6 @@ func (c *call) checkRole() error {
 	case c.writes() || present(c.Autocommit):
 		// A client that awaits no reply learns of the change only so.
 		c.result.Disconnect = c.NoReply
-		if c.write != nil {
-			c.write.Refuse(mongo.Statements(c.command.Name, mongo.Namespace{DB: c.db, Collection: bsonx.Text(c.arg)}, c.Body), e.now)
-		}
 		return c.roleError(mongo.NotWritablePrimary, c.worded("not primary", "not master"))
 	case c.name == "explain" && explainsWrite(c.arg):
 		return errs.New(50746, "Explain's child command cannot run on this node. Are you explaining a write command on a secondary?")

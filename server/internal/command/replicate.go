@@ -66,7 +66,7 @@ func (e *Engine) committed(set store.ChangeSet) {
 func (c *call) noteCommit(en *entry) {
 	e := c.engine
 	if c.wrote = true; c.write != nil {
-		c.write.Add(en.ChangeSet, e.now)
+		c.write.Add(en.ChangeSet)
 	}
 	if c.session == nil || !present(c.TxnNumber) || len(e.set.members) == 1 && e.disk.Load() == nil {
 		return

@@ -8,7 +8,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
-	"github.com/mongosleuth/mongosleuth/server/internal/ledger"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
@@ -53,21 +52,6 @@ func (c *call) unacknowledged() bool {
 	concern := bsonx.Nested(c.WriteConcern)
 	w := bsonx.Get(concern, "w")
 	return bsonx.IsNumber(w) && bsonx.Clamp(w) == 0 && !bsonx.Truthy(bsonx.Get(concern, "j"))
-}
-
-// openAccount enters a client's write in the ledger of a rehearsal.
-func (c *call) openAccount() {
-	l := c.engine.set.ledger
-	if l == nil || c.Conn == nil || c.spec.has(missing) || !c.writes() || present(c.Autocommit) && c.name != "commitTransaction" {
-		return
-	}
-	r := ledger.Request{Application: c.Conn.application, Command: c.command.Name, TxnNumber: bsonx.Clamp(c.TxnNumber)}
-	if present(c.TxnNumber) && present(c.Session) {
-		if id, err := parseSessionID(c.Session); err == nil {
-			r.Session = (*[16]byte)(&id)
-		}
-	}
-	c.write = l.Open(r)
 }
 
 // awaitReplication runs between a client's command and its reply. It stages the fault that is due, and waits

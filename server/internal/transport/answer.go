@@ -37,7 +37,7 @@ func (c *connection) reply(exchange *wire.Exchange, responseTo int32, result com
 	closed := c.listener.ctx.Err() != nil
 	lost := closed || result.Disconnect || c.life.Err() != nil || c.state.Context.Err() != nil || c.dropsReply(result.Reply)
 	if result.Write != nil {
-		effect := result.Write.Answer(c.request.NoReply || !lost && mongo.OK(result.Reply) && !bsonx.Has(result.Reply, "writeConcernError"))
+		effect := result.Write.Answer(c.request.NoReply || !lost && !c.closing.Load() && mongo.OK(result.Reply) && !bsonx.Has(result.Reply, "writeConcernError"))
 		if exchange != nil {
 			exchange.Effect = effect
 		}
@@ -51,7 +51,7 @@ func (c *connection) reply(exchange *wire.Exchange, responseTo int32, result com
 		feed.unanswered(exchange, wire.Lost)
 		return false, errHangUp
 	case c.request.NoReply:
-		if feed.unanswered(exchange, wire.NotAsked); lost {
+		if feed.unanswered(exchange, wire.NotAsked); lost && c.life.Err() == nil {
 			err = errHangUp
 		}
 		return false, err

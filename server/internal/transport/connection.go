@@ -48,12 +48,14 @@ type connection struct {
 	watched chan error
 	// closing is set once either side has begun to close.
 	closing atomic.Bool
+	// over is closed with the socket.
+	over chan struct{}
 	// acknowledging keeps the connection open from the moment that a ledger takes a write for answered until the reply is sent.
 	acknowledging sync.Mutex
 }
 
 func newConnection(l *port, raw net.Conn) *connection {
-	c := &connection{listener: l, life: l.currentLife(), raw: raw}
+	c := &connection{listener: l, life: l.currentLife(), raw: raw, over: make(chan struct{})}
 	conn := raw
 	if l.TLS != nil {
 		conn = tls.Server(raw, l.TLS)
@@ -62,6 +64,7 @@ func newConnection(l *port, raw net.Conn) *connection {
 	c.requestRoom.room, c.replyRoom.room = l.requests, l.replies
 	c.info = &wire.Conn{ID: uint64(l.connections.Add(1)), Client: address(raw.RemoteAddr()), Server: address(raw.LocalAddr()), Source: wire.FromServer}
 	c.state = &command.Conn{ID: l.engine.Traffic().Created.Add(1), Client: c.info.Client.String(), Node: l.node(c.info.Server.Addr()), Waiting: c.watch}
+	c.state.Left = func() bool { return c.closing.Load() || c.life.Err() != nil }
 	if l.replies != nil {
 		c.state.Replies = &c.replyRoom
 	}
@@ -76,15 +79,12 @@ func address(addr net.Addr) netip.AddrPort {
 
 func (c *connection) serve() {
 	l := c.listener
-	stop := context.AfterFunc(c.life, func() {
-		// A client that does not read its reply must not hold up the end.
-		late := time.AfterFunc(time.Second, func() { c.raw.Close() })
-		defer late.Stop()
-		c.acknowledging.Lock()
-		defer c.acknowledging.Unlock()
-		c.raw.Close()
-	})
 	l.feed.add(wire.Event{Kind: wire.Opened, Conn: c.info})
+	dismissed := make(chan struct{})
+	stop := context.AfterFunc(c.life, func() {
+		defer close(dismissed)
+		c.dismiss()
+	})
 	var err error
 	for err == nil {
 		if err = c.receive(); err == nil {
@@ -96,12 +96,33 @@ func (c *connection) serve() {
 	}
 	c.end(err)
 	c.socket.conn.Close()
+	close(c.over)
 	if c.watched != nil {
 		<-c.watched
 	}
-	stop()
 	c.cancel()
+	if !stop() {
+		<-dismissed
+	}
 	l.feed.add(wire.Event{Kind: wire.Closed, Conn: c.info})
+}
+
+// dismiss ends a connection whose life is over. Unless the whole server is closing, it goes on reading until
+// the client notices, so that a ledger hears of each write that was sent in vain.
+func (c *connection) dismiss() {
+	defer c.raw.Close()
+	// A client that does not read its reply must not hold up the end.
+	late := time.AfterFunc(time.Second, func() { c.raw.Close() })
+	c.acknowledging.Lock()
+	c.end(errHangUp)
+	_ = c.raw.(*net.TCPConn).CloseWrite()
+	c.acknowledging.Unlock()
+	late.Stop()
+	select {
+	case <-c.over:
+	case <-c.listener.ctx.Done():
+	case <-time.After(c.listener.Stall):
+	}
 }
 
 // receive reads the next request into c.request.

@@ -2,6 +2,10 @@
 package staged
 
 import (
+	"iter"
+	"slices"
+	"time"
+
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
@@ -26,7 +30,7 @@ func start(p *rule.Pass) *Staged {
 	}
 	s.asked = bounded.NewRecent[uint64, history.Sighting](2 * rehearsal.MaxListed)
 	rule.On(p, rule.Ended, func(op *history.Op) {
-		if effect := op.Exchange().Effect; effect != nil && effect.Doubtful {
+		if effect := op.Exchange().Effect; effect != nil && (effect.Listed || effect.AtRisk) && effect.Request != 0 {
 			s.asked.Put(effect.Request, op.Asked())
 		}
 	})
@@ -44,10 +48,31 @@ func (s *Staged) Events() []rehearsal.Event {
 	return s.server.Rehearsed()
 }
 
+// WithFate iterates over the writes of all events that have a fate, with their requests.
+func (s *Staged) WithFate(fate rehearsal.Fate) iter.Seq2[*rehearsal.Write, history.Sighting] {
+	return func(yield func(*rehearsal.Write, history.Sighting) bool) {
+		for _, event := range s.Events() {
+			for i := range event.Writes {
+				w := &event.Writes[i]
+				if at, seen := s.Asked(w); seen && w.Fate == fate && !yield(w, at) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Overflowed reports whether some writes did not fit into the account.
+func (s *Staged) Overflowed() bool {
+	return slices.ContainsFunc(s.Events(), func(e rehearsal.Event) bool { return e.Unlisted > 0 })
+}
+
 // Asked returns the request that made a write.
 func (s *Staged) Asked(w *rehearsal.Write) (history.Sighting, bool) { return s.asked.Get(w.Request) }
 
-// RolledBack reports whether the changes of a request, by the number of its effect, are known to be undone.
-func (s *Staged) RolledBack(request uint64) bool {
-	return s.server != nil && s.server.RolledBack(request)
+// Lagged reports whether a staged lag was under way at some time from one to another.
+func (s *Staged) Lagged(from, to time.Time) bool {
+	return slices.ContainsFunc(s.Events(), func(e rehearsal.Event) bool {
+		return e.Kind == rehearsal.Lag && !to.Before(e.Start) && (e.End.IsZero() || from.Before(e.End))
+	})
 }

@@ -33,8 +33,9 @@ var Rule = &rule.Rule{
 		{Rule: "dead-connection", Key: rule.SameAddress},
 		{Rule: "network-loss", Key: rule.SameAddress},
 	},
-	Input: rule.Input{Closes: true},
-	Start: start,
+	Input:  rule.Input{Closes: true},
+	Outage: true,
+	Start:  start,
 }
 
 func start(p *rule.Pass) rule.Checker {

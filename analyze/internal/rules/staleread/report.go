@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
@@ -70,7 +71,7 @@ func (c *checker) Report(s *rule.Sheet) {
 		v := rule.Verdict{Severity: finding.Info, Cause: "secondary", Advice: readOwnWrites, Metrics: rule.Metrics{"lag_seconds": f.lag.Seconds()}}
 		compared, _ := c.compared.Get(g.Namespace)
 		frequent := g.Count >= leastFrequent && float64(g.Count) >= c.Number(warningShare)*float64(compared)
-		lagging := f.lag >= c.Duration(warningLag)
+		lagging := f.lag >= c.Duration(warningLag) || staged.Fact.Of(c.Pass).Lagged(g.Times.First, g.Times.Last)
 		if f.proven && (lagging || frequent) {
 			v.Severity = finding.Warning
 		}

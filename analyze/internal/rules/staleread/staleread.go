@@ -6,6 +6,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/documents"
+	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
@@ -14,7 +15,7 @@ import (
 )
 
 var (
-	warningLag   = rule.NewThreshold("lag_seconds", 1, "the lag from which a single stale read is a warning")
+	warningLag   = rule.NewThreshold("lag_seconds", 1, "the lag from which a single stale read is a warning, as it is under any staged lag")
 	warningShare = rule.NewThreshold("share", 0.05, "with less lag, the share of reads after a write that must be stale, and at least 10")
 )
 
@@ -32,7 +33,7 @@ var Rule = &rule.Rule{
 	Fix:        readOwnWrites,
 	Thresholds: []*rule.Threshold{warningLag, warningShare},
 	Input:      rule.Input{Timing: true},
-	Requires:   rule.Facts{documents.Fact, changes.Fact},
+	Requires:   rule.Facts{documents.Fact, changes.Fact, staged.Fact},
 	Start:      start,
 }
 

@@ -47,8 +47,8 @@ type attempt struct {
 	turnedAway bool
 	// unreplicated is set if its reply had a write concern error, so that a failover may have undone it.
 	unreplicated bool
-	// witnessed is its number if the bundled server has said that it changed something.
-	witnessed uint64
+	// staged is set if a rehearsal accounts for it.
+	staged bool
 }
 
 func (a *attempt) applied() bool { return a.fate >= answered }
@@ -89,15 +89,7 @@ func endedAttempt(op *history.Op, i int, st *mongo.Statement, counts mongo.Count
 		a.turnedAway = a.fate == notApplied && op.Code().Circumstantial()
 		a.unreplicated = op.Reply().WriteConcernError
 	}
-	if effect := op.Exchange().Effect; effect != nil {
-		switch a.witnessed = effect.Request; {
-		case a.fate != unknown:
-		case effect.Documents == 0:
-			a.fate = notApplied
-		case effect.Documents >= op.NumStatements():
-			a.fate = answered
-		}
-	}
+	a.staged = op.Exchange().Effect != nil && op.Exchange().Effect.Listed
 	if a.document == 0 && op.Command().Name == "findAndModify" {
 		if id := mongo.TakenID(op.Answer()); id.Type != bsonx.TypeMissing {
 			a.document = documents.KeyOf(st.Namespace, id)

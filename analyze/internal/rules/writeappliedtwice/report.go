@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -28,8 +27,6 @@ type figures struct {
 	surplus      int64
 	// unretryable is set if retryable writes cannot have helped: they were on, or the write was to many documents.
 	unretryable, inferred bool
-	// witnessed is set if the bundled server vouches for the attempts.
-	witnessed bool
 }
 
 // meant reports whether the client could have meant the second attempt as a write of its own.
@@ -48,7 +45,10 @@ func (c *checker) meant(s *suspect, delay time.Duration) bool {
 
 // count reports nothing of a suspect that is doubtful on both counts: whether it was applied twice, and whether that was meant.
 func (c *checker) count(into rule.Groups[figures], s *suspect) {
-	s = s.afterFailovers(staged.Fact.Of(c.Pass))
+	if slices.ContainsFunc(s.attempts, func(a sent) bool { return a.staged }) {
+		return
+	}
+	s = s.afterFailovers()
 	o, first := s.outcome(), &s.attempts[0]
 	if o.again == nil || o.applied == 0 || o.applied+o.unknown < 2 {
 		return
@@ -70,7 +70,6 @@ func (c *checker) count(into rule.Groups[figures], s *suspect) {
 		f.first, f.again, f.hazard, f.gaveUp, f.waited = first.at, o.again.at, first.hazard, first.gaveUp, waited
 	}
 	f.surplus += int64(o.applied - 1)
-	f.witnessed = f.witnessed || first.witnessed != 0
 	f.inferred = f.inferred || o.inferred
 	f.unretryable = f.unretryable || first.retry != 0 || s.multi || first.at.Conn.Server().Role() == mongo.Standalone
 }
@@ -105,6 +104,7 @@ func (f *figures) why() string {
 }
 
 func (c *checker) Report(sheet *rule.Sheet) {
+	c.reportStaged(sheet)
 	draft := c.groups.Draft()
 	for _, s := range c.open.All() {
 		// A late reply or the client's next equal write may yet change the verdict.
@@ -121,17 +121,12 @@ func (c *checker) Report(sheet *rule.Sheet) {
 		case noReply:
 			v.Summary = fmt.Sprintf("%s may have been applied twice. %s No reply or later read shows what became of one attempt.", writes, story)
 		case habitual:
-			if f.witnessed { // A rehearsal must not pass on a doubt that only the application can settle.
-				v.Severity = finding.Warning
-			}
 			v.Summary = fmt.Sprintf("%s may have been applied twice. %s Both were applied, but it sends equal writes at other times too, and may have meant both.", writes, story)
 		default:
 			v.Severity = finding.Error
 			proof := "The server's replies show"
 			if f.inferred {
 				proof = "Later reads show"
-			} else if f.witnessed {
-				proof = "The server's own records show"
 			}
 			v.Summary = fmt.Sprintf("%s %s applied %s. %s %s that the attempt it had given up was applied too.",
 				writes, was, words.Verb(f.surplus-g.Count+1, "twice", "more than once"), story, proof)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
@@ -71,22 +70,19 @@ func (s *suspect) add(w sent, st *mongo.Statement) {
 	case known == nil:
 		w.id = captured.Of(st.ID)
 		s.attempts = append(s.attempts, w)
+	case w.staged:
+		known.staged = true
 	case w.fate != unknown:
-		known.fate, known.document, known.witnessed = w.fate, w.document, w.witnessed
+		known.fate, known.document = w.fate, w.document
 	}
 }
 
-// afterFailovers returns a copy in which no attempt counts as applied that a failover has undone, or may have.
-func (s *suspect) afterFailovers(account *staged.Staged) *suspect {
+// afterFailovers returns a copy in which no attempt counts as applied that a failover may have undone.
+func (s *suspect) afterFailovers() *suspect {
 	settled, last := *s, s.last().at.Conn.Server().Member()
 	settled.attempts = slices.Clone(s.attempts)
 	for i := range settled.attempts {
-		switch a := &settled.attempts[i]; {
-		case a.witnessed != 0:
-			if account.RolledBack(a.witnessed) {
-				a.fate = notApplied
-			}
-		case a.unreplicated && a.fate == answered && a.at.Conn.Server().Member() != last:
+		if a := &settled.attempts[i]; a.unreplicated && a.fate == answered && a.at.Conn.Server().Member() != last {
 			a.fate = unknown
 		}
 	}

@@ -22,7 +22,7 @@ var Rule = &rule.Rule{
 	Title: "A write that was sent again is applied twice",
 	Doc: "A client gives up on a write that is not idempotent ($inc, $push, $mul, $pop, an insert with a new _id), and sends an equal one. " +
 		"It is an error if replies or later reads show both applied. It is only info if the first attempt's fate is not known, " +
-		"or if the client often sends that same write anyway; in a rehearsal, the latter is a warning.",
+		"or if the client often sends that same write anyway; in a rehearsal the fate is always known, transactions count too, and the latter is a warning.",
 	Silent: "A driver's retry of a retryable write, transactions, idempotent writes, and equal writes that were each answered in time.",
 	Fix: "Repair the documents. Leave retries to the driver (retryWrites=true), " +
 		"or make the write idempotent: keep its _id, or filter on an operation id that it stores.",
@@ -116,7 +116,7 @@ func (c *checker) ended(op *history.Op) {
 		c.take(w, &st)
 		c.ledger.wrote(op, &st, &w.attempt)
 		if single && w.gaveUp == heard {
-			w.ns, w.hazard, w.request = st.Namespace, hazard(&st), op.Conn().Requests()
+			w.ns, w.hazard, w.request = st.Namespace, st.Hazard(), op.Conn().Requests()
 			*c.latest.Of(op.Conn()) = w
 		}
 	}
@@ -154,7 +154,7 @@ func (c *checker) take(w sent, st *mongo.Statement) {
 		return
 	}
 	if w.gaveUp != heard {
-		w.ns, w.hazard = st.Namespace, hazard(st)
+		w.ns, w.hazard = st.Namespace, st.Hazard()
 		s := c.suspect(w)
 		s.describe(st)
 		c.ledger.doubt(s, st)

@@ -28,6 +28,7 @@ var Rule = &rule.Rule{
 	Fix: "Do not treat these writes as failed, and do not blindly send them again. " +
 		"Find why the secondaries fall behind or are down: rs.status() shows which.",
 	Requires: rule.Facts{changes.Fact},
+	Outage:   true,
 	Start:    start,
 }
 

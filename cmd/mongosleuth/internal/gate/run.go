@@ -6,6 +6,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/analyze"
 	"github.com/mongosleuth/mongosleuth/analyze/compare"
+	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 	"github.com/mongosleuth/mongosleuth/server/rehearsal"
@@ -32,22 +33,34 @@ func Shown(result *compare.Result) error {
 	return Comparison(result)
 }
 
-// Rehearsed returns an error if a planned fault never came, or could not show anything.
+// Abandoned trips as a warning does, on writes that the application has given up.
+func (g Analysis) Abandoned(report *analyze.Report) error {
+	if n := report.Abandoned(); n > 0 && g.FailOn.Rank() <= finding.Warning.Rank() {
+		return Tripped(fmt.Sprintf("--fail-on %s: the application gave up %s", g.FailOn, words.Counted(n, "write")))
+	}
+	return nil
+}
+
+// Rehearsed returns an error if a planned fault never came or met no write, or if the account of the writes is not whole.
 func Rehearsed(report *analyze.Report, plans []rehearsal.Plan) error {
 	planned := map[rehearsal.Kind]int{}
 	for _, plan := range plans {
 		planned[plan.Kind]++
-		staged, wrote := 0, false
+		staged, met := 0, false
 		for _, s := range report.Rehearsal {
+			if s.Unlisted > 0 {
+				return fmt.Errorf("the %s affected too many writes to follow: make it shorter", s.Event)
+			}
 			if s.Event == plan.Kind {
-				staged, wrote = staged+1, wrote || len(s.Writes) > 0
+				staged, met = staged+1, met || len(s.Writes) > 0 || s.LaterWrites > 0
 			}
 		}
+		sooner := fmt.Sprintf("stage it sooner, as with --rehearse %s:at=1", plan.Kind)
 		if staged < planned[plan.Kind] {
-			return fmt.Errorf("the %s was not yet due at the end: stage it sooner, as with --rehearse %[1]s:at=1", plan.Kind)
+			return fmt.Errorf("the %s was not yet due at the end: %s", plan.Kind, sooner)
 		}
-		if plan.Kind == rehearsal.Rollback && !wrote {
-			return errors.New("no write followed the start of the rollback: stage it sooner, as with --rehearse rollback:at=1")
+		if !met {
+			return fmt.Errorf("no write followed the start of the %s: %s", plan.Kind, sooner)
 		}
 	}
 	return nil

@@ -90,7 +90,7 @@ func (j *Job) judgeRehearsal(report *analyze.Report, failure error) error {
 	if err := gate.Exercised(report, j.Variables[0]); err != nil {
 		return fmt.Errorf("no verdict: %w", cmp.Or(failure, err))
 	}
-	if err := cmp.Or(watch.Show(j.Result, report), j.Gate.Judge(report, nil)); err != nil {
+	if err := cmp.Or(watch.Show(j.Result, report), j.Gate.Judge(report, nil), j.Gate.Abandoned(report)); err != nil {
 		return err
 	}
 	if err := cmp.Or(failure, gate.Rehearsed(report, j.Listen.Rehearse)); err != nil {
