@@ -98,6 +98,10 @@ func StagedText(kind rehearsal.Kind, members []string) string {
 func stagedIncidents(all []Staged) (lines []Incident) {
 	for _, s := range all {
 		line := Incident{Time: s.Start, Kind: "rehearsal", Text: StagedText(s.Event, s.Members)}
+		// Findings are dated by the write at which the fault was due, and must not come first.
+		if len(s.Writes) > 0 && s.Writes[0].Time.Before(s.Start) && s.Start.Sub(s.Writes[0].Time) < time.Second {
+			line.Time = s.Writes[0].Time
+		}
 		if len(s.Members) == 1 {
 			line.Server = s.Members[0]
 		}

@@ -226,13 +226,28 @@ func (c *chaos) listed(collection string, fate rehearsal.Fate) (ids []int32) {
 	return ids
 }
 
+// doubled counts the writes that the server lists as that. Only one client sends any again by itself.
+func (c *chaos) doubled() (n int) {
+	for _, e := range c.server.Rehearsed() {
+		for _, w := range e.Writes {
+			if w.Fate != rehearsal.Doubled {
+				continue
+			}
+			if n++; w.Application != "resent" {
+				c.Errorf("the server lists %+v", w)
+			}
+		}
+	}
+	return n
+}
+
 func (c *chaos) checkWrites() {
 	for _, name := range []string{"majority", "hasty", "transfers", "causal"} {
 		held, told := c.ids(name), c.acknowledged[name]
 		if lost, listed := without(told, held), c.listed(name, rehearsal.Lost); !slices.Equal(lost, listed) || (len(lost) > 0) && name != "hasty" {
 			c.Errorf("%s has lost %v, and the server lists %v", name, lost, listed)
 		}
-		if unconfirmed, listed := without(held, told), c.listed(name, rehearsal.Unconfirmed); !slices.Equal(unconfirmed, slices.Compact(listed)) {
+		if unconfirmed, listed := without(held, told), c.listed(name, rehearsal.Unconfirmed); !slices.Equal(unconfirmed, listed) {
 			c.Errorf("%s holds %v without its client's knowledge, and the server lists %v", name, unconfirmed, listed)
 		}
 	}
@@ -242,6 +257,15 @@ func (c *chaos) checkWrites() {
 	steps := c.counter("steps").List
 	if len(slices.Compact(slices.Clone(steps))) != len(steps) || len(without(c.acknowledged["steps"], steps)) > 0 {
 		c.Errorf("the steps %v were acknowledged, and %v applied", c.acknowledged["steps"], steps)
+	}
+	resent, repeated := c.counter("resent").List, map[int32]bool{}
+	for i := 1; i < len(resent); i++ {
+		if resent[i] == resent[i-1] {
+			repeated[resent[i]] = true
+		}
+	}
+	if listed := c.doubled(); listed != len(repeated) {
+		c.Errorf("%d writes are there more than once, and the server lists %d", len(repeated), listed)
 	}
 	if n, from, to := len(c.ids("transfers")), c.counter("from").N, c.counter("to").N; from != -n || to != n {
 		c.Errorf("%d transfers left %d and %d", n, from, to)

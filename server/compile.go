@@ -39,7 +39,7 @@ func CompileFilter(filter, collationSpec bsoncore.Document) (func(bsoncore.Docum
 
 // CompileIndex returns what gives a document's distinct keys in an index, or
 // the error for which the index refuses it. Keys are equal where a unique index
-// takes them to be. Geospatial, hashed and wildcard indexes give none.
+// takes them to be. Hashed and wildcard indexes give none.
 func CompileIndex(spec bsoncore.Document) (func(bsoncore.Document) ([][]byte, error), error) {
 	index, err := store.NewIndex(spec)
 	if err != nil {

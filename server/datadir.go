@@ -20,9 +20,6 @@ import (
 // ErrForeignDirectory is the refusal to save into a directory that may be someone's backup.
 var ErrForeignDirectory = dump.ErrForeign
 
-// memberFolder begins the name of a member's directory, which its number ends.
-const memberFolder = "member-"
-
 // DataDir is a directory in which a [Server] keeps its data. Of several members, each has a folder of its own there.
 type DataDir struct {
 	// Notes say, in sentences, what a crash had left unfinished.
@@ -63,7 +60,7 @@ func memberPaths(dir string, members int) ([]string, error) {
 	entries, _ := os.ReadDir(dir) // If it cannot be read, keeping it fails.
 	size, other := 0, ""
 	for _, entry := range entries {
-		number, isMember := strings.CutPrefix(entry.Name(), memberFolder)
+		number, isMember := strings.CutPrefix(entry.Name(), dump.MemberFolder)
 		if n, err := strconv.Atoi(number); isMember && err == nil && entry.IsDir() {
 			size = max(size, n+1)
 		} else if entry.Name() != dump.LostAndFound {
@@ -72,7 +69,7 @@ func memberPaths(dir string, members int) ([]string, error) {
 	}
 	switch {
 	case dump.IsKept(dir) && members > 1:
-		return nil, fmt.Errorf("%s holds the data of a single member: for a set, move all of it into its folder %s0", dir, memberFolder)
+		return nil, fmt.Errorf("%s holds the data of a single member: for a set, move all of it into its folder %s0", dir, dump.MemberFolder)
 	case !dump.IsKept(dir) && size > members:
 		return nil, fmt.Errorf("%s holds the data of %d members: start as many, since any of them may have the latest writes", dir, size)
 	case members == 1:
@@ -82,7 +79,7 @@ func memberPaths(dir string, members int) ([]string, error) {
 	}
 	paths := make([]string, members)
 	for i := range paths {
-		paths[i] = filepath.Join(dir, memberFolder+strconv.Itoa(i))
+		paths[i] = filepath.Join(dir, dump.MemberFolder+strconv.Itoa(i))
 	}
 	return paths, nil
 }

@@ -68,7 +68,6 @@ type stage struct {
 	work   sync.WaitGroup
 	// starting guards the listener's ports, and orders kills and restarts.
 	starting sync.Mutex
-	down     []bool
 
 	// mu guards all that follows. It may be taken under the set's lock.
 	mu      sync.Mutex
@@ -94,7 +93,7 @@ type act struct {
 }
 
 func newStage(s *Server, l *Listener, options ListenOptions) *stage {
-	st := &stage{server: s, ledger: s.ledger, listener: l, seed: options.Seed, warn: options.Warn, staged: options.Staged, down: make([]bool, len(l.hosts))}
+	st := &stage{server: s, ledger: s.ledger, listener: l, seed: options.Seed, warn: options.Warn, staged: options.Staged}
 	st.ctx, st.cancel = context.WithCancel(context.Background())
 	st.ended.L = &st.mu
 	if len(l.hosts) > 1 {
@@ -104,7 +103,7 @@ func newStage(s *Server, l *Listener, options ListenOptions) *stage {
 }
 
 // keepAccount costs every write a little, so a single member does it only for a plan.
-func (s *stage) keepAccount() { s.server.set.Rehearse(s.ledger, s.cue) }
+func (s *stage) keepAccount() { s.server.set.Rehearse(s.ledger, s) }
 
 func (s *stage) add(plans ...rehearsal.Plan) {
 	for _, plan := range plans {
@@ -155,8 +154,15 @@ func (s *stage) claim(a *act) bool {
 	return true
 }
 
-// cue counts a write, and is the set's [command.Cue].
-func (s *stage) cue(awaitsReply bool) (play func() (hangUp bool)) {
+// Stuck starts the time of a rollback as a write does, since that client will send none until it is over.
+func (s *stage) Stuck() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.noteWrite()
+}
+
+// Wrote counts a write.
+func (s *stage) Wrote(awaitsReply bool) (play func() (hangUp bool)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.noteWrite(); s.playing != nil {

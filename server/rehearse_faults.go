@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// rejoinPause is how long a deposed primary takes to roll back, in which its clients get their errors.
+	// rejoinPause lets a deposed primary's clients get their errors before its rollback, and connect again after it.
 	rejoinPause = 100 * time.Millisecond
 	// electionPatience is how long a fault waits for a primary, which frozen or killed members can keep from being elected.
 	electionPatience = 2 * time.Second
@@ -46,7 +46,6 @@ func (s *stage) kill(members []*command.Engine) {
 	defer s.starting.Unlock()
 	s.server.set.Kill(members...)
 	for _, m := range members {
-		s.down[m.Index()] = true
 		s.listener.transport.Shut(m.Index())
 	}
 	if data := s.server.data.Load(); data != nil {
@@ -70,7 +69,7 @@ func (s *stage) restart(members []*command.Engine, withoutIndexes bool) (err err
 		return cause != nil
 	}
 	members = slices.DeleteFunc(slices.Clone(members), func(m *command.Engine) bool {
-		return !s.down[m.Index()] || data != nil && fails(m, errors.Join(data.abandon(m), data.reload(m)))
+		return !m.Down() || data != nil && fails(m, errors.Join(data.abandon(m), data.reload(m)))
 	})
 	if withoutIndexes && err == nil {
 		var lost []rehearsal.Index
@@ -79,9 +78,6 @@ func (s *stage) restart(members []*command.Engine, withoutIndexes bool) (err err
 	}
 	members = slices.DeleteFunc(members, func(m *command.Engine) bool { return fails(m, s.listener.transport.Reopen(m.Index())) })
 	s.server.set.Revive(members...)
-	for _, m := range members {
-		s.down[m.Index()] = false
-	}
 	return err
 }
 
@@ -138,6 +134,7 @@ func (s *stage) partition(a *act, primary *command.Engine) fault {
 		elected := s.awaitPrimary()
 		s.pause(rejoinPause)
 		set.Cut(primary, false)
+		s.pause(rejoinPause)
 		return elected
 	}}
 }

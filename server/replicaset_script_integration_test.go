@@ -88,6 +88,7 @@ func (s *stage) roles() {
 		`{"replSetStepDown": 5}`,
 		`{"replSetStepDown": -1}`,
 		`{"replSetStepDown": 20, "secondaryCatchUpPeriodSecs": "soon"}`,
+		`{"renameCollection": "local.own", "to": "app.own"}`,
 		`{"fsyncUnlock": 1}`)
 	s.try("primary, outside admin", s.db(s.primary), `{"replSetStepDown": 60}`)
 	s.try("secondary", s.admin(s.secondaries[0]),

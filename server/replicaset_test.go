@@ -143,6 +143,8 @@ func TestDataDirectoryOfAnotherSizeIsRefused(t *testing.T) {
 	check(t, data.Close())
 	refuse(lone, 3, "data of a single member")
 
+	_, data = openSet(t, dir, 3)
+	check(t, data.Close())
 	s, data = openSet(t, dir, 3)
 	wantIDs(t, direct(t, listen(t, s, server.ListenOptions{}).Hosts()[2]), `[{"_id":1}]`)
 	check(t, data.Close())

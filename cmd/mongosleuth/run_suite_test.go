@@ -29,7 +29,7 @@ func suite() {
 			continue
 		}
 		if users == nil {
-			client, err := mongo.Connect(options.Client().ApplyURI(os.Getenv("MONGODB_URI")).SetAppName("suite"))
+			client, err := mongo.Connect(options.Client().ApplyURI(os.Getenv("MONGODB_URI") + os.Getenv("MONGODB_OPTIONS")).SetAppName("suite"))
 			if err != nil {
 				log.Fatal(err)
 			}
@@ -50,6 +50,10 @@ var suiteSteps = map[string]func(context.Context, *mongo.Collection) error{
 		_, indexErr := users.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: bson.M{"acl.alice@corp": 1}}, {Keys: bson.M{"acl.carol@corp": 1}}})
 		_, insertErr := users.InsertOne(ctx, bson.M{"_id": "confidential"})
 		return cmp.Or(dropErr, indexErr, insertErr, users.FindOne(ctx, bson.M{"_id": "confidential"}).Err())
+	},
+	"careless": func(ctx context.Context, users *mongo.Collection) error {
+		_, _ = users.InsertOne(ctx, bson.M{})
+		return nil
 	},
 	"scan": func(ctx context.Context, users *mongo.Collection) error {
 		_, err := users.InsertMany(ctx, slices.Repeat([]bson.M{{"age": 30}}, 1000))

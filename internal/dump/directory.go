@@ -53,6 +53,8 @@ func (d *Dump) openDirectory(from fs.FS, dir string) error {
 		}
 	}
 	switch {
+	case len(files) == 0 && exists(from, filepath.Join(dir, MemberFolder+"0", manifestName)):
+		return inFile(dir, fmt.Errorf("this is the data directory of a replica set: name the folder of one member, such as %s0", MemberFolder))
 	case len(files) == 0:
 		return inFile(dir, ErrNoDump)
 	case len(poppy) == 0:

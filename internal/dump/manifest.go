@@ -19,6 +19,8 @@ const (
 	manifestName    = "mongosleuth.json"
 	manifestVersion = 1
 	lockName        = "mongosleuth.lock"
+	// MemberFolder begins the name of a member's directory within that of a replica set. Its number ends it.
+	MemberFolder = "member-"
 	// LostAndFound is the folder that an empty file system has.
 	LostAndFound = "lost+found"
 	// scratchName is the folder of unfinished work. mongorestore takes every

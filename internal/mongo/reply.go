@@ -98,6 +98,11 @@ const (
 	NonResumableChangeStreamError Label = "NonResumableChangeStreamError"
 )
 
+// Retried reports whether a server has answered a retryable write, or a part of it, from its record of an earlier attempt.
+func Retried(reply bsonx.Doc) bool {
+	return bsonx.Has(reply, "retriedStmtIds") || bsonx.Has(reply, "retriedStmtId")
+}
+
 // HasLabel reports whether a reply carries any of the labels.
 func HasLabel(reply bsonx.Doc, labels ...Label) bool {
 	for _, each := range bsonx.Fields(bsonx.Nested(bsonx.Get(reply, "errorLabels"))) {

@@ -116,7 +116,7 @@ func (e *Engine) Resume(sessions []journal.Session, at mongo.OpTime) {
 		e.applied, e.stale = at, true
 		e.shared.Stamp = min(e.shared.Stamp, at.Stamp)
 	}
-	e.recorded, e.loading = at, false
+	e.recorded, e.loading, e.unloaded = at, false, nil
 	for _, earlier := range sessions {
 		if len(earlier.ID) == len(sessionID{}) && e.sessions[sessionID(earlier.ID)] == nil {
 			if s := e.followSession(&earlier, nil); !earlier.Transaction {

@@ -64,17 +64,24 @@ func (s *Set) setAlarm(now time.Time) {
 
 // depose makes the primary a secondary, and puts off the election for a time.
 func (s *Set) depose(pause time.Duration) {
-	s.primary.stopWrites()
+	s.primary.yield()
 	s.primary.state, s.primary.yielding = secondary, false
 	s.primary, s.electAt, s.quitAt = nil, time.Now().Add(pause), time.Time{}
 }
 
-// stopWrites aborts a primary's transactions, and fails the writes that wait.
-func (e *Engine) stopWrites() {
+// yield is the first step of a step-down. It aborts the primary's transactions, and fails the writes that wait.
+func (e *Engine) yield() {
+	e.abortAll()
+	e.reign++
+	e.yielding = true
+	e.set.publish()
+	e.yielded = e.view.Load()
+}
+
+func (e *Engine) abortAll() {
 	for session := range e.transactions {
 		e.abort(session)
 	}
-	e.reign++
 }
 
 // furthest returns the reachable member that has most of the log. It is nil unless a majority is reachable, so it has all that was committed.

@@ -6,6 +6,7 @@
 package command
 
 import (
+	"cmp"
 	crand "crypto/rand"
 	"encoding/binary"
 	"math/rand/v2"
@@ -114,7 +115,7 @@ func (e *Engine) Tick() {
 func (e *Engine) Inspect(read func(catalog *store.Catalog, now time.Time)) {
 	e.lock()
 	defer e.mu.Unlock()
-	read(e.store.Live(), e.now)
+	read(cmp.Or(e.unloaded, e.store.Live()), e.now)
 }
 
 // Snapshot returns all collections as they are now, to be read without the engine's
@@ -136,6 +137,7 @@ func (e *Engine) Empty(ns mongo.Namespace) {
 	}
 	if coll := e.store.Live().Collection(ns); coll != nil {
 		e.store.Empty(coll)
+		e.set.recopy(e)
 	}
 }
 
@@ -143,6 +145,7 @@ func (e *Engine) Empty(ns mongo.Namespace) {
 func (e *Engine) Adopt(ns mongo.Namespace, id bsonx.Value, doc bsonx.Doc) (inTheWay bsonx.Doc, err error) {
 	e.lock()
 	defer e.mu.Unlock()
+	defer e.set.recopy(e)
 	return e.store.Adopt(ns, id, doc)
 }
 

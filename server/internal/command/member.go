@@ -30,6 +30,8 @@ type membership struct {
 	started time.Time
 	// reign counts the times that it has ceased to take writes.
 	reign int
+	// yielded is its view at the last of those times.
+	yielded *view
 	// applied is the last entry that its data holds. shared is the last that is also in the set's log, and is earlier on a former primary.
 	applied, shared mongo.OpTime
 	// inherited and inheritedCommit are its applied and its horizon at an election, until a view has shown them.
@@ -38,6 +40,8 @@ type membership struct {
 	recorded mongo.OpTime
 	// stale is set when the log cannot bring it up to date, and loading while its data comes back from disk.
 	stale, loading bool
+	// unloaded is the data that it had before that, which readers in process see meanwhile.
+	unloaded *store.Catalog
 	// following is the entry that it is applying.
 	following *entry
 	// rollbacks counts them, and onRollback is told of each under the lock.
@@ -160,16 +164,19 @@ func (e *Engine) OnRollback(f func()) {
 	e.onRollback = f
 }
 
+// Down reports whether the member has been killed.
+func (e *Engine) Down() bool { return e.view.Load().state == down }
+
 // Index is the member's place in its set.
 func (e *Engine) Index() int { return e.index }
 
 // writes reports whether the command may change what the set replicates.
 func (c *call) writes() bool {
 	switch {
-	case c.db == store.LocalDatabase && !present(c.TxnNumber):
-		return false
 	case c.is(mongo.TakesReadConcern):
 		return c.name == "aggregate" && mongo.Writes(c.command, c.Body)
+	case c.db == store.LocalDatabase && !present(c.TxnNumber):
+		return false
 	}
 	return c.is(mongo.TakesWriteConcern)
 }
@@ -236,8 +243,10 @@ func (c *call) roleError(code mongo.Code, message string) error {
 
 // deposed returns an error if the member has ceased to take writes since the command began.
 func (c *call) deposed() error {
-	if c.reign != c.engine.reign {
-		return c.roleError(mongo.InterruptedDueToReplStateChange, "operation was interrupted")
+	if c.reign == c.engine.reign {
+		return nil
 	}
-	return nil
+	// As in MongoDB, the hello that follows is newer than the error, so that a driver keeps it whichever it reads first.
+	c.topologyVersion = c.engine.yielded.version()
+	return errs.New(mongo.InterruptedDueToReplStateChange, "operation was interrupted")
 }

@@ -27,7 +27,7 @@ func (s *Set) Kill(members ...*Engine) {
 
 // forgetClients ends all that a member holds for its clients between their commands.
 func (e *Engine) forgetClients() {
-	e.stopWrites()
+	e.abortAll()
 	for _, cur := range e.cursors {
 		e.closeCursor(cur)
 	}
@@ -46,7 +46,9 @@ func (s *Set) Revive(members ...*Engine) {
 // Unload empties a member that is down, for its data to come back from disk. [Engine.Resume] ends that.
 func (e *Engine) Unload() {
 	e.set.change(func() {
-		e.loading = true
+		if !e.loading {
+			e.loading, e.unloaded = true, e.store.Snapshot()
+		}
 		e.store.Clear()
 		e.users.reload(nil)
 	})
@@ -56,12 +58,18 @@ func (e *Engine) Unload() {
 // that had come furthest is elected, and any that stands elsewhere copies its data.
 func (s *Set) Open(first *Engine) {
 	s.change(func() {
-		s.log, s.committed, s.term = log{head: first.recorded}, first.recorded, first.recorded.Term
+		s.term = first.recorded.Term
+		if s.term == 0 { // Until its directory has a place in the log, a copy of it would pass for data from outside the set.
+			first.record(store.ChangeSet{}, &entry{at: mongo.OpTime{Term: 1, Stamp: first.store.Advance()}, opens: true})
+		}
+		s.log, s.committed = log{head: first.recorded}, first.recorded
 		s.dropMajority()
 		first.store.AdvanceTo(s.head.Stamp)
 		for _, m := range s.members {
 			m.state, m.applied, m.shared, m.stale = secondary, m.recorded, m.recorded, false
-			if m != first && (m.recorded != s.head || s.term == 0) {
+		}
+		for _, m := range s.members {
+			if m.recorded != s.head {
 				s.copy(m, first)
 			}
 		}

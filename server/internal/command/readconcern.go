@@ -103,7 +103,7 @@ func (c *call) awaitReadConcern() error {
 		if reached := e.applied.Stamp; reached >= wanted && (!c.readsCommitted() || e.horizon().Stamp >= wanted) {
 			return c.checkRole()
 		}
-		if err := c.wait(time.Time{}); err != nil {
+		if err := c.awaitMembers(time.Time{}); err != nil {
 			return err
 		}
 	}
@@ -153,7 +153,7 @@ func (c *call) takeSnapshot(at mongo.Stamp) error {
 		e.snapshots = slices.DeleteFunc(e.snapshots, func(s *snapshot) bool { return s == taken })
 	}
 	switch majority := e.set.majority; {
-	case at >= e.store.Changed():
+	case at >= min(e.store.Changed(), e.applied.Stamp):
 		taken.pin, taken.catalog = e.store.Pin(end), e.store.Snapshot()
 	case majority != nil && at == majority.at:
 		taken.pin, taken.catalog = majority.pin.Share(end), majority.catalog

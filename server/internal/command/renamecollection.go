@@ -6,6 +6,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
+	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 var renameFields = schema{{"to", text | required}, {"dropTarget", flag}, {"stayTemp", flag}}
@@ -27,6 +28,8 @@ func (c *call) renameCollection() error {
 	switch source, taken := c.collection(from), c.collection(to); {
 	case from == to:
 		return errs.New(mongo.IllegalOperation, "Can't rename a collection to itself")
+	case (from.DB == store.LocalDatabase) != (to.DB == store.LocalDatabase) && !c.standalone():
+		return errs.New(mongo.IllegalOperation, "Cannot rename collections between a replicated and an unreplicated database")
 	case source == nil:
 		return errs.New(mongo.NamespaceNotFound, "Source collection %s does not exist", from)
 	case !source.HasIDIndex():

@@ -163,7 +163,11 @@ func (s *Set) apply(m *Engine, en *entry, source *Engine) {
 	err := m.store.Follow(en.ChangeSet, en.at.Stamp)
 	if m.following = nil; err != nil {
 		s.copy(m, source)
-		return
+		if m.applied != en.at {
+			return
+		}
+		// The source may be in the middle of this commit, and its session not yet show it.
+		m.record(store.ChangeSet{}, en)
 	}
 	if m.applied, m.shared = en.at, en.at; en.by != nil {
 		m.followSession(en.by, en.outcomes)
@@ -204,6 +208,16 @@ func (s *Set) copy(m, source *Engine) {
 		}
 	}
 	m.budget.relieve()
+}
+
+// recopy has the other members take over a change that one has made without an entry.
+func (s *Set) recopy(from *Engine) {
+	if len(s.members) > 1 {
+		for _, m := range s.members {
+			m.stale = m.stale || m != from
+		}
+		s.reconcile()
+	}
 }
 
 // advance moves the commit point as far as a majority has come, and tells those who wait for that.

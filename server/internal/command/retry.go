@@ -79,6 +79,7 @@ func (s *session) remember(id int32, done outcome) {
 	if s.outcomes == nil {
 		s.outcomes = map[int32]outcome{}
 	}
+	s.forget(id)
 	s.outcomes[id], s.outcomeBytes = done, s.outcomeBytes+done.bytes()
 }
 

@@ -42,9 +42,14 @@ type Set struct {
 	cue    Cue
 }
 
-// Cue is asked after each write of a client that has changed documents, under the set's lock and before the reply. If it
-// returns a function, that is called without the lock, and reports whether the client's connection is to be closed.
-type Cue func(awaitsReply bool) func() (hangUp bool)
+// Cue is what stages faults. It is called under the set's lock.
+type Cue interface {
+	// Wrote follows each write of a client that has changed documents, before the reply. If it returns
+	// a function, that is called without the lock, and reports whether the client's connection is to be closed.
+	Wrote(awaitsReply bool) func() (hangUp bool)
+	// Stuck is called when a client's command has to wait for other members.
+	Stuck()
+}
 
 // NewSet returns a set of members with no data, the first of which is primary. They divide the memory limit between them.
 func NewSet(config Config, size int) *Set {

@@ -129,6 +129,9 @@ func TestSecondaryTurnsAwayWhatNeedsThePrimary(t *testing.T) {
 	c[1].wants(`{insert: "c", documents: [{}], txnNumber: {$numberLong: "1"}, `+lsid(1)+`}`, "code", "10107", "errorLabels", `["RetryableWriteError"]`)
 	c[1].wants(`{find: "c", startTransaction: true, `+inTxn(2)+`}`, "code", "10107", "errorLabels", `["TransientTransactionError"]`)
 	c[1].wants(`{insert: "own", documents: [{_id: 1}], $db: "local"}`, "n", "1")
+	c[1].wants(`{find: "c", readConcern: {level: "snapshot"}, `+anywhere+`}`, firstDocs, "[{_id: 1}]")
+	c[0].wants(`{renameCollection: "t.c", to: "local.c", $db: "admin"}`, "code", "20")
+	c[1].wants(`{aggregate: "own", pipeline: [{$out: {db: "t", coll: "out"}}], cursor: {}, $db: "local"}`, "code", "10107")
 	c[0].wants(`{find: "own", $db: "local"}`, firstDocs, "[]")
 	c[1].wants(`{aggregate: "c", pipeline: [{$out: "copy"}], cursor: {}, `+anywhere+`}`, "ok", "1.0")
 	c[2].wants(`{find: "copy", `+anywhere+`}`, firstDocs, "[{_id: 1}]")
@@ -261,4 +264,23 @@ func TestOnlyThePrimaryExpiresDocuments(t *testing.T) {
 	if applied := s.members[1].applied; applied != s.head || applied.Stamp < mongo.NewStamp(uint32(now.Unix()), 0) {
 		t.Errorf("the secondary is at %v, and the log at %v", applied, s.head)
 	}
+}
+
+func TestMemberThatHasDivergedCopiesAllWithTheCommit(t *testing.T) {
+	s, c := newClients(t, Config{})
+	commit := `{commitTransaction: 1, $db: "admin", ` + inTxn(1) + `}`
+	c[0].wants(`{insert: "c", documents: [{_id: 1}]}`)
+	s.members[1].store.Clear()
+	c[0].wants(`{update: "c", updates: [{q: {}, u: {$inc: {n: 1}}}], startTransaction: true, ` + inTxn(1) + `}`)
+	c[0].wants(commit)
+	s.StepDown()
+	c[1].wants(commit, "ok", "1.0")
+	c[1].wants(`{find: "c"}`, firstDocs, "[{_id: 1, n: 1}]")
+}
+
+func TestEmptyReachesEveryMember(t *testing.T) {
+	s, c := newClients(t, Config{})
+	c[0].wants(`{insert: "c", documents: [{_id: 1}]}`)
+	s.Leader().Empty(mongo.Namespace{DB: "t", Collection: "c"})
+	c[2].wants(`{find: "c", `+anywhere+`}`, firstDocs, "[]")
 }

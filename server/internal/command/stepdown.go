@@ -68,10 +68,9 @@ func (c *call) awaitSuccessor(until time.Time) (err error) {
 	ready := func() bool {
 		return s.holders(s.head.Stamp) >= s.quorum() && s.count(func(m *Engine) bool { return m.shared == s.head && s.electable(m) }) > 0
 	}
-	e.stopWrites()
-	if e.yielding, c.reign, c.deadline = true, e.reign, (time.Time{}); !ready() {
-		s.reconcile()
-	}
+	e.yield()
+	s.wake()
+	c.reign, c.deadline = e.reign, time.Time{}
 	for err == nil && !ready() && time.Now().Before(until) && c.deposed() == nil {
 		// A member's freeze ends without a word.
 		err = c.wait(time.Now().Add(min(time.Until(until), electionDelay)))

@@ -73,7 +73,7 @@ func (c *call) awaitReplication(err error) error {
 	c.operationTime = until
 	builders := c.indexBuilders()
 	if c.write.WroteDocuments() {
-		if stage := e.set.cue(!c.NoReply); stage != nil {
+		if stage := e.set.cue.Wrote(!c.NoReply); stage != nil {
 			c.unlocked(func() { c.hangUpIf(stage()) })
 		}
 	}
@@ -91,7 +91,7 @@ func (c *call) concernsWrite() bool {
 	if present(c.Autocommit) {
 		return c.endsTransaction()
 	}
-	return c.is(mongo.TakesWriteConcern) && !c.spec.has(missing) && c.db != store.LocalDatabase && (present(c.WriteConcern) || c.writes())
+	return c.is(mongo.TakesWriteConcern) && !c.spec.has(missing) && (c.writes() || present(c.WriteConcern) && c.db != store.LocalDatabase)
 }
 
 var errWTimeout = errs.New(mongo.WriteConcernFailed, "waiting for replication timed out")
@@ -106,11 +106,19 @@ func (c *call) awaitHolders(n int, until mongo.Stamp, timeout time.Time) error {
 		case !timeout.IsZero() && !time.Now().Before(timeout):
 			return errWTimeout
 		}
-		if err := c.wait(timeout); err != nil {
+		if err := c.awaitMembers(timeout); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// awaitMembers is [call.wait] for what only replication can bring.
+func (c *call) awaitMembers(until time.Time) error {
+	if cue := c.engine.set.cue; cue != nil {
+		cue.Stuck()
+	}
+	return c.wait(until)
 }
 
 // membersMeant reads a number of members, which is a majority by default.

@@ -5,6 +5,7 @@ package ledger
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
@@ -17,12 +18,17 @@ const maxHabits = 10_000
 
 // Ledger is safe for concurrent use.
 type Ledger struct {
+	opened atomic.Uint64
+
 	mu sync.Mutex
 	// requests counts those that have changed something, or have been turned away.
 	requests uint64
 	// open are the requests that await a majority or a reply, with waiting changes among them.
 	open    []*Request
 	waiting int
+	// spilled counts the changes without a majority for which there was no room among those, and spilledUntil is the time of the last.
+	spilled      int
+	spilledUntil mongo.Stamp
 	// committed is the latest time that a majority is known to have.
 	committed mongo.Stamp
 	// transactions has the latest of each session.
@@ -61,7 +67,9 @@ func New() *Ledger {
 func (l *Ledger) Commit(until mongo.Stamp) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.committed = until
+	if l.committed = until; until >= l.spilledUntil {
+		l.spilled = 0
+	}
 	l.release()
 }
 
@@ -86,15 +94,21 @@ func (l *Ledger) release() {
 func (l *Ledger) RollBack(kept mongo.Stamp) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	cause := l.running
+	cause := sync.OnceValue(func() *event {
+		if l.running != nil {
+			return l.running
+		}
+		return l.add(rehearsal.Event{Kind: rehearsal.Failover, Start: time.Now(), End: time.Now()})
+	})
+	if l.spilled > 0 && l.spilledUntil > kept {
+		cause().Unlisted += l.spilled
+		l.spilled = 0
+	}
 	for _, r := range l.open {
 		if r.last <= kept || r.undone() {
 			continue
 		}
-		if cause == nil {
-			cause = l.add(rehearsal.Event{Kind: rehearsal.Failover, Start: time.Now(), End: time.Now()})
-		}
-		if r.kept, r.event = kept, cause; r.answered {
+		if r.kept, r.event = kept, cause(); r.answered {
 			l.fileUndone(r)
 		}
 	}

@@ -35,6 +35,8 @@ type Request struct {
 	application, name string
 	left              func() bool
 	time              time.Time
+	// opened is its place in the order in which requests came.
+	opened uint64
 	// number is 0 until it has changed something, or has been turned away.
 	number uint64
 	// parts has one for each document of an insert, and otherwise one. current is the one that the last change belonged to.
@@ -78,7 +80,7 @@ func keepID(id bsonx.Value) bsonx.Value {
 
 // Open begins a request. Its [Request.Answer] must follow.
 func (l *Ledger) Open(c Command) *Request {
-	r := &Request{ledger: l, application: c.Application, name: c.Name, left: c.Left, time: time.Now(), kept: math.MaxUint64}
+	r := &Request{ledger: l, application: c.Application, name: c.Name, left: c.Left, time: time.Now(), opened: l.opened.Add(1), kept: math.MaxUint64}
 	for i, meant := range l.intents(&c) {
 		a := attempt{request: r, intent: meant}
 		if c.Session != nil {
@@ -171,14 +173,27 @@ func (r *Request) Answer(acknowledged bool) *wire.Effect {
 	defer l.mu.Unlock()
 	// A client that has given up waiting may have sent this request in the place of another.
 	for _, earlier := range l.open[max(0, len(l.open)-maxDeparted):] {
-		if !earlier.answered && earlier.time.Before(r.time) && earlier.left() {
+		if !earlier.answered && earlier.opened < r.opened && earlier.left() {
 			l.answer(earlier, false)
 		}
 	}
-	l.answer(r, acknowledged)
+	if l.answer(r, acknowledged); r.held == 0 && r.last > l.committed {
+		l.spill(r)
+	}
 	l.release()
 	listed := slices.ContainsFunc(r.parts, func(a attempt) bool { return a.write != nil && a.write.event != nil })
 	return &wire.Effect{Request: r.number, Listed: listed, AtRisk: r.last > l.committed}
+}
+
+// spill forgets all but the number of the changes of a request for which there was no room.
+func (l *Ledger) spill(r *Request) {
+	for i, open := range slices.Backward(l.open) {
+		if open == r {
+			l.open = slices.Delete(l.open, i, i+1)
+			l.spilled, l.spilledUntil = l.spilled+max(r.documents, 1), max(l.spilledUntil, r.last)
+			return
+		}
+	}
 }
 
 // maxDeparted is how many of the latest open requests are looked through for those whose clients have left.

@@ -72,7 +72,7 @@ func (l *Ledger) writeOf(a *attempt) *write {
 
 // replaced returns the failed write that an attempt sends again, if any. One that was not applied may come back with other values.
 func (l *Ledger) replaced(a *attempt) *write {
-	free := func(w *write) bool { return w.next == nil && w.attempts[0].request.time.Before(a.request.time) }
+	free := func(w *write) bool { return w.next == nil && w.attempts[0].request.opened < a.request.opened }
 	tests := []struct {
 		key  uint64
 		fits func(*write) bool

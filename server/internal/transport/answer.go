@@ -51,10 +51,10 @@ func (c *connection) reply(exchange *wire.Exchange, responseTo int32, result com
 		feed.unanswered(exchange, wire.Lost)
 		return false, errHangUp
 	case c.request.NoReply:
-		if feed.unanswered(exchange, wire.NotAsked); lost && c.life.Err() == nil {
-			err = errHangUp
+		if feed.unanswered(exchange, wire.NotAsked); lost {
+			c.hangUp()
 		}
-		return false, err
+		return false, nil
 	}
 	more = c.streams(result.Reply)
 	message := c.encode(responseTo, result.Reply, more)

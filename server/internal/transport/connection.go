@@ -30,6 +30,7 @@ type connection struct {
 	listener *port
 	// life ends when the server, or the member, has done with the connection.
 	life   context.Context
+	hangUp context.CancelFunc
 	raw    net.Conn
 	socket *socket
 	info   *wire.Conn
@@ -55,7 +56,8 @@ type connection struct {
 }
 
 func newConnection(l *port, raw net.Conn) *connection {
-	c := &connection{listener: l, life: l.currentLife(), raw: raw, over: make(chan struct{})}
+	c := &connection{listener: l, raw: raw, over: make(chan struct{})}
+	c.life, c.hangUp = context.WithCancel(l.currentLife())
 	conn := raw
 	if l.TLS != nil {
 		conn = tls.Server(raw, l.TLS)
@@ -104,6 +106,7 @@ func (c *connection) serve() {
 	if !stop() {
 		<-dismissed
 	}
+	c.hangUp()
 	l.feed.add(wire.Event{Kind: wire.Closed, Conn: c.info})
 }
 

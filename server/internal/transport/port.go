@@ -42,6 +42,7 @@ func (p *port) open(socket net.Listener) {
 }
 
 func (p *port) reopen() error {
+	_ = p.shut() // It is open if the member was down before the listener began.
 	for try := 1; ; try++ {
 		socket, err := net.ListenTCP("tcp", p.address)
 		if err == nil {

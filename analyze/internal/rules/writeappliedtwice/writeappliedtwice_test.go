@@ -110,6 +110,10 @@ func TestWriteAppliedTwice(t *testing.T) {
 		{Name: "after a write concern error", Want: "error 1", Play: func(s *wiretest.Script) {
 			s.Connect(app).Send(inc).Reply(`{"n": 1, "nModified": 1, "writeConcernError": {"code": 64}}`).Send(inc).Reply(modified)
 		}},
+		{Name: "a failover may have undone the first", Want: "info 1", Says: "may have been", Play: func(s *wiretest.Script) {
+			s.Connect(app).Send(inc).Reply(`{"n": 1, "nModified": 1, "writeConcernError": {"code": 11602}}`)
+			s.Connect(ruletest.Member("10.0.0.2:1", "primary")).Send(inc).Reply(modified)
+		}},
 		{Name: "a counter shows it", Play: counted(110, wire.NotRedacted), Want: "error 1", Says: "Later reads show"},
 		{Name: "the first _id is found", Want: "error 1", Play: func(s *wiretest.Script) {
 			retry{first: insert(1, 9), again: insert(2, 9), late: "none", reply: stored}.play(s)

@@ -133,6 +133,9 @@ func (c *checker) acknowledged(op *history.Op, reign *topology.Reign, stamp mong
 		reign.Commit(stamp)
 		return
 	}
+	if mongo.Retried(op.Answer()) {
+		return // The reply has the time of the retry, and the write is older.
+	}
 	// The default can have been changed, so its writes are kept for the case that they prove to be gone.
 	l.safe, l.unsafe = l.safe || reign.Suffices(members), l.unsafe || !reign.Suffices(members)
 	enter := func(w write, id bsonx.Value) {

@@ -110,6 +110,10 @@ func TestWriteRolledBack(t *testing.T) {
 		{Name: "a later read lacks one", Play: partition(inserts(w1), elect, read(2, 4, "")), Want: "error 10 undone", Says: "6 of them for certain"},
 		{Name: "a default that does not wait", Play: partition(inserts(""), elect, moveBack), Want: "error 10 undone", Says: "the default write concern"},
 		{Name: "several clients and kinds", Play: partition(mixed, elect, moveBack), Want: "error 4 undone", Says: "4 writes (2 inserts, 1 delete and 1 update)"},
+		{Name: "a retry of an earlier write", Want: "error 10 undone", Play: partition(func(s *ruletest.Set) {
+			s.Write(s.Join("checkout", 1), 1, `{"insert": "orders", "documents": [{"_id": "kept"}]`+w1+`}`, `"n": 1, "retriedStmtIds": [0]`)
+			inserts(w1)(s)
+		}, elect, moveBack)},
 		{Name: "a committed transaction", Play: partition(transactions, elect, moveBack), Want: "error 2 undone"},
 		{Name: "the old primary stays cut off", Play: partition(inserts(w1), elect, stayAway), Want: "warning 10 at-risk", Says: "probably gone"},
 		{Name: "a rollback between two hellos", Play: partition(inserts(w1), elect, hangUp, rejoin(3)), Want: "warning 10 at-risk", Says: "rolled back when it rejoined"},
