@@ -134,6 +134,7 @@ func (s *stage) onSecondary() {
 	s.settle()
 	s.try("secondary, in local", s.direct[member].Database("local"), findAt("own", "local"))
 	s.try("primary, in local", s.direct[s.primary].Database("local"), findAt("own", "local"))
+	s.try("primary", s.admin(s.primary), `{"renameCollection": "app.items", "to": "local.items"}`)
 }
 
 func (s *stage) readPreferences() {

@@ -28,10 +28,10 @@ func (c *call) renameCollection() error {
 	switch source, taken := c.collection(from), c.collection(to); {
 	case from == to:
 		return errs.New(mongo.IllegalOperation, "Can't rename a collection to itself")
-	case (from.DB == store.LocalDatabase) != (to.DB == store.LocalDatabase) && !c.standalone():
-		return errs.New(mongo.IllegalOperation, "Cannot rename collections between a replicated and an unreplicated database")
 	case source == nil:
 		return errs.New(mongo.NamespaceNotFound, "Source collection %s does not exist", from)
+	case (from.DB == store.LocalDatabase) != (to.DB == store.LocalDatabase) && !c.standalone():
+		return errs.New(mongo.IllegalOperation, "Cannot rename collections between a replicated and an unreplicated database")
 	case !source.HasIDIndex():
 		return errs.New(mongo.CommandNotSupportedOnView, "cannot rename view or time-series collection: %s", from)
 	case taken != nil && (taken.IsView() || !c.fields.bool("dropTarget")):
