@@ -14,6 +14,8 @@ import (
 const (
 	// rejoinPause lets a deposed primary's clients get their errors before its rollback, and connect again after it.
 	rejoinPause = 100 * time.Millisecond
+	// newsPause lets a driver hear of a step-down before the write at which it was due gets its error, so that what it does next is no race.
+	newsPause = 10 * time.Millisecond
 	// electionPatience is how long a fault waits for a primary, which frozen or killed members can keep from being elected.
 	electionPatience = 2 * time.Second
 )
@@ -93,7 +95,10 @@ func (s *stage) fault(a *act) fault {
 	primary := []*command.Engine{set.Leader()}
 	switch a.Kind {
 	case rehearsal.StepDown:
-		return fault{primary, set.StepDown, s.awaitPrimary}
+		return fault{primary, func() {
+			set.StepDown()
+			s.pause(newsPause)
+		}, s.awaitPrimary}
 	case rehearsal.Crash:
 		return s.outage(a, primary)
 	case rehearsal.FullRestart, rehearsal.FullRestartWithoutIndexes:

@@ -10,6 +10,9 @@ import (
 const (
 	// electionDelay is how long the set is without a primary after losing one. MongoDB takes its electionTimeout.
 	electionDelay = 200 * time.Millisecond
+	// handoffDelay is the same after a step-down, and about MongoDB's. The hello that then names the new primary must come after
+	// the errors of the old one's clients: on such an error, PyMongo forgets what it knows of the member until the next hello.
+	handoffDelay = 30 * time.Millisecond
 	// electionTimeout is how long a primary goes on without a majority, as in MongoDB.
 	electionTimeout = 10 * time.Second
 )

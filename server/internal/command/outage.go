@@ -92,7 +92,7 @@ func (s *Set) Primary() *Engine {
 	return s.primary
 }
 
-// StepDown deposes the primary, if there is one. It hands its role on at once, unless it is cut off.
+// StepDown deposes the primary, if there is one. It hands its role on, unless it is cut off.
 func (s *Set) StepDown() {
 	s.change(func() {
 		switch {
@@ -100,7 +100,7 @@ func (s *Set) StepDown() {
 		case s.primary.cut:
 			s.depose(electionDelay)
 		default:
-			s.depose(0)
+			s.depose(handoffDelay)
 		}
 	})
 }

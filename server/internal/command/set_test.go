@@ -166,7 +166,7 @@ func TestLockedMembersHoldTheCommitPointBack(t *testing.T) {
 }
 
 func TestRetriesCarryOverAStepDown(t *testing.T) {
-	_, c := newClients(t, Config{})
+	s, c := newClients(t, Config{})
 	increment := `{findAndModify: "c", query: {_id: 1}, update: {$inc: {n: 1}}, upsert: true, new: true, txnNumber: {$numberLong: "1"}, ` + lsid(1) + `}`
 	commit := func(session int) string { return `{commitTransaction: 1, $db: "admin", ` + inTxn(session) + `}` }
 	c[0].wants(increment, "value.n", "1")
@@ -176,6 +176,7 @@ func TestRetriesCarryOverAStepDown(t *testing.T) {
 	c[0].wants(commit(2))
 	c[0].wants(`{replSetStepDown: 60, $db: "admin"}`, "ok", "1.0")
 	c[0].wants(increment, "code", "10107")
+	s.AwaitPrimary(t.Context())
 	c[1].wants(`{replSetGetStatus: 1, $db: "admin"}`, "term", "2L", "myState", "1", "members.0.stateStr", `"SECONDARY"`)
 	c[1].wants(increment, "value.n", "1")
 	c[1].wants(commit(2), "ok", "1.0")
@@ -274,6 +275,7 @@ func TestMemberThatHasDivergedCopiesAllWithTheCommit(t *testing.T) {
 	c[0].wants(`{update: "c", updates: [{q: {}, u: {$inc: {n: 1}}}], startTransaction: true, ` + inTxn(1) + `}`)
 	c[0].wants(commit)
 	s.StepDown()
+	s.AwaitPrimary(t.Context())
 	c[1].wants(commit, "ok", "1.0")
 	c[1].wants(`{find: "c"}`, firstDocs, "[{_id: 1, n: 1}]")
 }

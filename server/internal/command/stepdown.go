@@ -57,7 +57,7 @@ func (c *call) replSetStepDown(Node) error {
 		return err
 	}
 	e.frozen = start.Add(frozen)
-	s.depose(0)
+	s.depose(handoffDelay)
 	s.reconcile()
 	return nil
 }
