@@ -98,7 +98,7 @@ func (s *Set) append(en *entry) {
 		switch {
 		case m == s.primary:
 		case s.follows(m):
-			s.apply(m, en, s.primary)
+			s.apply(m, new(*en), s.primary) // A copy, so that a single member allocates none.
 		default:
 			wanted = wanted || !m.stale
 		}
