@@ -46,9 +46,13 @@ func (s *stage) hostsOf(members []*command.Engine) (hosts []string) {
 func (s *stage) kill(members []*command.Engine) {
 	s.starting.Lock()
 	defer s.starting.Unlock()
-	s.server.set.Kill(members...)
+	// The ports go first, since a driver connects again at once, and a dead process accepts nothing.
 	for _, m := range members {
 		s.listener.transport.Shut(m.Index())
+	}
+	s.server.set.Kill(members...)
+	for _, m := range members {
+		s.listener.transport.HangUp(m.Index())
 	}
 	if data := s.server.data.Load(); data != nil {
 		for _, m := range members {
@@ -78,8 +82,14 @@ func (s *stage) restart(members []*command.Engine, withoutIndexes bool) (err err
 		lost, err = s.server.set.DropIndexes()
 		s.ledger.Lose(lost)
 	}
-	members = slices.DeleteFunc(members, func(m *command.Engine) bool { return fails(m, s.listener.transport.Reopen(m.Index())) })
-	s.server.set.Revive(members...)
+	var up []*command.Engine
+	for _, m := range members {
+		if serve, cause := s.listener.transport.Reopen(m.Index()); !fails(m, cause) {
+			up = append(up, m)
+			defer serve()
+		}
+	}
+	s.server.set.Revive(up...)
 	return err
 }
 

@@ -69,11 +69,17 @@ func Serve(sockets []*net.TCPListener, config Config) *Listener {
 	return l
 }
 
-// Shut closes a member's port and ends its connections, without waiting for them.
+// Shut closes a member's port.
 func (l *Listener) Shut(member int) { _ = l.ports[member].shut() }
 
-// Reopen listens again on the port of a member that was shut.
-func (l *Listener) Reopen(member int) error { return l.ports[member].reopen() }
+// HangUp ends a member's connections, without waiting for them.
+func (l *Listener) HangUp(member int) { l.ports[member].hangUp() }
+
+// Reopen takes the port of a member that was shut again. Its clients wait until serve is called.
+func (l *Listener) Reopen(member int) (serve func(), err error) {
+	socket, err := l.ports[member].bind()
+	return func() { l.ports[member].open(socket) }, err
+}
 
 // Close ends every connection, and returns once the observer has had all events.
 func (l *Listener) Close() (err error) {

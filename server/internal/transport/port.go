@@ -41,15 +41,12 @@ func (p *port) open(socket net.Listener) {
 	p.tasks.Go(func() { p.accept(socket) })
 }
 
-func (p *port) reopen() error {
+func (p *port) bind() (net.Listener, error) {
 	_ = p.shut() // It is open if the member was down before the listener began.
 	for try := 1; ; try++ {
 		socket, err := net.ListenTCP("tcp", p.address)
-		if err == nil {
-			p.open(socket)
-		}
 		if err == nil || try == reopenTries {
-			return err
+			return socket, err
 		}
 		time.Sleep(acceptPause)
 	}
@@ -62,7 +59,6 @@ func (p *port) shut() error {
 	if p.socket = nil; socket == nil {
 		return nil
 	}
-	p.end()
 	return socket.Close()
 }
 
@@ -70,8 +66,7 @@ func (p *port) shut() error {
 func (p *port) hangUp() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.socket != nil {
-		p.end()
+	if p.end(); p.socket != nil {
 		p.life, p.end = context.WithCancel(p.ctx)
 	}
 }
