@@ -75,7 +75,14 @@ func (b *bench) replaying() []row {
 		{"CPU of `replay --target` mongod", seconds(onMongod.cpu), "`mongoreplay play`: " + seconds(played.cpu), ratio(played.cpu, onMongod.cpu), "3×"},
 		{"`serve` under `replay --target`", seconds(onServe.wall), "mongod: " + seconds(onMongod.wall), ratio(onMongod.wall, onServe.wall), "2×"},
 		{"`serve` is ready", fmt.Sprintf("%d ms", server.ready.Milliseconds()), "", "", "under 100 ms"},
+		{"`serve --members 3` is ready", fmt.Sprintf("%d ms", b.setReady().Milliseconds()), "", "", "under 200 ms"},
 	}
+}
+
+func (b *bench) setReady() time.Duration {
+	set := b.start(func(d *daemon) bool { return d.output() != "" }, 0, b.binary, "serve", "--members", "3", "--listen", address(0))
+	set.stop()
+	return set.ready
 }
 
 func (b *bench) capturing() row {
