@@ -53,7 +53,7 @@ var suiteSteps = map[string]func(context.Context, *mongo.Collection) error{
 	},
 	"careless": func(ctx context.Context, users *mongo.Collection) error {
 		_, _ = users.InsertOne(ctx, bson.M{})
-		return nil
+		return ctx.Err()
 	},
 	"scan": func(ctx context.Context, users *mongo.Collection) error {
 		_, err := users.InsertMany(ctx, slices.Repeat([]bson.M{{"age": 30}}, 1000))

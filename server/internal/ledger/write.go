@@ -73,12 +73,13 @@ func (l *Ledger) writeOf(a *attempt) *write {
 // replaced returns the failed write that an attempt sends again, if any. One that was not applied may come back with other values.
 func (l *Ledger) replaced(a *attempt) *write {
 	free := func(w *write) bool { return w.next == nil && w.attempts[0].request.opened < a.request.opened }
+	// In order: the very same write, an insert of the same _id, an equal write, and another to the same document.
 	tests := []struct {
 		key  uint64
 		fits func(*write) bool
 	}{
 		{a.target, func(w *write) bool { return w.attempts[0].content == a.content }},
-		{a.target, func(w *write) bool { return len(a.asked) == 1 && a.asked[0].action == "insert" && a.began.IsZero() }},
+		{a.target, func(*write) bool { return len(a.asked) == 1 && a.asked[0].action == "insert" && a.began.IsZero() }},
 		{a.content, func(*write) bool { return true }},
 		{a.target, func(w *write) bool { return !slices.ContainsFunc(w.attempts, (*attempt).holds) }},
 	}
