@@ -53,7 +53,7 @@ func (d *memberDir) load(ctx context.Context) ([]string, error) {
 		return nil, errors.New(d.path + ": " + notes[0])
 	}
 	engine.Resume(kept.Sessions, kept.At)
-	if d.saved, d.versions = 0, nil; d.journal.Err() == nil {
+	if d.journal.Err() == nil {
 		d.saved, d.versions = engine.Commits(), versionsIn(engine.Snapshot())
 	}
 	engine.SetDisk(disk{d})

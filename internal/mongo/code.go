@@ -89,11 +89,11 @@ const (
 	AmbiguousIndexKeyPattern                     Code = 181
 	PrimarySteppedDown                           Code = 189
 	InvalidIndexSpecificationOption              Code = 197
+	CannotBuildIndexKeys                         Code = 201
 	NetworkInterfaceExceededTimeLimit            Code = 202
 	TimeProofMismatch                            Code = 204
 	ClusterTimeFailsRateLimiter                  Code = 205
 	NoSuchSession                                Code = 206
-	CannotBuildIndexKeys                         Code = 201
 	KeyNotFound                                  Code = 211
 	DatabaseDropPending                          Code = 215
 	IncompleteTransactionHistory                 Code = 217

@@ -82,7 +82,11 @@ func Parse(text string) (Plan, error) {
 	name, settings, _ := strings.Cut(text, ":")
 	p := Plan{Kind: Kind(name), For: defaultFor}
 	if !slices.Contains(Kinds, p.Kind) {
-		return Plan{}, fmt.Errorf("there is no event %q: choose from %s", name, strings.Join(strings.Fields(strings.Trim(fmt.Sprint(Kinds), "[]")), ", "))
+		var names []string
+		for _, kind := range Kinds {
+			names = append(names, string(kind))
+		}
+		return Plan{}, fmt.Errorf("there is no event %q: choose from %s", name, strings.Join(names, ", "))
 	}
 	given := map[string]bool{}
 	for setting := range strings.FieldsFuncSeq(settings, func(r rune) bool { return r == ',' }) {

@@ -85,13 +85,6 @@ func (e *Engine) Recorded() mongo.OpTime {
 	return e.recorded
 }
 
-// Primary is nil between elections.
-func (s *Set) Primary() *Engine {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.primary
-}
-
 // StepDown deposes the primary, if there is one. It hands its role on, unless it is cut off.
 func (s *Set) StepDown() {
 	s.change(func() {

@@ -75,7 +75,7 @@ func parseShape(v bsonx.Value, stored bool) (s shape, err error) {
 	case bsonx.Nested(v) == nil:
 		return s, errNotShape
 	case isLegacy(v):
-		s.isPoint, s.legacy = true, true
+		s.isPoint = true
 		s.at, err = parsePair(v, stored)
 		return s, err
 	case bsonx.Text(bsonx.Get(v.Data, "type")) == "GeometryCollection":

@@ -70,8 +70,6 @@ type shape struct {
 	// at is set for a single point, which alone has a place in the plane too.
 	at      r2.Point
 	isPoint bool
-	// legacy is set for a pair of coordinates without GeoJSON around it.
-	legacy bool
 	// parts are those of anything but a single point or a big polygon.
 	parts []part
 	// several is set for the types of GeoJSON that can have more than one part.
