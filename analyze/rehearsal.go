@@ -9,8 +9,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/analyze/finding"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/rules"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 	"github.com/mongosleuth/mongosleuth/server/rehearsal"
 )
@@ -122,7 +120,7 @@ const recovery = 11 * time.Second
 
 // acceptStaged accepts the findings that tell only of an outage, if all their cases fall within staged faults.
 func (a *Analyzer) acceptStaged(findings []finding.Finding) {
-	events := staged.Fact.Of(a.pass).Events()
+	events := staged.Fact.Of(a.pass).Faults()
 	staging := func(from, to time.Time) bool {
 		return slices.ContainsFunc(events, func(e rehearsal.Event) bool {
 			// A request that was under way is dated by its start.
@@ -131,8 +129,8 @@ func (a *Analyzer) acceptStaged(findings []finding.Finding) {
 	}
 	for i := range findings {
 		f := &findings[i]
-		within := !f.Accepted && staging(f.First, f.First) && staging(f.Last, f.Last) &&
-			slices.ContainsFunc(rules.All, func(r *rule.Rule) bool { return r.Name == f.Rule && r.Outage })
+		r, err := findRule(f.Rule)
+		within := err == nil && r.Outage && !f.Accepted && staging(f.First, f.First) && staging(f.Last, f.Last)
 		step := words.Seconds(f.Timeline.StepSeconds)
 		for n, count := range f.Timeline.Counts {
 			from := f.Timeline.Start.Add(time.Duration(n) * step)

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mongosleuth/mongosleuth/server/internal/ledger"
 	"github.com/mongosleuth/mongosleuth/server/rehearsal"
 )
 
@@ -17,6 +16,9 @@ func (s *Server) Members() int { return len(s.set.Members()) }
 
 // Rehearsed returns the faults that have been staged so far.
 func (s *Server) Rehearsed() []rehearsal.Event { return s.ledger.Events() }
+
+// Faults is [Server.Rehearsed] without the writes. Listing those holds up clients.
+func (s *Server) Faults() []rehearsal.Event { return s.ledger.Faults() }
 
 // IndexesLost returns those of all events so far, in order. The caller must not change the slice.
 func (s *Server) IndexesLost() []rehearsal.Index { return s.ledger.Lost() }
@@ -61,7 +63,6 @@ type stage struct {
 	seed     uint64
 	warn     func(error)
 	staged   func(rehearsal.Event)
-	ledger   *ledger.Ledger
 	// ctx ends when the listener closes, and work waits for the fault that is being staged.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -93,7 +94,7 @@ type act struct {
 }
 
 func newStage(s *Server, l *Listener, options ListenOptions) *stage {
-	st := &stage{server: s, ledger: s.ledger, listener: l, seed: options.Seed, warn: options.Warn, staged: options.Staged}
+	st := &stage{server: s, listener: l, seed: options.Seed, warn: options.Warn, staged: options.Staged}
 	st.ctx, st.cancel = context.WithCancel(context.Background())
 	st.ended.L = &st.mu
 	if len(l.hosts) > 1 {
@@ -103,7 +104,7 @@ func newStage(s *Server, l *Listener, options ListenOptions) *stage {
 }
 
 // keepAccount costs every write a little, so a single member does it only for a plan.
-func (s *stage) keepAccount() { s.server.set.Rehearse(s.ledger, s) }
+func (s *stage) keepAccount() { s.server.set.Rehearse(s.server.ledger, s) }
 
 func (s *stage) add(plans ...rehearsal.Plan) {
 	for _, plan := range plans {
@@ -186,13 +187,13 @@ func (s *stage) Wrote(awaitsReply bool) (play func() (hangUp bool)) {
 // play brings a fault about, and leaves it to mend in the background.
 func (s *stage) play(a *act) {
 	f := s.fault(a)
-	event := s.ledger.Begin(a.Kind, s.hostsOf(f.members))
+	event := s.server.ledger.Begin(a.Kind, s.hostsOf(f.members))
 	if f.strike(); s.staged != nil {
 		s.staged(event)
 	}
 	finish := func() {
 		defer s.work.Done()
-		s.ledger.End(f.mend())
+		s.server.ledger.End(f.mend())
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.playing = nil

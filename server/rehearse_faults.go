@@ -80,7 +80,7 @@ func (s *stage) restart(members []*command.Engine, withoutIndexes bool) (err err
 	if withoutIndexes && err == nil {
 		var lost []rehearsal.Index
 		lost, err = s.server.set.DropIndexes()
-		s.ledger.Lose(lost)
+		s.server.ledger.Lose(lost)
 	}
 	var up []*command.Engine
 	for _, m := range members {

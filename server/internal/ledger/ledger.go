@@ -152,14 +152,28 @@ func (l *Ledger) End(elected string) {
 	l.running.End, l.running.Elected, l.running = time.Now(), elected, nil
 }
 
-// Events returns those so far, each with its writes in the order in which they were made.
-func (l *Ledger) Events() []rehearsal.Event {
+// Faults returns the events so far without their writes, which take long to list.
+func (l *Ledger) Faults() []rehearsal.Event {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.faults()
+}
+
+func (l *Ledger) faults() []rehearsal.Event {
 	events := make([]rehearsal.Event, len(l.events))
 	for i, e := range l.events {
 		events[i] = e.Event
 		events[i].Later = int64(l.requests - e.before)
+	}
+	return events
+}
+
+// Events returns those so far, each with its writes in the order in which they were made.
+func (l *Ledger) Events() []rehearsal.Event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	events := l.faults()
+	for i, e := range l.events {
 		slices.SortStableFunc(e.writes, compareWrites)
 		for _, w := range e.writes {
 			if w.previous == nil {

@@ -40,7 +40,15 @@ func start(p *rule.Pass) *Staged {
 // KnowsRollbacks reports whether the input is that of a bundled set with several members, which accounts for every rollback.
 func (s *Staged) KnowsRollbacks() bool { return s.server != nil && s.server.Members() > 1 }
 
-// Events are the faults so far.
+// Faults are the events so far, without their writes.
+func (s *Staged) Faults() []rehearsal.Event {
+	if s.server == nil {
+		return nil
+	}
+	return s.server.Faults()
+}
+
+// Events are those so far, with their writes.
 func (s *Staged) Events() []rehearsal.Event {
 	if s.server == nil {
 		return nil
@@ -64,7 +72,7 @@ func (s *Staged) WithFate(fate rehearsal.Fate) iter.Seq2[*rehearsal.Write, histo
 
 // Overflowed reports whether some writes did not fit into the account.
 func (s *Staged) Overflowed() bool {
-	return slices.ContainsFunc(s.Events(), func(e rehearsal.Event) bool { return e.Unlisted > 0 })
+	return slices.ContainsFunc(s.Faults(), func(e rehearsal.Event) bool { return e.Unlisted > 0 })
 }
 
 // Asked returns the request that made a write.
@@ -72,7 +80,7 @@ func (s *Staged) Asked(w *rehearsal.Write) (history.Sighting, bool) { return s.a
 
 // Lagged reports whether a staged lag was under way at some time from one to another.
 func (s *Staged) Lagged(from, to time.Time) bool {
-	return slices.ContainsFunc(s.Events(), func(e rehearsal.Event) bool {
+	return slices.ContainsFunc(s.Faults(), func(e rehearsal.Event) bool {
 		return e.Kind == rehearsal.Lag && !to.Before(e.Start) && (e.End.IsZero() || from.Before(e.End))
 	})
 }
