@@ -53,9 +53,7 @@ func TestChaos(t *testing.T) {
 			t.Parallel()
 			c := &chaos{T: t, server: server.New(server.Options{Members: 5 - seed%2*2}), acknowledged: map[string][]int32{}}
 			if seed%2 == 0 {
-				data, err := c.server.OpenDataDir(t.Context(), t.TempDir())
-				check(t, err)
-				defer data.Close()
+				openData(t, c.server, t.TempDir())
 			}
 			c.run(uint64(seed))
 			c.checkWrites()

@@ -44,10 +44,7 @@ func wantEqualHashes(t testing.TB, hosts []string, db string) {
 func openSet(t *testing.T, dir string, members int) (*server.Server, *server.DataDir) {
 	t.Helper()
 	s := server.New(server.Options{Members: members})
-	data, err := s.OpenDataDir(t.Context(), dir)
-	check(t, err)
-	t.Cleanup(func() { _ = data.Close() })
-	return s, data
+	return s, openData(t, s, dir)
 }
 
 func insertID(t *testing.T, s *server.Server, id int) {

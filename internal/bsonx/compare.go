@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"slices"
 	"strings"
 )
 
@@ -52,6 +53,12 @@ func Compare(a, b Value, c Collator) int {
 // Equal reports whether [Compare] gives 0: 1 equals 1.0, but field order counts.
 func Equal(a, b Value, c Collator) bool {
 	return Rank(a.Type) == Rank(b.Type) && (Identical(a, b) || Compare(a, b, c) == 0)
+}
+
+// Distinct sorts values in place, and keeps the first of those that are equal.
+func Distinct(values []Value, c Collator) []Value {
+	slices.SortStableFunc(values, func(a, b Value) int { return Compare(a, b, c) })
+	return slices.CompactFunc(values, func(a, b Value) bool { return Equal(a, b, c) })
 }
 
 // Identical reports whether two values have the same type and bytes.

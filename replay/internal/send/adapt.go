@@ -21,11 +21,11 @@ type clusterClock struct {
 	mu sync.Mutex
 	// reply holds the latest operationTime, and the signed $clusterTime that vouches for it.
 	reply bsonx.Doc
-	time  uint64
+	time  mongo.Stamp
 }
 
 func (c *clusterClock) observe(reply bsonx.Doc) {
-	if at, ok := ordinal(bsonx.Get(reply, "operationTime")); ok {
+	if at := mongo.OperationTime(reply); at != 0 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if at > c.time {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
 // maxPositions is how many of the latest resume tokens and cluster times are kept at least.
@@ -20,8 +21,8 @@ type positions struct {
 	times  []timePair
 }
 
-// timePair is one moment on both clocks, with the seconds in the upper half.
-type timePair struct{ recorded, replayed uint64 }
+// timePair is one moment on both clocks.
+type timePair struct{ recorded, replayed mongo.Stamp }
 
 func tokenKey(deployment int, recorded bsonx.Doc) uint64 {
 	return bsonx.Mix(uint64(deployment), bsonx.Hash(bsonx.Document(recorded)))
@@ -44,15 +45,8 @@ func (p *positions) token(deployment int, recorded bsonx.Doc) (replayed bsonx.Va
 	return replayed, replayed.Type != bsonx.TypeMissing
 }
 
-func ordinal(v bsonx.Value) (uint64, bool) {
-	seconds, increment, ok := v.TimestampOK()
-	return uint64(seconds)<<32 | uint64(increment), ok
-}
-
 func (p *positions) addTime(recorded, replayed bsonx.Value) {
-	a, okA := ordinal(recorded)
-	b, okB := ordinal(replayed)
-	if !okA || !okB {
+	if recorded.Type != bsonx.TypeTimestamp || replayed.Type != bsonx.TypeTimestamp {
 		return
 	}
 	p.mu.Lock()
@@ -60,7 +54,7 @@ func (p *positions) addTime(recorded, replayed bsonx.Value) {
 	if len(p.times) == 2*maxPositions {
 		p.times = slices.Delete(p.times, 0, maxPositions)
 	}
-	p.times = append(p.times, timePair{a, b})
+	p.times = append(p.times, timePair{mongo.StampOf(recorded), mongo.StampOf(replayed)})
 }
 
 // edge picks among the target's times for one recorded moment. There can be
@@ -77,7 +71,7 @@ const (
 // time returns the target's time for the first known moment that is not before
 // a recorded one, and whether it is that very moment. It is the zero Value if there is none.
 func (p *positions) time(recorded bsonx.Value, edge edge) (replayed bsonx.Value, exact bool) {
-	wanted, _ := ordinal(recorded)
+	wanted := mongo.StampOf(recorded)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var best timePair
@@ -94,5 +88,5 @@ func (p *positions) time(recorded bsonx.Value, edge edge) (replayed bsonx.Value,
 	if best.recorded == 0 {
 		return bsonx.Value{}, false
 	}
-	return bsonx.Timestamp(uint32(best.replayed>>32), uint32(best.replayed)), best.recorded == wanted
+	return best.replayed.Value(), best.recorded == wanted
 }

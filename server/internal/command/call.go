@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
@@ -225,6 +226,11 @@ func (c *call) interrupted() error {
 }
 
 var errTimeLimit = errs.New(mongo.MaxTimeMSExpired, "operation exceeded time limit")
+
+// duration reads a client's count of a unit, capped so that it cannot overflow.
+func duration(n int64, unit time.Duration) time.Duration {
+	return time.Duration(min(n, math.MaxInt32)) * unit
+}
 
 // wait gives up the engine's lock until something is committed, a transaction ends, a member
 // changes, or until passes (if it is not zero). Only a call with a Conn may wait.

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"math"
 	"strings"
 	"time"
 
@@ -140,7 +139,7 @@ func (c *call) awaitTopologyChange() (*view, error) {
 func (c *call) sleep(milliseconds int64, early <-chan struct{}) error {
 	c.Conn.waiting()
 	select {
-	case <-time.After(time.Duration(min(milliseconds, math.MaxInt32)) * time.Millisecond):
+	case <-time.After(duration(milliseconds, time.Millisecond)):
 	case <-early:
 	case <-c.Conn.Context.Done():
 	}

@@ -16,7 +16,7 @@ var listDatabasesFields = schema{{"filter", object}, {"nameOnly", flag}, {"autho
 
 func (c *call) listDatabases(filter *query.Filter) error {
 	// Every deployment has these three.
-	sizes := map[string]int64{"admin": 0, "config": 0, "local": 0}
+	sizes := map[string]int64{"admin": 0, "config": 0, store.LocalDatabase: 0}
 	for coll := range c.catalog().All() {
 		sizes[coll.NS.DB] += coll.Bytes() + coll.IndexBytes()
 	}

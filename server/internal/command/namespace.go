@@ -54,7 +54,7 @@ func (c *call) checkNamespace(ns mongo.Namespace) error {
 		return errs.New(mongo.InvalidNamespace, "Invalid namespace specified: %q", ns.DB+"."+ns.Collection)
 	case strings.IndexByte(ns.Collection, '$') >= 0 && c.name != "killCursors": // a cursor's name may have $cmd
 		return errs.New(mongo.InvalidNamespace, "Invalid collection name: %s", ns.Collection)
-	case ns.DB == "local" && ns.Collection == "oplog.rs":
+	case ns.DB == store.LocalDatabase && ns.Collection == "oplog.rs":
 		return errs.Unsupported("the oplog")
 	case strings.HasPrefix(ns.Collection, mongo.BucketsPrefix):
 		return errs.Unsupported("the buckets of a time-series collection")

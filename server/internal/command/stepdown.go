@@ -2,7 +2,6 @@ package command
 
 import (
 	"cmp"
-	"math"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -13,16 +12,14 @@ import (
 // MongoDB's defaults for how long a primary that steps down stays a secondary, and waits for a successor.
 const stepDownSeconds, catchUpSeconds = 60, 10
 
-func seconds(n int64) time.Duration { return time.Duration(min(n, math.MaxInt32)) * time.Second }
-
 func (c *call) stepDownPeriods() (frozen, catchUp time.Duration, err error) {
 	const name = "secondaryCatchUpPeriodSecs"
-	frozen, catchUp = seconds(cmp.Or(bsonx.Clamp(c.arg), stepDownSeconds)), seconds(c.fields.int(name))
+	frozen, catchUp = duration(cmp.Or(bsonx.Clamp(c.arg), stepDownSeconds), time.Second), duration(c.fields.int(name), time.Second)
 	switch {
 	case c.fields.has(name):
 		err = numeric.check(c.name, name, c.fields.get(name))
 	case !c.fields.bool("force"):
-		catchUp = seconds(catchUpSeconds)
+		catchUp = catchUpSeconds * time.Second
 	}
 	switch {
 	case err != nil:
@@ -105,7 +102,7 @@ func (c *call) replSetStepUp(Node) error {
 }
 
 func (c *call) replSetFreeze(Node) error {
-	e, period := c.engine, seconds(bsonx.Clamp(c.arg))
+	e, period := c.engine, duration(bsonx.Clamp(c.arg), time.Second)
 	if e.state == primary {
 		return errs.New(mongo.NotSecondary, "Cannot freeze node when primary or running for election, state: Primary")
 	}

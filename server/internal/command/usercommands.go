@@ -8,6 +8,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/scram"
+	"github.com/mongosleuth/mongosleuth/server/internal/store"
 )
 
 // The commands here run without the engine's lock, since deriving keys is slow
@@ -38,7 +39,7 @@ func (c *call) createUser() error {
 		return errs.New(mongo.BadValue, "User document needs 'user' field to be non-empty")
 	case c.db == "$external":
 		return errs.Unsupported("users of $external")
-	case c.db == "local":
+	case c.db == store.LocalDatabase:
 		return errs.New(mongo.BadValue, "Cannot create users in the local database")
 	case !c.fields.has("roles"):
 		return rolesFields.complete(c.fields, c.name)

@@ -2,7 +2,6 @@ package command
 
 import (
 	"errors"
-	"math"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -145,7 +144,7 @@ func (c *call) awaitWriteConcern(until mongo.Stamp) {
 	if n > 1 {
 		var timeout time.Time
 		if limit != 0 {
-			timeout = time.Now().Add(time.Duration(min(limit, math.MaxInt32)) * time.Millisecond)
+			timeout = time.Now().Add(duration(limit, time.Millisecond))
 		}
 		err = c.awaitHolders(n, until, timeout)
 	}

@@ -86,12 +86,6 @@ func (p *pair) sameAsScan(command bson.D) {
 	}
 }
 
-func (p *pair) count(reply bsonx.Doc) {
-	if p.sent++; errorText(reply) != "" {
-		p.refused++
-	}
-}
-
 // sameDistances is same for a read, but lets doubles differ as much as the last bit of an arc tangent makes them.
 func (p *pair) sameDistances(command bson.D) {
 	if want, got := p.both(command); closeTo(bsonx.Document(essence(want, false)), bsonx.Document(essence(got, false))) {

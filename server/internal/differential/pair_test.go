@@ -119,9 +119,7 @@ func (p *pair) compare(command bson.D, cause bson.D) bool {
 	if p.anyFieldOrder {
 		want, got = sortFields(bsonx.Document(want)).Data, sortFields(bsonx.Document(got)).Data
 	}
-	if p.sent++; errorText(wantReply) != "" {
-		p.refused++
-	}
+	p.count(wantReply)
 	if bytes.Equal(want, got) || bytes.Equal(unwrapExtremes(bsonx.Document(want)).Data, got) ||
 		isInternalCode(command, wantReply) && errorText(gotReply) != "" || isCollatedSymbol(command, wantReply) {
 		return true
@@ -132,6 +130,12 @@ func (p *pair) compare(command bson.D, cause bson.D) bool {
 	p.t.Errorf("the replies differ\ncommand: %s\n%s\nmessages: %s / %s\nindexes: %s", show(encode(p.t, command)),
 		p.difference(want, got), errorText(wantReply), errorText(gotReply), fmt.Sprint(p.indexes))
 	return false
+}
+
+func (p *pair) count(reply bsonx.Doc) {
+	if p.sent++; errorText(reply) != "" {
+		p.refused++
+	}
 }
 
 func sortFields(v bsonx.Value) bsonx.Value {

@@ -13,12 +13,6 @@ func setOf(array bsonx.Doc, collator bsonx.Collator) *accumulate.Set {
 	return accumulate.NewSet(collator, bsonx.Values(array)...)
 }
 
-// distinct sorts values and keeps the first of those that are equal.
-func distinct(values []value, collator bsonx.Collator) []value {
-	slices.SortStableFunc(values, func(a, b value) int { return bsonx.Compare(a, b, collator) })
-	return slices.CompactFunc(values, func(a, b value) bool { return bsonx.Equal(a, b, collator) })
-}
-
 func setUnion(env *Env, f frame, operands []*node) (value, error) {
 	var all []value
 	complete, err := eachArray(f, operands, "$setUnion", 17043, func(array bsonx.Doc) {
@@ -27,7 +21,7 @@ func setUnion(env *Env, f frame, operands []*node) (value, error) {
 	if !complete {
 		return bsonx.Null, err
 	}
-	return bsonx.Array(distinct(all, env.Collator)...), nil
+	return bsonx.Array(bsonx.Distinct(all, env.Collator)...), nil
 }
 
 func setIntersection(env *Env, f frame, operands []*node) (value, error) {
@@ -38,7 +32,7 @@ func setIntersection(env *Env, f frame, operands []*node) (value, error) {
 			return
 		}
 		other := setOf(array, env.Collator)
-		if common = distinct(common, env.Collator); other.Len() < len(common) { // Of equal values, the smaller set's is kept.
+		if common = bsonx.Distinct(common, env.Collator); other.Len() < len(common) { // Of equal values, the smaller set's is kept.
 			common, other = bsonx.Values(array), accumulate.NewSet(env.Collator, common...)
 		}
 		common = slices.DeleteFunc(common, func(v value) bool { return !other.Has(v) })
@@ -46,7 +40,7 @@ func setIntersection(env *Env, f frame, operands []*node) (value, error) {
 	if !complete {
 		return bsonx.Null, err
 	}
-	return bsonx.Array(distinct(common, env.Collator)...), nil
+	return bsonx.Array(bsonx.Distinct(common, env.Collator)...), nil
 }
 
 // bothArrays checks the two arguments. The codes are for each not being an array.

@@ -119,8 +119,7 @@ func (ix *Index) plain(values []bsonx.Value) (keys []bsonx.Value, fromArray bool
 			keys = append(keys, bsonx.Undefined)
 		}
 	}
-	slices.SortFunc(keys, func(a, b bsonx.Value) int { return bsonx.Compare(a, b, nil) })
-	keys = slices.CompactFunc(keys, func(a, b bsonx.Value) bool { return bsonx.Equal(a, b, nil) })
+	keys = bsonx.Distinct(keys, nil)
 	if ix.IsFlat() && len(keys) > 1 {
 		return []bsonx.Value{bsonx.Array(keys...)}, true
 	}

@@ -1,7 +1,6 @@
 package geo
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -28,6 +27,5 @@ func valuesAt(doc []byte, path string) (values []bsonx.Value, multiple bool) {
 		}
 	}
 	follow(doc, path)
-	slices.SortStableFunc(values, func(a, b bsonx.Value) int { return bsonx.Compare(a, b, nil) })
-	return slices.CompactFunc(values, func(a, b bsonx.Value) bool { return bsonx.Equal(a, b, nil) }), multiple
+	return bsonx.Distinct(values, nil), multiple
 }

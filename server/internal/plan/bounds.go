@@ -222,6 +222,11 @@ func (f field) implies(clauses []query.Node, n *query.Node) bool {
 	return slices.ContainsFunc(clauses, func(clause query.Node) bool { return f.clauseImplies(&clause, n) })
 }
 
+// impliesPartial reports whether the clauses imply an index's partial filter, if it has one.
+func (f field) impliesPartial(clauses []query.Node, ix *Index) bool {
+	return every(ix.partial.Clauses(), func(n query.Node) bool { return f.implies(clauses, &n) })
+}
+
 func (f field) clauseImplies(clause, n *query.Node) bool {
 	switch {
 	case clause.Op == query.And:

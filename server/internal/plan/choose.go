@@ -172,7 +172,7 @@ func (q *Query) access(clauses []query.Node, c Candidate) access {
 		return q.geoAccess(clauses, c)
 	}
 	f := field{collator: ix.Collator, foreign: !collation.Same(ix.Collator, q.Collator)}
-	covered := every(ix.partial.Clauses(), func(n query.Node) bool { return f.implies(clauses, &n) })
+	covered := f.impliesPartial(clauses, ix)
 	var room [4]bounds
 	fields, present, arrayUsed := room[:0], false, false
 	for i, part := range ix.pattern {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/geo"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
@@ -19,7 +20,7 @@ import (
 // cellBytes is what a cell takes in a key.
 const cellBytes = 9
 
-func cellValue(cell uint64) bsonx.Value { return bsonx.Timestamp(uint32(cell>>32), uint32(cell)) }
+func cellValue(cell uint64) bsonx.Value { return mongo.Stamp(cell).Value() }
 
 func (ix *Index) defineGeo() (flaw error) {
 	if ix.Kind == "2d" {
@@ -133,7 +134,7 @@ const scoreCovering = scorePoints - 1
 func (q *Query) geoBounds(clauses []query.Node, c Candidate) (fields []bounds, covered, led bool) {
 	ix := c.Index
 	f := field{collator: ix.Collator, foreign: !collation.Same(ix.Collator, q.Collator)}
-	covered = every(ix.partial.Clauses(), func(n query.Node) bool { return f.implies(clauses, &n) })
+	covered = f.impliesPartial(clauses, ix)
 	// MongoDB answers no negation from such an index.
 	clauses = slices.DeleteFunc(slices.Clone(clauses), func(n query.Node) bool { return n.Op == query.Nor })
 	fields = make([]bounds, len(ix.Geo.Spatial))

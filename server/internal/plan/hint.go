@@ -17,9 +17,11 @@ func (q *Query) isHinted() bool {
 
 func (q *Query) isBounded() bool { return bsonx.Filled(q.Min) || bsonx.Filled(q.Max) }
 
+func (q *Query) sortsNaturally() bool { return q.Sort != nil && q.Sort.Natural != 0 }
+
 // isDirected reports whether the query itself says how it is to be read.
 func (q *Query) isDirected() bool {
-	return q.isHinted() || q.isBounded() || q.Sort != nil && q.Sort.Natural != 0
+	return q.isHinted() || q.isBounded() || q.sortsNaturally()
 }
 
 var errUnknownHint = errs.New(mongo.BadValue, "hint provided does not correspond to an existing index")
@@ -37,7 +39,7 @@ func (q *Query) directed(candidates []Candidate) (Plan, error) {
 	switch {
 	case q.isBounded() && !q.isHinted():
 		return Plan{}, errs.New(51173, "When using min()/max() a hint of which index to use must be provided")
-	case natural.Type != bsonx.TypeMissing || q.Sort != nil && q.Sort.Natural != 0:
+	case natural.Type != bsonx.TypeMissing || q.sortsNaturally():
 		return q.natural(natural)
 	}
 	at := q.hinted(candidates)

@@ -42,7 +42,7 @@ func (q *Query) near(candidates []Candidate) (Plan, error) {
 			return Plan{}, err
 		}
 		return Plan{}, errs.New(mongo.BadValue, "text and geoNear not allowed in same query")
-	case bsonx.Has(bsonx.Nested(q.Hint), "$natural") || q.Sort != nil && q.Sort.Natural != 0:
+	case bsonx.Has(bsonx.Nested(q.Hint), "$natural") || q.sortsNaturally():
 		return Plan{}, errs.New(mongo.BadValue, "$near is not allowed with a $natural hint, a $natural sort or a tailable cursor")
 	case q.isHinted():
 		if hinted = q.hinted(candidates); hinted < 0 {

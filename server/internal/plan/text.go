@@ -51,8 +51,7 @@ func (ix *Index) textTuples(doc bsonx.Doc, room int64, visit func([]bsonx.Value)
 	}
 	for term, score := range scores {
 		// The bits of a positive number order as it does, and a timestamp's key holds them unchanged.
-		bits := math.Float64bits(score)
-		tuple[at], tuple[at+1] = bsonx.String(term), bsonx.Timestamp(uint32(bits>>32), uint32(bits))
+		tuple[at], tuple[at+1] = bsonx.String(term), mongo.Stamp(math.Float64bits(score)).Value()
 		visit(tuple)
 	}
 	return 1 << at, nil
@@ -91,7 +90,7 @@ func (q *Query) text(candidates []Candidate) (_ Plan, err error) {
 	switch t.plan.Text, err = q.Filter.BindText(candidates[t.at].Index.Text); {
 	case err != nil:
 		return Plan{}, err
-	case q.isHinted() || q.Sort != nil && q.Sort.Natural != 0:
+	case q.isHinted() || q.sortsNaturally():
 		return Plan{}, errs.New(mongo.BadValue, "$text is not allowed with a hint, a $natural sort or a tailable cursor")
 	case !slices.ContainsFunc(clauses, query.HoldsText):
 		return q.ordinary(candidates)
@@ -147,7 +146,7 @@ func (t *textPlanner) indexed(clauses []query.Node) bool {
 func (t *textPlanner) terms(clauses, outer []query.Node) error {
 	ix := t.candidates[t.at].Index
 	f, known := field{foreign: t.Collator != nil}, slices.Concat(clauses, outer)
-	if !every(ix.partial.Clauses(), func(n query.Node) bool { return f.implies(known, &n) }) {
+	if !f.impliesPartial(known, ix) {
 		return noPlan("the query does not imply the filter of the partial text index")
 	}
 	var (

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -136,8 +135,7 @@ func (p parser) in(name, path string, v bsonx.Value) (Node, error) {
 }
 
 func (p parser) simplifyIn(in Node) Node {
-	slices.SortStableFunc(in.Values, func(a, b bsonx.Value) int { return bsonx.Compare(a, b, p.env.Collator) })
-	in.Values = slices.CompactFunc(in.Values, func(a, b bsonx.Value) bool { return bsonx.Equal(a, b, p.env.Collator) })
+	in.Values = bsonx.Distinct(in.Values, p.env.Collator)
 	switch {
 	case len(in.Values)+len(in.Children) > 1:
 		return in

@@ -64,7 +64,7 @@ func (s *Store) Changed() mongo.Stamp { return s.changed }
 
 // Advance moves the cluster time forward, to the clock if that is ahead, and returns it.
 func (s *Store) Advance() mongo.Stamp {
-	next := max(s.Time(), mongo.Stamp(uint32(max(s.now().Unix(), 0)))<<32) + 1
+	next := max(s.Time(), mongo.NewStamp(uint32(max(s.now().Unix(), 0)), 0)) + 1
 	s.time.Store(uint64(next))
 	return next
 }
