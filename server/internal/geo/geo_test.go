@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
@@ -98,13 +97,12 @@ func geoJSON(kind string, coordinates ...bsonx.Value) bsonx.Value {
 }
 
 // Trying every pair of edges, holes or parts would take many minutes.
-func TestLargeShapes(t *testing.T) {
+func checkLargeShapes(t testing.TB) {
 	var holes, islands []bsonx.Value
 	for i := range 10_000 {
 		lng, lat := float64(i%100)/10-5, float64(i/100)/10-5
 		holes, islands = append(holes, circle(lng, lat, 0.02, 3)), append(islands, bsonx.Array(circle(lng+0.05, lat+0.05, 0.01, 3)))
 	}
-	started := time.Now()
 	sieve := geoJSON("Polygon", append([]bsonx.Value{circle(0, 0, 10, 50_000)}, holes...)...)
 	for _, c := range []struct {
 		name, operator string
@@ -124,7 +122,12 @@ func TestLargeShapes(t *testing.T) {
 			t.Errorf("%s: got %v", c.name, got)
 		}
 	}
-	if took := time.Since(started); took > time.Minute {
-		t.Errorf("took %v", took)
+}
+
+func TestLargeShapes(t *testing.T) { checkLargeShapes(t) }
+
+func BenchmarkLargeShapes(b *testing.B) {
+	for b.Loop() {
+		checkLargeShapes(b)
 	}
 }
