@@ -127,7 +127,7 @@ func (p *Pipeline) open() (Stream, error) {
 	q.Env, q.Main, q.Reader = p.env, p.depth == 0, p
 	in, err := p.catalog.Find(p.ns, q)
 	if err == nil {
-		err = p.env.Meta.Check()
+		err = cmp.Or(p.env.Meta.Check(), checkScoreSort(q, rest))
 	}
 	return p.chain(in, withEngineCodes(q, rest)), err
 }

@@ -4,6 +4,7 @@ package differential
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -203,7 +204,10 @@ func (g *textGen) projection() bson.D {
 // pipeline orders the documents at its start, since mongod gives those with a score in the order of a hash table.
 func (g *textGen) pipeline() bson.A {
 	stages := bson.A{doc("$match", g.filter()), doc("$sort", pick(g.gen, doc("_id", -1), doc("s", textScore, "_id", 1), doc("n", 1, "s", textScore, "_id", 1)))}
-	// Without a limit, mongod fails at a sort by score if no later stage reads the score too.
+	if g.chance(25) {
+		return append(stages, g.picks()...)
+	}
+	// Without a limit, mongod also fails at a sort by score in further cases, which we answer.
 	stages = append(stages, doc("$limit", 25))
 	if g.chance(5) {
 		stages[0] = g.one(doc("$match", doc("n", 1)), doc("$limit", 50))
@@ -225,4 +229,12 @@ func (g *textGen) pipeline() bson.A {
 		doc("$group", doc("_id", bson.Null{}, "best", doc("$max", textScore), "all", doc("$push", textScore))),
 		doc("$bucketAuto", doc("groupBy", "$_id", "buckets", 2, "output", doc("least", doc("$min", textScore)))),
 	))
+}
+
+// picks is a projection that computes nothing, at which mongod fails after a sort by score unless there is a limit.
+func (g *textGen) picks() bson.A {
+	neighbour := func() any { return g.one(doc("$skip", 1), doc("$limit", 4), doc("$set", doc("score", textScore))) }
+	fields := pick(g.gen, doc("n", 1), doc("z", true), doc("_id", 0, "n", 1), doc("a.b", 1), doc("n", 0), doc("a", 0, "b", 0))
+	projection := g.one(doc("$project", fields), doc("$project", fields), doc("$unset", g.one("n", bson.A{"a", "b"})))
+	return slices.Concat(g.list(0, 1, neighbour), bson.A{projection}, g.list(0, 1, neighbour))
 }
