@@ -42,9 +42,11 @@ func (b *bench) start(isReady func(*daemon) bool, port int, program string, args
 	return d
 }
 
-func (b *bench) serve(args ...string) *daemon {
+func (b *bench) serve(args ...string) *daemon { return b.serveWith(b.binary, args...) }
+
+func (b *bench) serveWith(binary string, args ...string) *daemon {
 	port := freePort()
-	return b.start((*daemon).listens, port, b.binary, append([]string{"serve", "--listen", address(port)}, args...)...)
+	return b.start((*daemon).listens, port, binary, append([]string{"serve", "--listen", address(port)}, args...)...)
 }
 
 func (b *bench) mongod(program string) *daemon {

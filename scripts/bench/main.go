@@ -1,14 +1,15 @@
 //go:build linux
 
-// Command bench measures mongosleuth beside the peers that are installed, and
-// prints the tables of docs/benchmarks.md. Run it from the top of the repository:
+// Command bench measures mongosleuth beside an earlier build and beside the peers
+// that are installed, and prints the tables of docs/benchmarks.md:
 //
-//	go run ./scripts/bench
+//	go run ./scripts/bench -against COMMIT
 //
 // It looks on PATH for tshark, mongoreplay and mongod. All traffic stays on loopback.
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -18,43 +19,41 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
 
+const allParts = "inputs,release,scale,peers,replay,memory"
+
 type settings struct {
-	base, oldMongod  string
-	operations, runs int
-	// shrink divides the sizes of the memory table.
-	shrink     int
-	onlyMemory bool
+	against, base, inputs, oldMongod, only string
+	operations, runs                       int
+	// shrink divides the sizes of the log and of the memory table.
+	shrink int
 }
 
 func main() {
 	log.SetFlags(0)
 	s := settings{shrink: 1}
-	flag.StringVar(&s.base, "base", "", "repeat this uncompressed `capture` of a server on port 27017, instead of recording a workload")
+	flag.StringVar(&s.against, "against", "", "compare with this earlier `commit`, or with the binary at this path")
+	flag.StringVar(&s.base, "base", "", "repeat this `capture` of the database shop on port 27017, instead of recording a workload")
+	flag.StringVar(&s.inputs, "inputs", "", "keep the inputs in this `folder`, and use those that it has")
 	flag.StringVar(&s.oldMongod, "old-mongod", "", "`path` of a mongod 4.2, the newest that mongoreplay can play to")
+	flag.StringVar(&s.only, "only", allParts, "run these `parts`")
 	flag.IntVar(&s.operations, "operations", 30_000, "operations in the recorded workload")
-	flag.IntVar(&s.runs, "runs", 3, "runs of each command, of which the median counts")
-	flag.BoolVar(&s.onlyMemory, "only-memory", false, "leave out the table of speeds")
+	flag.IntVar(&s.runs, "runs", 5, "runs of each command, of which the median counts")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := benchmark(ctx, s, os.Stdout)
+	err := attempt(func() {
+		b := newBench(ctx, s)
+		defer b.cleanUp()
+		b.print(os.Stdout)
+	})
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
-}
-
-// bench is one run of the benchmark.
-type bench struct {
-	settings
-	ctx         context.Context
-	dir, binary string
-	x10, x100   string
-	// daemons are all that have been started.
-	daemons []*exec.Cmd
 }
 
 // failure is the panic by which any step ends the benchmark.
@@ -71,7 +70,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func benchmark(ctx context.Context, s settings, out io.Writer) (err error) {
+// attempt returns the failure that ended the steps, if one did.
+func attempt(steps func()) (err error) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
@@ -81,23 +81,59 @@ func benchmark(ctx context.Context, s settings, out io.Writer) (err error) {
 			panic(r)
 		}
 	}()
-	b := &bench{settings: s, ctx: ctx, dir: must(os.MkdirTemp("", "mongosleuth-bench"))}
-	defer b.cleanUp()
-	b.binary, b.x10, b.x100 = b.path("mongosleuth"), b.path("x10.pcap"), b.path("x100.pcap")
-	b.once("go", "build", "-o", b.binary, "github.com/mongosleuth/mongosleuth/cmd/mongosleuth")
-	if !s.onlyMemory {
-		b.makeCaptures()
-		rows := b.rows()
-		fmt.Fprintln(out, "| on the ×10 capture | mongosleuth | beside | result | target |\n|---|---|---|---|---|")
-		for _, r := range rows {
-			fmt.Fprintf(out, "| %s | %s | %s | %s | %s |\n", r.job, r.ours, r.beside, r.result, r.target)
+	steps()
+	return nil
+}
+
+// bench is one run of the benchmark.
+type bench struct {
+	settings
+	ctx context.Context
+	// root is the top of the repository, and dir a temporary folder.
+	root, dir string
+	// binary is the build of the working tree.
+	binary string
+	// daemons are all that have been started.
+	daemons []*exec.Cmd
+}
+
+func newBench(ctx context.Context, s settings) *bench {
+	for part := range strings.SplitSeq(s.only, ",") {
+		if !slices.Contains(strings.Split(allParts, ","), part) {
+			check(fmt.Errorf("-only: %q is none of %s", part, allParts))
 		}
-		fmt.Fprintln(out)
+	}
+	root := strings.TrimSpace(string(must(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}").Output())))
+	b := &bench{settings: s, ctx: ctx, root: root, dir: must(os.MkdirTemp("", "mongosleuth-bench"))}
+	b.binary, b.inputs = b.path("mongosleuth"), cmp.Or(s.inputs, b.dir)
+	return b
+}
+
+func (b *bench) wants(part string) bool { return slices.Contains(strings.Split(b.only, ","), part) }
+
+// print measures the parts that are wanted.
+func (b *bench) print(out io.Writer) {
+	check(os.MkdirAll(b.inputs, 0o700))
+	b.build(b.root, b.binary)
+	if b.wants("inputs") {
+		log.Println("inputs:", b.tiled(10), b.midLife(), b.inserts(), b.serverLog(), b.tiled(servedCopies), b.tiled(100))
+	}
+	header := "| job | mongosleuth | beside | result |\n|---|---|---|---|\n"
+	for _, part := range []struct {
+		name string
+		rows func() []row
+	}{{"release", b.release}, {"scale", b.scale}, {"peers", b.peers}, {"replay", b.replaying}} {
+		if b.wants(part.name) {
+			for _, r := range part.rows() {
+				fmt.Fprintf(out, "%s| %s | %s | %s | %s |\n", header, r.job, r.ours, r.beside, r.result)
+				header = ""
+			}
+		}
 	}
 	// This comes last, since Linux counts the memory that a parent has taken towards the peak of its child.
-	rows := b.memory()
-	fmt.Fprintln(out, "| past the limit | time, peak | result | target |\n|---|---|---|---|\n"+strings.Join(rows, "\n"))
-	return nil
+	if b.wants("memory") {
+		fmt.Fprintln(out, "\n| past the limit | time, peak | result |\n|---|---|---|\n"+strings.Join(b.memory(), "\n"))
+	}
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
@@ -108,17 +144,4 @@ func (b *bench) cleanUp() {
 		_ = cmd.Wait()
 	}
 	_ = os.RemoveAll(b.dir)
-}
-
-func (b *bench) makeCaptures() {
-	base, port := b.base, serverPort
-	if base == "" {
-		base = b.path("workload.pcapng")
-		server := b.serve("--standalone", "-w", base)
-		port = server.port
-		runShop(b.ctx, server.uri(), b.operations)
-		server.stop()
-	}
-	tile(base, port, 10, b.x10)
-	tile(base, port, 100, b.x100)
 }
