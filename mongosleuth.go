@@ -4,6 +4,13 @@
 // Each job takes a struct of options, whose zero value gives the defaults. A job
 // that is cut short returns the part of its result that it has, together with
 // the error. A result that comes with an error must not pass a gate.
+//
+// In [ReplayOptions], Speed and the options after it apply only with a Target, which by default is sent requests as
+// fast as it takes them.
+//
+// The file name "-", also for a dump, reads the option Stdin. To change what Compare counts as a regression, set
+// Criteria to a changed compare.Defaults(). Thresholds and accepted changes go in Config. Messages name the command's
+// flags, such as --max-memory for MaxMemory.
 package mongosleuth
 
 import (

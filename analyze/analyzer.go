@@ -1,5 +1,3 @@
-// Package analyze turns the history of an input, and the outcomes of replaying
-// it, into a [Report].
 package analyze
 
 import (

@@ -1,12 +1,3 @@
-// Package decode turns captures, server recordings and server logs into [wire.Event]s.
-//
-// Inputs are recognised by content (recognize.go), archives are unpacked (enlist.go), and all are merged by time (merge.go).
-// Steps of their clocks are taken out (steady.go), and several are first compared (survey.go).
-// Packets become TCP streams (tcp.go), which are decrypted if need be (tls.go)
-// and cut into messages (framer.go). A conversation pairs those into exchanges.
-// A connection that several inputs show is made one on the way (join.go).
-// A log yields events too (log.go), less those that a capture also shows (overlap.go).
-// Whatever cannot be read on the way is counted, and becomes a [wire.Warning].
 package decode
 
 import (

@@ -1,9 +1,3 @@
-// Package render writes results for people and programs: as terminal tables,
-// JSON, Markdown and HTML.
-//
-// Each kind of result is laid out once, as a page of headings, paragraphs and
-// tables, and each format draws any page. Text is escaped where it is drawn, so
-// a layout cannot let captured text through as markup.
 package render
 
 import (

@@ -1,14 +1,3 @@
-// Package replay sends recorded requests to a target and compares each reply with the recorded one.
-//
-// A [Runner] observes a history and returns an outcome for each request. [Bundled] is the one for the bundled
-// server, and [Remote.NewPass] makes one for a deployment. Both pass values through the same three stages:
-//
-//   - internal/order turns operations into steps, and notes what in the recording could explain a difference.
-//   - internal/send plays a step on the target, and has internal/match compare the replies.
-//   - internal/judge gives the verdict.
-//
-// internal/schedule takes the steps through the last two: one after another on the bundled server, and many at a time on a deployment.
-// On the bundled server, internal/seed first supplies the data that a step's recorded reply reveals.
 package replay
 
 import (

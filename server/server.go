@@ -1,5 +1,3 @@
-// Package server is a MongoDB server that lives in memory and answers as
-// MongoDB 8.0 does. What it lacks is an error that names the feature.
 package server
 
 import (

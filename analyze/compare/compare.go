@@ -1,6 +1,3 @@
-// Package compare says what changed between two runs, given their reports. It
-// compares rates and matches clients by application, so runs of different
-// length, on other addresses and ports, compare fairly.
 package compare
 
 import (

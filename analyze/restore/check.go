@@ -1,5 +1,3 @@
-// Package restore answers whether a restore brought everything back: indexes,
-// TTLs, collection options, documents, users and roles.
 package restore
 
 import (

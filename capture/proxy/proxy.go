@@ -5,6 +5,13 @@
 // unchanged, except that the member addresses in a hello reply become the
 // proxy's own. The capture shows each client talking to the real member, in
 // plain text, with login payloads and passwords blanked.
+//
+// The proxy opens a listener for each member that it learns of. It must be able to reach the members by the names that
+// they go by. A set's only member, or one given with directConnection=true, is reached by the address in --upstream
+// instead.
+//
+// The printed URI repeats the database, and the replicaSet and authSource that came from DNS. SRV implies TLS. Behind
+// NAT, ports must map one to one. Latency in the capture is that at the proxy.
 package proxy
 
 import (

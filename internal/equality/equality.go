@@ -1,6 +1,12 @@
 // Package equality tells whether a request's result rests on nothing but which values are equal.
 // Only then is it the same for the pseudonyms of a redacted capture, which have no order or sum.
 // What is not known to rest on equality alone is taken not to.
+//
+// In the replay of a redacted capture, a different reply is unverifiable, never differed, where the request sorts,
+// compares, computes, matches a pattern, reads a view, or writes one document that it does not name by _id. So are
+// later differences in what such a request wrote, and all in a collection with options such as a validator or a
+// collation, or with a TTL, text or geospatial index or a partial one by a range. What rests on equality alone is
+// verified as usual.
 package equality
 
 import (

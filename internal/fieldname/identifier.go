@@ -1,5 +1,18 @@
 // Package fieldname tells the field names that a programmer chose from those
 // that are data: a user, a token or a tenant that is the key of a map.
+//
+// A part of a path is a programmer's name only if both of these hold:
+//
+//   - It looks like a programmer's identifier: ASCII words in camel or snake case, with at most three digits, and not a
+//     jumble of letters as a random token is. One or two numbers below 1,000 in a row are shown too, as positions in
+//     arrays.
+//   - Its parent is not a map. A field is a map, in every collection, once one collection shows in it 20 different keys
+//     with values of one type, three keys that are no identifiers, or a key with a dot. At the top level of a
+//     collection it takes 100 such keys, in one document or in commands of one form.
+//
+// analyze and replay look for maps in every query and in a sample of the documents, and a watcher in what it has seen
+// so far. In a map with fewer keys, a plain word such as bob cannot be told from a field's name. Nor can one that dots
+// set apart in a path, as in acl.bob.smith@corp, unless a stored document shows such a key whole.
 package fieldname
 
 import "strings"

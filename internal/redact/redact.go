@@ -1,7 +1,3 @@
-// Package redact rewrites wire messages so that a capture of them can be shared.
-//
-// Only what is known to be protocol passes unchanged: requests.go and replies.go say where that is, and
-// query.go, expression.go and pipeline.go know the query language. All else is data, and becomes a keyed pseudonym.
 package redact
 
 import (

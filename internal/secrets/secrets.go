@@ -2,6 +2,15 @@
 // credentials out of messages. It is the one place that knows where they are.
 //
 // It judges each document alone, so a reply is safe even if its request was not seen.
+//
+// It blanks:
+//
+//   - the payloads of saslStart and saslContinue and of their replies, also inside speculativeAuthenticate
+//   - pwd in createUser and updateUser
+//   - key and nonce in authenticate, and the same secrets in copydb and copydbSaslStart
+//   - the value of a parameter in setParameter and setClusterParameter whose name speaks of a password, secret, token,
+//     credential or key, the earlier value in the reply to setParameter, and passwords in the reply to getParameter
+//   - the SCRAM storedKey and serverKey of a user, wherever they travel
 package secrets
 
 import (

@@ -1,6 +1,11 @@
 // Package shape reduces a command to its query shape: what it asks, with every
 // literal removed. Names of operators and collections remain, and those of
 // fields unless they are data, so a shape is safe to show in a redacted report.
+//
+// Fields are sorted by name, repeated branches of $or count once, and a batch of writes takes the shape of its first
+// statement. In a field path, a number becomes #, and a name that is data becomes *. In a comparison it does so on both
+// sides, if either run shows it to be one. A string that starts with $ stays only if it reads as a field path of
+// identifiers.
 package shape
 
 import (

@@ -1,4 +1,12 @@
 // Package rehearsal describes the faults that the bundled replica set can stage, and what they did to the writes of its clients.
+//
+// A write is one command that changes documents, or the commit of a transaction that does. Writes are not counted
+// during an event. With the same seed, an application that writes in the same order meets events that are counted in
+// writes at the same points.
+//
+// The setting at counts from the server's start, and every from the end of one event to the next. A rollback counts its
+// duration from the first write that the primary takes alone, or the first command that waits for the others. Under
+// lag, as many secondaries stop as a majority can spare, and at least one.
 package rehearsal
 
 import (

@@ -6,6 +6,14 @@
 // facts and subscribes to events with [On]. A fact sees each event before whatever requires it.
 //
 // A rule counts its cases in [Groups], and words them as findings on a [Sheet].
+//
+// State for each open connection goes in a [PerConn], and any other in a table from [NewTable], which is bounded. What
+// a second rule needs too becomes a fact. What replay needs too belongs in history, and what MongoDB itself defines in
+// internal/mongo.
+//
+// A rule that can miss cases for reasons of its own says so in a Gap method. So must one that orders or adds values,
+// where wire.Conn.Redacted is set. A rule that explains errors or stalls belongs in accountsFor of errorburst or
+// latencyspike.
 package rule
 
 import (

@@ -5,6 +5,12 @@
 // and messages, and every mark of a later file is looked up among them
 // (survey.go, marks.go). The marks that two files share decide how they are
 // related (relation.go), and the relations give a [Plan] (plan.go).
+//
+// How far two clocks may differ depends on what the inputs share:
+//
+//   - a packet with its TCP timestamp, a TLS record, a hello reply or a reply with a cluster time: any amount.
+//   - only sequence numbers, or exchanges in a session: 10 minutes.
+//   - only other exchanges, eight or more in the same rhythm: less than the time that they overlap.
 package align
 
 import (

@@ -4,6 +4,14 @@
 // timestamps, the localTime of hello replies, cluster times, and the rhythm of
 // heartbeats. Where the capture's time jumps and theirs does not, the capture's
 // clock was stepped, and the step is taken out of all later times.
+//
+// A step counts from half a second, forwards or backwards. Where none of the peers' clocks shows, a step forwards is
+// taken for a pause. Each shows one from this size on:
+//
+//   - TCP timestamps, which Linux and macOS send: 0.5 s.
+//   - localTime in hello replies: 1 s; 20 s if the reply may have been held up.
+//   - cluster times: 15 s.
+//   - a heartbeat that does not come when due: 20 s.
 package clock
 
 import (

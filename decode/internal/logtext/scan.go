@@ -1,10 +1,3 @@
-// Package logtext finds the entries of a MongoDB server's log in any text, and puts them in order of time.
-//
-// An entry is a JSON object, or a quoted string that holds one, wherever it stands. A [Scanner] passes
-// over all else (scan.go). It looks into other JSON and into rows of CSV (record.go), and scans the strings
-// there as texts of their own (quote.go). An entry that its line does not finish waits for the rest (piece.go).
-// The words and fields around an entry say which server it is from (origin.go). What is left of
-// an entry that is not whole is reported (damage.go).
 package logtext
 
 import (

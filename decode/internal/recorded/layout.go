@@ -9,6 +9,17 @@
 //	uint64   Unix milliseconds, or microseconds since the recording started
 //	uint64   the order, from 1, which goes on from one file of a recording to the next
 //	         a message, unless the event is an open or a close
+//
+// 8.3 names each file of a recording for the time at which it began it, and the records have only offsets. A file that
+// is renamed or piped in is dated by a hello reply in its first 16 MiB or else, to about ten seconds, by cluster times.
+// With neither, its times count from 1970 and the warning unknown-date says so.
+//
+// As 8.3 stops recording, it writes a close for every open connection. So closes in the last 100 ms are passed over,
+// unless an open follows them.
+//
+// 8.3 records a request together with its reply, so replay takes requests on different connections to race if their
+// replies are up to 250 ms apart. It does not say which side closed a connection. A client on a Unix socket shows as
+// 0.0.0.0, and one behind a load balancer under the balancer's address.
 package recorded
 
 import (

@@ -1,10 +1,3 @@
-// Package serverlog turns the JSON logs of mongod and mongos into [wire.Event]s.
-//
-// A [File] yields entries (file.go), which belong to a member (member.go). Those
-// about connections become opens and closes (connection.go), logins and slow
-// operations become exchanges (login.go, slow.go), and what a server says of
-// itself becomes a notice (replication.go, failure.go, transaction.go). A connection
-// that it turns away becomes a trouble (refusal.go).
 package serverlog
 
 import (

@@ -1,4 +1,8 @@
 // Package tlsread opens captured TLS 1.2 and 1.3 with the secrets of a key log.
+//
+// The Java agent extract-tls-secrets writes the usual lines for TLS 1.3. For TLS 1.2 it writes RSA Session-ID:…
+// Master-Key:…, and mongod's handshakes do not show that id. Those secrets are tried on each handshake, so they open it
+// all the same.
 package tlsread
 
 import (

@@ -1,5 +1,3 @@
-// Package judge gives each step its verdict. It follows how far the target's data can be
-// trusted to be as the recorded data, to tell a real difference from one that the capture explains.
 package judge
 
 import (

@@ -1,6 +1,9 @@
 // Package match decides whether a replayed reply gives the same result as the
 // recorded one. It knows what each request fixed and what it left to the
 // server, but not why two results might differ.
+//
+// MongoDB's internal Location codes match any error. The type of a number that a pipeline computed does not count. A
+// stored number that comes back as another type differs, also where $out or $merge stored it.
 package match
 
 import (

@@ -1,7 +1,3 @@
-// Package seed gives the bundled server the data that the recorded replies reveal, so that a capture
-// which begins in mid-life can be verified. It also keeps that server within its memory, and can save what it has learned.
-//
-// The judge knows which documents are in doubt. This package changes the server, and tells the judge what it did.
 package seed
 
 import (

@@ -1,5 +1,8 @@
 // Package ledger keeps the truth of a rehearsal: which writes each fault has undone
 // or made to fail, and what their clients did about that.
+//
+// Two writes are equal if they differ only in dates and a new _id. For a write that was not applied, any write of its
+// kind to the same document counts as sending it again. A write for which a driver found no member is never seen.
 package ledger
 
 import (

@@ -1,7 +1,3 @@
-// Package work finds the query shapes that ask far more of the database in one run than in another.
-//
-// A shape is not held against its own past alone. The rest of the run explains a part of any growth,
-// and work that only moved from one shape of a collection to another is no more work.
 package work
 
 import (

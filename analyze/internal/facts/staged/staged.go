@@ -1,4 +1,7 @@
 // Package staged has the bundled server's own account of the faults that it has staged, and of the writes that they affected.
+//
+// In a rehearsal the rules run as usual, and under lag a single stale-read is a warning. Findings that tell only of the
+// outage are accepted if they lie within an event or the 11 seconds after it.
 package staged
 
 import (

@@ -1,4 +1,13 @@
 // Package guard refuses a run whose output would destroy a file of value.
+//
+// These are refused, also through a link and also with --force:
+//
+//   - any output over something that the run reads: an argument, a dump, a key log, a configuration, a certificate,
+//     redirected input.
+//   - any output over a file in an input directory, other than an earlier report with a format's extension that the run
+//     does not read.
+//   - any output over a dump that --dump can open or a part of one, or another output of the same run.
+//   - a report or a listing over a capture, a server log or any other binary file, such as a packed or damaged dump.
 package guard
 
 import (

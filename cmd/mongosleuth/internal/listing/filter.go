@@ -1,5 +1,3 @@
-// Package listing picks operations out of a stream of events and writes them
-// as rows: a table, CSV or JSON.
 package listing
 
 import (

@@ -1,4 +1,8 @@
 // Package memory divides the process's memory between the bundled server and the Go runtime.
+//
+// A command that the bundled server runs may take as much as its limit again, so the Go runtime is given twice the
+// limit plus 200 MB, unless GOMEMLIMIT is set. In a Linux container, the runtime gets at most 90% of the container's
+// limit, and the default is lowered to match: to 350 MB in a container of 1 GB.
 package memory
 
 import (

@@ -1,4 +1,10 @@
 // Package running runs the run command: it gives a test suite a database, and judges what the suite does there.
+//
+// There is no verdict if the command failed, was interrupted, never connected or sent no queries, or if the recording
+// lacks messages. A rehearsal whose command failed still writes its report, and has status 1 if it found a fault.
+//
+// With an upstream, the traffic waits in a private temporary file, and is replayed on the bundled server after the
+// command has ended.
 package running
 
 import (

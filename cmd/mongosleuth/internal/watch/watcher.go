@@ -1,6 +1,13 @@
 // Package watch runs the rules over traffic that does not end. It prints findings
 // as they arise, serves reports and metrics while events keep coming, and keeps
 // the capture files around a finding.
+//
+// A finding ends when what was missing is back, or after five minutes without a case, or two periods if it is periodic
+// and that is longer. No label of a metric takes its value from the traffic, so the number of series is fixed.
+//
+// Kept files are hard links, named for the time of their first packet, and a file is kept once it is complete. A fault
+// that goes on is kept again after a pause of ten minutes, so that a week of churn does not push out one lost write.
+// Frames and connections count from the watcher's start, so they differ from those of the kept files.
 package watch
 
 import (
