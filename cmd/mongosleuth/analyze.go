@@ -32,7 +32,11 @@ FILE is a capture, the JSON log of mongod or mongos or an export of it, a
 directory or an archive of such files, or - for standard input. Several are
 merged by time.
 --since, --until, --client, --port and --ns select what is reported; rules and
-replay still see everything.`,
+replay still see everything.
+
+--follow never replays. It prints a finding again when it grows more severe, and
+reads the file of --keylog as it grows. The findings go to standard error if
+standard output is to hold a report other than a table.`,
 		Example: `  mongosleuth analyze incident.pcap
   mongosleuth analyze incident.pcap --dump backup/ -o report.html
   mongosleuth analyze /var/log/mongodb/

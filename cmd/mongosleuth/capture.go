@@ -32,6 +32,11 @@ func newCaptureCommand() *cobra.Command {
 --listen runs a proxy, on any system and without privileges. It speaks TLS to
 either side, keeps drivers on it across a replica set, and writes plain text
 with login payloads and passwords blanked.
+--upstream takes mongodb://, mongodb+srv://, or env:NAME for the URI in a variable.
+
+Rotated files are named NAME-000001.pcapng and so on. --keep-on rotates ten files
+of 100MB unless told otherwise, and keeps nothing for an accepted finding.
+If the file could not be written in full, the exit status is 2.
 
 A capture holds your data, unless --redact replaces it with pseudonyms before
 anything is written. Files are readable by their owner only.`,

@@ -35,8 +35,16 @@ func newDecodeCommand() *cobra.Command {
 An operation must meet every filter, and any one value of a filter that is given
 several. Login payloads and passwords are always masked.
 
---id also replays the capture, and lists the writes by filter that changed or
-deleted the document with that _id.`,
+--id looks at any depth for everything that its text could mean: the string, and
+a number of any type, an ObjectId, a UUID, an RFC 3339 date or Extended JSON. It
+also replays the capture, and lists the writes by filter that changed or deleted
+the document with that _id.
+
+Rows come in the order of the requests. One that stays unanswered for long is
+listed where it ends. Of a stream of replies, the row shows the first.
+
+jsonl and json have every field and both bodies. In csv, text that a spreadsheet
+would run as a formula starts with an apostrophe.`,
 		Example: `  mongosleuth decode incident.pcap --errors
   mongosleuth decode incident.pcap --command find,aggregate --slow 100ms
   mongosleuth decode incident.pcap --id 66bc7a1e9d3f4b0012ab34cd --bodies

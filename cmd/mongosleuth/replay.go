@@ -52,7 +52,11 @@ with each other. The exit status is then 1 on a difference, and 2 for no verdict
 A target is sent only reads unless you allow more. Its credentials can come from
 $` + deployment.UserVariable + ` and $` + deployment.PasswordVariable + `. The bundled server runs on the
 capture's clock and holds nothing of value, so the flags for pace and safety do
-not apply to it.`,
+not apply to it.
+
+The flags that select traffic limit what a target is sent. The bundled server
+runs everything, and reports on the selection. A path of --ignore has no array
+positions. --against with --allow-writes takes no --shard or --order connection.`,
 		Example: `  mongosleuth replay shop.pcap --dump backup/
   mongosleuth replay shop.pcap --save-start start/
   mongosleuth replay shop.pcap --target mongodb://staging --dry-run

@@ -28,9 +28,12 @@ func newRestoreCheckCommand() *cobra.Command {
 		Use:   "restore-check [EXPECTED] ACTUAL",
 		Short: "Check that a restore brought back indexes, TTLs, users and data",
 		Long: `Compare what a restore should have brought back with what is there. Each side
-is a mongodump directory or archive, a PoppyDB dump, a URI or a capture. With one
-argument, that side is audited alone. The exit status is 1 on a loss, and 2 if
-part of it could not be judged.
+is a mongodump directory or archive, a URI, a capture, or a dump of PoppyDB (an
+in-memory MongoDB-compatible server). With one argument, that side is audited
+alone. The exit status is 1 on a loss, and 2 if part of it could not be judged.
+
+Only the databases of EXPECTED are looked at, and never config or local. --ns
+narrows that, and leaves out users and roles unless it names admin.
 
 A URI is only read: its metadata and counts, and with --scan or --hash its
 documents. Each member of a replica set is asked directly. The login can come from

@@ -38,7 +38,16 @@ With --baseline the traffic is compared with that of an earlier run, which
 --update saves. Without one, any finding of severity --fail-on fails.
 
 The exit status is 0 if all is well, 1 on a regression or a finding, and 2 for no
-verdict, as when COMMAND fails or sends no queries.
+verdict, as when COMMAND fails or sends no queries. No baseline is written then.
+
+No shell reads COMMAND: write sh -c '...' for one. It is passed the signals that
+run gets, but in the foreground of a terminal only SIGTERM and SIGHUP, since the
+terminal sends it Ctrl-C. Processes that it leaves behind get two seconds to close
+their connections. If a result other than a table goes to standard output, the
+output of COMMAND goes to standard error.
+
+With --upstream, the URI of COMMAND has the same credentials and options, but the
+proxy speaks plain text to it. So the tests must not turn TLS on themselves.
 
 With --rehearse the bundled replica set stages a fault, and the report lists the
 writes that it affected. If the fault was never due, there is no verdict.

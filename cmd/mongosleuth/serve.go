@@ -29,10 +29,16 @@ func newServeCommand() *cobra.Command {
 		Long: `Run the bundled server, which answers as a MongoDB 8.0 replica set.
 
 The first line of output is its URI. Findings follow as they arise, and Ctrl-C
-ends it with a full report. Data lives in memory; with --data, every write that
+ends it with a report. Data lives in memory; with --data, every write that
 was acknowledged is there again after a stop or a crash.
 
 The password of --user is read from $` + serving.PasswordVariable + ` or --password-file.
+
+With both --dump and --data, the dump fills a data directory that is still empty.
+Several members divide --max-memory between them.
+
+For --drop-reply a transaction is one write, and a retry is a write too. So with
+--drop-reply 1, no write is ever acknowledged.
 
 ` + rehearsalHelp,
 		Example: `  mongosleuth serve
