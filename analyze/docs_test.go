@@ -57,8 +57,8 @@ func TestDocumentedConfigLoads(t *testing.T) {
 	equal(t, "acceptances", len(config.Accept), 1)
 }
 
-func TestReportPageNamesEveryField(t *testing.T) {
-	page := readDoc(t, "report.md")
+func TestJSONPageNamesEveryField(t *testing.T) {
+	page := readDoc(t, "json.md")
 	var visit func(reflect.Type)
 	visit = func(typ reflect.Type) {
 		switch kind := typ.Kind(); {
@@ -68,7 +68,7 @@ func TestReportPageNamesEveryField(t *testing.T) {
 			for field := range typ.Fields() {
 				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 				if name != "" && name != "-" && !strings.Contains(page, "`"+name+"`") {
-					t.Errorf("docs/report.md lacks %s, of %s", name, typ)
+					t.Errorf("docs/json.md lacks %s, of %s", name, typ)
 				}
 				if field.IsExported() {
 					visit(field.Type)

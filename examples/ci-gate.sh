@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs your tests against the bundled server, and fails if their traffic is
-# worse than a saved baseline's. See docs/ci.md.
+# worse than a saved baseline's. See docs/gate-a-change.md.
 #
 # Usage: ci-gate.sh [--update] BASELINE COMMAND...
 # Example: ci-gate.sh --update mongo-baseline.json npm test    # once, then commit the file

@@ -14,7 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/testutil/wiretest"
 )
 
-// Rule is the worked example of docs/architecture.md.
+// Rule is the worked example of CONTRIBUTING.md.
 var Rule = &rule.Rule{
 	Name: "unacknowledged-write", Unit: "writes",
 	Title:    "A client writes without asking for a reply",
@@ -72,9 +72,9 @@ func TestTheManualsExampleRule(t *testing.T) {
 		}
 		return strings.ReplaceAll(string(text), "\r\n", "\n")
 	}
-	_, shown, found := strings.Cut(read("../../../docs/architecture.md"), "```go\n")
+	_, shown, found := strings.Cut(read("../../../CONTRIBUTING.md"), "```go\n")
 	shown, _, _ = strings.Cut(shown, "```")
 	if !found || !strings.Contains(read("example_test.go"), shown) {
-		t.Error("docs/architecture.md shows other code than this file has")
+		t.Error("CONTRIBUTING.md shows other code than this file has")
 	}
 }

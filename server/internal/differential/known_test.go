@@ -12,7 +12,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 )
 
-// This file recognizes differences that docs/compatibility.md lists and that the generators cannot avoid.
+// This file recognizes differences that doc.go and docs/compatibility.md list and that the generators cannot avoid.
 
 // isInternalCode reports whether a reply may be from the second engine that
 // mongod has for groups and windows, which numbers its unnamed errors differently.

@@ -28,7 +28,8 @@ var Rule = &rule.Rule{
 	Title: "A message-bus answer is fetched on every poll and never consumed",
 	Doc: "A message that answers another is returned by poll after poll, and nobody marks it as processed. The finding gives " +
 		"the orphans' share of the poll window, and the request that each answers. The metric refetches counts every read " +
-		"after an answer's first. The field names are Morphium's unless configured.",
+		"after an answer's first. Unless configured, the field names are those of Morphium, a Java object mapper for " +
+		"MongoDB that has its own driver and a messaging layer.",
 	Silent: "Answers that are awaited and consumed, however slowly, and other documents that are polled, such as configuration.",
 	Fix: "Make the receiver mark or delete answers that nothing awaits, or stop answering requests that want no answer. " +
 		"Until then, a shorter message lifetime limits the cost.",
