@@ -15,9 +15,10 @@ const rehearsalMembers = 3
 // rehearsalHelp ends the help of a command that has [rehearsalFlags].
 const rehearsalHelp = `An EVENT is lost-reply, step-down, crash, rollback, lag, full-restart or
 full-restart-without-indexes. Settings may follow, as in crash:at=100,every=5s,for=2s:
-at says when it first comes, every how soon it comes again, and for how long it
-lasts. at and every take a number of writes, a time or a range of either. By
-default the event comes once, at one of the writes 5 to 10, and lasts a second.`
+  at=     when it first comes: a number of writes, a time, or a range of either
+  every=  how soon it comes again, in the same units
+  for=    how long it lasts
+By default it comes once, at one of the writes 5 to 10, and lasts a second.`
 
 // rehearsalFlags size the bundled replica set, and plan its faults.
 type rehearsalFlags struct {

@@ -38,7 +38,8 @@ With --baseline the traffic is compared with that of an earlier run, which
 --update saves. Without one, any finding of severity --fail-on fails.
 
 The exit status is 0 if all is well, 1 on a regression or a finding, and 2 for no
-verdict, as when COMMAND fails or sends no queries. No baseline is written then.
+verdict, as when COMMAND fails or sends no queries. Without a verdict, --update
+writes no baseline.
 
 No shell reads COMMAND: write sh -c '...' for one. It is passed the signals that
 run gets, but in the foreground of a terminal only SIGTERM and SIGHUP, since the
