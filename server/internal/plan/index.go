@@ -173,7 +173,7 @@ func (ix *Index) SameKeys(other *Index) bool {
 
 // Keys returns a document's keys, sorted and distinct, and none if the index leaves it out.
 func (ix *Index) Keys(doc bsonx.Doc) ([][]byte, order.Multikey, error) {
-	return ix.KeysWithin(doc, math.MaxInt64)
+	return ix.KeysWithin(new(KeyRoom), doc, math.MaxInt64)
 }
 
 // KeyBytes is the memory that keys take on their way into an index.
@@ -185,8 +185,14 @@ func KeyBytes(keys ...[]byte) (total int64) {
 	return total
 }
 
-// KeysWithin is [Index.Keys] that gives up once the keys of an array take more than room.
-func (ix *Index) KeysWithin(doc bsonx.Doc, room int64) ([][]byte, order.Multikey, error) {
+// KeyRoom holds the keys of most documents, which have one of a few fields.
+type KeyRoom struct {
+	keys  [1][]byte
+	bytes [40]byte
+}
+
+// KeysWithin is [Index.Keys] that gives up once the keys of an array take more than room. They are good until one is used again.
+func (ix *Index) KeysWithin(one *KeyRoom, doc bsonx.Doc, room int64) ([][]byte, order.Multikey, error) {
 	if ix.tuples == nil {
 		return nil, 0, nil
 	}
@@ -194,11 +200,14 @@ func (ix *Index) KeysWithin(doc bsonx.Doc, room int64) ([][]byte, order.Multikey
 		return nil, 0, err
 	}
 	if !ix.Sparse && ix.Kind == "" {
-		one := new(oneKey)
-		if key, ok := ix.pattern.AppendOnlyKey(one.room[:0], doc, ix.Collator); ok {
+		if key, ok := ix.pattern.AppendOnlyKey(one.bytes[:0], doc, ix.Collator); ok {
 			return append(one.keys[:0], key), 0, nil
 		}
 	}
+	return ix.severalKeys(doc, room)
+}
+
+func (ix *Index) severalKeys(doc bsonx.Doc, room int64) ([][]byte, order.Multikey, error) {
 	var keys [][]byte
 	multikey, err := ix.tuples(doc, room, func(tuple []bsonx.Value) {
 		if ix.holds(tuple) && (room >= 0 || len(keys) < 2) {
@@ -216,12 +225,6 @@ func (ix *Index) KeysWithin(doc bsonx.Doc, room int64) ([][]byte, order.Multikey
 // holds reports whether a tuple has a key, which in a sparse index takes a field that is there.
 func (ix *Index) holds(tuple []bsonx.Value) bool {
 	return !ix.Sparse || slices.ContainsFunc(tuple, func(v bsonx.Value) bool { return v.Type != bsonx.TypeMissing })
-}
-
-// oneKey holds the usual result of Keys in one allocation.
-type oneKey struct {
-	keys [1][]byte
-	room [40]byte
 }
 
 // KeyValue returns the fields behind one of a document's keys, as a duplicate key error shows them.

@@ -30,6 +30,22 @@ type named struct {
 	coll *Collection
 }
 
+// findNamed is written out because every command looks its collection up, some of them several times.
+func findNamed(list []named, wanted named) (int, bool) {
+	low, high := 0, len(list)
+	for low < high {
+		switch middle := (low + high) / 2; {
+		case list[middle].ns == wanted.ns:
+			return middle, true
+		case list[middle].ns.Compare(wanted.ns) < 0:
+			low = middle + 1
+		default:
+			high = middle
+		}
+	}
+	return low, false
+}
+
 type database struct {
 	// key is the name in lower case.
 	key, name   string
@@ -38,7 +54,7 @@ type database struct {
 
 func newCatalog() *Catalog {
 	c := &Catalog{
-		collections: btree.New(btree.By(func(a, b named) int { return a.ns.Compare(b.ns) })),
+		collections: btree.New(findNamed),
 		databases:   btree.New(btree.By(func(a, b database) int { return strings.Compare(a.key, b.key) })),
 		visits:      btree.New(btree.By(visit.compare)),
 		clock:       new(btree.Epoch),

@@ -31,16 +31,20 @@ type record struct {
 
 func (r record) held() (btree.Epoch, int64) { return r.born, allocated(cap(r.doc)) }
 
+// findRecord searches backwards from the last place that the id can have. Each id is greater than
+// the one before it, so that is its very place in a leaf from which nothing was deleted.
 func findRecord(records []record, r record) (int, bool) {
-	low, high := 0, len(records)
-	for low < high {
-		if middle := (low + high) / 2; records[middle].id < r.id {
-			low = middle + 1
-		} else {
-			high = middle
-		}
+	if len(records) == 0 || r.id < records[0].id {
+		return 0, false
 	}
-	return low, low < len(records) && records[low].id == r.id
+	at := int(min(r.id-records[0].id, RecordID(len(records)-1)))
+	for records[at].id > r.id {
+		at--
+	}
+	if records[at].id < r.id {
+		return at + 1, false
+	}
+	return at, true
 }
 
 // Collection is one version of a collection or a view.

@@ -3,6 +3,8 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"math"
+	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/server/internal/order"
@@ -17,6 +19,8 @@ type edit struct {
 	keys          []keyEdit
 	// multikey has, for each index, what the new document adds to its state.
 	multikey []order.Multikey
+	// rooms has, for each index, the memory of its usual keys.
+	rooms []struct{ stale, fresh plan.KeyRoom }
 }
 
 // keyEdit is a key that is added to an index or removed from it.
@@ -30,7 +34,8 @@ type keyEdit struct {
 // It gives up if the new keys take more than room. If an index refuses the new document with an
 // error that it spares a stored one, the edit is complete all the same, so that a delete can be undone.
 func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc, room int64) (refusal error) {
-	*e = edit{record: id, before: before, after: after, keys: e.keys[:0], multikey: e.multikey[:0]}
+	e.record, e.before, e.after, e.keys, e.multikey = id, before, after, e.keys[:0], e.multikey[:0]
+	e.rooms = slices.Grow(e.rooms[:0], len(coll.indexes))[:len(coll.indexes)]
 	for i, index := range coll.indexes {
 		var (
 			stale, fresh [][]byte
@@ -40,10 +45,10 @@ func (e *edit) prepare(coll *Collection, id RecordID, before, after bsonx.Doc, r
 		affected := before == nil || after == nil || !index.unaffected(before, after)
 		if affected && before != nil {
 			// A stored document has had its keys made before, or was spared and has none.
-			stale, _, _ = index.Keys(before)
+			stale, _, _ = index.KeysWithin(&e.rooms[i].stale, before, math.MaxInt64)
 		}
 		if affected && after != nil {
-			fresh, multikey, err = index.KeysWithin(after, room)
+			fresh, multikey, err = index.KeysWithin(&e.rooms[i].fresh, after, room)
 			room -= plan.KeyBytes(fresh...)
 		}
 		if err != nil && !index.spares(err) {

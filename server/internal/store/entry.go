@@ -59,25 +59,37 @@ type entry struct {
 
 func (e entry) held() (btree.Epoch, int64) { return e.born, allocated(len(e.tail)) }
 
+// stride is the step of the first pass over a node.
+const stride = 4
+
 // newEntries returns an empty tree. Equal keys are in natural order, or one and the same if it is unique.
+//
+// A node is seldom in the processor's cache. A binary search would wait for one load after
+// another, while those of a search from the front are foreseeable and so overlap.
 func newEntries(unique bool) btree.Tree[entry] {
 	return btree.New(func(entries []entry, e entry) (int, bool) {
-		low, high := 0, len(entries)
-		for low < high {
-			middle := (low + high) / 2
-			switch other := &entries[middle]; {
-			case other.less(&e.key):
-				low = middle + 1
-			case other.key != e.key:
-				high = middle
-			case unique || other.record == e.record:
-				return middle, true
-			case other.record < e.record:
-				low = middle + 1
-			default:
-				high = middle
-			}
+		at := 0
+		for at+stride <= len(entries) && entries[at+stride-1].before(&e, unique) {
+			at += stride
 		}
-		return low, false
+		for at < len(entries) && entries[at].before(&e, unique) {
+			at++
+		}
+		return at, at < len(entries) && entries[at].key == e.key && (unique || entries[at].record == e.record)
 	})
+}
+
+// before is [key.less], and then natural order unless the index is unique.
+func (e *entry) before(other *entry, unique bool) bool {
+	switch {
+	case e.first != other.first:
+		return e.first < other.first
+	case e.second != other.second:
+		return e.second < other.second
+	case e.third != other.third:
+		return e.third < other.third
+	case e.tail != other.tail:
+		return e.tail < other.tail
+	}
+	return !unique && e.record < other.record
 }

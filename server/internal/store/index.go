@@ -117,8 +117,9 @@ func (x *Index) Duplicates() (groups [][]RecordID) {
 
 // build adds the keys of every document to an index that is to take the place of so many bytes.
 func (t *Txn) build(x *Index, coll *Collection, replaces int64) (multikey order.Multikey, err error) {
+	var one plan.KeyRoom
 	for id, doc := range coll.Documents() {
-		keys, multi, err := x.KeysWithin(doc, t.store.limit())
+		keys, multi, err := x.KeysWithin(&one, doc, t.store.limit())
 		if err != nil && (!t.store.Restoring || !x.spares(err)) {
 			return multikey, err
 		}
