@@ -70,6 +70,8 @@ type Request struct {
 	// IDs are used, by statement index, where the server would generate an _id.
 	// That of a findAndModify has index 0.
 	IDs map[int]bsoncore.Value
+	// Buffer, if set, is memory that the reply may be written to.
+	Buffer []byte
 	// Unseen makes a change to one collection's definition as if it had always been so, as [Server.Adopt] does for a document.
 	Unseen bool
 }
@@ -111,7 +113,7 @@ type Plan struct {
 // passed as it is, because the cluster times, maxTimeMS and the number of
 // members in its write concern are ignored.
 func (s *Server) Run(request Request) Result {
-	r := s.engine().Run(command.Request{Body: request.Body, IDs: request.IDs, Unseen: request.Unseen})
+	r := s.engine().Run(command.Request{Body: request.Body, IDs: request.IDs, Buffer: request.Buffer, Unseen: request.Unseen})
 	return Result{
 		Reply: r.Reply, Plan: Plan(r.Plan), Search: r.Search, Unsupported: r.Unsupported, Blocked: r.Blocked, OutOfMemory: r.OutOfMemory, Arbitrary: r.Arbitrary,
 	}

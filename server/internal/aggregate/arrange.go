@@ -32,7 +32,7 @@ func (c compiler) arrange(stages []stage) *Pipeline {
 			done[i].pipe = c.topSort(s.spec, limit).pipe
 		}
 	}
-	return &Pipeline{c, keepPlaces(done)}
+	return &Pipeline{compiler: c, stages: keepPlaces(done)}
 }
 
 // placeMatch appends a $match, moving each of its clauses ahead of the stages that do not affect it.

@@ -6,7 +6,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
-	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
 // MongoDB runs the groups at the start of a pipeline on a second engine, which
@@ -16,11 +15,8 @@ const (
 	noBranchSecondEngine mongo.Code = 7158303
 )
 
-// withEngineCodes returns the stages that follow a query, with the second engine's code in those that it would run.
-func withEngineCodes(q Query, stages []stage) []stage {
-	if _, byID := query.IDEquality(q.Filter); byID {
-		return stages
-	}
+// withEngineCodes returns the stages that follow a query other than one by _id, with the second engine's code in those that it would run.
+func withEngineCodes(stages []stage) []stage {
 	stages = slices.Clone(stages)
 	grouped, projected := false, false
 	for i, s := range stages {

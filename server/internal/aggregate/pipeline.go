@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
+	"github.com/mongosleuth/mongosleuth/server/internal/query"
 )
 
 // These limits are MongoDB's.
@@ -30,6 +31,10 @@ type Pipeline struct {
 	compiler
 	// stages start with those of the views that were resolved.
 	stages []stage
+	// recoded is what [withEngineCodes] has made of those after the query, if it was asked.
+	recoded []stage
+	// cached is nil unless it may go back to a [Cache].
+	cached *cached
 }
 
 // compiler holds what a pipeline's stages are compiled with. It keeps its first
@@ -129,7 +134,13 @@ func (p *Pipeline) open() (Stream, error) {
 	if err == nil {
 		err = cmp.Or(p.env.Meta.Check(), checkScoreSort(q, rest))
 	}
-	return p.chain(in, withEngineCodes(q, rest)), err
+	if _, byID := query.IDEquality(q.Filter); !byID {
+		if p.recoded == nil {
+			p.recoded = withEngineCodes(rest)
+		}
+		rest = p.recoded
+	}
+	return p.chain(in, rest), err
 }
 
 // chain feeds a stream through stages.

@@ -32,7 +32,8 @@ func (c *call) aggregate() error {
 	if err := aggregate.CheckNames(c.fields.doc("pipeline")); err != nil {
 		return err
 	}
-	env, err := c.env(c.collection(ns), c.fields)
+	coll := c.collection(ns)
+	env, err := c.env(coll, c.fields)
 	if err != nil {
 		return err
 	}
@@ -40,7 +41,11 @@ func (c *call) aggregate() error {
 		return c.changeStream(ns, c.fields.doc("pipeline"), env, batchSize)
 	}
 	source := c.pipelineCatalog(env, c.fields.get("hint"))
-	pipeline, err := aggregate.Compile(c.fields.doc("pipeline"), ns, env, source)
+	compile := aggregate.Compile
+	if coll != nil && !coll.IsView() && env.Collator == nil && !c.fields.has("let") {
+		compile = c.engine.pipelines.Compile
+	}
+	pipeline, err := compile(c.fields.doc("pipeline"), ns, env, source)
 	if err != nil {
 		return err
 	}
@@ -49,14 +54,18 @@ func (c *call) aggregate() error {
 			return err
 		}
 		// MongoDB would leave the writing to a getMore, but no client depends on that.
-		batchSize = anyBatchSize
+		batchSize, c.space.kept = anyBatchSize, true
 	}
 	c.pipeline, c.sources = pipeline, source
 	docs, err := pipeline.Open()
 	if err != nil {
 		return err
 	}
-	return c.openCursor(&cursor{ns: aggregateCursorName(ns), stream: docs}, batchSize)
+	cur := cursor{ns: aggregateCursorName(ns), stream: docs}
+	if err = c.openCursor(&cur, batchSize); err == nil && cur.id == 0 {
+		c.engine.pipelines.Return(pipeline)
+	}
+	return err
 }
 
 func aggregateCursorName(ns mongo.Namespace) mongo.Namespace {

@@ -2,7 +2,6 @@ package command
 
 import (
 	"cmp"
-	"encoding/binary"
 	"math"
 	"time"
 
@@ -34,6 +33,8 @@ type Request struct {
 	Unseen bool
 	// UUID, if set, is that of the collection that the command creates.
 	UUID []byte
+	// Buffer, if set, is memory that the reply may be written to.
+	Buffer []byte
 	// NoReply is set if the client awaits none.
 	NoReply bool
 }
@@ -73,6 +74,7 @@ type Plan struct {
 type call struct {
 	Request
 	engine  *Engine
+	space   *workspace
 	result  Result
 	command mongo.Command
 	spec    *spec
@@ -164,13 +166,7 @@ func (c *call) catalog() *store.Catalog {
 // env returns the environment for the collation and let among f. Without a
 // collation, that of coll applies, unless coll is nil.
 func (c *call) env(coll *store.Collection, f fields) (*expr.Env, error) {
-	// One allocation serves both.
-	made := &struct {
-		expr.Env
-		time [8]byte
-	}{Env: c.engine.baseEnv}
-	binary.LittleEndian.PutUint64(made.time[:], uint64(c.engine.store.Time()))
-	made.Now, made.ClusterTime = c.engine.now, bsonx.Value{Type: bsonx.TypeTimestamp, Data: made.time[:]}
+	made := c.space.newEnv(c.engine)
 	if coll != nil {
 		made.Collator = coll.Collator
 	}
@@ -183,12 +179,15 @@ func (c *call) env(coll *store.Collection, f fields) (*expr.Env, error) {
 			return nil, errs.New(mongo.OptionNotSupportedOnView, "Cannot override a view's default collation")
 		}
 	}
-	return made.Let(c.fields.doc("let"))
+	if let := c.fields.doc("let"); let != nil {
+		return made.Let(let)
+	}
+	return made, nil
 }
 
 // startSearch starts the command's main search.
 func (c *call) startSearch(coll *store.Collection, q search.Query, env *expr.Env) (*search.Search, error) {
-	q.Meter = &c.engine.meter
+	q.Meter, q.Room = &c.engine.meter, c.space.searchRoom()
 	found, err := search.Open(c.catalog(), coll, q, env)
 	if err == nil {
 		c.notePlan()

@@ -160,6 +160,7 @@ func (c *call) keepCursor(cur cursor) (int64, error) {
 	if len(e.cursors) >= maxCursors {
 		return 0, errs.New(mongo.ExceededMemoryLimit, "the bundled server's limit of %d open cursors is reached: read cursors to their end, or close them", maxCursors)
 	}
+	c.space.kept = true
 	cur.search, cur.pipeline, cur.sources = c.search, c.pipeline, c.sources
 	cur.fixedBytes += cursorBytes
 	if results, ok := cur.stream.(*aggregate.List); ok {

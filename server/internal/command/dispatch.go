@@ -12,7 +12,7 @@ import (
 // maxPooledReply is the largest reply buffer that is kept for the next call.
 const maxPooledReply = 64 << 10
 
-var calls = sync.Pool{New: func() any { return new(call) }}
+var calls = sync.Pool{New: func() any { return &call{space: new(workspace)} }}
 
 // Run answers one command. The reply is the caller's to keep.
 func (e *Engine) Run(request Request) Result {
@@ -25,10 +25,12 @@ func (e *Engine) Run(request Request) Result {
 	result.Reply = bsonx.End(c.reply, 0)
 	var buffer []byte
 	if cap(result.Reply) <= maxPooledReply {
-		buffer, result.Reply = result.Reply[:0], append(make([]byte, 0, len(result.Reply)), result.Reply...)
+		buffer, result.Reply = result.Reply[:0], append(slices.Grow(request.Buffer[:0], len(result.Reply)), result.Reply...)
 	}
 	clear(c.fields)
-	*c = call{reply: buffer, fields: c.fields[:0]}
+	fields, space := c.fields[:0], c.space.next()
+	*c = call{}
+	c.reply, c.fields, c.space = buffer, fields, space
 	calls.Put(c)
 	return result
 }
@@ -73,7 +75,8 @@ func (c *call) parse() error {
 		return errs.New(mongo.CommandNotFound, "no such command: '%s'", c.name)
 	}
 	if c.spec.has(lasting) {
-		c.Body = slices.Clone(c.Body)
+		c.space.body = append(c.space.body[:0], c.Body...)
+		c.Body = c.space.body
 		c.name, c.arg = bsonx.First(c.Body)
 	}
 	first := true

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/server/internal/aggregate"
 	"github.com/mongosleuth/mongosleuth/server/internal/expr"
 	"github.com/mongosleuth/mongosleuth/server/internal/search"
 	"github.com/mongosleuth/mongosleuth/server/internal/store"
@@ -67,6 +68,8 @@ type Engine struct {
 	shed struct{ cursors, snapshots bool }
 	// baseEnv is what every command's environment starts from.
 	baseEnv expr.Env
+	// pipelines holds those that are likely to run again.
+	pipelines aggregate.Cache
 	// compiled is the memory that the running command has compiled beside its own text.
 	compiled int
 	// meter counts what the running command examines.

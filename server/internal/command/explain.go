@@ -32,7 +32,7 @@ func (c *call) explainAs(body bsonx.Doc, verbosity string) error {
 	if c.inTransaction() {
 		return errs.New(mongo.OperationNotSupportedInTransaction, "Cannot run 'explain' in a multi-document transaction.")
 	}
-	inner := &call{Request: Request{Body: body, Conn: c.Conn}, engine: c.engine, deadline: c.deadline, reply: make([]byte, 4)}
+	inner := &call{Request: Request{Body: body, Conn: c.Conn}, engine: c.engine, space: new(workspace), deadline: c.deadline, reply: make([]byte, 4)}
 	inner.DB, inner.txn, inner.trial = c.DB, c.txn, new(trial)
 	if err := inner.parse(); err != nil {
 		return err

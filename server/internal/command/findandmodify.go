@@ -80,7 +80,7 @@ func (c *call) returnedFields(t *target, ch change) (*project.Projection, error)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := ch.compile(env); err != nil {
+	if _, err := ch.compile(c.space.updateRoom(), env); err != nil {
 		return nil, err
 	}
 	filter, err := query.CompileSearch(ch.filter, env)

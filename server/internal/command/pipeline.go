@@ -25,6 +25,8 @@ type pipelineCatalog struct {
 	catalog *store.Catalog
 	env     *expr.Env
 	hint    bsonx.Value
+	// room, which may be nil, is for the main search.
+	room *search.Room
 	// found is the last document that Lookup gave, and output where writes go.
 	found  search.Hit
 	output *target
@@ -35,7 +37,7 @@ type pipelineCatalog struct {
 }
 
 func (c *call) pipelineCatalog(env *expr.Env, hint bsonx.Value) *pipelineCatalog {
-	return &pipelineCatalog{engine: c.engine, catalog: c.catalog(), env: env, hint: hint}
+	return &pipelineCatalog{engine: c.engine, catalog: c.catalog(), env: env, hint: hint, room: c.space.searchRoom()}
 }
 
 // prepareToWrite makes a pipeline that ends in $out or $merge blind to its own writes.
@@ -82,7 +84,7 @@ func (p *pipelineCatalog) Find(ns mongo.Namespace, q aggregate.Query) (aggregate
 	}
 	wanted := search.Query{Filter: q.Filter, Sort: q.Sort, Limit: q.Limit, Meter: &p.engine.meter}
 	if q.Main {
-		wanted.Hint = p.hint
+		wanted.Hint, wanted.Room, p.room = p.hint, p.room, nil
 	}
 	coll := p.catalog.Collection(ns)
 	if wanted.GeoNear = q.Near != nil; wanted.GeoNear {

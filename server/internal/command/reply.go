@@ -2,6 +2,7 @@ package command
 
 import (
 	"errors"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
@@ -57,7 +58,7 @@ func (c *call) failure(err error) *errs.Error {
 		return &errs.Error{Code: mongo.InternalError, Message: err.Error()}
 	}
 	if c.result.Unsupported == "" {
-		c.result.Unsupported = failure.Unsupported
+		c.result.Unsupported = strings.Clone(failure.Unsupported) // It may be a part of the request.
 	}
 	c.result.OutOfMemory = c.result.OutOfMemory || failure.OutOfMemory
 	return failure

@@ -152,7 +152,7 @@ func (t *target) apply(ch change) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	modifier, err := ch.compile(env)
+	modifier, err := ch.compile(c.space.updateRoom(), env)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -188,8 +188,8 @@ func (t *target) apply(ch change) (outcome, error) {
 	return done, cmp.Or(updateErr, err)
 }
 
-// compile returns the update, and nil for a delete.
-func (ch *change) compile(env *expr.Env) (*update.Update, error) {
+// compile returns the update, which it puts in u, and nil for a delete.
+func (ch *change) compile(u *update.Update, env *expr.Env) (*update.Update, error) {
 	if !present(ch.update) {
 		return nil, nil
 	}
@@ -199,7 +199,7 @@ func (ch *change) compile(env *expr.Env) (*update.Update, error) {
 	for name, value := range bsonx.Fields(ch.constants) {
 		env = env.Bind(name, value)
 	}
-	modifier, err := update.Compile(ch.update, ch.options.doc("arrayFilters"), env)
+	modifier, err := update.CompileIn(u, ch.update, ch.options.doc("arrayFilters"), env)
 	if err == nil && ch.multi && modifier.IsReplacement() {
 		return nil, errs.New(mongo.FailedToParse, "multi update is not supported for replacement-style update")
 	}

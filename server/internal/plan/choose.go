@@ -93,15 +93,21 @@ func (q *Query) ordinary(candidates []Candidate) (Plan, error) {
 
 // MayServe reports whether MongoDB may serve some clauses from a hashed or a wildcard index, which is never chosen here.
 func MayServe(clauses []query.Node, candidates []Candidate) bool {
-	return slices.ContainsFunc(clauses, func(n query.Node) bool {
-		return MayServe(n.Children, candidates) || n.Path != "" && slices.ContainsFunc(candidates, func(c Candidate) bool {
-			if c.Index.Hidden || c.Index.Kind != "hashed" && c.Index.Kind != "wildcard" {
-				return false
+	for _, c := range candidates {
+		if ix := c.Index; !ix.Hidden && (ix.Kind == "hashed" || ix.Kind == "wildcard") {
+			if first, _ := bsonx.First(ix.Key); tests(clauses, first) {
+				return true
 			}
-			first, _ := bsonx.First(c.Index.Key)
-			below, wild := strings.CutSuffix(first, "$**")
-			return n.Path == first || wild && strings.HasPrefix(n.Path+".", below)
-		})
+		}
+	}
+	return false
+}
+
+// tests reports whether a clause at any depth is on a field of an index, which may be a wildcard.
+func tests(clauses []query.Node, field string) bool {
+	below, wild := strings.CutSuffix(field, "$**")
+	return slices.ContainsFunc(clauses, func(n query.Node) bool {
+		return tests(n.Children, field) || n.Path != "" && (n.Path == field || wild && strings.HasPrefix(n.Path+".", below))
 	})
 }
 

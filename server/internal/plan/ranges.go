@@ -27,19 +27,22 @@ var (
 )
 
 // successor returns the least bytes above all that start with prefix.
-func successor(prefix []byte) []byte {
+func successor(prefix []byte) []byte { return appendSuccessor(nil, prefix) }
+
+func appendSuccessor(dst, prefix []byte) []byte {
 	end := len(prefix)
 	for prefix[end-1] == 0xff {
 		end--
 	}
-	next := bytes.Clone(prefix[:end])
-	next[end-1]++
-	return next
+	dst = append(dst, prefix[:end]...)
+	dst[len(dst)-1]++
+	return dst
 }
 
 func pointAt(v bsonx.Value, c bsonx.Collator) interval {
-	key := bsonx.AppendKey(make([]byte, 0, 24), v, c)
-	return interval{Range: Range{key, successor(key)}, point: true}
+	// Both ends share one allocation, unless the key is long.
+	key := bsonx.AppendKey(make([]byte, 0, 32), v, c)
+	return interval{Range: Range{slices.Clip(key), appendSuccessor(key[len(key):], key)}, point: true}
 }
 
 // ofRanks holds all values of the types from first to last.
@@ -51,6 +54,9 @@ func (r Range) isEmpty() bool { return bytes.Compare(r.Low, r.High) >= 0 }
 
 // union puts any list of intervals in order.
 func union(list ...interval) intervals {
+	if len(list) == 1 && list[0].point {
+		return list
+	}
 	slices.SortFunc(list, func(a, b interval) int { return bytes.Compare(a.Low, b.Low) })
 	merged := list[:0]
 	for _, next := range list {

@@ -80,7 +80,12 @@ func Compile(filter bsonx.Doc, env *expr.Env) (*Filter, error) {
 
 // CompileSearch reads the filter of a search in a collection.
 func CompileSearch(filter bsonx.Doc, env *expr.Env) (*Filter, error) {
-	return parser{env: env, search: new(Filter)}.compile(filter)
+	return CompileSearchIn(new(Filter), filter, env)
+}
+
+// CompileSearchIn is [CompileSearch] into a zero Filter that the caller provides.
+func CompileSearchIn(f *Filter, filter bsonx.Doc, env *expr.Env) (*Filter, error) {
+	return parser{env: env, search: f}.compile(filter)
 }
 
 // CompilePlain reads a filter that may not hold $expr, $jsonSchema, $text or

@@ -26,6 +26,8 @@ type Query struct {
 	GeoNear bool
 	// Meter may be nil.
 	Meter *Meter
+	// Room, if set, is clear and takes the search.
+	Room *Room
 }
 
 // Hit is a document that was found. Its Doc is nil where there is none.
@@ -98,7 +100,11 @@ type scanning struct {
 // Open checks a query and starts it on one of the catalogue's collections, which may be nil.
 // The filter sees no metadata. The rest is left in env.Meta, for whatever is compiled before the first document is read.
 func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env) (*Search, error) {
-	s := &Search{env: env, meter: q.Meter, skip: q.Skip, limit: q.Limit}
+	if q.Room == nil {
+		q.Room = new(Room)
+	}
+	s := &q.Room.search
+	s.env, s.meter, s.skip, s.limit = env, q.Meter, q.Skip, q.Limit
 	if id, ok := query.IDEquality(q.Filter); ok && coll != nil && coll.HasIDIndex() && q.plain() && collation.Same(env.Collator, coll.Collator) {
 		s.Report = Report{Method: Lookup, Index: coll.Indexes()[0].Index, Held: coll.Len()}
 		if s.hit.Record, s.hit.Doc = coll.ByID(id); s.hit.Doc != nil {
@@ -117,7 +123,8 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 		}
 	}
 	var err error
-	if s.Filter, err = query.CompileSearch(q.Filter, env.WithMeta(nil)); err != nil {
+	room := q.Room.forScan()
+	if s.Filter, err = query.CompileSearchIn(&room.filter, q.Filter, env.WithMeta(nil)); err != nil {
 		return nil, err
 	}
 	if s.Filter.HasText() {
@@ -147,7 +154,7 @@ func Open(catalog *store.Catalog, coll *store.Collection, q Query, env *expr.Env
 		m.Unsure = m.Unsure || plan.MayServe(s.Filter.Clauses(), coll.Candidates())
 		m.Unbounded = m.Unbounded || p.Unbounded
 	}
-	s.scanning = &scanning{scan: catalog.Scan(coll, p), contested: p.Contested}
+	s.scanning, room.scan, room.contested = &room.scanning, catalog.Scan(coll, p), p.Contested
 	s.Report = Report{Method: CollectionScan, Reverse: p.Reverse, Sorts: s.sort != nil && !p.Sorted, Held: coll.Len()}
 	if len(p.Scans) > 0 {
 		s.Method, s.Index, s.Text = IndexScan, coll.Indexes()[p.Scans[0].Candidate].Index, p.Text

@@ -142,19 +142,29 @@ func (a *applier) blocked(n *node, at *place) error {
 	return err
 }
 
+// lengthSize is what a document has before its first field.
+const lengthSize = 4
+
 // slot is the value of one field before and after.
 type slot struct {
 	old, new bsonx.Value
-	// spliced is set once the field has been written.
-	spliced bool
+	// end is where the old field ends in its document.
+	end int
 }
 
 func (a *applier) document(n *node, doc []byte, at *place) ([]byte, error) {
-	var room [6]slot
-	slots := append(room[:0], make([]slot, len(n.children))...)
+	var (
+		slotRoom  [6]slot
+		foundRoom [6]int
+	)
+	// found lists the slots of the fields that are there, in the order of the document.
+	slots, found, end := append(slotRoom[:0], make([]slot, len(n.children))...), foundRoom[:0], lengthSize
 	for name, v := range bsonx.Fields(doc) {
+		end += fieldOverhead + len(name) + len(v.Data)
 		if i := n.find(name); i >= 0 && slots[i].old.Type == bsonx.TypeMissing {
-			slots[i].old = v
+			if slots[i].old, slots[i].end, found = v, end, append(found, i); len(found) == len(slots) {
+				break
+			}
 		}
 	}
 	size, changed := len(doc), false
@@ -178,19 +188,21 @@ func (a *applier) document(n *node, doc []byte, at *place) ([]byte, error) {
 	if !changed {
 		return doc, nil
 	}
-	b := bsonx.NewBuilder(size)
-	for name, v := range bsonx.Fields(doc) {
-		if i := n.find(name); i >= 0 && !slots[i].spliced {
-			v, slots[i].spliced = slots[i].new, true
+	out, copied := make([]byte, 0, max(size, len(bsonx.Empty))), 0
+	for _, i := range found {
+		s, name := &slots[i], n.children[i].name
+		out, copied = append(out, doc[copied:s.end-len(s.old.Data)-len(name)-fieldOverhead]...), s.end
+		if s.new.Type != bsonx.TypeMissing {
+			out = bsonx.AppendField(out, name, s.new)
 		}
-		b.Add(name, v)
 	}
+	out = append(out, doc[copied:len(doc)-1]...)
 	for i, child := range n.children {
-		if !slots[i].spliced {
-			b.Add(child.name, slots[i].new)
+		if s := &slots[i]; s.old.Type == bsonx.TypeMissing && s.new.Type != bsonx.TypeMissing {
+			out = bsonx.AppendField(out, child.name, s.new)
 		}
 	}
-	return b.Doc(), nil
+	return bsonx.End(out, 0), nil
 }
 
 // positions applies children that name positions in an array.

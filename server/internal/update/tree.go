@@ -28,7 +28,12 @@ func (n *node) isOverElements() bool { return len(n.children) > 0 && n.children[
 
 func (n *node) find(name string) int {
 	if n.byName == nil {
-		return slices.IndexFunc(n.children, func(child *node) bool { return child.name == name })
+		for at, child := range n.children {
+			if child.name == name {
+				return at
+			}
+		}
+		return -1
 	}
 	if at, ok := n.byName[name]; ok {
 		return at
@@ -48,6 +53,14 @@ func (n *node) adopt(child *node) {
 	}
 }
 
+// spare returns an empty node: the one that waits past the end of the children, if there is one.
+func (n *node) spare() *node {
+	if room := n.children[len(n.children):cap(n.children)]; len(room) > 0 && room[0] != nil {
+		return room[0]
+	}
+	return new(node)
+}
+
 // add places a modifier at a dotted path, and reports false if that conflicts with another.
 func (n *node) add(path string, m modifier, filters arrayFilters) bool {
 	name, rest, more := strings.Cut(path, ".")
@@ -58,7 +71,8 @@ func (n *node) add(path string, m modifier, filters arrayFilters) bool {
 	if at := n.find(name); at >= 0 {
 		return more && n.children[at].add(rest, m, filters)
 	}
-	child := &node{name: name, filter: filter}
+	child := n.spare()
+	child.name, child.filter = name, filter
 	if n.adopt(child); more {
 		return child.add(rest, m, filters)
 	}

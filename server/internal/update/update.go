@@ -23,6 +23,11 @@ type Update struct {
 	// root holds the operators, if the update is neither of the above.
 	root       node
 	positional bool
+	// first has the spare children of root. Most updates need no more.
+	first struct {
+		nodes [3]node
+		links [3]*node
+	}
 }
 
 // Result is what an update made of one document.
@@ -37,11 +42,20 @@ type Result struct {
 
 // Compile reads the "u" of an update statement and its array filters, which may be nil.
 func Compile(spec bsonx.Value, arrayFilters bsonx.Doc, env *expr.Env) (*Update, error) {
+	return CompileIn(new(Update), spec, arrayFilters, env)
+}
+
+// CompileIn is [Compile] into an Update that the caller is done with.
+func CompileIn(u *Update, spec bsonx.Value, arrayFilters bsonx.Doc, env *expr.Env) (*Update, error) {
 	filters, err := parseArrayFilters(arrayFilters, env)
 	if err != nil {
 		return nil, err
 	}
-	u := &Update{env: env}
+	*u = Update{env: env}
+	for i := range u.first.nodes {
+		u.first.links[i] = &u.first.nodes[i]
+	}
+	u.root.children = u.first.links[:0]
 	switch first, _ := bsonx.First(bsonx.Nested(spec)); {
 	case spec.Type == bsonx.TypeArray && len(filters) > 0:
 		err = errs.New(mongo.FailedToParse, "arrayFilters may not be specified for pipeline-style updates")
