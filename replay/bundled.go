@@ -26,6 +26,9 @@ import (
 // are handed out at exactly this lag, so that scheduling cannot change a report.
 const bundledLag = 3
 
+// maxSpent is the longest list of outcomes whose memory is used again.
+const maxSpent = 4096
+
 // Bundled is the [Runner] for the bundled server, which runs in process and on the capture's
 // clock. Its outcomes depend on the events alone, however they are batched.
 //
@@ -43,15 +46,17 @@ type Bundled struct {
 	warnings []wire.Warning
 	err      error
 
-	batches  chan batch
-	outcomes chan []outcome.Outcome
-	pending  int
+	batches, played chan batch
+	pending         int
+	// spent is what Outcomes returned last, whose memory the next batch uses.
+	spent []outcome.Outcome
 }
 
-// batch is steps to run, and the time that the clock then moves to.
+// batch is steps to run, and the time that the clock then moves to. It comes back with their outcomes.
 type batch struct {
-	steps []*order.Step
-	idle  time.Time
+	steps    []*order.Step
+	idle     time.Time
+	outcomes []outcome.Outcome
 }
 
 // NewBundled returns a runner with a server of its own, which holds the dump or nothing. End it with [Bundled.Flush].
@@ -64,7 +69,7 @@ func NewBundled(options Options) (_ *Bundled, err error) {
 	}
 	b := &Bundled{
 		options: options, sequencer: order.New(options.ordering(moment)), target: send.NewBundled(options.MaxMemory, options.Tap),
-		batches: make(chan batch, bundledLag+1), outcomes: make(chan []outcome.Outcome, bundledLag+2),
+		batches: make(chan batch, bundledLag+1), played: make(chan batch, bundledLag+2),
 	}
 	matcher := match.New(options.Ignore, nil)
 	verdicts := judge.New(matcher, b.target.Holds)
@@ -93,11 +98,12 @@ func NewBundled(options Options) (_ *Bundled, err error) {
 	b.serial = schedule.NewSerial(b.target, performer, verdicts, b.seeder, options.Trace)
 	go func(batches <-chan batch) {
 		for each := range batches {
-			outcomes := b.serial.Run(each.steps)
+			clear(each.outcomes)
+			each.outcomes = b.serial.Run(each.outcomes[:0], each.steps)
 			b.target.Advance(each.idle)
-			b.outcomes <- outcomes
+			b.played <- each
 		}
-		b.outcomes <- b.serial.Finish()
+		b.played <- batch{outcomes: b.serial.Finish()}
 	}(b.batches)
 	return b, nil
 }
@@ -133,25 +139,36 @@ func (b *Bundled) Server(deployment *history.Deployment) *server.Server {
 func (b *Bundled) Observe(event history.Event) { b.sequencer.Observe(event) }
 
 // Outcomes ends a batch of events, and returns the outcomes of an earlier batch, in the order of replay.
+// The list is good until the next call of Outcomes or Flush.
 func (b *Bundled) Outcomes() []outcome.Outcome {
 	b.send()
 	if b.pending <= bundledLag {
 		return nil
 	}
+	b.spent = b.receive()
+	return b.spent
+}
+
+func (b *Bundled) receive() []outcome.Outcome {
+	each := <-b.played
 	b.pending--
-	return <-b.outcomes
+	b.sequencer.Reuse(each.steps)
+	return each.outcomes
 }
 
 func (b *Bundled) send() {
-	b.batches <- batch{b.sequencer.Steps(), b.sequencer.Idle()}
+	if cap(b.spent) > maxSpent {
+		b.spent = nil
+	}
+	b.batches <- batch{b.sequencer.Steps(), b.sequencer.Idle(), b.spent}
+	b.spent = nil
 	b.pending++
 }
 
 // Wait returns the outcomes of all the batches so far, except those that depend on events to come.
 func (b *Bundled) Wait() (outcomes []outcome.Outcome) {
 	for b.pending > 0 {
-		outcomes = append(outcomes, <-b.outcomes...)
-		b.pending--
+		outcomes = append(outcomes, b.receive()...)
 	}
 	return outcomes
 }

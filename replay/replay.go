@@ -19,6 +19,7 @@ type Runner interface {
 	// Observe takes the next event.
 	Observe(history.Event)
 	// Outcomes follows each batch of events. It returns outcomes that are finished, and waits if the input is far ahead.
+	// The list is good until the next call of Outcomes or Flush.
 	Outcomes() []outcome.Outcome
 	// Flush ends the pass and returns its last outcomes.
 	Flush() []outcome.Outcome

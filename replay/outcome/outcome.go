@@ -45,7 +45,7 @@ type Outcome struct {
 	// Difference is set when both replies exist and are not the same.
 	Difference *Difference
 	// Reply is the target's reply, or nil if there was none. For a write
-	// whose recorded reply was lost, it shows what that attempt did.
+	// whose recorded reply was lost, it shows what that attempt did. A read's may have the recorded cluster times.
 	Reply bsoncore.Document
 	// Complete is set when the capture or the dump accounts for all that the
 	// collection held, so that Reply and Plan are proof and not a guess.

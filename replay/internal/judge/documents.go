@@ -38,8 +38,13 @@ func (j *Judge) Documents(step *order.Step, ns mongo.Namespace) Documents {
 	return j.documents(step, j.collection(step.Deployment, ns))
 }
 
+// Watches is [Documents.Watched] for a collection that a step lists.
+func (j *Judge) Watches(step *order.Step, c *order.Collection) bool {
+	return j.watched(j.stateOf(step, c))
+}
+
 func (j *Judge) documents(step *order.Step, c *collection) Documents {
-	current := step.Doubt == outcome.None && !step.Op.Snapshot() && !step.Asked.Before(c.unsettled)
+	current := step.Doubt == outcome.None && !step.Snapshot && !step.Asked.Before(c.unsettled)
 	if step.Transaction != nil {
 		// Its snapshot lacks the later writes of others, and the others lack its own.
 		txn, begun := j.snapshots.Get(step.Transaction)

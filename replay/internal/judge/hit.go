@@ -7,8 +7,10 @@ import (
 
 // hit says how sure it is that the recorded write reached a traced document, as the replayed one did.
 func (p *played) hit(out *outcome.Outcome) outcome.Hit {
-	matched := bsonx.Get(p.Recorded, "n")
-	if p.result.Hit == nil || matched.Type != bsonx.TypeMissing && !bsonx.Truthy(matched) {
+	if p.result.Hit == nil {
+		return outcome.NoHit
+	}
+	if matched := bsonx.Get(p.Recorded, "n"); matched.Type != bsonx.TypeMissing && !bsonx.Truthy(matched) {
 		return outcome.NoHit
 	}
 	// Documents that replay never saw cannot keep a write to many from this one, but a write to one may have taken them instead.

@@ -31,6 +31,7 @@ type Judge struct {
 	holds   Holds
 
 	databases map[databaseKey]*database
+	memo      order.Memo[collection]
 	// transactions holds the reason to doubt those that did not go on the target as in the recording.
 	transactions *bounded.Recent[*history.Transaction, outcome.Reason]
 	// attempts holds the target's replies to the writes whose recorded reply was lost.
@@ -100,7 +101,7 @@ func (j *Judge) Settle(step *order.Step, result *send.Result) outcome.Outcome {
 	}
 	j.noteIndexes(step, result)
 	p := &j.current
-	*p = played{Step: step, result: *result, touched: p.touched, written: p.written}
+	p.Step, p.result, p.provisional, p.alone, p.heldByID, p.recordedByID = step, *result, false, false, nil, nil
 	p.touched, p.written = j.collections(p.touched[:0], step, step.Touched), j.collections(p.written[:0], step, step.Written)
 	out := outcome.Outcome{Op: step.Op, Reply: result.Reply, Plan: result.Plan, Search: result.Search, Latency: result.Latency, Complete: j.complete(p)}
 	j.noteDrift(p)

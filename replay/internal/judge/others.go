@@ -55,7 +55,11 @@ func (j *Judge) noteTicks(step *order.Step) {
 		o.open[ago].ticks = max(o.open[ago].ticks, int64(stamp.Increment()))
 	}
 	n := mostTicks(step)
-	if txn, _ := j.snapshots.Get(step.Transaction); step.Class == mongo.ClassTransaction {
+	var txn snapshot
+	if step.Transaction != nil {
+		txn, _ = j.snapshots.Get(step.Transaction)
+	}
+	if step.Class == mongo.ClassTransaction {
 		n += txn.ticks
 	} else if txn.taken != 0 && n > 0 {
 		txn.ticks += n // Its writes enter the oplog at the commit.
@@ -66,9 +70,10 @@ func (j *Judge) noteTicks(step *order.Step) {
 
 // mostTicks is the most increments that a step can have taken. A write that fails may take one, and a findAndModify takes one for its image.
 func mostTicks(step *order.Step) int64 {
-	switch statements := int64(step.Op.NumStatements()); {
-	case !step.Writes():
+	if !step.Writes() {
 		return 0
+	}
+	switch statements := int64(step.Op.NumStatements()); {
 	case step.Class == mongo.ClassTransaction && !step.Routed:
 		return 1
 	case statements == 0:

@@ -64,6 +64,7 @@ func (j *Judge) Emit(outcomes []outcome.Outcome, out outcome.Outcome) []outcome.
 		return append(outcomes, out)
 	}
 	held := &pending{j.current, out}
+	held.Keep()
 	held.touched, held.written = slices.Clone(held.touched), nil
 	j.pending, j.pendingSize = append(j.pending, held), j.pendingSize+held.size()
 	for len(j.pending) > maxPending || j.pendingSize > maxPendingSize {

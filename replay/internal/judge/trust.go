@@ -139,6 +139,11 @@ func (j *Judge) collection(deployment int, name mongo.Namespace) *collection {
 	return c
 }
 
+// stateOf is [Judge.collection] for one that a step lists.
+func (j *Judge) stateOf(step *order.Step, c *order.Collection) *collection {
+	return j.memo.Get(step, c, func() *collection { return j.collection(step.Deployment, c.Name) })
+}
+
 // peek is like collection, but keeps nothing of a name that no step has had.
 func (j *Judge) peek(deployment int, name mongo.Namespace) *collection {
 	db := cmp.Or(j.databases[databaseKey{deployment, name.DB}], new(database))
@@ -147,7 +152,7 @@ func (j *Judge) peek(deployment int, name mongo.Namespace) *collection {
 
 func (j *Judge) collections(list []*collection, step *order.Step, recorded []*order.Collection) []*collection {
 	for _, c := range recorded {
-		list = append(list, j.collection(step.Deployment, c.Name))
+		list = append(list, j.stateOf(step, c))
 	}
 	return list
 }
@@ -178,7 +183,7 @@ func (j *Judge) noteIndexes(step *order.Step, result *send.Result) {
 
 // HasSpecialIndex reports whether a collection that a step writes has an index whose order the bundled server does not reproduce.
 func (j *Judge) HasSpecialIndex(step *order.Step) bool {
-	return slices.ContainsFunc(step.Written, func(c *order.Collection) bool { return j.collection(step.Deployment, c.Name).specialIndex })
+	return slices.ContainsFunc(step.Written, func(c *order.Collection) bool { return j.stateOf(step, c).specialIndex })
 }
 
 // expiry is a TTL.

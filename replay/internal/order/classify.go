@@ -1,6 +1,7 @@
 package order
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 )
 
 // skippedClasses are the classes of command that no target is sent.
-var skippedClasses = map[mongo.Class]outcome.Reason{
+var skippedClasses = [math.MaxUint8 + 1]outcome.Reason{
 	mongo.ClassHandshake: outcome.Handshake,
 	mongo.ClassLogin:     outcome.Login,
 	mongo.ClassSession:   outcome.SessionUpkeep,
@@ -46,7 +47,7 @@ func classify(call *history.Call, command mongo.Command, body bsonx.Doc) (mongo.
 		return class, skip
 	case class != mongo.ClassUnknown && own.ServerState(), command.Name == "dropDatabase" && mongo.ReservedDatabase(own.DB):
 		return class, outcome.ServerState
-	case slices.Contains(diagnosticStages, firstStage):
+	case firstStage != "" && slices.Contains(diagnosticStages, firstStage):
 		return class, outcome.ServerSettings
 	case call.Conn().Internal():
 		return class, outcome.BetweenServers
@@ -87,7 +88,7 @@ func (s *Sequencer) withhold(d *draft) outcome.Reason {
 		return outcome.NeedsAllowWrites
 	case s.options.Standalone && (d.txn != nil || mongo.ChangeStreamOptions(d.Command, d.Body) != nil):
 		return outcome.NeedsReplicaSet
-	case s.options.Standalone && d.call.Retryable() && d.call.TxnNumber() == s.session(d.Session).lastWrite:
+	case s.options.Standalone && d.Retryable && d.call.TxnNumber() == s.session(d.Session).lastWrite:
 		return outcome.RepeatedWrite
 	}
 	return outcome.None

@@ -20,6 +20,8 @@ var Untracked = mongo.Namespace{DB: ".", Collection: "."}
 // Collection is a recorded collection or view. Only its Name may be read outside the sequencer.
 type Collection struct {
 	Name mongo.Namespace
+	// number counts the collections before it.
+	number int
 	// sources are the collections that a view reads.
 	sources []*Collection
 	// pipeline is set while it is a view, which is defined on the first of its sources.
@@ -41,7 +43,7 @@ func (s *Sequencer) collection(in *deployment, name mongo.Namespace) *Collection
 	if s.collections > MaxCollections {
 		return s.untracked
 	}
-	c := &Collection{Name: name.Clone()}
+	c := &Collection{Name: name.Clone(), number: s.collections - 1}
 	in.collections[c.Name] = c
 	return c
 }

@@ -34,7 +34,14 @@ func FootprintOfIDs(ids []bsonx.Value) (f Footprint) {
 
 // Footprint works out the step's footprint.
 func (s *Step) Footprint() *Footprint {
-	f, body, bounded := new(Footprint), s.Body, true
+	f := new(Footprint)
+	s.trace(f)
+	return f
+}
+
+// trace fills in a zero footprint.
+func (s *Step) trace(f *Footprint) {
+	body, bounded := s.Body, true
 	f.Values = f.room[:0]
 	switch s.Command {
 	case "find", "count", "distinct":
@@ -53,7 +60,6 @@ func (s *Step) Footprint() *Footprint {
 	if !bounded || f.Field != "_id" && (f.sets|f.increments)&FieldBit(f.Field) != 0 {
 		f.Field, f.Values = "", nil
 	}
-	return f
 }
 
 // addFilter adds the values of one equality in a filter, preferably that on _id. It reports false if it cannot.
@@ -119,12 +125,20 @@ func (f *Footprint) overlaps(g *Footprint) bool {
 	}
 	for _, a := range f.Values {
 		for _, b := range g.Values {
-			if bsonx.Equal(a, b, nil) {
+			if equal(a, b) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// equal is [bsonx.Equal], but quicker for the usual ids, each of which has one spelling in its type.
+func equal(a, b bsonx.Value) bool {
+	if t := a.Type; t == b.Type && (t == bsonx.TypeObjectID || t == bsonx.TypeString || t == bsonx.TypeInt32 || t == bsonx.TypeInt64) {
+		return bytes.Equal(a.Data, b.Data)
+	}
+	return bsonx.Equal(a, b, nil)
 }
 
 // commutes reports whether two writes to one document leave the same in either order.

@@ -17,8 +17,6 @@ const maxRunning = 256
 // long after its own reply instead, and so is there to meet those that may have overlapped it.
 const untimedSpan = 250 * time.Millisecond
 
-func (d *draft) untimed() bool { return d.call != nil && d.call.Untimed() }
-
 // startRace notes that the recorded server has received a request, and marks
 // the requests whose results depend on which of them it ran first.
 func startRace(d *draft) {
@@ -64,7 +62,7 @@ func startRace(d *draft) {
 
 // since returns the place in running before which all are known to have ended when the request was sent.
 func (d *draft) since(running []*draft) int {
-	for i := len(running) - 1; i >= 0 && d.untimed(); i-- {
+	for i := len(running) - 1; i >= 0 && d.untimed; i-- {
 		other := running[i]
 		if other.ended && (other.Conn == d.Conn || other.Asked.Before(d.Conn.Start().Time) || d.Asked.Sub(other.Asked) > untimedSpan) {
 			return i + 1
@@ -85,7 +83,7 @@ func endRace(d *draft) {
 			in.dropping--
 		}
 	}
-	if !d.untimed() {
+	if !d.untimed {
 		d.stopRunning()
 	}
 }
@@ -106,7 +104,7 @@ func (d *draft) seesAll() bool {
 
 // collide takes two requests in flight on one collection, at least one a write.
 func collide(later, earlier *draft) {
-	if later.call.Request().ID == earlier.call.Request().ID && later.Conn.Server() != earlier.Conn.Server() && bytes.Equal(later.Body, earlier.Body) {
+	if later.requestID == earlier.requestID && later.Conn.Server() != earlier.Conn.Server() && bytes.Equal(later.Body, earlier.Body) {
 		later.Skip = outcome.SeenTwice
 		return
 	}
@@ -137,8 +135,9 @@ func collide(later, earlier *draft) {
 }
 
 func (d *draft) reach() *Footprint {
-	if d.footprint == nil {
-		d.footprint = d.Footprint()
+	if !d.reached {
+		d.reached = true
+		d.trace(&d.footprint)
 	}
-	return d.footprint
+	return &d.footprint
 }

@@ -3,6 +3,7 @@ package order
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -39,6 +40,9 @@ type Sequencer struct {
 	queue     queue
 	pending   map[*history.Call]*draft
 	released  []*Step
+	// spare and spareSteps are empty, and wait to be used again.
+	spare      []*draft
+	spareSteps []*Step
 
 	deployments []*deployment
 	sessions    *bounded.Table[*history.Session, *session]
@@ -67,8 +71,12 @@ type draft struct {
 	cursor     *cursor
 	// room spares most drafts the allocation of Touched and Written.
 	room [2]*Collection
-	// footprint is nil until a race calls for it.
-	footprint *Footprint
+	// footprint is worked out once a race calls for it, and reached is then set.
+	footprint Footprint
+	reached   bool
+	// untimed and requestID are those of its call, kept here for all the requests that it runs beside.
+	untimed   bool
+	requestID int32
 	// writesBefore and dropsBefore are the deployment's counts when it began.
 	writesBefore, dropsBefore uint64
 	// endingsBefore is the sequencer's count when it began.
@@ -133,7 +141,7 @@ func (s *Sequencer) Flush() {
 // Steps returns the steps that were released since the last call, in the order of replay.
 func (s *Sequencer) Steps() []*Step {
 	steps := s.released
-	s.released = make([]*Step, 0, len(steps))
+	s.released, s.spareSteps = slices.Grow(s.spareSteps, len(steps)), nil
 	return steps
 }
 
@@ -194,7 +202,9 @@ func (s *Sequencer) ended(op *history.Op) {
 
 // start drafts the step that sends a command on behalf of a call.
 func (s *Sequencer) start(call *history.Call, command mongo.Command, body bsonx.Doc, asked time.Time) *draft {
-	d := &draft{Step: Step{call: call, Command: command.Name, Body: body, Asked: asked, Conn: call.Conn(), After: s.finished}, afterDump: s.alignment.after}
+	d := s.newDraft()
+	d.call, d.Command, d.Body, d.Asked, d.Conn, d.After = call, command.Name, body, asked, call.Conn(), s.finished
+	d.Snapshot, d.Retryable, d.requestID, d.untimed, d.afterDump = call.Snapshot(), call.Retryable(), call.Request().ID, call.Untimed(), s.alignment.after
 	d.Class, d.Skip = classify(call, command, body)
 	if d.Skip == outcome.None {
 		s.place(d)
@@ -301,17 +311,19 @@ func (s *Sequencer) number(d *draft) {
 func (s *Sequencer) release(all bool) {
 	for d := s.queue.head(); d != nil; d = s.queue.head() {
 		switch {
-		case d.ended && d.untimed() && !all && s.now.Sub(d.Asked) <= untimedSpan && !s.queue.overdue(d, s.now):
+		case d.ended && d.untimed && !all && s.now.Sub(d.Asked) <= untimedSpan && !s.queue.overdue(d, s.now):
 			s.idle = d.Asked
 			return
 		case d.ended:
-			if s.queue.pop(); d.untimed() {
+			if s.queue.pop(); d.untimed {
 				d.stopRunning()
 			}
 			if s.options.DryRun && d.Kind == Request && d.Sent() {
 				d.Unsendable = outcome.DryRun
 			}
-			d.Idle = s.idle
+			if d.Idle = s.idle; d.txn == nil { // A transaction keeps copies of its steps.
+				d.reusable = d
+			}
 			s.released = append(s.released, &d.Step)
 		case all || s.queue.overdue(d, s.now):
 			s.forced++

@@ -33,7 +33,7 @@ const (
 	EarlierWrite
 )
 
-// Step is one thing for a replay to do. It does not change once the [Sequencer] has released it.
+// Step is one thing for a replay to do. It does not change from its release by the [Sequencer] until [Sequencer.Reuse].
 type Step struct {
 	Kind Kind
 	// Class is that of the command with its arguments: an aggregate with $out is a write.
@@ -80,6 +80,8 @@ type Step struct {
 	Destroys bool
 	// Routed is set if it went to a mongos.
 	Routed bool
+	// Snapshot and Retryable are as in [history.Call].
+	Snapshot, Retryable bool
 
 	// Interrupted is set if its recorded error came of the server's situation, not of the request or the data.
 	Interrupted bool
@@ -114,6 +116,8 @@ type Step struct {
 	kept []int
 	// original is set on the result of [Step.Expecting].
 	original *Step
+	// reusable is the draft that holds the step, unless something may refer to that after it was played.
+	reusable *draft
 }
 
 // Gap is a point at which the replayed data may have gone wrong in unknown ways.

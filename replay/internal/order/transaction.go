@@ -102,7 +102,7 @@ func (s *Sequencer) beforeStatement(d *draft) (aborted bool) {
 
 // afterStatement ends a transaction on the target when it has ended in the recording.
 func (s *Sequencer) afterStatement(d *draft) {
-	if s.options.Standalone && d.call.Retryable() && d.Sent() {
+	if s.options.Standalone && d.Retryable && d.Sent() {
 		s.session(d.Session).lastWrite = d.call.TxnNumber()
 	}
 	switch txn, ends := d.txn, d.Class == mongo.ClassTransaction; {

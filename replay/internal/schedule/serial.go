@@ -3,6 +3,8 @@
 package schedule
 
 import (
+	"slices"
+
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/judge"
@@ -28,6 +30,8 @@ type Serial struct {
 	blocked  []attempt
 	outcomes []outcome.Outcome
 	missed   int
+	// fetched only keeps the compiler from leaving out the work of [fetch].
+	fetched byte
 }
 
 // attempt is a step, and whether its recorded reply has supplied data.
@@ -41,12 +45,15 @@ func NewSerial(target *send.Bundled, player send.Performer, j *judge.Judge, seed
 	return &Serial{target: target, player: player, judge: j, seeder: seeder, traced: traced}
 }
 
-// Run plays steps and returns their outcomes. That of a blocked write comes once the write has run.
-func (s *Serial) Run(steps []*order.Step) []outcome.Outcome {
-	s.outcomes = make([]outcome.Outcome, 0, len(steps))
-	for _, step := range steps {
-		s.target.Advance(step.Idle)
-		s.run(attempt{Step: step})
+// Run plays steps and appends their outcomes to dst. That of a blocked write comes once the write has run.
+func (s *Serial) Run(dst []outcome.Outcome, steps []*order.Step) []outcome.Outcome {
+	s.outcomes = slices.Grow(dst, len(steps))
+	for group := range slices.Chunk(steps, fetchedTogether) {
+		s.fetched += fetch(group)
+		for _, step := range group {
+			s.target.Advance(step.Idle)
+			s.run(attempt{Step: step})
+		}
 	}
 	return s.outcomes
 }
@@ -76,6 +83,7 @@ func (s *Serial) run(a attempt) {
 	}
 	if result.Blocked {
 		if len(s.blocked) < maxBlocked {
+			step.Keep()
 			s.blocked = append(s.blocked, a)
 			return
 		}

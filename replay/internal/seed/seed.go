@@ -76,12 +76,20 @@ func (s *Seeder) collection(step *order.Step, name mongo.Namespace) (c collectio
 	return c, true
 }
 
+// listed is [Seeder.collection] for one that a step lists.
+func (s *Seeder) listed(step *order.Step, c *order.Collection) (collection, bool) {
+	if !s.judge.Watches(step, c) {
+		return collection{}, false
+	}
+	return s.collection(step, c.Name)
+}
+
 // own is [Seeder.collection] for the one collection that a step reads or writes.
 func (s *Seeder) own(step *order.Step) (collection, bool) {
 	if len(step.Touched) != 1 || step.Class == mongo.ClassTransaction {
 		return collection{}, false
 	}
-	return s.collection(step, step.Touched[0].Name)
+	return s.listed(step, step.Touched[0])
 }
 
 func (s *Seeder) takes(step *order.Step) bool {
@@ -108,7 +116,7 @@ func (s *Seeder) Before(step *order.Step) (supplied, watched bool) {
 		s.listedCollections(step)
 	case step.Command == "bulkWrite":
 		for _, written := range step.Written {
-			if c, ok := s.collection(step, written.Name); ok {
+			if c, ok := s.listed(step, written); ok {
 				c.beforeWrite(step)
 			}
 		}
@@ -134,7 +142,7 @@ func (s *Seeder) After(step *order.Step, result *send.Result, out *outcome.Outco
 	}
 	s.supplied = false
 	for _, written := range step.Written {
-		if c, ok := s.collection(step, written.Name); ok {
+		if c, ok := s.listed(step, written); ok {
 			c.afterWrite(step, result, out)
 		}
 	}

@@ -1,9 +1,12 @@
 package send
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -15,6 +18,8 @@ import (
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
+const bufferSize = 64 << 10
+
 // Bundled is the [Target] that runs commands on the bundled server, in process and on
 // the capture's clock. Each recorded deployment has a server of its own. It is not safe for concurrent use.
 type Bundled struct {
@@ -22,6 +27,10 @@ type Bundled struct {
 	servers []*server.Server
 	err     error
 	now     time.Time
+	// buffer takes each reply that fits, so that one which is as expected needs no memory of its own.
+	buffer []byte
+	// plan is the latest that names an index other than that on _id.
+	plan string
 
 	tap   Tap
 	tapes map[*history.Conn]Tape
@@ -31,7 +40,7 @@ type Bundled struct {
 
 // NewBundled returns an empty target. All its servers share maxMemory, which may be 0 for no limit. tap may be nil.
 func NewBundled(maxMemory int64, tap Tap) *Bundled {
-	b := &Bundled{now: time.Unix(1, 0), tap: tap, tapes: map[*history.Conn]Tape{}}
+	b := &Bundled{now: time.Unix(1, 0), buffer: make([]byte, 0, bufferSize), tap: tap, tapes: map[*history.Conn]Tape{}}
 	b.servers = []*server.Server{server.New(server.Options{Clock: func() time.Time { return b.now }, MaxMemory: maxMemory})}
 	return b
 }
@@ -92,14 +101,36 @@ func (b *Bundled) Send(r Request) Answer {
 	if b.err != nil {
 		return Answer{Missing: outcome.OutOfMemory}
 	}
-	done := b.Server(r.Deployment).Run(server.Request{Body: r.Body, IDs: r.IDs})
+	done := b.Server(r.Deployment).Run(server.Request{Body: r.Body, IDs: r.IDs, Buffer: b.buffer})
 	if done.OutOfMemory {
 		b.servers, b.err = nil, fmt.Errorf("replay stopped at %s, because no more would fit", b.now.UTC().Format(time.RFC3339))
 	}
 	if b.tap != nil && !done.Blocked && !r.Untaped && !r.Spare {
 		b.record(&r, done.Reply)
 	}
-	return Answer{Reply: done.Reply, Unsupported: done.Unsupported, Plan: describePlan(done.Plan), Search: done.Search, Blocked: done.Blocked, Arbitrary: done.Arbitrary}
+	a := Answer{Reply: done.Reply, Unsupported: done.Unsupported, Plan: b.describe(done.Plan), Search: done.Search, Blocked: done.Blocked, Arbitrary: done.Arbitrary}
+	if a.AsExpected = sameButTimes(a.Reply, r.Expected); a.AsExpected {
+		a.Reply = r.Expected
+	} else if len(a.Reply) <= cap(b.buffer) {
+		a.Reply = slices.Clone(a.Reply)
+	}
+	return a
+}
+
+// sameButTimes reports whether a reply of the bundled server has the bytes of a recorded one, up to the cluster times at their ends.
+func sameButTimes(replayed, recorded bsonx.Doc) bool {
+	const lengthSize, timeField, timeSize = 4, "\x11operationTime\x00", 8
+	end := len(replayed) - len(timeField) - timeSize - 1
+	if end < lengthSize || end >= len(recorded) || string(replayed[end:][:len(timeField)]) != timeField || !bytes.Equal(replayed[lengthSize:end], recorded[lengthSize:end]) {
+		return false
+	}
+	// A walk starts after the length, and so at the first field that was not compared.
+	for name := range bsonx.Fields(recorded[end-lengthSize:]) {
+		if name != "$clusterTime" && name != "operationTime" {
+			return false
+		}
+	}
+	return true
 }
 
 func (b *Bundled) record(r *Request, reply bsonx.Doc) {
@@ -124,12 +155,16 @@ func (b *Bundled) HangUp(conn *history.Conn) {
 // Err says what did not fit into the memory limit.
 func (b *Bundled) Err() error { return b.err }
 
-func describePlan(plan server.Plan) string {
+func (b *Bundled) describe(plan server.Plan) string {
+	const prefix = "IXSCAN "
 	switch {
 	case plan.Index == mongo.IDIndex:
-		return "IXSCAN _id_" // The commonest by far costs no allocation.
+		return prefix + mongo.IDIndex
 	case plan.Index != "":
-		return "IXSCAN " + plan.Index
+		if strings.TrimPrefix(b.plan, prefix) != plan.Index {
+			b.plan = prefix + plan.Index
+		}
+		return b.plan
 	case plan.Scan:
 		return "COLLSCAN"
 	}

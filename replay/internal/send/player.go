@@ -134,7 +134,7 @@ func requestOf(step *order.Step, body bsonx.Doc) Request {
 	recorded := step.Op != nil
 	return Request{
 		Body: body, Deployment: step.Deployment, Conn: step.Conn, Spare: step.Spare, Untaped: step.Hidden && recorded,
-		Idempotent: !step.Writes(), Retryable: recorded && step.Op.Retryable(), InTransaction: step.Transaction != nil,
+		Idempotent: !step.Writes(), Retryable: recorded && step.Retryable, InTransaction: step.Transaction != nil,
 		RecordedCode: step.Code, RecordedLatency: step.RecordedLatency,
 	}
 }
@@ -155,8 +155,11 @@ func (p *Player) command(step *order.Step, effort Effort) (r Result) {
 	}
 	request := requestOf(step, body)
 	request.IDs = step.GeneratedIDs()
+	if effort.Peer == NoPeer && leavesNothing(step) {
+		request.Expected = step.Recorded
+	}
 	r.Answer = p.target.Send(request)
-	if r.Blocked {
+	if r.Blocked || r.AsExpected {
 		return r
 	}
 	r.Fetched.add(r.Reply)
@@ -181,6 +184,11 @@ func (p *Player) command(step *order.Step, effort Effort) (r Result) {
 	return r
 }
 
+// leavesNothing reports whether a step is a read whose recorded reply has no cursor, time or token that a later request could name.
+func leavesNothing(step *order.Step) bool {
+	return step.Class == mongo.ClassRead && step.RecordedOK && step.Cursor == nil && !step.Snapshot && mongo.ChangeStreamOptions(step.Command, step.Body) == nil
+}
+
 // streamPath leads to the options of a change stream.
 const streamPath = "pipeline.0.$changeStream."
 
@@ -191,7 +199,7 @@ func (p *Player) prepare(step *order.Step) (body bsonx.Doc, placed bool) {
 	if step.StartsTransaction {
 		body = bsonx.WithPath(body, "startTransaction", bsonx.Bool(true))
 	}
-	if step.Op != nil && step.Op.Snapshot() {
+	if step.Snapshot {
 		const path = "readConcern.atClusterTime"
 		if recorded := bsonx.Path(body, path); recorded.Type != bsonx.TypeMissing {
 			mapped, _ := p.positions.time(recorded, latest)
@@ -219,7 +227,7 @@ func (p *Player) pairTimes(step *order.Step, replayed bsonx.Doc) {
 	switch {
 	case step.Writes() || step.Streams():
 		path = "operationTime"
-	case !step.Op.Snapshot():
+	case !step.Snapshot:
 		return
 	case step.Command == "distinct":
 		path = "atClusterTime"

@@ -34,6 +34,8 @@ type Request struct {
 	Deployment int
 	Conn       *history.Conn
 	Spare      bool
+	// Expected, if set, is a reply that the target may give in place of its own, if those differ only in their cluster times.
+	Expected bsonx.Doc
 	// Untaped keeps it from the [Tap].
 	Untaped bool
 
@@ -56,6 +58,8 @@ type Answer struct {
 
 	// The bundled server sets these.
 
+	// AsExpected is set if Reply is [Request.Expected].
+	AsExpected bool
 	// Blocked is set if nothing was done, since an open transaction is in the way.
 	Blocked bool
 	// Arbitrary is set if a write took one of several documents, and the recorded server may have taken another.
