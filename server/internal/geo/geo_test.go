@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/server/internal/enginetest"
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
 var (
@@ -125,6 +127,25 @@ func checkLargeShapes(t testing.TB) {
 }
 
 func TestLargeShapes(t *testing.T) { checkLargeShapes(t) }
+
+// star is a polygon whose spikes nearly meet in its middle.
+func star(spikes int) bsonx.Value {
+	var b bsonx.Builder
+	for i := range 2*spikes + 1 {
+		sin, cos := math.Sincos(math.Pi * float64(i%(2*spikes)) / float64(spikes))
+		radius := []float64{10, 0.001}[i%2]
+		b.Push(bsonx.Array(bsonx.Double(radius*cos), bsonx.Double(radius*sin)))
+	}
+	return geoJSON("Polygon", b.Array())
+}
+
+func TestTooManySpikesAreRefused(t *testing.T) {
+	for spikes, want := range map[int]mongo.Code{1_000: 0, 20_000: mongo.CommandNotSupported} {
+		if _, err := ParsePredicate("$geoWithin", bsonx.Object("$geometry", star(spikes))); errs.CodeOf(err) != want || want == 0 && err != nil {
+			t.Errorf("%d spikes: %v", spikes, err)
+		}
+	}
+}
 
 func BenchmarkLargeShapes(b *testing.B) {
 	for b.Loop() {

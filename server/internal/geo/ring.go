@@ -6,6 +6,8 @@ import (
 
 	"github.com/golang/geo/s1"
 	"github.com/golang/geo/s2"
+
+	"github.com/mongosleuth/mongosleuth/server/internal/errs"
 )
 
 // ring is a line whose last vertex is its first, and all that lies to its left.
@@ -61,6 +63,10 @@ func (r *ring) hasVertex(p vec) bool {
 	return false
 }
 
+// A ring is refused if more than maxPairs pairs of its edges, and maxPairsEach for each edge, come close enough to need
+// a test for crossing. Long spikes have such pairs by the square of their number, where a coastline has a few for each edge.
+const maxPairs, maxPairsEach = 4_000_000, 100
+
 // flaw says what makes a ring invalid, if anything.
 func (r *ring) flaw() error {
 	seen := make(map[vec]int, r.edges.size)
@@ -70,8 +76,13 @@ func (r *ring) flaw() error {
 		}
 		seen[v] = i
 	}
+	pairs := maxPairs
 	for i := range r.edges.size {
+		pairs += maxPairsEach
 		for j := range r.edges.along(r.edge(i)) {
+			if pairs--; pairs < 0 {
+				return errs.Unsupported("a polygon ring with thousands of long edges that nearly meet")
+			}
 			if j > i+1 && r.edge(i).meets(r.edge(j)) == crossed {
 				return invalid("Loop is not valid: its edges %d and %d cross", i, j)
 			}
