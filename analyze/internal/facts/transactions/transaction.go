@@ -63,16 +63,11 @@ type Transaction struct {
 	stalled span
 
 	namespaces []mongo.Namespace
-	holds      []hold
+	holds      holds
 	// holdsMore is set if it has written documents that holds has no room for.
 	holdsMore bool
 	// lasting is set on an Unseen one while nothing shows that it has ended.
 	lasting bool
-}
-
-type hold struct {
-	target
-	since time.Time
 }
 
 // Duration is how long it has been open, or was. For an Older or Unseen one, it is the part that the input shows.
@@ -131,7 +126,7 @@ func (t *Transaction) Namespace() mongo.Namespace {
 // WroteBefore reports whether a request of an earlier time has changed a document of a collection.
 func (t *Transaction) WroteBefore(ns mongo.Namespace, at time.Time) bool {
 	key := ns.Hash()
-	return slices.ContainsFunc(t.holds, func(h hold) bool { return h.namespace == key && h.since.Before(at) })
+	return slices.ContainsFunc(t.holds.all, func(h hold) bool { return h.namespace == key && h.since.Before(at) })
 }
 
 func (t *Transaction) until() time.Time {

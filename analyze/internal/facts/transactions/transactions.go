@@ -36,7 +36,11 @@ type Transactions struct {
 	// all is in the order of their first sightings. latest has the last of each session among them.
 	all    []*Transaction
 	latest map[mongo.SessionID]*Transaction
-	holds  int
+	// holds counts the documents that they hold, and holders the holds on each.
+	holds   int
+	holders map[document]int
+	// wants is room for the documents of one operation.
+	wants []want
 	// retries has the sessions whose last transaction failed on a write conflict.
 	retries *bounded.Recent[mongo.SessionID, retry]
 	// served is kept up only while there are transactions.
@@ -55,7 +59,7 @@ type retry struct {
 
 func start(p *rule.Pass) *Transactions {
 	s := &Transactions{
-		pass: p, latest: map[mongo.SessionID]*Transaction{},
+		pass: p, latest: map[mongo.SessionID]*Transaction{}, holders: map[document]int{},
 		retries: bounded.NewRecent[mongo.SessionID, retry](maxTransactions),
 		written: bounded.NewRecent[uint64, pace](maxTransactions),
 		served:  bounded.NewRecent[*history.Server, progress](history.MaxServers),
@@ -209,15 +213,14 @@ func (s *Transactions) take(t *Transaction, op *history.Op) {
 	for _, st := range op.Statements() {
 		t.use(st.Namespace)
 		for _, each := range appendTargets(room[:0], &st) {
-			if s.holds == maxHolds || len(t.holds) == maxHoldsEach {
+			if s.holds == maxHolds || len(t.holds.all) == maxHoldsEach {
 				t.holdsMore = true
 				return
 			}
 			if each.id == 0 && op.Command().Name == "findAndModify" {
 				each.id = foundID(op)
 			}
-			t.holds = append(t.holds, hold{each, op.Asked().Time})
-			s.holds++
+			s.hold(t, hold{each, op.Asked().Time})
 		}
 	}
 }
@@ -258,8 +261,7 @@ func (s *Transactions) forget(linger time.Duration) {
 		if s.latest[t.session] == t {
 			delete(s.latest, t.session)
 		}
-		s.holds -= len(t.holds)
-		t.holds = nil
+		s.release(t)
 		return true
 	})
 }

@@ -1,6 +1,7 @@
 package transactions
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/analyze/internal/rule"
@@ -62,13 +63,17 @@ func (s *Transactions) Wait(op *history.Op) (Wait, bool) {
 	if refused {
 		w.took = 0
 	}
+	w.wants = s.wantsOf(op)
 	var best Wait
 	for _, t := range s.all {
-		if t.Duration() < minWait || refused && t.Duration() < longEnough || !t.reaches(op.Conn()) {
+		if !t.mayDelay(&w) || t.Duration() < minWait || refused && t.Duration() < longEnough || !t.reaches(op.Conn()) {
 			continue
 		}
 		wait, ok := s.waitFor(t, &w)
-		if ok && (best.For == nil || best.Inferred && !wait.Inferred) {
+		if ok && !wait.Inferred {
+			return wait, true
+		}
+		if ok && best.For == nil {
 			best = wait
 		}
 	}
@@ -78,7 +83,17 @@ func (s *Transactions) Wait(op *history.Op) (Wait, bool) {
 type waiter struct {
 	*history.Op
 	span
-	took time.Duration
+	took  time.Duration
+	wants []want
+}
+
+// mayDelay is a quick test that most of many transactions fail.
+func (t *Transaction) mayDelay(w *waiter) bool {
+	if t.Unseen || t.Queued != nil || len(w.wants) > 1 {
+		return true
+	}
+	_, like, _ := t.holding(w.wants, w.from)
+	return like != different
 }
 
 // succeeded reports whether the operation got through.
@@ -100,7 +115,7 @@ func (s *Transactions) waitFor(t *Transaction, w *waiter) (Wait, bool) {
 	}
 	var like likeness
 	var named bool
-	wait.Statement, like, named = t.holding(w.Op)
+	wait.Statement, like, named = t.holding(w.wants, w.from)
 	wait.Inferred = like == possible
 	released := t.released()
 	switch {
@@ -159,60 +174,37 @@ func (s *Transactions) writesOn(t *Transaction, after time.Time) bool {
 	return served.writes.latest.After(after)
 }
 
-// holding finds the statement of an operation that is most like a document which the transaction held when that was sent.
-func (t *Transaction) holding(op *history.Op) (statement int, best likeness, named bool) {
-	var room [4]target
-	for i, st := range op.Statements() {
-		if !t.Older && !t.uses(st.Namespace) {
-			continue
-		}
-		for _, each := range appendTargets(room[:0], &st) {
-			like := different
-			if t.holdsMore || t.Older {
-				like = possible
-			}
-			for _, h := range t.holds {
-				if !h.since.After(op.Asked().Time) {
-					like = max(like, each.like(h.target))
-				}
-			}
-			if like > best {
-				statement, best, named = i, like, each.named() && !each.insert
-			}
-			if best == same {
-				return statement, best, named
-			}
-		}
-	}
-	return statement, best, named
-}
-
 // witness finds the transactions that must have ended, since an operation got what they held.
 func (s *Transactions) witness(op *history.Op) {
 	_, alone := exclusive(op.Call)
-	if !alone && (op.NumStatements() != 1 || op.Outcome() != history.OK) {
-		return
+	var changed []want
+	if !alone {
+		if changed = s.changedBy(op); !slices.ContainsFunc(changed, s.mayHold) {
+			return
+		}
 	}
+	own := s.Of(op.Call)
 	for _, t := range s.all {
-		own := t.Queued != nil && t.Queued.At == op.Asked()
-		if own {
+		queued := t.Queued != nil && t.Queued.At == op.Asked()
+		if queued {
 			t.Queued.ended = s.pass.Now()
 		}
-		if t.Outcome != Open || !t.closing.IsZero() || t.Duration() < longEnough || t == s.Of(op.Call) || !t.reaches(op.Conn()) {
+		if t.Outcome != Open || !t.closing.IsZero() || t == own {
 			continue
 		}
-		if own && op.Ran() && op.Split().Server >= longEnough || !alone && t.yielded(op) {
+		_, like, _ := t.holding(changed, op.Request().At.Time)
+		through := like == same && wrote(op) || queued && op.Ran() && op.Split().Server >= longEnough
+		if through && t.Duration() >= longEnough && t.reaches(op.Conn()) {
 			s.end(t, Vanished, op.Replied())
 		}
 	}
 }
 
-// yielded reports whether an operation has changed a document that the transaction held.
-// A filter without an _id may have matched another document, unless it had to wait.
-func (t *Transaction) yielded(op *history.Op) bool {
-	if op.Statement(0).ID.Type == bsonx.TypeMissing && op.Split().Server < longEnough {
-		return false
+// changedBy returns the documents of a single write that got through.
+// A filter without an _id may have matched another document than it seems to, unless it had to wait.
+func (s *Transactions) changedBy(op *history.Op) []want {
+	if op.NumStatements() != 1 || op.Outcome() != history.OK || op.Statement(0).ID.Type == bsonx.TypeMissing && op.Split().Server < longEnough {
+		return nil
 	}
-	_, like, _ := t.holding(op)
-	return like == same && wrote(op)
+	return s.wantsOf(op)
 }
