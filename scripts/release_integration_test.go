@@ -48,8 +48,10 @@ func TestInstallFromAClone(t *testing.T) {
 	out := shell(t, t.TempDir(), `
 		git clone -q "file://$ROOT" clone
 		cp clone/examples/incident.pcap.zst .
-		GOBIN=$PWD go -C clone install ./cmd/mongosleuth
+		GOBIN=$PWD go -C clone install -buildvcs=auto ./cmd/mongosleuth
+		commit=$(git -C clone rev-parse HEAD)
 		rm -rf clone
+		./mongosleuth --version | grep -F "(commit ${commit:0:12})"
 		./mongosleuth analyze incident.pcap.zst`)
 	if !strings.Contains(out, "reconnect-churn: ") {
 		t.Errorf("no finding in:\n%s", out)

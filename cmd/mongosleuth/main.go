@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -40,9 +39,6 @@ const (
 	statusTripped = 1
 	statusFailed  = 2
 )
-
-// version is set by the release script.
-var version string
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -91,14 +87,4 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return statusTripped
 	}
 	return statusFailed
-}
-
-func buildVersion() string {
-	if version != "" {
-		return version
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
