@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"time"
@@ -18,8 +17,6 @@ import (
 
 // maxPacketSize is four times the most that tcpdump captures of one packet.
 const maxPacketSize = 1 << 20
-
-var errEmptyRecord = errors.New("a packet record is empty")
 
 // Packet is one captured frame.
 type Packet struct {
@@ -43,7 +40,7 @@ type Reader struct {
 	OnWindow func(Window)
 
 	in     *bufio.Reader
-	pcap   *pcapgo.Reader
+	pcap   *pcapRecords
 	ng     *pcapgo.NgReader
 	blocks blockFilter
 	drops  map[int]uint64 // by interface, as last reported
@@ -54,14 +51,6 @@ type Reader struct {
 
 // Recognize reports whether head, at least four bytes, starts a pcap or pcapng file.
 func Recognize(head []byte) bool { return isPcap(head) || isPcapng(head) }
-
-func isPcap(head []byte) bool {
-	switch string(head[:min(4, len(head))]) {
-	case "\xd4\xc3\xb2\xa1", "\xa1\xb2\xc3\xd4", "\x4d\x3c\xb2\xa1", "\xa1\xb2\x3c\x4d":
-		return true
-	}
-	return false
-}
 
 // NewReader returns a reader whose packets carry the name of the file.
 func NewReader(in io.Reader, file string) *Reader {
@@ -85,12 +74,7 @@ func (r *Reader) Next() (*Packet, error) {
 			err = cmp.Or(r.blocks.err, err)
 		}
 	} else {
-		r.packet.Data, info, err = r.pcap.ZeroCopyReadPacketData()
-		if errors.Is(err, io.EOF) && info.CaptureLength > 0 {
-			err = io.ErrUnexpectedEOF
-		} else if err == nil && info.Length == 0 {
-			err = errEmptyRecord // a crash leaves a run of zeros
-		}
+		r.packet.Data, err = r.pcap.next(&info)
 	}
 	if err != nil {
 		return nil, err
@@ -111,17 +95,15 @@ func (r *Reader) readHeaders() error {
 	for r.ng == nil {
 		head, err := r.in.Peek(4)
 		switch {
-		case errors.Is(err, io.EOF) && len(head) > 0:
+		case err != nil && len(head) > 0 && errors.Is(err, io.EOF):
 			return io.ErrUnexpectedEOF
 		case err != nil:
 			return err
 		case isPcap(head):
-			r.pcap, err = pcapgo.NewReader(r.in)
-			if err != nil {
-				return fmt.Errorf("pcap header: %w", err)
+			if r.pcap, err = openPcap(r.in, head); err != nil {
+				return err
 			}
-			r.pcap.SetSnaplen(maxPacketSize)
-			r.packet.Link = r.pcap.LinkType()
+			r.packet.Link = r.pcap.link
 		case r.pcap != nil:
 			return nil
 		default:

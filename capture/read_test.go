@@ -80,6 +80,18 @@ func TestReadPcap(t *testing.T) {
 	}
 }
 
+func TestReadPcapPacketLargerThanTheBuffer(t *testing.T) {
+	order, large := binary.LittleEndian, bytes.Repeat([]byte("0123456789"), 30_000)
+	file := slices.Concat(classicPcap(order, 0xa1b2c3d4), words(order, 101, 0, 300_000, 300_000), large)
+	got, err := readAll(NewReader(bytes.NewReader(file), "f"))
+	if !errors.Is(err, io.EOF) || len(got) != 2 || !bytes.Equal(got[1].Data, large) {
+		t.Errorf("%d packets, %v", len(got), err)
+	}
+	if got, err = readAll(NewReader(bytes.NewReader(file[:len(file)-1]), "f")); len(got) != 1 || !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("cut off: %d packets, %v", len(got), err)
+	}
+}
+
 func TestReadPcapng(t *testing.T) {
 	for _, order := range byteOrders {
 		r := NewReader(bytes.NewReader(mixedPcapng(order)), "f")
