@@ -106,7 +106,8 @@ func (c *conversation) accept(m *wire.Message, raw []byte, at wire.Position) {
 }
 
 func (c *conversation) request(raw []byte, at wire.Position) error {
-	x := &wire.Exchange{Conn: c.conn, Split: c.split, Untimed: c.untimed}
+	x := c.d.stock.exchange()
+	x.Conn, x.Split, x.Untimed = c.conn, c.split, c.untimed
 	if err := c.d.parser.Request(raw, &x.Request); err != nil {
 		c.lose(wire.Client, at)
 		return err

@@ -14,7 +14,7 @@ import (
 
 // A batch is handed over when it reaches any of these.
 const (
-	batchEvents  = 1024
+	batchEvents  = 512
 	batchBytes   = 1 << 20
 	batchRecords = 1 << 14 // keeps progress moving through traffic that yields nothing
 )
@@ -30,6 +30,7 @@ type decoder struct {
 	options Options
 	tally   tally
 	parser  wire.Parser
+	stock   stock
 
 	assembler  *capture.Assembler
 	attempts   attempts

@@ -56,11 +56,15 @@ func openPackets(d *decoder, in *bufio.Reader, name string) records {
 }
 
 func (p *packets) next() (at wire.Position, err error) {
-	p.packet, err = p.read()
+	packet, err := p.read()
 	if err != nil {
 		return at, err
 	}
-	return p.packet.At, nil
+	// A file's is always the same. Storing it again would take this cache line from a core that reads its neighbours.
+	if p.packet != packet {
+		p.packet = packet
+	}
+	return packet.At, nil
 }
 
 func (p *packets) apply(d *decoder, view int32, at wire.Position) {

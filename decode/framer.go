@@ -1,8 +1,6 @@
 package decode
 
 import (
-	"bytes"
-
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
 
@@ -23,7 +21,8 @@ type frameSink interface {
 // framer cuts one direction of a connection into messages. When it does not
 // know where the next one starts, it hunts for it (resync.go).
 type framer struct {
-	sink frameSink
+	sink  frameSink
+	stock *stock
 	// buf has the start of a message or, while hunting, of what may be one.
 	buf []byte
 	// rest is what remains of a message that a gap has spoiled.
@@ -75,7 +74,7 @@ func (f *framer) collect(data []byte) []byte {
 	}
 	size := int(header.Length)
 	if len(f.buf) == 0 && size <= len(data) {
-		f.sink.message(bytes.Clone(data[:size]))
+		f.sink.message(f.stock.keep(data[:size]))
 		return data[size:]
 	}
 	n := min(len(data), size-len(f.buf))
@@ -118,4 +117,4 @@ func (f *framer) gap(size int) (contained bool) {
 	return false
 }
 
-func (f *framer) desync() { *f = framer{sink: f.sink} }
+func (f *framer) desync() { *f = framer{sink: f.sink, stock: f.stock} }

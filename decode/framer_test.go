@@ -24,7 +24,7 @@ func FuzzFraming(f *testing.F) {
 	f.Add(slices.Concat(ask(1, "find"), answer(1), wire.AppendCompressed(nil, ask(2, "ping"), wire.Snappy)), uint8(6))
 	f.Fuzz(func(t *testing.T, stream []byte, step uint8) {
 		var got frames
-		framer := framer{sink: &got, synced: true}
+		framer := framer{sink: &got, stock: new(stock), synced: true}
 		for part := range slices.Chunk(stream, int(step)+1) {
 			framer.write(part)
 		}
@@ -49,7 +49,7 @@ func FuzzResync(f *testing.F) {
 	f.Add(wire.AppendReply(nil, 1, 2, document("ok", 1)), wire.AppendQuery(nil, 1, "d", document("ping", 1))[:40], uint16(900))
 	f.Fuzz(func(t *testing.T, before, after []byte, gap uint16) {
 		var got frames
-		framer := framer{sink: &got}
+		framer := framer{sink: &got, stock: new(stock)}
 		framer.write(before)
 		framer.gap(int(gap) + 1)
 		framer.write(after)

@@ -77,7 +77,7 @@ func (d *decoder) newTCPStream(info capture.Conn) capture.Stream {
 	s := &tcpStream{d: d, info: info, opened: info.MidStream, watch: stopwatch{meter: info.Meter}}
 	for dir := range capture.Direction(2) {
 		l := &s.lanes[dir]
-		l.stream, l.dir, l.framer = s, dir, framer{sink: l, first: !info.MidStream}
+		l.stream, l.dir, l.framer = s, dir, framer{sink: l, stock: &d.stock, first: !info.MidStream}
 		if l.skipping = malformed; info.MidStream {
 			l.skipping = midStream
 		}

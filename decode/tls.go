@@ -85,7 +85,7 @@ func (s *tcpStream) detectTLS(dir capture.Direction, data []byte) {
 		for dir := range s.lanes {
 			l := &s.lanes[dir]
 			s.d.buffered -= l.framer.reserved()
-			*l = lane{stream: s, dir: l.dir, framer: framer{sink: l, first: true}, skipping: malformed}
+			*l = lane{stream: s, dir: l.dir, framer: framer{sink: l, stock: &s.d.stock, first: true}, skipping: malformed}
 		}
 	case !s.info.MidStream:
 		s.followTurns(false)

@@ -28,6 +28,8 @@ var errNoCommand = errors.New("the request has an empty body")
 // change afterwards; names never do. At and Raw are left to the caller.
 type Parser struct {
 	names map[string]string
+	// db and collection are the latest of each.
+	db, collection string
 }
 
 // Request parses a message from a client into r. After an error, only r's
@@ -142,7 +144,7 @@ func (p *Parser) describe(r *Request, cutField string) error {
 		r.Command = p.intern(name)
 	}
 	context, db := mongo.ReadContext(r.Body)
-	r.Context, r.DB = context, p.intern(db)
+	r.Context, r.DB = context, p.again(&p.db, db)
 	switch r.Command {
 	case "getMore":
 		// Only a cursor that waits for data accepts a time limit here.
@@ -156,9 +158,17 @@ func (p *Parser) describe(r *Request, cutField string) error {
 			r.Partial && (cutField == "topologyVersion" || bsonx.Has(r.Body, "topologyVersion"))
 	}
 	if command.Has(mongo.OnCollection) {
-		r.Collection = p.intern(bsonx.Text(subject))
+		r.Collection = p.again(&p.collection, bsonx.Text(subject))
 	}
 	return nil
+}
+
+// again is intern for a name that is often the same as the latest.
+func (p *Parser) again(latest *string, name string) string {
+	if name != *latest {
+		*latest = p.intern(name)
+	}
+	return *latest
 }
 
 func (p *Parser) intern(name string) string {

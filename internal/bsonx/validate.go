@@ -35,7 +35,11 @@ func validate(doc []byte, depth int) error {
 			return errLength
 		}
 		size := int(fixedSizes[kind])
-		if size == 0 {
+		if kind == bsoncore.TypeString { // The commonest is spared two calls.
+			if size = stringSize(doc[at:last]); size == 0 {
+				return errLength
+			}
+		} else if size == 0 {
 			var err error
 			size, err = validateValue(kind, doc[at:last], depth)
 			if err != nil {
@@ -92,10 +96,21 @@ func validateValue(kind bsoncore.Type, data []byte, depth int) (int, error) {
 }
 
 func validateString(data []byte) (int, error) {
-	if !fits(data, 4) || length(data) == 0 || data[3+length(data)] != 0 {
+	size := stringSize(data)
+	if size == 0 {
 		return 0, errLength
 	}
-	return 4 + length(data), nil
+	return size, nil
+}
+
+// stringSize is 0 unless data starts with a whole string.
+func stringSize(data []byte) int {
+	if len(data) >= 4 {
+		if n := length(data); n > 0 && n <= len(data)-4 && data[3+n] == 0 {
+			return 4 + n
+		}
+	}
+	return 0
 }
 
 // fits reports whether data starts with a length that, with extra bytes, lies within it.
