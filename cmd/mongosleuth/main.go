@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/gate"
+	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/memory"
 	"github.com/mongosleuth/mongosleuth/internal/plain"
 )
 
@@ -30,6 +31,7 @@ func main() {
 	// A closed pipe is to be an error from Write. By default it kills the process,
 	// and a command that run starts would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	memory.CollectLessOften()
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 

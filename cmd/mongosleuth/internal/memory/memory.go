@@ -23,6 +23,16 @@ const (
 // other is what the process is allowed beside the bundled server.
 const other = 200e6
 
+// slack is never touched, so it takes no memory. The collector counts it as live, and lets the heap grow by that much more.
+var slack []byte
+
+// CollectLessOften spaces out collections while the heap is small. Reading a capture keeps
+// a few megabytes and makes hundreds a second, so one would otherwise nearly always be running.
+func CollectLessOften() {
+	const size = 16 << 20
+	slack = make([]byte, size)
+}
+
 // Limit returns the bundled server's limit, which is size unless the user has not chosen it and
 // the container is too small. It gives the Go runtime a limit to match, unless GOMEMLIMIT is set.
 func Limit(size int64, chosen bool) int64 {
