@@ -7,6 +7,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/feed"
+	"github.com/mongosleuth/mongosleuth/history"
 )
 
 // AnalysisOptions adjust an analysis. The zero value checks every rule with its defaults, and replays.
@@ -40,6 +41,7 @@ func analyzeFiles(ctx context.Context, files []string, options AnalysisOptions) 
 		return nil, err
 	}
 	analysis.Know(owners)
+	mode.Prepare = history.Prepare
 	read, err := feed.Read(ctx, options.Input, files, mode, func(events []wire.Event, _ func() decode.Summary) error {
 		analysis.Feed(events)
 		return nil

@@ -1,9 +1,11 @@
 package mongosleuth_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -90,6 +92,24 @@ func TestARestoreCheckIsRedactedOnlyIfPrepared(t *testing.T) {
 		}
 		if (err == nil) != prepared {
 			t.Errorf("prepared %v: %v", prepared, err)
+		}
+	}
+}
+
+func TestTheReportIsTheSameOnAnyNumberOfCores(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, file := range []string{"examples/incident.pcap.zst", "testdata/regressions/midlife.pcap.zst"} {
+		var first string
+		for _, cores := range []int{1, 2, 8} {
+			runtime.GOMAXPROCS(cores)
+			report, err := mongosleuth.Analyze(t.Context(), []string{file}, mongosleuth.AnalysisOptions{})
+			var text strings.Builder
+			if err != nil || mongosleuth.Render(&text, report, mongosleuth.RenderOptions{Format: render.JSON}) != nil {
+				t.Fatalf("%s: %v", file, err)
+			}
+			if first = cmp.Or(first, text.String()); text.String() != first {
+				t.Errorf("%s has another report on %d cores than on one", file, cores)
+			}
 		}
 	}
 }

@@ -202,7 +202,7 @@ func (j *replayJob) morePasses(ctx context.Context) bool {
 func (j *replayJob) pass(ctx context.Context, runner replay.Runner) error {
 	h := history.New(runner.Observe)
 	j.run.Passes++
-	read, err := feed.Read(ctx, j.Input, j.files, decode.Options{}, func(events []wire.Event, _ func() decode.Summary) error {
+	read, err := feed.Read(ctx, j.Input, j.files, decode.Options{Prepare: history.Prepare}, func(events []wire.Event, _ func() decode.Summary) error {
 		h.Feed(events)
 		j.reporter.Feed(runner.Outcomes())
 		return runner.Err()

@@ -9,7 +9,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/catalog"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/changes"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/coverage"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/schemas"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/staged"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/topology"
@@ -82,16 +81,12 @@ func New(options Options) (*Analyzer, error) {
 	a := &Analyzer{options: options}
 	settings.Selection, settings.Dump, settings.Replayed = options.Selection, options.Dump, options.Replayed
 	settings.Generalize, settings.Served = a.workload.generalize, options.Served
-	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, changes.Fact, coverage.Fact, flows.Fact, schemas.Fact, staged.Fact, topology.Fact})
+	a.run, a.pass, err = rule.Start(settings, enabled, rule.Facts{catalog.Fact, changes.Fact, coverage.Fact, schemas.Fact, staged.Fact, topology.Fact})
 	if err != nil {
 		return nil, err
 	}
 	a.activity, a.series.conns = newActivityTally(a.pass), rule.NewPerConn[seriesConn](a.pass)
 	a.errors = newErrorTally()
-	a.workload.spelling = flows.Fact.Of(a.pass)
-	if options.Replayed != nil {
-		a.workload.expectOutcomes()
-	}
 	a.subscribe()
 	return a, nil
 }
@@ -147,7 +142,7 @@ func (a *Analyzer) subscribe() {
 	})
 	rule.On(p, rule.Replayed, func(o *outcome.Outcome) {
 		if p.Selected(o.Op) {
-			row := a.workload.rowAgain(o.Op.Call)
+			row := a.workload.row(o.Op.Call)
 			a.workload.outcome(row, o)
 			a.workload.meter.replayed(row, o)
 		}

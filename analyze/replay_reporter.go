@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/schemas"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -39,7 +38,6 @@ func (r *ReplayReporter) Feed(outcomes []outcome.Outcome) {
 	if r.commands == nil {
 		r.commands, r.errors, r.planned = map[string]int64{}, map[ErrorCount]int64{}, map[Planned]int64{}
 		r.schemas = schemas.New()
-		r.workload.spelling = new(flows.Flows)
 		r.openers = bounded.NewRecent[*history.Cursor, *shapeRow](history.MaxCursors)
 	}
 	for i := range outcomes {

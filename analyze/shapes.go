@@ -7,11 +7,9 @@ import (
 	"strings"
 
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
-	"github.com/mongosleuth/mongosleuth/analyze/internal/facts/flows"
 	"github.com/mongosleuth/mongosleuth/analyze/latency"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/history"
-	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
@@ -51,42 +49,18 @@ type Shape struct {
 
 // workload groups operations, and the outcomes of replaying them, by shape.
 type workload struct {
-	spelling *flows.Flows
-	rows     map[shapeKey]*shapeRow
-	// byRequest finds a row by the namespace and the shape as the request spells it. key is a buffer for those keys.
-	byRequest map[string]*shapeRow
-	key       []byte
+	rows map[shapeKey]*shapeRow
+	// byForm finds a row by [history.Call.Form].
+	byForm map[uint64]*shapeRow
 	// maps knows the field names that are data. It learns as shapes are counted, so two rows can turn out to be one shape.
-	maps fieldname.Maps
-	// recent holds the rows of the latest requests, so that their outcomes need not compute the shape again.
-	recent *bounded.Recent[uint64, *shapeRow]
-	meter  workMeter
+	maps  fieldname.Maps
+	meter workMeter
 	// verdicts and reasons count all outcomes, also those of requests that have no row.
 	verdicts Verdicts
 	reasons  map[outcome.Verdict]map[string]int64
 }
 
 type shapeKey struct{ namespace, shape string }
-
-// keyOf tells a request from all others, without keeping it in memory.
-func keyOf(call *history.Call) uint64 {
-	return bsonx.Mix(bsonx.Mix(call.Conn().ID(), uint64(call.Request().At.Frame)), uint64(call.Request().ID))
-}
-
-func (w *workload) expectOutcomes() {
-	const lag = 4096
-	w.recent = bounded.NewRecent[uint64, *shapeRow](lag)
-}
-
-// rowAgain is row, for a request that may have been counted lately.
-func (w *workload) rowAgain(call *history.Call) *shapeRow {
-	if w.recent != nil {
-		if row, ok := w.recent.Get(keyOf(call)); ok {
-			return row
-		}
-	}
-	return w.row(call)
-}
 
 type shapeRow struct {
 	Shape
@@ -102,22 +76,16 @@ func (w *workload) row(call *history.Call) *shapeRow {
 	if r.Command == "" || call.Command().Has(mongo.Greets|mongo.BeginsLogin) || r.Command == "saslContinue" {
 		return nil
 	}
-	w.key = append(w.key[:0], r.DB...)
-	w.key = append(append(append(w.key, 0), r.Collection...), 0)
-	start := len(w.key)
-	w.key = append(w.key, w.spelling.Shape(call)...)
-	if row := w.byRequest[string(w.key)]; row != nil {
+	if row := w.byForm[call.Form()]; row != nil {
 		return row
 	}
-	spelled, namespace := string(w.key), strings.Clone(r.Namespace())
+	namespace := strings.Clone(r.Namespace())
 	w.maps.Sample(fieldname.Message(namespace), r.Body)
-	row := w.rowFor(shapeKey{namespace, w.generalize(spelled[start:], namespace)}, r.Command)
-	if len(w.byRequest) == 2*maxShapes {
-		clear(w.byRequest)
+	row := w.rowFor(shapeKey{namespace, w.generalize(string(call.AppendShape(nil)), namespace)}, r.Command)
+	if len(w.byForm) == 2*maxShapes {
+		clear(w.byForm)
 	}
-	if len(spelled) <= start+shape.MaxLength {
-		w.byRequest[spelled] = row
-	}
+	w.byForm[call.Form()] = row
 	return row
 }
 
@@ -128,7 +96,7 @@ func (w *workload) generalize(spelled, namespace string) string {
 
 func (w *workload) rowFor(key shapeKey, command string) *shapeRow {
 	if w.rows == nil {
-		w.rows, w.byRequest = map[shapeKey]*shapeRow{}, map[string]*shapeRow{}
+		w.rows, w.byForm = map[shapeKey]*shapeRow{}, map[uint64]*shapeRow{}
 	}
 	if w.rows[key] == nil && len(w.rows) >= maxShapes {
 		key, command = shapeKey{shape: otherShapes}, ""
@@ -156,9 +124,6 @@ func (w *workload) groups() map[shapeKey][]*shapeRow {
 func (w *workload) count(row *shapeRow, op *history.Op) {
 	if row == nil {
 		return
-	}
-	if w.recent != nil {
-		w.recent.Put(keyOf(op.Call), row)
 	}
 	row.operations++
 	if row.operations <= sampleFirst || row.operations%sampleEvery == 0 {
@@ -192,7 +157,7 @@ func documentsReturned(op *history.Op) int64 {
 		if op.Batch().Documents == nil { // The history reads no batch from a log, or from a reply that was cut short.
 			return int64(bsonx.Len(mongo.BatchOf(op.Reply().Body).Documents))
 		}
-		return int64(bsonx.Len(op.Batch().Documents))
+		return int64(op.Returned())
 	case "findAndModify":
 		if bsonx.Nested(bsonx.Get(op.Reply().Body, "value")) != nil {
 			return 1

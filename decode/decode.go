@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/capture"
@@ -29,6 +30,9 @@ type Options struct {
 	// Follow waits for more at the end of a file or directory, and sends
 	// [wire.Tick] events while nothing happens.
 	Follow bool
+	// Prepare, if set, is given each batch before [Reader.Next] returns it. It runs
+	// on other goroutines, for several batches at once, and may set [wire.Event.Prepared].
+	Prepare func([]wire.Event)
 	// Progress is called from Next with the bytes of input read so far and their
 	// total, which is 0 if unknown. Files that are read twice count twice.
 	Progress func(done, total int64)
@@ -49,12 +53,14 @@ type Summary struct {
 }
 
 // batchesAhead is how far decoding may run ahead of the caller.
-const batchesAhead = 2
+const batchesAhead = 3
 
 // batch is what the decoding goroutine hands over.
 type batch struct {
 	events []wire.Event
 	tally  tally
+	// prepared, if set, is closed when [Options.Prepare] is done with the events.
+	prepared chan struct{}
 }
 
 // Reader yields the events of some inputs, merged by time. It decodes ahead on
@@ -63,6 +69,7 @@ type Reader struct {
 	merger   *merger
 	progress func(done, total int64)
 	batches  chan batch
+	cores    int
 	// spare takes batches back to be filled again.
 	spare chan []wire.Event
 	tally tally
@@ -80,8 +87,8 @@ func Open(ctx context.Context, paths []string, options Options) (*Reader, error)
 
 // start lets enlist queue the sources, and begins to decode them.
 func start(options Options, paths []string, enlist func(*merger) error) (*Reader, error) {
-	r := &Reader{progress: options.Progress, batches: make(chan batch, batchesAhead), spare: make(chan []wire.Event, batchesAhead+2)}
-	d := newDecoder(options, func(b batch) { r.batches <- b })
+	r := &Reader{cores: runtime.GOMAXPROCS(0), progress: options.Progress, batches: make(chan batch, batchesAhead), spare: make(chan []wire.Event, batchesAhead+2)}
+	d := newDecoder(options, r.send)
 	d.spare = r.spare
 	if err := d.loadKeyLog(); err != nil {
 		return nil, err
@@ -99,6 +106,23 @@ func start(options Options, paths []string, enlist func(*merger) error) (*Reader
 	return r, nil
 }
 
+// send queues a batch. The decoder and the caller keep two cores busy, and any others prepare the batches.
+func (r *Reader) send(b batch) {
+	switch prepare, events := r.merger.d.options.Prepare, b.events; {
+	case prepare == nil:
+	case r.cores <= 2:
+		prepare(events)
+	default:
+		done := make(chan struct{})
+		b.prepared = done
+		go func() {
+			defer close(done)
+			prepare(events)
+		}()
+	}
+	r.batches <- b
+}
+
 // Next returns the next batch of events, and [io.EOF] after the last. Once ctx
 // is done it reads no further: it hands out what was read, ends every exchange
 // and connection, and returns io.EOF.
@@ -111,6 +135,9 @@ func (r *Reader) Next(ctx context.Context) ([]wire.Event, error) {
 		r.tally = b.tally
 		if r.progress != nil {
 			r.progress(r.merger.inputs.BytesRead(), r.merger.size)
+		}
+		if b.prepared != nil {
+			<-b.prepared
 		}
 		if len(b.events) > 0 {
 			return b.events, nil

@@ -17,6 +17,7 @@ type Call struct {
 	conn       *Conn
 	deployment *Deployment
 	command    mongo.Command
+	namespace  mongo.Namespace
 
 	session     *Session
 	transaction *Transaction
@@ -24,11 +25,10 @@ type Call struct {
 	killed      []*Cursor
 	awaited     bool
 
-	parsed     sync.Once
-	statements []mongo.Statement
-
-	// op is filled in when the call ends. Holding it here saves an allocation.
-	op Op
+	// prepared is set if the contents were read in advance. Otherwise studied guards them.
+	prepared bool
+	studied  sync.Once
+	contents contents
 }
 
 // Request is the client's message. It is empty for a reply whose request was not seen.
@@ -50,9 +50,16 @@ func (c *Call) Deployment() *Deployment { return c.deployment }
 func (c *Call) Command() mongo.Command { return c.command }
 
 // Namespace is the request's collection, or its database if it names none. It may be kept.
-func (c *Call) Namespace() mongo.Namespace {
-	return mongo.Namespace{DB: short(c.Request().DB), Collection: short(c.Request().Collection)}
-}
+func (c *Call) Namespace() mongo.Namespace { return c.namespace }
+
+// NamespaceHash is [mongo.Namespace.Hash] of the request's namespace.
+func (c *Call) NamespaceHash() uint64 { return c.read().place }
+
+// Form is a hash that is the same for the requests of one shape in one namespace.
+func (c *Call) Form() uint64 { return c.read().form }
+
+// Search is how a query or a findAndModify finds its documents. It is zero for other commands, and must not be changed.
+func (c *Call) Search() *mongo.Search { return &c.read().search }
 
 // Awaited reports whether the server may hold the request until something happens:
 // a streaming hello, or a getMore on a tailable cursor or a change stream.
@@ -93,6 +100,9 @@ func (c *Call) NumStatements() int { return len(c.parse()) }
 // Statement returns the statement at a position. Apart from its namespace, it shares the request's memory.
 func (c *Call) Statement(i int) mongo.Statement { return c.parse()[i] }
 
+// Fingerprint holds the hashes of the statement at a position.
+func (c *Call) Fingerprint(i int) mongo.Fingerprint { return c.read().fingerprints[i] }
+
 // Statements iterates over the statements and their positions.
 func (c *Call) Statements() iter.Seq2[int, mongo.Statement] {
 	// Unlike slices.All, this literal is inlined into a caller's loop, which then allocates nothing.
@@ -106,11 +116,10 @@ func (c *Call) Statements() iter.Seq2[int, mongo.Statement] {
 }
 
 func (c *Call) parse() []mongo.Statement {
-	if !c.command.Has(mongo.HasStatements) || c.Request().Partial {
+	if !c.command.Has(mongo.HasStatements) {
 		return nil
 	}
-	c.parsed.Do(func() { c.statements = mongo.Statements(c.command.Name, c.Namespace(), c.Request().Body) })
-	return c.statements
+	return c.read().statements
 }
 
 // Unanswered returns the call as an operation whose outcome is unknown, for a reader that cannot wait for its end.
@@ -118,8 +127,13 @@ func (c *Call) Unanswered() *Op {
 	return &Op{Call: c, exchange: &wire.Exchange{Conn: c.conn.wire, Request: *c.Request()}, cursor: c.cursor}
 }
 
-func (h *History) begin(conn *Conn, x *wire.Exchange) {
-	call := h.newCall(conn, x)
+func (h *History) begin(conn *Conn, event *wire.Event) {
+	x := event.Exchange
+	call, prepared := event.Prepared.(*Call)
+	if !prepared {
+		call = new(Call).open(x)
+	}
+	h.place(call, conn)
 	conn.calls = append(conn.calls, call)
 	conn.requests++
 	switch {
@@ -139,9 +153,9 @@ func (h *History) begin(conn *Conn, x *wire.Exchange) {
 	h.emit(Event{Kind: Began, Conn: conn, Call: call})
 }
 
-func (h *History) newCall(conn *Conn, x *wire.Exchange) *Call {
-	request := &x.Request
-	call := &Call{exchange: x, conn: conn, awaited: request.Awaited, command: mongo.Lookup(short(request.Command))}
+// place gives a call its connection, its session and its deployment.
+func (h *History) place(call *Call, conn *Conn) {
+	call.conn = conn
 	if conn.client == nil {
 		h.identifyBy(conn, call)
 	}
@@ -150,7 +164,6 @@ func (h *History) newCall(conn *Conn, x *wire.Exchange) *Call {
 	joinKin(call)
 	h.joinByRelay(call)
 	call.deployment = conn.server.Deployment()
-	return call
 }
 
 // short cuts an overlong name. The parser's names are copies already, so the others need no second one.

@@ -92,11 +92,6 @@ func (h *History) beginKill(call *Call) {
 }
 
 func (h *History) followCursor(op *Op) {
-	// Of the commands with statements, only bulkWrite returns a cursor.
-	plainWrite := op.command.Has(mongo.HasStatements) && op.command.Name != "bulkWrite"
-	if op.Ran() && !plainWrite && !op.conn.Logged() {
-		op.batch = mongo.BatchOf(op.Answer())
-	}
 	switch cursor := op.cursor; {
 	case cursor != nil:
 		cursor.reading = op.Ending() == wire.Unknown
@@ -121,7 +116,7 @@ func (h *History) openCursor(op *Op) {
 	}
 	op.cursor = &Cursor{
 		key: key, opened: op.Asked(), command: op.command, namespace: op.Namespace(), session: op.session,
-		query: mongo.ReadQuery(op.command.Name, op.Request().Body), lastUsed: op.Reply().At.Time,
+		query: op.read().query, lastUsed: op.Reply().At.Time,
 	}
 	h.cursors.Put(key, op.cursor)
 }

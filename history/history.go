@@ -76,6 +76,7 @@ func New(observers ...func(Event)) *History {
 // Feed takes a source's next batch, and calls the observers before it returns.
 func (h *History) Feed(events []wire.Event) {
 	for i := range events {
+		fetchAhead(events[i:])
 		event := &events[i]
 		ticked := h.advance(event)
 		switch {
@@ -114,9 +115,9 @@ func (h *History) follow(event *wire.Event) {
 	}
 	switch event.Kind {
 	case wire.Requested:
-		h.begin(conn, event.Exchange)
+		h.begin(conn, event)
 	case wire.Ended:
-		h.end(conn, event.Exchange)
+		h.end(conn, event)
 	case wire.Damaged:
 		h.damage(conn, event.Side)
 	case wire.Turned:

@@ -29,6 +29,8 @@ type Op struct {
 	exchange *wire.Exchange
 	cursor   *Cursor
 	batch    mongo.Batch
+	returned int
+	counts   mongo.Counts
 	took     time.Duration
 	login    *Login
 	greeting *Greeting
@@ -128,6 +130,12 @@ func (op *Op) Result(i int) mongo.Result {
 	return op.results[i]
 }
 
+// Counts is what the [Op.Answer] to a command with statements says of the documents. It is zero without one.
+func (op *Op) Counts() mongo.Counts { return op.counts }
+
+// Returned counts the documents in the [Op.Batch].
+func (op *Op) Returned() int { return op.returned }
+
 // Batch is the cursor's id and documents in a reply that [Op.Ran].
 func (op *Op) Batch() mongo.Batch { return op.batch }
 
@@ -142,13 +150,15 @@ func (op *Op) Query() mongo.Query {
 	if op.cursor != nil {
 		return op.cursor.query
 	}
-	return mongo.ReadQuery(op.command.Name, op.Request().Body)
+	return op.read().query
 }
 
-func (h *History) end(conn *Conn, x *wire.Exchange) {
+func (h *History) end(conn *Conn, event *wire.Event) {
+	x := event.Exchange
 	call := conn.takeCall(x)
 	if call == nil {
-		call = h.newCall(conn, x)
+		call = new(Call).open(x)
+		h.place(call, conn)
 		if x.Continuation {
 			call.cursor = conn.streaming
 		}
@@ -156,8 +166,11 @@ func (h *History) end(conn *Conn, x *wire.Exchange) {
 	if h.sessionless[x.Request.ID] == call {
 		delete(h.sessionless, x.Request.ID)
 	}
-	op := &call.op
-	op.Call, op.exchange, op.cursor, op.took = call, x, call.cursor, x.Took()
+	op, prepared := event.Prepared.(*Op)
+	if !prepared {
+		op = new(Op).open(x)
+	}
+	op.Call, op.cursor = call, call.cursor
 	if op.Requested() {
 		conn.logins.follow(op)
 		h.followCursor(op)

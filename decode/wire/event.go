@@ -125,4 +125,6 @@ type Event struct {
 	// Turn is set for Turned, and Trouble for Troubled.
 	Turn    *Turn
 	Trouble *Trouble
+	// Prepared is what the receiver has had read from the Exchange in advance, if anything.
+	Prepared any
 }

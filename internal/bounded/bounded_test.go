@@ -1,6 +1,7 @@
 package bounded
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 )
@@ -34,6 +35,25 @@ func TestRecentKeepsTwoGenerations(t *testing.T) {
 	for n, want := range []bool{false, false, true, true, true} {
 		if _, ok := recent.Get(n); ok != want {
 			t.Errorf("%d is kept: %v", n, ok)
+		}
+	}
+}
+
+func TestLogHasTheLatestValueOrNone(t *testing.T) {
+	const keep, keys = 4, 23
+	random := rand.New(rand.NewPCG(1, 2))
+	log, putAt := NewLog[int, int](keep), map[int]int{}
+	for n := 1; n < 5000; n++ {
+		key := random.IntN(keys)
+		log.Put(key, n)
+		putAt[key] = n
+		if random.IntN(3*keep) > 0 {
+			continue
+		}
+		for key, want := range putAt {
+			if got, ok := log.Get(key); ok && got != want || !ok && want > n-keep {
+				t.Fatalf("after %d values, key %d has %d (%v), want %d", n, key, got, ok, want)
+			}
 		}
 	}
 }

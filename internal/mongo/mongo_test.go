@@ -263,3 +263,34 @@ func TestReadClientInfo(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+func TestFingerprints(t *testing.T) {
+	of := func(text string) mongo.Fingerprint {
+		command, ns, body := request(t, text)
+		return mongo.Statements(command.Name, ns, body)[0].Fingerprint()
+	}
+	insert := func(doc string) string { return `{"insert": "c", "documents": [` + doc + `]}` }
+	update := func(id int) string {
+		return fmt.Sprintf(`{"update": "c", "updates": [{"q": {"_id": %d}, "u": {"$inc": {"n": 1}}}]}`, id)
+	}
+	for _, c := range []struct {
+		a, b            string
+		content, intent bool
+	}{
+		{insert(`{"_id": 1, "a": 1, "b": {"c": 2, "d": 3}}`), insert(`{"b": {"d": 3, "c": 2}, "a": 1, "_id": 2}`), true, true},
+		{insert(`{"a": 1, "at": {"$date": "2026-01-01T00:00:00Z"}}`), insert(`{"a": 1, "at": {"$date": "2026-01-01T00:00:01Z"}}`), false, true},
+		{insert(`{"a": {"_id": {"$oid": "000000000000000000000001"}}}`), insert(`{"a": {"_id": {"$oid": "000000000000000000000002"}}}`), false, true},
+		{insert(`{"a": {"_id": 1}}`), insert(`{"a": {"_id": 2}}`), false, false},
+		{insert(`{"a": [1, 2]}`), insert(`{"a": [2, 1]}`), false, false},
+		{insert(`{"a": {"x": 1}, "b": {"x": 2}}`), insert(`{"a": {"x": 2}, "b": {"x": 1}}`), false, false},
+		{update(1), update(1), true, true},
+		{update(1), update(2), false, false},
+	} {
+		if a, b := of(c.a), of(c.b); (a.Content == b.Content) != c.content || (a.Intent == b.Intent) != c.intent {
+			t.Errorf("%s has %v and %s has %v", c.a, a, c.b, b)
+		}
+	}
+	if bare := of(insert(`{"_id": 1}`)); bare.Intent != 0 {
+		t.Errorf("an _id alone has the intent %d", bare.Intent)
+	}
+}

@@ -1,6 +1,10 @@
 package mongo
 
-import "github.com/mongosleuth/mongosleuth/internal/bsonx"
+import (
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+)
 
 // Hazard names what makes a second run of the statement change the data again. It is empty for an idempotent one.
 func (s *Statement) Hazard() string {
@@ -23,25 +27,45 @@ func (s *Statement) Hazard() string {
 	return ""
 }
 
-// HashContent is the same for a statement and the one that an application builds to send it again.
-// It is 0 for an insert that has nothing to be known by.
-func (s *Statement) HashContent() uint64 {
-	content := hashContent(s.Document, s.Action == Insert)
-	if s.Action == Insert {
-		return content
-	}
-	return bsonx.Mix(bsonx.HashFields(s.Filter, nil), content)
+// Fingerprint holds the hashes by which a statement is known again. They ignore the order of fields.
+type Fingerprint struct {
+	Namespace uint64
+	// Content is of all that the statement says, apart from the _id of an insert.
+	Content uint64
+	// Intent is the same for a statement and the one that an application builds to send it again.
+	// It is 0 for an insert that has nothing to be known by.
+	Intent uint64
 }
 
-// hashContent leaves out what is made afresh for each attempt: dates, and the _ids of new documents and subdocuments.
-func hashContent(doc bsonx.Doc, inserted bool) (sum uint64) {
+// Fingerprint hashes the statement.
+func (s *Statement) Fingerprint() Fingerprint {
+	d := fingerprint(s.Document, s.Action == Insert)
+	if d.Namespace = s.Namespace.Hash(); s.Action != Insert {
+		filter := fingerprint(s.Filter, false).Content
+		d.Content, d.Intent = bsonx.Mix(filter, d.Content), bsonx.Mix(filter, d.Intent)
+	}
+	return d
+}
+
+// fingerprint leaves out of the Intent what is made afresh for each attempt: dates, and the _ids of new subdocuments.
+func fingerprint(doc bsonx.Doc, inserted bool) (sum Fingerprint) {
+	end := 4
 	for name, value := range bsonx.Fields(doc) {
+		// A field's bytes are its type, its name, a zero and its value.
+		start := end
+		end += len(name) + 2 + len(value.Data)
 		switch {
-		case value.Type == bsonx.TypeDate, name == "_id" && (inserted || value.Type == bsonx.TypeObjectID):
+		case inserted && name == "_id":
 		case value.Type == bsonx.TypeDocument || value.Type == bsonx.TypeArray:
-			sum += bsonx.Mix(bsonx.HashText(name), hashContent(value.Data, false))
+			head, inner := xxhash.Sum64(doc[start:end-len(value.Data)]), fingerprint(value.Data, false)
+			sum.Content += bsonx.Mix(head, inner.Content)
+			sum.Intent += bsonx.Mix(head, inner.Intent)
 		default:
-			sum += bsonx.Mix(bsonx.HashText(name), bsonx.Hash(value))
+			field := xxhash.Sum64(doc[start:end])
+			sum.Content += field
+			if value.Type != bsonx.TypeDate && (value.Type != bsonx.TypeObjectID || name != "_id") {
+				sum.Intent += field
+			}
 		}
 	}
 	return sum

@@ -29,7 +29,7 @@ type transaction struct {
 
 func (t *intent) add(application string, st *mongo.Statement) {
 	step := bsonx.Mix(bsonx.Mix(bsonx.HashText(application), st.Namespace.Hash()), uint64(st.Action))
-	content, target := st.HashContent(), bsonx.HashFields(st.Filter, nil)
+	content, target := st.Fingerprint().Intent, bsonx.HashFields(st.Filter, nil)
 	if st.ID.Type != bsonx.TypeMissing {
 		target = bsonx.Hash(st.ID)
 	}

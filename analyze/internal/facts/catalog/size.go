@@ -56,15 +56,15 @@ func (c *Collection) followWrite(op *history.Op) {
 	switch name := op.Command().Name; {
 	case !op.Ran():
 	case name == "insert":
-		c.size += replyNumber(op, "n")
+		c.size += op.Counts().Inserted
 	case name == "delete":
-		c.size = max(0, c.size-replyNumber(op, "n"))
+		c.size = max(0, c.size-op.Counts().Deleted)
 	default:
 		for i, st := range op.Statements() {
 			if op.Result(i).Inserted() {
 				c.size++
 			} else if st.Action == mongo.Delete {
-				c.size = max(0, c.size-replyNumber(op, "lastErrorObject.n"))
+				c.size = max(0, c.size-op.Counts().Deleted)
 			}
 		}
 	}
@@ -79,10 +79,12 @@ func replyNumber(op *history.Op, path string) int64 {
 func (c *Collection) followCount(op *history.Op) {
 	var total int64
 	switch name, body := op.Command().Name, op.Request().Body; {
-	case name == "count" && asksForAll(name, body):
+	case bsonx.Filled(op.Search().Filter):
+		return
+	case name == "count" && asksForAll(body):
 		total = replyNumber(op, "n")
-	case name == "find" && op.Cursor() == nil && asksForAll(name, body):
-		total = int64(bsonx.Len(op.Batch().Documents))
+	case name == "find" && op.Cursor() == nil && asksForAll(body):
+		total = int64(op.Returned())
 	case name == "aggregate" && countsAll(bsonx.Nested(bsonx.Get(body, "pipeline"))):
 		total, _ = bsonx.Int(bsonx.Path(op.Batch().Documents, "0.n"))
 	default:
@@ -91,10 +93,10 @@ func (c *Collection) followCount(op *history.Op) {
 	c.size, c.counted, c.countedAt = total, total, op.Reply().At.Time
 }
 
-func asksForAll(command string, body bsonx.Doc) bool {
+// asksForAll takes a query that has no filter.
+func asksForAll(body bsonx.Doc) bool {
 	narrows := func(option string) bool { return bsonx.Truthy(bsonx.Get(body, option)) }
-	return bsonx.Len(mongo.FilterOf(command, body)) == 0 &&
-		!slices.ContainsFunc([]string{"limit", "skip", "singleBatch", "hint", "min", "max", "tailable"}, narrows)
+	return !slices.ContainsFunc([]string{"limit", "skip", "singleBatch", "hint", "min", "max", "tailable"}, narrows)
 }
 
 // countsAll reports whether a pipeline is the one that drivers send for countDocuments({}).

@@ -27,7 +27,7 @@ func (d *Documents) read(op *history.Op, handle func(Read)) {
 	if op.Batch().Documents == nil || name != "find" && name != "aggregate" {
 		return
 	}
-	filter := mongo.FilterOf(name, op.Request().Body)
+	filter := op.Search().Filter
 	ids, confined := mongo.AppendIDs(d.ids[:0], filter)
 	defer clear(ids)
 	d.ids = ids

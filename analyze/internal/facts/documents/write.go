@@ -26,10 +26,7 @@ func (d *Documents) wrote(op *history.Op) {
 	if len(d.writers) == 0 || op.Reply().WriteConcernError {
 		return
 	}
-	var counts mongo.Counts
-	if op.Command().Name != "insert" {
-		counts = mongo.CountsOf(op.Command().Name, op.Request().Body, op.Answer())
-	}
+	counts := op.Counts()
 	allFound := counts.Matched+counts.Upserted+counts.Deleted == singles(op)
 	for i, st := range op.Statements() {
 		result := op.Result(i)

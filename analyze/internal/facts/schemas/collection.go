@@ -129,7 +129,7 @@ func (c *collection) noteDocuments(op *history.Op) {
 		// These stages answer for an empty collection too.
 		c.older = !op.Batch().Empty() && !mongo.HasStage(body, "$facet", "$unionWith", "$collStats", "$indexStats", "$changeStream")
 	default:
-		counts := mongo.CountsOf(name, body, op.Answer())
+		counts := op.Counts()
 		c.older, c.filled = counts.Found() > 0, counts.Upserted > 0
 	}
 }

@@ -47,6 +47,8 @@ type checker struct {
 	changes     *changes.Changes
 	groups      rule.Groups[figures]
 	collections *bounded.Table[mongo.Namespace, *usage]
+	// latest is the newest of the collections.
+	latest *usage
 	// databases has the same collections by their database.
 	databases map[string][]*usage
 	running   []running
@@ -104,7 +106,7 @@ func (c *checker) ended(op *history.Op) {
 // conclude watches the deeds of a command that has ended, unless it was refused or did little.
 func (c *checker) conclude(op *history.Op, deeds []*deed) {
 	if op.NumStatements() > 0 && op.Outcome() == history.OK {
-		counts := mongo.CountsOf(op.Command().Name, op.Request().Body, op.Answer())
+		counts := op.Counts()
 		if !c.Reached(max(counts.Deleted, counts.Modified), massDocuments) {
 			return
 		}

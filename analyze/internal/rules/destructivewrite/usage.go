@@ -69,20 +69,20 @@ type query struct {
 }
 
 func queryOf(op *history.Op) (q query, ok bool) {
-	name, body := op.Command().Name, op.Request().Body
+	name := op.Command().Name
 	q.op = op
 	q.took, _ = op.Latency()
 	switch {
 	case !op.Direct() || op.Answer() == nil || op.Request().Partial:
 		return q, false
 	case op.Command().Has(mongo.Queries):
-		q.filter = mongo.FilterOf(name, body)
+		q.filter = op.Search().Filter
 		q.empty = op.Batch().Empty() && op.Batch().Cursor == 0
 		if name == "count" || name == "distinct" {
 			q.empty = !bsonx.Truthy(bsonx.Get(op.Answer(), "n")) && !bsonx.Filled(bsonx.Nested(bsonx.Get(op.Answer(), "values")))
 		}
 	case (name == "update" || name == "findAndModify") && op.NumStatements() == 1:
-		counts := mongo.CountsOf(name, body, op.Answer())
+		counts := op.Counts()
 		q.filter, q.empty = op.Statement(0).Filter, counts.Found() == 0
 	default:
 		return q, false
@@ -98,13 +98,16 @@ func queryOf(op *history.Op) (q query, ok bool) {
 }
 
 func (c *checker) usageOf(ns mongo.Namespace, client *history.Client) *usage {
-	u := c.collections.Get(ns)
+	u := c.latest
+	if u == nil || u.ns != ns {
+		u = c.collections.Get(ns)
+	}
 	if u == nil {
 		u = &usage{ns: ns, first: client}
 		c.collections.Put(ns, u)
 		c.databases[ns.DB] = append(c.databases[ns.DB], u)
 	}
-	if u.first == nil {
+	if c.latest = u; u.first == nil {
 		u.first = client
 	}
 	u.shared = u.shared || !sameProgram(u.first, client)

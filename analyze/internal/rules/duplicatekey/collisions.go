@@ -86,8 +86,8 @@ func (c *checker) collide(op *history.Op, st *mongo.Statement, this content) {
 	if !onID {
 		key = bsonx.HashFields(bsonx.Nested(keyValue), nil)
 	}
-	o, owned := c.owners.Get(c.ownerKey(st.Namespace, key))
-	if owned && o.content != this.hash {
+	o, _ := c.owners.Get(c.ownerKey(st.Namespace, key))
+	if o != (owner{}) && o.content != this.hash {
 		return
 	}
 	col := &collision{

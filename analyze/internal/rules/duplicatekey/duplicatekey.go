@@ -41,7 +41,7 @@ func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, catalog: catalog.Fact.Of(p), coverage: coverage.Fact.Of(p), groups: rule.NewGroups[figures](p),
 		latest:        rule.NewPerConn[write](p),
-		owners:        bounded.NewRecent[uint64, owner](maxOwners),
+		owners:        bounded.NewLog[uint64, owner](maxOwners),
 		doubts:        rule.NewTable[uint64, *doubt](p, maxDoubts),
 		collisions:    bounded.New[uint64, *collision](maxDoubts / 10),
 		byContent:     bounded.NewRecent[uint64, uint64](maxDoubts / 10),
@@ -76,7 +76,8 @@ type checker struct {
 	groups   rule.Groups[figures]
 	// latest holds each open connection's latest write, while nothing has followed it.
 	latest *rule.PerConn[write]
-	owners *bounded.Recent[uint64, owner]
+	// owners has the zero owner for a key that was deleted.
+	owners *bounded.Log[uint64, owner]
 	// doubts and collisions are found by the content of their statement.
 	doubts     *bounded.Table[uint64, *doubt]
 	collisions *bounded.Table[uint64, *collision]
@@ -103,7 +104,7 @@ func (c *checker) ended(op *history.Op) {
 		if st.Action == mongo.Insert || st.Upsert {
 			c.statement(op, w, &st, i)
 		} else if st.Action == mongo.Delete && st.ID.Type != bsonx.TypeMissing {
-			c.owners.Delete(c.ownerKey(st.Namespace, bsonx.Hash(st.ID)))
+			c.owners.Put(c.ownerKey(st.Namespace, bsonx.Hash(st.ID)), owner{})
 		}
 	}
 	if len(w.statements) == 0 {
@@ -122,14 +123,9 @@ func (c *checker) ended(op *history.Op) {
 
 func (c *checker) statement(op *history.Op, w *write, st *mongo.Statement, position int) {
 	result := op.Result(position)
-	this := content{position: position}
+	this := content{position: position, hash: bsonx.Mix(op.Fingerprint(position).Namespace, op.Fingerprint(position).Content)}
 	if st.ID.Type != bsonx.TypeMissing {
 		this.id = bsonx.Hash(st.ID)
-	}
-	if st.Action == mongo.Insert {
-		this.hash = bsonx.Mix(st.Namespace.Hash(), bsonx.HashFields(st.Document, func(name string) bool { return name == "_id" }))
-	} else {
-		this.hash = bsonx.Mix(bsonx.Mix(st.Namespace.Hash(), bsonx.HashFields(st.Filter, nil)), bsonx.HashFields(st.Document, nil))
 	}
 	switch {
 	case result.Done && (st.Action == mongo.Insert || result.Inserted()):

@@ -67,9 +67,11 @@ type (
 
 // pace is what a flow usually takes.
 type pace struct {
-	// usual is a moving geometric mean in seconds, of as many samples. network is the part of the latest that the network took.
-	usual, network float32
-	samples        uint32
+	// mean is a moving mean of the logarithm of the seconds, over as many samples.
+	mean float64
+	// network is the seconds of the latest that the network took.
+	network float32
+	samples uint32
 	// opening holds the flow's first operations for as long as all were slow, and fast counts those that have since been far faster.
 	opening *run
 	fast    uint8
@@ -146,11 +148,11 @@ func start(p *rule.Pass) rule.Checker {
 func (c *checker) observe(f *flow, s *sample) {
 	p, took := &f.State, s.spent.Total()
 	c.judged = c.judged || p.samples > 0
-	usual := words.Seconds(float64(p.usual))
-	if p.samples == 0 && took >= c.floor {
-		usual = s.expected()
+	var usual time.Duration
+	if took >= c.floor {
+		usual = p.usual(s)
 	}
-	if took >= c.floor && usual > 0 && float64(took) >= c.factor*float64(usual) && !c.isOneOfOpening(p, took) {
+	if usual > 0 && float64(took) >= c.factor*float64(usual) && !c.isOneOfOpening(p, took) {
 		r := c.bursts.Hit(f, c.hit(s, usual))
 		c.account(r, p, s, usual)
 		if r.Span() > newNormal {
@@ -171,14 +173,19 @@ func (c *checker) observe(f *flow, s *sample) {
 func (p *pace) learn(s *sample) {
 	const lightest, settled = 0.05, 5
 	p.samples++
-	weight, seconds := max(lightest, 1/float64(p.samples)), max(1e-6, s.spent.Total().Seconds())
-	if p.samples > settled && seconds > 2*float64(p.usual) {
+	weight, excess := max(lightest, 1/float64(p.samples)), math.Log(max(1e-6, s.spent.Total().Seconds()))-p.mean
+	if p.samples > settled && excess > math.Ln2 {
 		weight = lightest / 5 // The beginning of a spike must not become what is usual.
 	}
-	if p.samples > 1 {
-		seconds = float64(p.usual) * math.Pow(seconds/float64(p.usual), weight)
+	p.mean, p.network, p.lastGood = p.mean+weight*excess, float32(s.spent.Network.Seconds()), s.asked.Time
+}
+
+// usual is the geometric mean of the flow's latencies, or what can be expected of the sample if there are none.
+func (p *pace) usual(s *sample) time.Duration {
+	if p.samples == 0 {
+		return s.expected()
 	}
-	p.usual, p.network, p.lastGood = float32(seconds), float32(s.spent.Network.Seconds()), s.asked.Time
+	return words.Seconds(math.Exp(p.mean))
 }
 
 // isOneOfOpening reports whether an operation is no slower than those with which its flow began, before that has recovered.
@@ -211,11 +218,11 @@ func (c *checker) followOpening(f *flow, s *sample) {
 }
 
 func (c *checker) hit(s *sample, usual time.Duration) burst.Hit {
-	took := s.spent.Total()
+	took, slow := s.spent.Total(), *s // With a copy, only slow samples go on the heap.
 	return burst.Hit{
 		Asked: s.asked, Ended: s.ended, Namespace: s.namespace(), Shape: c.shape(s),
 		Least: 0.05, Most: 0.5, Striking: took >= time.Second,
-		Describe: func() rule.Note { return c.describe(s, usual) },
+		Describe: func() rule.Note { return c.describe(&slow, usual) },
 	}
 }
 

@@ -68,7 +68,7 @@ func (c *checker) ended(op *history.Op) {
 	if p := &f.State; p.samples == 0 && s.spent.Total() >= c.floor {
 		// A stall makes a pool grow, and its new connections have a name that those older than the input lack.
 		older := c.bursts.Known(sized(c.flows.Nameless(op.Call), op)).State
-		p.usual, p.network, p.samples = older.usual, older.network, older.samples
+		p.mean, p.network, p.samples = older.mean, older.network, older.samples
 	}
 	s.baseline = f.State.samples > 0
 	c.observe(f, &s)
@@ -139,7 +139,7 @@ func (s *sample) id() bsonx.Value {
 	case op.NumStatements() == 1:
 		return op.Statement(0).ID
 	case op.Command().Name == "find":
-		return mongo.IDIn(mongo.FilterOf("find", op.Request().Body))
+		return mongo.IDIn(op.Search().Filter)
 	}
 	return bsonx.Value{}
 }

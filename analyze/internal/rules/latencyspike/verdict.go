@@ -65,7 +65,7 @@ func (c *checker) waiting() (runs []*run) {
 		s.await(c.captured)
 		f := c.bursts.Known(sized(c.flows.Of(call), s.op))
 		s.baseline = f.State.samples > 0
-		usual := cmp.Or(words.Seconds(float64(f.State.usual)), s.expected())
+		usual := f.State.usual(&s)
 		if usual > 0 && float64(s.spent.Total()) >= c.factor*float64(usual) {
 			r := c.bursts.Begin(f, c.hit(&s, usual))
 			r.Add(c.Pass, c.hit(&s, usual))

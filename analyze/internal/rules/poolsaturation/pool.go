@@ -49,7 +49,7 @@ type served [2]time.Time
 type kind struct{ write, hash uint8 }
 
 func kindOf(call *history.Call) kind {
-	k := kind{hash: uint8(bsonx.Mix(call.Namespace().Hash(), bsonx.HashText(call.Command().Name)) >> 32 % kindsEach)}
+	k := kind{hash: uint8(bsonx.Mix(call.NamespaceHash(), bsonx.HashText(call.Command().Name)) >> 32 % kindsEach)}
 	if call.Command().Has(mongo.HasStatements) || call.Command().Class == mongo.ClassTransaction {
 		k.write = 1
 	}

@@ -119,7 +119,7 @@ func (c *checker) keyOf(op *history.Op) uint64 {
 	}
 	// A stream that fails at its first getMore is opened anew, with another cursor, for each attempt.
 	if stream := c.streams.Of(op.Cursor()); stream != nil && !op.OpensCursor() {
-		return bsonx.Mix(bsonx.Mix(key, op.Namespace().Hash()), stream.Pipeline())
+		return bsonx.Mix(bsonx.Mix(key, op.NamespaceHash()), stream.Pipeline())
 	}
 	return bsonx.Mix(key, mongo.HashRequest(op.Request().Body))
 }
@@ -171,7 +171,7 @@ func (c *checker) fail(op *history.Op) {
 	}
 	r.failures, r.last = r.failures+1, now
 	if prospect == refused {
-		source := bsonx.Mix(clientKey(op), op.Namespace().Hash())
+		source := bsonx.Mix(clientKey(op), op.NamespaceHash())
 		if last, _ := c.lastFailed.Get(source); last != key {
 			r.interrupted++
 		}

@@ -156,7 +156,7 @@ func (ws *writes) disturbed(r documents.Read, w *write) bool {
 	if ws.touched == nil {
 		return true
 	}
-	for _, key := range [...]uint64{uint64(r.Key()), r.Op.Namespace().Hash(), 0} {
+	for _, key := range [...]uint64{uint64(r.Key()), r.Op.NamespaceHash(), 0} {
 		if at, _ := ws.touched.Get(key); at > w.acked {
 			return true
 		}

@@ -155,7 +155,7 @@ func (c *checker) step(op *history.Op) {
 		}
 	}
 	_, subject := bsonx.First(op.Request().Body)
-	key := bsonx.Mix(bsonx.Mix(bsonx.HashText(op.Command().Name), op.Namespace().Hash()), bsonx.Hash(subject))
+	key := bsonx.Mix(bsonx.Mix(bsonx.HashText(op.Command().Name), op.NamespaceHash()), bsonx.Hash(subject))
 	for _, m := range candidates {
 		if op.Command().Name == "listDatabases" && m.steps[key] > 0 {
 			m.fatal = m.latest

@@ -81,11 +81,11 @@ func attemptOf(call *history.Call, st *mongo.Statement) attempt {
 // shortestTimeout is below any time that an application gives a write.
 const shortestTimeout = 50 * time.Millisecond
 
-// endedAttempt describes the statement at a position of an operation. counts are those of its reply.
-func endedAttempt(op *history.Op, i int, st *mongo.Statement, counts mongo.Counts) attempt {
+// endedAttempt describes the statement at a position of an operation.
+func endedAttempt(op *history.Op, i int, st *mongo.Statement) attempt {
 	a := attemptOf(op.Call, st)
 	if op.Answer() != nil {
-		a.fate = fateOf(op, i, counts)
+		a.fate = fateOf(op, i)
 		a.turnedAway = a.fate == notApplied && op.Code().Circumstantial()
 		a.unreplicated = op.Reply().WriteConcernError
 	}
@@ -116,8 +116,8 @@ func endedAttempt(op *history.Op, i int, st *mongo.Statement, counts mongo.Count
 	return a
 }
 
-func fateOf(op *history.Op, i int, counts mongo.Counts) fate {
-	switch result := op.Result(i); {
+func fateOf(op *history.Op, i int) fate {
+	switch result, counts := op.Result(i), op.Counts(); {
 	case !result.Done && op.Code().Inconclusive():
 		return unknown
 	case !result.Done:

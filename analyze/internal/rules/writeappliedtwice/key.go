@@ -14,13 +14,10 @@ func originOf(conn *history.Conn, ns mongo.Namespace) uint64 {
 
 // keyOf is the same for a statement and the one that an application builds to send it again.
 // It is 0 for a statement that is idempotent, or that has nothing to be known by.
-func keyOf(conn *history.Conn, st *mongo.Statement) uint64 {
-	if st.Hazard() == "" {
+func keyOf(call *history.Call, i int, st *mongo.Statement) uint64 {
+	d := call.Fingerprint(i)
+	if d.Intent == 0 || st.Hazard() == "" {
 		return 0
 	}
-	content := st.HashContent()
-	if content == 0 {
-		return 0
-	}
-	return bsonx.Mix(originOf(conn, st.Namespace), content) | 1
+	return bsonx.Mix(bsonx.Mix(d.Namespace, rule.HashAddress(call.Conn())), d.Intent) | 1
 }

@@ -37,7 +37,7 @@ const (
 	// maxOpen bounds the statements that were given up lately, and maxHabits the equal writes that are known again.
 	maxOpen   = 5_000
 	maxHabits = 3_500
-	// smallInsert is the size in bytes up to which a single insert is hashed although nothing is amiss.
+	// smallInsert is the size in bytes up to which a single insert is remembered although nothing is amiss.
 	smallInsert = 1 << 10
 )
 
@@ -87,7 +87,7 @@ func (c *checker) closing(conn *history.Conn) {
 		return
 	}
 	for i, st := range call.Statements() {
-		if key := keyOf(conn, &st); key != 0 {
+		if key := keyOf(call, i, &st); key != 0 {
 			c.take(sent{key: key, position: i, attempt: attemptOf(call, &st)}, &st)
 		}
 	}
@@ -102,17 +102,12 @@ func (c *checker) ended(op *history.Op) {
 	if name == "delete" || name == "insert" && calm && (!single || len(op.Statement(0).Document) > smallInsert) {
 		return
 	}
-	var counts mongo.Counts
-	counted := name == "insert"
 	for i, st := range op.Statements() {
-		key := keyOf(op.Conn(), &st)
+		key := keyOf(op.Call, i, &st)
 		if key == 0 {
 			continue
 		}
-		if !counted {
-			counts, counted = mongo.CountsOf(name, op.Request().Body, op.Answer()), true
-		}
-		w := sent{key: key, position: i, attempt: endedAttempt(op, i, &st, counts)}
+		w := sent{key: key, position: i, attempt: endedAttempt(op, i, &st)}
 		c.take(w, &st)
 		c.ledger.wrote(op, &st, &w.attempt)
 		if single && w.gaveUp == heard {

@@ -75,7 +75,7 @@ func (c *checker) ended(op *history.Op) {
 	case name == "commitTransaction":
 		count(from.With(name), bsonx.Value{})
 	case op.NumStatements() > 0:
-		counts := mongo.CountsOf(name, op.Request().Body, op.Answer())
+		counts := op.Counts()
 		for i, st := range op.Statements() {
 			if result := op.Result(i); result.Done && counts != (mongo.Counts{}) {
 				count(from.In(st.Namespace), writtenID(op, st, result))

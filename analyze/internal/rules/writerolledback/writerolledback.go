@@ -169,7 +169,7 @@ func (c *checker) statements(op *history.Op, members int64, handle func(write, b
 	if len(c.named) == op.NumStatements() {
 		return
 	}
-	counts := mongo.CountsOf(op.Command().Name, op.Request().Body, op.Answer())
+	counts := op.Counts()
 	for i, st := range op.Statements() {
 		result := op.Result(i)
 		changed := st.Action == mongo.Insert || st.Action == mongo.Update && counts.Modified > 0 || st.Action == mongo.Delete && counts.Deleted > 0

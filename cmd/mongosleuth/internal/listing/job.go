@@ -14,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/feed"
 	"github.com/mongosleuth/mongosleuth/internal/fieldname"
+	"github.com/mongosleuth/mongosleuth/internal/prefetch"
 	"github.com/mongosleuth/mongosleuth/internal/spill"
 	"github.com/mongosleuth/mongosleuth/replay/settings"
 )
@@ -93,11 +94,26 @@ func (j Job) listPipe(ctx context.Context, to *output.Result, options Options) e
 	return j.list(context.WithoutCancel(ctx), to, options)
 }
 
+// fetchAhead asks for the memory of the rows that follow the first, which other cores have written.
+func fetchAhead(batch []Picked) {
+	const near, far = 3, 6
+	if len(batch) > far && batch[far].Kind == wire.Requested {
+		prefetch.Value(batch[far].Op)
+		prefetch.Value(batch[far].Exchange)
+	}
+	if len(batch) > near && batch[near].Kind == wire.Requested {
+		prefetch.Value(batch[near].Op.Call)
+		prefetch.Slice(batch[near].Exchange.Request.Body)
+		prefetch.Slice(batch[near].Exchange.Reply.Body)
+	}
+}
+
 func (j Job) list(ctx context.Context, to *output.Result, options Options) error {
 	return to.Write(func(out *bufio.Writer) error {
 		rows := NewWriter(out, &j.Filter, options)
 		read, err := j.pick(ctx, nil, func(batch []Picked) error {
-			for _, picked := range batch {
+			for i, picked := range batch {
+				fetchAhead(batch[i:])
 				rows.Write(picked)
 			}
 			return out.Flush()

@@ -1,0 +1,18 @@
+// Package prefetch asks the processor for memory that will soon be read. What another
+// core has written takes as long to arrive as a rule takes for an operation, unless it is asked for early.
+package prefetch
+
+import "unsafe"
+
+// maxBytes bounds what is fetched of a slice. The processor continues a long run by itself.
+const maxBytes = 1024
+
+// Value fetches what p points to. It reads nothing, so another goroutine may be writing there.
+func Value[T any](p *T) { fetch(unsafe.Pointer(p), unsafe.Sizeof(*p)) }
+
+// Slice fetches the start of s.
+func Slice[T any](s []T) {
+	if len(s) > 0 {
+		fetch(unsafe.Pointer(&s[0]), min(uintptr(len(s))*unsafe.Sizeof(s[0]), maxBytes))
+	}
+}
