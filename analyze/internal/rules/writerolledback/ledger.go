@@ -150,3 +150,19 @@ func (l *ledger) loss() (topology.Loss, bool) {
 	}
 	return loss, possible
 }
+
+func (w *write) gone(loss topology.Loss) bool { return loss.From != 0 && w.stamp >= loss.From }
+
+// damaged reports whether the reign has lost a write, or may have.
+func (l *ledger) damaged() bool {
+	loss, possible := l.loss()
+	if !possible {
+		return false
+	}
+	for w := range l.after(loss.Kept) {
+		if w.gone(loss) || !l.reign.Suffices(w.w) {
+			return true
+		}
+	}
+	return l.reign.Rollback != nil
+}

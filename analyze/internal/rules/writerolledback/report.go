@@ -47,13 +47,13 @@ func newFigures() figures {
 
 // assess returns nil for a reign that has lost nothing, as far as is known.
 func (c *checker) assess(l *ledger) *damage {
-	loss, possible := l.loss()
-	if !possible {
+	if !l.damaged() {
 		return nil
 	}
+	loss, _ := l.loss()
 	d := &damage{reign: l.reign, Loss: loss, figures: newFigures(), incomplete: l.forgotten > loss.Kept}
 	for w, id := range l.after(loss.Kept) {
-		gone := loss.From != 0 && w.stamp >= loss.From
+		gone := w.gone(loss)
 		if !gone && l.reign.Suffices(w.w) {
 			continue
 		}
@@ -75,9 +75,6 @@ func (c *checker) assess(l *ledger) *damage {
 		if selected || d.Count > before {
 			d.count(w, gone)
 		}
-	}
-	if d.all == 0 && l.reign.Rollback == nil {
-		return nil
 	}
 	return d
 }

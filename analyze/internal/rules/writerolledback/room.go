@@ -64,7 +64,7 @@ func (c *checker) tidy() {
 		}
 		if c.Since(next.Writable.Time) > readsFor {
 			l.inserts = nil
-			return c.assess(l) == nil && l.forgotten <= l.reign.Committed
+			return l.forgotten <= l.reign.Committed && !l.damaged()
 		}
 		if l.inserts == nil {
 			l.index()

@@ -206,7 +206,7 @@ func (c *checker) ledgerOf(reign *topology.Reign) *ledger {
 		}
 	}
 	if len(c.ledgers) == maxLedgers {
-		c.dropped = c.dropped || c.assess(c.ledgers[0]) != nil
+		c.dropped = c.dropped || c.ledgers[0].damaged()
 		c.ledgers = slices.Delete(c.ledgers, 0, 1)
 	}
 	c.ledgers = append(c.ledgers, &ledger{reign: reign})
