@@ -45,10 +45,11 @@ func (c *checker) Report(s *rule.Sheet) {
 	for _, f := range c.leftOut.All() {
 		named = append(named, f)
 	}
+	named = slices.DeleteFunc(named, func(f *finding.Finding) bool { return accountsFor[f.Rule] == nil })
 	explained := func(r *run) bool {
 		// A request without a reply seems to wait until its connection ends, which can be long after its fault.
 		return slices.ContainsFunc(named, func(f *finding.Finding) bool {
-			return (r.During(f) || r.Figures.unanswered == r.Hits && r.BeganDuring(f)) && accountsFor(f, r)
+			return (r.During(f) || r.Figures.unanswered == r.Hits && r.BeganDuring(f)) && accountsFor[f.Rule](f, r)
 		})
 	}
 	burst.Report(c.Pass, s, c.bursts.Episodes(c.waiting(), explained), c.judge)
@@ -77,28 +78,26 @@ func (c *checker) waiting() (runs []*run) {
 	return runs
 }
 
-// accountsFor reports whether a finding at the time of a run says all that there is to say of it.
-func accountsFor(f *finding.Finding, r *run) bool {
-	switch cause := r.Figures.cause(); f.Rule {
-	case "no-primary":
-		return r.InSet(f)
-	case "network-loss":
-		return r.OfClient(f) && cause == byNetwork
-	case "dead-connection":
-		return r.OfClient(f) && (cause == byNetwork || r.Figures.unanswered > 0)
-	case "slow-reader":
-		return r.OfClient(f) && cause == byClient
-	case "blocking-transaction":
+// accountsFor has, by rule, whether a finding at the time of a run says all that there is to say of it.
+var accountsFor = map[string]func(*finding.Finding, *run) bool{
+	"no-primary":   func(f *finding.Finding, r *run) bool { return r.InSet(f) },
+	"network-loss": func(f *finding.Finding, r *run) bool { return r.Figures.cause() == byNetwork && r.OfClient(f) },
+	"slow-reader":  func(f *finding.Finding, r *run) bool { return r.Figures.cause() == byClient && r.OfClient(f) },
+	"dead-connection": func(f *finding.Finding, r *run) bool {
+		return (r.Figures.cause() == byNetwork || r.Figures.unanswered > 0) && r.OfClient(f)
+	},
+	"blocking-transaction": func(f *finding.Finding, r *run) bool {
 		// A command that queues behind a transaction can hold up other collections too. All is let through at once.
+		cause := r.Figures.cause()
 		return cause == byBlocker && r.Figures.blocker.change == nil || cause == byServer && r.Last.Sub(f.Last).Abs() < time.Second/2
-	case "destructive-write":
-		return f.Cause == "scans" && f.Namespace == r.Namespace.String() && cause == byServer
-	case "write-concern-timeout":
-		return r.Figures.writes && cause == byServer
-	case "write-conflict":
-		return r.InNamespace(f) && r.Figures.writes || r.OfClient(f) && r.Shape == "commitTransaction"
-	}
-	return false
+	},
+	"destructive-write": func(f *finding.Finding, r *run) bool {
+		return f.Cause == "scans" && f.Namespace == r.Namespace.String() && r.Figures.cause() == byServer
+	},
+	"write-concern-timeout": func(_ *finding.Finding, r *run) bool { return r.Figures.writes && r.Figures.cause() == byServer },
+	"write-conflict": func(f *finding.Finding, r *run) bool {
+		return r.Figures.writes && r.InNamespace(f) || r.Shape == "commitTransaction" && r.OfClient(f)
+	},
 }
 
 // sum adds up the figures of an episode. Its usual latency is that of the run with most hits.
