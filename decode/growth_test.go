@@ -165,6 +165,47 @@ func BenchmarkGrowthStalledConnection(b *testing.B) {
 	})
 }
 
+// troubled has each request sent twice, and each reply meet a zero window.
+func troubled(k *bulk, conns, exchanges int) int {
+	request, reply := padded(100)
+	k.Stamps = true
+	clients, servers := make([]*packettest.End, conns), make([]*packettest.End, conns)
+	for n := range conns {
+		clients[n], servers[n] = k.connect(n)
+		k.drain()
+	}
+	for _, step := range slices.Repeat([]func(client, server *packettest.End){
+		func(client, _ *packettest.End) { client.Send(request) },
+		func(client, server *packettest.End) {
+			client.Next -= uint32(len(request))
+			client.Send(request)
+			server.Send(reply[:30])
+			client.Full = true
+			client.Ack()
+		},
+		func(client, server *packettest.End) {
+			client.Full = false
+			client.Ack()
+			server.Send(reply[30:])
+		},
+	}, exchanges/conns) {
+		for n := range conns {
+			step(clients[n], servers[n])
+			k.drain()
+		}
+		k.Elapsed += 200 * time.Millisecond
+	}
+	return exchanges
+}
+
+func BenchmarkGrowthTroubledConnection(b *testing.B) {
+	growth(b, 100_000, func(k *bulk, size int) int { return troubled(k, 1, size) })
+}
+
+func BenchmarkGrowthTroubledConnections(b *testing.B) {
+	growth(b, 20_000, func(k *bulk, size int) int { return troubled(k, size, 5*size) })
+}
+
 func BenchmarkGrowthServerLog(b *testing.B) {
 	const linesEach = 5
 	growth(b, 1_000_000, func(k *bulk, size int) int {
