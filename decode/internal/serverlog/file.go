@@ -18,6 +18,8 @@ type File struct {
 	// lineage is what its path has in common with those of its server's other logs.
 	lineage string
 	next    func(*logtext.Entry) error
+	// release, if set, ends what reads ahead for next.
+	release func()
 	// sorter is nil for a log that is read as it stands.
 	sorter    *logtext.Sorter
 	at        wire.Position
@@ -48,17 +50,22 @@ func (l *Logs) Open(in io.Reader, name string, outline *Outline, grows bool) *Fi
 		logs: l, grows: grows, outline: outline, lineage: lineage(family(name)), next: scanner.Next, at: wire.Position{File: name},
 		streams: map[streamKey]*stream{}, processes: map[*stream]*process{},
 	}
-	if !grows && (outline == nil || outline.Unordered()) {
+	switch {
+	case grows:
+	case outline == nil || outline.Unordered():
 		f.sorter = logtext.NewSorter(scanner, outline != nil)
-		f.next = f.sorter.Next
+		f.next, f.release = f.sorter.Next, f.sorter.Close
+	default:
+		ahead := logtext.NewAhead(scanner)
+		f.next, f.release = ahead.Next, ahead.Close
 	}
 	return f
 }
 
 // Close ends the reading. The server's connections stay open.
 func (f *File) Close() {
-	if f.logs.copies.files--; f.sorter != nil {
-		f.sorter.Close()
+	if f.logs.copies.files--; f.release != nil {
+		f.release()
 	}
 }
 
