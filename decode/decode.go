@@ -30,8 +30,8 @@ type Options struct {
 	// Follow waits for more at the end of a file or directory, and sends
 	// [wire.Tick] events while nothing happens.
 	Follow bool
-	// Prepare, if set, is given each batch before [Reader.Next] returns it. It runs
-	// on other goroutines, for several batches at once, and may set [wire.Event.Prepared].
+	// Prepare, if set, is given all events before [Reader.Next] returns them. It runs
+	// on other goroutines, for several runs of events at once, and may set [wire.Event.Prepared].
 	Prepare func([]wire.Event)
 	// Progress is called from Next with the bytes of input read so far and their
 	// total, which is 0 if unknown. Files that are read twice count twice.
@@ -69,7 +69,6 @@ type Reader struct {
 	merger   *merger
 	progress func(done, total int64)
 	batches  chan batch
-	cores    int
 	// spare takes batches back to be filled again.
 	spare chan []wire.Event
 	tally tally
@@ -87,9 +86,13 @@ func Open(ctx context.Context, paths []string, options Options) (*Reader, error)
 
 // start lets enlist queue the sources, and begins to decode them.
 func start(options Options, paths []string, enlist func(*merger) error) (*Reader, error) {
-	r := &Reader{cores: runtime.GOMAXPROCS(0), progress: options.Progress, batches: make(chan batch, batchesAhead), spare: make(chan []wire.Event, batchesAhead+2)}
+	r := &Reader{progress: options.Progress, batches: make(chan batch, batchesAhead), spare: make(chan []wire.Event, batchesAhead+2)}
 	d := newDecoder(options, r.send)
 	d.spare = r.spare
+	// The decoder and the caller keep two cores busy. Only further ones are free to prepare batches.
+	if runtime.GOMAXPROCS(0) <= 2 {
+		d.prepare = options.Prepare
+	}
 	if err := d.loadKeyLog(); err != nil {
 		return nil, err
 	}
@@ -106,18 +109,14 @@ func start(options Options, paths []string, enlist func(*merger) error) (*Reader
 	return r, nil
 }
 
-// send queues a batch. The decoder and the caller keep two cores busy, and any others prepare the batches.
+// send queues a batch, and has it prepared meanwhile unless the decoder has done that.
 func (r *Reader) send(b batch) {
-	switch prepare, events := r.merger.d.options.Prepare, b.events; {
-	case prepare == nil:
-	case r.cores <= 2:
-		prepare(events)
-	default:
-		done := make(chan struct{})
+	if d := r.merger.d; d.options.Prepare != nil && d.prepare == nil {
+		events, done := b.events, make(chan struct{})
 		b.prepared = done
 		go func() {
 			defer close(done)
-			prepare(events)
+			d.options.Prepare(events)
 		}()
 	}
 	r.batches <- b

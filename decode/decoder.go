@@ -19,6 +19,9 @@ const (
 	batchRecords = 1 << 14 // keeps progress moving through traffic that yields nothing
 )
 
+// preparedAtOnce is so few events that their messages are still in the nearest cache.
+const preparedAtOnce = 32
+
 // maxBuffered bounds the unfinished messages and unanswered requests of all connections together.
 const maxBuffered = 512 << 20
 
@@ -59,6 +62,9 @@ type decoder struct {
 	events         []wire.Event
 	bytes, records int
 	flushed        time.Time // by the wall clock
+	// prepare is set if the decoder runs [Options.Prepare] itself, which it has done on so many of the events.
+	prepare  func([]wire.Event)
+	prepared int
 	// clock is the time of the last event, and latest that of the last record.
 	clock, latest time.Time
 	// deferred has events that wait for traffic which is held back.
@@ -165,6 +171,15 @@ func (d *decoder) add(e wire.Event) {
 	}
 	if d.events = append(d.events, e); len(d.events) == batchEvents || d.bytes >= batchBytes {
 		d.flush()
+	} else if len(d.events)%preparedAtOnce == 0 {
+		d.prepareLatest()
+	}
+}
+
+func (d *decoder) prepareLatest() {
+	if d.prepare != nil {
+		d.prepare(d.events[d.prepared:])
+		d.prepared = len(d.events)
 	}
 }
 
@@ -189,8 +204,9 @@ func (d *decoder) tick(now time.Time) {
 
 func (d *decoder) flush() {
 	d.tally.assembly, d.tally.keysOverflowed = d.assembler.Stats(), d.keys.Overflowed
+	d.prepareLatest()
 	d.send(batch{events: d.events, tally: d.tally})
-	d.events, d.bytes, d.records, d.flushed = nil, 0, 0, time.Now()
+	d.events, d.prepared, d.bytes, d.records, d.flushed = nil, 0, 0, 0, time.Now()
 }
 
 // endTraffic ends the connections of captures and recordings.

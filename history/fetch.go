@@ -26,17 +26,14 @@ func fetchAhead(events []wire.Event) {
 }
 
 func fetchExchange(event *wire.Event) {
-	switch event.Kind {
-	case wire.Requested:
-		prefetch.Value(&event.Exchange.Request)
-		if call, ok := event.Prepared.(*Call); ok {
-			prefetch.Value(call)
-		}
-	case wire.Ended:
+	if event.Exchange != nil {
 		prefetch.Value(event.Exchange)
-		if op, ok := event.Prepared.(*Op); ok {
-			prefetch.Value(op)
-		}
+	}
+	switch prepared := event.Prepared.(type) {
+	case *Call:
+		prefetch.Value(prepared)
+	case *Op:
+		prefetch.Value(prepared)
 	}
 }
 
