@@ -140,7 +140,9 @@ func (j Job) pick(ctx context.Context, carried *carry, write func([]Picked) erro
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	batches, written := make(chan []Picked), make(chan error)
+	// A batch that has been written comes back as spare room.
+	const queued = 2
+	batches, spare, written := make(chan []Picked, queued), make(chan []Picked, queued+2), make(chan error)
 	go func() {
 		var err error
 		for batch := range batches {
@@ -151,11 +153,11 @@ func (j Job) pick(ctx context.Context, carried *carry, write func([]Picked) erro
 				stop()
 			}
 			clear(batch)
+			spare <- batch[:0]
 		}
 		written <- err
 	}()
-	// The channel has no buffer, so the batch before the one just sent has been written, and its room is free.
-	var batch, sent []Picked
+	var batch []Picked
 	picker := NewPicker(&j.Filter, func(p Picked) { batch = append(batch, p) })
 	picker.carry = carried
 	picker.history.Know(owners)
@@ -165,7 +167,11 @@ func (j Job) pick(ctx context.Context, carried *carry, write func([]Picked) erro
 		}
 		picker.Feed(events)
 		batches <- batch
-		batch, sent = sent[:0], batch
+		select {
+		case batch = <-spare:
+		default:
+			batch = nil
+		}
 		return nil
 	})
 	close(batches)

@@ -74,16 +74,19 @@ const (
 )
 
 type heldEvent struct {
-	at      wire.Position
-	conn    *pickedConn
-	op      *history.Op
-	turn    *wire.Turn
-	trouble *wire.Trouble
-	size    int32
-	kind    wire.Kind
-	side    wire.Side
-	reset   bool
-	verdict verdict
+	at   wire.Position
+	conn *pickedConn
+	op   *history.Op
+	// exchange and asked repeat what op says, which is in no cache any more when it has been held.
+	exchange *wire.Exchange
+	turn     *wire.Turn
+	trouble  *wire.Trouble
+	size     int32
+	kind     wire.Kind
+	side     wire.Side
+	reset    bool
+	asked    bool
+	verdict  verdict
 }
 
 // NewPicker returns a Picker that calls emit with each event that filter passes.
@@ -139,7 +142,7 @@ func (p *Picker) ended(op *history.Op, at wire.Position) {
 		delete(p.waiting, op.Call)
 		if place >= p.released {
 			request := &p.held[place-p.released]
-			request.op, request.verdict = op, verdict
+			request.op, request.exchange, request.verdict = op, op.Exchange(), verdict
 		} else {
 			p.hold(heldEvent{kind: wire.Requested, at: op.Request().At, op: op, size: weight(&op.Request().Message), verdict: verdict}, op.Conn())
 		}
@@ -159,7 +162,9 @@ func (p *Picker) hold(event heldEvent, conn *history.Conn) {
 		clear(p.held)
 		p.held = p.room[:n]
 	}
-	event.conn = p.conns[conn]
+	if event.conn = p.conns[conn]; event.op != nil {
+		event.exchange, event.asked = event.op.Exchange(), hasRequest(event.op.Exchange())
+	}
 	p.held = append(p.held, event)
 	p.heldBytes += int64(event.size)
 }
@@ -200,12 +205,10 @@ func (p *Picker) pass(held *heldEvent) {
 		p.emit(Picked{Event: wire.Event{Kind: wire.Opened, At: held.at, Conn: conn.shown}})
 	}
 	event := wire.Event{Kind: held.kind, Side: held.side, Reset: held.reset, At: held.at, Conn: conn.shown, Turn: held.turn, Trouble: held.trouble}
-	if held.op != nil {
-		event.Exchange = held.op.Exchange()
-	}
+	event.Exchange = held.exchange
 	if held.kind == wire.Requested {
 		conn.awaited++
-	} else if held.kind == wire.Ended && hasRequest(event.Exchange) {
+	} else if held.kind == wire.Ended && held.asked {
 		conn.awaited--
 	}
 	p.emit(Picked{event, held.op, held.verdict == carried})
