@@ -113,6 +113,9 @@ func (c *conversation) request(raw []byte, at wire.Position) error {
 		return err
 	}
 	c.accept(&x.Request.Message, raw, at)
+	if x.Request.Awaited || len(c.pending) > 0 {
+		unshare(&x.Request.Message)
+	}
 	for len(c.pending) > 0 && (c.pending[0].doubtful || len(c.pending) == maxPending) {
 		if !c.pending[0].doubtful {
 			c.d.tally.note(overflow, incident{at: at, detail: tooManyPending})

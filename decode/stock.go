@@ -1,9 +1,13 @@
 package decode
 
-import "github.com/mongosleuth/mongosleuth/decode/wire"
+import (
+	"bytes"
+
+	"github.com/mongosleuth/mongosleuth/decode/wire"
+)
 
 const (
-	// blockSize is how much memory small messages share, and so how much one that waits for its reply can keep in use.
+	// blockSize is how much memory small messages share.
 	blockSize = 16 << 10
 	maxShared = blockSize / 4
 	// blanksAtOnce is how many exchanges are made together.
@@ -31,6 +35,13 @@ func (s *stock) keep(message []byte) []byte {
 	kept := s.block[:size:size]
 	s.block = s.block[copy(kept, message):]
 	return kept
+}
+
+// unshare gives a message that may wait long a copy of its own. A connection then keeps at most one block in use, and seldom for long.
+func unshare(m *wire.Message) {
+	if len(m.Body) <= maxShared {
+		m.Body, m.Raw = bytes.Clone(m.Body), bytes.Clone(m.Raw)
+	}
 }
 
 // exchange returns a zero exchange. Each is allocated alone, or one that stays would keep the others' messages.
