@@ -18,6 +18,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/dump"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/prefetch"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 	"github.com/mongosleuth/mongosleuth/selection"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -161,7 +162,19 @@ func (a *Analyzer) Observe(event history.Event) {
 // FeedOutcomes takes the outcomes of replaying operations that it has observed.
 func (a *Analyzer) FeedOutcomes(outcomes []outcome.Outcome) {
 	for i := range outcomes {
+		fetchAhead(outcomes[i:])
 		a.run.Replayed(&outcomes[i])
+	}
+}
+
+// fetchAhead asks for the memory of the outcomes that follow the first. Their operations have left the cache while replay had them.
+func fetchAhead(outcomes []outcome.Outcome) {
+	const outcomeAhead, opAhead, callAhead = 9, 6, 3
+	if len(outcomes) > outcomeAhead {
+		prefetch.Value(&outcomes[outcomeAhead])
+		prefetch.Value(outcomes[opAhead].Op)
+		prefetch.Value(outcomes[callAhead].Op.Call)
+		prefetch.Value(outcomes[callAhead].Op.Exchange())
 	}
 }
 
