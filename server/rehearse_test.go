@@ -97,6 +97,7 @@ func TestSeedRepeatsARehearsal(t *testing.T) {
 func TestWritesThatAnApplicationSendsAgain(t *testing.T) {
 	const (
 		increment = `{"update": "c", "updates": [{"q": {"_id": 0}, "u": {"$inc": {"n": 1}}}]}`
+		upsert    = `{"update": "c", "updates": [{"q": {"_id": 5}, "u": {"$inc": {"n": 1}}, "upsert": true}]}`
 		set       = `{"update": "c", "updates": [{"q": {"_id": 0}, "u": {"$set": {"n": 5}}}]}`
 		guarded   = `{"update": "c", "updates": [{"q": {"_id": 9, "n": null}, "u": {"$inc": {"n": 1}}}]}`
 		pair      = `{"insert": "c", "documents": [{"_id": 1, "a": 1}, {"_id": 2, "a": 1}], "ordered": false}`
@@ -106,6 +107,7 @@ func TestWritesThatAnApplicationSendsAgain(t *testing.T) {
 	)
 	for want, commands := range map[string][]string{
 		"doubled update 0":                      {increment, increment},
+		"doubled update 5":                      {upsert, upsert},
 		"unconfirmed update 0":                  {increment, set},
 		"resent update 0":                       {set, set},
 		"resent update 9":                       {guarded, guarded},

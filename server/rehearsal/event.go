@@ -34,7 +34,7 @@ type Write struct {
 	Time    time.Time
 	// Application is the name that the client has given itself.
 	Application, Namespace string
-	// Action is insert, update, delete, or the command that changed a collection.
+	// Action is insert, update (also for an upsert), delete, or the command that changed a collection.
 	Action string
 	// ID is the document's _id. It is missing for a collection, and for a refused write that names none.
 	ID   bsoncore.Value

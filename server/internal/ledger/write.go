@@ -194,11 +194,22 @@ func (l *Ledger) appendRows(rows []rehearsal.Write, w *write) []rehearsal.Write 
 	for _, c := range changes {
 		// A command that has committed in parts may have been rolled back in part.
 		if row.Fate != rehearsal.Lost || !shown.changed() || c.at > shown.request.kept {
-			row.Namespace, row.Action, row.ID = c.ns.String(), c.action, c.id
+			row.Namespace, row.Action, row.ID = c.ns.String(), shown.askedAs(c), c.id
 			rows = append(rows, row)
 		}
 	}
 	return rows
+}
+
+// askedAs names a change as its client would: a document that an upsert has inserted was asked for as an update.
+func (t *intent) askedAs(c change) string {
+	asks := func(action string) bool {
+		return slices.ContainsFunc(t.asked, func(a change) bool { return a.action == action && a.ns == c.ns })
+	}
+	if c.action == "insert" && len(t.asked) < maxAsked && !asks("insert") && asks("update") {
+		return "update"
+	}
+	return c.action
 }
 
 func sameDocuments(a, b []change) bool {
