@@ -65,6 +65,9 @@ func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
 	if c.follow {
 		return c.runFollowing(cmd, files, options)
 	}
+	if c.output.ShowsWarnings() {
+		options.Warn = nil
+	}
 	report, err := mongosleuth.Analyze(cmd.Context(), files, options)
 	if report == nil {
 		return err

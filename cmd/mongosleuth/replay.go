@@ -172,6 +172,9 @@ func (c *replayCommand) run(cmd *cobra.Command, files []string) error {
 		return err
 	}
 	c.options.Input, c.options.ConnectionOrder = c.input.options(cmd), c.order == "connection"
+	if c.output.ShowsWarnings() {
+		c.options.Warn = nil
+	}
 	if !c.options.Remote() {
 		c.options.MaxMemory = c.memory.apply(cmd)
 		// A deployment is sent the same whatever the format, and takes far longer than its digests.

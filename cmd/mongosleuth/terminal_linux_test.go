@@ -71,3 +71,21 @@ func TestColourAndProgressOnlyOnATerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestATerminalShowsEachWarningOnce(t *testing.T) {
+	t.Parallel()
+	example, err := filepath.Abs(top + "/examples/faults/write-applied-twice.pcap.zst")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, line := range []string{
+		"analyze", "analyze --full", "analyze -o report.txt", "analyze >report.txt", "analyze >report.txt 2>errors.txt && cat errors.txt",
+		"replay", "replay --dry-run", "replay -o report.json",
+	} {
+		command, rest, _ := strings.Cut(line, " ")
+		shown := onTerminal(t, fmt.Sprintf("mongosleuth %s '%s' %s", command, example, rest))
+		if n := strings.Count(shown, "began before the capture"); n != 1 {
+			t.Errorf("%s: the warning is shown %d times in\n%s", line, n, shown)
+		}
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/analyze/captured"
 	"github.com/mongosleuth/mongosleuth/cmd/mongosleuth/internal/guard"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
+	"github.com/mongosleuth/mongosleuth/render"
 )
 
 // Result says in which format a command's result is written, and where.
@@ -45,6 +46,11 @@ func (r *Result) Prepare() error {
 
 // ToStdout reports whether the result goes to standard output.
 func (r *Result) ToStdout() bool { return r.Path == "" || r.Path == "-" }
+
+// ShowsWarnings reports whether a report puts its warnings on the screen, where standard error would only repeat them.
+func (r *Result) ShowsWarnings() bool {
+	return r.Format == render.Table && r.ToStdout() && IsTerminal(r.Stdout) && IsTerminal(r.Stderr)
+}
 
 // Render renders a job's result and writes it.
 func Render[R mongosleuth.Result](to *Result, result R) error {
