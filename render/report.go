@@ -46,7 +46,7 @@ func layoutTitle(p *page, r *analyze.Report) {
 	for _, n := range r.Commands {
 		operations += n
 	}
-	p.subtitle = words.Join(", ", words.Counted(len(r.Clients), "client"), words.Counted(len(r.Servers), "server"),
+	p.subtitle = words.Join(", ", words.Counted(len(r.Clients), "client"), words.Counted(countServers(r), "server"),
 		words.When(operations > 0, "%s", words.Counted(operations, "operation")))
 	if !r.Capture.Start.IsZero() {
 		when := dateTime(r.Capture.Start) + ", " + words.Duration(r.Capture.End.Sub(r.Capture.Start))
@@ -56,6 +56,19 @@ func layoutTitle(p *page, r *analyze.Report) {
 			p.subtitle = when + " · " + p.subtitle
 		}
 	}
+}
+
+// countServers includes those that have a finding but no traffic, as one that never started.
+func countServers(r *analyze.Report) int {
+	names := map[string]bool{}
+	for _, f := range r.Findings {
+		names[f.Server] = true
+	}
+	delete(names, "")
+	for _, s := range r.Servers {
+		delete(names, s.Address)
+	}
+	return len(r.Servers) + len(names)
 }
 
 func inputNames(files []string) string {

@@ -215,7 +215,7 @@ func (r *Remote) planLoad() {
 			names = append(names, r.onTarget(mongo.Namespace{DB: c.DB, Collection: c.Name}))
 		}
 	}
-	r.warn("dump", "the dump's %d collections would be loaded first: %s", len(names), r.list(names))
+	r.warn("dump", "%s of the dump would be loaded first: %s", words.Counted(len(names), "collection"), r.list(names))
 }
 
 // onTarget is the target's name for a recorded namespace.

@@ -65,7 +65,7 @@ would run as a formula starts with an apostrophe.`,
 	declare(cmd, reads, "dump")
 	flags.BoolVar(&c.noReplay, "no-replay", false, "let --id go by the messages alone, without the bundled server")
 	cmd.MarkFlagsMutuallyExclusive("dump", "no-replay")
-	c.memory.register(cmd, memory.ForAnalysis, "stop the replay of --id when the bundled server holds this much")
+	c.memory.register(cmd, memory.ForAnalysis, "with --id, "+replayMemoryUsage)
 	flags.DurationVar(&c.filter.Slow, "slow", 0, "only operations that took at least this `DURATION`, such as 100ms")
 	flags.BoolVar(&c.filter.Errors, "errors", false, "only operations that failed in any part, or whose reply was lost")
 	flags.BoolVar(&c.options.Messages, "messages", false, "list wire messages instead of operations")

@@ -34,6 +34,9 @@ func (f *memoryFlag) register(cmd *cobra.Command, standard byteSize, usage strin
 	cmd.Flags().Var(&f.size, "max-memory", usage+"; 0 is no limit. A container's limit lowers the default")
 }
 
+// replayMemoryUsage explains --max-memory wherever the bundled server replays.
+const replayMemoryUsage = "when the bundled server holds this much, replay forgets unused documents, and stops if that makes no room"
+
 // apply returns the bundled server's limit, and limits the process to match.
 func (f *memoryFlag) apply(cmd *cobra.Command) int64 {
 	return memory.Limit(int64(f.size), cmd.Flags().Changed("max-memory"))

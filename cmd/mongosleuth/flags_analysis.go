@@ -33,7 +33,7 @@ func (a *analysisFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&a.dump, "dump", "", "mongodump directory or archive at `PATH` with the state before the capture")
 	declare(cmd, reads, "dump")
 	flags.BoolVar(&a.noReplay, "no-replay", false, "judge from the wire alone, without the bundled server")
-	a.memory.register(cmd, memory.ForAnalysis, "stop replaying when the bundled server holds this much")
+	a.memory.register(cmd, memory.ForAnalysis, replayMemoryUsage)
 	flags.StringVar(&a.evidence, "evidence", "few", "`AMOUNT` of evidence per finding: few or all")
 }
 

@@ -78,7 +78,7 @@ positions. --against with --allow-writes takes no --shard or --order connection.
 	flags.StringVar(&o.Against, "against", "", "send each request to the deployment at `URI` too, and compare its replies with the target's")
 	flags.StringVar(&o.Dump, "dump", "", "first load the mongodump directory or archive at `PATH`; the target must not have its collections")
 	flags.StringVar(&o.SaveStart, "save-start", "", "write the starting data that the replies reveal to `DIR`, as a mongodump for --dump")
-	c.memory.register(cmd, memory.ForServer, "forget the coldest documents when the bundled server holds this much")
+	c.memory.register(cmd, memory.ForServer, replayMemoryUsage)
 
 	flags.Func("speed", "`N` times the recorded pace, or max (default 1)", c.setSpeed)
 	flags.IntVar(&o.Repeat, "repeat", 1, "replay the capture `N` times")
