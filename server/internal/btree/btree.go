@@ -13,7 +13,8 @@ import (
 
 const (
 	// maxItems leaves room for one more, so that a node can split after an insertion.
-	maxItems = 30
+	// With items of 40 bytes, as the store's are, a node then just fills one of the allocator's sizes.
+	maxItems = 29
 	minItems = maxItems / 2
 	// headerBytes is the size of a node without its items and children.
 	headerBytes  = 64
@@ -54,6 +55,12 @@ type node[T any] struct {
 	items []T
 	// children is nil in a leaf.
 	children []*node[T]
+}
+
+// fullNode is a node next to its items, so that a search reaches both in one place.
+type fullNode[T any] struct {
+	node[T]
+	room [maxItems + 1]T
 }
 
 func (n *node[T]) size() int64 {
@@ -246,8 +253,14 @@ func (t *Tree[T]) own(w *Writer, link **node[T]) *node[T] {
 }
 
 func (t *Tree[T]) make(w *Writer, room int, leaf bool) *node[T] {
-	n := &node[T]{born: w.Epoch, items: make([]T, 0, room)}
-	if !leaf {
+	var n *node[T]
+	if room > maxItems {
+		full := new(fullNode[T])
+		n, full.items = &full.node, full.room[:0]
+	} else {
+		n = &node[T]{items: make([]T, 0, room)}
+	}
+	if n.born = w.Epoch; !leaf {
 		n.children = make([]*node[T], 0, maxItems+2)
 	}
 	t.bytes, w.Made = t.bytes+n.size(), w.Made+n.size()

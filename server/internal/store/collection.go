@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
+	"github.com/mongosleuth/mongosleuth/internal/prefetch"
 	"github.com/mongosleuth/mongosleuth/server/internal/btree"
 	"github.com/mongosleuth/mongosleuth/server/internal/collation"
 	"github.com/mongosleuth/mongosleuth/server/internal/plan"
@@ -31,20 +32,23 @@ type record struct {
 
 func (r record) held() (btree.Epoch, int64) { return r.born, allocated(cap(r.doc)) }
 
-// findRecord searches backwards from the last place that the id can have. Each id is greater than
-// the one before it, so that is its very place in a leaf from which nothing was deleted.
+// findRecord starts where the id would be if the ids were evenly spread, as they are until documents are deleted.
 func findRecord(records []record, r record) (int, bool) {
-	if len(records) == 0 || r.id < records[0].id {
+	last := len(records) - 1
+	switch {
+	case last < 0 || r.id < records[0].id:
 		return 0, false
+	case r.id > records[last].id:
+		return last + 1, false
 	}
-	at := int(min(r.id-records[0].id, RecordID(len(records)-1)))
+	at := int((r.id - records[0].id) * RecordID(last) / max(records[last].id-records[0].id, 1))
 	for records[at].id > r.id {
 		at--
 	}
-	if records[at].id < r.id {
-		return at + 1, false
+	for records[at].id < r.id {
+		at++
 	}
-	return at, true
+	return at, records[at].id == r.id
 }
 
 // Collection is one version of a collection or a view.
@@ -116,6 +120,7 @@ func (c *Collection) Documents() iter.Seq2[RecordID, bsonx.Doc] {
 // Record returns a document, and nil if there is none.
 func (c *Collection) Record(id RecordID) bsonx.Doc {
 	r, _ := c.records.Get(record{id: id})
+	prefetch.Bytes(r.doc)
 	return r.doc
 }
 

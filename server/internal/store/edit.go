@@ -98,7 +98,7 @@ func (e *edit) checkUnique(coll *Collection) error {
 }
 
 // What a record and an index entry take in their trees.
-const recordBytes, entryBytes = 40, 56
+const recordBytes, entryBytes = 40, 40
 
 // growth is about how much the edit adds to a collection's footprint. It is not positive for one that replaces like by like.
 func (e *edit) growth() int64 {
@@ -109,7 +109,7 @@ func (e *edit) growth() int64 {
 		total -= recordBytes
 	}
 	for _, k := range e.keys {
-		if size := entryBytes + allocated(max(len(k.key)-headSize, 0)); k.added {
+		if size := entryBytes + tailBytes(len(k.key)); k.added {
 			total += size
 		} else {
 			total -= size

@@ -15,8 +15,24 @@ const headSize = 23
 type key struct {
 	// first, second and third hold the head, padded with zeros, and then its length in one byte.
 	first, second, third uint64
-	// tail is what follows the head.
-	tail string
+	// tail is nil if the head is all.
+	tail *tail
+}
+
+// tail is what follows the head of a long key.
+type tail struct {
+	bytes string
+	// born is set once it is in an index.
+	born btree.Epoch
+}
+
+// tailBytes is the memory that a key of that length takes beside its entry.
+func tailBytes(length int) int64 {
+	const overhead = 24
+	if length <= headSize {
+		return 0
+	}
+	return overhead + allocated(length-headSize)
 }
 
 func keyOf(b []byte) key {
@@ -25,7 +41,7 @@ func keyOf(b []byte) key {
 	head[headSize] = byte(n)
 	k := key{first: binary.BigEndian.Uint64(head[:]), second: binary.BigEndian.Uint64(head[8:]), third: binary.BigEndian.Uint64(head[16:])}
 	if n < len(b) {
-		k.tail = string(b[n:])
+		k.tail = &tail{bytes: string(b[n:])}
 	}
 	return k
 }
@@ -35,7 +51,18 @@ func (k *key) bytes() []byte {
 	for _, word := range [...]uint64{k.first, k.second, k.third} {
 		head = binary.BigEndian.AppendUint64(head, word)
 	}
-	return append(head[:head[headSize]], k.tail...)
+	return append(head[:head[headSize]], k.rest()...)
+}
+
+func (k *key) rest() string {
+	if k.tail == nil {
+		return ""
+	}
+	return k.tail.bytes
+}
+
+func (k *key) equal(other *key) bool {
+	return k.first == other.first && k.second == other.second && k.third == other.third && k.rest() == other.rest()
 }
 
 func (k *key) less(other *key) bool {
@@ -47,17 +74,21 @@ func (k *key) less(other *key) bool {
 	case k.third != other.third:
 		return k.third < other.third
 	}
-	return k.tail < other.tail
+	return k.rest() < other.rest()
 }
 
 // entry is one key of one document.
 type entry struct {
 	key
 	record RecordID
-	born   btree.Epoch
 }
 
-func (e entry) held() (btree.Epoch, int64) { return e.born, allocated(len(e.tail)) }
+func (e entry) held() (btree.Epoch, int64) {
+	if e.tail == nil {
+		return 0, 0
+	}
+	return e.tail.born, tailBytes(headSize + len(e.tail.bytes))
+}
 
 // stride is the step of the first pass over a node.
 const stride = 4
@@ -69,13 +100,15 @@ const stride = 4
 func newEntries(unique bool) btree.Tree[entry] {
 	return btree.New(func(entries []entry, e entry) (int, bool) {
 		at := 0
-		for at+stride <= len(entries) && entries[at+stride-1].before(&e, unique) {
-			at += stride
+		for _, step := range [...]int{stride, 1} {
+			for ; at+step <= len(entries); at += step {
+				// The first word decides most comparisons, without a call.
+				if other := &entries[at+step-1]; other.first > e.first || other.first == e.first && !other.before(&e, unique) {
+					break
+				}
+			}
 		}
-		for at < len(entries) && entries[at].before(&e, unique) {
-			at++
-		}
-		return at, at < len(entries) && entries[at].key == e.key && (unique || entries[at].record == e.record)
+		return at, at < len(entries) && entries[at].equal(&e.key) && (unique || entries[at].record == e.record)
 	})
 }
 
@@ -88,8 +121,8 @@ func (e *entry) before(other *entry, unique bool) bool {
 		return e.second < other.second
 	case e.third != other.third:
 		return e.third < other.third
-	case e.tail != other.tail:
-		return e.tail < other.tail
+	case e.rest() != other.rest():
+		return e.rest() < other.rest()
 	}
 	return !unique && e.record < other.record
 }

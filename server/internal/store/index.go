@@ -63,11 +63,13 @@ func (x *Index) unaffected(a, b bsonx.Doc) bool {
 }
 
 func (x *Index) add(c *Catalog, key []byte, id RecordID) {
-	e := entry{keyOf(key), id, c.writer.Epoch}
+	e := entry{keyOf(key), id}
+	if e.tail != nil {
+		e.tail.born = c.writer.Epoch
+		x.tailBytes += tailBytes(len(key))
+		c.replaced(0, 0, tailBytes(len(key)))
+	}
 	x.tree.Set(&c.writer, e)
-	_, bytes := e.held()
-	x.tailBytes += bytes
-	c.replaced(0, 0, bytes)
 }
 
 func (x *Index) remove(c *Catalog, key []byte, id RecordID) {
@@ -85,8 +87,10 @@ func (x *Index) holder(key []byte) RecordID {
 		return found.record
 	}
 	var it btree.Iter[entry]
-	if ok, _ := it.Seek(&x.tree, wanted); ok && it.Item().key == wanted.key {
-		return it.Item().record
+	if ok, _ := it.Seek(&x.tree, wanted); ok {
+		if found := it.Item(); found.equal(&wanted.key) {
+			return found.record
+		}
 	}
 	return 0
 }
@@ -101,7 +105,7 @@ func (x *Index) Duplicates() (groups [][]RecordID) {
 		group []RecordID
 	)
 	for e := range x.tree.All() {
-		if e.key != last {
+		if !e.equal(&last) {
 			last, group = e.key, nil
 		}
 		group = append(group, e.record)

@@ -51,7 +51,7 @@ func (s *Scan) Park() {
 // Bytes is the memory that the scan keeps to know where it has been.
 func (s *Scan) Bytes() int {
 	const seenBytes = 32
-	return len(s.seen)*seenBytes + len(s.entry.tail)
+	return len(s.seen)*seenBytes + len(s.entry.rest())
 }
 
 // Next returns the next document, or nil at the end. In natural order it may

@@ -19,8 +19,8 @@ var (
 	ErrFull = errors.New("the store is full")
 )
 
-// maxKeptChanges is the longest list of changes whose memory is used again.
-const maxKeptChanges = 256
+// maxKeptChanges is the longest list of changes whose memory is used again. Many clients insert a thousand documents at a time.
+const maxKeptChanges = 1536
 
 // Txn is a group of changes that are published together. A write that fails
 // changes nothing. A Txn keeps the documents that it is given.
