@@ -117,15 +117,12 @@ func (b *budget) excess() int64 {
 // relieve ends holders until the rest fit. Each time it takes the oldest of the
 // kind that holds most. It spares what the running command has just used.
 func (b *budget) relieve(spared ...*hold) {
-	for {
+	for b.excess() > 0 {
 		var (
 			excess = b.excess()
 			most   int64
 			end    func()
 		)
-		if excess <= 0 {
-			return
-		}
 		for _, e := range b.engines {
 			if pinned := e.store.Pinned(); e.pinnedByServer() {
 				excess -= pinned // Writers wait for that to end.

@@ -20,6 +20,8 @@ type Sort struct {
 	meta     *expr.Meta
 	// byMeta is set if a part is metadata.
 	byMeta bool
+	// first spares the commonest sort a second allocation.
+	first [1]Part
 }
 
 // Compile reads a sort document. An empty one gives nil.
@@ -35,6 +37,7 @@ func Compile(spec bsonx.Doc, env *expr.Env) (*Sort, error) {
 		}
 		return s, nil
 	}
+	s.Parts = s.first[:0]
 	for path, v := range bsonx.Fields(spec) {
 		if err := s.add(path, v); err != nil {
 			return nil, err

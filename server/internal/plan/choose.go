@@ -146,6 +146,9 @@ func (q *Query) best(clauses []query.Node, candidates []Candidate) access {
 		if c.Index.Hidden || c.Index.Kind != "" && c.Index.Geo == nil {
 			continue
 		}
+		if !q.mayScore(clauses, c.Index) {
+			continue
+		}
 		if a := q.access(clauses, c); a.complete && a.score > 0 {
 			if usable++; a.score > best.score {
 				best, best.Candidate = a, i
@@ -154,6 +157,20 @@ func (q *Query) best(clauses []query.Node, candidates []Candidate) access {
 	}
 	best.rivalled = usable > 1
 	return best
+}
+
+// mayScore is false for an ordinary index whose first field neither the sort nor a clause is on. Most indexes are such.
+func (q *Query) mayScore(clauses []query.Node, ix *Index) bool {
+	first := ix.pattern[0].Path
+	if ix.Geo != nil || q.Sort != nil && (len(q.Sort.Parts) == 0 || q.Sort.Parts[0].Path == first) {
+		return true
+	}
+	for i := range clauses {
+		if n := &clauses[i]; n.Path == first || len(n.Children) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // branches looks for an $or whose branches can each use an index.
