@@ -38,6 +38,11 @@ func (j *Judge) Documents(step *order.Step, ns mongo.Namespace) Documents {
 	return j.documents(step, j.collection(step.Deployment, ns))
 }
 
+// Listed is [Judge.Documents] for a collection that a step lists.
+func (j *Judge) Listed(step *order.Step, c *order.Collection) Documents {
+	return j.documents(step, j.stateOf(step, c))
+}
+
 // Watches is [Documents.Watched] for a collection that a step lists.
 func (j *Judge) Watches(step *order.Step, c *order.Collection) bool {
 	return j.watched(j.stateOf(step, c))

@@ -11,6 +11,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
+	"github.com/mongosleuth/mongosleuth/replay/internal/recent"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
@@ -44,7 +45,7 @@ type Judge struct {
 	// oplogs has one for each deployment.
 	oplogs []oplog
 	// confirmed holds single documents by [Documents.key], and writtenIDs the latest writes by [viewKey].
-	confirmed  *bounded.Recent[uint64, confirmation]
+	confirmed  *recent.Hashes[confirmation]
 	writtenIDs *bounded.Recent[uint64, write]
 	// cursors and snapshots say when the target's cursors and transactions began.
 	cursors     *bounded.Recent[*history.Cursor, moment]
@@ -83,7 +84,7 @@ func New(matcher *match.Matcher, holds Holds) *Judge {
 		matcher: matcher, holds: holds, databases: map[databaseKey]*database{},
 		transactions: bounded.NewRecent[*history.Transaction, outcome.Reason](maxRecent),
 		attempts:     bounded.NewRecent[uint64, bsonx.Doc](maxRecent),
-		confirmed:    bounded.NewRecent[uint64, confirmation](maxConfirmed),
+		confirmed:    recent.NewHashes[confirmation](maxConfirmed),
 		writtenIDs:   bounded.NewRecent[uint64, write](maxRecent),
 		cursors:      bounded.NewRecent[*history.Cursor, moment](history.MaxCursors),
 		snapshots:    bounded.NewRecent[*history.Transaction, snapshot](maxRecent),

@@ -73,7 +73,7 @@ func mostTicks(step *order.Step) int64 {
 	if !step.Writes() {
 		return 0
 	}
-	switch statements := int64(step.Op.NumStatements()); {
+	switch statements := int64(step.NumStatements); {
 	case step.Class == mongo.ClassTransaction && !step.Routed:
 		return 1
 	case statements == 0:

@@ -67,7 +67,7 @@ func (j *Judge) learnWrite(c *collection, p *played, out *outcome.Outcome) {
 		switch {
 		case statement.ID.Type == bsonx.TypeMissing:
 			chooses = chooses || statement.Filter != nil && !statement.Multi && !c.unique(statement.Filter)
-		case each && statement.Action == mongo.Insert, each && counts.Deleted == int64(p.Op.NumStatements()) && p.Transaction == nil:
+		case each && statement.Action == mongo.Insert, each && counts.Deleted == int64(p.NumStatements) && p.Transaction == nil:
 			known.confirm(statement.ID)
 		case statement.Action != mongo.Insert:
 			j.noteWritten(c, p, statement.ID)
@@ -161,7 +161,7 @@ func (j *Judge) reachInPart(p *played, reason outcome.Reason) *order.Footprint {
 	if p.Command == "findAndModify" && reason != outcome.Race {
 		return p.reach()
 	}
-	if !reason.LacksData() || d == nil || d.Kind == match.Failure || p.Op.NumStatements() == 0 ||
+	if !reason.LacksData() || d == nil || d.Kind == match.Failure || p.NumStatements == 0 ||
 		found(p, p.result.Reply) > found(p, p.Recorded) || p.Footprint().Field == "_id" {
 		return p.Footprint()
 	}

@@ -20,8 +20,10 @@ var Untracked = mongo.Namespace{DB: ".", Collection: "."}
 // Collection is a recorded collection or view. Only its Name may be read outside the sequencer.
 type Collection struct {
 	Name mongo.Namespace
-	// number counts the collections before it.
+	// number counts from 1, and is 0 for [Untracked].
 	number int
+	// The rest changes with every request, and so must not share a line of the cache with what another core reads.
+	_ [64]byte
 	// sources are the collections that a view reads.
 	sources []*Collection
 	// pipeline is set while it is a view, which is defined on the first of its sources.
@@ -36,14 +38,18 @@ type Collection struct {
 }
 
 func (s *Sequencer) collection(in *deployment, name mongo.Namespace) *Collection {
+	if in.latest != nil && in.latest.Name == name {
+		return in.latest
+	}
 	if c := in.collections[name]; c != nil {
+		in.latest = c
 		return c
 	}
 	s.collections++
 	if s.collections > MaxCollections {
 		return s.untracked
 	}
-	c := &Collection{Name: name.Clone(), number: s.collections - 1}
+	c := &Collection{Name: name.Clone(), number: s.collections}
 	in.collections[c.Name] = c
 	return c
 }

@@ -27,7 +27,9 @@ type deployment struct {
 	answered bool
 	// collections also has an entry for each database that was listed or dropped, with no collection name.
 	collections map[mongo.Namespace]*Collection
-	restart     *Gap
+	// latest is the one that was last looked up.
+	latest  *Collection
+	restart *Gap
 
 	// writing and dropping count the writes and the dropDatabases in flight.
 	writing, dropping int

@@ -15,7 +15,7 @@ type Memo[T any] struct {
 // Get returns what find gave for a collection of a step. It calls find if it does not know, if that was nil, and always for [Untracked].
 func (m *Memo[T]) Get(step *Step, c *Collection, find func() *T) *T {
 	slot := &m.slots[c.number%memoSlots]
-	if slot.collection != c || slot.deployment != step.Deployment || slot.state == nil || c.Name == Untracked {
+	if slot.collection != c || slot.deployment != step.Deployment || slot.state == nil || c.number == 0 {
 		slot.collection, slot.deployment, slot.state = c, step.Deployment, find()
 	}
 	return slot.state

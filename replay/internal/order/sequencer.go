@@ -255,7 +255,7 @@ func (s *Sequencer) end(d *draft, op *history.Op) {
 		s.queue.push(d)
 		return
 	}
-	d.RecordedOK = op.Reply().OK
+	d.RecordedOK, d.NumStatements = op.Reply().OK, op.NumStatements()
 	d.RecordedLatency, _ = op.Latency()
 	if reply := op.Reply(); op.Ending() == wire.Answered && (!reply.OK || reply.WriteErrors) {
 		d.Code = reply.Code

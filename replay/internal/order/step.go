@@ -101,6 +101,8 @@ type Step struct {
 	Gap *Gap
 	// Aligned is set once operation times have shown that the dump ends within the capture.
 	Aligned bool
+	// NumStatements counts those of the recorded request.
+	NumStatements int
 	// Reached is how many documents an [EarlierWrite] came upon.
 	Reached int64
 

@@ -1,34 +1,23 @@
 package schedule
 
-import "github.com/mongosleuth/mongosleuth/replay/internal/order"
-
-const (
-	fetchedTogether = 16
-	// Of each message, the first maxFetched bytes are fetched. The processor follows a longer read by itself.
-	cacheLine, maxFetched = 64, 2048
+import (
+	"github.com/mongosleuth/mongosleuth/internal/prefetch"
+	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 )
 
-// fetch brings the messages of some steps into the processor's cache, and returns a sum of no meaning.
-//
-// Another core read them, some batches ago. A walk over BSON learns each address from the load before it,
-// and so would wait for memory line by line. These loads depend on nothing, so their waits overlap.
-func fetch(steps []*order.Step) (sum byte) {
+const fetchedTogether = 16
+
+// fetch brings some steps and their messages into the processor's cache. Another core made them, some batches ago.
+func fetch(steps []*order.Step) {
 	for _, step := range steps {
 		// These fields lie a line or so apart.
-		sum += byte(step.Kind) + byte(len(step.Recorded)+step.Deployment+len(step.Touched)+len(step.Database)+len(step.Skip)+len(step.Loose)) + byte(step.After)
+		prefetch.Use(int(step.Kind) + len(step.Recorded) + step.Deployment + len(step.Touched) + len(step.Database) + len(step.Skip) + len(step.Loose) + int(step.After))
 	}
 	for _, step := range steps {
-		sum += touch(step.Body) + touch(step.Recorded)
+		prefetch.Bytes(step.Body)
+		prefetch.Bytes(step.Recorded)
+		for _, c := range step.Touched {
+			prefetch.Use(len(c.Name.DB))
+		}
 	}
-	return sum
-}
-
-func touch(message []byte) (sum byte) {
-	for at := min(len(message), maxFetched) - 1; at >= 0; at -= cacheLine {
-		sum += message[at]
-	}
-	if len(message) > 0 {
-		sum += message[0]
-	}
-	return sum
 }

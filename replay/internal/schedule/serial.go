@@ -30,8 +30,6 @@ type Serial struct {
 	blocked  []attempt
 	outcomes []outcome.Outcome
 	missed   int
-	// fetched only keeps the compiler from leaving out the work of [fetch].
-	fetched byte
 }
 
 // attempt is a step, and whether its recorded reply has supplied data.
@@ -49,7 +47,7 @@ func NewSerial(target *send.Bundled, player send.Performer, j *judge.Judge, seed
 func (s *Serial) Run(dst []outcome.Outcome, steps []*order.Step) []outcome.Outcome {
 	s.outcomes = slices.Grow(dst, len(steps))
 	for group := range slices.Chunk(steps, fetchedTogether) {
-		s.fetched += fetch(group)
+		fetch(group)
 		for _, step := range group {
 			s.target.Advance(step.Idle)
 			s.run(attempt{Step: step})

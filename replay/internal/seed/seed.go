@@ -19,6 +19,7 @@ type Seeder struct {
 	memory memory
 
 	states map[stateKey]*state
+	memo   order.Memo[state]
 	// madeUp counts the ids that were made up for documents of which only a key is known.
 	madeUp uint64
 	// supplied is set once the current step's reply has supplied data.
@@ -57,23 +58,11 @@ func New(target *send.Bundled, j *judge.Judge, maxMemory int64, start *Start) *S
 }
 
 // collection reports false for one whose documents are all accounted for, or that cannot be given any.
-func (s *Seeder) collection(step *order.Step, name mongo.Namespace) (c collection, ok bool) {
-	key := stateKey{step.Deployment, name}
-	if c.state = s.states[key]; c.state == nil {
-		if name == order.Untracked || !name.ApplicationData() || len(s.states) == order.MaxCollections {
-			return c, false
-		}
-		c.state = &state{name: name.Clone()}
-		s.states[stateKey{step.Deployment, c.name}] = c.state
+func (s *Seeder) collection(step *order.Step, name mongo.Namespace) (collection, bool) {
+	if state := s.state(step, name); state != nil {
+		return s.watch(step, state, s.judge.Documents(step, name))
 	}
-	if c.Documents = s.judge.Documents(step, name); !c.Watched() {
-		return c, false
-	}
-	c.seeder, c.server = s, s.target.Server(step.Deployment)
-	if s.start != nil && !c.Fresh() {
-		c.saved, s.start.reader = s.start.collection(step.Deployment, c.name), step.Transaction
-	}
-	return c, true
+	return collection{}, false
 }
 
 // listed is [Seeder.collection] for one that a step lists.
@@ -81,7 +70,31 @@ func (s *Seeder) listed(step *order.Step, c *order.Collection) (collection, bool
 	if !s.judge.Watches(step, c) {
 		return collection{}, false
 	}
-	return s.collection(step, c.Name)
+	if state := s.memo.Get(step, c, func() *state { return s.state(step, c.Name) }); state != nil {
+		return s.watch(step, state, s.judge.Listed(step, c))
+	}
+	return collection{}, false
+}
+
+// state returns nil for a collection that cannot be given documents.
+func (s *Seeder) state(step *order.Step, name mongo.Namespace) *state {
+	found := s.states[stateKey{step.Deployment, name}]
+	if found == nil && name != order.Untracked && name.ApplicationData() && len(s.states) < order.MaxCollections {
+		found = &state{name: name.Clone()}
+		s.states[stateKey{step.Deployment, found.name}] = found
+	}
+	return found
+}
+
+func (s *Seeder) watch(step *order.Step, state *state, known judge.Documents) (c collection, ok bool) {
+	if !known.Watched() {
+		return c, false
+	}
+	c = collection{state: state, Documents: known, seeder: s, server: s.target.Server(step.Deployment)}
+	if s.start != nil && !c.Fresh() {
+		c.saved, s.start.reader = s.start.collection(step.Deployment, c.name), step.Transaction
+	}
+	return c, true
 }
 
 // own is [Seeder.collection] for the one collection that a step reads or writes.

@@ -14,7 +14,7 @@ import (
 
 // beforeWrite gives the server the documents that a write found, and takes away those that it shows not to have been there.
 func (c *collection) beforeWrite(step *order.Step) {
-	if !step.RecordedOK && step.Code != mongo.DuplicateKey || step.Op.NumStatements() == 0 {
+	if !step.RecordedOK && step.Code != mongo.DuplicateKey || step.NumStatements == 0 {
 		return
 	}
 	results, position := step.Results(step.Recorded), 0
