@@ -1,5 +1,7 @@
 package order
 
+import "github.com/mongosleuth/mongosleuth/internal/prefetch"
+
 // maxSpare is how many drafts wait to be used again.
 const maxSpare = 2048
 
@@ -24,6 +26,9 @@ func (s *Sequencer) newDraft() *draft {
 	last := len(s.spare) - 1
 	if last < 0 {
 		return new(draft)
+	}
+	if last > 0 {
+		prefetch.Value(s.spare[last-1])
 	}
 	d := s.spare[last]
 	s.spare[last], s.spare = nil, s.spare[:last]

@@ -8,13 +8,13 @@ import (
 )
 
 const (
-	// maxDeferred is how many values wait to be put into a [Hashes] together.
+	// maxDeferred is how many values wait for the memory of their places in a [Hashes].
 	maxDeferred = 32
 	minSlots    = 16
 )
 
 // Hashes is a bounded.Recent whose keys are hashes, for one so large that each use waits for memory. A key lies
-// at or near its first place, so that is one wait where a map has several. Values that are put in a row share theirs.
+// at or near its first place, so that is one wait where a map has several. Putting a value does not wait at all.
 type Hashes[V any] struct {
 	keep     int
 	new, old generation[V]
@@ -42,21 +42,15 @@ func NewHashes[V any](keep int) *Hashes[V] { return &Hashes[V]{keep: keep} }
 
 // Put stores a value.
 func (h *Hashes[V]) Put(key uint64, value V) {
+	if h.new.len > 0 {
+		prefetch.Value(&h.new.slots[h.new.home(key|inUse)])
+	}
 	if h.deferred = append(h.deferred, slot[V]{key | inUse, value}); len(h.deferred) == maxDeferred {
 		h.settle()
 	}
 }
 
 func (h *Hashes[V]) settle() {
-	if len(h.deferred) > 1 && h.new.len > 0 {
-		var homes [maxDeferred]int
-		for i, s := range h.deferred {
-			homes[i] = h.new.home(s.key)
-		}
-		for _, at := range homes[:len(h.deferred)] {
-			prefetch.Use(int(h.new.slots[at].key))
-		}
-	}
 	for _, s := range h.deferred {
 		if h.new.len >= h.keep {
 			h.new, h.old = generation[V]{slots: h.old.slots}, h.new

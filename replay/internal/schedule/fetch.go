@@ -5,19 +5,18 @@ import (
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
 )
 
-const fetchedTogether = 16
+// A step is fetched from the core that made it, and later its messages, since the step gives their addresses.
+const stepAhead, messagesAhead = 4, 2
 
-// fetch brings some steps and their messages into the processor's cache. Another core made them, some batches ago.
-func fetch(steps []*order.Step) {
-	for _, step := range steps {
-		// These fields lie a line or so apart.
-		prefetch.Use(int(step.Kind) + len(step.Recorded) + step.Deployment + len(step.Touched) + len(step.Database) + len(step.Skip) + len(step.Loose) + int(step.After))
+// fetchAhead asks for the memory of the steps that follow the first.
+func fetchAhead(steps []*order.Step) {
+	if len(steps) > stepAhead {
+		prefetch.Value(steps[stepAhead])
 	}
-	for _, step := range steps {
-		prefetch.Bytes(step.Body)
-		prefetch.Bytes(step.Recorded)
-		for _, c := range step.Touched {
-			prefetch.Use(len(c.Name.DB))
-		}
+	if len(steps) > messagesAhead {
+		step := steps[messagesAhead]
+		prefetch.Slice(step.Body)
+		prefetch.Slice(step.Recorded)
+		prefetch.Slice(step.Touched)
 	}
 }

@@ -46,12 +46,10 @@ func NewSerial(target *send.Bundled, player send.Performer, j *judge.Judge, seed
 // Run plays steps and appends their outcomes to dst. That of a blocked write comes once the write has run.
 func (s *Serial) Run(dst []outcome.Outcome, steps []*order.Step) []outcome.Outcome {
 	s.outcomes = slices.Grow(dst, len(steps))
-	for group := range slices.Chunk(steps, fetchedTogether) {
-		fetch(group)
-		for _, step := range group {
-			s.target.Advance(step.Idle)
-			s.run(attempt{Step: step})
-		}
+	for i, step := range steps {
+		fetchAhead(steps[i:])
+		s.target.Advance(step.Idle)
+		s.run(attempt{Step: step})
 	}
 	return s.outcomes
 }

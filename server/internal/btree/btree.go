@@ -9,6 +9,8 @@ package btree
 import (
 	"reflect"
 	"slices"
+
+	"github.com/mongosleuth/mongosleuth/internal/prefetch"
 )
 
 const (
@@ -116,6 +118,9 @@ func (t *Tree[T]) Set(w *Writer, item T) (old T, replaced bool) {
 // that no node lies to its right, and appended that the item went to the end of the tree.
 func (t *Tree[T]) set(w *Writer, link **node[T], item T, last bool) (old T, replaced, appended bool) {
 	n := t.own(w, link)
+	if n.children == nil && !last {
+		prefetch.Slice(n.items) // The search reads up to the place, and an insertion moves the rest.
+	}
 	at, found := t.find(n.items, item)
 	last = last && at == len(n.items)
 	switch {

@@ -120,7 +120,7 @@ func (c *Collection) Documents() iter.Seq2[RecordID, bsonx.Doc] {
 // Record returns a document, and nil if there is none.
 func (c *Collection) Record(id RecordID) bsonx.Doc {
 	r, _ := c.records.Get(record{id: id})
-	prefetch.Bytes(r.doc)
+	prefetch.Slice(r.doc)
 	return r.doc
 }
 
