@@ -139,7 +139,7 @@ func (h *History) Record(set store.ChangeSet, now time.Time) {
 // makeRoom moves the entries to the start of a buffer with room for as many again, or so.
 func (h *History) makeRoom() {
 	n := len(h.entries)
-	if size := len(h.buffer); 2*size <= 3*n || size > 4*n {
+	if size := len(h.buffer); 2*size <= 3*n || size > 3*n {
 		h.buffer = make([]entry, max(2*n, minEntries))
 	}
 	copy(h.buffer, h.entries)
@@ -184,7 +184,7 @@ func (h *History) Shrink(bytes int64) {
 
 func (h *History) drop(n int) {
 	clear(h.entries[:n])
-	if h.entries = h.entries[n:]; n > len(h.entries) || len(h.buffer) > max(8*len(h.entries), minEntries) {
+	if h.entries = h.entries[n:]; n > len(h.entries) || len(h.buffer) > max(3*len(h.entries), minEntries) {
 		h.makeRoom()
 	}
 }
