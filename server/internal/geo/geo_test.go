@@ -54,7 +54,7 @@ func FuzzIndexes(f *testing.F) {
 			if fields == nil {
 				continue
 			}
-			if p, err := ParsePredicate(operator, operand); err == nil && p.Matches(bsonx.Get(doc, "g")) {
+			if p, err := ParsePredicate(operator, operand); err == nil && matches(p, bsonx.Get(doc, "g")) {
 				if spans, ok := ix.Cover(p); ok && !slices.ContainsFunc(spans, func(s Span) bool { return hasAny(s, fields[0].Cells) }) {
 					t.Errorf("the spans %x miss the cells %x", spans, fields[0].Cells)
 				}
@@ -120,10 +120,15 @@ func checkLargeShapes(t testing.TB) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := p.Matches(c.stored); got != c.want {
+		if got := matches(p, c.stored); got != c.want {
 			t.Errorf("%s: got %v", c.name, got)
 		}
 	}
+}
+
+func matches(p *Predicate, v bsonx.Value) bool {
+	matched, err := p.Matches(v)
+	return matched && err == nil
 }
 
 func TestLargeShapes(t *testing.T) { checkLargeShapes(t) }
@@ -144,6 +149,16 @@ func TestTooManySpikesAreRefused(t *testing.T) {
 		if _, err := ParsePredicate("$geoWithin", bsonx.Object("$geometry", star(spikes))); errs.CodeOf(err) != want || want == 0 && err != nil {
 			t.Errorf("%d spikes: %v", spikes, err)
 		}
+	}
+}
+
+func TestAStoredRingOfTooManySpikesFailsTheQuery(t *testing.T) {
+	p, err := ParsePredicate("$geoIntersects", bsonx.Object("$geometry", star(3)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := p.Matches(star(5_000)); errs.CodeOf(err) != mongo.CommandNotSupported {
+		t.Errorf("the error is %v", err)
 	}
 }
 

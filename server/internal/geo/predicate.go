@@ -1,6 +1,7 @@
 package geo
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
@@ -84,20 +85,22 @@ func parseArea(v bsonx.Value) (area, error) {
 	return newFigure(s.spherical()), nil
 }
 
-// Matches tests one value. What is no valid geometry does not match.
-func (p *Predicate) Matches(v bsonx.Value) bool {
+// Matches tests one value. What is no valid geometry does not match. It fails if that cannot be told.
+func (p *Predicate) Matches(v bsonx.Value) (bool, error) {
 	s, err := parseShape(v, true)
 	switch {
+	case errors.Is(err, errTooManySpikes):
+		return false, err
 	case err != nil:
-		return false
+		return false, nil //nolint:nilerr // MongoDB passes over invalid geometry too.
 	case p.flat != nil:
-		return s.isPoint && p.flat.holds(s.at)
+		return s.isPoint && p.flat.holds(s.at), nil
 	}
 	parts := s.spherical()
 	if p.within {
-		return len(parts) > 0 && p.containsAll(parts)
+		return len(parts) > 0 && p.containsAll(parts), nil
 	}
-	return slices.ContainsFunc(parts, func(part part) bool { return p.area.intersects(&part) })
+	return slices.ContainsFunc(parts, func(part part) bool { return p.area.intersects(&part) }), nil
 }
 
 func (p *Predicate) containsAll(parts []part) bool {

@@ -67,6 +67,8 @@ func (r *ring) hasVertex(p vec) bool {
 // a test for crossing. Long spikes have such pairs by the square of their number, where a coastline has a few for each edge.
 const maxPairs, maxPairsEach = 4_000_000, 100
 
+var errTooManySpikes = errs.Unsupported("a polygon ring with thousands of long edges that nearly meet")
+
 // flaw says what makes a ring invalid, if anything.
 func (r *ring) flaw() error {
 	seen := make(map[vec]int, r.edges.size)
@@ -81,7 +83,7 @@ func (r *ring) flaw() error {
 		pairs += maxPairsEach
 		for j := range r.edges.along(r.edge(i)) {
 			if pairs--; pairs < 0 {
-				return errs.Unsupported("a polygon ring with thousands of long edges that nearly meet")
+				return errTooManySpikes
 			}
 			if j > i+1 && r.edge(i).meets(r.edge(j)) == crossed {
 				return invalid("Loop is not valid: its edges %d and %d cross", i, j)

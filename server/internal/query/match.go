@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -132,7 +133,9 @@ func (m *matcher) value(n *Node, v bsonx.Value) bool {
 		_, found := slices.BinarySearchFunc(n.Values, bsonx.OrNull(v), m.order)
 		return found || m.anyValue(n.Children, v)
 	case Geo:
-		return n.Geo.Matches(v)
+		matches, err := n.Geo.Matches(v)
+		m.err = cmp.Or(m.err, err)
+		return matches
 	case And:
 		return m.allValue(n.Children, v)
 	case Or:
