@@ -174,6 +174,7 @@ func (c *conversation) reply(raw []byte, at wire.Position) error {
 	// A reply that was cut before its flags may have had more to come.
 	if x.Reply.Flags&wire.MoreToCome != 0 || x.Reply.Partial && x.Request.Flags&wire.ExhaustAllowed != 0 {
 		c.stream = exhaustStream{active: true, origin: request, last: x.Reply.ID}
+		unshare(&x.Reply.Message) // origin keeps the whole exchange until the next reply
 	}
 	// A server's recording has the answer to a heartbeat that was ended by its client's close, and not the close before it.
 	x.Late = c.closed[wire.Client] || x.Reply.Code == mongo.ClientDisconnect && x.Request.IsHello()
