@@ -29,7 +29,7 @@ var slack []byte
 // CollectLessOften spaces out collections while the heap is small. Reading a capture keeps
 // a few megabytes and makes hundreds a second, so one would otherwise nearly always be running.
 func CollectLessOften() {
-	const size = 16 << 20
+	const size = 8 << 20
 	slack = make([]byte, size)
 }
 
