@@ -170,7 +170,7 @@ func moved(op *history.Op, returned int64) (documents, bytes int64) {
 // followOrder notes how a call stands to those before it. A loop may
 // have two queries, spread over a pool, or share the server with other clients.
 func (m *workMeter) followOrder(row *shapeRow, op *history.Op) {
-	slot := max(0, op.Conn().Slot())
+	slot := op.Slot()
 	for slot >= len(m.latestOn) {
 		m.latestOn = append(m.latestOn, [2]*shapeRow{})
 	}

@@ -24,6 +24,7 @@ type Call struct {
 	cursor      *Cursor
 	killed      []*Cursor
 	awaited     bool
+	slot        int32
 
 	// prepared is set if the contents were read in advance. Otherwise studied guards them.
 	prepared bool
@@ -42,6 +43,9 @@ func (c *Call) Asked() Sighting { return c.conn.Seen(c.exchange.Request.At) }
 
 // Conn is the connection that carried the request.
 func (c *Call) Conn() *Conn { return c.conn }
+
+// Slot is the [Conn.Slot] that the connection had then. It stays the same when that closes.
+func (c *Call) Slot() int { return int(c.slot) }
 
 // Deployment is the one that the server was known to be part of when the call began.
 func (c *Call) Deployment() *Deployment { return c.deployment }
@@ -155,7 +159,7 @@ func (h *History) begin(conn *Conn, event *wire.Event) {
 
 // place gives a call its connection, its session and its deployment.
 func (h *History) place(call *Call, conn *Conn) {
-	call.conn = conn
+	call.conn, call.slot = conn, int32(conn.slot)
 	if conn.client == nil {
 		h.identifyBy(conn, call)
 	}

@@ -256,3 +256,34 @@ func TestOpenConnectionsNeverShareASlot(t *testing.T) {
 		t.Errorf("the slots are %v, want %v", slots, want)
 	}
 }
+
+func TestACallKeepsItsSlotWhenItsConnectionCloses(t *testing.T) {
+	op := follow(t, func(s *script) {
+		s.Connect(app)
+		s.Connect(app).Send(`{"find": "c"}`).Batch(0, ``).Close(wire.Client)
+	}).ops("find")[0]
+	if op.Slot() != 1 || op.Conn().Slot() != -1 {
+		t.Errorf("the call has slot %d, and its connection %d", op.Slot(), op.Conn().Slot())
+	}
+}
+
+func TestPreparedEventsGiveTheSameOperations(t *testing.T) {
+	describe := func(prepare func([]wire.Event)) (ops []string) {
+		s := wiretest.New(t)
+		s.Connect(app).
+			Send(`{"find": "c", "filter": {"a": 1}, "skip": 2}`).Batch(0, `{"a": 1}`).
+			Send(`{"update": "c", "updates": [{"q": {"_id": 1}, "u": {"$inc": {"n": 1}}}]}`).Reply(`{"n": 1, "nModified": 1, "ok": 1}`)
+		batch := s.Finish()
+		prepare(batch)
+		history.New(func(e history.Event) {
+			if op := e.Op; op != nil && op.Namespace().Collection == "c" {
+				ops = append(ops, fmt.Sprint(op.Search().Skip, op.Returned(), op.NumStatements(), op.Counts().Modified, op.Form(), op.Query()))
+			}
+		}).Feed(batch)
+		return ops
+	}
+	lazy, prepared := describe(func([]wire.Event) {}), describe(history.Prepare)
+	if len(lazy) != 2 || !strings.HasPrefix(lazy[0], "2 1 0 0 ") || !strings.HasPrefix(lazy[1], "0 0 1 1 ") || !slices.Equal(lazy, prepared) {
+		t.Errorf("unprepared %q\nprepared %q", lazy, prepared)
+	}
+}
