@@ -11,7 +11,6 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/match"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
-	"github.com/mongosleuth/mongosleuth/replay/internal/recent"
 	"github.com/mongosleuth/mongosleuth/replay/internal/send"
 	"github.com/mongosleuth/mongosleuth/replay/outcome"
 )
@@ -45,7 +44,7 @@ type Judge struct {
 	// oplogs has one for each deployment.
 	oplogs []oplog
 	// confirmed holds single documents by [Documents.key], and writtenIDs the latest writes by [viewKey].
-	confirmed  *recent.Hashes[confirmation]
+	confirmed  *bounded.Hashes[confirmation]
 	writtenIDs *bounded.Recent[uint64, write]
 	// cursors and snapshots say when the target's cursors and transactions began.
 	cursors     *bounded.Recent[*history.Cursor, moment]
@@ -84,7 +83,7 @@ func New(matcher *match.Matcher, holds Holds) *Judge {
 		matcher: matcher, holds: holds, databases: map[databaseKey]*database{},
 		transactions: bounded.NewRecent[*history.Transaction, outcome.Reason](maxRecent),
 		attempts:     bounded.NewRecent[uint64, bsonx.Doc](maxRecent),
-		confirmed:    recent.NewHashes[confirmation](maxConfirmed),
+		confirmed:    bounded.NewHashes[confirmation](maxConfirmed),
 		writtenIDs:   bounded.NewRecent[uint64, write](maxRecent),
 		cursors:      bounded.NewRecent[*history.Cursor, moment](history.MaxCursors),
 		snapshots:    bounded.NewRecent[*history.Transaction, snapshot](maxRecent),

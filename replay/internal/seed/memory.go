@@ -4,10 +4,10 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/bsonx"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 	"github.com/mongosleuth/mongosleuth/replay/internal/order"
-	"github.com/mongosleuth/mongosleuth/replay/internal/recent"
 	"github.com/mongosleuth/mongosleuth/server"
 )
 
@@ -31,7 +31,7 @@ type memory struct {
 	// credit is how much may be added before the servers are measured again.
 	credit int64
 	// used gives the step at which a document was last read or written. It is nil until the servers are half full.
-	used      *recent.Hashes[uint64]
+	used      *bounded.Hashes[uint64]
 	steps     uint64
 	forgotten int
 }
@@ -55,7 +55,7 @@ func (s *Seeder) makeRoom(step *order.Step) {
 		held += each.Bytes()
 	}
 	if m.used == nil && held > m.limit/2 {
-		m.used = recent.NewHashes[uint64](maxUsed)
+		m.used = bounded.NewHashes[uint64](maxUsed)
 	}
 	if len(step.Written) == 0 && !s.lacksShown(step) {
 		need = 0

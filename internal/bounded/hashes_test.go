@@ -1,17 +1,15 @@
-package recent
+package bounded
 
 import (
 	"testing"
 
 	"pgregory.net/rapid"
-
-	"github.com/mongosleuth/mongosleuth/internal/bounded"
 )
 
 func TestHashesRememberWhatARecentDoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		keep := rapid.IntRange(1, 40).Draw(t, "keep")
-		got, want := NewHashes[int](keep), bounded.NewRecent[uint64, int](keep)
+		got, want := NewHashes[int](keep), NewRecent[uint64, int](keep)
 		for i := range 500 {
 			switch key := rapid.Uint64Range(0, 100).Draw(t, "key"); rapid.IntRange(0, 9).Draw(t, "action") {
 			case 8:

@@ -1,5 +1,4 @@
-// Package recent has a cache for what replay remembers of each of very many documents.
-package recent
+package bounded
 
 import (
 	"hash/maphash"
@@ -13,7 +12,7 @@ const (
 	minSlots    = 16
 )
 
-// Hashes is a bounded.Recent whose keys are hashes, for one so large that each use waits for memory. A key lies
+// Hashes is a [Recent] whose keys are hashes, for one so large that each use waits for memory. A key lies
 // at or near its first place, so that is one wait where a map has several. Putting a value does not wait at all.
 type Hashes[V any] struct {
 	keep     int
