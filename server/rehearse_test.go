@@ -157,7 +157,7 @@ func TestTransactionThatIsRunAgainIsDoubled(t *testing.T) {
 		send(0, `{"commitTransaction": 1, "$db": "admin", %s}`, within)
 	}
 	wantIDs(t, connect(t, set.URI), `[{"_id":1,"n":2}]`)
-	if got := fates(set.Events()); got != "doubled insert 1" {
+	if got := fates(set.Events()); got != "doubled update 1" {
 		t.Errorf("the writes are %q", got)
 	}
 }
