@@ -24,7 +24,7 @@ const (
 const other = 200e6
 
 // slack is never touched, so it takes no memory. The collector counts it as live, and lets the heap grow by that much more.
-var slack []byte
+var slack []byte //nolint:unused // It only has to stay reachable.
 
 // CollectLessOften spaces out collections while the heap is small. Reading a capture keeps
 // a few megabytes and makes hundreds a second, so one would otherwise nearly always be running.
