@@ -114,15 +114,8 @@ func newEntries(unique bool) btree.Tree[entry] {
 
 // before is [key.less], and then natural order unless the index is unique.
 func (e *entry) before(other *entry, unique bool) bool {
-	switch {
-	case e.first != other.first:
-		return e.first < other.first
-	case e.second != other.second:
-		return e.second < other.second
-	case e.third != other.third:
-		return e.third < other.third
-	case e.rest() != other.rest():
-		return e.rest() < other.rest()
+	if !e.equal(&other.key) {
+		return e.less(&other.key)
 	}
 	return !unique && e.record < other.record
 }
