@@ -7,9 +7,9 @@ import (
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
 )
 
-// originOf is the same for the writes from one address to one namespace.
-func originOf(conn *history.Conn, ns mongo.Namespace) uint64 {
-	return bsonx.Mix(ns.Hash(), rule.HashAddress(conn))
+// originOf is the same for the writes from one address to the namespace of a hash.
+func originOf(conn *history.Conn, namespace uint64) uint64 {
+	return bsonx.Mix(namespace, rule.HashAddress(conn))
 }
 
 // keyOf is the same for a statement and the one that an application builds to send it again.
@@ -19,5 +19,5 @@ func keyOf(call *history.Call, i int, st *mongo.Statement) uint64 {
 	if d.Intent == 0 || st.Hazard() == "" {
 		return 0
 	}
-	return bsonx.Mix(bsonx.Mix(d.Namespace, rule.HashAddress(call.Conn())), d.Intent) | 1
+	return bsonx.Mix(originOf(call.Conn(), d.Namespace), d.Intent) | 1
 }

@@ -37,7 +37,7 @@ func (c *checker) meant(s *suspect, delay time.Duration) bool {
 		h.merge(s.habit)
 	}
 	// Where other writes recur, this one may well do so by chance.
-	if _, repeats := c.repeating.Get(originOf(first.at.Conn, first.ns)); repeats && h.pauses == 0 {
+	if _, repeats := c.repeating.Get(originOf(first.at.Conn, first.ns.Hash())); repeats && h.pauses == 0 {
 		h = habit{pause: c.Duration(retryWindow), pauses: 1}
 	}
 	return h.explains(delay)

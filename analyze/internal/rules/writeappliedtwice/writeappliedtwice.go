@@ -129,7 +129,7 @@ func (c *checker) troubled(e history.Event) {
 	// The one pause that is known lay between the two attempts.
 	if h, _ := c.habits.Get(w.key); h.pauses == 1 {
 		c.habits.Put(w.key, habit{last: h.last})
-		c.repeating.Delete(originOf(e.Conn, w.ns))
+		c.repeating.Delete(originOf(e.Conn, w.ns.Hash()))
 	}
 	w.gaveUp = replyLost
 	c.suspect(*w)
@@ -159,7 +159,7 @@ func (c *checker) take(w sent, st *mongo.Statement) {
 	h.add(w.attempt)
 	c.habits.Put(w.key, h)
 	if h.pauses > 0 {
-		c.repeating.Put(originOf(w.at.Conn, st.Namespace), struct{}{})
+		c.repeating.Put(originOf(w.at.Conn, st.Namespace.Hash()), struct{}{})
 	}
 }
 
