@@ -27,7 +27,7 @@ type stock struct {
 func (s *stock) keep(message []byte) []byte {
 	size := len(message)
 	if size > maxShared {
-		return append(make([]byte, 0, size), message...)
+		return bytes.Clone(message)
 	}
 	if size > len(s.block) {
 		s.block = make([]byte, blockSize)
