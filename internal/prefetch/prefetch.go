@@ -10,6 +10,9 @@ const maxBytes = 1024
 // Value fetches what p points to. It reads nothing, so another goroutine may be writing there.
 func Value[T any](p *T) { fetch(unsafe.Pointer(p), unsafe.Sizeof(*p)) }
 
+// From fetches so many bytes from where p points. They need not all belong to one value.
+func From[T any](p *T, size uintptr) { fetch(unsafe.Pointer(p), size) }
+
 // Slice fetches the start of s.
 func Slice[T any](s []T) {
 	if len(s) > 0 {

@@ -9,6 +9,7 @@ package btree
 import (
 	"reflect"
 	"slices"
+	"unsafe"
 
 	"github.com/mongosleuth/mongosleuth/internal/prefetch"
 )
@@ -65,6 +66,15 @@ type fullNode[T any] struct {
 	room [maxItems + 1]T
 }
 
+// innerNode is a full node next to its children.
+type innerNode[T any] struct {
+	fullNode[T]
+	links [maxItems + 2]*node[T]
+}
+
+// fetch asks for all of a node at once. A search would otherwise wait for its header, its items and its children in turn.
+func (n *node[T]) fetch() { prefetch.From(n, unsafe.Sizeof(innerNode[T]{})) }
+
 func (n *node[T]) size() int64 {
 	return headerBytes + int64(cap(n.items))*int64(reflect.TypeFor[T]().Size()) + int64(cap(n.children))*pointerBytes
 }
@@ -92,16 +102,31 @@ func (t *Tree[T]) Get(like T) (item T, found bool) {
 			break
 		}
 		n = n.children[at]
+		n.fetch()
 	}
 	return item, false
 }
 
+// Precedes reports whether the whole tree comes before an item, as it does before the next value of a counter or a clock.
+func (t *Tree[T]) Precedes(item T) bool {
+	n := t.root
+	if n == nil {
+		return true
+	}
+	for n.children != nil {
+		n = n.children[len(n.items)]
+	}
+	at, _ := t.find(n.items[len(n.items)-1:], item)
+	return at > 0
+}
+
 // Set adds an item, and returns the equal one that it replaces.
 func (t *Tree[T]) Set(w *Writer, item T) (old T, replaced bool) {
+	appended := t.Precedes(item)
 	if t.root == nil {
 		t.root = t.make(w, 1, true)
 	}
-	old, replaced, appended := t.set(w, &t.root, item, true)
+	old, replaced = t.set(w, &t.root, item, appended)
 	if len(t.root.items) > maxItems {
 		below := t.root
 		t.root = t.make(w, maxItems+1, false)
@@ -114,31 +139,31 @@ func (t *Tree[T]) Set(w *Writer, item T) (old T, replaced bool) {
 	return old, replaced
 }
 
-// set leaves a node that has grown too full for its parent to split. last says
-// that no node lies to its right, and appended that the item went to the end of the tree.
-func (t *Tree[T]) set(w *Writer, link **node[T], item T, last bool) (old T, replaced, appended bool) {
+// set leaves a node that has grown too full for its parent to split. appended says that the item goes to the end of the tree.
+func (t *Tree[T]) set(w *Writer, link **node[T], item T, appended bool) (old T, replaced bool) {
 	n := t.own(w, link)
-	if n.children == nil && !last {
-		prefetch.Slice(n.items) // The search reads up to the place, and an insertion moves the rest.
+	at, found := len(n.items), false
+	if !appended {
+		at, found = t.find(n.items, item)
 	}
-	at, found := t.find(n.items, item)
-	last = last && at == len(n.items)
 	switch {
 	case found:
 		old, n.items[at] = n.items[at], item
-		return old, true, false
+		return old, true
 	case n.children == nil:
 		if len(n.items) == cap(n.items) {
 			t.grow(w, n)
 		}
 		n.items = slices.Insert(n.items, at, item)
-		return old, false, last
+		return old, false
+	case !appended:
+		n.children[at].fetch()
 	}
-	old, replaced, appended = t.set(w, &n.children[at], item, last)
+	old, replaced = t.set(w, &n.children[at], item, appended)
 	if len(n.children[at].items) > maxItems {
 		t.split(w, n, at, appended)
 	}
-	return old, replaced, appended
+	return old, replaced
 }
 
 // split halves a child. After an append it leaves the child all but full, as nothing more is likely to go there.
@@ -195,6 +220,7 @@ func (t *Tree[T]) delete(w *Writer, link **node[T], locate func([]T) (int, bool)
 		old = n.items[at]
 		n.items[at], _ = t.delete(w, &n.children[at], nil)
 	default:
+		n.children[at].fetch()
 		old, found = t.delete(w, &n.children[at], locate)
 	}
 	if len(n.children[at].items) < minItems {
@@ -259,15 +285,17 @@ func (t *Tree[T]) own(w *Writer, link **node[T]) *node[T] {
 
 func (t *Tree[T]) make(w *Writer, room int, leaf bool) *node[T] {
 	var n *node[T]
-	if room > maxItems {
+	switch {
+	case !leaf:
+		inner := new(innerNode[T])
+		n, inner.items, inner.children = &inner.node, inner.room[:0], inner.links[:0]
+	case room > maxItems:
 		full := new(fullNode[T])
 		n, full.items = &full.node, full.room[:0]
-	} else {
+	default:
 		n = &node[T]{items: make([]T, 0, room)}
 	}
-	if n.born = w.Epoch; !leaf {
-		n.children = make([]*node[T], 0, maxItems+2)
-	}
+	n.born = w.Epoch
 	t.bytes, w.Made = t.bytes+n.size(), w.Made+n.size()
 	return n
 }

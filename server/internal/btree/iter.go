@@ -49,6 +49,7 @@ func (it *Iter[T]) Seek(t *Tree[T], like T) (ok, equal bool) {
 			break
 		}
 		n = n.children[at]
+		n.fetch()
 	}
 	return it.climb(), false
 }

@@ -82,6 +82,9 @@ func (x *Index) remove(c *Catalog, key []byte, id RecordID) {
 // holder returns the first document with that key, or 0.
 func (x *Index) holder(key []byte) RecordID {
 	wanted := entry{key: keyOf(key)}
+	if x.tree.Precedes(wanted) {
+		return 0
+	}
 	if x.keysDiffer() {
 		found, _ := x.tree.Get(wanted)
 		return found.record
