@@ -185,7 +185,7 @@ func (m *workMeter) followOrder(row *shapeRow, op *history.Op) {
 	if period-was.took >= leastPause && (period-was.period).Abs() <= period/paceTolerance {
 		row.Work.Paced++
 	}
-	row.pace = pace{at, period, op.Exchange().Took()}
+	row.pace = pace{at, period, op.Took()}
 }
 
 // replayed takes what the bundled server did for an operation, unless its answer shows that it lacked the data.

@@ -38,8 +38,10 @@ type Assembler struct {
 	ahead     lookahead
 
 	connections map[connKey]*connection
-	count       uint64
-	live        int
+	// recent spares most segments the search of connections. A segment's ports choose the place.
+	recent [256]*connection
+	count  uint64
+	live   int
 	// watched has the connections that may time out, and ended those most recently over.
 	watched, ended []*connection
 	// handshakes has the last second's SYNs, by what a NAT leaves unchanged.
@@ -50,8 +52,9 @@ type Assembler struct {
 	// since is when each view's first connection began.
 	since map[int32]time.Time
 
-	now   wire.Position
-	swept time.Time
+	now wire.Position
+	// swept is the [ClockOf] the latest sweep.
+	swept time.Duration
 }
 
 type synKey struct {
@@ -79,13 +82,22 @@ func (a *Assembler) Add(p *Packet) {
 		return
 	}
 	if a.ahead.empty() {
-		if c := a.connections[s.key()]; !outOfTurn(c, s) {
+		if c := a.find(s); !outOfTurn(c, s) {
 			a.apply(c, s)
 			return
 		}
 	}
 	a.ahead.push(s)
 	a.drain(s.at.Time)
+}
+
+// find returns the connection that a segment's ports last belonged to, if any.
+func (a *Assembler) find(s *segment) *connection {
+	recent := &a.recent[uint8(s.from.port^s.to.port)]
+	if c := *recent; c == nil || c.ended || !c.joins(s) {
+		*recent = a.connections[s.key()]
+	}
+	return *recent
 }
 
 // quoted takes what is left of a packet that holds no segment of its own.
@@ -166,7 +178,7 @@ func (a *Assembler) apply(c *connection, s *segment) {
 			a.end(c)
 		}
 	}
-	if s.at.Time.Sub(a.swept).Abs() >= time.Second {
+	if (ClockOf(s.at.Time) - a.swept).Abs() >= time.Second {
 		a.sweep()
 	}
 }
@@ -331,8 +343,8 @@ func (a *Assembler) watch(c *connection) {
 
 // sweep applies the timeouts, once in each second of the capture.
 func (a *Assembler) sweep() {
-	a.swept = a.now.Time
-	maps.DeleteFunc(a.handshakes, func(_ synKey, o synOrigin) bool { return a.swept.Sub(o.at).Abs() > time.Second })
+	a.swept = ClockOf(a.now.Time)
+	maps.DeleteFunc(a.handshakes, func(_ synKey, o synOrigin) bool { return a.now.Time.Sub(o.at).Abs() > time.Second })
 	due := a.watched
 	a.watched = nil
 	for _, c := range due {

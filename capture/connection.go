@@ -101,6 +101,12 @@ func (c *connection) key() connKey {
 	return (&segment{from: c.ends[0], to: c.ends[1], view: c.view}).key()
 }
 
+// joins reports whether a segment passes between the connection's ends, in its view.
+func (c *connection) joins(s *segment) bool {
+	dir := c.direction(s)
+	return c.ends[dir] == s.from && c.ends[dir.Reverse()] == s.to && c.view == s.view
+}
+
 func (c *connection) direction(s *segment) Direction {
 	if s.from == c.ends[0] {
 		return 0

@@ -54,7 +54,8 @@ type sender struct {
 	full *wire.Position
 }
 
-func clockOf(t time.Time) time.Duration { return time.Duration(t.UnixNano()) }
+// ClockOf is a time as the duration since 1970. That is much quicker to subtract.
+func ClockOf(t time.Time) time.Duration { return time.Duration(t.UnixNano()) }
 
 // Synthetic reports whether the packets so far look made up from messages, as a proxy records them. They show no delays.
 func (m *Meter) Synthetic() bool { return !m.genuine }
@@ -73,7 +74,7 @@ func (m *Meter) Delays() *Delays { return &m.delays }
 
 // DelaysAt also counts the waits that are still going on at a time.
 func (m *Meter) DelaysAt(t time.Time) Delays {
-	delays, now := m.delays, clockOf(t)
+	delays, now := m.delays, ClockOf(t)
 	for dir := range m.senders {
 		switch s := &m.senders[dir]; {
 		case s.full != nil:
@@ -90,7 +91,7 @@ func (m *Meter) DelaysAt(t time.Time) Delays {
 
 // measure takes a segment before its data is delivered.
 func (c *connection) measure(dir Direction, s *segment) {
-	m, now := &c.meter, clockOf(s.at.Time)
+	m, now := &c.meter, ClockOf(s.at.Time)
 	own, peer := &m.senders[dir], &m.senders[dir.Reverse()]
 	m.genuine = m.genuine || s.timestamp != 0 || s.window != syntheticWindow
 	if s.mark != nil {
@@ -135,7 +136,7 @@ func (c *connection) measureAck(dir Direction, s *segment, now, gap time.Duratio
 		if d.resentTooSoon(s, now) {
 			d.loss = nil
 		} else if l.Count > 0 && !troubled {
-			delays.Transit += max(0, now-max(d.freshAt, clockOf(l.Began.Time)))
+			delays.Transit += max(0, now-max(d.freshAt, ClockOf(l.Began.Time)))
 			troubled = true
 		}
 		c.recovered(dir, s.at)

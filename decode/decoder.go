@@ -119,7 +119,7 @@ func (d *decoder) emit(e wire.Event) {
 		d.deferred = append(d.deferred, e)
 		return
 	}
-	d.push(e)
+	d.push(&e)
 }
 
 // waiting returns the time of the oldest traffic that is held back.
@@ -142,25 +142,25 @@ func (d *decoder) releaseDeferred() {
 
 func (d *decoder) releaseUntil(until time.Time) {
 	for len(d.deferred) > 0 && !d.deferred[0].At.Time.After(until) {
-		d.push(d.deferred[0])
+		d.push(&d.deferred[0])
 		d.deferred[0], d.deferred = wire.Event{}, d.deferred[1:]
 	}
 }
 
 // push passes an event on to the batch. An event that was found late takes the time at which
 // it was found; its messages keep their own.
-func (d *decoder) push(e wire.Event) {
+func (d *decoder) push(e *wire.Event) {
 	if e.At.Time.Before(d.clock) {
 		e.At.Time = d.clock
 	}
 	if d.clock = e.At.Time; d.overlap != nil {
-		d.overlap.take(e)
+		d.overlap.take(*e)
 	} else {
 		d.add(e)
 	}
 }
 
-func (d *decoder) add(e wire.Event) {
+func (d *decoder) add(e *wire.Event) {
 	d.tally.troubled = d.tally.troubled || e.Kind == wire.Troubled
 	if d.events == nil {
 		select {
@@ -169,7 +169,7 @@ func (d *decoder) add(e wire.Event) {
 			d.events = make([]wire.Event, 0, batchEvents)
 		}
 	}
-	if d.events = append(d.events, e); len(d.events) == batchEvents || d.bytes >= batchBytes {
+	if d.events = append(d.events, *e); len(d.events) == batchEvents || d.bytes >= batchBytes {
 		d.flush()
 	} else if len(d.events)%preparedAtOnce == 0 {
 		d.prepareLatest()

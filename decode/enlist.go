@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/mongosleuth/mongosleuth/decode/internal/input"
+	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/packed"
 	"github.com/mongosleuth/mongosleuth/internal/spill"
 )
@@ -210,7 +211,7 @@ func (m *merger) expectOverlap(several bool) {
 		m.logs, m.traffic = m.logs || s.log || s.pipe, m.traffic || !s.log
 	}
 	if several && m.logs && m.traffic && m.d.options.Logs && m.d.overlap == nil {
-		m.d.overlap = newOverlap(&m.d.tally, m.d.add)
+		m.d.overlap = newOverlap(&m.d.tally, func(e wire.Event) { m.d.add(&e) })
 	}
 }
 

@@ -10,7 +10,8 @@ import (
 
 // reading is a connection's delays at one time.
 type reading struct {
-	at     time.Time
+	// at is the [capture.ClockOf] that time.
+	at     time.Duration
 	delays capture.Delays
 }
 
@@ -20,11 +21,14 @@ type stopwatch struct {
 	// began is the first byte of what each direction is sending, while moving is set.
 	began  [2]reading
 	moving [2]bool
-	// asked is the last byte of the latest request.
-	asked reading
+	// asked is the last byte of the latest request, if it hasAsked.
+	asked    reading
+	hasAsked bool
 }
 
-func (w *stopwatch) read(at time.Time) reading { return reading{at, *w.meter.Delays()} }
+func (w *stopwatch) read(at time.Time) reading {
+	return reading{capture.ClockOf(at), *w.meter.Delays()}
+}
 
 // move notes that bytes pass in a direction.
 func (w *stopwatch) move(dir capture.Direction, at time.Time) {
@@ -36,9 +40,9 @@ func (w *stopwatch) move(dir capture.Direction, at time.Time) {
 // request ends a request, and returns the time that it took to send.
 func (w *stopwatch) request(client capture.Direction, at time.Time) wire.Split {
 	w.move(client, at)
-	w.asked = w.read(at)
+	w.asked, w.hasAsked = w.read(at), true
 	w.moving = [2]bool{}
-	took := at.Sub(w.began[client].at)
+	took := w.asked.at - w.began[client].at
 	if took <= 0 || w.meter.Synthetic() {
 		return wire.Split{}
 	}
@@ -58,20 +62,20 @@ func (w *stopwatch) reply(client capture.Direction, at time.Time) wire.Split {
 
 // unanswered returns the time for which the latest request has waited so far.
 func (w *stopwatch) unanswered(client capture.Direction, at time.Time) wire.Split {
-	return w.since(client, reading{at, w.meter.DelaysAt(at)})
+	return w.since(client, reading{capture.ClockOf(at), w.meter.DelaysAt(at)})
 }
 
 // since divides the time from the request. A server writes its reply at once, so from
 // the first byte on, all the time is the network's in which the client has room for more.
 func (w *stopwatch) since(client capture.Direction, now reading) wire.Split {
 	server, asked, first := client.Reverse(), &w.asked, &now
-	if asked.at.IsZero() || w.meter.Synthetic() {
+	if !w.hasAsked || w.meter.Synthetic() {
 		return wire.Split{}
 	}
 	if w.moving[server] {
 		first = &w.began[server]
 	}
-	wait, transfer := max(0, first.at.Sub(asked.at)), max(0, now.at.Sub(first.at))
+	wait, transfer := max(0, first.at-asked.at), max(0, now.at-first.at)
 	network := min(wait, first.delays[client].Transit-asked.delays[client].Transit+first.delays[server].Holes-asked.delays[server].Holes)
 	blocked := min(transfer, now.delays[server].Blocked-first.delays[server].Blocked)
 	return wire.Split{Server: wait - network, Network: network + transfer - blocked, Client: blocked}

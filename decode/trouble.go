@@ -72,7 +72,7 @@ func (d *decoder) troubleAlone(t wire.Trouble, at wire.Position) {
 		return
 	}
 	d.releaseUntil(at.Time)
-	d.push(e)
+	d.push(&e)
 }
 
 // Trouble implements [capture.Stream].

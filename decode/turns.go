@@ -106,7 +106,7 @@ func (t *turns) request(r tlsread.Record, at wire.Position) {
 		t.tell(wire.Answered, t.watch.since(client, t.watch.read(t.turn.Replied.Time)), at)
 	}
 	// A request that asks for no reply is no turn.
-	if t.turn == nil || t.watch.began[client].at.Sub(t.turn.Asked.Time) > oneWrite {
+	if t.turn == nil || t.watch.began[client].at-capture.ClockOf(t.turn.Asked.Time) > oneWrite {
 		t.turn, t.sending = new(wire.Turn), wire.Split{}
 	}
 	t.largest, t.signalled = max(t.largest, r.Size), false

@@ -67,6 +67,9 @@ func (op *Op) Latency() (time.Duration, bool) {
 	return op.took, true
 }
 
+// Took is [wire.Exchange.Took].
+func (op *Op) Took() time.Duration { return op.took }
+
 // Direct reports whether the server answered the request as soon as it could, rather than when something happened.
 func (op *Op) Direct() bool {
 	return op.Ending() == wire.Answered && !op.Continuation() && !op.Awaited()

@@ -79,7 +79,11 @@ func (c *Call) study(room []byte) []byte {
 		found.statements = mongo.Statements(name, c.namespace, body)
 		found.fingerprints = make([]mongo.Fingerprint, len(found.statements))
 		for i := range found.statements {
-			found.fingerprints[i] = found.statements[i].Fingerprint()
+			st, place := &found.statements[i], found.place
+			if st.Namespace != c.namespace {
+				place = st.Namespace.Hash()
+			}
+			found.fingerprints[i] = st.Fingerprint(place)
 		}
 	}
 	return room

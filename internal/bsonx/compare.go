@@ -52,6 +52,10 @@ func Compare(a, b Value, c Collator) int {
 
 // Equal reports whether [Compare] gives 0: 1 equals 1.0, but field order counts.
 func Equal(a, b Value, c Collator) bool {
+	// The usual ids have one spelling each in their type.
+	if t := a.Type; t == b.Type && (t == TypeObjectID || t == TypeInt32 || t == TypeInt64 || t == TypeString && c == nil) {
+		return bytes.Equal(a.Data, b.Data)
+	}
 	return Rank(a.Type) == Rank(b.Type) && (Identical(a, b) || Compare(a, b, c) == 0)
 }
 

@@ -267,7 +267,7 @@ func TestReadClientInfo(t *testing.T) {
 func TestFingerprints(t *testing.T) {
 	of := func(text string) mongo.Fingerprint {
 		command, ns, body := request(t, text)
-		return mongo.Statements(command.Name, ns, body)[0].Fingerprint()
+		return mongo.Statements(command.Name, ns, body)[0].Fingerprint(ns.Hash())
 	}
 	insert := func(doc string) string { return `{"insert": "c", "documents": [` + doc + `]}` }
 	update := func(id int) string {

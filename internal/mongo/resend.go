@@ -37,10 +37,10 @@ type Fingerprint struct {
 	Intent uint64
 }
 
-// Fingerprint hashes the statement.
-func (s *Statement) Fingerprint() Fingerprint {
+// Fingerprint hashes the statement. It is given the hash of its namespace, which a batch shares.
+func (s *Statement) Fingerprint(namespace uint64) Fingerprint {
 	d := fingerprint(s.Document, s.Action == Insert)
-	if d.Namespace = s.Namespace.Hash(); s.Action != Insert {
+	if d.Namespace = namespace; s.Action != Insert {
 		filter := fingerprint(s.Filter, false).Content
 		d.Content, d.Intent = bsonx.Mix(filter, d.Content), bsonx.Mix(filter, d.Intent)
 	}

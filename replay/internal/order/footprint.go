@@ -125,20 +125,12 @@ func (f *Footprint) overlaps(g *Footprint) bool {
 	}
 	for _, a := range f.Values {
 		for _, b := range g.Values {
-			if equal(a, b) {
+			if bsonx.Equal(a, b, nil) {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// equal is [bsonx.Equal], but quicker for the usual ids, each of which has one spelling in its type.
-func equal(a, b bsonx.Value) bool {
-	if t := a.Type; t == b.Type && (t == bsonx.TypeObjectID || t == bsonx.TypeString || t == bsonx.TypeInt32 || t == bsonx.TypeInt64) {
-		return bytes.Equal(a.Data, b.Data)
-	}
-	return bsonx.Equal(a, b, nil)
 }
 
 // commutes reports whether two writes to one document leave the same in either order.

@@ -28,8 +28,9 @@ type transaction struct {
 }
 
 func (t *intent) add(application string, st *mongo.Statement) {
-	step := bsonx.Mix(bsonx.Mix(bsonx.HashText(application), st.Namespace.Hash()), uint64(st.Action))
-	content, target := st.Fingerprint().Intent, bsonx.HashFields(st.Filter, nil)
+	place := st.Namespace.Hash()
+	step := bsonx.Mix(bsonx.Mix(bsonx.HashText(application), place), uint64(st.Action))
+	content, target := st.Fingerprint(place).Intent, bsonx.HashFields(st.Filter, nil)
 	if st.ID.Type != bsonx.TypeMissing {
 		target = bsonx.Hash(st.ID)
 	}

@@ -107,7 +107,7 @@ func endedAttempt(op *history.Op, i int, st *mongo.Statement) attempt {
 		a.gaveUp = failed
 	}
 	// A driver that derives maxTimeMS from a deadline fails the call then, but may keep the connection to drain it.
-	if took := op.Exchange().Took(); took > shortestTimeout {
+	if took := op.Took(); took > shortestTimeout {
 		limit := time.Duration(bsonx.Clamp(bsonx.Get(op.Request().Body, "maxTimeMS"))) * time.Millisecond
 		if limit > 0 && took > limit+shortestTimeout && a.gaveUp == heard {
 			a.over, a.gaveUp = a.at.Time.Add(limit).UnixNano(), clientLeft
