@@ -19,3 +19,6 @@ func Slice[T any](s []T) {
 		fetch(unsafe.Pointer(&s[0]), min(uintptr(len(s))*unsafe.Sizeof(s[0]), maxBytes))
 	}
 }
+
+// Text fetches the start of s.
+func Text(s string) { Slice(unsafe.Slice(unsafe.StringData(s), len(s))) }

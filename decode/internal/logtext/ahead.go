@@ -1,10 +1,15 @@
 package logtext
 
+import "github.com/mongosleuth/mongosleuth/internal/prefetch"
+
 // A run of entries is handed over at either of these.
 const (
 	runEntries = 256
 	runBytes   = 128 << 10
 )
+
+// runsAhead is so many that the reader seldom waits while the scanner has no core.
+const runsAhead = 8
 
 // Ahead runs a [Scanner] on a goroutine of its own. It suits a text whose reads never wait for a writer.
 type Ahead struct {
@@ -24,7 +29,7 @@ type scanned struct {
 
 // NewAhead takes a scanner over. Its Skipped is then called from [Ahead.Next]. Close it before the text.
 func NewAhead(scanner *Scanner) *Ahead {
-	a := &Ahead{runs: make(chan []scanned, 1), spare: make(chan []scanned, 1), stop: make(chan struct{})}
+	a := &Ahead{runs: make(chan []scanned, runsAhead), spare: make(chan []scanned, runsAhead+1), stop: make(chan struct{})}
 	go a.scan(scanner)
 	return a
 }
@@ -50,7 +55,7 @@ func (a *Ahead) scan(scanner *Scanner) {
 		select {
 		case run = <-a.spare:
 		default:
-			run = nil
+			run = make([]scanned, 0, runEntries)
 		}
 		size = 0
 	}
@@ -73,6 +78,7 @@ func (a *Ahead) Next(e *Entry) error {
 			}
 			a.run, a.next = <-a.runs, 0
 		}
+		fetchAhead(a.run[a.next:])
 		item := &a.run[a.next]
 		if item.err != nil {
 			return item.err
@@ -82,6 +88,15 @@ func (a *Ahead) Next(e *Entry) error {
 			return nil
 		}
 		item.skipped()
+	}
+}
+
+// fetchAhead asks for the memory of the items that follow the first, which another core has written.
+func fetchAhead(run []scanned) {
+	const near, far = 2, 4
+	if len(run) > far {
+		prefetch.Value(&run[far])
+		prefetch.Text(run[near].entry.Text)
 	}
 }
 

@@ -1,6 +1,7 @@
 package logtext
 
 import (
+	"bufio"
 	"io"
 	"strings"
 
@@ -23,14 +24,11 @@ type Scanner struct {
 	// Skipped, if set, is told of lines that hold an entry which cannot be read. It is not called before the first entry.
 	Skipped func(first, lines int64, why string)
 
-	// Skim, if set, lets it pass over a server's own line that lacks this text and has the second of the line before.
-	Skim   string
-	second string
-
-	file  carrier
-	head  string
-	found []found
-	next  int
+	skimmer skimmer
+	file    carrier
+	head    string
+	found   []found
+	next    int
 	// entries counts those that were found.
 	entries int64
 	pieces  []piece
@@ -80,12 +78,17 @@ type place struct {
 // NewScanner reads text in UTF-8, or as its byte-order mark says.
 func NewScanner(in io.Reader) *Scanner {
 	s := &Scanner{early: map[string]extent{}, holders: map[holder]bool{}}
-	s.file.source, s.file.line = transform.NewReader(in, unicode.BOMOverride(transform.Nop)), 1
+	s.skimmer.in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), chunkSize)
+	s.file.source, s.file.line = &s.skimmer, 1
 	return s
 }
 
 // Offset is how many bytes of text have been passed.
-func (s *Scanner) Offset() int64 { return s.file.dropped }
+func (s *Scanner) Offset() int64 { return s.file.dropped + s.skimmer.skipped }
+
+// Skim lets it pass over a server's own lines that lack a text and have the second of the line before.
+// The numbers of lines then mean nothing. With an empty text it reads every line again.
+func (s *Scanner) Skim(text string) { s.skimmer.wanted = append(s.skimmer.wanted[:0], text...) }
 
 // Next reads the next entry into e. It returns [io.EOF] after the last.
 func (s *Scanner) Next(e *Entry) error {
@@ -161,8 +164,7 @@ func (s *Scanner) beginLine(c *carrier) {
 	c.start, c.startAt, c.prefixed = line[:min(len(line), maxPrefix)], c.dropped, false
 	switch {
 	case len(line) == maxRecord:
-	case s.Skim != "" && s.skims(line),
-		len(s.pieces) > 0 && s.resume(c, line), start >= 0 && s.plain(c, line, start), s.unreadable(c, line),
+	case len(s.pieces) > 0 && s.resume(c, line), start >= 0 && s.plain(c, line, start), s.unreadable(c, line),
 		start < 0 && !strings.Contains(line, `"`) && len(s.pieces) == 0:
 		if c.drop(len(line)); c.depth == 0 {
 			c.line++
@@ -174,20 +176,10 @@ func (s *Scanner) beginLine(c *carrier) {
 	c.midLine = true
 }
 
-func (s *Scanner) skims(line string) bool {
-	const throughSeconds = len(entryStart + `"2006-01-02T15:04:05`)
-	if len(line) < throughSeconds || !strings.HasPrefix(line, entryStart) {
-		return false
-	}
-	same := line[:throughSeconds] == s.second
-	s.second = line[:throughSeconds]
-	return same && !strings.Contains(line, s.Skim)
-}
-
 // plain takes the rest of a line if it is one entry and nothing else, as nearly all of a server's own file is.
 func (s *Scanner) plain(c *carrier, line string, start int) bool {
 	var e Entry
-	text := strings.TrimRight(line[start:], "\r\n")
+	text := strings.TrimRight(strings.TrimSuffix(line[start:], "\n"), "\r")
 	if start > maxPrefix || !strings.HasPrefix(text, entryStart) || len(text) > MaxEntry || text[len(text)-1] != '}' {
 		return false
 	}

@@ -315,3 +315,23 @@ func FuzzScanner(f *testing.F) {
 		}
 	})
 }
+
+func TestSkimmingKeepsEachSecondAndTheWantedLines(t *testing.T) {
+	long := `"long":"` + strings.Repeat("x", 2*chunkSize) + `"`
+	lines := []string{
+		written(0, ""), written(1, ""), written(2, ""), written(3, `"a":"wanted"`), written(4, long), written(5, ""),
+		written(1000, ""), "a prefix " + written(1001, ""), written(1002, ""), written(6, ""), written(7, ""), written(8, ""),
+	}
+	text := strings.Join(lines, "\n") + "\n"
+	scanner := NewScanner(strings.NewReader(text))
+	scanner.Skim("wanted")
+	var got []int64
+	for e := new(Entry); scanner.Next(e) == nil; {
+		if got = append(got, e.Time.Sub(epoch).Milliseconds()); got[len(got)-1] == 6 {
+			scanner.Skim("")
+		}
+	}
+	if want := []int64{0, 3, 4, 1000, 1001, 6, 7, 8}; !slices.Equal(got, want) || scanner.Offset() != int64(len(text)) {
+		t.Errorf("got %v and the offset %d, want %v and %d", got, scanner.Offset(), want, len(text))
+	}
+}

@@ -48,8 +48,8 @@ func Survey(in io.Reader) (*Outline, error) {
 			e.Detach()
 			naming = append(naming, e)
 		}
-		if scanner.Skim = ""; o.Settled() {
-			scanner.Skim = "2139" // which both ids begin with
+		if scanner.Skim(""); o.Settled() {
+			scanner.Skim("2139") // which both ids begin with
 		}
 	}
 	if o.Joined() { // Its parts may be different servers, which name themselves as they go.
