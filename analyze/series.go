@@ -125,7 +125,7 @@ func (t *seriesTally) halve() {
 	joined := make([]seriesStep, (len(t.steps)+1)/2, maxSteps)
 	for i, from := range t.steps {
 		joined[i/2].add(from.Activity)
-		joined[i/2].latency.Merge(from.latency.Summary())
+		joined[i/2].latency.Join(&from.latency)
 	}
 	t.steps, t.step = joined, 2*t.step
 	for _, steps := range t.servers {

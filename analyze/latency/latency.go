@@ -41,10 +41,23 @@ func (r *Recorder) Merge(s Summary) {
 	r.total, r.max = r.total+s.Total, max(r.max, s.Max)
 }
 
-func (r *Recorder) add(bin Bin) {
+// Join adds the samples of another recorder.
+func (r *Recorder) Join(other *Recorder) {
+	if other.sketch != nil {
+		r.begin()
+		_ = r.sketch.MergeWith(other.sketch) // It refuses only another scale.
+	}
+	r.total, r.max = r.total+other.total, max(r.max, other.max)
+}
+
+func (r *Recorder) begin() {
 	if r.sketch == nil {
 		r.sketch = ddsketch.NewDDSketchFromStoreProvider(scale, store.BufferedPaginatedStoreConstructor)
 	}
+}
+
+func (r *Recorder) add(bin Bin) {
+	r.begin()
 	// The sketch refuses only what no clock measures: NaN, infinity, a negative count.
 	_ = r.sketch.AddWithCount(bin.Millis, float64(bin.Count))
 }

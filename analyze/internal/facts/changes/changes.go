@@ -85,7 +85,8 @@ type Changes struct {
 	changes []*Change
 	dropped bool
 	// lock is the latest, until a write has got through on its server.
-	lock *Change
+	lock    *Change
+	anyLock bool
 }
 
 func start(p *rule.Pass) *Changes {
@@ -113,6 +114,9 @@ func (c *Changes) Latest(d *history.Deployment, until time.Time, fits func(*Chan
 
 // Locked returns the fsync that held a server locked at a time, or nil.
 func (c *Changes) Locked(server *history.Server, at time.Time) *Change {
+	if !c.anyLock {
+		return nil
+	}
 	last := c.Latest(server.Deployment(), at, func(change *Change) bool {
 		return (change.Kind == Lock || change.Kind == Unlock) && change.At.Conn.Server() == server
 	})
@@ -136,7 +140,7 @@ func (c *Changes) began(call *history.Call) {
 	}
 	c.changes = append(c.changes, change)
 	if change.Kind == Lock {
-		c.lock = change
+		c.lock, c.anyLock = change, true
 	}
 }
 

@@ -49,17 +49,23 @@ func (c *checker) blockerOf(s *sample, writes bool) blocker {
 	if lock := c.changes.Locked(server, midway); lock != nil && (writes || s.spent.Server >= time.Second) {
 		return blocker{change: lock}
 	}
-	// A command that holds a collection lets its waiters go at the moment that it ends.
-	const together = 50 * time.Millisecond
-	holder := c.changes.Latest(server.Deployment(), s.asked.Time, func(change *changes.Change) bool {
-		return change.Namespace.DB != "" && change.Reaches(s.op.Namespace()) && s.spent.Server >= time.Second &&
-			!change.Ended.IsZero() && s.ended.Sub(change.Ended).Abs() < together+s.spent.Server/20
-	})
-	if holder != nil {
+	if holder := c.holderOf(s); holder != nil {
 		return blocker{change: holder}
 	}
 	if work := s.op.Work(); work != nil && work.LockWait > s.spent.Server/2 {
 		return blocker{words: "a lock, as the server's log says"}
 	}
 	return blocker{}
+}
+
+// holderOf returns the command that held an operation's collection for a second or more. It lets its waiters go at the moment that it ends.
+func (c *checker) holderOf(s *sample) *changes.Change {
+	const together = 50 * time.Millisecond
+	if s.spent.Server < time.Second {
+		return nil
+	}
+	return c.changes.Latest(s.asked.Conn.Server().Deployment(), s.asked.Time, func(change *changes.Change) bool {
+		return change.Namespace.DB != "" && change.Reaches(s.op.Namespace()) &&
+			!change.Ended.IsZero() && s.ended.Sub(change.Ended).Abs() < together+s.spent.Server/20
+	})
 }
