@@ -115,6 +115,7 @@ func (j Job) list(ctx context.Context, to *output.Result, options Options) error
 			for i, picked := range batch {
 				fetchAhead(batch[i:])
 				rows.Write(picked)
+				batch[i] = Picked{} // The messages of a long batch are let go as they are written.
 			}
 			return out.Flush()
 		})
@@ -140,25 +141,8 @@ func (j Job) pick(ctx context.Context, carried *carry, write func([]Picked) erro
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	// A batch that has been written comes back as spare room.
-	const queued = 2
-	batches, spare, written := make(chan []Picked, queued), make(chan []Picked, queued+2), make(chan error)
-	go func() {
-		var err error
-		for batch := range batches {
-			if err == nil {
-				err = write(batch)
-			}
-			if err != nil {
-				stop()
-			}
-			clear(batch)
-			spare <- batch[:0]
-		}
-		written <- err
-	}()
-	var batch []Picked
-	picker := NewPicker(&j.Filter, func(p Picked) { batch = append(batch, p) })
+	rows := newQueue(write, stop)
+	picker := NewPicker(&j.Filter, rows.add)
 	picker.carry = carried
 	picker.history.Know(owners)
 	read, err := feed.Read(ctx, j.Input, j.Files, mode, func(events []wire.Event, read func() decode.Summary) error {
@@ -166,16 +150,10 @@ func (j Job) pick(ctx context.Context, carried *carry, write func([]Picked) erro
 			picker.beginCut(read().Start)
 		}
 		picker.Feed(events)
-		batches <- batch
-		select {
-		case batch = <-spare:
-		default:
-			batch = nil
-		}
+		rows.send()
 		return nil
 	})
-	close(batches)
-	if err := cmp.Or(<-written, err); err != nil {
+	if err := cmp.Or(rows.close(), err); err != nil {
 		return read, err
 	}
 	feed.Warn(j.Input, read.Warnings)

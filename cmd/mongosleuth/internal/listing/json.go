@@ -7,8 +7,19 @@ import (
 // jsonFormat writes an object on each line, and around them an array if asked.
 // Every object has every field, so that tools can infer one schema.
 type jsonFormat struct {
-	columns      []column
+	columns []column
+	// keys has what goes before each value.
+	keys         []string
 	array, begun bool
+}
+
+func newJSONFormat(columns []column, array bool) *jsonFormat {
+	f := &jsonFormat{columns: columns, array: array}
+	separator := "{"
+	for _, c := range columns {
+		f.keys, separator = append(f.keys, separator+`"`+c.name+`":`), ","
+	}
+	return f
 }
 
 func (f *jsonFormat) row(dst []byte, r *row) []byte {
@@ -19,10 +30,9 @@ func (f *jsonFormat) row(dst []byte, r *row) []byte {
 		dst = append(dst, "[\n"...)
 	}
 	f.begun = true
-	separator := byte('{')
 	for i := range f.columns {
 		c := &f.columns[i]
-		dst, separator = appendKey(dst, separator, c.name), ','
+		dst = append(dst, f.keys[i]...)
 		start := len(dst)
 		if !c.literal {
 			dst = append(dst, '"')
@@ -42,10 +52,6 @@ func (f *jsonFormat) row(dst []byte, r *row) []byte {
 		return append(dst, '}')
 	}
 	return append(dst, "}\n"...)
-}
-
-func appendKey(dst []byte, separator byte, name string) []byte {
-	return append(append(append(dst, separator, '"'), name...), '"', ':')
 }
 
 func (f *jsonFormat) end(dst []byte) []byte {

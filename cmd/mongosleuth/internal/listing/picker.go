@@ -22,6 +22,8 @@ type Picked struct {
 	Op *history.Op
 	// Carried is set, in a cut, on an operation that the filter did not pick.
 	Carried bool
+	// size is the memory of its message.
+	size int32
 }
 
 // Picker filters events and keeps their order. Since the verdict on a request
@@ -211,7 +213,7 @@ func (p *Picker) pass(held *heldEvent) {
 	} else if held.kind == wire.Ended && held.asked {
 		conn.awaited--
 	}
-	p.emit(Picked{event, held.op, held.verdict == carried})
+	p.emit(Picked{event, held.op, held.verdict == carried, held.size})
 }
 
 // wantsLifecycle decides on a gap or a close. A connection that carried no

@@ -65,7 +65,7 @@ func NewWriter(out *bufio.Writer, filter *Filter, options Options) *Writer {
 	w := &Writer{out: out, messages: options.Messages, streamed: options.Messages || filter.pinpoints()}
 	switch options.Format {
 	case render.JSON, render.JSONLines:
-		w.format = &jsonFormat{columns: columns, array: options.Format == render.JSON}
+		w.format = newJSONFormat(columns, options.Format == render.JSON)
 	case render.CSV:
 		w.format = newCSVFormat(columns)
 	default:

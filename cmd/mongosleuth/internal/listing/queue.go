@@ -1,0 +1,84 @@
+package listing
+
+import (
+	"context"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// The bounds on what waits to be written. What a [Picker] has held back comes as one long
+// batch, and the reading should go on while that is written.
+const (
+	maxQueued      = 64
+	maxQueuedBytes = maxHeldBytes / 4
+)
+
+// usualPicks is enough for a batch of the decoder.
+const usualPicks = 512
+
+// queue takes picked events to a goroutine that writes them.
+type queue struct {
+	batches chan batch
+	room    *semaphore.Weighted
+	// spare takes the memory of a batch back, to be filled again.
+	spare   chan []Picked
+	written chan error
+	filling batch
+}
+
+// batch is picked events, and the memory of their messages.
+type batch struct {
+	picks []Picked
+	bytes int64
+}
+
+// weight is the room that it takes. One that is larger than the queue waits there alone.
+func (b *batch) weight() int64 { return min(b.bytes, maxQueuedBytes) }
+
+// newQueue calls write with each batch until it fails, and then calls failed.
+func newQueue(write func([]Picked) error, failed func()) *queue {
+	q := &queue{
+		batches: make(chan batch, maxQueued), room: semaphore.NewWeighted(maxQueuedBytes),
+		spare: make(chan []Picked, 2), written: make(chan error),
+	}
+	go func() {
+		var err error
+		for each := range q.batches {
+			if q.room.Release(each.weight()); err == nil {
+				err = write(each.picks)
+			}
+			if err != nil {
+				failed()
+			}
+			clear(each.picks)
+			select {
+			case q.spare <- each.picks[:0]:
+			default:
+			}
+		}
+		q.written <- err
+	}()
+	return q
+}
+
+func (q *queue) add(p Picked) {
+	q.filling.picks, q.filling.bytes = append(q.filling.picks, p), q.filling.bytes+int64(p.size)
+}
+
+// send queues what was added since the last call.
+func (q *queue) send() {
+	_ = q.room.Acquire(context.Background(), q.filling.weight()) // Only its context could fail it.
+	q.batches <- q.filling
+	select {
+	case picks := <-q.spare:
+		q.filling = batch{picks: picks}
+	default:
+		q.filling = batch{picks: make([]Picked, 0, min(len(q.filling.picks), usualPicks))}
+	}
+}
+
+// close waits for all to be written, and returns the first error.
+func (q *queue) close() error {
+	close(q.batches)
+	return <-q.written
+}
