@@ -79,7 +79,11 @@ func (c *connection) run() (result command.Result) {
 			result = refusal(mongo.InternalError, "the command failed because of a defect in the bundled server")
 		}
 	}()
-	return c.listener.engine.Run(command.Request{Body: r.Body, Conn: c.state, NoReply: r.NoReply})
+	result = c.listener.engine.Run(command.Request{Body: r.Body, Conn: c.state, NoReply: r.NoReply, Buffer: c.body})
+	if cap(result.Reply) <= maxKeptBuffer {
+		c.body = result.Reply
+	}
+	return result
 }
 
 func refusal(code mongo.Code, message string) command.Result {

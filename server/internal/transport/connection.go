@@ -43,8 +43,8 @@ type connection struct {
 	lastID  int32
 	// requestRoom and replyRoom are the memory that it has set aside for them.
 	requestRoom, replyRoom share
-	// out is the buffer for replies.
-	out []byte
+	// body is the buffer for a reply, and out for its message.
+	body, out []byte
 	// watched delivers the result of the read that watch began, if it did.
 	watched chan error
 	// closing is set once either side has begun to close.
@@ -171,10 +171,10 @@ func (c *connection) read() ([]byte, error) {
 // hurry closes the connection if, until the result is called, it holds room
 // that others wait for and its client is too slow.
 func (c *connection) hurry() (stop func()) {
-	requests, replies := c.requestRoom, c.replyRoom
-	if requests.held+replies.held == 0 {
+	if c.requestRoom.held+c.replyRoom.held == 0 {
 		return func() {}
 	}
+	requests, replies := c.requestRoom, c.replyRoom
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
 		for {

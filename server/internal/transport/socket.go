@@ -23,6 +23,8 @@ type socket struct {
 	conn   net.Conn
 	buffer *bufio.Reader
 	stall  time.Duration
+	// deadline is that of writes.
+	deadline time.Time
 	// due is set while the client owes bytes.
 	due bool
 	// moved counts the bytes read and written.
@@ -33,8 +35,16 @@ func newSocket(conn net.Conn, stall time.Duration) *socket {
 	s := &socket{conn: conn, stall: stall, due: true}
 	s.buffer = bufio.NewReaderSize(s, readBuffer)
 	// This covers a TLS handshake, which writes before any reply does.
-	_ = conn.SetWriteDeadline(time.Now().Add(stall))
+	s.allowWrite()
 	return s
+}
+
+// allowWrite gives a write the stall time, or a little more. Moving the deadline for each reply would take longer than many commands.
+func (s *socket) allowWrite() {
+	if time.Until(s.deadline) < s.stall {
+		s.deadline = time.Now().Add(s.stall + s.stall/64)
+		_ = s.conn.SetWriteDeadline(s.deadline)
+	}
 }
 
 // Read fills the buffer. Setting a deadline fails only on a closed connection,
@@ -90,7 +100,7 @@ func (s *socket) receive() ([]byte, error) {
 
 func (s *socket) send(message []byte) error {
 	for len(message) > 0 {
-		_ = s.conn.SetWriteDeadline(time.Now().Add(s.stall))
+		s.allowWrite()
 		n, err := s.conn.Write(message[:min(len(message), writeStep)])
 		if err != nil {
 			return err

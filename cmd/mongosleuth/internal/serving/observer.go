@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/decode"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/feed"
+	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/pipe"
 	"github.com/mongosleuth/mongosleuth/render"
 	"github.com/mongosleuth/mongosleuth/server"
@@ -77,6 +78,7 @@ func (o *observer) observe(events []wire.Event) {
 	if o.writer != nil {
 		o.writer.Flush()
 	}
+	history.Prepare(numbered)
 	o.watcher.Feed(numbered, o.seen)
 }
 
