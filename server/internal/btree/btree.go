@@ -126,6 +126,9 @@ func (t *Tree[T]) Set(w *Writer, item T) (old T, replaced bool) {
 	if t.root == nil {
 		t.root = t.make(w, 1, true)
 	}
+	if appended && t.append(w, item) {
+		return old, false
+	}
 	old, replaced = t.set(w, &t.root, item, appended)
 	if len(t.root.items) > maxItems {
 		below := t.root
@@ -137,6 +140,19 @@ func (t *Tree[T]) Set(w *Writer, item T) (old T, replaced bool) {
 		t.len++
 	}
 	return old, replaced
+}
+
+// append adds an item after all others, and reports false if that would take more room than the last leaf has.
+func (t *Tree[T]) append(w *Writer, item T) bool {
+	n := t.own(w, &t.root)
+	for n.children != nil {
+		n = t.own(w, &n.children[len(n.items)])
+	}
+	if len(n.items) == min(cap(n.items), maxItems) {
+		return false
+	}
+	n.items, t.len = append(n.items, item), t.len+1
+	return true
 }
 
 // set leaves a node that has grown too full for its parent to split. appended says that the item goes to the end of the tree.
@@ -274,13 +290,18 @@ func (n *node[T]) walk(visit func(Epoch, int64, []T)) {
 
 // own returns a node that may be changed in place.
 func (t *Tree[T]) own(w *Writer, link **node[T]) *node[T] {
-	if n := *link; n.born != w.Epoch {
-		fresh := t.make(w, cap(n.items), n.children == nil)
-		fresh.items, fresh.children = append(fresh.items, n.items...), append(fresh.children, n.children...)
-		t.retire(w, n)
-		*link = fresh
+	if (*link).born != w.Epoch {
+		t.copy(w, link)
 	}
 	return *link
+}
+
+func (t *Tree[T]) copy(w *Writer, link **node[T]) {
+	n := *link
+	fresh := t.make(w, cap(n.items), n.children == nil)
+	fresh.items, fresh.children = append(fresh.items, n.items...), append(fresh.children, n.children...)
+	t.retire(w, n)
+	*link = fresh
 }
 
 func (t *Tree[T]) make(w *Writer, room int, leaf bool) *node[T] {
