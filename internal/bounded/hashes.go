@@ -41,16 +41,12 @@ func NewHashes[V any](keep int) *Hashes[V] { return &Hashes[V]{keep: keep} }
 
 // Put stores a value.
 func (h *Hashes[V]) Put(key uint64, value V) {
-	h.new.fetch(key | inUse)
+	if h.new.len > 0 {
+		prefetch.Value(&h.new.slots[h.new.home(key|inUse)])
+	}
 	if h.deferred = append(h.deferred, slot[V]{key | inUse, value}); len(h.deferred) == maxDeferred {
 		h.settle()
 	}
-}
-
-// Expect asks for the memory that a coming Get of a key will read.
-func (h *Hashes[V]) Expect(key uint64) {
-	h.new.fetch(key | inUse)
-	h.old.fetch(key | inUse)
 }
 
 func (h *Hashes[V]) settle() {
@@ -87,12 +83,6 @@ func (h *Hashes[V]) Delete(key uint64) {
 // home is the first place to try for a key. It is seeded, so that no input can crowd its keys into one place.
 func (g *generation[V]) home(key uint64) int {
 	return int(maphash.Comparable(seed, key)) & (len(g.slots) - 1)
-}
-
-func (g *generation[V]) fetch(key uint64) {
-	if g.len > 0 {
-		prefetch.Value(&g.slots[g.home(key)])
-	}
 }
 
 // find returns the place of a key, or else the empty one where it belongs.

@@ -15,14 +15,9 @@ func originOf(conn *history.Conn, namespace uint64) uint64 {
 // keyOf is the same for a statement and the one that an application builds to send it again.
 // It is 0 for a statement that is idempotent, or that has nothing to be known by.
 func keyOf(call *history.Call, i int, st *mongo.Statement) uint64 {
-	if call.Fingerprint(i).Intent == 0 || st.Hazard() == "" {
+	d := call.Fingerprint(i)
+	if d.Intent == 0 || st.Hazard() == "" {
 		return 0
 	}
-	return intentOf(call, i)
-}
-
-// intentOf is the key of the statement at a position, if it has one.
-func intentOf(call *history.Call, i int) uint64 {
-	d := call.Fingerprint(i)
 	return bsonx.Mix(originOf(call.Conn(), d.Namespace), d.Intent) | 1
 }

@@ -47,7 +47,7 @@ type checker struct {
 	open   *bounded.Table[*suspect, *suspect]
 	// byKey holds the open suspects by their statement's key.
 	byKey  map[uint64][]*suspect
-	habits *bounded.Hashes[habit]
+	habits *bounded.Recent[uint64, habit]
 	// repeating holds the origins that send some writes more than once.
 	repeating *bounded.Recent[uint64, struct{}]
 	// latest holds each connection's last request, if that was a single write.
@@ -58,11 +58,10 @@ type checker struct {
 func start(p *rule.Pass) rule.Checker {
 	c := &checker{
 		Pass: p, groups: rule.NewGroups[figures](p), open: rule.NewTable[*suspect, *suspect](p, maxOpen), byKey: map[uint64][]*suspect{},
-		habits: bounded.NewHashes[habit](maxHabits), repeating: bounded.NewRecent[uint64, struct{}](maxHabits),
+		habits: bounded.NewRecent[uint64, habit](maxHabits), repeating: bounded.NewRecent[uint64, struct{}](maxHabits),
 		latest: rule.NewPerConn[sent](p), ledger: newLedger(documents.Fact.Of(p)),
 	}
 	rule.Settle(p, c.open, func(s *suspect) bool { return p.Since(s.touched) >= p.Duration(retryWindow) }, c.settle)
-	rule.On(p, rule.Began, c.began)
 	rule.On(p, rule.Ended, c.ended)
 	rule.On(p, rule.Closing, c.closing)
 	rule.On(p, rule.Troubled, c.troubled)
@@ -79,13 +78,6 @@ func (c *checker) Gap() rule.Gap {
 // followed leaves out transactions, which a server undoes when their client gives up.
 func followed(call *history.Call) bool {
 	return call.Command().Has(mongo.HasStatements) && !call.InTransaction() && !call.Request().NoReply && !call.Conn().Internal()
-}
-
-// began fetches the habit of a write, which is seldom in the processor's cache, before its end needs it.
-func (c *checker) began(call *history.Call) {
-	if call.NumStatements() == 1 {
-		c.habits.Expect(intentOf(call, 0))
-	}
 }
 
 // closing takes a write as given up, since the second attempt often ends before the first.
