@@ -26,7 +26,8 @@ type endpoint struct {
 }
 
 func (e *endpoint) setIPv4(ip []byte) {
-	e.ip = [16]byte{10: 0xff, 11: 0xff, 12: ip[0], 13: ip[1], 14: ip[2], 15: ip[3]}
+	binary.BigEndian.PutUint64(e.ip[:], 0)
+	binary.BigEndian.PutUint64(e.ip[8:], 0xffff<<32|uint64(binary.BigEndian.Uint32(ip)))
 }
 
 func (e *endpoint) isIPv4() bool { return [12]byte(e.ip[:]) == [12]byte{10: 0xff, 11: 0xff} }

@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// blockSize is how much memory small messages share.
-	blockSize = 16 << 10
-	maxShared = blockSize / 4
+	// blockSize is how much memory small messages share, and so how much one of them can keep in use.
+	blockSize = 4 << 10
+	maxShared = blockSize / 2
 	// blanksAtOnce is how many exchanges are made together.
 	blanksAtOnce = 64
 )
