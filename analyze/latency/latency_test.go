@@ -34,6 +34,16 @@ func TestMergedSummariesEqualTheWhole(t *testing.T) {
 	}
 }
 
+func TestJoinedRecordersEqualTheWhole(t *testing.T) {
+	var joined Recorder
+	for _, part := range []*Recorder{ramp(0, 300), {}, ramp(301, 1000)} {
+		joined.Join(part)
+	}
+	if diff := cmp.Diff(ramp(0, 1000).Summary(), joined.Summary()); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestIntervalNeedsSamples(t *testing.T) {
 	for _, few := range []Summary{{}, ramp(1, 8).Summary()} {
 		if _, _, ok := few.Interval(0.5); ok {

@@ -305,6 +305,10 @@ func FuzzScanner(f *testing.F) {
 		if !cmp.Equal(whole.entries, slow.entries) {
 			t.Fatal("the entries depend on how the text arrives")
 		}
+		skimming := NewScanner(strings.NewReader(text))
+		if skimming.Skim("{"); !cmp.Equal(whole.entries, readAll(skimming.Next).entries) {
+			t.Fatal("skimming has lost a wanted entry")
+		}
 		sorter := NewSorter(NewScanner(strings.NewReader(text)), true)
 		sorter.runSize, sorter.order.sampled = 1000, true
 		defer sorter.Close()

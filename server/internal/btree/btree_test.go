@@ -71,6 +71,9 @@ func TestHistories(t *testing.T) {
 		for i := range span {
 			item := 1 + order(i)
 			at, there := slices.BinarySearch(live.want, item)
+			if live.tree.Precedes(item) != (at == len(live.want)) {
+				t.Fatalf("wrong about whether %d is past the end", item)
+			}
 			var found bool
 			if adding == (random.IntN(20) > 0) {
 				if _, found = live.tree.Set(w, item); !there {
