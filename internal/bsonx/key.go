@@ -9,7 +9,11 @@ import (
 // equal keys. No key is a prefix of another, so keys can be joined into compound
 // ones, and each starts with its type's [Rank], which is never 0 or 0xff.
 func AppendKey(dst []byte, v Value, c Collator) []byte {
-	return appendKeyBody(append(dst, Rank(v.Type)), v, c)
+	if dst = append(dst, Rank(v.Type)); Nested(v) == nil && v.Type != TypeCodeWithScope {
+		return appendScalarKey(dst, v, c)
+	}
+	// If dst went through the recursion, the compiler would put every caller's buffer on the heap.
+	return append(dst, appendKeyBody(make([]byte, 0, len(v.Data)), v, c)...)
 }
 
 // Invert flips a key in place, so that it orders descending.
@@ -21,6 +25,17 @@ func Invert(key []byte) {
 
 func appendKeyBody(dst []byte, v Value, c Collator) []byte {
 	switch v.Type {
+	case TypeDocument, TypeArray:
+		return appendFieldsKey(dst, v.Data, v.Type == TypeDocument, c)
+	case TypeCodeWithScope:
+		code, scope := codeAndScope(v)
+		return appendFieldsKey(appendTextKey(dst, code), scope, true, nil)
+	}
+	return appendScalarKey(dst, v, c)
+}
+
+func appendScalarKey(dst []byte, v Value, c Collator) []byte {
+	switch v.Type {
 	case TypeDouble, TypeInt32, TypeInt64, TypeDecimal:
 		return appendNumberKey(dst, v)
 	case TypeString, TypeSymbol:
@@ -30,17 +45,12 @@ func appendKeyBody(dst []byte, v Value, c Collator) []byte {
 		return appendTextKey(dst, chars(v.Data))
 	case TypeJavaScript:
 		return appendTextKey(dst, chars(v.Data))
-	case TypeDocument, TypeArray:
-		return appendFieldsKey(dst, v.Data, v.Type == TypeDocument, c)
 	case TypeBinary, TypeDBPointer:
 		return append(binary.BigEndian.AppendUint32(dst, uint32(len(v.Data))), v.Data[4:]...)
 	case TypeDate:
 		return binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(v.Data)^1<<63)
 	case TypeTimestamp:
 		return binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(v.Data))
-	case TypeCodeWithScope:
-		code, scope := codeAndScope(v)
-		return appendFieldsKey(appendTextKey(dst, code), scope, true, nil)
 	default:
 		return append(dst, v.Data...)
 	}

@@ -17,6 +17,14 @@ func (c *collection) beforeWrite(step *order.Step) {
 	if !step.RecordedOK && step.Code != mongo.DuplicateKey || step.NumStatements == 0 {
 		return
 	}
+	if step.Command == "insert" && step.Code == 0 { // It made all of its documents.
+		for _, statement := range step.Statements() {
+			if statement.Namespace == c.name {
+				c.makeWay(statement.ID)
+			}
+		}
+		return
+	}
 	results, position := step.Results(step.Recorded), 0
 	shown := false
 	for _, statement := range step.Statements() {
@@ -37,7 +45,7 @@ func (c *collection) beforeWrite(step *order.Step) {
 			}
 		}
 	}
-	if !shown && step.Command != "insert" && step.Code == 0 {
+	if !shown && step.Code == 0 {
 		c.sketchFound(step, results)
 	}
 }
