@@ -53,7 +53,7 @@ type Assembler struct {
 	since map[int32]time.Time
 
 	now wire.Position
-	// swept is the [ClockOf] the latest sweep.
+	// swept is the time of the latest sweep, counted from 1970.
 	swept time.Duration
 }
 

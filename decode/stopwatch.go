@@ -10,7 +10,7 @@ import (
 
 // reading is a connection's delays at one time.
 type reading struct {
-	// at is the [capture.ClockOf] that time.
+	// at counts from 1970.
 	at     time.Duration
 	delays capture.Delays
 }
@@ -21,7 +21,7 @@ type stopwatch struct {
 	// began is the first byte of what each direction is sending, while moving is set.
 	began  [2]reading
 	moving [2]bool
-	// asked is the last byte of the latest request, if it hasAsked.
+	// asked is the last byte of the latest request, and hasAsked is set once there was one.
 	asked    reading
 	hasAsked bool
 }

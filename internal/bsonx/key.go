@@ -9,7 +9,8 @@ import (
 // equal keys. No key is a prefix of another, so keys can be joined into compound
 // ones, and each starts with its type's [Rank], which is never 0 or 0xff.
 func AppendKey(dst []byte, v Value, c Collator) []byte {
-	if dst = append(dst, Rank(v.Type)); Nested(v) == nil && v.Type != TypeCodeWithScope {
+	dst = append(dst, Rank(v.Type))
+	if v.Type != TypeDocument && v.Type != TypeArray && v.Type != TypeCodeWithScope {
 		return appendScalarKey(dst, v, c)
 	}
 	// If dst went through the recursion, the compiler would put every caller's buffer on the heap.

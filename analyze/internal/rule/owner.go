@@ -58,9 +58,6 @@ func (gs Groups[F]) ensure(w Where, conn *history.Conn) *Group[F] {
 		}
 	}
 	g := gs.find(key)
-	if g != nil && g.key == w && key == w {
-		return g
-	}
 	if g == nil || key == w && w.lacksNameOf(conn) && g.key != w && g.key != w.of(conn.Owner()) {
 		g = new(Group[F])
 	}

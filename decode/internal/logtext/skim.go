@@ -13,7 +13,7 @@ type skimmer struct {
 	in *bufio.Reader
 	// wanted is empty while nothing is left out.
 	wanted []byte
-	// second begins the latest of a server's own lines.
+	// second is the start of the server's latest line, as far as the seconds of its time.
 	second [throughSeconds]byte
 	// rest is what has yet to be passed on of a line, and midLine is set if more of that follows.
 	rest    []byte
@@ -25,7 +25,7 @@ type skimmer struct {
 func (k *skimmer) Read(p []byte) (int, error) {
 	for len(k.rest) == 0 {
 		if len(k.wanted) == 0 {
-			k.midLine = true
+			k.midLine = true // A plain read may stop anywhere.
 			return k.in.Read(p)
 		}
 		line, err := k.in.ReadSlice('\n')

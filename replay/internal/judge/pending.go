@@ -9,7 +9,7 @@ import (
 )
 
 // Bounds on the differences that wait for later replies. Past them, the oldest is decided.
-// A short message shares 4 kB with others, so together they can keep up to 80 MB more in use.
+// The size leaves out the few kilobytes that each short message shares with others, and keeps in use.
 const (
 	maxPending     = 10_000
 	maxPendingSize = 32 << 20

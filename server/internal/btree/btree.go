@@ -122,19 +122,19 @@ func (t *Tree[T]) Precedes(item T) bool {
 
 // Set adds an item, and returns the equal one that it replaces.
 func (t *Tree[T]) Set(w *Writer, item T) (old T, replaced bool) {
-	appended := t.Precedes(item)
+	atEnd := t.Precedes(item)
 	if t.root == nil {
 		t.root = t.make(w, 1, true)
 	}
-	if appended && t.append(w, item) {
+	if atEnd && t.push(w, item) {
 		return old, false
 	}
-	old, replaced = t.set(w, &t.root, item, appended)
+	old, replaced = t.set(w, &t.root, item, atEnd)
 	if len(t.root.items) > maxItems {
 		below := t.root
 		t.root = t.make(w, maxItems+1, false)
 		t.root.children = append(t.root.children, below)
-		t.split(w, t.root, 0, appended)
+		t.split(w, t.root, 0, atEnd)
 	}
 	if !replaced {
 		t.len++
@@ -142,8 +142,8 @@ func (t *Tree[T]) Set(w *Writer, item T) (old T, replaced bool) {
 	return old, replaced
 }
 
-// append adds an item after all others, and reports false if that would take more room than the last leaf has.
-func (t *Tree[T]) append(w *Writer, item T) bool {
+// push adds an item after all others, and reports false if that would take more room than the last leaf has.
+func (t *Tree[T]) push(w *Writer, item T) bool {
 	n := t.own(w, &t.root)
 	for n.children != nil {
 		n = t.own(w, &n.children[len(n.items)])
@@ -155,11 +155,11 @@ func (t *Tree[T]) append(w *Writer, item T) bool {
 	return true
 }
 
-// set leaves a node that has grown too full for its parent to split. appended says that the item goes to the end of the tree.
-func (t *Tree[T]) set(w *Writer, link **node[T], item T, appended bool) (old T, replaced bool) {
+// set leaves a node that has grown too full for its parent to split. atEnd says that the item goes to the end of the tree.
+func (t *Tree[T]) set(w *Writer, link **node[T], item T, atEnd bool) (old T, replaced bool) {
 	n := t.own(w, link)
 	at, found := len(n.items), false
-	if !appended {
+	if !atEnd {
 		at, found = t.find(n.items, item)
 	}
 	switch {
@@ -172,20 +172,20 @@ func (t *Tree[T]) set(w *Writer, link **node[T], item T, appended bool) (old T, 
 		}
 		n.items = slices.Insert(n.items, at, item)
 		return old, false
-	case !appended:
+	case !atEnd:
 		n.children[at].fetch()
 	}
-	old, replaced = t.set(w, &n.children[at], item, appended)
+	old, replaced = t.set(w, &n.children[at], item, atEnd)
 	if len(n.children[at].items) > maxItems {
-		t.split(w, n, at, appended)
+		t.split(w, n, at, atEnd)
 	}
 	return old, replaced
 }
 
 // split halves a child. After an append it leaves the child all but full, as nothing more is likely to go there.
-func (t *Tree[T]) split(w *Writer, parent *node[T], at int, appended bool) {
+func (t *Tree[T]) split(w *Writer, parent *node[T], at int, atEnd bool) {
 	left, middle := parent.children[at], minItems
-	if appended {
+	if atEnd {
 		middle = maxItems - 1
 	}
 	right := t.make(w, maxItems+1, left.children == nil)
@@ -291,12 +291,12 @@ func (n *node[T]) walk(visit func(Epoch, int64, []T)) {
 // own returns a node that may be changed in place.
 func (t *Tree[T]) own(w *Writer, link **node[T]) *node[T] {
 	if (*link).born != w.Epoch {
-		t.copy(w, link)
+		t.clone(w, link)
 	}
 	return *link
 }
 
-func (t *Tree[T]) copy(w *Writer, link **node[T]) {
+func (t *Tree[T]) clone(w *Writer, link **node[T]) {
 	n := *link
 	fresh := t.make(w, cap(n.items), n.children == nil)
 	fresh.items, fresh.children = append(fresh.items, n.items...), append(fresh.children, n.children...)

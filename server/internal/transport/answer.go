@@ -10,7 +10,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/server/internal/command"
 )
 
-// maxKeptBuffer is the largest reply buffer that a connection holds on to.
+// maxKeptBuffer is the size up to which a connection holds on to each of its reply buffers.
 const maxKeptBuffer = 16 << 10
 
 // answer runs c.request and sends its reply or, for an exhaust stream, its replies.

@@ -13,6 +13,7 @@ import (
 	"github.com/mongosleuth/mongosleuth/history"
 	"github.com/mongosleuth/mongosleuth/internal/bounded"
 	"github.com/mongosleuth/mongosleuth/internal/mongo"
+	"github.com/mongosleuth/mongosleuth/internal/shape"
 	"github.com/mongosleuth/mongosleuth/internal/words"
 )
 
@@ -64,7 +65,8 @@ func (e *episode) observe(c *checker, p *pool) {
 }
 
 func (e *episode) hold(call *history.Call) {
-	text := call.AppendShape(nil)
+	// Of a request that was cut short, the fields that were captured still tell the holders apart.
+	text := shape.Append(nil, call.Command().Name, call.Request().Body)
 	h := holder{call.Namespace(), string(text[:min(len(text), 2*bounded.MaxName)]), 1, call.Asked()}
 	switch i := slices.IndexFunc(e.holders, func(other holder) bool { return other.namespace == h.namespace && other.shape == h.shape }); {
 	case i >= 0:

@@ -18,33 +18,34 @@ const usualPicks = 512
 
 // queue takes picked events to a goroutine that writes them.
 type queue struct {
-	batches chan batch
+	batches chan parcel
 	room    *semaphore.Weighted
 	// spare takes the memory of a batch back, to be filled again.
 	spare   chan []Picked
 	written chan error
-	filling batch
+	filling parcel
 }
 
-// batch is picked events, and the memory of their messages.
-type batch struct {
+// parcel is a batch of picked events, and the memory of their messages.
+type parcel struct {
 	picks []Picked
 	bytes int64
 }
 
 // weight is the room that it takes. One that is larger than the queue waits there alone.
-func (b *batch) weight() int64 { return min(b.bytes, maxQueuedBytes) }
+func (p *parcel) weight() int64 { return min(p.bytes, maxQueuedBytes) }
 
 // newQueue calls write with each batch until it fails, and then calls failed.
 func newQueue(write func([]Picked) error, failed func()) *queue {
 	q := &queue{
-		batches: make(chan batch, maxQueued), room: semaphore.NewWeighted(maxQueuedBytes),
+		batches: make(chan parcel, maxQueued), room: semaphore.NewWeighted(maxQueuedBytes),
 		spare: make(chan []Picked, 2), written: make(chan error),
 	}
 	go func() {
 		var err error
 		for each := range q.batches {
-			if q.room.Release(each.weight()); err == nil {
+			q.room.Release(each.weight()) // The queue fills again while this one is written.
+			if err == nil {
 				err = write(each.picks)
 			}
 			if err != nil {
@@ -71,9 +72,9 @@ func (q *queue) send() {
 	q.batches <- q.filling
 	select {
 	case picks := <-q.spare:
-		q.filling = batch{picks: picks}
+		q.filling = parcel{picks: picks}
 	default:
-		q.filling = batch{picks: make([]Picked, 0, min(len(q.filling.picks), usualPicks))}
+		q.filling = parcel{picks: make([]Picked, 0, min(len(q.filling.picks), usualPicks))}
 	}
 }
 
