@@ -79,7 +79,7 @@ func describeCollection(known *catalog.Collection, now time.Time) Collection {
 		Observed: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete() && known.Current(known.Listed())},
 		Expected: CollectionState{Indexes: []Index{}, IndexesComplete: known.Complete()},
 	}
-	if size, countedAt, ok := known.Size(now); ok {
+	if size, countedAt, ok := known.LatestSize(now); ok {
 		c.Observed.Documents = &Count{Value: size, Basis: Observed, At: countedAt.UTC()}
 	}
 	for ix := range known.Indexes() {

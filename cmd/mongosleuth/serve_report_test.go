@@ -41,6 +41,47 @@ func reportOfServe(t *testing.T, work func(served, *mongo.Collection), flags ...
 	return report
 }
 
+// The rules hear of a request when the server has run later ones, and must go by the size that it met.
+func TestServeJudgesAScanByTheSizeAtItsTime(t *testing.T) {
+	report := reportOfServe(t, func(s served, orders *mongo.Collection) {
+		scan := func(c *mongo.Collection) {
+			for range 25 {
+				s.check(c.FindOne(t.Context(), bson.M{"total": 1}).Err())
+			}
+		}
+		fill := func(c *mongo.Collection, documents int) {
+			_, err := c.InsertMany(t.Context(), slices.Repeat([]bson.M{{"total": 1}}, documents))
+			s.check(err)
+		}
+		fill(orders, 1500)
+		scan(orders)
+		s.check(orders.Drop(t.Context()))
+
+		small := orders.Database().Collection("small")
+		fill(small, 600)
+		scan(small)
+		fill(small, 600)
+
+		write := mongo.ClientBulkWrite{Database: "shop", Collection: "bulk", Model: mongo.NewClientInsertOneModel().SetDocument(bson.M{"total": 1})}
+		_, err := s.client.BulkWrite(t.Context(), slices.Repeat([]mongo.ClientBulkWrite{write}, 1200))
+		s.check(err)
+		write.Model = mongo.NewClientUpdateOneModel().SetFilter(bson.M{"total": 1}).SetUpdate(bson.M{"$set": bson.M{"seen": true}})
+		for range 25 {
+			_, err = s.client.BulkWrite(t.Context(), []mongo.ClientBulkWrite{write})
+			s.check(err)
+		}
+	})
+	var got []string
+	for _, f := range report.Findings {
+		if f.Rule == "collection-scan" {
+			got = append(got, fmt.Sprint(f.Namespace, " ", f.Count, " ", f.Metrics["documents"]))
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, []string{"shop.bulk 25 1200", "shop.orders 25 1500"}) {
+		t.Errorf("the scans, with their counts and sizes, are %q", got)
+	}
+}
+
 func TestServeKnowsItsIndexesAndFrames(t *testing.T) {
 	data, recording := filepath.Join(t.TempDir(), "data"), filepath.Join(t.TempDir(), "traffic.pcapng")
 	query := func(s served, orders *mongo.Collection) {

@@ -112,10 +112,17 @@ type Exchange struct {
 	Split Split
 	// Work is set where a server's log says what the operation cost.
 	Work *Work
-	// Search is known only in the bundled server's own traffic.
+	// Search and Sizes are known only in the bundled server's own traffic.
 	Search Search
+	Sizes  []Size
 	// Effect is set for a write to the bundled replica set, while that keeps account of them.
 	Effect *Effect
+}
+
+// Size is how many documents a collection held when a command on it had run. Its name may be kept.
+type Size struct {
+	Namespace mongo.Namespace
+	Documents int64
 }
 
 // Effect is what the bundled server knows of a write, whatever its client heard.

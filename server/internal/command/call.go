@@ -56,6 +56,8 @@ type Result struct {
 	Disconnect bool
 	// Search counts the joins of a pipeline too, and for a getMore what that examined.
 	Search wire.Search
+	// Sizes has the collections that a client's command names, if it succeeded.
+	Sizes []wire.Size
 	// Write is set for a client's write while the set is rehearsing. The caller must answer it.
 	Write *ledger.Request
 }

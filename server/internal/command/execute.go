@@ -90,7 +90,25 @@ func (c *call) attempt() (err error) {
 		return err
 	}
 	c.ran = true
-	return c.spec.run(c)
+	if err = c.spec.run(c); err == nil && c.Conn != nil {
+		c.noteSizes()
+	}
+	return err
+}
+
+// noteSizes counts the documents for an observer, which hears of the command only when later ones have run.
+func (c *call) noteSizes() {
+	var names []mongo.Namespace
+	if c.name == "bulkWrite" {
+		names = mongo.BulkNamespaces(c.Body)
+	} else if c.is(mongo.Queries | mongo.HasStatements) {
+		names = []mongo.Namespace{{DB: c.db, Collection: bsonx.Text(c.arg)}}
+	}
+	for _, ns := range names {
+		if coll := c.catalog().Collection(ns); coll != nil && !coll.IsView() {
+			c.result.Sizes = append(c.result.Sizes, wire.Size{Namespace: coll.NS, Documents: int64(coll.Len())})
+		}
+	}
 }
 
 // settle commits or discards the writes of an attempt. As in MongoDB, what a

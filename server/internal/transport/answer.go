@@ -60,7 +60,7 @@ func (c *connection) reply(exchange *wire.Exchange, responseTo int32, result com
 	message := c.encode(responseTo, result.Reply, more)
 	c.replyRoom.trim(int64(len(message)))
 	// The observer must hear of a reply before anything that it causes.
-	feed.answered(exchange, message, result.Search, c.closing.Load())
+	feed.answered(exchange, message, &result, c.closing.Load())
 	c.listener.engine.Traffic().BytesOut.Add(int64(len(message)))
 	defer c.hurry()()
 	return more, c.socket.send(message)

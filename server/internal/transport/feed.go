@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mongosleuth/mongosleuth/decode/wire"
+	"github.com/mongosleuth/mongosleuth/server/internal/command"
 )
 
 const (
@@ -59,9 +60,9 @@ func continuation(x *wire.Exchange) *wire.Exchange {
 }
 
 // answered ends an exchange with its reply, which is parsed on delivery.
-func (f *feed) answered(x *wire.Exchange, message []byte, search wire.Search, late bool) {
+func (f *feed) answered(x *wire.Exchange, message []byte, result *command.Result, late bool) {
 	if f != nil {
-		x.Ending, x.Reply.Raw, x.Search, x.Late = wire.Answered, message, search, late
+		x.Ending, x.Reply.Raw, x.Search, x.Sizes, x.Late = wire.Answered, message, result.Search, result.Sizes, late
 		f.add(wire.Event{Kind: wire.Ended, Conn: x.Conn, Exchange: x})
 	}
 }

@@ -209,6 +209,7 @@ func (c *Catalog) ended(op *history.Op) {
 	case command.Class == mongo.ClassDefine || command.Class == mongo.ClassDrop || command.Class == mongo.ClassWrite:
 		c.followDefinition(op, ns, used)
 	}
+	c.followSizes(op)
 	c.used = ns.in(op.Conn().Server())
 }
 

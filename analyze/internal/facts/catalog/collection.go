@@ -27,8 +27,6 @@ type Collection struct {
 	ns          *Namespace
 	deployment  *history.Deployment
 	unaccounted bool
-	// resized is when the bundled server was last asked for the size.
-	resized time.Time
 	contents
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // Under serve, the input holds every request that the server ever gets. With its indexes at the start, all are therefore known.
-// Sizes also change without a request, so they are asked for. The server runs ahead of the events, by which a size can be a little early.
+// Sizes also change without a request, so the server gives them with each reply. It runs ahead of the events, so only a report may ask it.
 
 // Served reports whether the input is the bundled server's own traffic, so that every index is known.
 func (c *Catalog) Served() bool { return c.pass.Settings().Served != nil }
@@ -18,7 +18,8 @@ func (c *Catalog) Served() bool { return c.pass.Settings().Served != nil }
 func (c *Catalog) learnServed(srv *server.Server) {
 	for _, held := range srv.Collections() {
 		ns := c.ensure(mongo.Namespace{DB: held.DB, Collection: held.Name})
-		known := &Collection{catalog: c, ns: ns, contents: contents{complete: !held.View, size: int64(held.Documents)}}
+		known := &Collection{catalog: c, ns: ns, contents: contents{complete: !held.View}}
+		known.count(int64(held.Documents), time.Time{})
 		for _, ix := range held.Indexes {
 			known.indexes = append(known.indexes, &Index{definition: define(ix.Spec)})
 		}
@@ -26,18 +27,22 @@ func (c *Catalog) learnServed(srv *server.Server) {
 	}
 }
 
-// servedSize asks the server how many documents the collection holds.
-func (c *Collection) servedSize() (int64, bool) {
-	held, ok := c.catalog.pass.Settings().Served.Collection(c.ns.name.DB, c.ns.name.Collection)
-	return int64(held.Documents), ok && !held.View
+// followSizes takes what the bundled server says of the collections that an operation names.
+func (c *Catalog) followSizes(op *history.Op) {
+	for _, size := range op.Exchange().Sizes {
+		if size.Namespace.ApplicationData() {
+			c.collection(c.ensure(size.Namespace), op.Conn().Server()).count(size.Documents, op.Reply().At.Time)
+		}
+	}
 }
 
-// resize corrects the size of a served collection, at most once a second.
-func (c *Collection) resize(now time.Time) {
-	if now.Sub(c.resized) >= time.Second {
-		c.size, _ = c.servedSize()
-		c.resized = now
+// LatestSize is [Collection.Size] for a report. Of a served collection, it also knows what has changed since the last request.
+func (c *Collection) LatestSize(now time.Time) (documents int64, countedAt time.Time, known bool) {
+	if !c.catalog.Served() {
+		return c.Size(now)
 	}
+	held, ok := c.catalog.pass.Settings().Served.Collection(c.ns.name.DB, c.ns.name.Collection)
+	return int64(held.Documents), now, ok && !held.View
 }
 
 // followRehearsal marks the indexes that a staged restart has left out as missing, at the first hello that is answered after it.

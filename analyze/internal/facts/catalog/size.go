@@ -15,10 +15,6 @@ const ttlMonitorPeriod = time.Minute
 // LeastSize is about the fewest documents that the collection can hold. Where
 // documents expire unseen, that is no more than it held when last counted.
 func (c *Collection) LeastSize() int64 {
-	if c.catalog.Served() {
-		c.resize(c.catalog.pass.Now())
-		return c.size
-	}
 	if c.expires() {
 		return min(c.size, c.counted)
 	}
@@ -28,10 +24,6 @@ func (c *Collection) LeastSize() int64 {
 // Size returns the number of documents, and the time of the count that it rests on.
 // It reports false unless acknowledged writes tell all that has changed since that count.
 func (c *Collection) Size(now time.Time) (documents int64, countedAt time.Time, known bool) {
-	if c.catalog.Served() {
-		documents, known = c.servedSize()
-		return documents, now, known
-	}
 	return c.size, c.countedAt, c.Current(c.countedAt) && (!c.expires() || now.Sub(c.countedAt) < ttlMonitorPeriod)
 }
 
@@ -90,7 +82,11 @@ func (c *Collection) followCount(op *history.Op) {
 	default:
 		return
 	}
-	c.size, c.counted, c.countedAt = total, total, op.Reply().At.Time
+	c.count(total, op.Reply().At.Time)
+}
+
+func (c *Collection) count(documents int64, at time.Time) {
+	c.size, c.counted, c.countedAt = documents, documents, at
 }
 
 // asksForAll takes a query that has no filter.
