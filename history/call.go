@@ -29,7 +29,7 @@ type Call struct {
 	// prepared is set if the contents were read in advance. Otherwise studied guards them.
 	prepared bool
 	studied  sync.Once
-	contents contents
+	contents *contents
 }
 
 // Request is the client's message. It is empty for a reply whose request was not seen.

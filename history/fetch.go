@@ -1,6 +1,8 @@
 package history
 
 import (
+	"unsafe"
+
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 	"github.com/mongosleuth/mongosleuth/internal/prefetch"
 )
@@ -31,7 +33,7 @@ func fetchExchange(event *wire.Event) {
 	}
 	switch prepared := event.Prepared.(type) {
 	case *Call:
-		prefetch.Value(prepared)
+		prefetch.From(prepared, unsafe.Sizeof(preparedCall{}))
 	case *Op:
 		prefetch.Value(prepared)
 	}

@@ -15,10 +15,13 @@ import (
 func Prepare(events []wire.Event) {
 	// New memory is in no cache, and is fetched much faster in a loop that does nothing else.
 	for i := range events {
-		switch event := &events[i]; event.Kind {
-		case wire.Requested:
-			event.Prepared = new(Call)
-		case wire.Ended:
+		switch event := &events[i]; {
+		case event.Exchange == nil, event.Conn.Logged(): // A log takes longer to decode than to follow.
+		case event.Kind == wire.Requested:
+			both := new(preparedCall)
+			both.contents = &both.room
+			event.Prepared = &both.Call
+		case event.Kind == wire.Ended:
 			event.Prepared = new(Op)
 		}
 	}
@@ -32,6 +35,12 @@ func Prepare(events []wire.Event) {
 			blank.open(events[i].Exchange)
 		}
 	}
+}
+
+// preparedCall is a call next to its contents, so that another core fetches both at once.
+type preparedCall struct {
+	Call
+	room contents
 }
 
 // open begins a call with what its request says alone.
@@ -56,17 +65,20 @@ func (c *Call) read() *contents {
 	if !c.prepared {
 		c.studyOnce()
 	}
-	return &c.contents
+	return c.contents
 }
 
 func (c *Call) studyOnce() {
 	const usualShape = 128
-	c.studied.Do(func() { c.study(make([]byte, 0, usualShape)) })
+	c.studied.Do(func() {
+		c.contents = new(contents)
+		c.study(make([]byte, 0, usualShape))
+	})
 }
 
 // study fills in the contents. It writes the shape in room, which it returns for the next call.
 func (c *Call) study(room []byte) []byte {
-	found, name, body := &c.contents, c.command.Name, c.Request().Body
+	found, name, body := c.contents, c.command.Name, c.Request().Body
 	room = c.AppendShape(room[:0])
 	found.place = c.namespace.Hash()
 	found.form = bsonx.Mix(found.place, xxhash.Sum64(room))

@@ -64,6 +64,7 @@ func (a *Ahead) scan(scanner *Scanner) {
 	}
 	for item := (scanned{}); item.err == nil && !stopped; {
 		item.err = scanner.Next(&item.entry)
+		item.entry.Hash() // The text is in this core's cache now.
 		add(item)
 	}
 }

@@ -1,6 +1,7 @@
 package logtext
 
 import (
+	"hash/maphash"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +27,18 @@ type Entry struct {
 	Part int
 	// Line is where it begins in the file, counting from 1.
 	Line int64
+	// hash is 0 until [Entry.Hash] is called.
+	hash uint64
+}
+
+var seed = maphash.MakeSeed()
+
+// Hash is the same for entries of the same Text.
+func (e *Entry) Hash() uint64 {
+	if e.hash == 0 {
+		e.hash = maphash.String(seed, e.Text)
+	}
+	return e.hash
 }
 
 // entryStart is how the server begins each entry.

@@ -1,7 +1,6 @@
 package serverlog
 
 import (
-	"hash/maphash"
 	"strings"
 	"time"
 
@@ -82,8 +81,6 @@ var handlers = map[int64]func(*line){
 	23403:   noteVersion, // Build Info
 }
 
-var entrySeed = maphash.MakeSeed()
-
 // Apply turns the entry that Next has read into events.
 func (f *File) Apply() {
 	e := &f.entry
@@ -99,7 +96,7 @@ func (f *File) Apply() {
 	if s == nil {
 		return
 	}
-	repeated := f.logs.reruns.repeats(s, e, maphash.String(entrySeed, e.Text)) || f.logs.copies.repeats(s, e)
+	repeated := f.logs.reruns.repeats(s, e, e.Hash()) || f.logs.copies.repeats(s, e)
 	if !repeated {
 		f.checkOrder(s)
 	}

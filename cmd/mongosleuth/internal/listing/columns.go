@@ -16,6 +16,20 @@ type row struct {
 	at wire.Position
 	// request and reply are nil where the row has none.
 	request, reply *wire.Message
+	ends           *ends
+}
+
+// ends are the addresses of a connection as text.
+type ends struct {
+	conn           *wire.Conn
+	client, server []byte
+}
+
+func (e *ends) of(conn *wire.Conn) *ends {
+	if e.conn != conn {
+		*e = ends{conn, conn.Client.AppendTo(e.client[:0]), conn.Server.AppendTo(e.server[:0])}
+	}
+	return e
 }
 
 // message is the one message of a row that lists messages.
@@ -43,8 +57,8 @@ var commonColumns = []column{
 	text("file", "", 0, func(r *row) string { return r.at.File }),
 	number("frame", "FRAME", func(r *row) (int64, bool) { return r.at.Frame, true }),
 	number("connection", "CONN", func(r *row) (int64, bool) { return int64(r.op.Conn().ID()), true }),
-	{name: "client", title: "CLIENT", width: 15, own: true, value: func(dst []byte, r *row) []byte { return r.op.Conn().Wire().Client.AppendTo(dst) }},
-	{name: "server", title: "SERVER", width: 15, own: true, value: func(dst []byte, r *row) []byte { return r.op.Conn().Wire().Server.AppendTo(dst) }},
+	{name: "client", title: "CLIENT", width: 15, own: true, value: func(dst []byte, r *row) []byte { return append(dst, r.ends.client...) }},
+	{name: "server", title: "SERVER", width: 15, own: true, value: func(dst []byte, r *row) []byte { return append(dst, r.ends.server...) }},
 	text("application", "", 0, func(r *row) string { return r.op.Conn().Client().Application() }),
 	{name: "namespace", title: "NAMESPACE", width: 12, value: func(dst []byte, r *row) []byte {
 		if r.op.Request().Size == 0 {

@@ -46,6 +46,8 @@ type Writer struct {
 	row      row
 	rows     int64
 	buffer   []byte
+	// recent spares most rows the spelling of their addresses.
+	recent [256]ends
 }
 
 // NewWriter returns a Writer of the events that filter picks.
@@ -92,6 +94,8 @@ func (w *Writer) Write(event Picked) {
 	default:
 		w.row.reply = &x.Reply.Message
 	}
+	conn := event.Op.Conn().Wire()
+	w.row.ends = w.recent[conn.ID%uint64(len(w.recent))].of(conn)
 	w.rows++
 	w.buffer = w.format.row(w.buffer[:0], &w.row)
 	_, _ = w.out.Write(w.buffer)
