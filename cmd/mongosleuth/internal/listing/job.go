@@ -115,7 +115,6 @@ func (j Job) list(ctx context.Context, to *output.Result, options Options) error
 			for i, picked := range batch {
 				fetchAhead(batch[i:])
 				rows.Write(picked)
-				batch[i] = Picked{} // The messages of a long batch are let go as they are written.
 			}
 			return out.Flush()
 		})

@@ -2,6 +2,7 @@ package listing
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 )
@@ -48,5 +49,17 @@ func TestTheQueueDrainsAfterAnError(t *testing.T) {
 	}
 	if err := q.close(); !errors.Is(err, full) || writes != 1 || !stopped {
 		t.Errorf("the error is %v after %d writes, and stopped is %v", err, writes, stopped)
+	}
+}
+
+func TestTheQueueSplitsWhatComesAtOnce(t *testing.T) {
+	var lengths []int
+	q := newQueue(func(picks []Picked) error { lengths = append(lengths, len(picks)); return nil }, nil)
+	for range 2*parcelPicks + 1 {
+		q.add(Picked{})
+	}
+	q.send()
+	if err := q.close(); err != nil || !slices.Equal(lengths, []int{parcelPicks, parcelPicks, 1}) {
+		t.Errorf("the parcels have %v events, and the error is %v", lengths, err)
 	}
 }
