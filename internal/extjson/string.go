@@ -17,11 +17,18 @@ var verbatim = func() (table [256]bool) {
 
 // AppendString appends s as a JSON string.
 func AppendString(dst []byte, s string) []byte {
-	// Most strings are short and need no escape. Copying them as they are checked saves a second pass.
+	// Most strings are short and need no escape. Copying them as they are checked, four bytes at a time, saves a second pass.
 	dst = slices.Grow(dst, len(s)+2)
 	quoted := dst[len(dst):][:len(s)+2]
-	text := quoted[1:][:len(s)]
-	for i := range len(s) {
+	text, i := quoted[1:][:len(s)], 0
+	for ; i+4 <= len(s); i += 4 {
+		four := s[i : i+4]
+		if !verbatim[four[0]] || !verbatim[four[1]] || !verbatim[four[2]] || !verbatim[four[3]] {
+			return appendEscaped(dst, s)
+		}
+		copy(text[i:i+4], four)
+	}
+	for ; i < len(s); i++ {
 		if !verbatim[s[i]] {
 			return appendEscaped(dst, s)
 		}

@@ -96,7 +96,7 @@ func (j Job) listPipe(ctx context.Context, to *output.Result, options Options) e
 
 // fetchAhead asks for the memory of the rows that follow the first, which other cores have written.
 func fetchAhead(batch []Picked) {
-	const near, far = 3, 6
+	const near, far = 6, 12
 	if len(batch) > far && batch[far].Kind == wire.Requested {
 		prefetch.Value(batch[far].Op)
 		prefetch.Value(batch[far].Exchange)
