@@ -302,11 +302,11 @@ func FuzzScanner(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		whole, slow := scan(strings.NewReader(text)), scan(iotest.HalfReader(strings.NewReader(text)))
-		if !cmp.Equal(whole.entries, slow.entries) {
+		if !slices.Equal(whole.entries, slow.entries) {
 			t.Fatal("the entries depend on how the text arrives")
 		}
 		skimming := NewScanner(strings.NewReader(text))
-		if skimming.Skim("{"); !cmp.Equal(whole.entries, readAll(skimming.Next).entries) {
+		if skimming.Skim("{"); !slices.Equal(whole.entries, readAll(skimming.Next).entries) {
 			t.Fatal("skimming has lost a wanted entry")
 		}
 		sorter := NewSorter(NewScanner(strings.NewReader(text)), true)
