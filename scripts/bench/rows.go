@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -72,12 +73,20 @@ func (b *bench) scale() []row {
 		return row{fmt.Sprintf("%s (%d MB)", label, sizeOf(input)/1e6), ours.String(), "×10: " + ofX10.String(), times}
 	}
 	x100 := b.tiled(100)
+	cache(x100)
 	return []row{
 		perByte("`analyze --no-replay`, ×100, one run", x100, series{b.once(b.binary, "analyze", "--no-replay", x100)}, costs[0]),
 		perByte("`analyze`, ×100, one run", x100, series{b.once(b.binary, "analyze", x100)}, costs[1]),
 		perByte(fmt.Sprintf("`analyze`, mid-life, where %d replies seed data", seeded), midLife, costs[2], costs[1]),
 		perByte("`analyze`, inserts", inserts, costs[3], costs[1]),
 	}
+}
+
+// cache reads a file, so that a single run does not time the disk.
+func cache(path string) {
+	file := must(os.Open(path))
+	must(io.Copy(io.Discard, file))
+	check(file.Close())
 }
 
 // peers compares the commands that only read a capture with other programs.
