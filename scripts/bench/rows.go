@@ -5,8 +5,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log"
 	"io"
+	"log"
 	"os"
 	"path/filepath"
 	"strconv"
