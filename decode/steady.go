@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
 )
@@ -94,7 +95,7 @@ func (s *source) fetch(d *decoder) error {
 	if r.records, r.waited = s.records, 0; !s.idleSince.IsZero() {
 		r.waited, s.idleSince = time.Since(s.idleSince), time.Time{}
 	}
-	r.sample.At, s.sampled = time.Duration(r.at.Time.UnixNano()), false
+	r.sample.At, s.sampled = capture.ClockOf(r.at.Time), false
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/mongosleuth/mongosleuth/capture"
 	"github.com/mongosleuth/mongosleuth/decode/internal/clock"
 	"github.com/mongosleuth/mongosleuth/decode/internal/tlsread"
 	"github.com/mongosleuth/mongosleuth/decode/wire"
@@ -131,7 +132,7 @@ func (f *File) Open(info *wire.Conn, at time.Time) *Conn {
 	}
 	if info.Encrypted {
 		f.sealed = true
-		c.address(sealedAddress, time.Duration(at.UnixNano()))
+		c.address(sealedAddress, capture.ClockOf(at))
 	}
 	return c
 }
@@ -155,7 +156,7 @@ func InSession(request []byte) bool { return bytes.Contains(request, sessionFiel
 
 // Message takes a message, which may be cut short.
 func (c *Conn) Message(from wire.Side, message []byte, when time.Time) {
-	f, header, at := c.file, wire.ParseHeader(message), time.Duration(when.UnixNano())
+	f, header, at := c.file, wire.ParseHeader(message), capture.ClockOf(when)
 	whole := len(message) == int(header.Length)
 	if f.messages++; !whole {
 		f.partial++
