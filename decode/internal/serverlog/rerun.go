@@ -30,9 +30,9 @@ type rerun struct {
 	next   int
 }
 
-// repeats reports whether s has gone back to entries that were read before, and e is one of them. key is the hash of its text.
-func (r *reruns) repeats(s *stream, e *entry, key uint64) bool {
-	at := &s.rerun
+// repeats reports whether s has gone back to entries that were read before, and e is one of them.
+func (r *reruns) repeats(s *stream, e *entry) bool {
+	at, key := &s.rerun, e.Hash()
 	if step := at.last.Sub(e.Time); step > logtext.MaxDisorder {
 		at.active, at.next = true, 0
 	} else if step > 0 && !at.active {

@@ -96,7 +96,7 @@ func (f *File) Apply() {
 	if s == nil {
 		return
 	}
-	repeated := f.logs.reruns.repeats(s, e, e.Hash()) || f.logs.copies.repeats(s, e)
+	repeated := f.logs.reruns.repeats(s, e) || f.logs.copies.repeats(s, e)
 	if !repeated {
 		f.checkOrder(s)
 	}
