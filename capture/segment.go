@@ -26,8 +26,7 @@ type endpoint struct {
 }
 
 func (e *endpoint) setIPv4(ip []byte) {
-	binary.BigEndian.PutUint64(e.ip[:], 0)
-	binary.BigEndian.PutUint64(e.ip[8:], 0xffff<<32|uint64(binary.BigEndian.Uint32(ip)))
+	e.ip = [16]byte{10: 0xff, 11: 0xff, 12: ip[0], 13: ip[1], 14: ip[2], 15: ip[3]}
 }
 
 func (e *endpoint) isIPv4() bool { return [12]byte(e.ip[:]) == [12]byte{10: 0xff, 11: 0xff} }
